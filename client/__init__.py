@@ -1,0 +1,1 @@
+"""The hospital: it holds the patients' data, and answers through the gate."""

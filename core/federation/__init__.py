@@ -1,0 +1,1 @@
+"""The one path out of a hospital: query, gate, total."""

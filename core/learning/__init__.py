@@ -1,0 +1,1 @@
+"""One file per method, its site half beside its `fit`."""

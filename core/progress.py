@@ -1,0 +1,13 @@
+"""How long work says where it is, without knowing who is watching."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+Advance = Callable[[int], None]
+Progress = Callable[[str, int], AbstractContextManager[Advance]]
+"""`with progress("Reading maps", total) as advance: ... advance(done_since_last_call)`"""
+
+
+@contextmanager
+def silent(description: str, total: int) -> Iterator[Advance]:
+    yield lambda done: None

@@ -1,0 +1,1 @@
+"""The coordinator: it asks, and sees only totals."""

@@ -1,0 +1,1 @@
+"""The clinical tasks. Each folder with a `task.py` is one."""

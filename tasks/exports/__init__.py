@@ -1,0 +1,1 @@
+"""Reading a hospital's export. Nothing here writes into it."""
