@@ -1,0 +1,23 @@
+"""The hospital's Flower app."""
+
+import logging
+
+from core.federation.flower import ClientApp, Context, Message, messages
+from core.federation.transport import Handler
+
+logger = logging.getLogger(__name__)
+
+
+def client_app(handler: Handler) -> ClientApp:
+    app = ClientApp()
+
+    @app.query()
+    def answer(message: Message, context: Context) -> Message:
+        try:
+            return messages.reply(handler(messages.payload_of(message)), to=message)
+        except Exception:
+            # The text may name a patient or a file, so it goes to the site's own log alone.
+            logger.exception("This site could not answer a request.")
+            return messages.failure(to=message)
+
+    return app

@@ -1,0 +1,16 @@
+"""The one adapter to Flower, written against version 1.42.0 exactly.
+
+Flower reads its telemetry switch once, on import. Everything else takes Flower's names from
+this package, so the switch is always set first.
+"""
+
+import os
+
+os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
+os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
+
+from flwr.app import Context, Message
+from flwr.clientapp import ClientApp
+from flwr.serverapp import Grid, ServerApp
+
+__all__ = ["ClientApp", "Context", "Grid", "Message", "ServerApp"]
