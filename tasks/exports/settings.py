@@ -1,13 +1,45 @@
 """How a site describes one export in its site file."""
 
 from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, field_validator
 
 from core.spec import Spec
+
+DateOrder = Literal["day-first", "month-first", "year-first"]
+
+
+def _portable(path: Path) -> Path:
+    if any(character < " " for character in str(path)):
+        raise ValueError("a backslash in double quotes is an escape; use 'single quotes'")
+    return Path(str(path).replace("\\", "/"))
+
+
+TypedPath = Annotated[Path, AfterValidator(_portable)]  # with either kind of slash
 
 
 class ExportSettings(Spec):
     """A task with device settings of its own subclasses this."""
 
-    export: Path
+    export: TypedPath  # the folder, or the sheet in it
+    sheet: TypedPath | None = None  # within the folder
+    worksheet: str | None = None  # the tab of a workbook
     columns: dict[str, str] = {}  # our column name: the site's
     words: dict[str, dict[str, str]] = {}  # per target, the site's word: the job's class
+    encoding: str | None = None
+    decimal: Literal["point", "comma"] | None = None
+    date_order: DateOrder | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError(f"{name!r} is not an encoding, as cp1250 and gbk are") from None
+        return name
+
+    @property
+    def folder(self) -> Path:
+        return self.export.parent if self.export.is_file() else self.export

@@ -1,0 +1,35 @@
+"""CSV that is safe to open in a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from core.errors import InputError
+
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # also their full-width forms
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Pass numbers as numbers: text that could start a formula gets a leading apostrophe.
+
+    None and NaN are blank. Excel needs a byte-order mark to read UTF-8, and Python's `csv` takes
+    one for part of the first name, so only a file that is not plain ASCII has one.
+    """
+    buffer = io.StringIO()
+    writer = csv.writer(buffer)
+    writer.writerow(map(_inert, header))
+    writer.writerows(map(_inert, row) for row in rows)
+    text = buffer.getvalue()
+    try:
+        path.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig", "replace"))
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}") from error
+
+
+def _inert(cell: object) -> object:
+    if isinstance(cell, str | Path):
+        text = str(cell)
+        risky = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(_FORMULA_STARTS)
+        return f"'{text}" if risky else text
+    return None if cell != cell else cell
