@@ -1,0 +1,53 @@
+"""What sets one synthetic hospital apart from the next: its patients and its devices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from string import ascii_uppercase
+
+import numpy as np
+
+from core.arrays import Floats
+from tasks.cornea.drawing import STANDARD, Scale
+
+_SCALES = (
+    Scale(numbers=True),
+    Scale(sagittal_palette="warm", elevation_range=150, numbers=True),
+    Scale(relative=True, thickness_palette="rainbow", diameter=10),
+    STANDARD,
+    Scale(sagittal_palette="spectrum", elevation_palette="rainbow", elevation_range=150),
+)
+
+
+@dataclass(frozen=True)
+class Hospital:
+    name: str
+    referral: float  # -1 screens mostly healthy eyes, 1 is sent the worst
+    scale: Scale
+    exports_indices: bool
+    exposure: float  # its cameras' brightness, about 1
+    zoom: float  # its cameras' magnification, about 1
+
+    @classmethod
+    def numbered(cls, number: int) -> "Hospital":
+        """The same hospital for every task and seed. Numbers start at 0."""
+        rng = np.random.default_rng(number)
+        return cls(
+            name=f"Hospital {_letters(number)}",
+            # Steps of the golden angle never repeat, and spread any first few hospitals widely.
+            referral=float(np.sin(2.39996 * number)),
+            scale=_SCALES[number % len(_SCALES)],
+            exports_indices=number % 3 != 2,
+            exposure=rng.uniform(0.8, 1.2),
+            zoom=rng.uniform(0.9, 1.1),
+        )
+
+    def case_mix(self, shares: Sequence[float]) -> Floats:
+        """Class probabilities here, from their shares at a typical hospital, mildest first."""
+        tilted = np.asarray(shares) * np.exp(self.referral * np.linspace(-1, 1, len(shares)))
+        return tilted / tilted.sum()
+
+
+def _letters(number: int) -> str:
+    """A to Z, then AA, AB and so on."""
+    laps, letter = divmod(number, len(ascii_uppercase))
+    return (_letters(laps - 1) if laps else "") + ascii_uppercase[letter]

@@ -1,0 +1,46 @@
+"""Tomography exams: four maps and, at most hospitals, the indices."""
+
+from pathlib import Path
+
+import numpy as np
+
+from simulation.synthetic.hospitals import Hospital
+from simulation.synthetic.records import cohort, save_picture, write_sheet
+from tasks.cornea.drawing import draw
+from tasks.cornea.model import sample_eyes
+from tasks.cornea.topography import Topography
+
+CLASSES = ("normal", "suspect", "keratoconus")
+_SHARES = (0.4, 0.25, 0.35)
+# Neighbouring ranges overlap, as clinicians' judgements of one eye do.
+_SEVERITY = {"normal": (0.0, 0.0, 0.15), "suspect": (0.05, 0.25, 0.5), "keratoconus": (0.3, 0.8, 2)}
+_MILDER_FELLOW = 0.25  # how often one eye is a class behind the other
+
+
+def write(
+    folder: Path, *, hospital: int, patients: int, seed: int, size: int = 224
+) -> dict[str, object]:
+    site = Hospital.numbered(hospital)
+    rows = []
+    for patient, rng in cohort("keratoconus", site, patients=patients, seed=seed):
+        diagnoses = _diagnoses(rng, site)
+        right, left = (rng.triangular(*_SEVERITY[diagnoses[eye]]) for eye in ("OD", "OS"))
+        corneas = sample_eyes(rng, right=right, left=left)
+        for eye in patient.eyes:
+            exam = Topography.of(corneas[eye])
+            row = patient.row(eye) | {"diagnosis": diagnoses[eye]}
+            for name, values in exam.maps().items():
+                picture = draw(name, values, site.scale, size=size)
+                row[name] = save_picture(folder, f"{row['case']}-{name}", picture)
+            if site.exports_indices:
+                row |= {name: round(value, 2) for name, value in exam.indices().items()}
+            rows.append(row)
+    write_sheet(folder, rows)
+    return {}
+
+
+def _diagnoses(rng: np.random.Generator, site: Hospital) -> dict[str, str]:
+    worse = int(rng.choice(len(CLASSES), p=site.case_mix(_SHARES)))
+    fellow = max(worse - (rng.random() < _MILDER_FELLOW), 0)
+    right, left = rng.permutation([worse, fellow])
+    return {"OD": CLASSES[right], "OS": CLASSES[left]}

@@ -1,0 +1,66 @@
+import csv
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from simulation.synthetic import keratoconus, ulcer
+from simulation.synthetic.lesions import CLASSES
+from tasks.cornea.topography import MAPS
+
+
+def export(task, folder, *, hospital=0, patients=3, seed=0):
+    assert task.write(folder, hospital=hospital, patients=patients, seed=seed, size=32) == {}
+    return list(csv.DictReader((folder / "cases.csv").read_text().splitlines()))
+
+
+def pictures(folder):
+    return {path.read_bytes() for path in folder.glob("images/*")}
+
+
+@pytest.mark.parametrize("task", [keratoconus, ulcer])
+def test_a_seed_reproduces_an_export_and_a_larger_one_extends_it(task, tmp_path):
+    small, large = export(task, tmp_path / "small"), export(task, tmp_path / "large", patients=5)
+    assert large[: len(small)] == small
+    assert pictures(tmp_path / "small") < pictures(tmp_path / "large")
+    assert len({row["patient"] for row in large}) == 5
+    assert len({row["case"] for row in large}) == len(large)
+
+
+@pytest.mark.parametrize("task", [keratoconus, ulcer])
+@pytest.mark.parametrize("other", [{"seed": 1}, {"hospital": 5}])
+def test_another_seed_or_hospital_has_other_eyes(task, other, tmp_path):
+    export(task, tmp_path / "one")
+    export(task, tmp_path / "other", **other)
+    assert pictures(tmp_path / "one").isdisjoint(pictures(tmp_path / "other"))
+
+
+def test_keratoconus_classes_are_ordered_but_overlap_and_fellow_eyes_may_differ(tmp_path):
+    kmax, diagnoses = defaultdict(list), defaultdict(set)
+    for row in export(keratoconus, tmp_path, patients=80):
+        kmax[row["diagnosis"]].append(float(row["kmax"]))
+        diagnoses[row["patient"]].add(row["diagnosis"])
+    normal, suspect, diseased = (kmax[name] for name in keratoconus.CLASSES)
+    assert np.mean(normal) < np.mean(suspect) < np.mean(diseased) - 4
+    assert max(normal) > min(suspect)
+    assert max(suspect) > min(diseased)
+    assert 0 < sum(len(found) == 2 for found in diagnoses.values()) < 20
+
+
+def test_a_hospital_without_indices_still_has_its_four_maps(tmp_path):
+    for row in export(keratoconus, tmp_path, hospital=2):
+        assert list(row) == ["case", "patient", "eye", "date", "age", "sex", "diagnosis", *MAPS]
+        assert {Image.open(tmp_path / row[name]).size for name in MAPS} == {(32, 32)}
+
+
+def test_ulcer_photos_cover_every_class_and_show_their_stain(tmp_path):
+    rows = export(ulcer, tmp_path, patients=80)
+    for target, classes in CLASSES.items():
+        assert {row[target] for row in rows} == set(classes)
+    green = defaultdict(list)
+    for row in rows:
+        photo = np.asarray(Image.open(tmp_path / row["image"]))
+        assert photo.shape == (32, 48, 3)
+        green[row["type"]].append(photo[8:24, 16:32, 1].mean())
+    assert np.mean(green["4"]) > 1.3 * np.mean(green["0"])
