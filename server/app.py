@@ -1,6 +1,6 @@
 """The coordinator's Flower app."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TypeVar
 
 from core.errors import CorneafedError
@@ -37,41 +37,48 @@ class _Exchanges:
         self, grid: Grid, cohort: Mapping[int, str], while_waiting: Callable[[], None]
     ) -> None:
         self._grid = grid
-        self._cohort = cohort
+        # Flower's node ids are random, so the work sees site numbers instead.
+        self._node_ids = dict(enumerate(cohort, start=1))
+        self._names = dict(enumerate(cohort.values(), start=1))
         self._while_waiting = while_waiting
-        self._unanswered: dict[str, str] = {}  # message id -> site name
+        self._unanswered: dict[str, int] = {}  # message id -> site
 
-    def broadcast(self, payload: bytes) -> Iterator[bytes]:
+    def broadcast(
+        self, payload: bytes, sites: Collection[int] | None
+    ) -> Iterator[tuple[int, bytes]]:
         # Finishing an abandoned exchange keeps the sites in step, whatever the Grid.
         for _ in self._arrivals(self._unanswered):
             pass
-        requests = [messages.request(payload, node_id) for node_id in self._cohort]
+        asked = sorted(self._node_ids if sites is None else sites)
+        requests = messages.requests(payload, [self._node_ids[site] for site in asked])
         ids = [message_id for message_id in self._grid.push_messages(requests) if message_id]
-        if len(ids) != len(self._cohort):
+        if len(ids) != len(asked):
             raise CorneafedError("The request could not be sent to every site.")
-        self._unanswered = dict(zip(ids, self._cohort.values(), strict=True))
-        return self._payloads(self._unanswered)
+        self._unanswered = dict(zip(ids, asked, strict=True))
+        return self._replies(self._unanswered, expected=len(asked))
 
-    def _payloads(self, unanswered: dict[str, str]) -> Iterator[bytes]:
-        read = 0
+    def _replies(self, unanswered: dict[str, int], expected: int) -> Iterator[tuple[int, bytes]]:
         for site, reply in self._arrivals(unanswered):
             if reply.has_error():
-                raise CorneafedError(f"{site} {messages.fault_of(reply)}.")
-            read += 1
-            yield messages.payload_of(reply)
-        if read != len(self._cohort):
+                raise CorneafedError(f"{self._names[site]} {messages.fault_of(reply)}.")
+            expected -= 1
+            yield site, messages.payload_of(reply)
+        if expected:
             raise CorneafedError("These replies were dropped when a later request was sent.")
 
-    def _arrivals(self, unanswered: dict[str, str]) -> Iterator[tuple[str, Message]]:
+    def _arrivals(self, unanswered: dict[str, int]) -> Iterator[tuple[int, Message]]:
         backoff = Backoff()
         while unanswered:
-            # One id at a time: a Grid hands a reply over once, and it may be large.
-            for message_id in list(unanswered):
-                if message_id not in unanswered:
-                    continue
-                for reply in self._grid.pull_messages([message_id]):
-                    yield unanswered.pop(message_id), reply
-                    backoff.reset()
-            if unanswered:
+            if arrival := self._pull_one(unanswered):
+                yield arrival
+                backoff.reset()
+            else:
                 self._while_waiting()
                 backoff.wait()
+
+    def _pull_one(self, unanswered: dict[str, int]) -> tuple[int, Message] | None:
+        # Asking for all at once would bring every waiting reply into memory.
+        for message_id in unanswered:
+            for reply in self._grid.pull_messages([message_id]):
+                return unanswered.pop(message_id), reply
+        return None

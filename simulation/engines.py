@@ -1,6 +1,7 @@
 """Two ways to run a whole federation on this machine, with the same ServerApp and ClientApp."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from client.app import client_app
@@ -15,3 +16,12 @@ def in_process(handlers: Sequence[Handler], work: Callable[[Broadcast], T]) -> T
     """Call the sites one after another, each when its reply is read."""
     apps = {number: client_app(handler) for number, handler in enumerate(handlers, start=1)}
     return coordinate(work, LocalGrid(apps), {number: f"Site {number}" for number in apps})
+
+
+def over_network(site_files: Sequence[Path], work: Callable[[Broadcast], T], scratch: Path) -> T:
+    """Run each site behind its own SuperNode, over TLS on loopback. Logs go under `scratch`."""
+    from simulation.network import start_network
+
+    workers = [("-m", "simulation.worker", str(file)) for file in site_files]
+    with start_network(workers, scratch) as network:
+        return network.run(work)

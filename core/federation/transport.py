@@ -1,13 +1,13 @@
 """What the rest of the product sees of the network: bytes out, bytes back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 Handler = Callable[[bytes], bytes]
 """A site. If it raises, the coordinator learns that it failed and nothing more."""
 
-Broadcast = Callable[[bytes], Iterator[bytes]]
-"""Sends a payload to every site of the run, and yields one reply per site, in any order.
+Broadcast = Callable[[bytes, Collection[int] | None], Iterator[tuple[int, bytes]]]
+"""Sends a payload to the given sites (None: all), and yields (site, reply) for each, in any order.
 
-A missing or failed reply raises `CorneafedError`. Replies left unread are dropped by the next
-call, after every site has handled the earlier payload.
+Sites are numbered from 1, in the order of the run's cohort. A missing or failed reply raises
+`CorneafedError`. Replies left unread are awaited and dropped by the next call.
 """

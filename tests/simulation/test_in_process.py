@@ -10,36 +10,47 @@ def recording_sites(count):
     def site(number):
         return lambda payload: calls.append((number, payload)) or payload + bytes([number])
 
-    return calls, [site(number) for number in range(count)]
+    return calls, [site(number) for number in range(1, count + 1)]
 
 
 def test_every_site_answers_once():
     _, sites = recording_sites(3)
-    replies = in_process(sites, lambda broadcast: list(broadcast(b"a")))
-    assert replies == [b"a\0", b"a\1", b"a\2"]
+    replies = in_process(sites, lambda broadcast: list(broadcast(b"a", None)))
+    assert replies == [(1, b"a\1"), (2, b"a\2"), (3, b"a\3")]
+
+
+def test_a_site_that_is_not_asked_sees_nothing():
+    calls, sites = recording_sites(3)
+    replies = in_process(sites, lambda broadcast: dict(broadcast(b"a", {3, 1})))
+    assert replies == {1: b"a\1", 3: b"a\3"}
+    assert calls == [(1, b"a"), (3, b"a")]
 
 
 def test_a_site_runs_only_when_its_reply_is_read():
     calls, sites = recording_sites(3)
-    assert in_process(sites, lambda broadcast: [len(calls) for _ in broadcast(b"")]) == [1, 2, 3]
+    assert in_process(sites, lambda broadcast: [len(calls) for _ in broadcast(b"", None)]) == [
+        1,
+        2,
+        3,
+    ]
 
 
 def test_an_abandoned_exchange_still_reaches_every_site_first():
     calls, sites = recording_sites(2)
 
     def work(broadcast):
-        next(broadcast(b"a"))
-        return list(broadcast(b"b"))
+        next(broadcast(b"a", None))
+        return list(broadcast(b"b", None))
 
-    assert in_process(sites, work) == [b"b\0", b"b\1"]
-    assert calls == [(0, b"a"), (1, b"a"), (0, b"b"), (1, b"b")]
+    assert in_process(sites, work) == [(1, b"b\1"), (2, b"b\2")]
+    assert calls == [(1, b"a"), (2, b"a"), (1, b"b"), (2, b"b")]
 
 
 def test_dropped_replies_are_an_error_and_never_a_short_list():
     def work(broadcast):
-        first = broadcast(b"a")
+        first = broadcast(b"a", None)
         next(first)
-        broadcast(b"b")
+        broadcast(b"b", None)
         return list(first)
 
     with pytest.raises(CorneafedError, match="dropped"):
@@ -51,7 +62,7 @@ def test_a_failed_site_is_named_and_its_exception_stays_in_its_log(caplog):
         raise ValueError("patient 4711")
 
     with pytest.raises(CorneafedError, match="Site 2 could not answer") as caught:
-        in_process([bytes, broken], lambda broadcast: list(broadcast(b"")))
+        in_process([bytes, broken], lambda broadcast: list(broadcast(b"", None)))
     assert "4711" not in str(caught.value)
     assert caught.value.__context__ is None
     assert "patient 4711" in caplog.text

@@ -5,12 +5,10 @@ from uuid import uuid4
 
 from flwr.app import Message, RecordDict
 from flwr.clientapp import ClientApp
-from flwr.common.constant import SUPERLINK_NODE_ID
 from flwr.serverapp import Grid
 from flwr.supercore.run import Run
-from flwr.supercore.task_identity import TaskIdentity
 
-from core.federation.flower.messages import empty_context
+from core.federation.flower.messages import empty_context, send_as_server
 
 
 class LocalGrid(Grid):
@@ -23,9 +21,7 @@ class LocalGrid(Grid):
 
     def set_run(self, run: Run) -> None:
         self._run = run
-        # A Message cannot be made until these are set.
-        TaskIdentity.task_id = TaskIdentity.run_id = run.run_id
-        TaskIdentity.node_id = SUPERLINK_NODE_ID
+        send_as_server(run.run_id, task_id=1)
 
     @property
     def run(self) -> Run:

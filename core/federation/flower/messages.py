@@ -1,14 +1,25 @@
 """Payloads as Flower messages."""
 
+from collections.abc import Iterable
+
 from flwr.app import Array, ArrayRecord, Context, Error, Message, MessageType, RecordDict
-from flwr.common.constant import ErrorCode
+from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
+from flwr.supercore.task_identity import TaskIdentity
 
 # Flower's default of 12 hours would drop a slow site. Heartbeats detect one that is gone.
 _TTL_SECONDS = 30 * 24 * 3600.0
 
 
-def request(payload: bytes, node_id: int) -> Message:
-    return Message(_content(payload), node_id, MessageType.QUERY, ttl=_TTL_SECONDS)
+def send_as_server(run_id: int, task_id: int) -> None:
+    """Flower reads a new message's sender from globals, so a process has one run at a time."""
+    TaskIdentity.run_id = run_id
+    TaskIdentity.task_id = task_id
+    TaskIdentity.node_id = SUPERLINK_NODE_ID
+
+
+def requests(payload: bytes, node_ids: Iterable[int]) -> list[Message]:
+    content = _content(payload)  # shared, so that it is hashed once
+    return [Message(content, node, MessageType.QUERY, ttl=_TTL_SECONDS) for node in node_ids]
 
 
 def reply(payload: bytes, to: Message) -> Message:

@@ -2,8 +2,9 @@
 
 import time
 
-SHORTEST_WAIT = 0.01
-LONGEST_WAIT = 1.0
+from flwr.supercore.inflatable.inflatable_utils import pull_objects
+
+SHORTEST_WAIT = 0.02
 
 
 class Backoff:
@@ -12,7 +13,8 @@ class Backoff:
     Polling then adds at most a fifth to any delay, and costs almost nothing when idle.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, longest: float = 1.0) -> None:
+        self._longest = longest
         self.reset()
 
     def reset(self) -> None:
@@ -20,4 +22,10 @@ class Backoff:
 
     def wait(self) -> None:
         quiet = time.monotonic() - self._last_event
-        time.sleep(min(max(quiet / 5, SHORTEST_WAIT), LONGEST_WAIT))
+        time.sleep(min(max(quiet / 5, SHORTEST_WAIT), self._longest))
+
+
+def shorten_object_waits() -> None:
+    """A message is announced before its content arrives, and Flower then waits a full second."""
+    defaults = pull_objects.__kwdefaults__ or {}
+    defaults["initial_backoff"] = SHORTEST_WAIT

@@ -1,0 +1,97 @@
+"""Keys and certificates, as PEM."""
+
+import ipaddress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from flwr.supercore.primitives.asymmetric import (
+    bytes_to_private_key,
+    private_key_to_bytes,
+    public_key_to_bytes,
+)
+
+
+@dataclass(frozen=True)
+class Identity:
+    certificate: bytes
+    key: bytes
+
+
+def new_key() -> bytes:
+    return private_key_to_bytes(ec.generate_private_key(ec.SECP256R1()))
+
+
+def public_key(key: bytes) -> bytes:
+    """The exact bytes by which a SuperLink knows the node that holds `key`."""
+    return public_key_to_bytes(bytes_to_private_key(key).public_key())
+
+
+def new_authority(lifetime: timedelta) -> Identity:
+    key = new_key()
+    signs_certificates = x509.KeyUsage(
+        digital_signature=False,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=True,
+        crl_sign=True,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    name = _name("corneafed authority")
+    draft = (
+        _draft(name, key, lifetime)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+        .add_extension(signs_certificates, critical=True)
+    )
+    return Identity(_sign(draft, name, key), key)
+
+
+def new_server_identity(authority: Identity, host: str, lifetime: timedelta) -> Identity:
+    """`host` is the name or address that sites dial."""
+    key = new_key()
+    draft = (
+        _draft(_name("corneafed server"), key, lifetime)
+        .add_extension(x509.SubjectAlternativeName([_alternative_name(host)]), critical=False)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+    )
+    issuer = x509.load_pem_x509_certificate(authority.certificate).subject
+    return Identity(_sign(draft, issuer, authority.key), key)
+
+
+def _name(text: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, text)])
+
+
+def _alternative_name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)
+
+
+def _draft(subject: x509.Name, key: bytes, lifetime: timedelta) -> x509.CertificateBuilder:
+    public = bytes_to_private_key(key).public_key()
+    now = datetime.now(UTC)
+    return (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .public_key(public)
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - timedelta(hours=1))  # a site's clock may run behind
+        .not_valid_after(now + lifetime)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(public), critical=False)
+    )
+
+
+def _sign(draft: x509.CertificateBuilder, issuer: x509.Name, issuer_key: bytes) -> bytes:
+    signer = bytes_to_private_key(issuer_key)
+    key_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
+    signed = draft.issuer_name(issuer).add_extension(key_id, critical=False)
+    return signed.sign(signer, hashes.SHA256()).public_bytes(Encoding.PEM)

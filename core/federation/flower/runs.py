@@ -1,0 +1,95 @@
+"""Opens a run on a SuperLink, for a ServerApp in this process."""
+
+import io
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+
+import httpx
+from flwr.app import Message
+from flwr.common.serde import run_from_proto
+from flwr.proto.control_pb2 import StartRunRequest
+from flwr.proto.fab_pb2 import Fab
+from flwr.proto.node_pb2 import NodeInfo
+from flwr.proto.runtime_pb2 import PullTaskInputRequest
+from flwr.serverapp import Grid
+from flwr.supercore.constant import TaskType
+from flwr.supercore.inflatable.inflatable_utils import ObjectPushError
+from flwr.superlink.grid import HttpGrid
+
+from core.errors import CorneafedError
+from core.federation.flower.endpoint import Endpoint
+from core.federation.flower.messages import send_as_server
+from core.federation.flower.polling import Backoff, shorten_object_waits
+from core.federation.flower.runtime import LocalClient, holding_task
+
+# Flower starts no run without an app bundle. This one holds no code, and nothing loads it.
+_MANIFEST = """
+[project]
+name = "corneafed"
+version = "1.0.0"
+
+[tool.flwr.app]
+publisher = "corneafed"
+components = { serverapp = "unused:app", clientapp = "unused:app" }
+"""
+
+
+@contextmanager
+def open_run(superlink: Endpoint) -> Iterator[Grid]:
+    shorten_object_waits()
+    with ExitStack() as stack:
+        with _plain_errors(), LocalClient(superlink) as control:
+            control.StartRun(StartRunRequest(fab=Fab(content=_empty_bundle())))
+            token = control.acquire(TaskType.SERVER_APP)
+            grid = _RunGrid(stack.enter_context(holding_task(superlink, token)), token)
+        yield grid
+
+
+def wait_for_cohort(
+    grid: Grid, sites: Mapping[bytes, str], while_waiting: Callable[[], None]
+) -> dict[int, str]:
+    """Given site names by public key, return them by node id once every site is online."""
+    backoff = Backoff()
+    while True:
+        online = {node.public_key: node.node_id for node in grid.get_nodes()}
+        if sites.keys() <= online.keys():
+            return {online[key]: name for key, name in sites.items()}
+        while_waiting()
+        backoff.wait()
+
+
+class _RunGrid(HttpGrid):
+    def __init__(self, client: LocalClient, token: str) -> None:
+        super().__init__(token=token)
+        self._client = client
+        task = client.PullTaskInput(PullTaskInputRequest())
+        self.set_run(run_from_proto(task.run))
+        send_as_server(task.run.run_id, task.task_id)
+
+    def get_nodes(self) -> Iterable[NodeInfo]:
+        with _plain_errors():
+            return super().get_nodes()
+
+    def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
+        with _plain_errors():
+            return super().push_messages(messages)
+
+    def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
+        with _plain_errors():
+            return super().pull_messages(message_ids)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (httpx.HTTPError, ObjectPushError) as error:
+        raise CorneafedError(f"The SuperLink stopped serving this run: {error}") from error
+
+
+def _empty_bundle() -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as bundle:
+        bundle.writestr("pyproject.toml", _MANIFEST)
+    return content.getvalue()
