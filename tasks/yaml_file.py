@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from core.errors import InputError
 from core.spec import S, Variant, Vocabulary
+from tasks.exports.settings import QUOTE_BACKSLASHES
 from tasks.exports.text import MEGABYTE, decode, nearest, quote, read_bytes
 
 MAX_YAML_BYTES = MEGABYTE // 4
@@ -58,6 +59,8 @@ def read_yaml(path: Path) -> object:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise InputError(f"{path}, line {line}: it holds a control character") from error
+    except (ValueError, OverflowError) as error:  # an escape that is no character
+        raise InputError(f"{path}: {QUOTE_BACKSLASHES}") from error
     except RecursionError as error:
         raise InputError(f"{path} is nested more than {_MAX_DEPTH} deep") from error
 
@@ -99,7 +102,7 @@ def _syntax_fault(error: yaml.MarkedYAMLError) -> str:
     if "'\\t'" in problem:
         problem = "it has a tab; YAML needs spaces"
     elif "escape" in problem + context or "hexadecimal" in problem:
-        problem = "a backslash in double quotes is an escape; use 'single quotes'"
+        problem = QUOTE_BACKSLASHES
     elif "mapping values" in problem:
         problem = "check the indentation, and put quotes around a value that holds ': '"
     elif error.context_mark:
@@ -116,7 +119,12 @@ def validate(cls: type[S], data: object, source: str, vocabulary: Vocabulary = (
         for fault in error.errors():
             path, keys = _locate(cls, data, fault, vocabulary)
             causes.setdefault(path or "the file", []).append(_cause(fault, keys))
-        lines = [f"{path}: {', or '.join(dict.fromkeys(each))}" for path, each in causes.items()]
+        # Of a union's members, report the one that the value was meant for: it got further in.
+        lines = [
+            f"{path}: {', or '.join(dict.fromkeys(each))}"
+            for path, each in causes.items()
+            if not any(other.startswith((f"{path}.", f"{path}[")) for other in causes)
+        ]
         raise InputError("\n  ".join([f"{source} cannot be used as it is:", *lines])) from error
 
 
@@ -168,5 +176,7 @@ def _shapes(annotation: Any, data: object, vocabulary: Sequence[type[Variant]]) 
             yield from _shapes(member, data, vocabulary)
     elif isinstance(annotation, type) and issubclass(annotation, BaseModel):
         kind = data.get("kind") if isinstance(data, dict) else None
-        chosen = [each for each in vocabulary if issubclass(each, annotation) and each.kind == kind]
+        chosen: list[Any] = [
+            each for each in vocabulary if issubclass(each, annotation) and each.kind == kind
+        ]
         yield from chosen or [annotation]

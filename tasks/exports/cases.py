@@ -122,7 +122,7 @@ class CaseReader:
 
 
 def _words(settings: ExportSettings, column: str, usual: Mapping[str, Any]) -> Words[Any]:
-    folded = {fold(word): meaning for word, meaning in usual.items()}
+    folded = {"unknown": None} | {fold(word): meaning for word, meaning in usual.items()}
     own = {}
     for word, meaning in settings.words.get(column, {}).items():
         if fold(meaning) not in folded:
@@ -165,7 +165,7 @@ def gather(
                 row.fault("it has no input that can be used")
         elif not row.problems:
             cases.append(built)
-        problems += row.problems
+    problems += dict.fromkeys(problem for row in sheet.rows for problem in row.problems)
     if not (cases or problems):
         cause = "every row is left out" if left_out else "it is empty below its header"
         problems.append(Finding(sheet.path.name, f"there are no cases: {cause}"))
@@ -176,7 +176,7 @@ def gather(
 
 def set_aside_excluded(rows: Sequence[Row]) -> tuple[list[Row], list[LeftOut]]:
     """A withdrawn consent on one row takes all of that patient's rows."""
-    reasons = [fold(row.text("exclude") or "no") for row in rows]
+    reasons = [_exclusion(row) for row in rows]
     patients = [patient_key(row.text("patient") or "") for row in rows]
     withdrawn = {
         patient.lstrip("0")
@@ -190,6 +190,11 @@ def set_aside_excluded(rows: Sequence[Row]) -> tuple[list[Row], list[LeftOut]]:
         else:
             kept.append(row)
     return kept, left_out
+
+
+def _exclusion(row: Row) -> str:
+    own = {fold(word): meaning for word, meaning in row.settings.words.get("exclude", {}).items()}
+    return fold(own.get(fold(row.raw("exclude"))) or row.text("exclude") or "no")
 
 
 def _check_ids(rows: Sequence[Row], *, patients_needed: bool) -> None:

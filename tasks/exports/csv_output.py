@@ -2,12 +2,16 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from core.errors import InputError
 
-_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # also their full-width forms
+# Excel in much of Europe starts a new cell at a semicolon, even inside quotation marks.
+_BEFORE_FORMULA = re.compile(
+    r'(?:^|(?<=[;\t\r\n]))(?=[ "]*[-=+@\uff1d\uff0b\uff0d\uff20])|^(?=[\t\r\n])'
+)
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -29,7 +33,5 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 def _inert(cell: object) -> object:
     if isinstance(cell, str | Path):
-        text = str(cell)
-        risky = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(_FORMULA_STARTS)
-        return f"'{text}" if risky else text
+        return _BEFORE_FORMULA.sub("'", str(cell))
     return None if cell != cell else cell

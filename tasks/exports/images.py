@@ -20,6 +20,8 @@ MAX_PIXELS = 80_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF")
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, IndexError, struct.error)
 
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # ours is the limit
+
 
 def open_image(path: Path, origin: str, *, shorter_side: int | None = None) -> Image.Image:
     """The whole image, upright and in RGB.
@@ -30,14 +32,13 @@ def open_image(path: Path, origin: str, *, shorter_side: int | None = None) -> I
     where = f"{origin}: {path}"
     too_large = f"{where} has more than the limit of {MAX_PIXELS // 1_000_000} million pixels"
     try:
-        with warnings.catch_warnings(action="ignore"):  # odd EXIF, and sizes refused below
-            image = Image.open(io.BytesIO(data), formats=_FORMATS)
-            if image.width * image.height > MAX_PIXELS:
-                raise InputError(too_large)
-            if shorter_side:
-                image.draft(None, (shorter_side, shorter_side))
-            ImageOps.exif_transpose(image, in_place=True)
-            return _rgb(image)
+        image: Image.Image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise InputError(too_large)
+        if shorter_side:
+            image.draft(None, (shorter_side, shorter_side))
+        ImageOps.exif_transpose(image, in_place=True)
+        return _rgb(image)
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except UnidentifiedImageError as error:
@@ -64,7 +65,7 @@ def _rgb(image: Image.Image) -> Image.Image:
         image = Image.fromarray(np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:  # as a viewer shows it, not the colours hidden beneath
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 @dataclass(frozen=True)

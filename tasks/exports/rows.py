@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from tasks.exports.export import Finding
 from tasks.exports.files import ExportFiles, Misnamed
-from tasks.exports.grids import StoredNumber
+from tasks.exports.grid import StoredDate, StoredNumber
 from tasks.exports.quantities import Quantity
 from tasks.exports.settings import ExportSettings
 from tasks.exports.spellings import ANY, date_readings, number_readings
@@ -25,11 +25,11 @@ _MISSING |= {"nd", "n.d.", "not done", "not measured", "not recorded"}
 _NONE = {"none", "nil"}  # no value, except as a label, where it may mean "no disease"
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c\u2060"))
 _KEPT_AS_TEXT = re.compile(r'="(.*)"|\'(\d+)')  # two ways to make Excel keep leading zeros
-_SPOILED_ID = re.compile(r"\d[.,]\d+E\+\d+|#(REF!|VALUE!|NAME\?|DIV/0!|NUM!|#+)")
+_SPOILED_ID = re.compile(r"\d[.,]\d+E\+\d+|#(REF!|VALUE!|NAME\?|DIV/0!|NUM!|#+|NOT CALCULATED.*)")
 
 
 def trim(cell: str) -> str:
-    if isinstance(cell, StoredNumber):
+    if isinstance(cell, StoredNumber | StoredDate):
         return cell
     cell = (cell if cell.isascii() else cell.translate(_INVISIBLE)).strip()
     kept = _KEPT_AS_TEXT.fullmatch(cell)
@@ -58,6 +58,16 @@ class Column:
             return {self.settings.date_order}
         return _conventions(self.cells, date_readings, {"day-first", "month-first", "year-first"})
 
+    @cached_property
+    def half_converted(self) -> bool:
+        """Excel in another locale swaps day and month where it can, and keeps the rest as text."""
+        stored = [date_readings(cell) for cell in self.cells if isinstance(cell, StoredDate)]
+        if not stored or any(date.day > 12 for each in stored for date in each.values()):
+            return False
+        typed = [date_readings(cell) for cell in self.cells if not isinstance(cell, StoredDate)]
+        orders = [each.keys() & {"day-first", "month-first"} for each in typed]
+        return max(map(len, orders), default=0) == 1
+
 
 def _conventions(
     cells: Iterable[str], read: Callable[[str], Mapping[str, object]], possible: set[str]
@@ -72,7 +82,7 @@ def _conventions(
 def _word(text: str) -> str | float:
     """2, 2.0 and "2,0" are one word; so are Front_Elevation and "front elevation"."""
     numbers = list(number_readings(text).values())
-    return numbers[0] if numbers else fold(text.replace("_", " "))
+    return numbers[0] if numbers else fold(text.replace("_", " ")).removesuffix(".")
 
 
 class Words(dict[str | float, T]):
@@ -111,9 +121,13 @@ class Row:
         return text and str(text)
 
     def number(
-        self, column: str, *, at_most: float = math.inf, units: Sequence[str] = ()
+        self,
+        column: str,
+        *,
+        within: tuple[float, float] = (-math.inf, math.inf),
+        units: Sequence[str] = (),
     ) -> float | None:
-        """`at_most` rules out a reading: 43.125 D cannot be forty-three thousand."""
+        """`within` rules out a reading: 43.125 D cannot be forty-three thousand."""
         if (text := self.text(column)) is None:
             return None
         if isinstance(text, StoredNumber):
@@ -125,8 +139,9 @@ class Row:
             self.reject(column, "is not a number")
             return None
         values = set(readings.values())
-        if len(values) == 1 or max(map(abs, values)) > at_most:
-            return min(values, key=abs)
+        possible = {value for value in values if within[0] <= value <= within[1]}
+        if len(possible) < 2:
+            return min(possible or values, key=abs)
         if len(marks := self.columns[column].decimal) == 1:
             return readings[next(iter(marks))]
         if "." in text and self.columns[column].comma_separated:
@@ -136,7 +151,9 @@ class Row:
         return None
 
     def measure(self, column: str, quantity: Quantity) -> float | None:
-        value = self.number(column, at_most=quantity.high, units=quantity.unit_spellings)
+        value = self.number(
+            column, within=(quantity.low, quantity.high), units=quantity.unit_spellings
+        )
         if value is None:
             return None
         value = abs(value) if quantity.magnitude else value
@@ -148,6 +165,14 @@ class Row:
     def date(self, column: str, *, needed: bool = True) -> datetime.date | None:
         """A date that is not `needed` is None, with no problem, where it cannot be read."""
         if (text := self.text(column)) is None:
+            return None
+        if isinstance(text, StoredDate) and self.columns[column].half_converted:
+            if needed:
+                self.reject(
+                    column,
+                    "may have had its day and month swapped by Excel, which left this column's "
+                    "other dates as text; check them, and write them all like 2021-04-23",
+                )
             return None
         readings = date_readings(text)
         orders = self.columns[column].date_orders | {ANY}

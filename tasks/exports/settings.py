@@ -7,12 +7,14 @@ from pydantic import AfterValidator, field_validator
 
 from core.spec import Spec
 
+QUOTE_BACKSLASHES = "a backslash in double quotes is an escape; use 'single quotes'"
+
 DateOrder = Literal["day-first", "month-first", "year-first"]
 
 
 def _portable(path: Path) -> Path:
     if any(character < " " for character in str(path)):
-        raise ValueError("a backslash in double quotes is an escape; use 'single quotes'")
+        raise ValueError(QUOTE_BACKSLASHES)
     return Path(str(path).replace("\\", "/"))
 
 
@@ -37,7 +39,7 @@ class ExportSettings(Spec):
         try:
             "a".encode(name or "utf-8")
         except LookupError:
-            raise ValueError(f"{name!r} is not an encoding, as cp1250 and gbk are") from None
+            raise ValueError(f"{name!r} is not the name of an encoding, such as cp1250") from None
         return name
 
     @property

@@ -2,23 +2,26 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from core.errors import InputError
+from tasks.exports.delimited import delimited_grids
 from tasks.exports.export import Finding
-from tasks.exports.grids import MAX_COLUMNS, Grid, read_grids
+from tasks.exports.grid import MAX_COLUMNS, MAX_ROWS, Grid, too_many_rows
+from tasks.exports.header import UNITS, find_header, match_columns
 from tasks.exports.rows import Column, Row, trim
 from tasks.exports.settings import ExportSettings
-from tasks.exports.text import fold, nearest, quote
+from tasks.exports.spellings import number_readings
+from tasks.exports.text import MEGABYTE, fold, nearest, quote, read_bytes
 
-MAX_ROWS = 200_000
-_HEADER_WITHIN = 50
+MAX_SHEET_BYTES = 50 * MEGABYTE
+_LAST_ROW = 1_048_576  # Excel's, which formatted but empty rows can reach
+_ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _HEADERS_SHOWN = 30
-_TYPO = 0.9
-_UNIT = re.compile(r"[(\[] ?(d|dpt|mm|μm|um|y|yrs|years) ?[)\]]:?$")
+_UNIT_CELL = re.compile(rf"{UNITS}|[(\[].*[)\]]|-?")
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|count):?")
 
 
 @dataclass(frozen=True)
@@ -55,16 +58,9 @@ def read_sheet(
         else [name, *aliases.get(name, ())]
         for name in columns
     }
-    grid, start, headers = _find_header(path, settings, spellings)
-    positions, causes = _match_columns(headers, spellings, settings.columns)
-    body = []
-    for number, cells in enumerate(islice(grid.rows(), start, None), start=start + 1):
-        if len(cells) > MAX_COLUMNS and any(cells[MAX_COLUMNS:]):
-            raise InputError(f"{path}, row {number}: past the limit of {MAX_COLUMNS:,} columns")
-        if any(cells) and any(cells := [trim(each) for each in cells]) and cells != headers:
-            body.append((number, cells))
-        if len(body) > MAX_ROWS:
-            raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows")
+    grid, start, headers = find_header(path, _grids(path, settings), spellings)
+    positions, causes = match_columns(headers, spellings, settings.columns)
+    body = _body(path, grid, start, headers)
     found = {
         name: Column(
             headers[position] or name,
@@ -74,94 +70,56 @@ def read_sheet(
         )
         for name, position in positions.items()
     }
+    width = max(len(headers), min((len(cells) for _, cells in body), default=0))
     rows = []
     for index, (number, cells) in enumerate(body):
         rows.append(Row(f"{path.name}, row {number}", number, index, found, settings))
-        if grid.delimiter and any(cells[len(headers) :]):
+        # A stray comma moves every later value one column on, even if only a blank falls off.
+        shifted = grid.delimiter == "," and len(cells) > width
+        if shifted or (grid.delimiter and any(cells[len(headers) :])):
             rows[-1].fault(
-                f"it has more cells than the header; put quotation marks around a value "
+                "it has more cells than the header; put quotation marks around a value "
                 f"that holds {grid.delimiter!r}"
             )
     problems = tuple(Finding(f"{path.name}, row {start}", cause) for cause in causes)
     return Sheet(path, tuple(headers), found, tuple(rows), problems)
 
 
-def _key(header: str) -> str:
-    return "".join(filter(str.isalnum, fold(header)))
+def _body(path: Path, grid: Grid, start: int, headers: list[str]) -> list[tuple[int, list[str]]]:
+    """Numbered rows, less blank ones, repeats of the header, a row of units and closing totals."""
+    body = []
+    for number, cells in enumerate(islice(grid.rows(), start, None), start=start + 1):
+        if any(cells[MAX_COLUMNS:]):
+            raise InputError(f"{path}, row {number}: past the limit of {MAX_COLUMNS:,} columns")
+        if any(cells) and any(cells := list(map(trim, cells[:MAX_COLUMNS]))) and cells != headers:
+            body.append((number, cells))
+        if len(body) > MAX_ROWS or number > _LAST_ROW:
+            raise too_many_rows(path)
+    if body and all(_UNIT_CELL.fullmatch(fold(cell)) for cell in body[0][1]):
+        del body[0]
+    while body and _is_summary(body[-1][1]):
+        body.pop()
+    return body
 
 
-def _keys(header: str) -> tuple[str, str]:
-    return _key(header), _key(_UNIT.sub("", fold(header)))
+def _is_summary(cells: list[str]) -> bool:
+    title, *figures = filter(None, cells)
+    return bool(_SUMMARY.fullmatch(fold(title))) and all(map(number_readings, figures))
 
 
-def _find_header(
-    path: Path, settings: ExportSettings, spellings: Mapping[str, Sequence[str]]
-) -> tuple[Grid, int, list[str]]:
-    """The delimiter or tab, and the row, under which the columns appear."""
-    grids = read_grids(path, settings.encoding)
-    tabs = [grid.worksheet for grid in grids if grid.worksheet]
-    if tabs and settings.worksheet:
-        grids = [grid for grid in grids if fold(grid.worksheet or "") == fold(settings.worksheet)]
-        if not grids:
-            raise InputError(
-                f"{path} has no `worksheet` {quote(settings.worksheet)}, only {', '.join(tabs)}"
-            )
-    names = {_key(each): name for name, known in spellings.items() for each in known if _key(each)}
-    best: list[tuple[tuple[int, int], Grid, int, list[str]]] = []
-    for grid in grids:
-        top: list[list[str]] = []
-        with suppress(InputError):  # a wrong delimiter trips on quotes; the right one is read again
-            for cells in islice(grid.rows(), _HEADER_WITHIN):
-                top.append([trim(each) for each in cells[:MAX_COLUMNS]])
-        scores = [
-            (
-                len({names[k] for each in row for k in _keys(each) if k in names}),
-                sum(map(bool, row)),
-            )
-            for row in top
-        ]
-        if any(filled for _, filled in scores):
-            first = scores.index(max(scores))
-            best.append((scores[first], grid, first + 1, top[first]))
-    if not best:
-        for grid in grids:
-            list(islice(grid.rows(), _HEADER_WITHIN))  # raises the cause, where there is one
-        raise InputError(f"{path} is empty, or has no header in its first {_HEADER_WITHIN} rows")
-    (named, _), grid, start, headers = max(best, key=lambda each: each[0])
-    rivals = [each[1].worksheet or "" for each in best if each[0][0] > named / 2]
-    if tabs and len(rivals) > 1:
-        raise InputError(
-            f"{path} has cases on several tabs ({', '.join(map(quote, rivals))}); "
-            "put them on one, or set `worksheet`"
-        )
-    return grid, start, headers
+def _grids(path: Path, settings: ExportSettings) -> list[Grid]:
+    data = read_bytes(path, limit=MAX_SHEET_BYTES)
+    if data.startswith(_OLD_OFFICE):
+        raise InputError(f"{path} is an old .xls or has a password; save it as plain .xlsx or CSV")
+    if not data.startswith(_ZIP):
+        return delimited_grids(path, data, settings.encoding)
+    from tasks.exports.workbook import workbook_grids  # openpyxl is slow to import
 
-
-def _match_columns(
-    headers: Sequence[str], spellings: Mapping[str, Sequence[str]], renamed: Mapping[str, str]
-) -> tuple[dict[str, int], list[str]]:
-    keys = [_keys(header) for header in headers]
-    positions: dict[str, int] = {}
-    causes = []
-    # The site's own names go first: a header that they claim is not also read by its spelling.
-    for name in sorted(spellings, key=lambda name: name not in renamed):
-        free = [n for n in range(len(keys)) if name in renamed or n not in positions.values()]
-        attempts = (
-            [n for n in free if keys[n][without_unit] == _key(spelling)]
-            for spelling in spellings[name]
-            for without_unit in (0, 1)
-        )
-        if matches := next(filter(None, attempts), None):
-            positions[name] = matches[0]
-            if len(matches) > 1 and headers[matches[0]]:
-                twins = " and ".join(quote(headers[n]) for n in matches)
-                causes.append(f"{twins} could each be the {name} column; rename all but one")
-    unread = [header for n, header in enumerate(headers) if n not in positions.values()]
-    for name in (name for name in spellings if name not in positions):
-        if name in renamed:
-            causes.append(f"`columns` says that {name} is {quote(renamed[name])}, which is absent")
-        elif near := nearest(name, renamed.keys() - spellings.keys(), cutoff=0.8):
-            causes.append(f"`columns` has the unknown key {quote(near)} (did you mean '{name}'?)")
-        elif near := nearest(name, unread, cutoff=_TYPO):
-            causes.append(f"is {quote(near)} the {name} column? Rename it, or set `columns`")
-    return positions, causes
+    tabs = {grid.worksheet or "": grid for grid in workbook_grids(path, data)}
+    if not settings.worksheet:
+        return list(tabs.values())
+    if name := nearest(settings.worksheet, tabs, cutoff=1):
+        return [tabs[name]]
+    raise InputError(
+        f"{path} has no `worksheet` {quote(settings.worksheet)}, only {', '.join(map(quote, tabs))}"
+    )

@@ -29,8 +29,12 @@ def read_bytes(path: Path, *, limit: int, origin: str = "") -> bytes:
 
 def decode(data: bytes, encoding: str | None = None) -> str | None:
     """None where the bytes are not text in that encoding, or in one that Windows usually saves."""
-    encodings = [encoding] if encoding else _USUAL_ENCODINGS
-    match = from_bytes(data, cp_isolation=encodings, threshold=100, language_threshold=1).best()
+    if encoding:
+        try:
+            return data.decode(encoding)
+        except UnicodeError:
+            return None
+    match = from_bytes(data, cp_isolation=_USUAL_ENCODINGS, threshold=100).best()
     return None if match is None or "\0" in str(match) else str(match)
 
 
