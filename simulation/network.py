@@ -40,7 +40,7 @@ class Network:
     def run(self, work: Callable[[Broadcast], T]) -> T:
         check = self.children.check
         superlink = Endpoint.wait_for(self.folder / "superlink" / "endpoint.json", check)
-        with open_run(superlink) as grid:
+        with open_run(superlink, check) as grid:
             return coordinate(work, grid, wait_for_cohort(grid, self.names, check), check)
 
 

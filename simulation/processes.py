@@ -31,7 +31,7 @@ class Children:
     """Python processes that end with the `with` block. Each must call `end_with_parent`."""
 
     def __init__(self) -> None:
-        self._children: list[_Child] = []
+        self.started: list[_Child] = []
 
     def start(
         self, name: str, arguments: Sequence[str | Path], log: Path, variables: Mapping[str, str]
@@ -44,11 +44,11 @@ class Children:
                 stderr=subprocess.STDOUT,
                 env={**os.environ, "PYTHONIOENCODING": "utf-8", **variables},
             )
-        self._children.append(_Child(name, process, log))
+        self.started.append(_Child(name, process, log))
 
     def check(self) -> None:
         """Raise if a child has ended. Of several, the one that started first is named."""
-        for child in self._children:
+        for child in self.started:
             if child.process.poll() is not None:
                 raise CorneafedError(child.obituary())
 
@@ -56,9 +56,9 @@ class Children:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for child in self._children:
+        for child in self.started:
             child.process.kill()
-        for child in self._children:
+        for child in self.started:
             child.process.communicate()
 
 

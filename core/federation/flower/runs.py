@@ -10,6 +10,7 @@ from flwr.app import Message
 from flwr.common.serde import run_from_proto
 from flwr.proto.control_pb2 import StartRunRequest
 from flwr.proto.fab_pb2 import Fab
+from flwr.proto.message_pb2 import PullObjectRequest, PullObjectResponse
 from flwr.proto.node_pb2 import NodeInfo
 from flwr.proto.runtime_pb2 import PullTaskInputRequest
 from flwr.serverapp import Grid
@@ -36,13 +37,16 @@ components = { serverapp = "unused:app", clientapp = "unused:app" }
 
 
 @contextmanager
-def open_run(superlink: Endpoint) -> Iterator[Grid]:
+def open_run(superlink: Endpoint, while_waiting: Callable[[], None]) -> Iterator[Grid]:
+    """`while_waiting` is called as the parts of a reply are awaited, and may raise."""
     shorten_object_waits()
     with ExitStack() as stack:
         with _plain_errors(), LocalClient(superlink) as control:
             control.StartRun(StartRunRequest(fab=Fab(content=_empty_bundle())))
             token = control.acquire(TaskType.SERVER_APP)
-            grid = _RunGrid(stack.enter_context(holding_task(superlink, token)), token)
+            client = stack.enter_context(holding_task(superlink, token))
+            _interject(client, while_waiting)
+            grid = _RunGrid(client, token)
         yield grid
 
 
@@ -78,6 +82,17 @@ class _RunGrid(HttpGrid):
     def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
         with _plain_errors():
             return super().pull_messages(message_ids)
+
+
+def _interject(client: LocalClient, while_waiting: Callable[[], None]) -> None:
+    """If a node dies in mid-upload, Flower keeps asking for the rest for three minutes."""
+    stock = client.PullObject
+
+    def pull_object(request: PullObjectRequest) -> PullObjectResponse:
+        while_waiting()
+        return stock(request)
+
+    client.PullObject = pull_object  # type: ignore[method-assign]
 
 
 @contextmanager
