@@ -1,7 +1,7 @@
 """Plain, checked data. Recipes, queries and saved models are all trees of `Spec`."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import PurePath
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -55,6 +55,29 @@ class Variant(Spec):
 
 Vocabulary = Iterable[type[Variant]]
 S = TypeVar("S", bound=Spec)
+T = TypeVar("T", bound=Spec)
+
+
+def rewrite(spec: S, cls: type[T], change: Callable[[T], T]) -> S:
+    """A copy of `spec` in which every `cls`, at any depth, has been through `change`."""
+
+    def walk(value: Any) -> Any:
+        if isinstance(value, cls):
+            return change(value)
+        if isinstance(value, Spec):
+            return value.model_copy(update={name: walk(field) for name, field in value})
+        if isinstance(value, dict):
+            return {key: walk(each) for key, each in value.items()}
+        return tuple(map(walk, value)) if isinstance(value, tuple) else value
+
+    return walk(spec)
+
+
+def find(spec: Spec, cls: type[T]) -> list[T]:
+    """Every distinct `cls` in `spec`, at any depth."""
+    found: dict[T, T] = {}
+    rewrite(spec, cls, lambda each: found.setdefault(each, each))
+    return list(found)
 
 
 def split(spec: Spec, *, indent: int | None = None) -> tuple[str, bytes]:

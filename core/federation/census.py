@@ -1,0 +1,134 @@
+"""The site's half of the patient minimum.
+
+Any site can subtract its own part from a total. So for every class, and every input that a case
+may lack, what is left must cover no patient or at least the minimum.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from core.arrays import Flags, Floats, Ints
+from core.federation.cases import Case, Target
+from core.federation.messages import Refusal, RefusedError
+from core.federation.query import Notice, Query, Statistic
+from core.federation.site import PATIENTS, Site
+from core.federation.terms import Tally
+
+Counts = dict[str, Ints]
+"""For each target, training patients by input and class. The last class is "unlabelled"."""
+
+
+class Count(Statistic[Counts]):
+    kind = "count"
+    counts_only = True
+
+    targets: tuple[str, ...]
+    of: tuple[str, ...]
+
+    def contribute(self, site: Site) -> Sequence[Tally]:
+        holds = [[_holds(case, name) for case in site.cases] for name in self.of]
+        inputs, cases = np.nonzero(np.array(holds, dtype=bool) & site.training)
+        return [
+            Tally(
+                site.patients[cases],
+                (inputs, site.classes(target)[cases]),
+                (len(self.of), len(site.targets[target].classes) + 1),
+            ).once_per_patient()
+            for target in self.targets
+        ]
+
+    def read(self, totals: Sequence[Floats]) -> Counts:
+        return {
+            t: np.rint(total).astype(int) for t, total in zip(self.targets, totals, strict=True)
+        }
+
+
+class Check(Query[dict[str, Flags]]):
+    """Which pooled counts does some site object to? A site that has no objection is cleared."""
+
+    kind = "check"
+    counts_only = True
+
+    of: tuple[str, ...]
+    pooled: Counts
+
+    def answer(self, site: Site) -> Sequence[Floats]:
+        own = Count(targets=tuple(self.pooled), of=self.of).answer(site)
+        objections = [
+            _too_few(pooled, site.minimum) | _too_few(pooled - mine, site.minimum)
+            for pooled, mine in zip(self.pooled.values(), own, strict=True)
+        ]
+        if self.pooled.keys() == site.targets.keys() and not any(map(np.any, objections)):
+            site.cleared |= set(self.of)
+        return [objection.astype(float) for objection in objections]
+
+    def read(self, totals: Sequence[Floats]) -> dict[str, Flags]:
+        return {target: total > 0 for target, total in zip(self.pooled, totals, strict=True)}
+
+
+class Redefine(Notice):
+    """Merge or drop classes. A label that is neither renamed nor kept becomes unlabelled."""
+
+    kind = "redefine"
+
+    targets: tuple[Target, ...]
+    renamed: dict[str, dict[str, str]] = {}
+
+    def apply(self, site: Site) -> None:
+        _reopen(site, PATIENTS)
+        site.targets = {target.name: target for target in self.targets}
+        cases = [replace(case, labels=self._labels(case)) for case in site.cases]
+        site.replace([case for case in cases if case.labels])
+
+    def _labels(self, case: Case) -> dict[str, str]:
+        new = {t: self.renamed.get(t, {}).get(old, old) for t, old in case.labels.items()}
+        return {t.name: new[t.name] for t in self.targets if new.get(t.name) in t.classes}
+
+
+class Withhold(Notice):
+    """A site with too few patients of this class leaves them, or this input of theirs, out."""
+
+    kind = "withhold"
+
+    target: str
+    position: int
+    of: str
+
+    def apply(self, site: Site) -> None:
+        _reopen(site, self.of)
+        (own,) = Count(targets=(self.target,), of=(self.of,)).answer(site)
+        if own[0, self.position] >= site.minimum:
+            return
+        concerned = np.isin(
+            site.patients, site.patients[site.classes(self.target) == self.position]
+        )
+        cases = zip(site.cases, concerned, strict=True)
+        if self.of == PATIENTS:
+            site.replace([case for case, out in cases if not out])
+        else:
+            site.replace([_without(case, self.of) if out else case for case, out in cases])
+
+
+def _holds(case: Case, name: str) -> bool:
+    return name == PATIENTS or case.has(name)
+
+
+def _too_few(patients: Ints | Floats, minimum: int) -> Flags:
+    return (patients != 0) & (patients < minimum)
+
+
+def _reopen(site: Site, name: str) -> None:
+    """A sum from before a change, less one from after it, would be the patients who changed."""
+    if name in site.summed:
+        raise RefusedError(Refusal.REPEATED)
+    site.cleared = set(site.summed)
+
+
+def _without(case: Case, name: str) -> Case:
+    return replace(
+        case,
+        pictures={key: value for key, value in case.pictures.items() if key != name},
+        numbers={key: value for key, value in case.numbers.items() if key != name},
+    )

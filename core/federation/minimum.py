@@ -1,0 +1,147 @@
+"""The coordinator's half of the patient minimum: merge or leave out until no site objects."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from core.arrays import Flags, Ints
+from core.errors import CorneafedError, InputError
+from core.federation.cases import Target
+from core.federation.census import Check, Count, Counts, Redefine, Withhold
+from core.federation.query import Ask
+from core.federation.site import PATIENTS
+
+_JOINED = "+"
+
+
+@dataclass(frozen=True)
+class Census:
+    """Counts that every site has accepted, and what was done to get there."""
+
+    targets: tuple[Target, ...]
+    of: tuple[str, ...]
+    counts: Counts
+    renamed: dict[str, dict[str, str]]  # per target, the merged class of each declared class
+    notes: tuple[str, ...]
+
+    def patients(self, target: str, of: str = PATIENTS) -> Ints:
+        """Training patients of each class who have this input."""
+        return self.counts[target][self.of.index(of), :-1]
+
+    def covers(self, target: Target, inputs: Iterable[str]) -> bool:
+        """Whether there are patients with one of these inputs: of every class, if not numeric."""
+        patients = np.sum([self.patients(target.name, name) for name in inputs], axis=0)
+        return bool(patients.any() if target.numeric else patients.all())
+
+
+def settle(ask: Ask, targets: Sequence[Target], inputs: Iterable[str], *, minimum: int) -> Census:
+    of = (PATIENTS, *dict.fromkeys(inputs))
+    current = {target.name: target for target in targets}
+    renamed = {target.name: {name: name for name in target.classes} for target in targets}
+    notes: list[str] = []
+    withheld_at: Counts | None = None
+    while True:
+        counts = ask(Count(targets=tuple(current), of=of))
+        if withheld_at and all(np.array_equal(counts[t], withheld_at[t]) for t in counts):
+            raise CorneafedError("The sites object to the counts, yet none left a patient out.")
+        withheld_at = None
+        if (present := _without_empty_classes(current, counts, notes, minimum)) != current:
+            current = present
+            ask.tell(Redefine(targets=tuple(current.values())))
+            continue
+        objections = ask(Check(of=of, pooled=counts))
+        if not any(map(np.any, objections.values())):
+            return Census(tuple(current.values()), of, counts, renamed, tuple(notes))
+        if merge := _next_merge(current, counts, objections, minimum):
+            target, pair = merge
+            current[target.name], names = _merged(target, pair)
+            renamed[target.name] = {k: names.get(v, v) for k, v in renamed[target.name].items()}
+            ask.tell(Redefine(targets=tuple(current.values()), renamed={target.name: names}))
+            notes.append(
+                f"{target.name}: classes {pair[0]} and {pair[1]} were merged, because a sum over "
+                f"one of them would have covered fewer than {minimum} patients."
+            )
+        else:
+            withheld_at = counts
+            for notice in _to_withhold(of, objections):
+                ask.tell(notice)
+                notes.append(_withheld_note(notice, current[notice.target], minimum))
+
+
+def _without_empty_classes(
+    targets: dict[str, Target], counts: Counts, notes: list[str], minimum: int
+) -> dict[str, Target]:
+    kept = {}
+    for name, target in targets.items():
+        present = {
+            c: text
+            for (c, text), n in zip(target.classes.items(), counts[name][0], strict=False)
+            if n
+        }
+        if target.numeric and present:
+            kept[name] = target
+        elif len(present) < 2:
+            notes.append(f"{name} was not trained: fewer than two of its classes have patients.")
+        else:
+            kept[name] = target.model_copy(update={"classes": present})
+            if empty := [c for c in target.classes if c not in present]:
+                notes.append(
+                    f"{name}: no patient of class {' or '.join(empty)} could be used, "
+                    "so the model never predicts it."
+                )
+    if not kept:
+        raise InputError(
+            " ".join([f"Too few patients: two classes need at least {minimum} each.", *notes])
+        )
+    return kept
+
+
+def _next_merge(
+    targets: dict[str, Target], counts: Counts, objections: dict[str, Flags], minimum: int
+) -> tuple[Target, tuple[str, str]] | None:
+    """The smallest class that leaving out could erase, with its smaller mergeable neighbour.
+
+    A site objects when it holds all but a few of a class. Below 2 × minimum − 1 patients, its own
+    part may be under the minimum too.
+    """
+    options = []
+    for name, target in targets.items():
+        size = dict(zip(target.classes, counts[name][0], strict=False))
+        objected = dict(zip(target.classes, objections[name][0], strict=False))
+        for pair in zip(size, list(size)[1:], strict=False):
+            if len(size) > 2 and set(pair) <= set(target.mergeable):
+                small = [size[c] for c in pair if objected[c] and size[c] < 2 * minimum - 1]
+                if small:
+                    options.append((min(small), size[pair[0]] + size[pair[1]], name, pair))
+    if not options:
+        return None
+    *_, name, pair = min(options)
+    return targets[name], pair
+
+
+def _merged(target: Target, pair: tuple[str, str]) -> tuple[Target, dict[str, str]]:
+    joined = _JOINED.join(pair)
+    names = dict.fromkeys(pair, joined)
+    classes = {names.get(name, name): text for name, text in target.classes.items()}
+    classes[joined] = "; or ".join(target.classes[name] for name in pair)
+    update = {"classes": classes, "mergeable": (*target.mergeable, joined)}
+    return target.model_copy(update=update), names
+
+
+def _to_withhold(of: Sequence[str], objections: dict[str, Flags]) -> list[Withhold]:
+    """Whole patients go first, since that may settle the objections to single inputs."""
+    notices = [
+        Withhold(target=target, position=int(position), of=of[row])
+        for target, objected in objections.items()
+        for row, position in np.argwhere(objected)
+    ]
+    return [notice for notice in notices if notice.of == PATIENTS] or notices
+
+
+def _withheld_note(notice: Withhold, target: Target, minimum: int) -> str:
+    name = [*target.classes, "unlabelled"][notice.position]
+    few = f"{target.name}: sites with fewer than {minimum} patients of class {name}"
+    if notice.of == PATIENTS:
+        return f"{few} left those patients out of every sum."
+    return f"{few} who have {notice.of} left it out for those patients."
