@@ -1,0 +1,58 @@
+"""How a network is named, and how its weights get into the store. Loads without torch."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from core.errors import CorneafedError
+from core.files import write_whole
+from core.spec import Spec
+
+PRETRAINED, RANDOM = "pretrained", "random"
+_SHA256 = re.compile("[0-9a-f]{64}")
+
+
+class Backbone(Spec):
+    """In a recipe `weights` says where they come from. A site is only ever sent their SHA-256."""
+
+    # No colon or slash: timm would read `hf-hub:` and `local-dir:` as places to load from.
+    name: str = Field(pattern=r"^[A-Za-z0-9_]+(\.[A-Za-z0-9_\-]+)?$")
+    weights: str = Field(PRETRAINED, pattern=f"^({PRETRAINED}|{RANDOM}|{_SHA256.pattern})$")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, data: Any) -> Any:
+        return {"name": data} if isinstance(data, str) else data
+
+    def pinned(self, store: Path) -> Self:
+        """At the coordinator: fetch the weights if this is their first use, and name their hash."""
+        if _SHA256.fullmatch(self.weights):
+            return self
+        record = store / f"{self.name}.{self.weights}"
+        if not (record.exists() and _file(store, record.read_text()).exists()):
+            from core.learning.networks import fetch_weights
+
+            content = fetch_weights(self.name, pretrained=self.weights == PRETRAINED)
+            digest = hashlib.sha256(content).hexdigest()
+            write_whole(_file(store, digest), content)
+            write_whole(record, digest.encode())
+        return self.model_copy(update={"weights": record.read_text()})
+
+    def read(self, store: Path) -> bytes:
+        file = _file(store, self.weights)
+        if not file.exists():
+            raise CorneafedError(f"The weights of {self.name} are missing: there is no {file}.")
+        content = file.read_bytes()
+        if hashlib.sha256(content).hexdigest() != self.weights:
+            raise CorneafedError(f"The weights of {self.name} are damaged: delete {file}.")
+        return content
+
+    def copy_weights(self, store: Path, destination: Path) -> None:
+        write_whole(_file(destination, self.weights), self.read(store))
+
+
+def _file(store: Path, digest: str) -> Path:
+    return store / f"{digest}.safetensors"

@@ -1,0 +1,46 @@
+"""Features kept at the site, by the content of the input and the method that made them."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from core.errors import CorneafedError
+
+_WAIT_SECONDS = 120  # simulated sites in separate processes share one cache
+
+
+@dataclass(frozen=True)
+class Cache:
+    path: Path | None  # None keeps nothing
+
+    def get(self, method: str, digests: Iterable[str]) -> dict[str, bytes]:
+        select = "SELECT digest, value FROM features WHERE digest = ? AND method = ?"
+        with self._open() as database:
+            return dict(row for each in digests for row in database.execute(select, (each, method)))
+
+    def put(self, method: str, values: Mapping[str, bytes]) -> None:
+        with self._open() as database:
+            database.executemany(
+                "INSERT OR REPLACE INTO features VALUES (?, ?, ?)",
+                [(digest, method, value) for digest, value in values.items()],
+            )
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        try:
+            if self.path is not None and not self.path.exists():
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                self.path.touch(mode=0o600)  # features are patients' data
+            with closing(sqlite3.connect(self.path or ":memory:", _WAIT_SECONDS)) as db, db:
+                db.execute(
+                    "CREATE TABLE IF NOT EXISTS features"
+                    " (digest TEXT, method TEXT, value BLOB, PRIMARY KEY (digest, method))"
+                )
+                yield db
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise CorneafedError(
+                f"The feature cache {self.path} cannot be used: {error}. "
+                "It is safe to delete; CORNEAFED_CACHE moves it."
+            ) from error

@@ -1,0 +1,204 @@
+"""The `fast` method: frozen features, and heads solved from summed moments.
+
+The result equals training on the pooled data, however the patients are spread over sites.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from core.arrays import Floats, Ints
+from core.federation.cases import Case, Target
+from core.federation.folds import choose
+from core.federation.query import Ask, Notice, Statistic
+from core.federation.site import Site
+from core.federation.terms import Terms
+from core.learning.encoders import Encoder
+from core.learning.learner import Fitted, Learner, Plan, Predictor
+from core.learning.linear import Solver
+from core.learning.moments import Moments, Scale, Scaler, SumMoments, responses, training_scores
+from core.learning.scores import Scores, losses_by_fold, softmax
+from core.learning.workbench import Workbench
+from core.spec import Spec
+
+# Penalties are multiples of the number of features, so one grid suits any backbone.
+PENALTIES = np.logspace(-2.5, 2, 10)
+# With more features than patients the discriminant is too sure of itself; a gain below 1 mends it.
+GAINS = 2.0 ** np.arange(-4, 1.5, 0.5)
+
+
+class Head(Spec):
+    weights: Floats
+    bias: Floats
+    limits: tuple[float, float] | None = None  # of a numeric target
+
+    def __call__(self, scores: Floats) -> Floats:
+        return _finish(scores @ self.weights + self.bias, self.limits)
+
+
+class LinearMember(Predictor):
+    kind = "linear"
+
+    encoder: Encoder
+    scaler: Scaler
+    heads: dict[str, Head]
+
+    def predict(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
+        present, scores = self.scaler(self.encoder.encode(cases, bench))
+        rows = np.flatnonzero(present)
+        return {t: _spread_out(head(scores), rows, len(cases)) for t, head in self.heads.items()}
+
+
+class ClosedForm(Learner):
+    kind = "closed_form"
+    holds_out = False
+
+    members: dict[str, Encoder] = Field(min_length=1, max_length=8)
+
+    def inputs(self) -> Sequence[str]:
+        return [name for encoder in self.members.values() for name in encoder.inputs()]
+
+    def fit(self, ask: Ask, plan: Plan) -> Fitted:
+        learnable = {name: plan.targets_for(e.inputs()) for name, e in self.members.items()}
+        encoders = {name: encoder for name, encoder in self.members.items() if learnable[name]}
+        scalers = ask.each({name: Scale(encoder=encoder) for name, encoder in encoders.items()})
+        moments = ask.each(
+            {
+                name: SumMoments(encoder=encoder, scaler=scalers[name], targets=learnable[name])
+                for name, encoder in encoders.items()
+            }
+        )
+        members = solve(
+            ask,
+            plan,
+            [
+                LeaveOut(member=name, encoder=encoder, scaler=scalers[name], moments=moments[name])
+                for name, encoder in encoders.items()
+            ],
+        )
+        targets = {
+            t.name: tuple(m for m in members if t.name in learnable[m]) for t in plan.targets
+        }
+        notes = [
+            f"{target}: the {name} member was not trained, for want of patients with its inputs."
+            for target, trained in targets.items()
+            for name in self.members
+            if name not in trained
+        ]
+        return Fitted(dict(members), targets, tuple(notes))
+
+
+class LeaveOut(Notice):
+    """Gives sites a member's totals. Each scores its patients with their own terms subtracted."""
+
+    kind = "leave_out"
+
+    member: str
+    encoder: Encoder
+    scaler: Scaler
+    moments: Moments
+
+    def apply(self, site: Site) -> None:
+        cases, scores = training_scores(site, self.encoder, self.scaler)
+        solver = Solver(self.moments)
+        for target in self.moments.cross:
+            outputs = solver.left_out(
+                target,
+                PENALTIES * len(self.moments.total),
+                scores=scores,
+                responses=responses(site, target)[cases],
+                patients=site.patients[cases],
+                numeric=site.targets[target].numeric,
+            )
+            site.kept(_LeftOut)[self.member, target] = cases, outputs
+
+
+class _LeftOut(dict[tuple[str, str], tuple[Ints, Floats]]):
+    """By member and target: the cases, and their raw outputs by penalty."""
+
+    def options(self, member: str, target: Target) -> tuple[Ints, Floats]:
+        """The cases, and their finished outputs by pair of penalty and gain."""
+        cases, outputs = self[member, target.name]
+        if not target.numeric:
+            outputs = np.concatenate(outputs[:, None, :, :-1] * GAINS[:, None, None])
+        return cases, _finish(outputs, _limits(target))
+
+
+class PenaltyLosses(Statistic[Floats]):
+    kind = "penalty_losses"
+
+    member: str
+    target: str
+    class_weights: Floats
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        cases, outputs = site.kept(_LeftOut).options(self.member, site.targets[self.target])
+        known = site.labelled(self.target)[cases]
+        return [
+            losses_by_fold(site, self.target, cases[known], outputs[:, known], self.class_weights)
+        ]
+
+    def read(self, totals: Sequence[Floats]) -> Floats:
+        return totals[0]
+
+
+class UsePenalties(Notice):
+    kind = "use_penalties"
+
+    member: str
+    target: str
+    by_fold: Ints
+
+    def apply(self, site: Site) -> None:
+        cases, outputs = site.kept(_LeftOut).options(self.member, site.targets[self.target])
+        chosen = outputs[self.by_fold[site.folds[cases]], np.arange(len(cases))]
+        site.kept(Scores)[self.target][self.member] = _spread_out(chosen, cases, len(site.cases))
+
+
+def solve(ask: Ask, plan: Plan, members: Sequence[LeaveOut]) -> dict[str, LinearMember]:
+    """Choose each head's penalty by its leave-one-patient-out loss, and solve it."""
+    for member in members:
+        ask.tell(member)
+    losses = ask.each(
+        {
+            (each.member, target): PenaltyLosses(
+                member=each.member, target=target, class_weights=plan.class_weights(target)
+            )
+            for each in members
+            for target in each.moments.cross
+        }
+    )
+    solved = {}
+    for each in members:
+        solver, heads = Solver(each.moments), {}
+        for target in plan.targets:
+            if target.name in each.moments.cross:
+                best, by_fold = choose(losses[each.member, target.name])
+                ask.tell(UsePenalties(member=each.member, target=target.name, by_fold=by_fold))
+                heads[target.name] = _head(solver, target, best, width=len(each.moments.total))
+        solved[each.member] = LinearMember(encoder=each.encoder, scaler=each.scaler, heads=heads)
+    return solved
+
+
+def _head(solver: Solver, target: Target, option: int, *, width: int) -> Head:
+    if target.numeric:
+        weights, bias = solver.regression(target.name, PENALTIES[option] * width)
+        return Head(weights=weights, bias=bias, limits=_limits(target))
+    penalty, gain = divmod(option, len(GAINS))
+    weights, bias = solver.discriminant(target.name, PENALTIES[penalty] * width)
+    return Head(weights=GAINS[gain] * weights[:, :-1], bias=GAINS[gain] * bias[:-1])
+
+
+def _limits(target: Target) -> tuple[float, float] | None:
+    return (target.edges[0], target.edges[-1]) if target.numeric else None
+
+
+def _finish(outputs: Floats, limits: tuple[float, float] | None) -> Floats:
+    return softmax(outputs) if limits is None else np.clip(outputs, *limits)
+
+
+def _spread_out(rows: Floats, cases: Ints, count: int) -> Floats:
+    everyone = np.full((count, rows.shape[1]), np.nan)
+    everyone[cases] = rows
+    return everyone

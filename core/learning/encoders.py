@@ -1,0 +1,126 @@
+"""From a case to a row of features."""
+
+import hashlib
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from core.arrays import Floats, Pixels
+from core.federation.cases import Case, Picture
+from core.federation.site import Site
+from core.learning.backbone import Backbone
+from core.learning.workbench import Workbench
+from core.spec import Variant, pack
+
+_PICTURES_PER_SAVE = 64
+_PIXELS_PER_BATCH = 8 * 224 * 224  # larger batches fall out of a processor's cache, and are slower
+
+
+class Encoder(Variant):
+    @abstractmethod
+    def inputs(self) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def encode(self, cases: Sequence[Case], bench: Workbench) -> Floats:
+        """A row for each case, with NaN where it lacks an input."""
+
+    def at(self, site: Site) -> Floats:
+        """The features of a site's cases, computed once in a run."""
+        known, key = site.kept(_Encoded), pack(self)
+        if key not in known:
+            known[key] = self.encode(site.cases, site.kept(Workbench))
+        return known[key]
+
+
+class _Encoded(dict[bytes, Floats]):
+    pass
+
+
+class Columns(Encoder):
+    kind = "columns"
+
+    columns: tuple[str, ...] = Field(min_length=1)
+
+    def inputs(self) -> tuple[str, ...]:
+        return self.columns
+
+    def encode(self, cases: Sequence[Case], bench: Workbench) -> Floats:
+        rows = [[case.numbers.get(name, np.nan) for name in self.columns] for case in cases]
+        return np.array(rows, dtype=float).reshape(len(cases), len(self.columns))
+
+
+class PictureEncoder(Encoder):
+    """Features of one picture, cached by its content and by every setting of the encoder."""
+
+    revision: ClassVar[int] = 1  # raise it when `measure` changes, so that old features go unused
+
+    picture: str
+
+    @abstractmethod
+    def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats: ...
+
+    def inputs(self) -> tuple[str, ...]:
+        return (self.picture,)
+
+    def blank(self) -> Picture:
+        """Something to measure at a site that has no such picture, to learn the row's length."""
+        return _Blank()
+
+    def encode(self, cases: Sequence[Case], bench: Workbench) -> Floats:
+        present = [index for index, case in enumerate(cases) if self.picture in case.pictures]
+        pictures = [cases[index].pictures[self.picture] for index in present]
+        rows = self._cached(pictures or [self.blank()], bench)
+        features = np.full((len(cases), rows.shape[1]), np.nan)
+        features[present] = rows[: len(present)]
+        return features
+
+    def _cached(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
+        settings = pack(self.model_copy(update={"picture": ""}))
+        method = f"{self.revision}-{hashlib.sha256(settings).hexdigest()}"
+        digests = [picture.digest() for picture in pictures]
+        by_digest = dict(zip(digests, pictures, strict=True))
+        known = bench.cache.get(method, by_digest)
+        if new := [digest for digest in by_digest if digest not in known]:
+            with bench.progress(f"Reading {self.picture}", len(new)) as advance:
+                for start in range(0, len(new), _PICTURES_PER_SAVE):
+                    batch = new[start : start + _PICTURES_PER_SAVE]
+                    rows = self.measure([by_digest[digest] for digest in batch], bench)
+                    fresh = dict(zip(batch, map(bytes, rows.astype("<f4")), strict=True))
+                    bench.cache.put(method, fresh)
+                    known |= fresh
+                    advance(len(batch))
+        return np.stack([np.frombuffer(known[digest], "<f4") for digest in digests])
+
+
+class Network(PictureEncoder):
+    """The mean, and optionally the spread, of each channel at a frozen network's last stages."""
+
+    kind = "network"
+
+    backbone: Backbone
+    size: int = Field(224, ge=32, le=1024)
+    crop: float = Field(1.0, gt=0, le=1)
+    depths: int = Field(3, ge=1, le=5)
+    spread: bool = False
+
+    def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
+        from core.learning.networks import frozen
+
+        network = frozen(self.backbone, bench.weights)
+        step = max(1, _PIXELS_PER_BATCH // self.size**2)
+        rows = []
+        for start in range(0, len(pictures), step):
+            pixels = [picture.pixels(self.size, self.crop) for picture in pictures[start:][:step]]
+            rows.append(network.pooled(np.stack(pixels), depths=self.depths, spread=self.spread))
+        return np.concatenate(rows)
+
+
+class _Blank:
+    def digest(self) -> str:
+        return "blank"
+
+    def pixels(self, size: int, crop: float = 1.0) -> Pixels:
+        return np.zeros((size, size, 3), np.uint8)

@@ -1,0 +1,68 @@
+"""What every method of learning takes and gives."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from core.arrays import Floats
+from core.federation.cases import Case, Target
+from core.federation.folds import Folding
+from core.federation.minimum import Census
+from core.federation.query import Ask
+from core.learning.results import Exhibit
+from core.learning.workbench import Workbench
+from core.spec import Variant
+
+
+class Predictor(Variant):
+    """One trained member. It is stored in `model/`, so its fields are part of that format."""
+
+    @abstractmethod
+    def predict(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
+        """By target, a row for each case, as in `Scores`."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    census: Census
+    folding: Folding
+    bench: Workbench
+    seed: int
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return self.census.targets
+
+    def class_weights(self, target: str) -> Floats:
+        """Weights that make each class count equally, and average 1 over patients."""
+        patients = self.census.patients(target)
+        return patients.mean() / np.maximum(patients, 1)
+
+    def targets_for(self, inputs: Iterable[str]) -> tuple[str, ...]:
+        """The targets that a member with these inputs can learn."""
+        names = tuple(inputs)
+        return tuple(t.name for t in self.targets if self.census.covers(t, names))
+
+
+@dataclass(frozen=True)
+class Fitted:
+    members: dict[str, Predictor]
+    targets: dict[str, tuple[str, ...]]  # the members that predict each
+    notes: tuple[str, ...] = ()
+    exhibits: tuple[Exhibit, ...] = ()
+
+
+class Learner(Variant):
+    """The `learner` of a recipe."""
+
+    holds_out: ClassVar[bool]  # whether it keeps folds for validation and testing
+
+    @abstractmethod
+    def inputs(self) -> Sequence[str]: ...
+
+    @abstractmethod
+    def fit(self, ask: Ask, plan: Plan) -> Fitted:
+        """Train the members, and have the sites put their outputs in `Scores`."""

@@ -1,0 +1,102 @@
+"""What a run found. `metrics.json` is a `TaskResult`, and the report is drawn from it alone."""
+
+from typing import Literal
+
+from core.federation.cases import Target
+from core.learning.fusion import Fusion
+from core.spec import Spec
+
+
+class Estimate(Spec):
+    """With its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Rates(Spec):
+    """None where there was no case to measure it on."""
+
+    sensitivity: Estimate | None
+    specificity: Estimate | None
+    precision: Estimate | None
+    f1: Estimate | None
+    auc: Estimate | None
+
+
+class Performance(Rates):
+    """Its rates are those of the second of two classes, or the mean over three or more."""
+
+    cases: int
+    patients: int
+    accuracy: Estimate | None
+    balanced_accuracy: Estimate | None
+    floor: float | None  # the accuracy of always guessing the commonest class
+    auc_bound: float  # the most that binning the scores can have moved an AUC
+    confusion: tuple[tuple[int, ...], ...]  # by true and predicted class
+    by_class: dict[str, Rates]
+    roc: dict[str, tuple[float, ...]]  # sensitivity at even steps of 1 − specificity
+
+
+class Comparison(Spec):
+    ensemble: Performance
+    members: dict[str, Performance]
+
+
+class Candidate(Spec):
+    fusion: Fusion
+    accuracy: float | None
+    balanced_accuracy: float | None
+    auc: float | None
+
+
+class ClassResult(Comparison):
+    target: Target
+    fusion: Fusion  # the saved model's; each scored fold used the best on the other folds
+    candidates: tuple[Candidate, ...]
+    contrasts: dict[str, Comparison]
+
+
+class Table(Spec):
+    title: str
+    caption: str = ""
+    header: tuple[str, ...]
+    rows: tuple[tuple[str | int | float | Estimate | None, ...], ...]
+
+
+class Curves(Spec):
+    title: str
+    caption: str = ""
+    x_label: str
+    y_label: str
+    lines: dict[str, tuple[tuple[float, float], ...]]
+
+
+Exhibit = Table | Curves
+"""What one task or method adds to the report."""
+
+
+class Flow(Spec):
+    """Pooled over the sites, before the minimum was applied."""
+
+    patients: int
+    cases: int
+    left_out: dict[str, int]  # cases, by reason
+
+
+class TaskResult(Spec):
+    format: Literal[1] = 1
+    version: str
+    task: str
+    title: str
+    caution: str
+    recipe: str
+    synthetic: bool
+    sites: tuple[str, ...]
+    minimum: int
+    holds_out: bool
+    flow: Flow
+    notes: tuple[str, ...]
+    targets: dict[str, ClassResult]
+    exhibits: tuple[Exhibit, ...]

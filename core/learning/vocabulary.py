@@ -1,0 +1,24 @@
+"""The closed list of what a site will build from a message, before the tasks add their own."""
+
+from core.federation.census import Check, Count, Redefine, Withhold
+from core.federation.messages import Request
+from core.learning.classification import Influence, Tabulate
+from core.learning.closed_form import (
+    ClosedForm,
+    LeaveOut,
+    LinearMember,
+    PenaltyLosses,
+    UsePenalties,
+)
+from core.learning.encoders import Columns, Network
+from core.learning.ensemble import FusionLosses
+from core.learning.flow import CountFlow
+from core.learning.moments import Scale, SumMoments
+from core.spec import Variant
+
+VOCABULARY: tuple[type[Variant], ...] = (
+    *(Request, CountFlow, Count, Check, Redefine, Withhold),
+    *(Columns, Network, Scale, SumMoments),
+    *(ClosedForm, LeaveOut, PenaltyLosses, UsePenalties, LinearMember),
+    *(FusionLosses, Tabulate, Influence),
+)
