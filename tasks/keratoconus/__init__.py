@@ -1,0 +1,1 @@
+"""Keratoconus detection from corneal tomography."""

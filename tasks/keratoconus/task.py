@@ -1,0 +1,39 @@
+from collections.abc import Sequence
+
+from core.federation.cases import Target
+from tasks.exports.cases import read_cases
+from tasks.exports.export import Export
+from tasks.exports.quantities import INDICES
+from tasks.exports.settings import ExportSettings
+from tasks.task import Rules, Task
+
+MAPS = ("sagittal", "thickness", "front_elevation", "back_elevation")
+NUMBERS = {name: INDICES[name] for name in INDICES if name != "max_back_elevation"}
+
+
+class Keratoconus(Task):
+    name = "keratoconus"
+    title = "Keratoconus detection"
+    caution = "A normal result does not clear an eye for refractive surgery."
+    inputs = (*MAPS, *NUMBERS)
+    targets = (
+        Target(
+            name="diagnosis",
+            classes={
+                "normal": "No sign of ectasia",
+                "suspect": "Tomography that suggests ectasia, without clinical signs",
+                "keratoconus": "Keratoconus, as diagnosed by the site's clinicians",
+            },
+            contrasts=(("normal", "suspect"), ("normal", "keratoconus")),
+        ),
+    )
+
+    def read(
+        self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
+    ) -> Export:
+        return read_cases(
+            settings, pictures=MAPS, numbers=NUMBERS, targets=targets, training=training
+        )
+
+
+TASK = Keratoconus()

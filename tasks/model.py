@@ -1,0 +1,73 @@
+"""A trained model, and the folder that holds it: JSON and safetensors, never pickle."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from safetensors import SafetensorError
+
+from core.arrays import Floats
+from core.errors import InputError
+from core.federation.cases import Case, Target
+from core.files import write_whole
+from core.learning.backbone import Backbone
+from core.learning.fusion import Fusion
+from core.learning.learner import Predictor
+from core.learning.scores import Scores
+from core.learning.workbench import Workbench
+from core.spec import Spec, find, join, split
+from tasks.catalogue import vocabulary
+from tasks.task import Rules
+
+FORMAT = 1
+DESCRIPTION, TENSORS, BACKBONES = "model.json", "model.safetensors", "backbones"
+
+
+class Model(Spec):
+    format: Literal[1] = 1
+    version: str
+    task: str
+    synthetic: bool
+    rules: Rules
+    targets: tuple[Target, ...]
+    members: dict[str, Predictor]
+    fusions: dict[str, Fusion]
+
+    def votes(self, cases: Sequence[Case], bench: Workbench) -> Scores:
+        scores = Scores()
+        for name, member in self.members.items():
+            for target, outputs in member.predict(cases, bench).items():
+                scores[target][name] = outputs
+        return scores
+
+    def fuse(self, votes: Scores) -> dict[str, Floats]:
+        return {target: fusion(votes[target]) for target, fusion in self.fusions.items()}
+
+    def save(self, folder: Path, *, weights: Path) -> None:
+        """Backbones are copied from the `weights` store, so that predicting needs no download."""
+        for backbone in find(self, Backbone):
+            backbone.copy_weights(weights, folder / BACKBONES)
+        text, tensors = split(self, indent=1)
+        write_whole(folder / TENSORS, tensors)
+        write_whole(folder / DESCRIPTION, text.encode())
+
+
+def model_folder(path: Path) -> Path:
+    """`path`, or its `model/` where a run's folder was given."""
+    for folder in (path, path / "model"):
+        if (folder / DESCRIPTION).is_file():
+            return folder
+    inside = sorted(str(file.parent) for file in path.glob(f"*/model/{DESCRIPTION}"))
+    advice = f" Name one of {', '.join(inside)}." if inside else ""
+    raise InputError(f"{path} is not a model: it has no {DESCRIPTION}.{advice}")
+
+
+def load_model(folder: Path) -> Model:
+    try:
+        text = (folder / DESCRIPTION).read_bytes()
+        if (stored := json.loads(text)["format"]) > FORMAT:
+            raise InputError(f"{folder} has model format {stored}: upgrade corneafed to read it.")
+        return join(Model, text, (folder / TENSORS).read_bytes(), vocabulary())
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        raise InputError(f"The model in {folder} is damaged: {error}") from error

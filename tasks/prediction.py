@@ -1,0 +1,47 @@
+"""A saved model applied to an export."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from core.arrays import Floats
+from core.federation.cases import Target
+from core.learning.workbench import Workbench
+from tasks.catalogue import task_named
+from tasks.exports.export import LeftOut
+from tasks.exports.settings import ExportSettings
+from tasks.model import BACKBONES, Model
+
+Cell = str | float | None
+_DECIMALS = 6
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A row for each case. Its cells are None where the case has none of the model's inputs."""
+
+    rows: list[dict[str, Cell]]
+    left_out: tuple[LeftOut, ...]
+
+
+def predict(model: Model, folder: Path, settings: ExportSettings, bench: Workbench) -> Predictions:
+    task = task_named(model.task)
+    export = task.read(settings, targets=model.targets, rules=model.rules, training=False).sound()
+    fused = model.fuse(model.votes(export.cases, replace(bench, weights=folder / BACKBONES)))
+    rows: list[dict[str, Cell]] = [{"case": case.id} for case in export.cases]
+    for target in model.targets:
+        for row, output in zip(rows, fused[target.name], strict=True):
+            answered = not np.isnan(output[0])
+            row |= {name: cell if answered else None for name, cell in _cells(target, output)}
+    return Predictions(rows, export.left_out)
+
+
+def _cells(target: Target, output: Floats) -> Iterator[tuple[str, Cell]]:
+    rounded = output.round(_DECIMALS).tolist()
+    if target.numeric:
+        yield target.name, rounded[0]
+        return
+    yield target.name, list(target.classes)[output.argmax()]
+    yield from zip((f"p_{target.name}_{name}" for name in target.classes), rounded, strict=True)

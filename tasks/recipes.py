@@ -1,0 +1,30 @@
+"""Finding and checking a recipe: one that a task ships, or a user's file."""
+
+from pathlib import Path
+
+from core.errors import InputError
+from tasks.catalogue import FOLDER, vocabulary
+from tasks.exports.text import quote, suggestion
+from tasks.study import Recipe
+from tasks.task import Task
+from tasks.yaml_file import read_yaml, validate
+
+DEFAULT = "fast"
+
+
+def load_recipe(task: Task, name: str, *, beside: Path = Path()) -> Recipe:
+    shipped = {file.stem: file for file in sorted((FOLDER / task.name).glob("*.yaml"))}
+    path = shipped.get(name, beside / name)
+    if not path.is_file():
+        raise InputError(
+            f"The recipe {quote(name)} is neither a file nor one of {task.name}'s own: "
+            f"{', '.join(shipped)}{suggestion(name, list(shipped))}"
+        )
+    recipe = validate(Recipe, read_yaml(path), str(path), vocabulary())
+    for each in recipe.learner.inputs():
+        if each not in task.inputs:
+            raise InputError(
+                f"{path}: {task.name} has no input {quote(each)}; it has "
+                f"{', '.join(task.inputs)}{suggestion(each, task.inputs)}"
+            )
+    return recipe

@@ -1,0 +1,55 @@
+"""What the coordinator and the sites agree on before any sum, and the messages that carry it."""
+
+from core.federation.cases import Target
+from core.federation.folds import Folding
+from core.federation.messages import Message
+from core.learning.fusion import Search
+from core.learning.learner import Learner
+from core.spec import Spec
+from tasks.task import Rules
+
+
+class Recipe(Spec):
+    learner: Learner
+    fusion: Search = Search()
+
+
+class Study(Spec):
+    """One task of a job, with nothing left to look up."""
+
+    task: str
+    targets: tuple[Target, ...]
+    rules: Rules
+    recipe_name: str
+    recipe: Recipe
+    seed: int
+
+    @property
+    def folding(self) -> Folding:
+        return Folding(holds_out=self.recipe.learner.holds_out)
+
+
+class RollCall(Message):
+    """Each site answers with its `Offer`."""
+
+    kind = "roll_call"
+
+
+class Open(Message):
+    kind = "open"
+
+    run: str
+    study: Study
+    cohort: tuple[str, ...]
+    minimum: int  # the strictest of the cohort's policies
+
+
+class Close(Message):
+    """Sites forget the run's totals."""
+
+    kind = "close"
+
+    run: str
+
+
+MESSAGES = (RollCall, Open, Close)

@@ -1,0 +1,35 @@
+"""What a clinical task provides. A new one is a folder whose `task.py` defines `TASK`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from core.federation.cases import Target
+from core.spec import Variant
+from tasks.exports.cases import EXCLUDED
+from tasks.exports.export import Export
+from tasks.exports.settings import ExportSettings
+
+
+class Rules(Variant):
+    """What a job fixes for every site besides the classes. A task that has any subclasses this."""
+
+    kind = "none"
+
+
+class Task(ABC):
+    name: ClassVar[str]
+    title: ClassVar[str]
+    caution: ClassVar[str]  # what a reader must not conclude from the model
+    targets: ClassVar[tuple[Target, ...]]
+    inputs: ClassVar[tuple[str, ...]]  # what a recipe may name
+    settings: ClassVar[type[ExportSettings]] = ExportSettings
+    rules: ClassVar[type[Rules]] = Rules
+    reasons: ClassVar[tuple[str, ...]] = (EXCLUDED,)  # for which `read` leaves a case out
+    vocabulary: ClassVar[tuple[type[Variant], ...]] = ()  # its own encoders, learners and queries
+
+    @abstractmethod
+    def read(
+        self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
+    ) -> Export:
+        """With `training` false, neither patients nor labels are needed."""

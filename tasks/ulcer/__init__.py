@@ -1,0 +1,1 @@
+"""Corneal ulcers in fluorescein photographs."""

@@ -1,0 +1,13 @@
+# Linear heads on frozen deep features and on hand-made ones. Lesions are small, so the network
+# sees the middle of the photo at 448 pixels, and the spread of each feature is kept with its mean.
+learner:
+  kind: closed_form
+  members:
+    deep:
+      kind: network
+      picture: image
+      backbone: efficientnet_b0.ra_in1k
+      size: 448
+      crop: 0.9
+      spread: true
+    handmade: {kind: handmade, picture: image, crop: 0.9}
