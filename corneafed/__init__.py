@@ -1,1 +1,1 @@
-"""Federated learning for the cornea."""
+"""Federated learning for the cornea. The Python API is in `corneafed.api`."""

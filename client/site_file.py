@@ -1,0 +1,49 @@
+"""A hospital's own settings: its name, its exports and its policy."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, create_model
+
+from core.spec import Spec
+from tasks.catalogue import installed
+from tasks.exports.settings import ExportSettings
+from tasks.yaml_file import read_yaml, validate
+
+
+class Policy(Spec):
+    """Nothing that a coordinator sends can loosen it."""
+
+    minimum_patients: int = Field(10, ge=1)
+    minimum_sites: int = Field(3, ge=1)
+
+
+@dataclass(frozen=True)
+class SiteFile:
+    name: str
+    exports: dict[str, ExportSettings]
+    policy: Policy
+
+
+def load_site_file(path: Path) -> SiteFile:
+    return parse_site_file(read_yaml(path), source=str(path), beside=path.parent)
+
+
+def parse_site_file(data: object, *, source: str, beside: Path) -> SiteFile:
+    # Each task has settings of its own, so the file's shape depends on what is installed.
+    by_task: dict[str, Any] = {name: (task.settings, None) for name, task in installed().items()}
+    shape = create_model(
+        "SiteFile",
+        __base__=Spec,
+        name=(str, Field(min_length=1, max_length=100)),
+        exports=(create_model("Exports", __base__=Spec, **by_task), ...),
+        policy=(Policy, Policy()),
+    )
+    fields = dict(validate(shape, data, source))
+    exports = {
+        task: settings.model_copy(update={"export": beside / settings.export.expanduser()})
+        for task, settings in fields["exports"]
+        if settings is not None
+    }
+    return SiteFile(fields["name"], exports, fields["policy"])

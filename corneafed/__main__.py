@@ -1,0 +1,3 @@
+from corneafed.cli import main
+
+main()

@@ -1,0 +1,79 @@
+"""What the commands do, for programs. Bad input raises `InputError`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from client.site_file import load_site_file
+from core.errors import CorneafedError, InputError
+from core.learning.workbench import Workbench
+from core.progress import Progress, silent
+from server.coordinator import Outcome
+from server.job import load_job, parse_job
+from simulation.federation import simulate_sites, simulate_split
+from tasks import prediction
+from tasks.catalogue import task_named
+from tasks.exports.settings import ExportSettings
+from tasks.model import load_model, model_folder
+from tasks.prediction import Predictions
+from tasks.recipes import DEFAULT
+
+__all__ = ["CorneafedError", "InputError", "predict", "simulate", "simulate_job"]
+
+Location = str | Path
+
+SITES, SKEW = 4, 0.5
+
+
+def simulate(
+    task: str,
+    data: Location,
+    out: Location,
+    *,
+    sites: int = SITES,
+    skew: float = SKEW,
+    recipe: Location = DEFAULT,
+    seed: int = 0,
+    network: bool = False,
+    progress: Progress = silent,
+) -> Outcome:
+    """Split one export over simulated sites and train on it."""
+    entry = {"privacy": "none", "tasks": {task: {"recipe": str(recipe)}}}
+    job = parse_job(entry, source="The command", beside=Path(), seed=seed)
+    settings = export_settings(task, data)
+    return simulate_split(
+        job, settings, Path(out), sites=sites, skew=skew, network=network, progress=progress
+    )
+
+
+def simulate_job(
+    job: Location,
+    sites: Sequence[Location],
+    out: Location,
+    *,
+    seed: int = 0,
+    network: bool = False,
+    progress: Progress = silent,
+) -> Outcome:
+    """Run a job file over hospitals described by site files."""
+    files = [load_site_file(Path(site)) for site in sites]
+    return simulate_sites(
+        load_job(Path(job), seed=seed), files, Path(out), network=network, progress=progress
+    )
+
+
+def predict(model: Location, data: Location, *, progress: Progress = silent) -> Predictions:
+    folder = model_folder(Path(model))
+    loaded = load_model(folder)
+    settings = export_settings(loaded.task, data)
+    return prediction.predict(loaded, folder, settings, Workbench.default(progress))
+
+
+def export_settings(task: str, data: Location) -> ExportSettings:
+    """`data` is an export, or a site file that describes one."""
+    path = Path(data)
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return task_named(task).settings(export=path)
+    exports = load_site_file(path).exports
+    if task not in exports:
+        raise InputError(f"{path} has no export for {task}.")
+    return exports[task]

@@ -1,0 +1,133 @@
+"""The `corneafed` command. Each subcommand imports what it needs, so that help is instant."""
+
+import io
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from core.errors import CorneafedError, InputError
+from core.version import VERSION
+from corneafed.terminal import console, errors, progress_bars, summarise
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Seed = Annotated[int, Option(min=0, help="Fixes the split, the folds and any synthetic data.")]
+Network = Annotated[
+    bool, Option("--network", help="Use real Flower processes, with TLS on loopback.")
+]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        console.print(VERSION)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Federated learning for the cornea. For research use."""
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, Option(help="A new folder. [default: runs/demo-TIME]")] = None,
+    seed: Seed = 0,
+    network: Network = False,
+) -> None:
+    """Train every task on synthetic hospitals, and write one report."""
+    from simulation.demo import demo
+
+    out = out or Path("runs") / time.strftime("demo-%Y%m%d-%H%M%S")
+    with progress_bars() as progress:
+        outcome = demo(out, seed=seed, network=network, progress=progress)
+    summarise(outcome, out)
+
+
+@app.command()
+def simulate(
+    task: Annotated[str, Argument(metavar="TASK|JOB.yaml")],
+    out: Annotated[Path, Option(help="A new folder for the report, the metrics and the model.")],
+    data: Annotated[Path | None, Option(help="The export to split, or its site file.")] = None,
+    site: Annotated[list[Path] | None, Option(help="A job's site file; one for each site.")] = None,
+    sites: Annotated[int | None, Option(help="How many sites to split over. [default: 4]")] = None,
+    skew: Annotated[
+        float | None, Option(help="Dirichlet concentration; lower is more uneven. [default: 0.5]")
+    ] = None,
+    recipe: Annotated[str | None, Option(help="A recipe's name or file. [default: fast]")] = None,
+    seed: Seed = 0,
+    network: Network = False,
+) -> None:
+    """Run a federation on this machine: one export split over sites, or a job with site files."""
+    from corneafed import api
+
+    with progress_bars() as progress:
+        if site and (data, sites, skew, recipe) == (None,) * 4:
+            outcome = api.simulate_job(
+                task, site, out, seed=seed, network=network, progress=progress
+            )
+        elif data and not site:
+            outcome = api.simulate(
+                task,
+                data,
+                out,
+                sites=api.SITES if sites is None else sites,
+                skew=api.SKEW if skew is None else skew,
+                recipe=recipe or api.DEFAULT,
+                seed=seed,
+                network=network,
+                progress=progress,
+            )
+        else:
+            raise InputError(
+                "Give a task with --data (and --sites, --skew or --recipe if you wish), "
+                "or a job file with a --site for each site."
+            )
+    summarise(outcome, out)
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, Argument(help="The model folder of a run.")],
+    export: Annotated[Path, Argument(help="An export, or its site file. It needs no labels.")],
+    out: Annotated[Path, Option(help="A new CSV file.")],
+) -> None:
+    """Apply a trained model to an export. Nothing is sent anywhere."""
+    from corneafed import api
+    from tasks.exports.csv_output import write_csv
+
+    if out.exists():
+        raise InputError(f"{out} already exists. Name a new file.")
+    with progress_bars() as progress:
+        predictions = api.predict(model, export, progress=progress)
+    rows = predictions.rows
+    write_csv(out, list(rows[0]), (list(row.values()) for row in rows))
+    for case in predictions.left_out:
+        errors.print(f"{case.origin}: left out, {case.reason}")
+    if unanswered := sum(None in row.values() for row in rows):
+        errors.print(
+            f"{unanswered} cases lack the inputs that the model needs, and have blank cells."
+        )
+    console.print(f"Wrote {len(rows)} predictions to {out}")
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # users' text may not fit a Windows code page
+    try:
+        app(prog_name="corneafed")
+    except (CorneafedError, OSError) as error:
+        errors.print(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

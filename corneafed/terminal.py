@@ -1,0 +1,63 @@
+"""Progress bars and summaries. Users' text is never read as markup."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Table
+
+from core.progress import Advance, Progress
+
+if TYPE_CHECKING:
+    from server.coordinator import Outcome
+
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Bars on a terminal; in a log, a line as each step starts."""
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+    )
+    with bars.Progress(
+        *columns, console=errors, transient=True, disable=not errors.is_terminal
+    ) as display:
+
+        @contextmanager
+        def step(description: str, total: int | None) -> Iterator[Advance]:
+            if display.disable:
+                errors.print(description)
+            bar = display.add_task(description, total=total)
+            try:
+                yield lambda done: display.advance(bar, done)
+            finally:
+                display.remove_task(bar)
+
+        yield step
+
+
+def summarise(outcome: "Outcome", out: Path) -> None:
+    from core.report.headline import headline
+
+    for result in outcome.results:
+        label = " (synthetic data; no clinical claim)" if result.synthetic else ""
+        console.print(f"\n{result.title}{label}", style="bold")
+        table = Table(box=None, show_header=False)
+        for name, target in result.targets.items():
+            table.add_row(
+                name, *(f"{figure.name} {figure.text}" for figure in headline(target)[:2])
+            )
+        console.print(table, soft_wrap=False)
+        for note in result.notes:
+            console.print(f" {note}", style="dim")
+    for sentence in outcome.skipped:
+        console.print(f"\n{sentence}")
+    console.print(f"\nReport: {out / 'report.html'}")

@@ -1,0 +1,57 @@
+"""Every task, on synthetic hospitals."""
+
+import importlib
+import shutil
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import yaml
+
+from client.site_file import load_site_file
+from core.progress import Progress, silent
+from server.coordinator import Outcome
+from server.job import load_job
+from server.run_folder import refuse_existing
+from simulation.federation import simulate_sites
+from simulation.synthetic.hospitals import Hospital
+
+HOSPITALS = 3
+PATIENTS = {"keratoconus": 50, "ulcer": 50}  # at each hospital
+
+
+def write_hospitals(folder: Path, *, seed: int, progress: Progress = silent) -> list[Path]:
+    """The exports, a site file for each hospital, and `job.yaml`. Returns the site files."""
+    files = []
+    with progress("Drawing synthetic patients", HOSPITALS * len(PATIENTS)) as advance:
+        for number in range(HOSPITALS):
+            name = Hospital.numbered(number).name
+            home, exports = folder / name.lower().replace(" ", "-"), {}
+            for task, patients in PATIENTS.items():
+                write = importlib.import_module(f"simulation.synthetic.{task}").write
+                settings = write(home / task, hospital=number, patients=patients, seed=seed)
+                exports[task] = {"export": task, **settings}
+                advance(1)
+            files.append(_write_yaml(home / "site.yaml", {"name": name, "exports": exports}))
+    tasks = {task: {"recipe": "fast"} for task in PATIENTS}
+    _write_yaml(folder / "job.yaml", {"privacy": "none", "tasks": tasks})
+    return files
+
+
+def demo(
+    out: Path, *, seed: int = 0, network: bool = False, progress: Progress = silent
+) -> Outcome:
+    """The synthetic hospitals are kept in `out/hospitals`, to try other commands on."""
+    refuse_existing(out)
+    with tempfile.TemporaryDirectory(prefix="corneafed-") as temporary:
+        folder = Path(temporary) / "hospitals"
+        files = [load_site_file(f) for f in write_hospitals(folder, seed=seed, progress=progress)]
+        job = replace(load_job(folder / "job.yaml", seed=seed), synthetic=True)
+        outcome = simulate_sites(job, files, out, network=network, progress=progress)
+        shutil.move(folder, out)
+    return outcome
+
+
+def _write_yaml(path: Path, data: object) -> Path:
+    path.write_text(yaml.safe_dump(data, sort_keys=False), encoding="utf-8")
+    return path

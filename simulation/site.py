@@ -1,0 +1,72 @@
+"""A hospital of a simulation, described so that it can be opened here or in its own process."""
+
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+from client.hospital import Hospital, read_export
+from client.identity import Identity
+from client.site_file import SiteFile, parse_site_file
+from core.errors import CorneafedError, InputError
+from core.federation.transport import Handler
+from core.files import write_whole
+from core.learning.workbench import Workbench
+from core.progress import Progress, silent
+from core.spec import Spec
+from tasks.exports.export import Export
+from tasks.exports.settings import ExportSettings
+from tasks.study import Study
+
+Reader = Callable[[ExportSettings, Study], Export]
+
+
+class SimulatedSite(Spec):
+    settings: dict[str, Any]  # as in a site file
+    identity: Identity
+    patients: frozenset[str] | None  # its share of an export that all sites read
+    error_file: Path
+
+    @staticmethod
+    def describe(file: SiteFile) -> dict[str, Any]:
+        exports = {
+            task: each.model_copy(update={"export": each.export.absolute()}).model_dump(mode="json")
+            for task, each in file.exports.items()
+        }
+        return {"name": file.name, "exports": exports, "policy": file.policy.model_dump()}
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls.model_validate_json(path.read_bytes())
+
+    def save(self, path: Path) -> Path:
+        write_whole(path, self.model_dump_json().encode(), mode=0o600)
+        return path
+
+    def open(self, progress: Progress = silent, read: Reader = read_export) -> Handler:
+        file = parse_site_file(self.settings, source="a simulated site", beside=Path())
+
+        def own_share(settings: ExportSettings, study: Study) -> Export:
+            export = read(settings, study)
+            if self.patients is None:
+                return export
+            return replace(
+                export,
+                cases=tuple(each for each in export.cases if each.patient in self.patients),
+                left_out=tuple(each for each in export.left_out if each.patient in self.patients),
+            )
+
+        bench = Workbench.default(lambda what, total: progress(f"{file.name}: {what}", total))
+        return Hospital(file, self.identity, bench, self._record, own_share).handle
+
+    def _record(self, error: Exception) -> None:
+        """One person runs every simulated site, so they may read what the coordinator may not."""
+        expected = isinstance(error, CorneafedError)
+        text = str(error) if expected else "".join(traceback.format_exception(error))
+        write_whole(self.error_file, text.encode())
+
+    def explain(self, *, bad_input: bool) -> CorneafedError | None:
+        if not self.error_file.exists():
+            return None
+        return (InputError if bad_input else CorneafedError)(self.error_file.read_text("utf-8"))
