@@ -1,0 +1,111 @@
+"""A federation of real hospitals, gates and masks, over cases that a test makes in memory."""
+
+from pathlib import Path
+
+import numpy as np
+
+from client.hospital import Hospital
+from client.site_file import Policy, SiteFile
+from core.federation.cases import Case, Target
+from core.federation.cohort import Cohort, exchange
+from core.federation.messages import Envelope, Request
+from core.learning.closed_form import ClosedForm
+from core.learning.encoders import Columns
+from core.learning.workbench import Workbench
+from core.spec import unpack
+from simulation.federation import identities
+from tasks.catalogue import vocabulary
+from tasks.exports.export import Export
+from tasks.exports.settings import ExportSettings
+from tasks.study import Open, Recipe, Study
+from tasks.task import Rules
+from tasks.training import train
+
+CLASSES = ("a", "b", "c")
+TARGET = Target(name="kind", classes=dict.fromkeys(CLASSES, ""), contrasts=(("a", "b"),))
+
+
+def columns(width, start=0):
+    return Columns(columns=tuple(f"x{i}" for i in range(start, start + width)))
+
+
+def make_cases(features, labels, patients=None):
+    """`labels` holds a class of `TARGET`, or a mapping from targets to classes, for each row."""
+    patients = range(len(labels)) if patients is None else patients
+    return [
+        Case(
+            id=f"case {index}",
+            patient=f"patient {patient}",
+            origin=f"row {index}",
+            numbers={f"x{i}": float(x) for i, x in enumerate(row) if not np.isnan(x)},
+            labels=label if isinstance(label, dict) else {TARGET.name: str(label)},
+        )
+        for index, (row, label, patient) in enumerate(zip(features, labels, patients, strict=True))
+    ]
+
+
+def blobs(rng, patients=90, width=6, separation=1.0):
+    """Features of very different sizes, labels, and the patient of each row. Many have two eyes."""
+    owner = np.repeat(np.arange(patients), rng.integers(1, 3, patients))
+    kind = rng.choice(3, patients, p=[0.5, 0.3, 0.2])[owner]
+    features = separation * rng.normal(size=(3, width))[kind]
+    features += rng.normal(size=(patients, width))[owner] + 0.3 * rng.normal(size=features.shape)
+    return (features + 2) * np.logspace(-2, 3, width), np.array(CLASSES)[kind], owner
+
+
+def deal(cases, sites, rng):
+    patients = sorted({case.patient for case in cases})
+    shares = rng.dirichlet([0.5] * sites)
+    home = dict(zip(patients, rng.choice(sites, len(patients), p=shares), strict=True))
+    return [[case for case in cases if home[case.patient] == site] for site in range(sites)]
+
+
+class Federation:
+    def __init__(self, shares, learner=None, *, targets=(TARGET,), minimum=1, seed=0):
+        self.names = [f"site {number}" for number in range(len(shares))]
+        self.minimum = minimum
+        self.bench = Workbench.default()
+        self.payloads, self.replies = [], []
+        self._order = np.random.default_rng(seed)
+        self.study = Study(
+            task="keratoconus",
+            targets=targets,
+            rules=Rules(),
+            recipe_name="test",
+            recipe=Recipe(learner=learner or ClosedForm(members={"all": columns(6)})),
+            seed=seed,
+        )
+        self.keys = identities(self.names, seed=0)
+        self.hospitals = [self._hospital(*each) for each in zip(self.names, shares, strict=True)]
+        self.opening = Open(run="run", study=self.study, cohort=self.names, minimum=minimum)
+        list(exchange(self.broadcast, self.opening, None))
+        self.ask = Cohort(self.broadcast, run="run", nodes=range(len(shares)))
+
+    def _hospital(self, name, cases):
+        policy = Policy(minimum_patients=self.minimum, minimum_sites=1)
+        file = SiteFile(name, {"keratoconus": ExportSettings(export=Path())}, policy)
+        export = Export(Path(), tuple(cases))
+        return Hospital(file, self.keys[name], self.bench, _reraise, lambda *_: export)
+
+    def broadcast(self, payload, nodes):
+        self.payloads.append(payload)
+        for node in self._order.permutation(len(self.hospitals)):
+            self.replies.append(self.hospitals[node].handle(payload))
+            yield int(node), self.replies[-1]
+
+    def queries(self):
+        messages = [unpack(Envelope, each, vocabulary()).message for each in self.payloads]
+        return [query for each in messages if isinstance(each, Request) for query in each.queries]
+
+    def sites(self):
+        """What only a test may see: each hospital's private state."""
+        return [hospital._gates["run"]._site for hospital in self.hospitals]
+
+    def train(self):
+        return train(
+            self.ask, self.study, self.bench, sites=self.names, minimum=self.minimum, synthetic=True
+        )
+
+
+def _reraise(error):
+    raise error
