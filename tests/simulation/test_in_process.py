@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 from core.errors import CorneafedError
@@ -33,6 +35,22 @@ def test_a_site_runs_only_when_its_reply_is_read():
         2,
         3,
     ]
+
+
+def test_replies_do_not_pile_up_in_memory():
+    size = 1_000_000
+
+    def work(broadcast):
+        tracemalloc.start()
+        try:
+            total = sum(len(reply) for _, reply in broadcast(b"", None))
+            return total, tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    total, peak = in_process([lambda payload: bytes(size)] * 50, work)
+    assert total == 50 * size
+    assert peak < 4 * size
 
 
 def test_an_abandoned_exchange_still_reaches_every_site_first():

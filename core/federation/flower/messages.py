@@ -6,6 +6,8 @@ from flwr.app import Array, ArrayRecord, Context, Error, Message, MessageType, R
 from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
 from flwr.supercore.task_identity import TaskIdentity
 
+from core.errors import CorneafedError
+
 # Flower's default of 12 hours would drop a slow site. Heartbeats detect one that is gone.
 _TTL_SECONDS = 30 * 24 * 3600.0
 
@@ -32,7 +34,11 @@ def failure(to: Message) -> Message:
 
 
 def payload_of(message: Message) -> bytes:
-    return message.content.array_records["payload"]["bytes"].data
+    # Not `content.array_records`: its reference cycle keeps every payload until a collection.
+    record = message.content.get("payload")
+    if not isinstance(record, ArrayRecord) or "bytes" not in record:
+        raise CorneafedError("A message arrived that corneafed did not write.")
+    return record["bytes"].data
 
 
 def fault_of(message: Message) -> str:

@@ -10,6 +10,7 @@ The last two also close races that the stock sleeps hide: a task is visible befo
 and a reply can be deleted while the worker is still uploading it.
 """
 
+import gc
 import threading
 from pathlib import Path
 from types import SimpleNamespace
@@ -36,6 +37,7 @@ def run_supernode(superlink: str, authority: bytes, key: bytes, endpoint_file: P
     states = NodeStateFactory(objectstore_factory=ObjectStoreFactory())
     states.state()  # made on first use, which two threads would race for
     serve_locally(create_app(states), endpoint_file)
+    gc.freeze()  # keeps the collection after each message cheap
     private_key = bytes_to_private_key(key)
     node_loop.start_client_internal(
         state_factory=states,
@@ -68,6 +70,7 @@ def _replace_sleeps() -> None:
             working.wait()
         message_arrived.clear()
         stock_push(state, object_store, send, push_object)
+        gc.collect()  # httpx leaves each chunk that it carried in a reference cycle
         idle.reset()
 
     runtime_handlers.acquire_task = acquire_task

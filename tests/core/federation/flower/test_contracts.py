@@ -9,6 +9,9 @@ import threading
 import time
 from pathlib import Path
 
+import pytest
+
+from core.errors import CorneafedError
 from core.federation.flower import messages, polling, runtime, superlink, supernode
 from core.federation.flower.endpoint import Endpoint
 
@@ -50,6 +53,13 @@ def test_importing_either_app_turns_telemetry_off_whatever_the_environment():
 def test_a_message_takes_its_sender_from_the_task_identity():
     metadata = request(b"").metadata
     assert (metadata.run_id, metadata.src_node_id) == (7, constant.SUPERLINK_NODE_ID)
+
+
+def test_a_message_without_our_payload_is_refused_in_a_sentence():
+    message = request(b"")
+    del message.content["payload"]
+    with pytest.raises(CorneafedError, match="did not write"):
+        messages.payload_of(message)
 
 
 def test_a_large_payload_travels_in_chunks():
