@@ -24,7 +24,7 @@ class _Child:
             hint = ", which often means that memory ran out" if status == -9 else ""
             return f"{self.name} was killed by signal {-status}{hint}."
         last_line = self.log.read_text("utf-8", "replace").strip().rpartition("\n")[2]
-        return f"{self.name} stopped with status {status}. Its log, {self.log}, ends: {last_line}"
+        return f"{self.name} stopped with status {status}. Its log ends: {last_line}"
 
 
 class Children:
