@@ -1,5 +1,6 @@
 """The coordinator's half of the patient minimum: merge or leave out until no site objects."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -64,9 +65,12 @@ def settle(ask: Ask, targets: Sequence[Target], inputs: Iterable[str], *, minimu
             )
         else:
             withheld_at = counts
+            inputs_by_class = defaultdict(list)
             for notice in _to_withhold(of, objections):
                 ask.tell(notice)
-                notes.append(_withheld_note(notice, current[notice.target], minimum))
+                inputs_by_class[notice.target, notice.position].append(notice.of)
+            for (name, position), withheld in inputs_by_class.items():
+                notes.append(_withheld_note(current[name], position, withheld, minimum))
 
 
 def _without_empty_classes(
@@ -139,9 +143,9 @@ def _to_withhold(of: Sequence[str], objections: dict[str, Flags]) -> list[Withho
     return [notice for notice in notices if notice.of == PATIENTS] or notices
 
 
-def _withheld_note(notice: Withhold, target: Target, minimum: int) -> str:
-    name = [*target.classes, "unlabelled"][notice.position]
+def _withheld_note(target: Target, position: int, inputs: list[str], minimum: int) -> str:
+    name = [*target.classes, "unlabelled"][position]
     few = f"{target.name}: sites with fewer than {minimum} patients of class {name}"
-    if notice.of == PATIENTS:
+    if inputs == [PATIENTS]:
         return f"{few} left those patients out of every sum."
-    return f"{few} who have {notice.of} left it out for those patients."
+    return f"{few} who have {', '.join(inputs)} left that out for those patients."
