@@ -19,10 +19,11 @@ class Picture(Protocol):
     def digest(self) -> str:
         """A hash of everything that the pixels depend on. It keys the caches."""
 
-    def pixels(self, size: int, crop: float = 1.0) -> Pixels:
+    def pixels(self, size: int, crop: float | None = None) -> Pixels:
         """Height by width by channels, `size` square.
 
-        `crop` below 1 keeps a central square whose side is that share of the shorter side.
+        `crop` keeps a central square whose side is that share of the shorter side. Without it,
+        the whole picture is stretched to fit.
         """
 
 

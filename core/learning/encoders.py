@@ -15,8 +15,7 @@ from core.learning.backbone import Backbone
 from core.learning.workbench import Workbench
 from core.spec import Variant, pack
 
-_PICTURES_PER_SAVE = 64
-_PIXELS_PER_BATCH = 8 * 224 * 224  # larger batches fall out of a processor's cache, and are slower
+_PICTURES_PER_SAVE = 128
 
 
 class Encoder(Variant):
@@ -102,25 +101,24 @@ class Network(PictureEncoder):
 
     backbone: Backbone
     size: int = Field(224, ge=32, le=1024)
-    crop: float = Field(1.0, gt=0, le=1)
+    crop: float | None = Field(None, gt=0, le=1)
     depths: int = Field(3, ge=1, le=5)
     spread: bool = False
 
     def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
-        from core.learning.networks import frozen
+        from core.learning.frozen import frozen
 
-        network = frozen(self.backbone, bench.weights)
-        step = max(1, _PIXELS_PER_BATCH // self.size**2)
-        rows = []
-        for start in range(0, len(pictures), step):
-            pixels = [picture.pixels(self.size, self.crop) for picture in pictures[start:][:step]]
-            rows.append(network.pooled(np.stack(pixels), depths=self.depths, spread=self.spread))
-        return np.concatenate(rows)
+        return frozen(self.backbone, bench.weights).pooled(
+            (picture.pixels(self.size, self.crop) for picture in pictures),
+            size=self.size,
+            depths=self.depths,
+            spread=self.spread,
+        )
 
 
 class _Blank:
     def digest(self) -> str:
         return "blank"
 
-    def pixels(self, size: int, crop: float = 1.0) -> Pixels:
+    def pixels(self, size: int, crop: float | None = None) -> Pixels:
         return np.zeros((size, size, 3), np.uint8)

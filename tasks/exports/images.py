@@ -48,11 +48,11 @@ def open_image(path: Path, origin: str, *, shorter_side: int | None = None) -> I
         raise InputError(f"{where} is a damaged image: {error}") from error
 
 
-def square_pixels(image: Image.Image, size: int, crop: float = 1.0) -> Pixels:
+def square_pixels(image: Image.Image, size: int, crop: float | None = None) -> Pixels:
     """`Picture.pixels` for an open image."""
     width, height = image.size
     box: tuple[float, float, float, float] = (0, 0, width, height)
-    if crop < 1:
+    if crop is not None:
         side = crop * min(width, height)
         box = ((width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2)
     return np.array(image.resize((size, size), Image.Resampling.BICUBIC, box=box))
@@ -77,6 +77,6 @@ class ImageFile:
         data = read_bytes(self.path, limit=MAX_IMAGE_BYTES, origin=self.origin)
         return hashlib.sha256(data).hexdigest()
 
-    def pixels(self, size: int, crop: float = 1.0) -> Pixels:
-        image = open_image(self.path, self.origin, shorter_side=math.ceil(size / min(crop, 1)))
+    def pixels(self, size: int, crop: float | None = None) -> Pixels:
+        image = open_image(self.path, self.origin, shorter_side=math.ceil(size / (crop or 1)))
         return square_pixels(image, size, crop)

@@ -8,6 +8,6 @@ learner:
       picture: image
       backbone: efficientnet_b0.ra_in1k
       size: 448
-      crop: 0.9
+      crop: 1
       spread: true
-    handmade: {kind: handmade, picture: image, crop: 0.9}
+    handmade: {kind: handmade, picture: image, crop: 1}

@@ -20,7 +20,7 @@ class Handmade(PictureEncoder):
     kind = "handmade"
 
     size: int = Field(256, ge=32, le=1024)
-    crop: float = Field(1.0, gt=0, le=1)
+    crop: float | None = Field(None, gt=0, le=1)
 
     def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
         images = (Image.fromarray(each.pixels(self.size, self.crop)) for each in pictures)

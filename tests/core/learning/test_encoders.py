@@ -8,10 +8,10 @@ from PIL import Image
 
 from core.errors import CorneafedError, InputError
 from core.federation.cases import Case
-from core.learning import networks
 from core.learning.backbone import Backbone
 from core.learning.cache import Cache
 from core.learning.encoders import Network
+from core.learning.frozen import frozen
 from core.learning.workbench import Workbench
 from tasks.exports.images import ImageFile
 
@@ -66,11 +66,12 @@ def test_a_site_without_the_picture_gives_rows_of_the_same_length(tmp_path, benc
     assert encoder.encode([], bench).shape == (0, mixed.shape[1])
 
 
-def test_features_agree_with_plain_float32_timm(bench):
-    backbone = Backbone(name="resnet18.a1_in1k").pinned(bench.weights)
+@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "efficientnet_b0.ra_in1k"])
+def test_features_agree_with_plain_float32_timm(bench, name):
+    backbone = Backbone(name=name).pinned(bench.weights)
     coarse = np.random.default_rng(0).integers(0, 255, (2, 8, 8, 3), dtype=np.uint8)
     pixels = coarse.repeat(8, axis=1).repeat(8, axis=2)
-    found = networks.frozen(backbone, bench.weights).pooled(pixels, depths=3, spread=False)
+    found = frozen(backbone, bench.weights).pooled(pixels, size=64, depths=3, spread=False)
     plain = timm.create_model(backbone.name, pretrained=True, features_only=True).eval()
     batch = (pixels / 255 - timm.data.IMAGENET_DEFAULT_MEAN) / timm.data.IMAGENET_DEFAULT_STD
     with torch.no_grad():
