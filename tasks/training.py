@@ -24,7 +24,7 @@ def train(
 ) -> tuple[Model, TaskResult]:
     task, learner = task_named(study.task), study.recipe.learner
     flow = ask(CountFlow(reasons=(*task.reasons, UNLABELLED)))
-    census = settle(ask, study.targets, learner.inputs(), minimum=minimum)
+    census = settle(ask, study.targets, learner.counted(), minimum=minimum)
     plan = Plan(census, study.folding, bench, study.seed)
     fitted = learner.fit(ask, plan)
     if not fitted.members:
@@ -51,7 +51,7 @@ def train(
         minimum=minimum,
         holds_out=learner.holds_out,
         flow=flow,
-        notes=(*census.notes, *fitted.notes),
+        notes=(*study.rules.notes(), *census.notes, *fitted.notes),
         targets=evaluate_classes(ask, targets, ensembles),
         exhibits=fitted.exhibits,
     )

@@ -19,6 +19,18 @@ from core.federation.terms import Tally
 Counts = dict[str, Ints]
 """For each target, training patients by input and class. The last class is "unlabelled"."""
 
+_LACKING, _OR = "no ", " or "
+
+
+def lacking(inputs: Sequence[str]) -> str:
+    """Stands among the names of inputs for having none of these."""
+    return _LACKING + _OR.join(inputs)
+
+
+def of_whole_cases(name: str) -> bool:
+    """Whether withholding this leaves cases out, rather than one input of theirs."""
+    return name == PATIENTS or name.startswith(_LACKING)
+
 
 class Count(Statistic[Counts]):
     kind = "count"
@@ -97,7 +109,7 @@ class Withhold(Notice):
     of: str
 
     def apply(self, site: Site) -> None:
-        _reopen(site, self.of)
+        _reopen(site, PATIENTS if of_whole_cases(self.of) else self.of)
         (own,) = Count(targets=(self.target,), of=(self.of,)).answer(site)
         if own[0, self.position] >= site.minimum:
             return
@@ -105,13 +117,15 @@ class Withhold(Notice):
             site.patients, site.patients[site.classes(self.target) == self.position]
         )
         cases = zip(site.cases, concerned, strict=True)
-        if self.of == PATIENTS:
-            site.replace([case for case, out in cases if not out])
+        if of_whole_cases(self.of):
+            site.replace([case for case, out in cases if not (out and _holds(case, self.of))])
         else:
             site.replace([_without(case, self.of) if out else case for case, out in cases])
 
 
 def _holds(case: Case, name: str) -> bool:
+    if name.startswith(_LACKING):
+        return not any(map(case.has, name.removeprefix(_LACKING).split(_OR)))
     return name == PATIENTS or case.has(name)
 
 

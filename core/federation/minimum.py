@@ -9,7 +9,7 @@ import numpy as np
 from core.arrays import Flags, Ints
 from core.errors import CorneafedError, InputError
 from core.federation.cases import Target
-from core.federation.census import Check, Count, Counts, Redefine, Withhold
+from core.federation.census import Check, Count, Counts, Redefine, Withhold, of_whole_cases
 from core.federation.query import Ask
 from core.federation.site import PATIENTS
 
@@ -134,13 +134,17 @@ def _merged(target: Target, pair: tuple[str, str]) -> tuple[Target, dict[str, st
 
 
 def _to_withhold(of: Sequence[str], objections: dict[str, Flags]) -> list[Withhold]:
-    """Whole patients go first, since that may settle the objections to single inputs."""
+    """Whole patients go first, then inputs: each may settle the objections that come after it."""
     notices = [
         Withhold(target=target, position=int(position), of=of[row])
         for target, objected in objections.items()
         for row, position in np.argwhere(objected)
     ]
-    return [notice for notice in notices if notice.of == PATIENTS] or notices
+    return (
+        [notice for notice in notices if notice.of == PATIENTS]
+        or [notice for notice in notices if not of_whole_cases(notice.of)]
+        or notices
+    )
 
 
 def _withheld_note(target: Target, position: int, inputs: list[str], minimum: int) -> str:
@@ -148,4 +152,5 @@ def _withheld_note(target: Target, position: int, inputs: list[str], minimum: in
     few = f"{target.name}: sites with fewer than {minimum} patients of class {name}"
     if inputs == [PATIENTS]:
         return f"{few} left those patients out of every sum."
-    return f"{few} who have {', '.join(inputs)} left that out for those patients."
+    left_out = "those cases out" if of_whole_cases(inputs[0]) else "that out for those patients"
+    return f"{few} who have {', '.join(inputs)} left {left_out}."

@@ -15,9 +15,10 @@ from core.federation.query import Ask, Notice, Statistic
 from core.federation.site import Site
 from core.federation.terms import Terms
 from core.learning.encoders import Encoder
+from core.learning.joined import parts_of
 from core.learning.learner import Fitted, Learner, Plan, Predictor
 from core.learning.linear import Solver
-from core.learning.moments import Moments, Scale, Scaler, SumMoments, responses, training_scores
+from core.learning.moments import Moments, Scaler, pool_moments, responses, training_scores
 from core.learning.scores import Scores, losses_by_fold, softmax
 from core.learning.workbench import Workbench
 from core.spec import Spec
@@ -60,25 +61,29 @@ class ClosedForm(Learner):
         return [name for encoder in self.members.values() for name in encoder.inputs()]
 
     def fit(self, ask: Ask, plan: Plan) -> Fitted:
-        learnable = {name: plan.targets_for(e.inputs()) for name, e in self.members.items()}
+        return self.fit_from(ask, plan, self.totals(ask, plan))
+
+    def totals(self, ask: Ask, plan: Plan) -> list["LeaveOut"]:
+        """Of each member that can learn a target, which takes patients with each of its parts."""
+        learnable = {
+            name: tuple(
+                target.name
+                for target in plan.targets
+                if all(plan.census.covers(target, part.inputs()) for part in parts_of(encoder))
+            )
+            for name, encoder in self.members.items()
+        }
         encoders = {name: encoder for name, encoder in self.members.items() if learnable[name]}
-        scalers = ask.each({name: Scale(encoder=encoder) for name, encoder in encoders.items()})
-        moments = ask.each(
-            {
-                name: SumMoments(encoder=encoder, scaler=scalers[name], targets=learnable[name])
-                for name, encoder in encoders.items()
-            }
-        )
-        members = solve(
-            ask,
-            plan,
-            [
-                LeaveOut(member=name, encoder=encoder, scaler=scalers[name], moments=moments[name])
-                for name, encoder in encoders.items()
-            ],
-        )
+        return [
+            LeaveOut(member=name, encoder=encoders[name], scaler=scaler, moments=moments)
+            for name, (scaler, moments) in pool_moments(ask, encoders, learnable).items()
+        ]
+
+    def fit_from(self, ask: Ask, plan: Plan, totals: Sequence["LeaveOut"]) -> Fitted:
+        members = solve(ask, plan, totals)
         targets = {
-            t.name: tuple(m for m in members if t.name in learnable[m]) for t in plan.targets
+            t.name: tuple(name for name, member in members.items() if t.name in member.heads)
+            for t in plan.targets
         }
         notes = [
             f"{target}: the {name} member was not trained, for want of patients with its inputs."

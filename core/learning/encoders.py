@@ -22,6 +22,10 @@ class Encoder(Variant):
     @abstractmethod
     def inputs(self) -> tuple[str, ...]: ...
 
+    def counted(self) -> tuple[str, ...]:
+        """What must pass the patient minimum before its Gram matrix is summed."""
+        return self.inputs()
+
     @abstractmethod
     def encode(self, cases: Sequence[Case], bench: Workbench) -> Floats:
         """A row for each case, with NaN where it lacks an input."""

@@ -12,9 +12,10 @@ from core.federation.cases import Case, Target
 from core.federation.folds import Folding
 from core.federation.minimum import Census
 from core.federation.query import Ask
+from core.learning.joined import Joined
 from core.learning.results import Exhibit
 from core.learning.workbench import Workbench
-from core.spec import Variant
+from core.spec import Variant, find
 
 
 class Predictor(Variant):
@@ -62,6 +63,10 @@ class Learner(Variant):
 
     @abstractmethod
     def inputs(self) -> Sequence[str]: ...
+
+    def counted(self) -> Sequence[str]:
+        """What must pass the patient minimum: see `Encoder.counted`."""
+        return [*self.inputs(), *(name for each in find(self, Joined) for name in each.counted())]
 
     @abstractmethod
     def fit(self, ask: Ask, plan: Plan) -> Fitted:

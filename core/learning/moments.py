@@ -1,14 +1,15 @@
 """The sums from which a linear head is solved: one Gram matrix and one set of class sums."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from core.arrays import Flags, Floats, Ints
-from core.federation.query import Statistic
+from core.federation.query import Ask, Statistic
 from core.federation.site import Site
 from core.federation.terms import Gram, Products, Rows, Terms
 from core.learning.encoders import Encoder
+from core.learning.joined import parts_of, wholes
 from core.spec import Spec
 
 _CONSTANT = 1e-6  # a spread below this is rounding error, and is not stretched
@@ -27,6 +28,15 @@ class Scaler(Spec):
     def select(self, columns: Ints) -> "Scaler":
         return Scaler(mean=self.mean[columns], spread=self.spread[columns])
 
+    @staticmethod
+    def side_by_side(parts: Sequence["Scaler"]) -> "Scaler":
+        """Each part gets the same total variance, or a network's features would drown a table."""
+        width = np.mean([len(part.mean) for part in parts])
+        return Scaler(
+            mean=np.concatenate([part.mean for part in parts]),
+            spread=np.concatenate([p.spread * np.sqrt(len(p.mean) / width) for p in parts]),
+        )
+
 
 class Moments(Spec):
     """Of standard scores z. For each target, u is a case's row from `responses`."""
@@ -37,14 +47,15 @@ class Moments(Spec):
     cross: dict[str, Floats]  # Σ z uᵀ
     sizes: dict[str, Floats]  # Σ u
 
-    def select(self, columns: Ints) -> "Moments":
-        """The moments of some of the features. Nothing more has to leave a site for these."""
-        square = Gram.square(self.triangle)[np.ix_(columns, columns)]
+    def select(self, columns: Ints, factors: Floats | float = 1.0) -> "Moments":
+        """The moments of some of the features, times `factors`. Nothing more leaves a site."""
+        times = np.broadcast_to(factors, len(columns))
+        square = Gram.square(self.triangle)[np.ix_(columns, columns)] * np.outer(times, times)
         return Moments(
             triangle=square[np.triu_indices(len(columns))],
             count=self.count,
-            total=self.total[columns],
-            cross={target: cross[columns] for target, cross in self.cross.items()},
+            total=self.total[columns] * times,
+            cross={t: cross[columns] * times[:, None] for t, cross in self.cross.items()},
             sizes=self.sizes,
         )
 
@@ -96,7 +107,7 @@ class SumMoments(Statistic[Moments]):
     targets: tuple[str, ...]
 
     def inputs(self) -> Collection[str]:
-        return self.encoder.inputs()
+        return self.encoder.counted()
 
     def once(self) -> str:
         return f"moments of {self.encoder!r}"
@@ -123,3 +134,67 @@ class SumMoments(Statistic[Moments]):
             cross=dict(zip(self.targets, by_target[0::2], strict=True)),
             sizes=dict(zip(self.targets, by_target[1::2], strict=True)),
         )
+
+
+class CountCases(Statistic[tuple[float, dict[str, Floats]]]):
+    """The `count` and `sizes` of one part of a whole.
+
+    A case that lacks the part adds zeros to its other moments, so only these two differ.
+    """
+
+    kind = "count_cases"
+
+    encoder: Encoder
+    scaler: Scaler
+    targets: tuple[str, ...]
+
+    def inputs(self) -> Collection[str]:
+        return self.encoder.inputs()
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        cases, _ = training_scores(site, self.encoder, self.scaler)
+        rows = [np.ones(len(cases)), *(responses(site, target)[cases] for target in self.targets)]
+        return [Rows(site.patients[cases], each) for each in rows]
+
+    def read(self, totals: Sequence[Floats]) -> tuple[float, dict[str, Floats]]:
+        return float(totals[0]), dict(zip(self.targets, totals[1:], strict=True))
+
+
+def pool_moments(
+    ask: Ask, encoders: Mapping[str, Encoder], targets: Mapping[str, tuple[str, ...]]
+) -> dict[str, tuple[Scaler, Moments]]:
+    """Each member's scaler and moments. No feature enters more than one Gram matrix."""
+    parts = parts_of(*encoders.values())
+    scalers = ask.each({number: Scale(encoder=part) for number, part in enumerate(parts)})
+
+    def numbers(encoder: Encoder) -> list[int]:
+        return [parts.index(part) for part in parts_of(encoder)]
+
+    def scaler_of(encoder: Encoder) -> Scaler:
+        return Scaler.side_by_side([scalers[number] for number in numbers(encoder)])
+
+    sums, counts, home = {}, {}, {}
+    for position, whole in enumerate(wholes(encoders.values())):
+        inside = [name for name, e in encoders.items() if numbers(e)[0] in numbers(whole)]
+        wanted = tuple(dict.fromkeys(target for name in inside for target in targets[name]))
+        sums[position] = SumMoments(encoder=whole, scaler=scaler_of(whole), targets=wanted)
+        home |= dict.fromkeys(inside, position)
+    for name, encoder in encoders.items():
+        if encoder != sums[home[name]].encoder or targets[name] != sums[home[name]].targets:
+            counts[name] = CountCases(
+                encoder=encoder, scaler=scaler_of(encoder), targets=targets[name]
+            )
+    summed, counted = ask.each(sums), ask.each(counts)
+
+    pooled = {}
+    for name, encoder in encoders.items():
+        query, scaler, moments = sums[home[name]], scaler_of(encoder), summed[home[name]]
+        if name in counted:
+            owners = np.concatenate([[n] * len(scalers[n].mean) for n in numbers(query.encoder)])
+            columns = np.concatenate([np.flatnonzero(owners == n) for n in numbers(encoder)])
+            moments = moments.select(columns, query.scaler.spread[columns] / scaler.spread)
+            count, sizes = counted[name]
+            cross = {target: moments.cross[target] for target in sizes}
+            moments = moments.model_copy(update={"count": count, "cross": cross, "sizes": sizes})
+        pooled[name] = scaler, moments
+    return pooled
