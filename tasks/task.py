@@ -16,6 +16,10 @@ class Rules(Variant):
 
     kind = "none"
 
+    def notes(self) -> tuple[str, ...]:
+        """The rules in words, for the report."""
+        return ()
+
 
 class Task(ABC):
     name: ClassVar[str]

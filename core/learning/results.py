@@ -63,6 +63,7 @@ class Table(Spec):
     caption: str = ""
     header: tuple[str, ...]
     rows: tuple[tuple[str | int | float | Estimate | None, ...], ...]
+    shown: int | None = None  # the report prints only this many rows
 
 
 class Curves(Spec):
