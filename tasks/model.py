@@ -13,7 +13,7 @@ from core.federation.cases import Case, Target
 from core.files import write_whole
 from core.learning.backbone import Backbone
 from core.learning.fusion import Fusion
-from core.learning.learner import Predictor
+from core.learning.learner import Predictor, Preparer
 from core.learning.scores import Scores
 from core.learning.workbench import Workbench
 from core.spec import Spec, find, join, split
@@ -31,10 +31,13 @@ class Model(Spec):
     synthetic: bool
     rules: Rules
     targets: tuple[Target, ...]
+    preparer: Preparer | None = None
     members: dict[str, Predictor]
     fusions: dict[str, Fusion]
 
     def votes(self, cases: Sequence[Case], bench: Workbench) -> Scores:
+        if self.preparer is not None:
+            cases = self.preparer.prepare(cases, bench)
         scores = Scores()
         for name, member in self.members.items():
             for target, outputs in member.predict(cases, bench).items():

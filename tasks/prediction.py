@@ -8,13 +8,13 @@ import numpy as np
 
 from core.arrays import Floats
 from core.federation.cases import Target
+from core.learning.learner import Cell
 from core.learning.workbench import Workbench
 from tasks.catalogue import task_named
 from tasks.exports.export import LeftOut
 from tasks.exports.settings import ExportSettings
 from tasks.model import BACKBONES, Model
 
-Cell = str | float | None
 _DECIMALS = 6
 
 
@@ -29,12 +29,16 @@ class Predictions:
 def predict(model: Model, folder: Path, settings: ExportSettings, bench: Workbench) -> Predictions:
     task = task_named(model.task)
     export = task.read(settings, targets=model.targets, rules=model.rules, training=False).sound()
-    fused = model.fuse(model.votes(export.cases, replace(bench, weights=folder / BACKBONES)))
+    bench = replace(bench, weights=folder / BACKBONES)
+    fused = model.fuse(model.votes(export.cases, bench))
     rows: list[dict[str, Cell]] = [{"case": case.id} for case in export.cases]
     for target in model.targets:
         for row, output in zip(rows, fused[target.name], strict=True):
             answered = not np.isnan(output[0])
             row |= {name: cell if answered else None for name, cell in _cells(target, output)}
+    if model.preparer is not None:
+        for row, cells in zip(rows, model.preparer.columns(export.cases, bench), strict=True):
+            row |= cells
     return Predictions(rows, export.left_out)
 
 

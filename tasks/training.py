@@ -37,6 +37,7 @@ def train(
         synthetic=synthetic,
         rules=study.rules,
         targets=targets,
+        preparer=fitted.preparer,
         members=fitted.members,
         fusions={target: ensemble.best for target, ensemble in ensembles.items()},
     )

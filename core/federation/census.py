@@ -89,7 +89,7 @@ class Redefine(Notice):
     renamed: dict[str, dict[str, str]] = {}
 
     def apply(self, site: Site) -> None:
-        _reopen(site, PATIENTS)
+        reopen(site, PATIENTS)
         site.targets = {target.name: target for target in self.targets}
         cases = [replace(case, labels=self._labels(case)) for case in site.cases]
         site.replace([case for case in cases if case.labels])
@@ -109,7 +109,7 @@ class Withhold(Notice):
     of: str
 
     def apply(self, site: Site) -> None:
-        _reopen(site, PATIENTS if of_whole_cases(self.of) else self.of)
+        reopen(site, PATIENTS if of_whole_cases(self.of) else self.of)
         (own,) = Count(targets=(self.target,), of=(self.of,)).answer(site)
         if own[0, self.position] >= site.minimum:
             return
@@ -120,7 +120,7 @@ class Withhold(Notice):
         if of_whole_cases(self.of):
             site.replace([case for case, out in cases if not (out and _holds(case, self.of))])
         else:
-            site.replace([_without(case, self.of) if out else case for case, out in cases])
+            site.replace([without(case, self.of) if out else case for case, out in cases])
 
 
 def _holds(case: Case, name: str) -> bool:
@@ -133,14 +133,17 @@ def _too_few(patients: Ints | Floats, minimum: int) -> Flags:
     return (patients != 0) & (patients < minimum)
 
 
-def _reopen(site: Site, name: str) -> None:
-    """A sum from before a change, less one from after it, would be the patients who changed."""
+def reopen(site: Site, name: str) -> None:
+    """Call before changing who has an input: it must then pass the minimum again.
+
+    A sum from before a change, less one from after it, would be the patients who changed.
+    """
     if name in site.summed:
         raise RefusedError(Refusal.REPEATED)
     site.cleared = set(site.summed)
 
 
-def _without(case: Case, name: str) -> Case:
+def without(case: Case, name: str) -> Case:
     return replace(
         case,
         pictures={key: value for key, value in case.pictures.items() if key != name},

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Census:
     counts: Counts
     renamed: dict[str, dict[str, str]]  # per target, the merged class of each declared class
     notes: tuple[str, ...]
+    minimum: int
 
     def patients(self, target: str, of: str = PATIENTS) -> Ints:
         """Training patients of each class who have this input."""
@@ -53,7 +54,7 @@ def settle(ask: Ask, targets: Sequence[Target], inputs: Iterable[str], *, minimu
             continue
         objections = ask(Check(of=of, pooled=counts))
         if not any(map(np.any, objections.values())):
-            return Census(tuple(current.values()), of, counts, renamed, tuple(notes))
+            return Census(tuple(current.values()), of, counts, renamed, tuple(notes), minimum)
         if merge := _next_merge(current, counts, objections, minimum):
             target, pair = merge
             current[target.name], names = _merged(target, pair)
@@ -71,6 +72,15 @@ def settle(ask: Ask, targets: Sequence[Target], inputs: Iterable[str], *, minimu
                 inputs_by_class[notice.target, notice.position].append(notice.of)
             for (name, position), withheld in inputs_by_class.items():
                 notes.append(_withheld_note(current[name], position, withheld, minimum))
+
+
+def resettle(ask: Ask, census: Census) -> Census:
+    """Count again after a notice has changed who has some inputs. Only its notes are new.
+
+    The patients have passed already, so no class is merged and no earlier sum is disturbed.
+    """
+    again = settle(ask, census.targets, census.of[1:], minimum=census.minimum)
+    return replace(again, renamed=census.renamed)
 
 
 def _without_empty_classes(

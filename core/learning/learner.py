@@ -17,6 +17,8 @@ from core.learning.results import Exhibit
 from core.learning.workbench import Workbench
 from core.spec import Variant, find
 
+Cell = str | float | None
+
 
 class Predictor(Variant):
     """One trained member. It is stored in `model/`, so its fields are part of that format."""
@@ -24,6 +26,18 @@ class Predictor(Variant):
     @abstractmethod
     def predict(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
         """By target, a row for each case, as in `Scores`."""
+
+
+class Preparer(Variant):
+    """A trained first stage, which makes the members' inputs. It is stored in `model/` too."""
+
+    @abstractmethod
+    def prepare(self, cases: Sequence[Case], bench: Workbench) -> Sequence[Case]:
+        """The same cases in the same order, with the inputs that could be made."""
+
+    @abstractmethod
+    def columns(self, cases: Sequence[Case], bench: Workbench) -> Sequence[dict[str, Cell]]:
+        """What `predict` adds to each case's row."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +68,7 @@ class Fitted:
     targets: dict[str, tuple[str, ...]]  # the members that predict each
     notes: tuple[str, ...] = ()
     exhibits: tuple[Exhibit, ...] = ()
+    preparer: Preparer | None = None
 
 
 class Learner(Variant):

@@ -5,11 +5,13 @@ import io
 import math
 import struct
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from core.arrays import Pixels
 from core.errors import InputError
@@ -28,17 +30,32 @@ def open_image(path: Path, origin: str, *, shorter_side: int | None = None) -> I
 
     Given `shorter_side`, a JPEG is decoded at the smallest scale that is still that large.
     """
-    data = read_bytes(path, limit=MAX_IMAGE_BYTES, origin=origin)
-    where = f"{origin}: {path}"
-    too_large = f"{where} has more than the limit of {MAX_PIXELS // 1_000_000} million pixels"
-    try:
-        image: Image.Image = Image.open(io.BytesIO(data), formats=_FORMATS)
-        if image.width * image.height > MAX_PIXELS:
-            raise InputError(too_large)
+    with _opened(path, origin) as image:
         if shorter_side:
             image.draft(None, (shorter_side, shorter_side))
         ImageOps.exif_transpose(image, in_place=True)
         return _rgb(image)
+
+
+def upright_size(path: Path, origin: str) -> tuple[int, int]:
+    """The width and height of `open_image` at full scale, without decoding a JPEG."""
+    with _opened(path, origin) as image:
+        if image.format not in ("JPEG", "MPO"):
+            return ImageOps.exif_transpose(image).size
+        sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.height, image.width) if sideways else image.size
+
+
+@contextmanager
+def _opened(path: Path, origin: str) -> Iterator[Image.Image]:
+    data = read_bytes(path, limit=MAX_IMAGE_BYTES, origin=origin)
+    where = f"{origin}: {path}"
+    too_large = f"{where} has more than the limit of {MAX_PIXELS // 1_000_000} million pixels"
+    try:
+        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise InputError(too_large)
+        yield image
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except UnidentifiedImageError as error:
