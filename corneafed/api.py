@@ -12,16 +12,39 @@ from server.job import load_job, parse_job
 from simulation.federation import simulate_sites, simulate_split
 from tasks import prediction
 from tasks.catalogue import task_named
+from tasks.check.inspection import Inspection, inspect
 from tasks.exports.settings import ExportSettings
 from tasks.model import load_model, model_folder
 from tasks.prediction import Predictions
 from tasks.recipes import DEFAULT
 
-__all__ = ["CorneafedError", "InputError", "predict", "simulate", "simulate_job"]
+__all__ = ["CorneafedError", "InputError", "check", "predict", "simulate", "simulate_job"]
 
 Location = str | Path
 
 SITES, SKEW = 4, 0.5
+
+
+def check(
+    task: str,
+    data: Location,
+    *,
+    job: Location | None = None,
+    labelled: bool = True,
+    progress: Progress = silent,
+) -> Inspection:
+    """Read a whole export, by the task's own classes and rules or by those of a job file."""
+    named = task_named(task)
+    targets, rules = named.targets, named.rules()
+    if job:
+        studies = {each.study.task: each.study for each in load_job(Path(job)).assignments}
+        if task not in studies:
+            raise InputError(f"{job} does not train {task}.")
+        targets, rules = studies[task].targets, studies[task].rules
+    settings = export_settings(task, data)
+    return inspect(
+        named, settings, targets=targets, rules=rules, training=labelled, progress=progress
+    )
 
 
 def simulate(

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from core.errors import CorneafedError, InputError
 from core.version import VERSION
-from corneafed.terminal import console, errors, progress_bars, summarise
+from corneafed.terminal import console, errors, progress_bars, summarise, summarise_check
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -54,6 +54,32 @@ def demo(
     with progress_bars() as progress:
         outcome = demo(out, seed=seed, network=network, progress=progress)
     summarise(outcome, out)
+
+
+@app.command()
+def check(
+    task: str,
+    export: Annotated[Path, Argument(help="An export, or its site file.")],
+    out: Annotated[
+        Path | None, Option(help="A new HTML file. [default: check-TASK-DATE-....html]")
+    ] = None,
+    job: Annotated[Path | None, Option(help="Use this job file's classes and rules.")] = None,
+    unlabelled: Annotated[
+        bool, Option("--unlabelled", help="Read it as predict does, with no patients or labels.")
+    ] = False,
+) -> None:
+    """Show what an export holds, what is left out and what is wrong. Nothing is sent anywhere."""
+    from corneafed import api
+    from tasks.check.page import refuse_unless_new, write_page
+
+    if out:
+        refuse_unless_new(out, api.export_settings(task, export).folder)
+    with progress_bars() as progress:
+        found = api.check(task, export, job=job, labelled=not unlabelled, progress=progress)
+    summarise_check(found)
+    console.print(f"\nContact sheet and findings: {write_page(found, out)}")
+    if found.export.problems:
+        raise typer.Exit(2)
 
 
 @app.command()

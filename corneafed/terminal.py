@@ -13,6 +13,7 @@ from core.progress import Advance, Progress
 
 if TYPE_CHECKING:
     from server.coordinator import Outcome
+    from tasks.check.inspection import Inspection
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
@@ -61,3 +62,24 @@ def summarise(outcome: "Outcome", out: Path) -> None:
     for sentence in outcome.skipped:
         console.print(f"\n{sentence}")
     console.print(f"\nReport: {out / 'report.html'}")
+
+
+def summarise_check(found: "Inspection") -> None:
+    export, total = found.export, found.total
+    console.print(f"{found.task.title}: {total.cases} usable cases of {total.patients} patients")
+    for target, counts in found.classes.items():
+        listed = ", ".join(f"{name} {count.cases}" for name, count in counts.items())
+        console.print(f"  {target}: {listed}")
+    if found.inputs:
+        console.print(f"  inputs: {', '.join(f'{name} {n}' for name, n in found.inputs.items())}")
+    sections = {
+        "Left out": [f"{each.origin}: {each.reason}" for each in export.left_out],
+        "Warnings": export.warnings,
+        "Problems": export.problems,
+    }
+    for title, lines in sections.items():
+        if lines:
+            console.print(f"\n{title} ({len(lines)})", style="bold")
+            console.out("\n".join(f"  {line}" for line in lines))
+    if not export.problems:
+        console.print("\nNo problems.")

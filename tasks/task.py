@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
-from core.federation.cases import Target
+from core.arrays import Pixels
+from core.federation.cases import Case, Target
 from core.spec import Variant
 from tasks.exports.cases import EXCLUDED
 from tasks.exports.export import Export
@@ -37,3 +38,7 @@ class Task(ABC):
         self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
     ) -> Export:
         """With `training` false, neither patients nor labels are needed."""
+
+    def preview(self, case: Case, size: int) -> dict[str, Pixels]:
+        """What the model will see of a case, for `check`: RGB or grey, about `size` high."""
+        return {name: picture.pixels(size) for name, picture in case.pictures.items()}

@@ -63,6 +63,16 @@ def draw(name: str, values: Floats, scale: Scale = STANDARD, *, size: int = 224)
     return picture
 
 
+def framed(image: Image.Image, disc: tuple[float, float, float, float], size: int) -> Image.Image:
+    """The map that fills this box of a larger picture, alone and placed as `draw` places it."""
+    margin = round(size * (1 - _DISC) / 2)
+    picture = Image.new("RGB", (size, size), _BACKGROUND)
+    inside = image.resize((size - 2 * margin,) * 2, Image.Resampling.BICUBIC, disc)
+    picture.paste(inside, (margin, margin))
+    picture.paste(_BACKGROUND, mask=Image.fromarray(~_disc(size)))
+    return picture
+
+
 def _print_numbers(picture: Image.Image, name: str, values: Floats, diameter: float) -> None:
     form = {"sagittal": ".1f", "thickness": ".0f"}.get(name, "+.0f")
     size = picture.width

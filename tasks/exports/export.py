@@ -1,5 +1,7 @@
 """What reading an export gives."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,8 +16,21 @@ class Finding:
     origin: str
     cause: str
 
+    @classmethod
+    def at(cls, origin: str, message: str) -> "Finding":
+        """From an error's message, which may itself start with the origin."""
+        return cls(origin, message.removeprefix(f"{origin}: "))
+
     def __str__(self) -> str:
         return f"{self.origin}: {self.cause}"
+
+
+def by_row(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    def place(finding: Finding) -> tuple[str, int]:
+        row = re.fullmatch(r"(.*), row (\d+)", finding.origin)
+        return (row[1], int(row[2])) if row else (finding.origin, 0)
+
+    return tuple(sorted(dict.fromkeys(findings), key=place))
 
 
 @dataclass(frozen=True)
@@ -33,6 +48,7 @@ class Export:
     cases: tuple[Case, ...]
     left_out: tuple[LeftOut, ...] = ()
     problems: tuple[Finding, ...] = ()  # each stops a run until a person corrects it
+    warnings: tuple[Finding, ...] = ()  # for `check` to show; they stop nothing
 
     def sound(self) -> "Export":
         """This export, or an error that lists what is wrong with it."""

@@ -1,0 +1,1 @@
+"""`corneafed check`: what an export holds and what is wrong with it. Nothing is sent."""

@@ -1,0 +1,88 @@
+"""Reads an export as a run would, opens every picture, and keeps going past each problem."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from core.arrays import Pixels
+from core.errors import InputError
+from core.federation.cases import Case, Target
+from core.progress import Progress
+from tasks.check.duplicates import Fingerprint, duplicates, fingerprint
+from tasks.exports.export import Export, Finding, by_row
+from tasks.exports.settings import ExportSettings
+from tasks.task import Rules, Task
+
+NO_LABEL = "no label"
+CASES_SHOWN = 240
+_PREVIEW_SIZE = 160
+
+
+@dataclass(frozen=True)
+class Count:
+    cases: int
+    patients: int
+
+    @classmethod
+    def of(cls, cases: Sequence[Case]) -> "Count":
+        return cls(len(cases), len({case.patient for case in cases}))
+
+
+@dataclass(frozen=True)
+class Inspection:
+    task: Task
+    export: Export  # with the problems and warnings that only a full reading finds
+    classes: Mapping[str, Mapping[str, Count]]  # by target
+    previews: Sequence[tuple[Case, Mapping[str, Pixels]]]
+
+    @property
+    def total(self) -> Count:
+        return Count.of(self.export.cases)
+
+    @property
+    def inputs(self) -> Mapping[str, int]:
+        """How many cases have each input."""
+        return Counter(name for c in self.export.cases for name in (*c.pictures, *c.numbers))
+
+
+def inspect(
+    task: Task,
+    settings: ExportSettings,
+    *,
+    targets: Sequence[Target],
+    rules: Rules,
+    training: bool,
+    progress: Progress,
+) -> Inspection:
+    export = task.read(settings, targets=targets, rules=rules, training=training)
+    stride = -(-len(export.cases) // CASES_SHOWN)
+    readable: list[tuple[Case, Fingerprint]] = []
+    previews, problems = [], list(export.problems)
+    with progress("Opening every picture", len(export.cases)) as advance:
+        for number, case in enumerate(export.cases):
+            try:
+                mark = fingerprint(case)
+                if number % stride == 0 and case.pictures:
+                    previews.append((case, task.preview(case, _PREVIEW_SIZE)))
+                readable.append((case, mark))
+            except* InputError as faults:
+                causes = dict.fromkeys(map(str, faults.exceptions))
+                problems += [Finding.at(case.origin, cause) for cause in causes]
+            advance(1)
+    conflicts, repeats = duplicates(readable, patients_known=training)
+    cases = tuple(case for case, _ in readable)
+    export = replace(
+        export,
+        cases=cases,
+        problems=by_row([*problems, *conflicts]),
+        warnings=by_row([*export.warnings, *repeats]),
+    )
+    classes = {target.name: _counts(target, cases) for target in targets if training}
+    return Inspection(task, export, classes, previews)
+
+
+def _counts(target: Target, cases: Sequence[Case]) -> dict[str, Count]:
+    groups: dict[str, list[Case]] = {name: [] for name in target.classes}
+    for case in cases:
+        groups.setdefault(case.labels.get(target.name, NO_LABEL), []).append(case)
+    return {name: Count.of(group) for name, group in groups.items()}

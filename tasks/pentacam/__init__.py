@@ -1,0 +1,1 @@
+"""What an Oculus Pentacam writes: screens, index tables and matrices."""
