@@ -84,7 +84,13 @@ def _run(
         list(exchange(broadcast, opening, nodes))
         ask = Cohort(_counting(broadcast, advance), run=run, nodes=nodes)
         model, result = train(
-            ask, study, bench, sites=list(cohort), minimum=minimum, synthetic=job.synthetic
+            ask,
+            study,
+            bench,
+            sites=list(cohort),
+            minimum=minimum,
+            synthetic=job.synthetic,
+            checkpoints=folder.checkpoints(study.task),
         )
         folder.save(model, result, weights=bench.weights)
         list(exchange(broadcast, Close(run=run), nodes))

@@ -1,5 +1,6 @@
 """Where a job's results go. Nothing that is already there is ever replaced."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,13 +13,16 @@ from core.report.page import render
 from tasks.model import Model
 
 REPORT, METRICS, MODEL = "report.html", "metrics.json", "model"
-_CLAIM = ".running"
+_CLAIM, _CHECKPOINTS = ".running", ".checkpoints"
 
 
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
     several: bool  # tasks, each in a folder of its own
+
+    def checkpoints(self, task: str) -> Path:
+        return self.path / _CHECKPOINTS / task
 
     def save(self, model: Model, result: TaskResult, *, weights: Path) -> None:
         folder = self.path / result.task if self.several else self.path
@@ -49,6 +53,7 @@ def new_run_folder(path: Path, *, several: bool) -> Iterator[RunFolder]:
     try:
         yield RunFolder(path, several)
     finally:
+        shutil.rmtree(path / _CHECKPOINTS, ignore_errors=True)
         (path / _CLAIM).unlink()
         if not existed:
             with suppress(OSError):

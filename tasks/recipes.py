@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from core.errors import InputError
+from core.learning.backbone import Backbone
+from core.spec import rewrite
 from tasks.catalogue import FOLDER, vocabulary
 from tasks.exports.text import quote, suggestion
 from tasks.study import Recipe
@@ -27,4 +29,4 @@ def load_recipe(task: Task, name: str, *, beside: Path = Path()) -> Recipe:
                 f"{path}: {task.name} has no input {quote(each)}; it has "
                 f"{', '.join(task.inputs)}{suggestion(each, task.inputs)}"
             )
-    return recipe
+    return rewrite(recipe, Backbone, lambda each: each.beside(path.parent))

@@ -1,6 +1,7 @@
 """One study from first count to final metrics. It is the same for every task and engine."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from core.errors import InputError
 from core.federation.minimum import settle
@@ -20,12 +21,19 @@ UNLABELLED = "no label"
 
 
 def train(
-    ask: Ask, study: Study, bench: Workbench, *, sites: Sequence[str], minimum: int, synthetic: bool
+    ask: Ask,
+    study: Study,
+    bench: Workbench,
+    *,
+    sites: Sequence[str],
+    minimum: int,
+    synthetic: bool,
+    checkpoints: Path | None = None,
 ) -> tuple[Model, TaskResult]:
     task, learner = task_named(study.task), study.recipe.learner
     flow = ask(CountFlow(reasons=(*task.reasons, UNLABELLED)))
     census = settle(ask, study.targets, learner.counted(), minimum=minimum)
-    plan = Plan(census, study.folding, bench, study.seed)
+    plan = Plan(census, study.folding, bench, study.seed, checkpoints)
     fitted = learner.fit(ask, plan)
     if not fitted.members:
         raise InputError(" ".join(["Nothing could be trained.", *census.notes, *fitted.notes]))

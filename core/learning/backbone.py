@@ -20,28 +20,48 @@ class Backbone(Spec):
 
     # No colon or slash: timm would read `hf-hub:` and `local-dir:` as places to load from.
     name: str = Field(pattern=r"^[A-Za-z0-9_]+(\.[A-Za-z0-9_\-]+)?$")
-    weights: str = Field(PRETRAINED, pattern=f"^({PRETRAINED}|{RANDOM}|{_SHA256.pattern})$")
+    weights: str = Field(PRETRAINED, min_length=1)  # or RANDOM, a SHA-256, or a file
 
     @model_validator(mode="before")
     @classmethod
     def _from_name(cls, data: Any) -> Any:
         return {"name": data} if isinstance(data, str) else data
 
+    @property
+    def is_pinned(self) -> bool:
+        return _SHA256.fullmatch(self.weights) is not None
+
+    def beside(self, folder: Path) -> Self:
+        """With a weights file looked for from `folder`."""
+        if self.is_pinned or self.weights in (PRETRAINED, RANDOM):
+            return self
+        return self.model_copy(update={"weights": str((folder / self.weights).absolute())})
+
     def pinned(self, store: Path) -> Self:
         """At the coordinator: fetch the weights if this is their first use, and name their hash."""
-        if _SHA256.fullmatch(self.weights):
+        if self.is_pinned:
             return self
+        if self.weights not in (PRETRAINED, RANDOM):
+            from core.learning.networks import weights_from_file
+
+            return self.stored(weights_from_file(self.name, Path(self.weights)), store)
         record = store / f"{self.name}.{self.weights}"
         if not (record.exists() and _file(store, record.read_text()).exists()):
             from core.learning.networks import fetch_weights
 
             content = fetch_weights(self.name, pretrained=self.weights == PRETRAINED)
-            digest = hashlib.sha256(content).hexdigest()
-            write_whole(_file(store, digest), content)
-            write_whole(record, digest.encode())
+            write_whole(record, self.stored(content, store).weights.encode())
         return self.model_copy(update={"weights": record.read_text()})
 
+    def stored(self, content: bytes, store: Path) -> Self:
+        """This network, with `content` as its weights."""
+        digest = hashlib.sha256(content).hexdigest()
+        write_whole(_file(store, digest), content)
+        return self.model_copy(update={"weights": digest})
+
     def read(self, store: Path) -> bytes:
+        if not self.is_pinned:
+            raise CorneafedError(f"The weights of {self.name} are not named by their SHA-256.")
         file = _file(store, self.weights)
         if not file.exists():
             raise CorneafedError(f"The weights of {self.name} are missing: there is no {file}.")
@@ -51,7 +71,7 @@ class Backbone(Spec):
         return content
 
     def copy_weights(self, store: Path, destination: Path) -> None:
-        write_whole(_file(destination, self.weights), self.read(store))
+        self.stored(self.read(store), destination)
 
 
 def _file(store: Path, digest: str) -> Path:

@@ -81,17 +81,8 @@ class ClosedForm(Learner):
 
     def fit_from(self, ask: Ask, plan: Plan, totals: Sequence["LeaveOut"]) -> Fitted:
         members = solve(ask, plan, totals)
-        targets = {
-            t.name: tuple(name for name, member in members.items() if t.name in member.heads)
-            for t in plan.targets
-        }
-        notes = [
-            f"{target}: the {name} member was not trained, for want of patients with its inputs."
-            for target, trained in targets.items()
-            for name in self.members
-            if name not in trained
-        ]
-        return Fitted(dict(members), targets, tuple(notes))
+        learned = {name: members[name].heads if name in members else () for name in self.members}
+        return Fitted.of(members, learned, plan)
 
 
 class LeaveOut(Notice):

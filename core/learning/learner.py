@@ -1,8 +1,9 @@
 """What every method of learning takes and gives."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -46,6 +47,7 @@ class Plan:
     folding: Folding
     bench: Workbench
     seed: int
+    checkpoints: Path | None = None  # where training saves each round, and resumes from
 
     @property
     def targets(self) -> tuple[Target, ...]:
@@ -69,6 +71,20 @@ class Fitted:
     notes: tuple[str, ...] = ()
     exhibits: tuple[Exhibit, ...] = ()
     preparer: Preparer | None = None
+
+    @staticmethod
+    def of(
+        members: Mapping[str, Predictor], learned: Mapping[str, Collection[str]], plan: Plan
+    ) -> "Fitted":
+        """`learned` has the targets of every member of the recipe, trained or not."""
+        targets = {t.name: tuple(m for m in members if t.name in learned[m]) for t in plan.targets}
+        notes = [
+            f"{target}: the {name} member was not trained, for want of patients with its inputs."
+            for target, trained in targets.items()
+            for name in learned
+            if name not in trained
+        ]
+        return Fitted(dict(members), targets, tuple(notes))
 
 
 class Learner(Variant):

@@ -13,11 +13,13 @@ from core.learning.closed_form import (
 from core.learning.encoders import Columns, Network
 from core.learning.ensemble import FusionLosses
 from core.learning.flow import CountFlow
+from core.learning.gradient.vocabulary import GRADIENT
 from core.learning.joined import Joined
 from core.learning.moments import CountCases, Scale, SumMoments
 from core.spec import Variant
 
 VOCABULARY: tuple[type[Variant], ...] = (
+    *GRADIENT,
     *(Request, CountFlow, Count, Check, Redefine, Withhold),
     *(Columns, Network, Joined, Scale, SumMoments, CountCases),
     *(ClosedForm, LeaveOut, PenaltyLosses, UsePenalties, LinearMember),

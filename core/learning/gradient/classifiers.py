@@ -1,0 +1,89 @@
+"""The two plain architectures: a backbone on one picture, and a small network on numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from core.federation.cases import Case, Target
+from core.federation.query import Ask
+from core.learning.backbone import Backbone
+from core.learning.encoders import Columns
+from core.learning.gradient.architecture import Architecture, Example
+from core.learning.learner import Plan
+from core.learning.moments import Scale, Scaler
+from core.learning.workbench import Workbench
+
+if TYPE_CHECKING:
+    from torch import nn
+
+PIXELS, NUMBERS = "pixels", "numbers"
+
+
+class Classifier(Architecture):
+    """A backbone whose last layer is replaced."""
+
+    kind = "classifier"
+
+    picture: str
+    backbone: Backbone
+    size: int = Field(224, ge=32, le=1024)
+    crop: float | None = Field(None, gt=0, le=1)
+    hidden: tuple[PositiveInt, ...] = ()
+    stages: int | None = Field(None, ge=0)  # how many of the last are trained; None for all
+    mirror: bool = False
+
+    def inputs(self) -> tuple[str, ...]:
+        return (self.picture,)
+
+    def example(self, case: Case, bench: Workbench) -> Example:
+        return {PIXELS: case.pictures[self.picture].pixels(self.size, self.crop)}
+
+    def augment(self, example: Example, rng: np.random.Generator) -> Example:
+        return mirrored(example, rng) if self.mirror else example
+
+    def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
+        from core.learning.gradient.layers import Chain, Heads
+        from core.learning.trunk import Trunk
+
+        trunk = Trunk(self.backbone, weights, size=self.size).train_last(self.stages)
+        return Chain(PIXELS, trunk, Heads(trunk.width, targets, self.hidden))
+
+
+class Perceptron(Architecture):
+    """With no hidden layer it is logistic regression, or linear for a numeric target."""
+
+    kind = "perceptron"
+
+    columns: tuple[str, ...] = Field(min_length=1)
+    hidden: tuple[PositiveInt, ...] = ()
+    scaler: Scaler | None = None  # from the pooled training patients
+
+    def inputs(self) -> tuple[str, ...]:
+        return self.columns
+
+    def prepared(self, ask: Ask, plan: Plan) -> Self:
+        return self.model_copy(update={"scaler": ask(Scale(encoder=Columns(columns=self.columns)))})
+
+    def example(self, case: Case, bench: Workbench) -> Example:
+        """Standard scores, with the pooled mean for a missing number."""
+        (row,) = Columns(columns=self.columns).encode([case], bench)
+        if self.scaler is not None:
+            row = (row - self.scaler.mean) / self.scaler.spread
+        return {NUMBERS: np.nan_to_num(row).astype(np.float32)}
+
+    def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
+        from core.learning.gradient.layers import Chain, Heads, perceptron
+
+        return Chain(NUMBERS, perceptron(), Heads(len(self.columns), targets, self.hidden))
+
+
+def mirrored(example: Example, rng: np.random.Generator) -> Example:
+    """Half of the time, its pictures are flipped from left to right."""
+    if rng.random() < 0.5:
+        return example
+    return {name: each[:, ::-1] if each.ndim == 3 else each for name, each in example.items()}

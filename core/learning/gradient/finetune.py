@@ -1,0 +1,100 @@
+"""The `finetune` learner: solve the heads in closed form, then train the networks under them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from core.federation.query import Ask
+from core.learning.classification import View, perform
+from core.learning.closed_form import ClosedForm, LeaveOut, LinearMember
+from core.learning.ensemble import Scorer, on_every_fold
+from core.learning.fusion import Fusion
+from core.learning.gradient.architecture import Architecture
+from core.learning.gradient.held_out import ScoreHeldOut
+from core.learning.gradient.refined import Refined, is_tunable
+from core.learning.gradient.rounds import learning_curves, score, train_network
+from core.learning.gradient.settings import Training
+from core.learning.joined import parts_of
+from core.learning.learner import Fitted, Plan
+from core.learning.results import Estimate, Table
+
+_TOGETHER = "mean of all members"
+
+Figures = dict[tuple[str, str, str], Estimate | None]
+"""On the test patients, by target, member and metric."""
+
+
+class Finetune(ClosedForm):
+    kind = "finetune"
+    holds_out = True
+
+    stages: int | None = Field(1, ge=0)  # how many of a network's last are trained; None for all
+    mirror: bool = False
+    training: Training = Training(rounds=5, learning_rate=2e-5)
+
+    @model_validator(mode="after")
+    def _balances_by_weights(self) -> Self:
+        if self.training.balance == "smote":
+            raise ValueError("finetune trains on pictures, so it cannot use smote")
+        return self
+
+    def fit_from(self, ask: Ask, plan: Plan, totals: Sequence[LeaveOut]) -> Fitted:
+        start = super().fit_from(ask, plan, totals)
+        for name, member in start.members.items():
+            ask.tell(ScoreHeldOut(member=name, predictor=member))
+        before = _figures(ask, plan, start.targets)
+        members, trained = dict(start.members), {}
+        for name, member in start.members.items():
+            if isinstance(member, LinearMember) and (architecture := self.architecture(member)):
+                trained[name] = train_network(
+                    ask, plan, name, architecture, self.training, targets=list(member.heads)
+                )
+                if trained[name].best_round:
+                    members[name] = trained[name].predictor
+                    score(ask, name, trained[name])
+        if not trained:
+            return replace(start, notes=(*start.notes, "No member has a network to fine-tune."))
+        notes = [
+            f"{name}: no round beat the start on the validation patients, so the start was kept."
+            for name, each in trained.items()
+            if not each.best_round
+        ]
+        exhibits = learning_curves(trained), _table(before, _figures(ask, plan, start.targets))
+        return Fitted(members, start.targets, (*start.notes, *notes), (*start.exhibits, *exhibits))
+
+    def architecture(self, start: LinearMember) -> Architecture | None:
+        """The network that begins at `start`, or None if that member stays as it is."""
+        if not any(map(is_tunable, parts_of(start.encoder))):
+            return None
+        return Refined(start=start, stages=self.stages, mirror=self.mirror)
+
+
+def _figures(ask: Ask, plan: Plan, members: Mapping[str, tuple[str, ...]]) -> Figures:
+    views = {
+        (target.name, name): View(target=target.name, scorer=scorer, classes=tuple(target.classes))
+        for target in plan.targets
+        if not target.numeric
+        for name, scorer in _scorers(members[target.name]).items()
+    }
+    figures: Figures = {}
+    for (target, name), found in perform(ask, views).items():
+        figures[target, name, "balanced accuracy"] = found.balanced_accuracy
+        figures[target, name, "AUC"] = found.auc
+    return figures
+
+
+def _scorers(members: tuple[str, ...]) -> dict[str, Scorer]:
+    together = {_TOGETHER: on_every_fold(Fusion(members=members))} if len(members) > 1 else {}
+    return together | {name: name for name in members}
+
+
+def _table(before: Figures, after: Figures) -> Table:
+    return Table(
+        title="Start against finish",
+        caption="On the same test patients. The start is the closed form, fitted without the "
+        "validation and test patients. Validation alone chose which round to keep.",
+        header=("Target", "Member", "Metric", "Start", "Finish"),
+        rows=tuple((*key, before[key], after[key]) for key in before),
+    )

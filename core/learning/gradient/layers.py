@@ -1,0 +1,67 @@
+"""Parts from which architectures are built. Importing this loads torch."""
+
+import itertools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from core.federation.cases import Target
+from core.learning.gradient.architecture import Batch
+
+
+class Heads(nn.Module):
+    """Hidden layers that the targets share, then a linear layer for each."""
+
+    def __init__(self, width: int, targets: Sequence[Target], hidden: Sequence[int] = ()) -> None:
+        super().__init__()
+        self._targets = targets
+        self.hidden = perceptron(width, *hidden)
+        # A list, since a target may be called `type`, which a module already has.
+        self.last = nn.ModuleList(
+            nn.Linear((width, *hidden)[-1], 1 if t.numeric else len(t.classes)) for t in targets
+        )
+
+    def forward(self, features: Tensor) -> dict[str, Tensor]:
+        features, outputs = self.hidden(features), {}
+        for target, layer in zip(self._targets, self.last, strict=True):
+            outputs[target.name] = layer(features)
+            if target.numeric:  # so that a new layer starts in the middle of the scale
+                outputs[target.name] = target.edges[0] + _half(target) * (1 + outputs[target.name])
+        return outputs
+
+
+class Chain(nn.Module):
+    """One of a batch's inputs, through a body and then the heads."""
+
+    def __init__(self, name: str, body: nn.Module, heads: Heads) -> None:
+        super().__init__()
+        self._name = name
+        self.body = body
+        self.heads = heads
+
+    def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        return self.heads(self.body(inputs[self._name]))
+
+
+def perceptron(*widths: int) -> nn.Sequential:
+    """A linear layer and a ReLU from each width to the next."""
+    pairs = itertools.pairwise(widths)
+    return nn.Sequential(*(layer for pair in pairs for layer in (nn.Linear(*pair), nn.ReLU())))
+
+
+def target_loss(outputs: dict[str, Tensor], batch: Batch, targets: Sequence[Target]) -> Tensor:
+    """Cross-entropy, or the squared error in halves of the scale, averaged over the targets."""
+    losses = []
+    for target in targets:
+        output, label = outputs[target.name], batch.labels[target.name]
+        if target.numeric:
+            loss = ((output[:, 0] - label) / _half(target)) ** 2
+        else:
+            loss = nn.functional.cross_entropy(output, label.long(), reduction="none")
+        losses.append(loss * batch.weights[target.name])
+    return torch.stack(losses).mean(dim=0)
+
+
+def _half(target: Target) -> float:
+    return (target.edges[-1] - target.edges[0]) / 2

@@ -1,0 +1,50 @@
+"""The `gradient` learner: each member is a network, trained by averaging the sites' weights."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from core.federation.query import Ask
+from core.learning.gradient.architecture import Architecture
+from core.learning.gradient.classifiers import Perceptron
+from core.learning.gradient.rounds import learning_curves, score, train_network
+from core.learning.gradient.settings import Training
+from core.learning.learner import Fitted, Learner, Plan
+
+
+class Gradient(Learner):
+    kind = "gradient"
+    holds_out = True
+
+    members: dict[str, Architecture] = Field(min_length=1, max_length=8)
+    training: Training = Training()
+    training_of: dict[str, Training] = {}  # members that have their own instead
+
+    @model_validator(mode="after")
+    def _training_suits_the_members(self) -> Self:
+        if unknown := sorted(self.training_of.keys() - self.members.keys()):
+            raise ValueError(f"training_of names {unknown[0]}, which is not a member")
+        for name, architecture in self.members.items():
+            if self._training(name).balance == "smote" and type(architecture) is not Perceptron:
+                raise ValueError(f"{name} is not a perceptron, so it cannot use smote")
+        return self
+
+    def inputs(self) -> Sequence[str]:
+        return [name for architecture in self.members.values() for name in architecture.inputs()]
+
+    def fit(self, ask: Ask, plan: Plan) -> Fitted:
+        learnable = {name: plan.targets_for(a.inputs()) for name, a in self.members.items()}
+        trained = {}
+        for name, architecture in self.members.items():
+            if learnable[name]:
+                trained[name] = train_network(
+                    ask, plan, name, architecture, self._training(name), targets=learnable[name]
+                )
+                score(ask, name, trained[name])
+        members = {name: each.predictor for name, each in trained.items()}
+        return replace(Fitted.of(members, learnable, plan), exhibits=(learning_curves(trained),))
+
+    def _training(self, member: str) -> Training:
+        return self.training_of.get(member, self.training)

@@ -1,0 +1,57 @@
+"""A closed-form member as a network, which starts out giving the same outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field
+
+from core.federation.cases import Case, Target
+from core.learning.closed_form import LinearMember
+from core.learning.encoders import Encoder, Network
+from core.learning.gradient.architecture import Architecture, Example
+from core.learning.gradient.classifiers import mirrored
+from core.learning.joined import parts_of
+from core.learning.workbench import Workbench
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+def is_tunable(part: Encoder) -> bool:
+    """A subclass that measures in its own way is not the network that would be trained."""
+    return isinstance(part, Network) and type(part).measure is Network.measure
+
+
+class Refined(Architecture):
+    kind = "refined"
+    starts_trained = True
+
+    start: LinearMember
+    stages: int | None = Field(ge=0)
+    mirror: bool
+
+    def inputs(self) -> tuple[str, ...]:
+        return self.start.encoder.inputs()
+
+    def example(self, case: Case, bench: Workbench) -> Example:
+        example = {}
+        for index, part in enumerate(parts_of(self.start.encoder)):
+            if isinstance(part, Network) and is_tunable(part):
+                picture = case.pictures.get(part.picture) or part.blank()
+                example[f"part {index}"] = picture.pixels(part.size, part.crop)
+                example[f"lacks {index}"] = np.array([part.picture not in case.pictures])
+            else:
+                example[f"part {index}"] = part.encode([case], bench)[0].astype(np.float32)
+        return example
+
+    def augment(self, example: Example, rng: np.random.Generator) -> Example:
+        return mirrored(example, rng) if self.mirror else example
+
+    def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
+        from core.learning.gradient.refined_module import RefinedModule
+
+        return RefinedModule(self, weights)
