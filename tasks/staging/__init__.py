@@ -1,0 +1,1 @@
+"""Keratoconus stage from a photograph: find the eye, then classify it."""

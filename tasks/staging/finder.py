@@ -1,0 +1,90 @@
+"""From the eyes in a photo to the one that a case names. Where that is unsure, there is no eye."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from core.errors import InputError
+from core.federation.cases import Case
+from core.learning.learner import Cell, Preparer
+from core.learning.workbench import Workbench
+from tasks.staging.boxes import COLUMNS
+from tasks.staging.detector import Detector
+from tasks.staging.photos import EYE_CROP, WHOLE_PHOTO, Box, EyeCrop, photo_of
+
+_FELLOW = 2.1  # eye widths from one eye's centre to the other's
+
+
+class Outcome(StrEnum):
+    FOUND = "eye found"
+    CROPPED = "already cropped"
+    NO_EYE = "no eye found"
+    ONE_OF_TWO = "one eye found, which may be the other one"
+    UNNAMED = "two eyes found, and the eye column does not say which"
+    NO_DETECTOR = "no detector"
+
+
+@dataclass(frozen=True)
+class Sighting:
+    outcome: Outcome
+    eyes: Sequence[Box] = ()  # all that were found
+    box: Box | None = None  # the case's own
+
+    def given_to(self, case: Case) -> Case:
+        photo = photo_of(case)
+        if self.box is not None:
+            made = {EYE_CROP: EyeCrop(photo, self.box), WHOLE_PHOTO: photo}
+            return replace(case, pictures={**case.pictures, **made})
+        if self.outcome is Outcome.CROPPED:
+            return replace(case, pictures={**case.pictures, EYE_CROP: photo})
+        return case
+
+
+def choose(case: Case, eyes: Sequence[Box]) -> Sighting:
+    """`eyes` run from left to right, and OD is on the left."""
+    if not eyes:
+        return Sighting(Outcome.NO_EYE)
+    if len(eyes) == 2 and case.eye is None:
+        return Sighting(Outcome.UNNAMED, eyes)
+    if len(eyes) == 1 and case.eye is not None:
+        # Were this the fellow, would the named eye be in the frame, closed or missed?
+        x0, _, x1, _ = eyes[0]
+        middle = (x0 + x1) / 2
+        room = middle if case.eye == "OD" else photo_of(case).size[0] - middle
+        if room > _FELLOW * (x1 - x0):
+            return Sighting(Outcome.ONE_OF_TWO, eyes)
+    return Sighting(Outcome.FOUND, eyes, eyes[0 if case.eye == "OD" else -1])
+
+
+def sight(cases: Sequence[Case], detector: Detector | None, bench: Workbench) -> list[Sighting]:
+    """The cases come from one export, so all or none of them are cropped."""
+    if all(photo_of(case).cropped for case in cases):
+        return [Sighting(Outcome.CROPPED)] * len(cases)
+    if detector is None:
+        return [Sighting(Outcome.NO_DETECTOR)] * len(cases)
+    return list(map(choose, cases, detector.eyes(cases, bench)))
+
+
+class EyeFinder(Preparer):
+    kind = "eye_finder"
+
+    detector: Detector | None  # None where every site's photos were cropped
+
+    def prepare(self, cases: Sequence[Case], bench: Workbench) -> Sequence[Case]:
+        return list(map(Sighting.given_to, self._sight(cases, bench), cases))
+
+    def columns(self, cases: Sequence[Case], bench: Workbench) -> Sequence[dict[str, Cell]]:
+        rows: list[dict[str, Cell]] = []
+        for case, seen in zip(cases, self._sight(cases, bench), strict=True):
+            corners = [*map(round, photo_of(case).as_stored(seen.box))] if seen.box else [""] * 4
+            rows.append({**dict(zip(COLUMNS, corners, strict=True)), "remark": str(seen.outcome)})
+        return rows
+
+    def _sight(self, cases: Sequence[Case], bench: Workbench) -> list[Sighting]:
+        sightings = sight(cases, self.detector, bench)
+        if any(seen.outcome is Outcome.NO_DETECTOR for seen in sightings):
+            raise InputError(
+                "This model was trained on cropped photos, so it cannot find eyes. If these "
+                "photos are cropped too, give a site file that says `cropped: true` for them."
+            )
+        return sightings

@@ -1,0 +1,82 @@
+"""An export of photographs as cases, with their boxes where the site drew any."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from core.errors import InputError
+from core.federation.cases import Case, Eye, Target
+from tasks.exports.cases import CaseReader, gather, open_cases
+from tasks.exports.export import Export, Finding
+from tasks.exports.files import ExportFiles
+from tasks.exports.images import ImageFile
+from tasks.exports.rows import Row
+from tasks.exports.settings import ExportSettings
+from tasks.staging.boxes import COLUMNS, BadBox, check_together, from_columns, from_yolo
+from tasks.staging.photos import BOXES, IMAGE, Box, Marked, Photo, photo_of
+
+
+class PhotoSettings(ExportSettings):
+    cropped: bool = False  # each photo shows one eye and little else
+    mirrored: bool = False  # as from a phone's front camera: OD is on the right
+
+
+def read_photos(settings: PhotoSettings, targets: Sequence[Target], *, training: bool) -> Export:
+    """Boxes only train and judge the detector, so they are not read for predicting."""
+    targets = targets if training else ()
+    boxed = training and not settings.cropped
+    columns = [IMAGE, *(target.name for target in targets), *(COLUMNS if boxed else ())]
+    sheet = open_cases(settings, columns, {IMAGE: ("photo",), **COLUMNS})
+    reader = CaseReader(settings, [IMAGE], targets=targets)
+    in_sheet: dict[str, Box] = {}
+
+    def build(row: Row) -> Case:
+        case = reader.case(row)
+        if not case.has(IMAGE):
+            return case
+        photo = Photo(cast(ImageFile, case.pictures[IMAGE]), settings.mirrored, settings.cropped)
+        try:
+            if box := from_columns(row, photo):
+                in_sheet[case.origin] = box
+        except (BadBox, InputError) as error:
+            row.fault(_cause(error, case))
+        return replace(case, pictures={IMAGE: photo})
+
+    export = gather(settings, sheet, build, inputs=[IMAGE], targets=targets, training=training)
+    return _with_boxes(export, in_sheet, reader.files) if boxed else export
+
+
+def _with_boxes(export: Export, in_sheet: dict[str, Box], files: ExportFiles) -> Export:
+    """Both eyes of a photo have a row each, and each case gets all of the photo's boxes."""
+    by_photo: dict[Path, list[Case]] = defaultdict(list)
+    for case in export.cases:
+        by_photo[photo_of(case).file.path].append(case)
+    cases, problems = {}, list(export.problems)
+    for same in by_photo.values():
+        try:
+            marked = _marked(same, in_sheet, files)
+        except (BadBox, InputError) as error:
+            problems.append(Finding(same[-1].origin, _cause(error, same[-1])))
+            continue
+        for case in same:
+            cases[case.origin] = replace(case, pictures={**case.pictures, **marked})
+    kept = tuple(cases[case.origin] for case in export.cases if case.origin in cases)
+    return replace(export, cases=kept, problems=tuple(problems))
+
+
+def _marked(same: list[Case], in_sheet: dict[str, Box], files: ExportFiles) -> dict[str, Marked]:
+    photo = photo_of(same[-1])
+    if other := next((case for case in same if case.patient != same[-1].patient), None):
+        raise BadBox(f"its photo is also that of another patient, in {other.origin}")
+    drawn = [case for case in same if case.origin in in_sheet]
+    named: dict[Eye | None, Box] = {case.eye: in_sheet[case.origin] for case in drawn}
+    pairs = dict.fromkeys((case.eye, in_sheet[case.origin]) for case in drawn)
+    boxes = sorted(box for _, box in pairs) or sorted(from_yolo(photo, files))
+    check_together(boxes, named, photo)
+    return {BOXES: Marked(photo, tuple(boxes))} if boxes else {}
+
+
+def _cause(error: Exception, case: Case) -> str:
+    return str(error).removeprefix(f"{case.origin}: ")

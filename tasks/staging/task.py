@@ -1,0 +1,46 @@
+from collections.abc import Sequence
+from typing import cast
+
+from core.federation.cases import Target
+from tasks.exports.export import Export
+from tasks.exports.settings import ExportSettings
+from tasks.staging.detector import Detector
+from tasks.staging.finder import EyeFinder
+from tasks.staging.findings import CountOutcomes, Halve, JudgeDetector, Locate
+from tasks.staging.photos import EYE_CROP, WHOLE_PHOTO
+from tasks.staging.reader import PhotoSettings, read_photos
+from tasks.staging.solving import SumCells
+from tasks.staging.two_stage import TwoStage
+from tasks.task import Rules, Task
+
+
+class Staging(Task):
+    name = "staging"
+    title = "Keratoconus stage from a photograph"
+    caution = "A photograph cannot rule keratoconus out; that takes tomography."
+    inputs = (EYE_CROP, WHOLE_PHOTO)
+    settings = PhotoSettings
+    vocabulary = (
+        *(TwoStage, Halve, SumCells, Locate, CountOutcomes, JudgeDetector),
+        *(Detector, EyeFinder),
+    )
+    # The published method never defines its stages. A job that means others writes its own.
+    targets = (
+        Target(
+            name="stage",
+            classes={
+                "normal": "No keratoconus on tomography",
+                "mild": "Keratoconus of Amsler-Krumeich stage 1 or 2",
+                "advanced": "Keratoconus of Amsler-Krumeich stage 3 or 4",
+            },
+            contrasts=(("normal", "mild"),),
+        ),
+    )
+
+    def read(
+        self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
+    ) -> Export:
+        return read_photos(cast(PhotoSettings, settings), targets, training=training)
+
+
+TASK = Staging()
