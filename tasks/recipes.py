@@ -1,5 +1,6 @@
 """Finding and checking a recipe: one that a task ships, or a user's file."""
 
+from itertools import pairwise
 from pathlib import Path
 
 from core.errors import InputError
@@ -28,5 +29,12 @@ def load_recipe(task: Task, name: str, *, beside: Path = Path()) -> Recipe:
             raise InputError(
                 f"{path}: {task.name} has no input {quote(each)}; it has "
                 f"{', '.join(task.inputs)}{suggestion(each, task.inputs)}"
+            )
+    neighbours = [(t.name, pair) for t in task.targets for pair in pairwise(t.classes)]
+    for target, pair in recipe.merge.items():
+        if (target, pair) not in neighbours:
+            raise InputError(
+                f"{path}: merge needs a target of {task.name} and two of its neighbouring classes, "
+                f"in order, not {quote(target)} with {quote(pair[0])} and {quote(pair[1])}."
             )
     return rewrite(recipe, Backbone, lambda each: each.beside(path.parent))

@@ -12,6 +12,7 @@ from tasks.task import Rules
 class Recipe(Spec):
     learner: Learner
     fusion: Search = Search()
+    merge: dict[str, tuple[str, str]] = {}  # by target, two neighbouring classes to learn as one
 
 
 class Study(Spec):

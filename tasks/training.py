@@ -32,7 +32,9 @@ def train(
 ) -> tuple[Model, TaskResult]:
     task, learner = task_named(study.task), study.recipe.learner
     flow = ask(CountFlow(reasons=(*task.reasons, UNLABELLED)))
-    census = settle(ask, study.targets, learner.counted(), minimum=minimum)
+    census = settle(
+        ask, study.targets, learner.counted(), minimum=minimum, merges=study.recipe.merge
+    )
     plan = Plan(census, study.folding, bench, study.seed, checkpoints)
     fitted = learner.fit(ask, plan)
     if not fitted.members:

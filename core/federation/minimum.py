@@ -1,7 +1,7 @@
 """The coordinator's half of the patient minimum: merge or leave out until no site objects."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,11 +37,30 @@ class Census:
         return bool(patients.any() if target.numeric else patients.all())
 
 
-def settle(ask: Ask, targets: Sequence[Target], inputs: Iterable[str], *, minimum: int) -> Census:
+def settle(
+    ask: Ask,
+    targets: Sequence[Target],
+    inputs: Iterable[str],
+    *,
+    minimum: int,
+    merges: Mapping[str, tuple[str, str]] | None = None,
+) -> Census:
+    """`merges` are pairs of classes, by target, to merge whatever their size."""
     of = (PATIENTS, *dict.fromkeys(inputs))
     current = {target.name: target for target in targets}
     renamed = {target.name: {name: name for name in target.classes} for target in targets}
     notes: list[str] = []
+
+    def unite(target: Target, pair: tuple[str, str], why: str) -> None:
+        current[target.name], names = _merged(target, pair)
+        renamed[target.name] = {k: names.get(v, v) for k, v in renamed[target.name].items()}
+        ask.tell(Redefine(targets=tuple(current.values()), renamed={target.name: names}))
+        notes.append(f"{target.name}: classes {pair[0]} and {pair[1]} were merged, {why}.")
+
+    for target in targets:
+        pair = (merges or {}).get(target.name)
+        if pair and set(pair) < set(target.classes):
+            unite(target, pair, "as the recipe asks")
     withheld_at: Counts | None = None
     while True:
         counts = ask(Count(targets=tuple(current), of=of))
@@ -56,14 +75,8 @@ def settle(ask: Ask, targets: Sequence[Target], inputs: Iterable[str], *, minimu
         if not any(map(np.any, objections.values())):
             return Census(tuple(current.values()), of, counts, renamed, tuple(notes), minimum)
         if merge := _next_merge(current, counts, objections, minimum):
-            target, pair = merge
-            current[target.name], names = _merged(target, pair)
-            renamed[target.name] = {k: names.get(v, v) for k, v in renamed[target.name].items()}
-            ask.tell(Redefine(targets=tuple(current.values()), renamed={target.name: names}))
-            notes.append(
-                f"{target.name}: classes {pair[0]} and {pair[1]} were merged, because a sum over "
-                f"one of them would have covered fewer than {minimum} patients."
-            )
+            why = f"because a sum over one of them would have covered fewer than {minimum} patients"
+            unite(*merge, why)
         else:
             withheld_at = counts
             inputs_by_class = defaultdict(list)
