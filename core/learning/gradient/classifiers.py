@@ -35,6 +35,7 @@ class Classifier(Architecture):
     crop: float | None = Field(None, gt=0, le=1)
     hidden: tuple[PositiveInt, ...] = ()
     stages: int | None = Field(None, ge=0)  # how many of the last are trained; None for all
+    fixed_norms: bool = False  # keep the pretrained BatchNorms, which no case mix can then skew
     mirror: bool = False
 
     def inputs(self) -> tuple[str, ...]:
@@ -50,7 +51,8 @@ class Classifier(Architecture):
         from core.learning.gradient.layers import Chain, Heads
         from core.learning.trunk import Trunk
 
-        trunk = Trunk(self.backbone, weights, size=self.size).train_last(self.stages)
+        trunk = Trunk(self.backbone, weights, size=self.size)
+        (trunk.fix_norms() if self.fixed_norms else trunk).train_last(self.stages)
         return Chain(PIXELS, trunk, Heads(trunk.width, targets, self.hidden))
 
 

@@ -32,7 +32,7 @@ class Finetune(ClosedForm):
 
     stages: int | None = Field(1, ge=0)  # how many of a network's last are trained; None for all
     mirror: bool = False
-    training: Training = Training(rounds=5, learning_rate=2e-5)
+    training: Training = Training(rounds=5, learning_rate=5e-6)
 
     @model_validator(mode="after")
     def _balances_by_weights(self) -> Self:

@@ -1,0 +1,14 @@
+# Starts from the `fast` solution, then trains each map's head and the last stage of its network.
+learner:
+  kind: finetune
+  members:
+    sagittal: &map {kind: network, picture: sagittal, backbone: efficientnet_b0.ra_in1k}
+    thickness: {<<: *map, picture: thickness}
+    front_elevation: {<<: *map, picture: front_elevation}
+    back_elevation: {<<: *map, picture: back_elevation}
+    indices:
+      kind: columns
+      columns: [k1, k2, kmean, kmax, astigmatism, thinnest, pachy_apex, acd, eccentricity]
+  stages: 1
+  mirror: true
+  training: {rounds: 5, patience: 2, optimiser: adamw, learning_rate: 0.000005}
