@@ -1,15 +1,20 @@
 """What the detector's head sees at each cell. Importing this loads torch."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 from torch.nn import functional
 
 from core.arrays import Floats
+from core.learning.backbone import Backbone
 from core.learning.frozen import Frozen
-from tasks.staging.pyramid import STRIDE, Level
+from core.learning.gradient.classifiers import PIXELS
+from core.learning.trunk import Trunk
+from tasks.staging.pyramid import CELLS, STRIDE, Level
 
 DEPTHS = 3  # the stages at strides 8, 16 and 32. The last is too coarse, and made boxes worse
+_ANY_SIZE = 224  # one convolutional network serves every level
 
 
 def cell_features(stages: Sequence[torch.Tensor], height: int, width: int) -> torch.Tensor:
@@ -26,8 +31,33 @@ def cell_features(stages: Sequence[torch.Tensor], height: int, width: int) -> to
 
 @torch.inference_mode()
 def frozen_features(network: Frozen, level: Level) -> Floats:
-    stages = network.stages(level.pixels[None], DEPTHS)
+    stages = network.stages(level.pixels[None], DEPTHS, size=_ANY_SIZE)
     return cell_features(stages, *level.pixels.shape[:2])[0].cpu().numpy()
+
+
+class DetectorModule(torch.nn.Module):
+    """The same detector, trainable. Its BatchNorms stay as the solved head knew them."""
+
+    def __init__(
+        self, backbone: Backbone, store: Path, head: Floats, stages: int | None, *, size: int
+    ) -> None:
+        super().__init__()
+        self.body = Trunk(backbone, store, size=size)
+        self.body.train_last(None if stages is None else stages + 1, depths=DEPTHS)
+        self.head = torch.nn.Parameter(torch.tensor(head, dtype=torch.float32))
+        # The last stage is not read, so it has no gradient, and need not travel.
+        with torch.enable_grad():
+            self({PIXELS: torch.zeros(1, size, size, 3)})[CELLS].sum().backward()
+        for module in self.modules():
+            for each in module.parameters(recurse=False):
+                each.requires_grad_(
+                    each.grad is not None and not isinstance(module, torch.nn.BatchNorm2d)
+                )
+        self.zero_grad()
+
+    def forward(self, inputs: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        stages = self.body.stages(inputs[PIXELS], DEPTHS)
+        return {CELLS: cell_features(stages, *inputs[PIXELS].shape[1:3]) @ self.head}
 
 
 def _with_neighbours(stage: torch.Tensor) -> torch.Tensor:

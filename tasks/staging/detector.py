@@ -16,7 +16,7 @@ from tasks.staging.photos import IMAGE, Box, Photo
 from tasks.staging.pyramid import Level, eyes_among, levels, proposals
 
 
-class Trunk(Spec):
+class Scanner(Spec):
     """The detector, less its head."""
 
     backbone: Backbone
@@ -38,14 +38,14 @@ class Detector(PictureEncoder):
     kind = "eye_detector"
 
     picture: str = IMAGE
-    trunk: Trunk
+    scanner: Scanner
     head: Floats
 
     def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
         rows, head = np.full((len(pictures), 8), np.nan), self.head.astype(np.float32)
         for row, photo in zip(rows, cast(Sequence[Photo], pictures), strict=True):
             found = [
-                proposals(level, cells @ head) for level, cells in self.trunk.scan(photo, bench)
+                proposals(level, cells @ head) for level, cells in self.scanner.scan(photo, bench)
             ]
             corners = np.ravel(eyes_among(np.concatenate(found), photo.size))
             row[: len(corners)] = corners

@@ -1,6 +1,5 @@
 """Finding each site's eyes during a run, and counting how that went."""
 
-import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from core.federation.census import reopen, without
 from core.federation.query import Notice, Statistic
 from core.federation.site import Site
 from core.federation.terms import Gram, Tally, Terms, by_patient
+from core.learning.gradient.examples import half_of
 from core.learning.metrics import wilson
 from core.learning.results import Estimate, Table
 from core.learning.workbench import Workbench
@@ -37,14 +37,10 @@ class Halve(Notice):
         cases = zip(site.cases, site.training, strict=True)
         site.replace(
             [
-                without(case, BOXES) if training and _second_half(case.patient) else case
+                without(case, BOXES) if training and half_of(case.patient) else case
                 for case, training in cases
             ]
         )
-
-
-def _second_half(patient: str) -> bool:
-    return bool(hashlib.sha256(patient.encode()).digest()[0] % 2)
 
 
 class Locate(Notice):

@@ -11,14 +11,15 @@ import numpy as np
 from PIL import Image
 
 from core.arrays import Flags, Floats, Pixels
-from tasks.staging.photos import Box, Photo
+from tasks.staging.jitter import GREY
+from tasks.staging.photos import Box, Marked, Photo
 
+CELLS = "cells"  # what a network calls its outputs
 EYE = 28  # pixels
 STRIDE = 8  # pixels to a cell
 OUTPUTS = 5  # how like an eye's centre; the offset to that centre; the log of its width and height
 
 _TILE = 32  # networks halve a picture five times
-_GREY = 128
 _STEP = 2**0.5
 _SPREAD, _OCTAVES = 0.33, 0.8  # of the bump at an eye: in eye widths, and in doublings of size
 _CORE, _RIM = 0.33, 0.66  # distances from a centre, in eye widths
@@ -54,16 +55,27 @@ def levels(photo: Photo, size: int) -> Iterator[Level]:
     scale = min(1.0, size / max(photo.size))
     image = photo.open(scale)
     while True:
-        width, height = (max(1, round(side * scale)) for side in photo.size)
-        pixels = np.full((_tiled(height), _tiled(width), 3), _GREY, np.uint8)
-        pixels[:height, :width] = image.resize((width, height), Image.Resampling.BILINEAR)
+        width, height = (resized := _resized(image, photo, scale)).size
+        pixels = np.full((_tiled(height), _tiled(width), 3), GREY, np.uint8)
+        pixels[:height, :width] = resized
         yield Level(pixels, scale)
         if max(width, height) < _STEP * EYE:
             return
         scale /= _STEP
 
 
-def lesson(level: Level, boxes: Sequence[Box]) -> Lesson:
+def window(marked: Marked, size: int) -> tuple[Pixels, Floats]:
+    """A square around the eyes, at the scale that the head answers for, and their boxes in it."""
+    middles, sizes = _middles_and_sizes(boxes := np.array(marked.boxes))
+    scale = EYE / sizes[:, 0].mean()
+    level = _resized(marked.photo.open(scale), marked.photo, scale)
+    corner = np.rint(middles.mean(axis=0) * scale - size / 2).astype(int)
+    square = Image.new("RGB", (size, size), (GREY,) * 3)
+    square.paste(level, tuple((-corner).tolist()))
+    return np.array(square), boxes * scale - np.tile(corner, 2)
+
+
+def lesson(level: Level, boxes: Sequence[Box] | Floats) -> Lesson:
     middles, sizes = _middles_and_sizes(np.array(boxes) * level.scale / EYE)
     offsets = middles - level.centres[:, None] / EYE
     nearest = np.linalg.norm(offsets, axis=2).argmin(axis=1)
@@ -121,6 +133,11 @@ def _consensus(proposed: Floats) -> Floats:
 
 def _middles_and_sizes(boxes: Floats) -> tuple[Floats, Floats]:
     return (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
+
+
+def _resized(image: Image.Image, photo: Photo, scale: float) -> Image.Image:
+    width, height = (max(1, round(side * scale)) for side in photo.size)
+    return image.resize((width, height), Image.Resampling.BILINEAR)
 
 
 def _tiled(side: int) -> int:

@@ -10,7 +10,7 @@ from core.federation.site import Site
 from core.federation.terms import Gram
 from core.learning.workbench import Workbench
 from core.spec import Spec
-from tasks.staging.detector import Trunk
+from tasks.staging.detector import Scanner
 from tasks.staging.photos import BOXES, Marked, marked_of
 from tasks.staging.pyramid import OUTPUTS, Level, lesson
 
@@ -44,7 +44,7 @@ class SumCells(Statistic[CellMoments]):
     kind = "sum_cells"
     wide = True
 
-    trunk: Trunk
+    scanner: Scanner
 
     def inputs(self) -> Collection[str]:
         return (BOXES,)
@@ -55,7 +55,7 @@ class SumCells(Statistic[CellMoments]):
     def contribute(self, site: Site) -> Sequence[Gram]:
         bench = site.kept(Workbench)
         photos = marked_photos(site, site.folding.training)
-        width = self.trunk.features(_BLANK, bench).shape[1]
+        width = self.scanner.features(_BLANK, bench).shape[1]
         drawn = []
         with bench.progress("Reading eye boxes", len(photos)) as advance:
             for marked in photos.values():
@@ -73,7 +73,7 @@ class SumCells(Statistic[CellMoments]):
         """Seeded by the photo, so that it gives the same cells at any site and in any run."""
         rng = np.random.default_rng(int(marked.photo.digest(), 16))
         score, box = [], []
-        for level, features in self.trunk.scan(marked.photo, bench):
+        for level, features in self.scanner.scan(marked.photo, bench):
             taught = lesson(level, marked.boxes)
             chosen = rng.random(len(features)) < taught.weights
             score.append(np.hstack([features[chosen], taught.outputs[chosen, :1]]))

@@ -1,13 +1,16 @@
 from collections.abc import Sequence
 from typing import cast
 
-from core.federation.cases import Target
+from core.arrays import Pixels
+from core.federation.cases import Case, Target
 from tasks.exports.export import Export
 from tasks.exports.settings import ExportSettings
+from tasks.staging.architectures import DetectorNetwork, PhotoClassifier
 from tasks.staging.detector import Detector
 from tasks.staging.finder import EyeFinder
 from tasks.staging.findings import CountOutcomes, Halve, JudgeDetector, Locate
 from tasks.staging.photos import EYE_CROP, WHOLE_PHOTO
+from tasks.staging.preview import preview
 from tasks.staging.reader import PhotoSettings, read_photos
 from tasks.staging.solving import SumCells
 from tasks.staging.two_stage import TwoStage
@@ -22,7 +25,7 @@ class Staging(Task):
     settings = PhotoSettings
     vocabulary = (
         *(TwoStage, Halve, SumCells, Locate, CountOutcomes, JudgeDetector),
-        *(Detector, EyeFinder),
+        *(Detector, EyeFinder, DetectorNetwork, PhotoClassifier),
     )
     # The published method never defines its stages. A job that means others writes its own.
     targets = (
@@ -41,6 +44,9 @@ class Staging(Task):
         self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
     ) -> Export:
         return read_photos(cast(PhotoSettings, settings), targets, training=training)
+
+    def preview(self, case: Case, size: int) -> dict[str, Pixels]:
+        return preview(case, size)
 
 
 TASK = Staging()

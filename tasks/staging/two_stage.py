@@ -4,24 +4,40 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from core.errors import InputError
 from core.federation.minimum import resettle
 from core.federation.query import Ask
+from core.learning.gradient.rounds import learning_curves, train_network
+from core.learning.gradient.settings import Training
+from core.learning.gradient.tuned_backbone import tuned_backbone
 from core.learning.learner import Fitted, Learner, Plan
-from core.learning.results import Table
-from tasks.staging.detector import Detector, Trunk
+from core.learning.results import Exhibit, Table
+from core.spec import Spec
+from tasks.staging.architectures import DetectorNetwork
+from tasks.staging.detector import Detector, Scanner
 from tasks.staging.finder import EyeFinder, Outcome
 from tasks.staging.findings import CountOutcomes, Halve, JudgeDetector, Locate
 from tasks.staging.photos import BOXES
 from tasks.staging.solving import SumCells
 
+_DETECTOR = "eye detector"
+
+
+class Tuning(Spec):
+    """How the detector is trained on, from its solved head."""
+
+    stages: int | None = Field(1, ge=0)  # the last of those that the head reads; None for all
+    window: int = Field(224, ge=64, le=1024, multiple_of=32)
+    training: Training = Training(rounds=5, batch_size=8, learning_rate=2e-5)
+
 
 class TwoStage(Learner):
     kind = "two_stage"
 
-    detector: Trunk
+    detector: Scanner
+    tuning: Tuning | None = None
     halves: bool = False  # no patient trains both the detector and the classifier
     classifier: Learner
 
@@ -31,8 +47,8 @@ class TwoStage(Learner):
 
     @model_validator(mode="after")
     def _scored_patients_stay_unseen(self) -> Self:
-        if self.halves and not self.holds_out:
-            raise ValueError("halves needs a classifier that holds folds out, such as gradient")
+        if (self.halves or self.tuning) and not self.holds_out:
+            raise ValueError("tuning and halves need a classifier of kind finetune or gradient")
         return self
 
     def inputs(self) -> Sequence[str]:
@@ -49,14 +65,17 @@ class TwoStage(Learner):
             notes += census.notes
         detector = totals = None
         if census.patients(plan.targets[0].name, BOXES).any():
-            totals = ask(SumCells(trunk=self.detector))
-            detector = Detector(trunk=self.detector, head=totals.head())
+            totals = ask(SumCells(scanner=self.detector))
+            detector = Detector(scanner=self.detector, head=totals.head())
+        curves: list[Exhibit] = []
+        if detector and self.tuning:
+            detector, curves = _tuned(ask, plan, detector, self.tuning)
         scored_totals = None if self.holds_out else totals
         ask.tell(Locate(detector=detector, totals=scored_totals, halves=self.halves))
         outcomes = ask(CountOutcomes())
         if Outcome.NO_DETECTOR in outcomes:
             raise InputError(" ".join([_no_detector(census.minimum), *plan.census.notes, *notes]))
-        exhibits = [ask(JudgeDetector()), _outcome_table(outcomes)] if detector else []
+        exhibits = [ask(JudgeDetector()), _outcome_table(outcomes), *curves] if detector else []
         census = resettle(ask, census)
         fitted = self.classifier.fit(ask, replace(plan, census=census))
         return replace(
@@ -65,6 +84,18 @@ class TwoStage(Learner):
             notes=(*notes, *_unstaged(outcomes), *census.notes, *fitted.notes),
             exhibits=(*exhibits, *fitted.exhibits),
         )
+
+
+def _tuned(ask: Ask, plan: Plan, start: Detector, tuning: Tuning) -> tuple[Detector, list[Exhibit]]:
+    network = DetectorNetwork(
+        backbone=start.scanner.backbone, head=start.head, stages=tuning.stages, window=tuning.window
+    )
+    trained = train_network(ask, plan, _DETECTOR, network, tuning.training, targets=())
+    backbone = tuned_backbone(ask, trained, plan.bench.weights)
+    scanner = start.scanner.model_copy(update={"backbone": backbone})
+    detector = Detector(scanner=scanner, head=trained.predictor.tensors["head"])
+    curves = learning_curves({_DETECTOR: trained})
+    return detector, [curves.model_copy(update={"title": "The detector's validation loss"})]
 
 
 def _no_detector(minimum: int) -> str:

@@ -1,0 +1,74 @@
+"""The networks that `finetune` and `paper` train: the detector, and the published classifier."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from core.arrays import Floats, Pixels
+from core.federation.cases import Case, Target
+from core.learning.backbone import Backbone
+from core.learning.gradient.architecture import Architecture, Batch, Example
+from core.learning.gradient.classifiers import PIXELS, Classifier
+from core.learning.workbench import Workbench
+from tasks.staging.jitter import Jitter
+from tasks.staging.photos import BOXES, Marked
+from tasks.staging.pyramid import CELLS, Level, lesson, window
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+
+class PhotoClassifier(Classifier):
+    kind = "photo_classifier"
+
+    hidden: tuple[PositiveInt, ...] = (512, 256)
+
+    def augment(self, example: Example, rng: np.random.Generator) -> Example:
+        return {PIXELS: Jitter.drawn(rng, self.size, octaves=0.25).pixels(example[PIXELS])}
+
+
+class DetectorNetwork(Architecture):
+    """It starts at the solved head, and lowers the same squared errors, on a window at the eyes."""
+
+    kind = "detector_network"
+    starts_trained = True
+
+    backbone: Backbone
+    head: Floats
+    stages: int | None = Field(ge=0)
+    window: int = Field(ge=64, le=1024, multiple_of=32)
+
+    def inputs(self) -> tuple[str, ...]:
+        return (BOXES,)
+
+    def example(self, case: Case, bench: Workbench) -> Example:
+        return _taught(*window(cast(Marked, case.pictures[BOXES]), self.window))
+
+    def augment(self, example: Example, rng: np.random.Generator) -> Example:
+        jitter = Jitter.drawn(rng, self.window, octaves=1.5)
+        return _taught(jitter.pixels(example[PIXELS]), jitter.boxes(example[BOXES]))
+
+    def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
+        from tasks.staging.cells import DetectorModule
+
+        return DetectorModule(self.backbone, weights, self.head, self.stages, size=self.window)
+
+    def loss(self, outputs: dict[str, Tensor], batch: Batch, targets: Sequence[Target]) -> Tensor:
+        errors = (outputs[CELLS] - batch.inputs[CELLS]).square()
+        return (errors * batch.inputs["weights"]).sum(dim=(1, 2))
+
+
+def _taught(pixels: Pixels, boxes: Floats) -> Example:
+    """Examples must be of one shape, so a single box is kept twice."""
+    taught = lesson(Level(pixels, scale=1), np.unique(boxes, axis=0))
+    return {
+        PIXELS: pixels,
+        BOXES: boxes[[0, -1]].astype(np.float32),
+        CELLS: taught.outputs.astype(np.float32),
+        "weights": np.column_stack([taught.weights, *[taught.boxed] * 4]).astype(np.float32),
+    }

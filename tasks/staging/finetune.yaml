@@ -1,0 +1,15 @@
+# Starts both stages at the `fast` solution, then trains the last stage of each network. A round
+# is kept only if it does better on the validation patients.
+learner:
+  kind: two_stage
+  detector: {backbone: efficientnet_b0.ra_in1k}
+  tuning: {stages: 1}
+  classifier:
+    kind: finetune
+    mirror: true
+    members:
+      eye crop: &network
+        kind: network
+        picture: eye_crop
+        backbone: efficientnet_b0.ra_in1k
+      whole photo: {<<: *network, picture: whole_photo}

@@ -1,0 +1,50 @@
+"""The published augmentations: contrast, rotation, shift, zoom and flip, each by the toss of a coin."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageEnhance
+
+from core.arrays import Floats, Pixels
+
+GREY = 128  # whatever lies outside a photo
+_CONTRAST, _DEGREES, _SHIFT = 0.3, 15, 0.1
+
+
+@dataclass(frozen=True)
+class Jitter:
+    contrast: float
+    matrix: Floats  # moves a point (x, y, 1)
+
+    @classmethod
+    def drawn(cls, rng: np.random.Generator, size: int, *, octaves: float) -> "Jitter":
+        """For a square picture. `octaves` is the most that it is zoomed, in doublings."""
+        applied = rng.random(5) < 0.5
+        contrast, turn, zoom = rng.uniform(-1, 1, 3) * applied[:3]
+        shift = rng.uniform(-1, 1, 2) * applied[3] * _SHIFT * size
+        cos, sin = np.cos(angle := np.radians(turn * _DEGREES)), np.sin(angle)
+        linear = 2 ** (zoom * octaves) * np.array([[cos, -sin], [sin, cos]])
+        linear[0] *= -1 if applied[4] else 1
+        middle = np.full(2, size / 2)
+        moved = np.column_stack([linear, middle + shift - linear @ middle])
+        return cls(1 + contrast * _CONTRAST, np.vstack([moved, [0, 0, 1]]))
+
+    def pixels(self, pixels: Pixels) -> Pixels:
+        image = ImageEnhance.Contrast(Image.fromarray(pixels)).enhance(self.contrast)
+        back = np.linalg.inv(self.matrix)[:2].ravel().tolist()
+        return np.array(
+            image.transform(
+                image.size,
+                Image.Transform.AFFINE,
+                back,
+                Image.Resampling.BILINEAR,
+                fillcolor=(GREY,) * 3,
+            )
+        )
+
+    def boxes(self, boxes: Floats) -> Floats:
+        """An eye is nearly an ellipse, so the box around its turned corners would be too large."""
+        linear, offset = self.matrix[:2, :2], self.matrix[:2, 2]
+        middles = (boxes[:, :2] + boxes[:, 2:]) / 2 @ linear.T + offset
+        halves = np.sqrt(((boxes[:, 2:] - boxes[:, :2]) / 2) ** 2 @ linear.T**2)
+        return np.hstack([middles - halves, middles + halves])

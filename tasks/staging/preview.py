@@ -1,0 +1,25 @@
+"""What `check` draws: a photo as it will be seen, with the site's boxes, and the case's eye."""
+
+import numpy as np
+from PIL import ImageDraw, ImageOps
+
+from core.arrays import Pixels
+from core.federation.cases import Case
+from tasks.staging.finder import choose
+from tasks.staging.photos import EyeCrop, marked_of, photo_of
+
+_OWN, _OTHER = (0, 255, 0), (255, 255, 255)
+
+
+def preview(case: Case, size: int) -> dict[str, Pixels]:
+    photo, marked = photo_of(case), marked_of(case)
+    image = ImageOps.contain(photo.open(size / photo.size[1]), (3 * size, size))
+    caption = "photo, mirrored back" if photo.mirrored else "photo"
+    if marked is None:
+        return {caption: np.array(image)}
+    own = marked.boxes[0] if len(marked.boxes) == 1 else choose(case, marked.boxes).box
+    for box in marked.boxes:
+        corners = [value * image.width / photo.size[0] for value in box]
+        ImageDraw.Draw(image).rectangle(corners, outline=_OWN if box == own else _OTHER, width=2)
+    crop = {"eye": EyeCrop(photo, own).pixels(size)} if own else {}
+    return {caption: np.array(image), **crop}
