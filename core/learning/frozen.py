@@ -23,9 +23,9 @@ class Frozen:
     backbone: Backbone
     store: Path
 
-    def stages(self, pixels: Pixels, depths: int) -> list[torch.Tensor]:
-        """The outputs of the last `depths` stages, for a batch of pictures."""
-        trunk = _trunk(self.backbone, self.store, pixels.shape[1])
+    def stages(self, pixels: Pixels, depths: int, *, size: int) -> list[torch.Tensor]:
+        """The outputs of the last `depths` stages of the network as built for `size`."""
+        trunk = _trunk(self.backbone, self.store, size)
         return trunk.stages(torch.tensor(pixels, device=hardware()[0]), depths)
 
     def pooled(self, pictures: Iterable[Pixels], *, size: int, depths: int, spread: bool) -> Floats:
@@ -33,7 +33,8 @@ class Frozen:
 
         @torch.inference_mode()
         def run(batch: list[Pixels]) -> Floats:
-            return pool(self.stages(np.stack(batch), depths), spread=spread).cpu().numpy()
+            maps = self.stages(np.stack(batch), depths, size=size)
+            return pool(maps, spread=spread).cpu().numpy()
 
         device, _ = hardware()
         _trunk(self.backbone, self.store, size)  # built once, not by every thread

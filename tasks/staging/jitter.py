@@ -1,4 +1,4 @@
-"""The published augmentations: contrast, rotation, shift, zoom and flip, each by the toss of a coin."""
+"""The published augmentations: contrast, rotation, shift, zoom and flip, each half the time."""
 
 from dataclasses import dataclass
 
