@@ -34,6 +34,9 @@ class Model(Spec):
     preparer: Preparer | None = None
     members: dict[str, Predictor]
     fusions: dict[str, Fusion]
+    thresholds: dict[
+        str, float
+    ] = {}  # by numeric target: the estimate that decides for the top band
 
     def votes(self, cases: Sequence[Case], bench: Workbench) -> Scores:
         if self.preparer is not None:

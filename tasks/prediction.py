@@ -8,6 +8,7 @@ import numpy as np
 
 from core.arrays import Floats
 from core.federation.cases import Target
+from core.learning.bands import decision_classes
 from core.learning.learner import Cell
 from core.learning.workbench import Workbench
 from tasks.catalogue import task_named
@@ -35,17 +36,20 @@ def predict(model: Model, folder: Path, settings: ExportSettings, bench: Workben
     for target in model.targets:
         for row, output in zip(rows, fused[target.name], strict=True):
             answered = not np.isnan(output[0])
-            row |= {name: cell if answered else None for name, cell in _cells(target, output)}
+            row |= {name: it if answered else None for name, it in _cells(model, target, output)}
     if model.preparer is not None:
         for row, cells in zip(rows, model.preparer.columns(export.cases, bench), strict=True):
             row |= cells
     return Predictions(rows, export.left_out)
 
 
-def _cells(target: Target, output: Floats) -> Iterator[tuple[str, Cell]]:
+def _cells(model: Model, target: Target, output: Floats) -> Iterator[tuple[str, Cell]]:
     rounded = output.round(_DECIMALS).tolist()
     if target.numeric:
-        yield target.name, rounded[0]
+        (value,), threshold = rounded, model.thresholds[target.name]
+        yield target.name, value
+        yield f"{target.name}_band", target.band(value)
+        yield f"{target.name}_decision", decision_classes(target)[value >= threshold]
         return
     yield target.name, list(target.classes)[output.argmax()]
     yield from zip((f"p_{target.name}_{name}" for name in target.classes), rounded, strict=True)

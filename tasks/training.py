@@ -10,6 +10,7 @@ from core.learning.classification import evaluate_classes
 from core.learning.ensemble import choose_ensembles
 from core.learning.flow import CountFlow
 from core.learning.learner import Plan
+from core.learning.regression import evaluate_numbers
 from core.learning.results import TaskResult
 from core.learning.workbench import Workbench
 from core.version import VERSION
@@ -41,6 +42,8 @@ def train(
         raise InputError(" ".join(["Nothing could be trained.", *census.notes, *fitted.notes]))
     ensembles = choose_ensembles(ask, plan, fitted.targets, study.recipe.fusion)
     targets = tuple(target for target in plan.targets if target.name in ensembles)
+    classes = evaluate_classes(ask, [each for each in targets if not each.numeric], ensembles)
+    numbers = evaluate_numbers(ask, [each for each in targets if each.numeric], ensembles)
     model = Model(
         version=VERSION,
         task=task.name,
@@ -50,6 +53,7 @@ def train(
         preparer=fitted.preparer,
         members=fitted.members,
         fusions={target: ensemble.best for target, ensemble in ensembles.items()},
+        thresholds={target: found.ensemble.threshold for target, found in numbers.items()},
     )
     return model, TaskResult(
         version=VERSION,
@@ -63,6 +67,6 @@ def train(
         holds_out=learner.holds_out,
         flow=flow,
         notes=(*study.rules.notes(), *census.notes, *fitted.notes),
-        targets=evaluate_classes(ask, targets, ensembles),
+        targets={**classes, **numbers},
         exhibits=fitted.exhibits,
     )

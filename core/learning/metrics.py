@@ -13,7 +13,7 @@ from core.arrays import Floats, Ints
 from core.spec import Spec
 
 _LOGIT_RANGE = 8.0
-_Z = 1.959964  # 95% of a normal distribution
+Z = 1.959964  # 95% of a normal distribution
 
 
 class Tables(Spec):
@@ -82,8 +82,8 @@ def binning_bound(tables: Tables) -> float:
 def wilson(value: float, variance: float, cases: float) -> tuple[float, float]:
     """A 95% interval for a share, at the number of independent cases that its variance implies."""
     size = value * (1 - value) / variance if variance > 1e-12 and 0 < value < 1 else max(cases, 1)
-    middle = (value + _Z**2 / (2 * size)) / (1 + _Z**2 / size)
-    half = _Z * np.sqrt(value * (1 - value) / size + (_Z / (2 * size)) ** 2) / (1 + _Z**2 / size)
+    middle = (value + Z**2 / (2 * size)) / (1 + Z**2 / size)
+    half = Z * np.sqrt(value * (1 - value) / size + (Z / (2 * size)) ** 2) / (1 + Z**2 / size)
     return max(0.0, float(middle - half)), min(1.0, float(middle + half))
 
 

@@ -58,6 +58,41 @@ class ClassResult(Comparison):
     contrasts: dict[str, Comparison]
 
 
+class Errors(Spec):
+    """In the target's own units. None where there were too few cases to measure it on."""
+
+    cases: int
+    patients: int
+    mae: Estimate | None
+    rmse: Estimate | None
+    r2: Estimate | None
+    floor_mae: float | None  # the errors of always guessing the mean
+    floor_rmse: float | None
+
+
+class Readings(Spec):
+    """One set of estimates, read as numbers, as bands, and as a decision on the top band."""
+
+    errors: Errors
+    bands: Performance
+    threshold: float  # the best on all choosing folds; each scored fold used the best without it
+    decision: Performance
+
+
+class NumberCandidate(Spec):
+    fusion: Fusion
+    mae: float
+    rmse: float
+
+
+class NumberResult(Spec):
+    target: Target
+    fusion: Fusion
+    ensemble: Readings
+    members: dict[str, Readings]
+    candidates: tuple[NumberCandidate, ...]
+
+
 class Table(Spec):
     title: str
     caption: str = ""
@@ -99,5 +134,5 @@ class TaskResult(Spec):
     holds_out: bool
     flow: Flow
     notes: tuple[str, ...]
-    targets: dict[str, ClassResult]
+    targets: dict[str, ClassResult | NumberResult]
     exhibits: tuple[Exhibit, ...]

@@ -2,6 +2,7 @@
 
 from core.federation.census import Check, Count, Redefine, Withhold
 from core.federation.messages import Request
+from core.learning.bands import CountSides, InfluenceOnCuts, TabulateCuts
 from core.learning.classification import Influence, Tabulate
 from core.learning.closed_form import (
     ClosedForm,
@@ -16,6 +17,7 @@ from core.learning.flow import CountFlow
 from core.learning.gradient.vocabulary import GRADIENT
 from core.learning.joined import Joined
 from core.learning.moments import CountCases, Scale, SumMoments
+from core.learning.regression import ErrorInfluence, SumErrors
 from core.spec import Variant
 
 VOCABULARY: tuple[type[Variant], ...] = (
@@ -23,5 +25,6 @@ VOCABULARY: tuple[type[Variant], ...] = (
     *(Request, CountFlow, Count, Check, Redefine, Withhold),
     *(Columns, Network, Joined, Scale, SumMoments, CountCases),
     *(ClosedForm, LeaveOut, PenaltyLosses, UsePenalties, LinearMember),
+    *(SumErrors, ErrorInfluence, CountSides, TabulateCuts, InfluenceOnCuts),
     *(FusionLosses, Tabulate, Influence),
 )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from core.learning.results import ClassResult, Estimate
+from core.learning.results import ClassResult, Estimate, NumberResult
 
 NOT_MEASURED = "n/a"
 
@@ -20,7 +20,27 @@ class Figure:
         return f"{it.value:.2f} ({it.low:.2f} to {it.high:.2f})"
 
 
-def headline(result: ClassResult) -> list[Figure]:
+def headline(result: ClassResult | NumberResult) -> list[Figure]:
+    return _of_numbers(result) if isinstance(result, NumberResult) else _of_classes(result)
+
+
+def _of_numbers(result: NumberResult) -> list[Figure]:
+    errors, decision = result.ensemble.errors, result.ensemble.decision
+    question = f"for {result.target.edges[-2]:g} or more"
+
+    def guess(floor: float | None) -> str:
+        return "" if floor is None else f"always guessing the mean: {floor:.2f}"
+
+    return [
+        Figure("MAE", errors.mae, guess(errors.floor_mae)),
+        Figure("R²", errors.r2, guess(0)),
+        Figure("RMSE", errors.rmse, guess(errors.floor_rmse)),
+        Figure("sensitivity", decision.sensitivity, question),
+        Figure("specificity", decision.specificity, question),
+    ]
+
+
+def _of_classes(result: ClassResult) -> list[Figure]:
     found, classes = result.ensemble, len(result.target.classes)
     floor = "" if found.floor is None else f"always guessing the commonest class: {found.floor:.2f}"
     return [
