@@ -1,22 +1,30 @@
 """A hospital's side of every exchange. Whatever goes wrong, only a fixed refusal leaves."""
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
+from client.admission import Admission
+from client.audit import Record
 from client.identity import Identity
+from client.ledger import Entry, Spending
 from client.site_file import SiteFile
+from client.state import SiteState, Withdrawals
+from client.stored import StateError, now
 from core.errors import InputError
+from core.federation.cases import Case
 from core.federation.gate import Gate
-from core.federation.messages import Envelope, Offer, Refusal, RefusedError, Reply, Request
+from core.federation.journal import Journal
+from core.federation.messages import Envelope, Message, Refusal, RefusedError, Reply, Request, Share
 from core.federation.site import Site
 from core.learning.flow import Exclusions
 from core.learning.workbench import Workbench
 from core.spec import pack, unpack
 from tasks.catalogue import task_named, vocabulary
-from tasks.exports.export import Export
+from tasks.exports.cases import EXCLUDED
+from tasks.exports.export import Export, LeftOut
 from tasks.exports.settings import ExportSettings
-from tasks.study import Close, Open, RollCall, Study
+from tasks.study import Close, Open, Propose, RollCall, Study
 from tasks.training import UNLABELLED
 
 
@@ -25,60 +33,90 @@ def read_export(settings: ExportSettings, study: Study) -> Export:
     return task.read(settings, targets=study.targets, rules=study.rules, training=True).sound()
 
 
+@dataclass(frozen=True)
+class _Run:
+    gate: Gate
+    entry: Entry | None
+    withdrawals: Withdrawals
+
+
 @dataclass
 class Hospital:
+    """Without a `state` it is a simulation: it needs no approval, and keeps no ledger or log."""
+
     file: SiteFile
     identity: Identity
     bench: Workbench
     on_error: Callable[[Exception], None]  # tells the site's own staff the details
     read: Callable[[ExportSettings, Study], Export] = read_export
-    _gates: dict[str, Gate] = field(default_factory=dict, init=False)
+    state: SiteState | None = None
+    _runs: dict[str, _Run] = field(default_factory=dict, init=False)
 
     def handle(self, payload: bytes) -> bytes:
+        message = None
         try:
-            return pack(self._reply(payload))
+            message = self._understand(payload)
+            reply = self._reply(message, payload)
         except RefusedError as error:
-            refusal = error.refusal
+            reply = Reply(site=self.file.name, refusal=error.refusal)
         except Exception as error:
+            self._runs.clear()  # it may be half changed; the coordinator can open it again
             self.on_error(error)
-            refusal = Refusal.EXPORT if isinstance(error, InputError) else Refusal.FAILED
-        return pack(Reply(site=self.file.name, refusal=refusal))
+            reply = Reply(site=self.file.name, refusal=_refusal_for(error))
+        packed = pack(reply)
+        if self.state:
+            self.state.audit.append(self._record(message, reply, packed))
+        return packed
 
-    def _reply(self, payload: bytes) -> Reply:
+    def _understand(self, payload: bytes) -> Message:
         try:
-            message = unpack(Envelope, payload, vocabulary()).message
+            return unpack(Envelope, payload, vocabulary()).message
         except ValueError as error:
             self.on_error(error)
             raise RefusedError(Refusal.UNREADABLE) from error
+
+    def _reply(self, message: Message, payload: bytes) -> Reply:
+        if self.state:
+            self.state.ledger()
         match message:
             case RollCall():
-                offer = Offer(tasks=tuple(self.file.exports), **dict(self.file.policy))
-                return Reply(site=self.file.name, offer=offer)
+                return Reply(site=self.file.name, offer=self.file.policy.offer(self.file.exports))
+            case Propose():
+                self._consider(message)
             case Open():
-                self._gates.clear()  # one run at a time; an abandoned one must not hold memory
-                self._gates[message.run] = self._open(message)
+                self._runs.clear()  # one run at a time; an abandoned one must not hold memory
+                self._runs[message.run] = self._open(message)
             case Request():
-                if message.run not in self._gates:
-                    raise RefusedError(Refusal.UNKNOWN_RUN)
-                digest = hashlib.sha256(payload).digest()
-                share = self._gates[message.run].release(message, digest=digest)
-                return Reply(site=self.file.name, share=share)
+                return Reply(site=self.file.name, share=self._release(message, payload))
             case Close():
-                self._gates.pop(message.run, None)
+                self._runs.pop(message.run, None)
+                if self.state:
+                    self.state.end_run(message.run)
         return Reply(site=self.file.name)
 
-    def _open(self, opening: Open) -> Gate:
-        study, policy, cohort = opening.study, self.file.policy, set(opening.cohort)
-        if study.task not in self.file.exports:
-            raise RefusedError(Refusal.TASK)
-        if opening.minimum < policy.minimum_patients:
-            raise RefusedError(Refusal.MINIMUM)
-        known = self.file.name in cohort and cohort <= self.identity.roster.keys()
-        if not known or len(cohort) < policy.minimum_sites:
+    def _consider(self, job: Propose) -> None:
+        policy, own = self.file.policy, [run for run in job.runs if self.file.name in run.cohort]
+        for opening in own:
+            policy.check(opening, exports=self.file.exports, roster=self.identity.roster)
+        if self.state:
+            Admission(self.state, policy).propose(
+                job.hash, own, lambda s: _labelled(self._export(s))
+            )
+        else:
+            policy.afford(Spending.of(opening.study.privacy for opening in own))
+
+    def _open(self, opening: Open) -> _Run:
+        study, policy, roster = opening.study, self.file.policy, self.identity.roster
+        if self.file.name not in opening.cohort:
             raise RefusedError(Refusal.COHORT)
-        export = self.read(self.file.exports[study.task], study)
+        policy.check(opening, exports=self.file.exports, roster=roster)
+        withdrawals, export = self._withdrawals(), self._export(study)
+        cases, entry, journal = _labelled(export), None, Journal()
+        if self.state:
+            self.state.note_reading((case.patient for case in export.cases), self.bench.cache)
+            entry, cases, journal = Admission(self.state, policy).open(opening, cases)
         site = Site(
-            [case for case in export.cases if case.labels],
+            cases,
             study.targets,
             folding=study.folding,
             fold_key=bytes.fromhex(self.identity.fold_key),
@@ -88,5 +126,53 @@ class Hospital:
         left_out += [(case.patient, UNLABELLED) for case in export.cases if not case.labels]
         site.keep(Exclusions((site.number(patient), reason) for patient, reason in left_out))
         site.keep(self.bench)
-        peers = [bytes.fromhex(self.identity.roster[name]) for name in cohort - {self.file.name}]
-        return Gate(site, key=self.identity.private_key(), peers=peers)
+        peers = [bytes.fromhex(roster[name]) for name in set(opening.cohort) - {self.file.name}]
+        key = self.identity.private_key()
+        gate = Gate(site, key=key, peers=peers, plan=opening.plan, journal=journal)
+        return _Run(gate, entry, withdrawals)
+
+    def _release(self, request: Request, payload: bytes) -> Share:
+        run = self._runs.get(request.run)
+        # A withdrawal applies at once: the run must be opened again, without that patient.
+        if run is None or run.withdrawals != self._withdrawals():
+            self._runs.pop(request.run, None)
+            raise RefusedError(Refusal.UNKNOWN_RUN)
+        return run.gate.release(request, digest=hashlib.sha256(payload).digest())
+
+    def _withdrawals(self) -> Withdrawals:
+        return self.state.withdrawals() if self.state else Withdrawals()
+
+    def _export(self, study: Study) -> Export:
+        export, withdrawn = self.read(self.file.exports[study.task], study), self._withdrawals()
+        gone = [
+            LeftOut(c.origin, c.patient, EXCLUDED) for c in export.cases if c.patient in withdrawn
+        ]
+        cases = tuple(case for case in export.cases if case.patient not in withdrawn)
+        return replace(export, cases=cases, left_out=(*export.left_out, *gone))
+
+    def _record(self, message: Message | None, reply: Reply, packed: bytes) -> Record:
+        run = self._runs.get(getattr(message, "run", ""))
+        entry, epsilon = run.entry if run else None, None
+        if entry and reply.share:
+            epsilon = entry.budget.epsilon if entry.budget else "unbounded"
+        asked = message.queries if isinstance(message, Request) else [message] if message else []
+        return Record(
+            time=now(),
+            job=message.hash if isinstance(message, Propose) else entry.job if entry else None,
+            task=entry.task if entry else None,
+            query=tuple(each.kind for each in asked),
+            refusal=reply.refusal,
+            size=len(packed),
+            sha256=hashlib.sha256(packed).hexdigest(),
+            epsilon=epsilon,
+        )
+
+
+def _labelled(export: Export) -> Sequence[Case]:
+    return [case for case in export.cases if case.labels]
+
+
+def _refusal_for(error: Exception) -> Refusal:
+    if isinstance(error, StateError):
+        return Refusal.LEDGER
+    return Refusal.EXPORT if isinstance(error, InputError) else Refusal.FAILED

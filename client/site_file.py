@@ -6,17 +6,11 @@ from typing import Any
 
 from pydantic import Field, create_model
 
+from client.policy import Policy
 from core.spec import Spec
-from tasks.catalogue import installed
+from tasks.catalogue import installed, task_named
 from tasks.exports.settings import ExportSettings
 from tasks.yaml_file import read_yaml, validate
-
-
-class Policy(Spec):
-    """Nothing that a coordinator sends can loosen it."""
-
-    minimum_patients: int = Field(10, ge=1)
-    minimum_sites: int = Field(3, ge=1)
 
 
 @dataclass(frozen=True)
@@ -46,4 +40,6 @@ def parse_site_file(data: object, *, source: str, beside: Path) -> SiteFile:
         for task, settings in fields["exports"]
         if settings is not None
     }
+    for task in fields["policy"].tasks or ():
+        task_named(task)
     return SiteFile(fields["name"], exports, fields["policy"])

@@ -4,6 +4,8 @@ import os
 import secrets
 from pathlib import Path
 
+OWNER_ONLY = 0o600
+
 
 def write_whole(path: Path, content: bytes, *, mode: int = 0o666) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -15,5 +17,16 @@ def write_whole(path: Path, content: bytes, *, mode: int = 0o666) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+        _keep_name(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _keep_name(path: Path) -> None:
+    """Without this a power cut could undo the renaming. Windows cannot open a folder."""
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

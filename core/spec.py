@@ -1,5 +1,6 @@
 """Plain, checked data. Recipes, queries and saved models are all trees of `Spec`."""
 
+import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import PurePath
@@ -111,6 +112,10 @@ def pack(spec: Spec) -> bytes:
     text, tensors = split(spec)
     header = text.encode()
     return b"".join([len(header).to_bytes(_LENGTH_BYTES), header, tensors])
+
+
+def digest_of(spec: Spec) -> bytes:
+    return hashlib.sha256(pack(spec)).digest()
 
 
 def unpack(cls: type[S], message: bytes, vocabulary: Vocabulary = ()) -> S:

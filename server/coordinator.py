@@ -1,23 +1,26 @@
 """Running a job over whichever sites a `Broadcast` reaches."""
 
-import secrets
+import time
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from core.errors import InputError
 from core.federation.cohort import Cohort, exchange
-from core.federation.messages import Offer
+from core.federation.messages import Message, Offer, Refusal
 from core.federation.transport import Broadcast
 from core.learning.backbone import Backbone
 from core.learning.results import TaskResult
 from core.learning.workbench import Workbench
-from core.progress import Advance
-from core.spec import rewrite
+from core.progress import Advance, Progress
+from core.spec import pack, rewrite, unpack
 from server.job import Assignment, Job
 from server.run_folder import RunFolder
+from tasks.catalogue import vocabulary
 from tasks.exports.text import quote, suggestion
-from tasks.study import Close, Open, RollCall
+from tasks.study import Close, Open, Propose, RollCall, Study
 from tasks.training import train
+
+APPROVAL_POLL_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -38,19 +41,29 @@ def run_job(broadcast: Broadcast, job: Job, folder: RunFolder, bench: Workbench)
         for node, reply in exchange(broadcast, RollCall(), None)
         if reply.offer is not None
     }
-    cohorts = [_cohort(assignment, federation) for assignment in job.assignments]
-    results, skipped = [], []
-    for assignment, cohort in zip(job.assignments, cohorts, strict=True):
+    openings, skipped = [], []
+    for assignment in job.assignments:
+        cohort = _cohort(assignment, federation)
         needed = max((member.offer.minimum_sites for member in cohort.values()), default=1)
         if len(cohort) >= needed:
-            results.append(_run(broadcast, job, assignment, cohort, folder, bench))
+            openings.append(_opening(job, assignment.study, cohort, bench))
         else:
             skipped.append(
                 f"{assignment.study.task} was skipped: it is offered by {len(cohort)} of the "
                 f"sites, and needs at least {needed}."
             )
-    if not results:
+    if not openings:
         raise InputError(" ".join(skipped))
+    # As the sites will read it, so that both sides show the same hash.
+    proposal = unpack(Propose, pack(Propose(runs=tuple(openings))), vocabulary())
+    waiting = f"Waiting for approval of job {proposal.hash}"
+    everyone = {federation[name].node for opening in openings for name in opening.cohort}
+    _until_approved(broadcast, proposal, everyone, waiting, bench.progress)
+    results = []
+    for opening in openings:
+        nodes = [federation[name].node for name in opening.cohort]
+        _until_approved(broadcast, opening, nodes, waiting, bench.progress)
+        results.append(_run(broadcast, job, opening, nodes, folder, bench))
     folder.summarise(results, skipped)
     return Outcome(tuple(results), tuple(skipped))
 
@@ -68,27 +81,50 @@ def _cohort(assignment: Assignment, federation: Mapping[str, _Member]) -> dict[s
     return {name: offering[name] for name in sorted(assignment.sites or offering)}
 
 
+def _opening(job: Job, study: Study, cohort: Mapping[str, _Member], bench: Workbench) -> Open:
+    offers = [member.offer for member in cohort.values()]
+    return Open(
+        run=f"{job.id}-{study.task}",
+        study=rewrite(study, Backbone, lambda each: each.pinned(bench.weights)),
+        cohort=tuple(cohort),
+        minimum=max(offer.minimum_patients for offer in offers),
+    )
+
+
+def _until_approved(
+    broadcast: Broadcast, message: Message, nodes: Collection[int], why: str, progress: Progress
+) -> None:
+    """Send it again and again to the sites where it waits for a person."""
+
+    def still_waiting(nodes: Collection[int]) -> dict[int, str]:
+        replies = exchange(broadcast, message, nodes, expected={Refusal.WAITING})
+        return {node: reply.site for node, reply in replies if reply.refusal}
+
+    waiting = still_waiting(nodes)
+    while sites := waiting:
+        with progress(f"{why} at {', '.join(sorted(sites.values()))}", None):
+            while waiting == sites:
+                time.sleep(APPROVAL_POLL_SECONDS)
+                waiting = still_waiting(list(sites))
+
+
 def _run(
     broadcast: Broadcast,
     job: Job,
-    assignment: Assignment,
-    cohort: Mapping[str, _Member],
+    opening: Open,
+    nodes: Collection[int],
     folder: RunFolder,
     bench: Workbench,
 ) -> TaskResult:
-    run, nodes = secrets.token_hex(8), [member.node for member in cohort.values()]
-    minimum = max(member.offer.minimum_patients for member in cohort.values())
-    with bench.progress(f"Training {assignment.study.task}", None) as advance:
-        study = rewrite(assignment.study, Backbone, lambda each: each.pinned(bench.weights))
-        opening = Open(run=run, study=study, cohort=tuple(cohort), minimum=minimum)
-        list(exchange(broadcast, opening, nodes))
+    run, study = opening.run, opening.study
+    with bench.progress(f"Training {study.task}", None) as advance:
         ask = Cohort(_counting(broadcast, advance), run=run, nodes=nodes)
         model, result = train(
             ask,
             study,
             bench,
-            sites=list(cohort),
-            minimum=minimum,
+            sites=opening.cohort,
+            minimum=opening.minimum,
             synthetic=job.synthetic,
             checkpoints=folder.checkpoints(study.task),
         )

@@ -1,6 +1,7 @@
 """A job: which tasks to train, how, with whom, and under what privacy."""
 
-from dataclasses import dataclass
+import secrets
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -39,6 +40,7 @@ class Assignment:
 class Job:
     assignments: tuple[Assignment, ...]
     synthetic: bool = False
+    id: str = field(default_factory=lambda: secrets.token_hex(8))  # the same again to resume it
 
 
 def load_job(path: Path, *, seed: int = 0) -> Job:

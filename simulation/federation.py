@@ -9,7 +9,8 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from client.hospital import read_export
 from client.identity import Identity
-from client.site_file import Policy, SiteFile
+from client.policy import Policy
+from client.site_file import SiteFile
 from core.errors import InputError
 from core.federation.messages import Refusal, RefusedError
 from core.federation.transport import Broadcast

@@ -1,11 +1,12 @@
 """What the coordinator and the sites agree on before any sum, and the messages that carry it."""
 
+from core.federation.budget import Budget, NoisePlan
 from core.federation.cases import Target
 from core.federation.folds import Folding
 from core.federation.messages import Message
 from core.learning.fusion import Search
 from core.learning.learner import Learner
-from core.spec import Spec
+from core.spec import Spec, digest_of
 from tasks.task import Rules
 
 
@@ -24,6 +25,7 @@ class Study(Spec):
     recipe_name: str
     recipe: Recipe
     seed: int
+    privacy: Budget | None = None
 
     @property
     def folding(self) -> Folding:
@@ -43,6 +45,19 @@ class Open(Message):
     study: Study
     cohort: tuple[str, ...]
     minimum: int  # the strictest of the cohort's policies
+    plan: NoisePlan | None = None  # of a private run
+
+
+class Propose(Message):
+    """A whole job, for each site to check and a person to approve before any of it opens."""
+
+    kind = "propose"
+
+    runs: tuple[Open, ...]
+
+    @property
+    def hash(self) -> str:
+        return digest_of(self).hex()
 
 
 class Close(Message):
@@ -53,4 +68,4 @@ class Close(Message):
     run: str
 
 
-MESSAGES = (RollCall, Open, Close)
+MESSAGES = (RollCall, Propose, Open, Close)

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from client.hospital import Hospital
-from client.site_file import Policy, SiteFile
+from client.policy import Policy
+from client.site_file import SiteFile
 from core.federation.cases import Case, Target
 from core.federation.cohort import Cohort, exchange
 from core.federation.messages import Envelope, Request
@@ -99,7 +100,7 @@ class Federation:
 
     def sites(self):
         """What only a test may see: each hospital's private state."""
-        return [hospital._gates["run"]._site for hospital in self.hospitals]
+        return [hospital._runs["run"].gate._site for hospital in self.hospitals]
 
     def train(self):
         return train(

@@ -10,7 +10,7 @@ import numpy as np
 from core.arrays import Floats
 from core.errors import CorneafedError
 from core.federation import secure_sum
-from core.federation.messages import Envelope, Message, RefusedError, Reply, Request, Share
+from core.federation.messages import Envelope, Message, Refusal, RefusedError, Reply, Request, Share
 from core.federation.query import Notice, Query
 from core.federation.transport import Broadcast
 from core.spec import pack, unpack
@@ -20,11 +20,15 @@ K = TypeVar("K")
 
 
 def exchange(
-    broadcast: Broadcast, message: Message, nodes: Collection[int] | None
+    broadcast: Broadcast,
+    message: Message,
+    nodes: Collection[int] | None,
+    *,
+    expected: Collection[Refusal] = (),
 ) -> Iterator[tuple[int, Reply]]:
     for node, payload in broadcast(pack(Envelope(message=message)), nodes):
         reply = unpack(Reply, payload)
-        if reply.refusal is not None:
+        if reply.refusal is not None and reply.refusal not in expected:
             raise RefusedError(reply.refusal, reply.site)
         yield node, reply
 

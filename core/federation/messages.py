@@ -20,6 +20,17 @@ class Refusal(StrEnum):
     COHORT = "the run's sites are not on its roster, or are fewer than its policy allows"
     TASK = "it does not offer that task"
     UNKNOWN_RUN = "it does not know that run"
+    WAITING = "the job is waiting for a person's approval there"
+    DECLINED = "a person there declined the job"
+    PRIVACY = "its policy requires differential privacy"
+    SHARED_NOISE = "its policy does not allow shared noise"
+    BUDGET = "the job would take it past its lifetime privacy budget"
+    PLAN = "that goes beyond the run's privacy budget or its plan of releases"
+    UNBOUNDED = "that step has no bound on what one patient adds, so it cannot be private"
+    LEDGER = "its privacy ledger is missing or damaged"
+    FINISHED = "that run has ended there, and cannot be opened again"
+    CHANGED = "its patients have changed since the run began, so it needs a new run"
+    DIVERGED = "the run differs from the one that it began under that id"
     UNREADABLE = "it could not read the request"
 
 
@@ -61,6 +72,7 @@ class Offer(Spec):
     tasks: tuple[str, ...]
     minimum_patients: int
     minimum_sites: int
+    shared_noise: bool
 
 
 class Reply(Spec):

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import ClassVar, Generic, Protocol, TypeVar
 
 from core.arrays import Floats
@@ -13,8 +14,19 @@ T = TypeVar("T")
 K = TypeVar("K")
 
 
+@dataclass(frozen=True)
+class Bound:
+    """The gate clips each patient's whole contribution to `norm`, and charges it to `purpose`."""
+
+    purpose: str
+    norm: float
+
+
 class Notice(Variant):
     """Tells the sites something. Nothing comes back."""
+
+    # True if it changes what a patient contributes only by their own rows and its own fields.
+    private: ClassVar[bool] = False
 
     @abstractmethod
     def apply(self, site: Site) -> None: ...
@@ -43,6 +55,14 @@ class Query(Variant, Generic[T]):
 
 class Statistic(Query[T]):
     """A query whose answer is a sum of one contribution per patient."""
+
+    def bound(self) -> Bound | None:
+        """Declare one only if a patient's terms follow from their own rows and this query alone.
+
+        Without one, it cannot run in a private job. With one, `contribute` must change nothing that
+        later queries need: a resumed run gets the stored answer in its place.
+        """
+        return None
 
     @abstractmethod
     def contribute(self, site: Site) -> Sequence[Terms]: ...

@@ -5,7 +5,8 @@ Every row belongs to a patient, who may have several. Only the gate adds them up
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -18,6 +19,10 @@ class Terms(ABC):
 
     @abstractmethod
     def total(self) -> Floats: ...
+
+    def only(self, rows: Ints) -> Self:
+        arrays = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays)
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,10 @@ class Tally(Terms):
     def total(self) -> Floats:
         flat = np.ravel_multi_index(self.cells, self.shape)
         return np.bincount(flat, minlength=math.prod(self.shape)).reshape(self.shape).astype(float)
+
+    def only(self, rows: Ints) -> Self:
+        cells = tuple(axis[rows] for axis in self.cells)
+        return replace(self, patients=self.patients[rows], cells=cells)
 
     def once_per_patient(self) -> "Tally":
         patients, *cells = np.unique([self.patients, *self.cells], axis=1)

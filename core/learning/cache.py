@@ -27,6 +27,13 @@ class Cache:
                 [(digest, method, value) for digest, value in values.items()],
             )
 
+    def clear(self) -> None:
+        """Rows are overwritten, not merely unlinked."""
+        if self.path is not None and self.path.exists():
+            with self._open() as database:
+                database.execute("PRAGMA secure_delete = ON")
+                database.execute("DELETE FROM features")
+
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
         try:

@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from client.site_file import Policy, load_site_file
+from client.policy import Policy
+from client.site_file import load_site_file
 from core.errors import InputError
 from core.federation.messages import Envelope, Refusal, Reply
 from core.spec import pack, unpack

@@ -1,0 +1,78 @@
+"""Jobs that wait for a person at this site, and what that person decided."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from client.stored import Stored, now
+from core.errors import InputError
+from core.federation.messages import Refusal, RefusedError
+from core.spec import Spec
+
+SHORTEST_HASH = 8
+
+Status = Literal["waiting", "approved", "declined"]
+
+
+class Part(Spec):
+    """One run of a job, in plain words."""
+
+    summary: tuple[str, ...]
+    concerns: tuple[str, ...]  # who could be singled out; these need a person under any policy
+
+
+class Application(Stored):
+    job: str  # the hash of the job as it was sent
+    received: str
+    parts: dict[str, Part]  # by the hash of each run's opening
+    status: Status
+    decided: str | None = None
+
+    def enforce(self) -> None:
+        if self.status != "approved":
+            raise RefusedError(Refusal.WAITING if self.status == "waiting" else Refusal.DECLINED)
+
+
+@dataclass(frozen=True)
+class Approvals:
+    folder: Path
+
+    def all(self) -> list[Application]:
+        found = (Application.load(file) for file in self.folder.glob("*.json"))
+        return sorted(found, key=lambda each: each.received)
+
+    def waiting(self) -> list[Application]:
+        return [each for each in self.all() if each.status == "waiting"]
+
+    def of_job(self, job: str) -> Application | None:
+        file = self._file(job)
+        return Application.load(file) if file.exists() else None
+
+    def of_run(self, opening: str) -> Application | None:
+        return next((each for each in reversed(self.all()) if opening in each.parts), None)
+
+    def submit(self, job: str, parts: Mapping[str, Part], *, needs_person: bool) -> Application:
+        waits = needs_person or any(part.concerns for part in parts.values())
+        status: Status = "waiting" if waits else "approved"
+        application = Application(job=job, received=now(), parts=dict(parts), status=status)
+        application.save(self._file(job))
+        return application
+
+    def find(self, start: str) -> Application:
+        """The job whose hash begins like this."""
+        if len(start := start.strip().lower()) < SHORTEST_HASH:
+            raise InputError(f"Give at least the first {SHORTEST_HASH} characters of the hash.")
+        found = [each for each in self.all() if each.job.startswith(start)]
+        if len(found) != 1:
+            count = "More than one job" if found else "No job"
+            raise InputError(f"{count} at this site has a hash that starts with {start}.")
+        return found[0]
+
+    def decide(self, application: Application, status: Status) -> None:
+        """The decision is on `application` as the person read it, whatever has arrived since."""
+        decided = application.model_copy(update={"status": status, "decided": now()})
+        decided.save(self._file(application.job))
+
+    def _file(self, job: str) -> Path:
+        return self.folder / f"{job}.json"

@@ -1,0 +1,41 @@
+"""The record of every message that left this site: one line of JSON each, written beforehand."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from client.stored import Stored
+from core.files import OWNER_ONLY
+
+
+class Record(Stored):
+    time: str
+    job: str | None
+    task: str | None
+    query: tuple[str, ...]  # the kind of each query answered, or of the message
+    refusal: str | None
+    size: int
+    sha256: str
+    epsilon: float | str | None  # the run's reservation, or "unbounded"; None if no sum left
+
+
+@dataclass(frozen=True)
+class AuditLog:
+    path: Path
+
+    def append(self, record: Record) -> None:
+        self.path.touch(OWNER_ONLY)
+        with self.path.open("ab") as file:
+            # The break comes first, so that a line cut short by a kill cannot spoil the next.
+            file.write(b"\n" + record.model_dump_json().encode())
+            file.flush()
+            os.fsync(file.fileno())
+
+    def read(self) -> Iterator[Record | None]:
+        """Oldest first. None stands for a line that cannot be read."""
+        for line in filter(None, self.path.read_bytes().split(b"\n")):
+            try:
+                yield Record.model_validate_json(line)
+            except ValueError:
+                yield None

@@ -1,0 +1,54 @@
+"""What a hospital allows. Nothing that a coordinator sends can loosen it."""
+
+from collections.abc import Collection, Iterable
+from typing import Literal
+
+from pydantic import Field
+
+from client.ledger import Spending
+from core.federation.messages import Offer, Refusal, RefusedError
+from core.spec import Spec
+from tasks.study import Open
+
+
+class Policy(Spec):
+    tasks: tuple[str, ...] | None = None  # those offered; None for every task with an export
+    require_approval: bool = True
+    require_privacy: bool = False
+    lifetime_epsilon: float = Field(10, ge=0)
+    lifetime_delta: float = Field(1e-4, ge=0, lt=1)
+    noise: Literal["own", "shared"] = "own"
+    minimum_patients: int = Field(10, ge=1)
+    minimum_sites: int = Field(3, ge=1)
+
+    def offer(self, exports: Iterable[str]) -> Offer:
+        return Offer(
+            tasks=tuple(task for task in exports if self.tasks is None or task in self.tasks),
+            minimum_patients=self.minimum_patients,
+            minimum_sites=self.minimum_sites,
+            shared_noise=self.noise == "shared",
+        )
+
+    def check(self, opening: Open, *, exports: Iterable[str], roster: Collection[str]) -> None:
+        study, cohort = opening.study, set(opening.cohort)
+        if study.task not in self.offer(exports).tasks:
+            raise RefusedError(Refusal.TASK)
+        if opening.minimum < self.minimum_patients:
+            raise RefusedError(Refusal.MINIMUM)
+        if not cohort <= set(roster) or len(cohort) < self.minimum_sites:
+            raise RefusedError(Refusal.COHORT)
+        if study.privacy is None and opening.plan is None:
+            if self.require_privacy:
+                raise RefusedError(Refusal.PRIVACY)
+        elif not (study.privacy and opening.plan and opening.plan.fits(study.privacy)):
+            raise RefusedError(Refusal.PLAN)
+        elif opening.plan.shared and self.noise != "shared":
+            raise RefusedError(Refusal.SHARED_NOISE)
+
+    def afford(self, total: Spending) -> None:
+        slack = 1 + 1e-9  # three runs at ε = 0.1 come to a little over 0.3
+        if (
+            total.epsilon > self.lifetime_epsilon * slack
+            or total.delta > self.lifetime_delta * slack
+        ):
+            raise RefusedError(Refusal.BUDGET)

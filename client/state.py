@@ -1,0 +1,139 @@
+"""A site's state folder: all that it must remember between runs. Only its owner can read it."""
+
+import hashlib
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from client.approvals import Approvals
+from client.audit import AuditLog
+from client.ledger import Ledger
+from client.snapshot import Snapshot
+from client.stored import StateError, Stored
+from core.errors import InputError
+from core.files import OWNER_ONLY
+from core.learning.cache import Cache
+from tasks.exports.cases import patient_key
+
+_LEDGER, _AUDIT = "ledger.json", "audit.jsonl"
+
+
+class Withdrawals(Stored):
+    patients: frozenset[str] = frozenset()
+
+    def __contains__(self, patient: str) -> bool:
+        return _plain(patient) in self.patients
+
+
+class Holdings(Stored):
+    """Whose data runs have read, and where what was derived from it is cached."""
+
+    patients: frozenset[str] = frozenset()
+    caches: frozenset[Path] = frozenset()
+
+
+@dataclass(frozen=True)
+class SiteState:
+    """The running site writes every file but two: a person's commands write decisions on jobs, and
+    withdrawals."""
+
+    folder: Path
+
+    @classmethod
+    def create(cls, folder: Path) -> Self:
+        """For a new site. A folder that has been used keeps its ledger, or is refused."""
+        state = cls(folder)
+        if not (state.ledger_file.exists() or state.audit.path.exists()):
+            folder.mkdir(parents=True, exist_ok=True)
+            folder.chmod(0o700)
+            Withdrawals().save(state._withdrawals_file)
+            Holdings().save(state._holdings_file)
+            Ledger.holding(()).save(state.ledger_file)
+            state.audit.path.touch(OWNER_ONLY)
+        return cls.open(folder)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        state = cls(folder)
+        if not (state.ledger_file.exists() or state.audit.path.exists()):
+            raise InputError(f"{folder} is not a site's state folder: it has no {_LEDGER}.")
+        state.ledger()
+        return state
+
+    @property
+    def ledger_file(self) -> Path:
+        return self.folder / _LEDGER
+
+    @property
+    def audit(self) -> AuditLog:
+        return AuditLog(self.folder / _AUDIT)
+
+    @property
+    def approvals(self) -> Approvals:
+        return Approvals(self.folder / "jobs")
+
+    def ledger(self) -> Ledger:
+        try:
+            return Ledger.load(self.ledger_file)
+        except StateError as error:
+            raise StateError(f"{error} Without its ledger, this site answers nothing.") from error
+
+    def withdrawals(self) -> Withdrawals:
+        return Withdrawals.load(self._withdrawals_file)
+
+    def snapshot_file(self, task: str) -> Path:
+        return self.folder / "snapshots" / f"{task}.json"
+
+    def snapshot(self, task: str) -> Snapshot | None:
+        """Of the task's last exact run."""
+        ran = any(each.task == task and not each.budget for each in self.ledger().entries)
+        file = self.snapshot_file(task)
+        return Snapshot.load(file) if ran or file.exists() else None
+
+    def run_folder(self, run: str) -> Path:
+        """It holds a run's stored answers, and exists only until the run ends."""
+        return self.folder / "runs" / hashlib.sha256(run.encode()).hexdigest()[:32]
+
+    def end_run(self, run: str) -> None:
+        if (folder := self.run_folder(run)).exists():
+            # Half deleted, it would pass for a run that has noise still to draw.
+            folder.rename(folder.with_suffix(".ended"))
+        for ended in folder.parent.glob("*.ended"):
+            shutil.rmtree(ended)
+
+    def note_reading(self, patients: Iterable[str], cache: Cache) -> None:
+        held = Holdings.load(self._holdings_file)
+        caches = held.caches | ({cache.path.absolute()} if cache.path else set())
+        patients = held.patients.union(map(_plain, patients))
+        Holdings(patients=patients, caches=caches).save(self._holdings_file)
+
+    def purge(self, identifier: str, cache: Cache) -> bool:
+        """Keep a patient out of every later sum. Returns whether any run here has read them.
+
+        Caches are emptied whole: they are keyed by content, so they cannot say whose a row is.
+        """
+        patient, held = _plain(patient_key(identifier)), Holdings.load(self._holdings_file)
+        Withdrawals(patients=self.withdrawals().patients | {patient}).save(self._withdrawals_file)
+        for each in {cache, *map(Cache, held.caches)}:
+            each.clear()
+        if patient not in held.patients:
+            return False
+        for entry in self.ledger().entries:
+            if entry.budget is None:
+                self.end_run(entry.run)
+        return True
+
+    @property
+    def _withdrawals_file(self) -> Path:
+        return self.folder / "withdrawals.json"
+
+    @property
+    def _holdings_file(self) -> Path:
+        return self.folder / "holdings.json"
+
+
+def _plain(patient: str) -> str:
+    """A spreadsheet may have dropped an id's leading zeros."""
+    return patient.lstrip("0")

@@ -1,0 +1,58 @@
+"""What a run would send, in words for the person who approves it."""
+
+from client.approvals import Part
+from client.snapshot import Renewal
+from tasks.study import Open
+
+_EXACT = (
+    "It has NO differential privacy. Exact sums over patients leave: counts, image features and "
+    "measurements by class, any weight updates, and score histograms.",
+    "The coordinator and every site see the pooled sums. Any of them who holds a patient's scan "
+    "can tell with certainty whether it was used, and its label. Weight updates can leak images. "
+    "A class or input that only this site holds is this site's own sum.",
+    "The ledger records this run as unbounded, for good.",
+)
+
+
+def describe(opening: Open, renewal: Renewal | None) -> Part:
+    study, others = opening.study, len(opening.cohort) - 1
+    targets = (f"{target.name} ({', '.join(target.classes)})" for target in study.targets)
+    summary = [
+        f"{study.task}, with the recipe {study.recipe_name}: predicts {'; '.join(targets)}.",
+        f"It reads {', '.join(dict.fromkeys(study.recipe.learner.inputs()))}.",
+        f"Sites: {', '.join(opening.cohort)}.",
+    ]
+    if others < 2:
+        summary.append("With fewer than three sites, the masks do not hide this site's own sums.")
+    if opening.plan is None:
+        summary += _EXACT
+    else:
+        releases = (f"{name} × {each.times}" for name, each in opening.plan.allowances.items())
+        summary += [
+            f"It has differential privacy for each patient, at {study.privacy}. All of that is "
+            "charged when it starts.",
+            f"Only these noisy sums leave: {', '.join(releases)}.",
+            "This site adds a part of the noise, and trusts the other sites to add theirs."
+            if opening.plan.shared
+            else "This site adds all of its own noise.",
+        ]
+    if renewal and renewal.waiting:
+        summary.append(
+            f"New cases of {renewal.waiting} patients are held back until their class has "
+            f"{opening.minimum} new patients."
+        )
+    return Part(summary=tuple(summary), concerns=_concerns(renewal) if renewal else ())
+
+
+def _concerns(renewal: Renewal) -> tuple[str, ...]:
+    compared = "Whoever compares this run with the last exact one could single out"
+    concerns = []
+    if renewal.changed:
+        concerns.append(
+            f"{compared} the patients withdrawn or corrected since: {', '.join(renewal.changed)}."
+        )
+    if renewal.moved:
+        concerns.append(
+            f"{compared} the sums of the sites that joined or left: {', '.join(renewal.moved)}."
+        )
+    return tuple(concerns)

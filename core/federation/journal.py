@@ -1,0 +1,46 @@
+"""A private run's noisy answers, kept until it ends, so that no release is ever noised twice.
+
+An exact run needs none: its snapshot gives the same sums again.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from core.federation.secure_sum import Words
+from core.files import OWNER_ONLY, write_whole
+from core.spec import Spec, pack, unpack
+
+
+class _Answer(Spec):
+    arrays: tuple[Words, ...]
+
+
+class Journal:
+    """With no folder, answers are counted and not kept."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._folder = folder
+        files = folder.glob("*.answer") if folder else ()
+        self._counts = Counter(file.name.partition("-")[0] for file in files)
+
+    def releases(self, purpose: str) -> int:
+        return self._counts[_tag(purpose)]
+
+    def recall(self, purpose: str, asked: bytes) -> Sequence[Words] | None:
+        file = self._file(purpose, asked)
+        return unpack(_Answer, file.read_bytes()).arrays if file and file.exists() else None
+
+    def keep(self, purpose: str, asked: bytes, arrays: Sequence[Words]) -> None:
+        self._counts[_tag(purpose)] += 1
+        if file := self._file(purpose, asked):
+            write_whole(file, pack(_Answer(arrays=tuple(arrays))), mode=OWNER_ONLY)
+
+    def _file(self, purpose: str, asked: bytes) -> Path | None:
+        return self._folder and self._folder / f"{_tag(purpose)}-{asked.hex()[:32]}.answer"
+
+
+def _tag(purpose: str) -> str:
+    """A purpose is the coordinator's text, which need not be a legal file name."""
+    return hashlib.sha256(purpose.encode()).hexdigest()[:16]

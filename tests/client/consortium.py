@@ -1,0 +1,109 @@
+"""Real hospitals with state folders, and a coordinator, over cases that a test makes in memory."""
+
+import itertools
+from dataclasses import replace
+from pathlib import Path
+
+from client.hospital import Hospital
+from client.policy import Policy
+from client.site_file import SiteFile
+from client.state import SiteState
+from core.federation.messages import Reply
+from core.learning.cache import Cache
+from core.learning.workbench import Workbench
+from core.spec import unpack
+from server.coordinator import run_job
+from server.job import parse_job
+from server.run_folder import RunFolder
+from simulation.federation import identities
+from tasks.exports.export import Export
+from tasks.exports.settings import ExportSettings
+from tests.support import blobs, make_cases
+
+RECIPE = "learner: {kind: closed_form, members: {all: {kind: columns, columns: [k1, k2, kmax]}}}"
+
+
+def patients(rng, count, prefix):
+    features, labels, owners = blobs(rng, patients=count, width=3)
+    cases = make_cases(features, [{"diagnosis": str(each)} for each in labels], owners)
+    return [
+        replace(
+            case,
+            patient=f"{prefix}-{case.patient.split()[-1]}",
+            numbers=dict(zip(("k1", "k2", "kmax"), case.numbers.values(), strict=True)),
+        )
+        for case in cases
+    ]
+
+
+class KilledError(Exception):
+    pass
+
+
+class Consortium:
+    def __init__(self, folder, rng, *, sites=3, **policy):
+        self.folder = folder
+        self.names = [f"site {number}" for number in range(sites)]
+        self.cases = [patients(rng, 80, f"s{number}") for number in range(sites)]
+        self.states = [SiteState.create(folder / name) for name in self.names]
+        self.keys = identities(self.names, seed=0)
+        self.policy = Policy(**policy)
+        self.bench = Workbench(folder / "weights", Cache(folder / "features.sqlite"))
+        self.replies, self.errors = [], []
+        self.before_exchange = lambda: None
+        self._outs = (folder / f"run-{number}" for number in itertools.count())
+        (folder / "recipe.yaml").write_text(RECIPE)
+        self.restart()
+
+    def restart(self):
+        """As after a kill: only the state folders are left."""
+        exports = {"keratoconus": ExportSettings(export=Path())}
+        self.hospitals = [
+            Hospital(
+                SiteFile(name, exports, self.policy),
+                self.keys[name],
+                self.bench,
+                self.errors.append,
+                lambda *_, node=node: Export(Path(), tuple(self.cases[node])),
+                self.states[node],
+            )
+            for node, name in enumerate(self.names)
+        ]
+
+    def job(self, privacy="none", **entry):
+        classes = {"diagnosis": dict.fromkeys("abc", "")}
+        tasks = {"keratoconus": {"recipe": "recipe.yaml", "classes": classes, **entry}}
+        data = {"privacy": privacy, "tasks": tasks}
+        return parse_job(data, source="a test", beside=self.folder, seed=0)
+
+    def broadcast(self, payload, nodes):
+        self.before_exchange()
+        for node in range(len(self.names)) if nodes is None else sorted(nodes):
+            self.replies.append(self.hospitals[node].handle(payload))
+            yield node, self.replies[-1]
+
+    def run(self, job):
+        self.out = next(self._outs)
+        return run_job(self.broadcast, job, RunFolder(self.out, several=False), self.bench).results[
+            0
+        ]
+
+    def kill_after(self, exchanges):
+        count = itertools.count()
+
+        def kill():
+            if next(count) == exchanges:
+                self.restart()
+                raise KilledError
+
+        self.before_exchange = kill
+
+    def shares(self):
+        return [reply.share for each in self.replies if (reply := unpack(Reply, each)).share]
+
+    def approve(self):
+        """Returns what the people read."""
+        waiting = [(state, each) for state in self.states for each in state.approvals.waiting()]
+        for state, application in waiting:
+            state.approvals.decide(application, "approved")
+        return [application for _, application in waiting]
