@@ -1,6 +1,6 @@
 """A one-stage, anchor-free eye detector: each cell says whether an eye is there, and its box."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
@@ -12,8 +12,10 @@ from core.learning.backbone import Backbone
 from core.learning.encoders import PictureEncoder
 from core.learning.workbench import Workbench
 from core.spec import Spec
-from tasks.staging.photos import IMAGE, Box, Photo
-from tasks.staging.pyramid import Level, eyes_among, levels, proposals
+from tasks.staging.photos import IMAGE, Box, Marked, Photo
+from tasks.staging.pyramid import Level, eyes_among, is_centred_on_an_eye, levels, proposals, window
+
+_SECOND_LOOK = 96  # pixels
 
 
 class Scanner(Spec):
@@ -28,9 +30,6 @@ class Scanner(Spec):
 
         return frozen_features(frozen(self.backbone, bench.weights), level)
 
-    def scan(self, photo: Photo, bench: Workbench) -> Iterator[tuple[Level, Floats]]:
-        return ((level, self.features(level, bench)) for level in levels(photo, self.size))
-
 
 class Detector(PictureEncoder):
     """An encoder, so that what it finds is cached: a photo's row is two boxes, NaN where absent."""
@@ -42,15 +41,26 @@ class Detector(PictureEncoder):
     head: Floats
 
     def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
-        rows, head = np.full((len(pictures), 8), np.nan), self.head.astype(np.float32)
+        rows = np.full((len(pictures), 8), np.nan)
         for row, photo in zip(rows, cast(Sequence[Photo], pictures), strict=True):
-            found = [
-                proposals(level, cells @ head) for level, cells in self.scanner.scan(photo, bench)
-            ]
-            corners = np.ravel(eyes_among(np.concatenate(found), photo.size))
-            row[: len(corners)] = corners
+            scan = (
+                proposals(each, self._outputs(each, bench))
+                for each in levels(photo, self.scanner.size)
+            )
+            eyes = eyes_among(np.concatenate(list(scan)), photo.size)
+            if any(self._bears_a_second_look(photo, eye, bench) for eye in eyes):
+                row[: 4 * len(eyes)] = np.ravel(eyes)
         return rows
 
     def eyes(self, cases: Sequence[Case], bench: Workbench) -> list[list[Box]]:
         rows = self.encode(cases, bench).reshape(-1, 2, 4) if cases else np.empty(0)
         return [[tuple(box.tolist()) for box in row if not np.isnan(box[0])] for row in rows]
+
+    def _bears_a_second_look(self, photo: Photo, eye: Box, bench: Workbench) -> bool:
+        """Among thousands of cells, one may score well by luck. It seldom does so twice."""
+        pixels, _ = window(Marked(photo, (eye,)), _SECOND_LOOK)
+        level = Level(pixels, scale=1)
+        return is_centred_on_an_eye(level, self._outputs(level, bench))
+
+    def _outputs(self, level: Level, bench: Workbench) -> Floats:
+        return self.scanner.features(level, bench) @ self.head.astype(np.float32)

@@ -122,6 +122,11 @@ def eyes_among(proposed: Floats, size: tuple[int, int]) -> list[Box]:
     return sorted(tuple(eye.clip(0, size * 2).round().tolist()) for eye in eyes)
 
 
+def is_centred_on_an_eye(level: Level, outputs: Floats) -> bool:
+    middle = np.linalg.norm(level.centres - len(level.pixels) / 2, axis=1) < _CORE * EYE
+    return bool(outputs[middle, 0].max() >= _SURE)
+
+
 def _consensus(proposed: Floats) -> Floats:
     """The best box, averaged with those that agree with it: steadier than suppressing them."""
     scores, (middles, sizes) = proposed[:, 0], _middles_and_sizes(proposed[:, 1:])

@@ -12,7 +12,7 @@ from core.learning.workbench import Workbench
 from core.spec import Spec
 from tasks.staging.detector import Scanner
 from tasks.staging.photos import BOXES, Marked, marked_of
-from tasks.staging.pyramid import OUTPUTS, Level, lesson
+from tasks.staging.pyramid import OUTPUTS, Level, lesson, levels
 
 _PENALTY = 0.2  # a share of each feature's own scatter, so it suits any backbone and cohort
 _BLANK = Level(np.zeros((32, 32, 3), np.uint8), scale=1)
@@ -73,8 +73,8 @@ class SumCells(Statistic[CellMoments]):
         """Seeded by the photo, so that it gives the same cells at any site and in any run."""
         rng = np.random.default_rng(int(marked.photo.digest(), 16))
         score, box = [], []
-        for level, features in self.scanner.scan(marked.photo, bench):
-            taught = lesson(level, marked.boxes)
+        for level in levels(marked.photo, self.scanner.size):
+            features, taught = self.scanner.features(level, bench), lesson(level, marked.boxes)
             chosen = rng.random(len(features)) < taught.weights
             score.append(np.hstack([features[chosen], taught.outputs[chosen, :1]]))
             box.append(np.hstack([features[taught.boxed], taught.outputs[taught.boxed, 1:]]))

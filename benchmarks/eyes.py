@@ -1,0 +1,176 @@
+"""How well the staging task finds eyes in real faces, and how long one phone photo takes.
+
+python benchmarks/eyes.py [--recipe finetune] [--misses misses.png]
+
+Three sites train on every other person of the Face Research Lab London Set (DeBruine and Jones
+2017, CC BY 4.0); the detector's settings were chosen on those people too. The saved model then
+predicts on the rest. These people have no diagnosis, so the classifier learns left from right.
+"""
+
+import argparse
+import csv
+import os
+import statistics
+import tempfile
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import skimage.data
+from PIL import Image, ImageDraw
+
+from core.arrays import Floats
+from core.federation.cases import Target
+from corneafed import api
+from server.job import parse_job
+from simulation.federation import simulate_split
+from simulation.synthetic.records import save_picture, write_sheet
+from tasks.staging.boxes import COLUMNS
+from tasks.staging.finder import Outcome
+from tasks.staging.findings import FOUND_AT
+from tasks.staging.photos import overlap
+from tasks.staging.reader import PhotoSettings
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+SIDE = Target(name="side", classes={"OD": "The right eye", "OS": "The left eye"})
+ZOOM = 0.6, 2.5
+OBJECTS = ("cell", "checkerboard", "colorwheel", "gravel", "immunohistochemistry", "logo", "retina")
+
+Boxes = dict[str, Floats]
+View = tuple[str, Image.Image, Boxes]  # a person, a photo of them, and its eyes
+
+
+def people() -> list[View]:
+    boxes: dict[str, Boxes] = defaultdict(dict)
+    for row in csv.DictReader((DATA / "faces" / "eyes.csv").read_text().splitlines()):
+        boxes[row["image"]][row["eye"]] = np.array([float(row[name]) for name in COLUMNS])
+    return [(name, Image.open(DATA / "faces" / name), boxes[name]) for name in sorted(boxes)]
+
+
+def moved(faces: Iterable[View], rng: np.random.Generator) -> Iterator[View]:
+    """Scaled, then shifted anywhere that keeps both eyes in the frame."""
+    for name, photo, boxes in faces:
+        zoom = np.exp(rng.uniform(*np.log(ZOOM)))
+        corners = zoom * np.reshape(list(boxes.values()), (-1, 2))
+        shift = rng.uniform(10 - corners.min(axis=0), photo.width - 10 - corners.max(axis=0))
+        back = np.column_stack([np.eye(2), -shift]).ravel() / zoom
+        view = photo.transform(
+            photo.size,
+            Image.Transform.AFFINE,
+            back.tolist(),
+            Image.Resampling.BICUBIC,
+            fillcolor=photo.getpixel((3, 3)),
+        )
+        yield name, view, {eye: box * zoom + np.tile(shift, 2) for eye, box in boxes.items()}
+
+
+def close_ups(faces: Iterable[View], rng: np.random.Generator) -> Iterator[View]:
+    """One eye, across a third to three quarters of the frame. No training photo is like this."""
+    for name, photo, boxes in faces:
+        box = boxes[eye := str(rng.choice(list(boxes)))]
+        half = (box[2] - box[0]) * rng.uniform(1.35, 3) * np.array([0.5, 0.375])
+        middle = (box[:2] + box[2:]) / 2
+        region = np.append(middle - half, middle + half)
+        view = photo.resize((640, 480), Image.Resampling.BICUBIC, tuple(region))
+        yield name, view, {eye: (box - np.tile(region[:2], 2)) * 320 / half[0]}
+
+
+def eyeless(faces: Iterable[View]) -> Iterator[View]:
+    """Faces from the nose down, corneal maps and things. None was used to choose a setting."""
+    photos = [
+        photo.crop((0, round(max(box[3] for box in boxes.values())) + 20, *photo.size))
+        for _, photo, boxes in faces
+    ]
+    photos += map(Image.open, sorted((DATA / "keratoconus" / "maps").rglob("*.*g"))[::53])
+    photos += [Image.fromarray(getattr(skimage.data, name)()) for name in OBJECTS]
+    return (("none", photo.convert("RGB"), {"OD": np.zeros(4)}) for photo in photos)
+
+
+def write_export(folder: Path, views: Iterable[View]) -> list[tuple[Path, Floats]]:
+    """Returns each row's photo and box."""
+    rows, truth = [], []
+    for number, (name, photo, boxes) in enumerate(views):
+        image = save_picture(folder, str(number), photo)
+        for eye, box in boxes.items():
+            rows.append({"patient": name, "eye": eye, "side": eye, "image": image})
+            rows[-1] |= zip(COLUMNS, box.round(1), strict=True)
+            truth.append((folder / image, box))
+    write_sheet(folder, rows)
+    return truth
+
+
+def train(folder: Path, views: Iterable[View], recipe: str) -> Path:
+    write_export(folder / "train", views)
+    entry = {"privacy": "none", "tasks": {"staging": {"recipe": recipe}}}
+    job = parse_job(entry, source="The benchmark", beside=Path(), seed=0)
+    (assignment,) = job.assignments
+    study = assignment.study.model_copy(update={"targets": (SIDE,)})
+    job = replace(job, assignments=(replace(assignment, study=study),))
+    simulate_split(job, PhotoSettings(export=folder / "train"), folder / "run", sites=3, skew=100)
+    return folder / "run"
+
+
+def judge(title: str, model: Path, folder: Path, views: Iterable[View]) -> list[Image.Image]:
+    """An eye counts only if `predict` gives its box to the right row. Returns the misses."""
+    truth = write_export(folder, views)
+    rows, overlaps, misses = api.predict(model, folder).rows, [], []
+    for row, (path, box) in zip(rows, truth, strict=True):
+        found = np.array([row[name] for name in COLUMNS]) if row["side"] else None
+        overlaps.append(0 if found is None else overlap(found, box))
+        if overlaps[-1] < FOUND_AT:
+            misses.append(photo := Image.open(path))
+            ImageDraw.Draw(photo).rectangle(box.tolist(), outline="lime", width=2)
+            if found is not None:
+                ImageDraw.Draw(photo).rectangle(found.tolist(), outline="red", width=2)
+    hits = len(rows) - len(misses)
+    print(
+        f"{title}: {hits} of {len(rows)} eyes ({hits / len(rows):.1%}) at IoU {FOUND_AT}, mean IoU "
+        f"{np.mean(overlaps):.2f}; {dict(Counter(row['remark'] for row in rows))}"
+    )
+    return misses
+
+
+def phone_seconds(model: Path, folder: Path, faces: Iterable[View]) -> list[float]:
+    """`predict` on one new 12-megapixel photo at a time, with sensor noise to decode."""
+    seconds, rng = [], np.random.default_rng(0)
+    for name, photo, boxes in faces:
+        pixels = np.array(photo.resize((3024, 4032), box=(84, 0, 590, 675)))
+        pixels = pixels.clip(0, 243) + rng.integers(12, size=pixels.shape, dtype=np.uint8)
+        write_export(folder, [(name, Image.fromarray(pixels), {"OD": boxes["OD"]})])
+        start = time.perf_counter()
+        (row,) = api.predict(model, folder).rows
+        if row["remark"] == Outcome.FOUND:
+            seconds.append(time.perf_counter() - start)
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--recipe", default="fast")
+    parser.add_argument("--misses", type=Path, help="a picture of them: truth green, found red")
+    options, rng, everyone = parser.parse_args(), np.random.default_rng(0), people()
+    taught, unseen = everyone[::2], everyone[1::2]
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        os.environ.setdefault("CORNEAFED_CACHE", str(folder / "cache"))
+        model = train(folder, moved(taught, rng), options.recipe)
+        misses = judge("shifted and scaled", model, folder / "moved", moved(unseen * 3, rng))
+        misses += judge("close-ups", model, folder / "close", close_ups(unseen, rng))
+        write_export(folder / "none", eyeless(unseen))
+        rows = api.predict(model, folder / "none").rows
+        print(f"pictures with no eye: {dict(Counter(row['remark'] for row in rows))}")
+        seconds = phone_seconds(model, folder / "phone", unseen[:4])
+        print(f"12-megapixel photo, warm: median {statistics.median(seconds):.2f} s")
+    if options.misses and misses:
+        sheet = Image.new("RGB", (5 * 320, -(-len(misses) // 5) * 320))
+        for index, photo in enumerate(misses):
+            photo.thumbnail((320, 320))
+            sheet.paste(photo, (index % 5 * 320, index // 5 * 320))
+        sheet.save(options.misses)
+
+
+if __name__ == "__main__":
+    main()
