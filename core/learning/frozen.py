@@ -1,7 +1,7 @@
 """Running a network that is not being trained, as fast as the machine allows."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
@@ -29,24 +29,32 @@ class Frozen:
         return trunk.stages(torch.tensor(pixels, device=hardware()[0]), depths)
 
     def pooled(self, pictures: Iterable[Pixels], *, size: int, depths: int, spread: bool) -> Floats:
-        """Each core takes batches of its own: twice as fast as all cores sharing each layer."""
+        trunk = _trunk(self.backbone, self.store, size)
+        return _rows(lambda batch: pool(trunk.stages(batch, depths), spread=spread), pictures, size)
 
-        @torch.inference_mode()
-        def run(batch: list[Pixels]) -> Floats:
-            maps = self.stages(np.stack(batch), depths, size=size)
-            return pool(maps, spread=spread).cpu().numpy()
+    def logits(self, pictures: Iterable[Pixels], *, size: int) -> Floats:
+        return _rows(_trunk(self.backbone, self.store, size, whole=True), pictures, size)
 
-        device, _ = hardware()
-        _trunk(self.backbone, self.store, size)  # built once, not by every thread
-        count, source = max(1, _PIXELS_PER_BATCH[device.type] // size**2), iter(pictures)
-        batches = iter(lambda: list(itertools.islice(source, count)), [])
-        cores = torch.get_num_threads()
-        workers = cores if device.type == "cpu" else 1
-        try:
-            with ThreadPoolExecutor(workers, "frozen", torch.set_num_threads, (1,)) as threads:
-                return np.concatenate(list(threads.map(run, batches)))
-        finally:
-            torch.set_num_threads(cores)
+
+def _rows(
+    network: Callable[[torch.Tensor], torch.Tensor], pictures: Iterable[Pixels], size: int
+) -> Floats:
+    """Each core takes batches of its own: twice as fast as all cores sharing each layer."""
+    device, _ = hardware()
+
+    @torch.inference_mode()
+    def run(batch: list[Pixels]) -> Floats:
+        return network(torch.tensor(np.stack(batch), device=device)).cpu().numpy()
+
+    count, source = max(1, _PIXELS_PER_BATCH[device.type] // size**2), iter(pictures)
+    batches = iter(lambda: list(itertools.islice(source, count)), [])
+    cores = torch.get_num_threads()
+    workers = cores if device.type == "cpu" else 1
+    try:
+        with ThreadPoolExecutor(workers, "frozen", torch.set_num_threads, (1,)) as threads:
+            return np.concatenate(list(threads.map(run, batches)))
+    finally:
+        torch.set_num_threads(cores)
 
 
 def pool(maps: list[torch.Tensor], *, spread: bool) -> torch.Tensor:
@@ -64,8 +72,9 @@ def frozen(backbone: Backbone, store: Path) -> Frozen:
 
 
 @lru_cache(maxsize=2)
-def _trunk(backbone: Backbone, store: Path, size: int) -> Trunk:
+def _trunk(backbone: Backbone, store: Path, size: int, *, whole: bool = False) -> Trunk:
     device, dtype = hardware()
-    trunk = Trunk(backbone, store, size=size).fix_norms().requires_grad_(False).to(device)
+    trunk = Trunk(backbone, store, size=size, whole=whole).fix_norms()
+    trunk.requires_grad_(False).to(device)
     trunk.network.to(dtype, memory_format=torch.channels_last)
     return trunk

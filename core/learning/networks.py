@@ -66,7 +66,7 @@ def fetch_weights(name: str, *, pretrained: bool) -> bytes:
 
 
 def weights_from_file(name: str, file: Path) -> bytes:
-    """Its last layer may be missing or of another size, since no method here relies on it."""
+    """Its last layer may be missing or of another size; it then gets random weights."""
     network = _create(name)
     if not file.is_file():
         raise InputError(

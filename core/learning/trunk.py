@@ -29,9 +29,13 @@ class Trunk(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, backbone: Backbone, store: Path, *, size: int, channels: int = 3) -> None:
+    def __init__(
+        self, backbone: Backbone, store: Path, *, size: int, channels: int = 3, whole: bool = False
+    ) -> None:
+        """With `whole` the last layer stays, and the features are the logits that it gives."""
         super().__init__()
-        self.network: Any = without_last_layer(build(backbone, store)).eval()
+        network = build(backbone, store)
+        self.network: Any = (network if whole else without_last_layer(network)).eval()
         self._shape = (1, size, size, channels)
         config = timm.data.resolve_model_data_config(self.network)
         for key in ("mean", "std"):

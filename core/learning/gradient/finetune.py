@@ -18,6 +18,7 @@ from core.learning.gradient.rounds import learning_curves, score, train_network
 from core.learning.gradient.settings import Training
 from core.learning.joined import parts_of
 from core.learning.learner import Fitted, Plan
+from core.learning.regression import measure_errors
 from core.learning.results import Estimate, Table
 
 _TOGETHER = "mean of all members"
@@ -72,16 +73,17 @@ class Finetune(ClosedForm):
 
 
 def _figures(ask: Ask, plan: Plan, members: Mapping[str, tuple[str, ...]]) -> Figures:
-    views = {
-        (target.name, name): View(target=target.name, scorer=scorer, classes=tuple(target.classes))
-        for target in plan.targets
-        if not target.numeric
-        for name, scorer in _scorers(members[target.name]).items()
-    }
     figures: Figures = {}
-    for (target, name), found in perform(ask, views).items():
-        figures[target, name, "balanced accuracy"] = found.balanced_accuracy
-        figures[target, name, "AUC"] = found.auc
+    for target in plan.targets:
+        scorers, classes = _scorers(members[target.name]), tuple(target.classes)
+        if target.numeric:
+            for name, errors in measure_errors(ask, target, scorers).items():
+                figures[target.name, name, "MAE"] = errors.mae
+            continue
+        views = {n: View(target=target.name, scorer=s, classes=classes) for n, s in scorers.items()}
+        for name, found in perform(ask, views).items():
+            figures[target.name, name, "balanced accuracy"] = found.balanced_accuracy
+            figures[target.name, name, "AUC"] = found.auc
     return figures
 
 

@@ -92,7 +92,6 @@ def train_network(
             save_checkpoint(state, plan.checkpoints, member)
             advance(1)
     if state.best_round != state.round:
-        ask(Deliver())  # after a resume, a chunk may still be waiting
         send_weights(ask, state.best)
     predictor = NetworkMember(blueprint=blueprint, tensors=engine.named(state.best))
     return Trained(predictor, state.losses, state.best_round)
