@@ -37,4 +37,12 @@ def load_recipe(task: Task, name: str, *, beside: Path = Path()) -> Recipe:
                 f"{path}: merge needs a target of {task.name} and two of its neighbouring classes, "
                 f"in order, not {quote(target)} with {quote(pair[0])} and {quote(pair[1])}."
             )
+    classes = [(t.name, each) for t in task.targets if not t.numeric for each in t.classes]
+    for target, unwanted in recipe.leave_out.items():
+        for each in unwanted:
+            if (target, each) not in classes:
+                raise InputError(
+                    f"{path}: leave_out needs a target of {task.name} and some of its classes, "
+                    f"not {quote(target)} with {quote(each)}."
+                )
     return rewrite(recipe, Backbone, lambda each: each.beside(path.parent))

@@ -14,6 +14,7 @@ class Recipe(Spec):
     learner: Learner
     fusion: Search = Search()
     merge: dict[str, tuple[str, str]] = {}  # by target, two neighbouring classes to learn as one
+    leave_out: dict[str, tuple[str, ...]] = {}  # by target, classes that the method does not have
 
 
 class Study(Spec):

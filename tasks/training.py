@@ -34,7 +34,12 @@ def train(
     task, learner = task_named(study.task), study.recipe.learner
     flow = ask(CountFlow(reasons=(*task.reasons, UNLABELLED)))
     census = settle(
-        ask, study.targets, learner.counted(), minimum=minimum, merges=study.recipe.merge
+        ask,
+        study.targets,
+        learner.counted(),
+        minimum=minimum,
+        merges=study.recipe.merge,
+        leave_out=study.recipe.leave_out,
     )
     plan = Plan(census, study.folding, bench, study.seed, checkpoints)
     fitted = learner.fit(ask, plan)

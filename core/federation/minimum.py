@@ -44,8 +44,9 @@ def settle(
     *,
     minimum: int,
     merges: Mapping[str, tuple[str, str]] | None = None,
+    leave_out: Mapping[str, Sequence[str]] | None = None,
 ) -> Census:
-    """`merges` are pairs of classes, by target, to merge whatever their size."""
+    """By target, `merges` are classes to merge and `leave_out` to drop, whatever their size."""
     of = (PATIENTS, *dict.fromkeys(inputs))
     current = {target.name: target for target in targets}
     renamed = {target.name: {name: name for name in target.classes} for target in targets}
@@ -58,6 +59,15 @@ def settle(
         notes.append(f"{target.name}: classes {pair[0]} and {pair[1]} were merged, {why}.")
 
     for target in targets:
+        unwanted = [c for c in target.classes if c in (leave_out or {}).get(target.name, ())]
+        if 0 < len(unwanted) <= len(target.classes) - 2:
+            wanted = {c: text for c, text in target.classes.items() if c not in unwanted}
+            current[target.name] = target = target.model_copy(update={"classes": wanted})
+            ask.tell(Redefine(targets=tuple(current.values())))
+            notes.append(
+                f"{target.name}: cases of class {' or '.join(unwanted)} were left out, as the "
+                "recipe asks. The model will put such a case in one of the other classes."
+            )
         pair = (merges or {}).get(target.name)
         if pair and set(pair) < set(target.classes):
             unite(target, pair, "as the recipe asks")
