@@ -176,7 +176,7 @@ def gather(
 
 def set_aside_excluded(rows: Sequence[Row]) -> tuple[list[Row], list[LeftOut]]:
     """A withdrawn consent on one row takes all of that patient's rows."""
-    reasons = [_exclusion(row) for row in rows]
+    reasons = [exclusion(row) for row in rows]
     patients = [patient_key(row.text("patient") or "") for row in rows]
     withdrawn = {
         patient.lstrip("0")
@@ -192,7 +192,7 @@ def set_aside_excluded(rows: Sequence[Row]) -> tuple[list[Row], list[LeftOut]]:
     return kept, left_out
 
 
-def _exclusion(row: Row) -> str:
+def exclusion(row: Row) -> str:
     own = {fold(word): meaning for word, meaning in row.settings.words.get("exclude", {}).items()}
     return fold(own.get(fold(row.raw("exclude"))) or row.text("exclude") or "no")
 

@@ -1,0 +1,93 @@
+"""Keratoconus clinics' follow-up: a row for each visit, and a map of the first.
+
+The risk of getting worse depends on age, Kmax and back elevation, and on nothing else. No label is
+written: it has to be derived from Kmax as measured, with its noise, drop-outs and cross-linking.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from simulation.synthetic.hospitals import Hospital
+from simulation.synthetic.records import Patient, cohort, save_picture, write_sheet
+from tasks.cornea.drawing import draw
+from tasks.cornea.model import Cornea, sample_eyes
+from tasks.cornea.topography import Topography
+
+# Each factor's typical value, and the log-odds that one unit more adds.
+RISK = {"age": (30.0, -0.15), "kmax": (52.0, 0.2), "max_back_elevation": (45.0, 0.05)}
+_TYPICAL_LOG_ODDS = -1.15
+_REPEATABILITY = {"kmax": 0.2, "k1": 0.15, "k2": 0.15, "thinnest": 5.0, "max_back_elevation": 2.0}
+_YEAR = 365
+_DROP_OUT, _REPEAT, _GAP = 0.05, 0.1, 0.02  # chances at each visit; the last, for each value
+_EARLY_CROSS_LINKING, _EARLIER_SURGERY = 0.12, 0.03
+
+
+def write(
+    folder: Path, *, hospital: int, patients: int, seed: int, size: int = 224
+) -> dict[str, object]:
+    site = Hospital.numbered(hospital)
+    rows = []
+    for patient, rng in cohort("progression", site, patients=patients, seed=seed, ages=(12, 60)):
+        worse = rng.triangular(0.3, 0.8 + 0.2 * site.referral, 1.8)
+        right, left = rng.permutation([worse, worse * rng.uniform(0.5, 1)])
+        corneas, days = sample_eyes(rng, right=right, left=left), _visit_days(rng)
+        for eye in patient.eyes:
+            cornea = _with_own_back(rng, corneas[eye])
+            first = Topography.of(cornea)
+            own = list(_follow(rng, patient, eye, cornea, first.indices(), days))
+            picture = draw("back_elevation", first.back_elevation, site.scale, size=size)
+            own[0]["back_elevation"] = save_picture(folder, str(own[0]["case"]), picture)
+            rows += own
+    write_sheet(folder, rows)
+    return {}
+
+
+def _with_own_back(rng: np.random.Generator, cornea: Cornea) -> Cornea:
+    """The back leads the front by more in some eyes, or elevation would only repeat Kmax."""
+    thinning = cornea.cone.thinning * rng.uniform(0.3, 2.5)
+    return replace(cornea, cone=replace(cornea.cone, thinning=thinning))
+
+
+def _visit_days(rng: np.random.Generator) -> list[int]:
+    days = [0]
+    while days[-1] < 2 * _YEAR and rng.random() > _DROP_OUT:
+        days.append(days[-1] + int(rng.integers(150, 270)))
+    return days
+
+
+def _follow(
+    rng: np.random.Generator,
+    patient: Patient,
+    eye: str,
+    cornea: Cornea,
+    first: Mapping[str, float],
+    days: list[int],
+) -> Iterator[dict[str, object]]:
+    known = {**first, "age": patient.age}
+    log_odds = _TYPICAL_LOG_ODDS + sum(w * (known[name] - at) for name, (at, w) in RISK.items())
+    worsens = rng.logistic() < log_odds
+    # Over two years the indices follow severity closely enough to be drawn as straight lines.
+    worse = replace(cornea, severity=cornea.severity + rng.uniform(0.1, 0.3))
+    in_a_year = Topography.of(worse).indices() if worsens else first
+
+    operations = {}
+    if rng.random() < _EARLIER_SURGERY:
+        operations["surgery_date"] = patient.row(eye, day=-2 * _YEAR)["date"]
+    treated = np.inf
+    if worsens:
+        treated = rng.integers(*((30, 120) if rng.random() < _EARLY_CROSS_LINKING else (450, 900)))
+        if treated < days[-1]:
+            operations["cxl_date"] = patient.row(eye, day=int(treated))["date"]
+
+    for day in days:
+        years = min(day, treated) / _YEAR
+        for repeat in ("", "-again")[: 1 + (rng.random() < _REPEAT)]:
+            row = patient.row(eye, day=day)
+            row["case"] = f"{row['case']}{repeat}"
+            for name, noise in _REPEATABILITY.items():
+                value = first[name] + years * (in_a_year[name] - first[name])
+                row[name] = "" if rng.random() < _GAP else round(rng.normal(value, noise), 1)
+            yield row | (operations if day == days[-1] else {})

@@ -1,0 +1,1 @@
+"""Predicting, at the first visit, which eyes with keratoconus will get worse."""

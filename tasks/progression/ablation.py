@@ -1,0 +1,189 @@
+"""Which risk factors matter: a head on every subset of them, all from the one Gram matrix."""
+
+import itertools
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from core.arrays import Floats
+from core.federation.query import Ask, Statistic
+from core.federation.site import Site
+from core.federation.terms import Products, Tally, Terms
+from core.learning.closed_form import ClosedForm
+from core.learning.encoders import Columns
+from core.learning.learner import Fitted, Plan
+from core.learning.linear import Solver
+from core.learning.moments import Moments, Scaler, responses, training_scores
+from core.learning.results import Table
+from core.learning.scores import softmax
+from core.spec import Spec
+
+# Per factor. With so few, it hardly matters; being fixed, it cannot have been fitted to the scores.
+_PENALTY = 1.0
+_MOST_FACTORS = 8
+_SUBSETS_SHOWN = 10
+_GUESSING_BRIER = 0.25
+
+
+class SubsetScores(Spec):
+    """Each by subset, in the order of `subsets`."""
+
+    accuracy: Floats
+    sensitivity: Floats
+    specificity: Floats
+    skill: Floats  # 1 less the ratio of the Brier score to that of guessing; classes count equally
+
+    @property
+    def balanced_accuracy(self) -> Floats:
+        return (self.sensitivity + self.specificity) / 2
+
+
+class ScoreSubsets(Statistic[SubsetScores]):
+    """Leave-one-patient-out counts and errors.
+
+    It gives no score histograms: so many views of a few numbers would let them be traced back to
+    single patients.
+    """
+
+    kind = "score_subsets"
+
+    encoder: Columns
+    scaler: Scaler
+    moments: Moments
+    target: str
+
+    def inputs(self) -> Collection[str]:
+        return self.encoder.inputs()
+
+    def once(self) -> str:
+        return self.kind
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        cases, scores = training_scores(site, self.encoder, self.scaler)
+        patients, truth = site.patients[cases], responses(site, self.target)[cases]
+        logits = [
+            Solver(self.moments.select(np.array(subset))).left_out(
+                self.target,
+                np.array([_PENALTY * len(subset)]),
+                scores=scores[:, subset],
+                responses=truth,
+                patients=patients,
+                numeric=False,
+            )[0, :, :2]
+            for subset in subsets(len(self.encoder.columns))
+        ]
+        second = softmax(np.stack(logits, axis=1))[..., 1]  # by case and subset
+        classes = site.classes(self.target)[cases]
+        case, subset = np.indices(second.shape).reshape(2, -1)
+        called = (second > 0.5).astype(int).ravel()
+        return [
+            Tally(patients[case], (subset, classes[case], called), (len(logits), 2, 2)),
+            Products(patients, truth[:, :2], (second - classes[:, None]) ** 2),
+        ]
+
+    def read(self, totals: Sequence[Floats]) -> SubsetScores:
+        confusion, errors = totals
+        sizes = np.maximum(confusion.sum(axis=2), 1)
+        right = np.diagonal(confusion, axis1=1, axis2=2)
+        specificity, sensitivity = (right / sizes).T
+        return SubsetScores(
+            accuracy=right.sum(axis=1) / sizes.sum(axis=1),
+            sensitivity=sensitivity,
+            specificity=specificity,
+            skill=1 - (errors.T / sizes).mean(axis=1) / _GUESSING_BRIER,
+        )
+
+
+class WithAblation(ClosedForm):
+    kind = "closed_form_with_ablation"
+
+    ablate: str  # the member whose columns are the factors
+
+    @model_validator(mode="after")
+    def _ablates_a_few_columns(self) -> Self:
+        member = self.members.get(self.ablate)
+        if not (isinstance(member, Columns) and 2 <= len(member.columns) <= _MOST_FACTORS):
+            raise ValueError(f"ablate must name a member of 2 to {_MOST_FACTORS} columns")
+        return self
+
+    def fit(self, ask: Ask, plan: Plan) -> Fitted:
+        totals = self.totals(ask, plan)
+        fitted = self.fit_from(ask, plan, totals)
+        table = next((each for each in totals if each.member == self.ablate), None)
+        if table is None:
+            return fitted
+        names = table.encoder.inputs()
+        scores = ask(
+            ScoreSubsets(
+                encoder=Columns(columns=names),
+                scaler=table.scaler,
+                moments=table.moments,
+                target=plan.targets[0].name,
+            )
+        )
+        return replace(fitted, exhibits=(_by_factor(names, scores), _by_subset(names, scores)))
+
+
+def subsets(factors: int) -> list[tuple[int, ...]]:
+    """Smallest first, so the first are the factors alone and the last is all of them."""
+    return [
+        subset
+        for size in range(1, factors + 1)
+        for subset in itertools.combinations(range(factors), size)
+    ]
+
+
+def _by_factor(names: Sequence[str], scores: SubsetScores) -> Table:
+    every = subsets(len(names))
+    rows = []
+    for factor, name in enumerate(names):
+        without = [n for n, subset in enumerate(every) if factor not in subset]
+        added = [every.index(tuple(sorted((*every[n], factor)))) for n in without]
+        skill = scores.skill[added] - scores.skill[without]
+        balanced = scores.balanced_accuracy
+        gain = balanced[added] - balanced[without]
+        rows.append((name, skill.mean(), skill[-1], balanced[factor], gain.mean()))
+    return Table(
+        title="What each risk factor adds",
+        caption=(
+            "Skill is the share of a guess's squared error that a model removes. A mean gain is "
+            f"over the {len(without)} subsets of the other factors. Factors that measure much the "
+            "same thing share the credit, and each adds little to all the rest."
+        ),
+        header=(
+            "Factor",
+            "Mean gain in skill",
+            "Skill added to all the rest",
+            "Balanced accuracy alone",
+            "Mean gain in balanced accuracy",
+        ),
+        rows=tuple(sorted(rows, key=lambda row: -row[1])),
+    )
+
+
+def _by_subset(names: Sequence[str], scores: SubsetScores) -> Table:
+    columns = {
+        "Skill": scores.skill,
+        "Balanced accuracy": scores.balanced_accuracy,
+        "Accuracy": scores.accuracy,
+        "Sensitivity": scores.sensitivity,
+        "Specificity": scores.specificity,
+    }
+    rows = [
+        (", ".join(names[factor] for factor in subset), *(each[n] for each in columns.values()))
+        for n, subset in enumerate(subsets(len(names)))
+    ]
+    return Table(
+        title="The best subsets of risk factors",
+        caption=(
+            "Each patient is scored by a head fitted without them. metrics.json has all "
+            f"{len(rows)} subsets. The best of so many is partly lucky, so the model keeps "
+            "every factor."
+        ),
+        header=("Factors", *columns),
+        rows=tuple(sorted(rows, key=lambda row: -row[1])),
+        shown=_SUBSETS_SHOWN,
+    )

@@ -1,0 +1,53 @@
+"""The paper's network: a CNN on the map and an MLP on the risk factors, into a second MLP."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from core.federation.cases import Case, Target
+from core.federation.query import Ask
+from core.learning.backbone import Backbone
+from core.learning.gradient.architecture import Architecture, Example
+from core.learning.gradient.classifiers import PIXELS, Perceptron
+from core.learning.learner import Plan
+from core.learning.workbench import Workbench
+
+if TYPE_CHECKING:
+    from torch import nn
+
+HAS_MAP = "has map"
+
+
+class CnnAndMlp(Architecture):
+    kind = "cnn_and_mlp"
+
+    picture: str
+    backbone: Literal["three_layer"] | Backbone
+    size: int = Field(224, ge=32, le=1024)
+    table: Perceptron | None = None  # without it, the map alone
+    hidden: tuple[PositiveInt, ...] = (32,)  # of the second MLP
+
+    def inputs(self) -> tuple[str, ...]:
+        return (self.picture, *(self.table.inputs() if self.table else ()))
+
+    def prepared(self, ask: Ask, plan: Plan) -> Self:
+        return self.model_copy(update={"table": self.table and self.table.prepared(ask, plan)})
+
+    def example(self, case: Case, bench: Workbench) -> Example:
+        picture = case.pictures.get(self.picture)
+        black = np.zeros((self.size, self.size, 3), np.uint8)
+        return {
+            PIXELS: picture.pixels(self.size) if picture else black,
+            HAS_MAP: np.array([picture is not None], np.float32),
+            **(self.table.example(case, bench) if self.table else {}),
+        }
+
+    def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
+        from tasks.progression.modules import Concatenated
+
+        return Concatenated(self, targets, weights)

@@ -1,0 +1,9 @@
+# Starts from the heads of `fast`, then trains the network's last stage under the two that use it.
+learner:
+  kind: finetune
+  members:
+    image: &image {kind: network, picture: back_elevation, backbone: efficientnet_b0.ra_in1k}
+    table: &table
+      kind: columns
+      columns: [age, sex, kmax, k1, k2, thinnest, max_back_elevation]
+    both: {kind: joined, parts: [*image, *table]}

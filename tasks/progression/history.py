@@ -1,0 +1,89 @@
+"""The rows of a sheet, gathered by eye."""
+
+import datetime
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from tasks.exports.cases import EXCLUDED, exclusion, patient_key, set_aside_excluded
+from tasks.exports.rows import Row, Words
+from tasks.exports.text import fold
+from tasks.progression.rule import CROSS_LINKED, OPERATED
+
+OPERATIONS = {"cxl_date": CROSS_LINKED, "surgery_date": OPERATED}
+
+# Any other reason may be a graft, and to lose an eye is better than to give it a wrong label.
+_ABOUT_THE_SCAN = re.compile(
+    r"\b(scans?|quality|qs|blink\w*|fixation|align\w*|arte?i?facts?|duplicate|contact lens\w*)\b"
+)
+_UNDATED = datetime.date.min
+_DAY = datetime.timedelta(1)
+
+
+@dataclass
+class History:
+    patient: str
+    rows: list[Row] = field(default_factory=list)
+    bad_scans: list[Row] = field(default_factory=list)  # excluded, though the eye is not
+    endings: list[Row] = field(default_factory=list)  # excluded with all that follows them
+
+    @cached_property
+    def visits(self) -> dict[datetime.date, list[Row]]:
+        """In order. A lone row needs no date."""
+        needed = len(self.rows) > 1 or bool(self.stops)
+        by_day = defaultdict(list)
+        for row in self.rows:
+            if needed and not row.text("date"):
+                row.fault("the date is missing; it is needed to put this eye's history in order")
+            day = row.date("date", needed=needed) or _UNDATED
+            if needed and day > datetime.date.today():
+                row.reject("date", "is in the future")
+            by_day[day].append(row)
+        return dict(sorted(by_day.items()))
+
+    @cached_property
+    def stops(self) -> dict[str, datetime.date]:
+        """By reason, the last day whose exam still counts. Any one row can give it for the eye."""
+        days = defaultdict(list)
+        for row in (*self.rows, *self.bad_scans, *self.endings):
+            for column, reason in OPERATIONS.items():
+                if fold(row.raw(column)) not in ("no", "0") and (day := row.date(column)):
+                    days[reason].append(day)
+        for row in self.endings:
+            day = row.date("date", needed=False)
+            days[EXCLUDED].append(day - _DAY if day else _UNDATED)
+        return {reason: min(days[reason]) for reason in sorted(days)}
+
+
+def histories(rows: Sequence[Row], eyes: Words[str | None], *, training: bool) -> list[History]:
+    """When predicting, a row that cannot be tied to others is taken as a first visit."""
+    kept = {row.index for row in set_aside_excluded(rows)[0]}
+    patients: dict[str | int, dict[str | int | None, History]] = defaultdict(dict)
+    for row in rows:
+        patient = patient_key(row.text("patient") or "")
+        # What is wrong in an excluded row need not be corrected.
+        eye = (row if row.index in kept else replace(row, problems=[])).choice("eye", eyes)
+        alone = not training and row.index in kept and not (eye and "date" in row.columns)
+        history = patients[patient or row.index].setdefault(
+            row.index if alone else eye, History(patient or row.origin)
+        )
+        if row.index in kept:
+            history.rows.append(row)
+        elif _ABOUT_THE_SCAN.search(exclusion(row)):
+            history.bad_scans.append(row)
+        else:
+            history.endings.append(row)
+
+    for own in patients.values():
+        if not (unsided := own.get(None)):
+            continue
+        if sum(len(each.rows) for each in own.values()) > 1:
+            for row in unsided.rows:
+                row.fault("OD or OS is missing; it is needed to tell this patient's eyes apart")
+        if not unsided.rows and len(own) > 1:
+            del own[None]
+            for history in own.values():
+                history.endings += unsided.endings
+    return [history for own in patients.values() for history in own.values()]

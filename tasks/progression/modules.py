@@ -1,0 +1,51 @@
+"""The torch half of `CnnAndMlp`."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from core.federation.cases import Target
+from core.learning.backbone import Backbone
+from core.learning.gradient.classifiers import NUMBERS, PIXELS
+from core.learning.gradient.layers import Heads, perceptron
+from core.learning.trunk import Trunk
+from tasks.progression.architecture import HAS_MAP, CnnAndMlp
+
+_CHANNELS = (3, 16, 32, 64)
+_GRID = 4  # regions a side that are kept apart, since it matters where the cornea is raised
+
+
+class ThreeLayers(nn.Module):
+    width = _CHANNELS[-1] * _GRID**2
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.Sequential()
+        for before, after in itertools.pairwise(_CHANNELS):
+            self.layers.extend([nn.Conv2d(before, after, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)])
+        self.layers.extend([nn.AdaptiveAvgPool2d(_GRID), nn.Flatten()])
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.layers(pixels.permute(0, 3, 1, 2) / 127.5 - 1)
+
+
+class Concatenated(nn.Module):
+    def __init__(self, design: CnnAndMlp, targets: Sequence[Target], store: Path) -> None:
+        super().__init__()
+        self.cnn = (
+            Trunk(design.backbone, store, size=design.size).train_last(None)
+            if isinstance(design.backbone, Backbone)
+            else ThreeLayers()
+        )
+        widths = (len(design.table.columns), *design.table.hidden) if design.table else (0,)
+        self.mlp = perceptron(*widths)
+        self.heads = Heads(self.cnn.width + widths[-1], targets, design.hidden)
+
+    def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        features = [self.cnn(inputs[PIXELS]) * inputs[HAS_MAP]]
+        if NUMBERS in inputs:
+            features.append(self.mlp(inputs[NUMBERS]))
+        return self.heads(torch.cat(features, dim=1))

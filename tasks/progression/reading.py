@@ -1,0 +1,135 @@
+"""A sheet with a row for each visit, as one case for each eye: its first visit, and its label."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from core.errors import InputError
+from core.federation.cases import Case, Target
+from tasks.exports.cases import EXCLUDED, CaseReader, gather, open_cases
+from tasks.exports.export import Export, LeftOut
+from tasks.exports.quantities import AGE, INDICES
+from tasks.exports.rows import Row
+from tasks.exports.settings import ExportSettings
+from tasks.pentacam.screen import Screen
+from tasks.progression.history import OPERATIONS, History, histories
+from tasks.progression.picture import OnBlack
+from tasks.progression.rule import PROGRESSIVE, STABLE, UNDECIDED, KmaxRule
+
+MAP, SCREEN, LABEL = "back_elevation", "screen", "progression"
+MEASURED = {"age": AGE} | {
+    name: INDICES[name] for name in ("kmax", "k1", "k2", "thinnest", "max_back_elevation")
+}
+FACTORS = (*MEASURED, "sex")
+
+EARLIER_SURGERY = "surgery or cross-linking before the first visit"
+NOT_FIRST = "a repeat or later visit of the same eye"
+REASONS = (EXCLUDED, EARLIER_SURGERY, *UNDECIDED)
+
+_ALIASES = {
+    "kmax": ("k max (front)",),
+    "thinnest": ("thinnest pachy", "pachy min", "thinnest pachymetry"),
+    "max_back_elevation": ("max posterior elevation", "maximum posterior elevation"),
+    "cxl_date": ("date of cxl", "cross-linking date", "date of cross-linking", "cxl"),
+    "surgery_date": ("date of surgery", "operation date", "surgery"),
+}
+
+
+def read_visits(
+    settings: ExportSettings, *, targets: Sequence[Target], rule: KmaxRule, training: bool
+) -> Export:
+    """When training, what is left out is counted in eyes; when predicting, in rows."""
+    targets = targets if training else ()
+    if any(target.classes.keys() != {STABLE, PROGRESSIVE} for target in targets):
+        raise InputError(f"The job must call the classes of {LABEL} {STABLE} and {PROGRESSIVE}.")
+    inputs = [MAP, SCREEN, *MEASURED]
+    sheet = open_cases(settings, [*inputs, *OPERATIONS, *(t.name for t in targets)], _ALIASES)
+    if training and LABEL not in sheet.columns:
+        absent = [name for name in ("eye", "date", "kmax") if name not in sheet.columns]
+        if absent:
+            problems = (*sheet.problems, *(sheet.lacks([name]) for name in absent))
+            return Export(settings.folder, (), problems=problems)
+
+    eyes = _EyeReader(CaseReader(settings, [MAP], MEASURED), CaseReader(settings, targets=targets))
+    built: dict[int, Case | LeftOut] = {}
+    wholly_excluded = []
+    for history in histories(sheet.rows, eyes.exams.eyes, training=training):
+        for row in history.rows:
+            built[row.index] = LeftOut(row.origin, history.patient, NOT_FIRST)
+        if history.rows:
+            row, outcome = eyes.read(history, rule if training else None)
+            built[row.index] = outcome
+        else:
+            origin = (history.endings or history.bad_scans)[0].origin
+            wholly_excluded.append(LeftOut(origin, history.patient, EXCLUDED))
+    export = gather(
+        settings, sheet, lambda row: built[row.index], inputs=inputs, targets=(), training=training
+    )
+    if not training:
+        return export
+    undecided = [e for e in built.values() if isinstance(e, LeftOut) and e.reason != NOT_FIRST]
+    return replace(export, left_out=(*wholly_excluded, *undecided))
+
+
+@dataclass(frozen=True)
+class _EyeReader:
+    exams: CaseReader
+    labels: CaseReader
+
+    def read(self, history: History, rule: KmaxRule | None) -> tuple[Row, Case | LeftOut]:
+        """The row that stands for the eye, and what becomes of it. No rule means no label."""
+        first, rows = next(iter(history.visits.items()))
+        rows = sorted(rows, key=_precedence)
+
+        def left_out(reason: str) -> tuple[Row, LeftOut]:
+            return rows[0], LeftOut(rows[0].origin, history.patient, reason)
+
+        if before := {reason for reason, day in history.stops.items() if day < first}:
+            return left_out(EXCLUDED if before == {EXCLUDED} else EARLIER_SURGERY)
+        if rule is None:
+            return rows[0], self._first_visit(rows)
+        kmax = {
+            day: fmean(values)
+            for day, repeats in history.visits.items()
+            if (values := [v for row in repeats if (v := row.measure("kmax", MEASURED["kmax"]))])
+        }
+        label = self._own_label(history) or rule.outcome(first, kmax, history.stops)
+        if label not in (STABLE, PROGRESSIVE):
+            return left_out(label)
+        return rows[0], replace(self._first_visit(rows), labels={LABEL: label})
+
+    def _first_visit(self, repeats: Sequence[Row]) -> Case:
+        exams = [self.exams.case(row) for row in repeats]
+        numbers = {
+            name: fmean(values)
+            for name in MEASURED
+            if (values := [exam.numbers[name] for exam in exams if name in exam.numbers])
+        }
+        if sex := next((exam.sex for exam in exams if exam.sex), None):
+            numbers["sex"] = float(sex == "male")
+        picture = exams[0].pictures.get(MAP)
+        if not picture and (screen := repeats[0].file(SCREEN, self.exams.files)):
+            picture = Screen(screen, repeats[0].origin).maps()[MAP]
+        pictures = {MAP: OnBlack(picture)} if picture else {}
+        return replace(
+            exams[0], pictures=pictures, numbers=numbers, age=numbers.get("age"), sex=sex
+        )
+
+    def _own_label(self, history: History) -> str | None:
+        given: dict[str, Row] = {}
+        for row in (*history.rows, *history.bad_scans):
+            if row.text(LABEL) and (label := self.labels.case(row).labels.get(LABEL)):
+                given.setdefault(label, row)
+        if len(given) > 1:
+            given[PROGRESSIVE].reject(
+                LABEL,
+                f"contradicts row {given[STABLE].line}; the label is the eye's outcome, "
+                "so give it once, or the same on each of its rows",
+            )
+        return next(iter(given), None)
+
+
+def _precedence(row: Row) -> tuple[bool, str, str]:
+    """Which of a day's exams gives the map must not depend on how the sheet is sorted."""
+    file = row.text(MAP) or row.text(SCREEN) or ""
+    return not file, file, row.raw("case")

@@ -1,0 +1,41 @@
+from collections.abc import Sequence
+from typing import cast
+
+from core.federation.cases import Target
+from tasks.exports.export import Export
+from tasks.exports.settings import ExportSettings
+from tasks.progression.ablation import ScoreSubsets, WithAblation
+from tasks.progression.architecture import CnnAndMlp
+from tasks.progression.reading import FACTORS, LABEL, MAP, REASONS, read_visits
+from tasks.progression.rule import PROGRESSIVE, STABLE, KmaxRule
+from tasks.task import Rules, Task
+
+
+class Progression(Task):
+    name = "progression"
+    title = "Keratoconus progression"
+    caution = (
+        "A prediction of stable is no reason to see an eye less often, and one of progressive is "
+        "no indication for cross-linking."
+    )
+    inputs = (MAP, *FACTORS)
+    targets = (
+        Target(
+            name=LABEL,
+            classes={
+                STABLE: "Followed for long enough, with no rise in Kmax by the job's rule",
+                PROGRESSIVE: "Kmax rose from the first visit, by the job's rule",
+            },
+        ),
+    )
+    rules = KmaxRule
+    reasons = REASONS
+    vocabulary = (WithAblation, ScoreSubsets, CnnAndMlp)
+
+    def read(
+        self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
+    ) -> Export:
+        return read_visits(settings, targets=targets, rule=cast(KmaxRule, rules), training=training)
+
+
+TASK = Progression()

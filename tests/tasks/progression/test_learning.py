@@ -1,0 +1,219 @@
+import csv
+import json
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import yaml
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from core.federation.cases import Target
+from core.learning.workbench import Workbench
+from core.spec import join, split
+from corneafed import api
+from simulation.synthetic import progression
+from tasks.catalogue import FOLDER, vocabulary
+from tasks.model import load_model
+from tasks.progression.ablation import WithAblation
+from tasks.progression.architecture import CnnAndMlp
+from tasks.progression.rule import CROSS_LINKED
+from tasks.progression.task import TASK
+from tests.core.learning.test_closed_form import PenalisedCovariance
+from tests.support import Federation, columns, deal, make_cases
+
+TINY = {"name": "test_efficientnet", "weights": "random"}
+
+
+def read(folder):
+    settings = TASK.settings(export=folder)
+    return TASK.read(settings, targets=TASK.targets, rules=TASK.rules(), training=True).sound()
+
+
+@pytest.fixture(scope="module")
+def export(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("follow-up")
+    progression.write(folder, hospital=0, patients=500, seed=0, size=32)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def shuffled(export):
+    """The same first visits, with the labels dealt out again as the site's own."""
+    cases = read(export).cases
+    labels = np.random.default_rng(0).permutation([c.labels["progression"] for c in cases])
+    with (export / "shuffled.csv").open("w", newline="") as file:
+        sheet = csv.DictWriter(file, ["patient", "eye", "progression", *TASK.inputs])
+        sheet.writeheader()
+        for case, label in zip(cases, labels, strict=True):
+            named = {"patient": case.patient, "eye": case.eye, "progression": label}
+            picture = case.pictures["back_elevation"].source.path.relative_to(export)
+            sheet.writerow({**case.numbers, **named, "sex": case.sex, "back_elevation": picture})
+    return export / "shuffled.csv"
+
+
+def shrunk(name, folder):
+    """A shipped recipe with a tiny network, small pictures and few rounds."""
+    recipe = yaml.safe_load((FOLDER / "progression" / f"{name}.yaml").read_text())
+    learner = recipe["learner"]
+    if name == "paper":
+        learner["members"]["image"] |= {"size": 32}
+        learner["members"]["both"] |= {"size": 32, "backbone": TINY}
+        learner["training"] |= {"rounds": 4, "batch_size": 32}
+        learner["training_of"]["table"] |= {"rounds": 8}
+    else:
+        learner["members"]["image"] |= {"size": 32, "backbone": TINY, "depths": 5}
+    if name == "finetune":
+        learner["training"] = {"rounds": 1, "batch_size": 64, "learning_rate": 2e-5}
+    (folder / "recipe.yaml").write_text(yaml.safe_dump(recipe))
+    return folder / "recipe.yaml"
+
+
+def run(name, data, folder):
+    api.simulate("progression", data, folder / "run", sites=3, skew=20, recipe=shrunk(name, folder))
+    return json.loads((folder / "run" / "metrics.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def fast_run(export, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fast")
+    return folder / "run", run("fast", export, folder)
+
+
+def auc(metrics):
+    found = metrics["targets"]["progression"]
+    every = {"ensemble": found["ensemble"], **found["members"]}
+    assert every.keys() == {"ensemble", "image", "table", "both"}
+    return {name: performance["auc"] for name, performance in every.items()}
+
+
+def test_about_28_in_100_progress_and_they_are_younger_steeper_and_more_raised(export):
+    cases = read(export).cases
+    worse = np.array([case.labels["progression"] == "progressive" for case in cases])
+    assert worse.mean() == pytest.approx(0.28, abs=0.04)
+    for name, (_, weight) in progression.RISK.items():
+        values = np.array([case.numbers.get(name, np.nan) for case in cases])
+        gap = np.nanmean(values[worse]) - np.nanmean(values[~worse])
+        assert np.sign(weight) * gap > 0.4 * np.nanstd(values)
+
+
+def test_fast_learns_and_counts_the_cross_linked_apart(fast_run, export):
+    _, metrics = fast_run
+    assert all(each["low"] > 0.6 for each in auc(metrics).values())
+    assert metrics["flow"]["left_out"] == Counter(each.reason for each in read(export).left_out)
+    assert metrics["flow"]["left_out"][CROSS_LINKED] > 0
+
+
+@pytest.mark.parametrize("name", ["finetune", "paper"])
+def test_a_gradient_recipe_learns_and_its_model_predicts(name, export, tmp_path):
+    found = auc(run(name, export, tmp_path))
+    assert all(each["low"] > 0.5 for each in found.values())
+    assert found["both"]["value"] > 0.7
+    (tmp_path / "cases.csv").write_text("age,kmax\n15,58\n55,47\n")
+    young, old = api.predict(tmp_path / "run", tmp_path / "cases.csv").rows
+    assert young["p_progression_progressive"] > old["p_progression_progressive"]
+
+
+@pytest.mark.parametrize(
+    "name", ["fast", *(pytest.param(n, marks=pytest.mark.slow) for n in ("finetune", "paper"))]
+)
+def test_no_recipe_learns_from_shuffled_labels(name, shuffled, tmp_path):
+    found = auc(run(name, shuffled, tmp_path))
+    assert all(each["low"] < 0.5 and each["value"] < 0.6 for each in found.values())
+
+
+def test_the_ablation_finds_the_factors_that_the_generator_used(fast_run):
+    folder, metrics = fast_run
+    by_factor, by_subset = (each["rows"] for each in metrics["exhibits"][:2])
+    assert {row[0] for row in by_factor[:3]} == set(progression.RISK)
+    assert len({row[0] for row in by_subset}) == 127
+    # K2 follows Kmax so closely that it can take its place in the very best subset.
+    used = next(row for row in by_subset if set(row[0].split(", ")) == set(progression.RISK))
+    assert used[1] > by_subset[0][1] - 0.01
+    page = (folder / "report.html").read_text()
+    assert [f">{by_subset[n][0]}<" in page for n in (9, 10)] == [True, False]
+
+
+def test_a_subsets_score_equals_refitting_without_each_patient_from_one_gram_matrix():
+    rng = np.random.default_rng(0)
+    patients = np.repeat(np.arange(30), 2)
+    features = rng.normal(size=(60, 3))
+    labels = np.where(features[:, 0] + rng.normal(size=60) > 0.5, "b", "a")
+    features[:5, 0] = np.nan
+    federation = Federation(
+        deal(make_cases(features, labels, patients), 3, rng),
+        WithAblation(members={"table": columns(3)}, ablate="table"),
+        targets=(Target(name="kind", classes={"a": "", "b": ""}),),
+    )
+    rows = {row[0]: row[1:] for row in federation.train()[1].exhibits[1].rows}
+    assert [query.kind for query in federation.queries()].count("moments") == 1
+
+    scores = np.nan_to_num((features - np.nanmean(features, 0)) / np.nanstd(features, 0))[:, [0, 2]]
+    odds = np.empty(60)
+    for own in np.arange(30)[:, None] == patients:
+        fit = LinearDiscriminantAnalysis("lsqr", covariance_estimator=PenalisedCovariance(2 / 58))
+        fit.fit(scores[~own], labels[~own])
+        odds[own] = np.exp(fit.decision_function(scores[own])) * np.divide(*fit.priors_)
+    errors, second = odds / (1 + odds) - (labels == "b"), labels == "b"
+    right = np.abs(errors) < 0.5
+    skill = 1 - 2 * (np.mean(errors[second] ** 2) + np.mean(errors[~second] ** 2))
+    rates = right[second].mean(), right[~second].mean()
+    assert rows["x0, x2"] == pytest.approx((skill, np.mean(rates), right.mean(), *rates), abs=1e-5)
+
+
+def test_a_missing_value_takes_the_pooled_mean(fast_run, export):
+    cases = read(export).cases
+    mean = np.mean([case.numbers["k2"] for case in cases if "k2" in case.numbers])
+    known = {name: value for name, value in cases[0].numbers.items() if name != "k2"}
+    pair = [replace(cases[0], numbers=known | more) for more in ({}, {"k2": mean})]
+    votes = load_model(fast_run[0] / "model").votes(pair, Workbench.default())["progression"]
+    for name in ("table", "both"):
+        np.testing.assert_allclose(*votes[name], atol=1e-6)
+
+
+def test_the_stored_form_of_the_papers_network_is_fixed():
+    stored = {
+        "kind": "cnn_and_mlp",
+        "picture": "back_elevation",
+        "backbone": "three_layer",
+        "size": 32,
+        "table": {"kind": "perceptron", "columns": ["age"], "hidden": [4], "scaler": None},
+        "hidden": [2],
+    }
+    design = join(CnnAndMlp, json.dumps(stored), split(TASK.rules())[1], vocabulary())
+    assert json.loads(split(design)[0]) == stored
+    tensors = design.build(TASK.targets, None).state_dict()
+    assert {name: tuple(t.shape) for name, t in tensors.items() if "weight" in name} == {
+        "cnn.layers.0.weight": (16, 3, 3, 3),
+        "cnn.layers.3.weight": (32, 16, 3, 3),
+        "cnn.layers.6.weight": (64, 32, 3, 3),
+        "mlp.0.weight": (4, 1),
+        "heads.hidden.0.weight": (2, 1028),
+        "heads.last.0.weight": (2, 2),
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("alexnet", "darknet53", "efficientnet_b0", "googlenet", "mixer_b16_224"),
+        *("mobilenetv1_100", "mobilenetv2_100", "resnet18", "squeezenet1_1", "legacy_xception"),
+    ],
+)
+def test_each_backbone_of_the_paper_joins_the_table(name, export):
+    import torch
+
+    bench = Workbench.default()
+    design = CnnAndMlp(
+        picture="back_elevation",
+        backbone={"name": name, "weights": "random"},
+        table={"columns": ["age"], "hidden": [4]},
+    )
+    design = design.model_copy(update={"backbone": design.backbone.pinned(bench.weights)})
+    network = design.build(TASK.targets, bench.weights)
+    example = design.example(read(export).cases[0], bench)
+    logits = network({key: torch.tensor(each)[None] for key, each in example.items()})
+    logits["progression"].sum().backward()
+    assert logits["progression"].shape == (1, 2)
+    assert all(each.grad is not None for each in network.parameters() if each.requires_grad)
