@@ -18,10 +18,12 @@ from core.learning.gradient.vocabulary import GRADIENT
 from core.learning.joined import Joined
 from core.learning.moments import CountCases, Scale, SumMoments
 from core.learning.regression import ErrorInfluence, SumErrors
+from core.learning.svm.vocabulary import SVM
 from core.spec import Variant
 
 VOCABULARY: tuple[type[Variant], ...] = (
     *GRADIENT,
+    *SVM,
     *(Request, CountFlow, Count, Check, Redefine, Withhold),
     *(Columns, Network, Joined, Scale, SumMoments, CountCases),
     *(ClosedForm, LeaveOut, PenaltyLosses, UsePenalties, LinearMember),

@@ -5,7 +5,9 @@ from tasks.exports.cases import read_cases
 from tasks.exports.export import Export
 from tasks.exports.settings import ExportSettings
 from tasks.task import Rules, Task
+from tasks.ulcer.enhancement import Enhanced
 from tasks.ulcer.handmade import Handmade
+from tasks.ulcer.tuning import EnhancedClassifier, UlcerSvm
 
 
 class Ulcer(Task):
@@ -13,7 +15,7 @@ class Ulcer(Task):
     title = "Corneal ulcers"
     caution = "The outputs describe fluorescein staining, not its cause."
     inputs = ("image",)
-    vocabulary = (Handmade,)
+    vocabulary = (Handmade, Enhanced, EnhancedClassifier, UlcerSvm)
     # Neither "no ulcer" nor the most severe class is ever merged with a neighbour.
     targets = (
         Target(

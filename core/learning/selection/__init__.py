@@ -1,0 +1,1 @@
+"""Choosing features from pooled sums. Each method gives them all, best first."""

@@ -1,0 +1,1 @@
+"""Kernel SVMs without support vectors: random features, and a primal solved by summed steps."""

@@ -1,0 +1,73 @@
+"""A trained classifier made of two-class SVMs."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from core.arrays import Floats, Ints
+from core.federation.cases import Case
+from core.learning.encoders import Encoder
+from core.learning.learner import Predictor
+from core.learning.moments import Scaler
+from core.learning.scores import softmax
+from core.learning.selection.choices import Selection
+from core.learning.svm.kernels import Cubic, Gaussian
+from core.learning.workbench import Workbench
+from core.spec import Spec
+
+Scheme = Literal["cascade", "pairs"]
+
+
+def sides(scheme: Scheme, classes: int) -> Ints:
+    """By SVM and class: the side that the class is on, or 0 where the SVM does not see it."""
+    one = np.eye(classes, dtype=int)
+    if scheme == "cascade":
+        return np.array([one[k + 1 :].sum(axis=0) - one[k] for k in range(classes - 1)])
+    return np.array([later - first for first, later in itertools.combinations(one, 2)])
+
+
+class Design(Spec):
+    """All that is fixed before the SVMs are solved."""
+
+    selection: Selection
+    kernel: Gaussian | Cubic
+    sides: Ints
+
+    def lift(self, scores: Floats) -> Floats:
+        """The random features of some standard scores, and a constant for the bias."""
+        features = self.kernel(self.selection(scores).astype(np.float32))
+        return np.hstack([features, np.ones((len(scores), 1))], dtype=np.float32)
+
+    def margins(self, lifted: Floats, weights: Floats) -> Floats:
+        """By case and class, the narrowest margin by which the class passes one of its SVMs.
+
+        At most one class passes them all, so the largest is the answer that a cascade gives.
+        """
+        signed = (lifted @ weights.T)[:, :, None] * self.sides
+        return np.where(self.sides != 0, signed, np.inf).min(axis=1)
+
+
+class Machine(Spec):
+    design: Design
+    weights: Floats  # by SVM and lifted feature, scaled so that margins are logits
+
+    def __call__(self, scores: Floats) -> Floats:
+        return softmax(self.design.margins(self.design.lift(scores), self.weights))
+
+
+class SvmMember(Predictor):
+    kind = "svm_member"
+
+    encoder: Encoder
+    scaler: Scaler
+    machines: dict[str, Machine]
+
+    def predict(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
+        present, scores = self.scaler(self.encoder.encode(cases, bench))
+        outputs = {}
+        for target, machine in self.machines.items():
+            outputs[target] = np.full((len(cases), machine.design.sides.shape[1]), np.nan)
+            outputs[target][present] = machine(scores)
+        return outputs

@@ -1,0 +1,41 @@
+"""The published enhancement of a fluorescein photograph."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from core.arrays import Floats, Pixels
+from core.federation.cases import Case
+from core.learning.copies import altered
+from core.learning.encoders import Encoder
+from core.learning.workbench import Workbench
+
+_RADIUS = 1 / 8  # of the opening, as a share of the side; a smaller one erases large ulcers
+_NAME = "enhancement 1"  # raise it when `enhance` changes, so that old features go unused
+
+
+def enhance(pixels: Pixels) -> Pixels:
+    """Take the uneven lighting out of the grey image, equalise it, and make it the V channel."""
+    from skimage.morphology import disk, white_tophat
+
+    image = Image.fromarray(pixels)
+    footprint = disk(round(_RADIUS * len(pixels)), decomposition="crosses")
+    detail = white_tophat(np.asarray(image.convert("L")), footprint)
+    hue, saturation, _ = image.convert("HSV").split()
+    value = ImageOps.equalize(Image.fromarray(detail))
+    return np.array(Image.merge("HSV", (hue, saturation, value)).convert("RGB"))
+
+
+class Enhanced(Encoder):
+    """Another encoder's features of the enhanced photo."""
+
+    kind = "enhanced"
+
+    of: Encoder
+
+    def inputs(self) -> tuple[str, ...]:
+        return self.of.inputs()
+
+    def encode(self, cases: Sequence[Case], bench: Workbench) -> Floats:
+        return self.of.encode([altered(case, enhance, name=_NAME) for case in cases], bench)
