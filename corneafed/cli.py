@@ -135,6 +135,7 @@ def predict(
     """Apply a trained model to an export. Nothing is sent anywhere."""
     from corneafed import api
     from tasks.exports.csv_output import write_csv
+    from tasks.prediction import UNFAMILIAR
 
     if out.exists():
         raise InputError(f"{out} already exists. Name a new file.")
@@ -144,6 +145,13 @@ def predict(
     write_csv(out, list(rows[0]), (list(row.values()) for row in rows))
     for case in predictions.left_out:
         errors.print(f"{case.origin}: left out, {case.reason}")
+    for warning in predictions.warnings:
+        errors.print(str(warning))
+    if flagged := sum(bool(row.get(UNFAMILIAR)) for row in rows):
+        errors.print(
+            f"{flagged} cases have an input unlike those that the model was trained on, such as a "
+            f"map on another colour scale. The column `{UNFAMILIAR}` names it; trust them less."
+        )
     if unanswered := sum(None in row.values() for row in rows):
         errors.print(
             f"{unanswered} cases lack the inputs that the model needs, and have blank cells."

@@ -12,9 +12,9 @@ from core.errors import InputError
 from core.federation.cases import Case, Target
 from core.files import write_whole
 from core.learning.backbone import Backbone
+from core.learning.familiarity import Votes
 from core.learning.fusion import Fusion
 from core.learning.learner import Predictor, Preparer
-from core.learning.scores import Scores
 from core.learning.workbench import Workbench
 from core.spec import Spec, find, join, split
 from tasks.catalogue import vocabulary
@@ -34,21 +34,24 @@ class Model(Spec):
     preparer: Preparer | None = None
     members: dict[str, Predictor]
     fusions: dict[str, Fusion]
+    guarded: tuple[str, ...] = ()
     thresholds: dict[
         str, float
     ] = {}  # by numeric target: the estimate that decides for the top band
 
-    def votes(self, cases: Sequence[Case], bench: Workbench) -> Scores:
+    def votes(self, cases: Sequence[Case], bench: Workbench) -> Votes:
         if self.preparer is not None:
             cases = self.preparer.prepare(cases, bench)
-        scores = Scores()
+        votes = Votes()
         for name, member in self.members.items():
             for target, outputs in member.predict(cases, bench).items():
-                scores[target][name] = outputs
-        return scores
+                votes[target][name] = outputs
+            if name in self.guarded and (odd := member.unfamiliar(cases, bench)) is not None:
+                votes.unfamiliar[name] = odd
+        return votes
 
-    def fuse(self, votes: Scores) -> dict[str, Floats]:
-        return {target: fusion(votes[target]) for target, fusion in self.fusions.items()}
+    def fuse(self, votes: Votes) -> dict[str, Floats]:
+        return {target: fusion(votes.trusted(target)) for target, fusion in self.fusions.items()}
 
     def save(self, folder: Path, *, weights: Path) -> None:
         """Backbones are copied from the `weights` store, so that predicting needs no download."""

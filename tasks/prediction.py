@@ -12,10 +12,11 @@ from core.learning.bands import decision_classes
 from core.learning.learner import Cell
 from core.learning.workbench import Workbench
 from tasks.catalogue import task_named
-from tasks.exports.export import LeftOut
+from tasks.exports.export import Finding, LeftOut
 from tasks.exports.settings import ExportSettings
 from tasks.model import BACKBONES, Model
 
+UNFAMILIAR = "unfamiliar"
 _DECIMALS = 6
 
 
@@ -25,22 +26,26 @@ class Predictions:
 
     rows: list[dict[str, Cell]]
     left_out: tuple[LeftOut, ...]
+    warnings: tuple[Finding, ...]
 
 
 def predict(model: Model, folder: Path, settings: ExportSettings, bench: Workbench) -> Predictions:
     task = task_named(model.task)
     export = task.read(settings, targets=model.targets, rules=model.rules, training=False).sound()
     bench = replace(bench, weights=folder / BACKBONES)
-    fused = model.fuse(model.votes(export.cases, bench))
+    votes = model.votes(export.cases, bench)
+    fused = model.fuse(votes)
     rows: list[dict[str, Cell]] = [{"case": case.id} for case in export.cases]
     for target in model.targets:
         for row, output in zip(rows, fused[target.name], strict=True):
             answered = not np.isnan(output[0])
             row |= {name: it if answered else None for name, it in _cells(model, target, output)}
+    for index, row in enumerate(rows if votes.unfamiliar else ()):
+        row[UNFAMILIAR] = " ".join(name for name, odd in votes.unfamiliar.items() if odd[index])
     if model.preparer is not None:
         for row, cells in zip(rows, model.preparer.columns(export.cases, bench), strict=True):
             row |= cells
-    return Predictions(rows, export.left_out)
+    return Predictions(rows, export.left_out, export.warnings)
 
 
 def _cells(model: Model, target: Target, output: Floats) -> Iterator[tuple[str, Cell]]:

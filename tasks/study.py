@@ -13,6 +13,7 @@ from tasks.task import Rules
 class Recipe(Spec):
     learner: Learner
     fusion: Search = Search()
+    guarded: tuple[str, ...] = ()  # members that sit out a case whose input is unfamiliar to them
     merge: dict[str, tuple[str, str]] = {}  # by target, two neighbouring classes to learn as one
     leave_out: dict[str, tuple[str, ...]] = {}  # by target, classes that the method does not have
 

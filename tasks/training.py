@@ -58,6 +58,7 @@ def train(
         preparer=fitted.preparer,
         members=fitted.members,
         fusions={target: ensemble.best for target, ensemble in ensembles.items()},
+        guarded=tuple(name for name in study.recipe.guarded if name in fitted.members),
         thresholds={target: found.ensemble.threshold for target, found in numbers.items()},
     )
     return model, TaskResult(

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from core.arrays import Floats, Ints
+from core.arrays import Flags, Floats, Ints
 from core.federation.cases import Case, Target
 from core.federation.folds import choose
 from core.federation.query import Ask, Notice, Statistic
 from core.federation.site import Site
 from core.federation.terms import Terms
 from core.learning.encoders import Encoder
+from core.learning.familiarity import FAMILIAR_WITHIN
 from core.learning.joined import parts_of
 from core.learning.learner import Fitted, Learner, Plan, Predictor
 from core.learning.linear import Solver
@@ -49,6 +50,11 @@ class LinearMember(Predictor):
         present, scores = self.scaler(self.encoder.encode(cases, bench))
         rows = np.flatnonzero(present)
         return {t: _spread_out(head(scores), rows, len(cases)) for t, head in self.heads.items()}
+
+    def unfamiliar(self, cases: Sequence[Case], bench: Workbench) -> Flags:
+        present, scores = self.scaler(self.encoder.encode(cases, bench))
+        present[present] = (np.abs(scores) > FAMILIAR_WITHIN).any(axis=1)
+        return present
 
 
 class ClosedForm(Learner):

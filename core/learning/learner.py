@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from core.arrays import Floats
+from core.arrays import Flags, Floats
 from core.federation.cases import Case, Target
 from core.federation.folds import Folding
 from core.federation.minimum import Census
@@ -27,6 +27,10 @@ class Predictor(Variant):
     @abstractmethod
     def predict(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
         """By target, a row for each case, as in `Scores`."""
+
+    def unfamiliar(self, cases: Sequence[Case], bench: Workbench) -> Flags | None:
+        """The cases whose input is unlike those it was trained on; None if it cannot tell."""
+        return None
 
 
 class Preparer(Variant):

@@ -17,7 +17,7 @@ PALETTES = {
 }
 _STEPS = 61
 _BACKGROUND = (240, 240, 240)
-_DISC = 0.92  # of the picture's width
+DISC = 0.92  # of the picture's width
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def draw(name: str, values: Floats, scale: Scale = STANDARD, *, size: int = 224)
     """The map called `name` in `topography.MAPS`, as an RGB square. Unmeasured parts stay grey."""
     palette, first, last = scale.colouring(name, values)
     steps = Image.fromarray(((values - first) * (_STEPS / (last - first))).astype(np.float32))
-    middle, reach = CENTRE + 0.5, scale.diameter / 2 / _DISC / STEP
+    middle, reach = CENTRE + 0.5, scale.diameter / 2 / DISC / STEP
     box = (middle - reach, middle - reach, middle + reach, middle + reach)
     zoomed = np.asarray(steps.resize((size, size), Image.Resampling.BILINEAR, box))
     shown = _disc(size) & np.isfinite(zoomed)
@@ -65,7 +65,7 @@ def draw(name: str, values: Floats, scale: Scale = STANDARD, *, size: int = 224)
 
 def framed(image: Image.Image, disc: tuple[float, float, float, float], size: int) -> Image.Image:
     """The map that fills this box of a larger picture, alone and placed as `draw` places it."""
-    margin = round(size * (1 - _DISC) / 2)
+    margin = round(size * (1 - DISC) / 2)
     picture = Image.new("RGB", (size, size), _BACKGROUND)
     inside = image.resize((size - 2 * margin,) * 2, Image.Resampling.BICUBIC, disc)
     picture.paste(inside, (margin, margin))
@@ -76,7 +76,7 @@ def framed(image: Image.Image, disc: tuple[float, float, float, float], size: in
 def _print_numbers(picture: Image.Image, name: str, values: Floats, diameter: float) -> None:
     form = {"sagittal": ".1f", "thickness": ".0f"}.get(name, "+.0f")
     size = picture.width
-    pixels_per_step = size * _DISC / diameter * STEP
+    pixels_per_step = size * DISC / diameter * STEP
     for across, down in _number_places():
         value = values[CENTRE + down, CENTRE + across]
         if np.isfinite(value):
@@ -107,7 +107,7 @@ def _text(text: str, height: int) -> Image.Image:
 @cache
 def _disc(size: int) -> Flags:
     offset = (np.arange(size) + 0.5) / size - 0.5
-    return np.hypot(offset[:, None], offset) <= _DISC / 2
+    return np.hypot(offset[:, None], offset) <= DISC / 2
 
 
 @cache

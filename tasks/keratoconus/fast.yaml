@@ -1,4 +1,5 @@
-# A linear head on frozen features of each map, and one on the indices where sites have them.
+# A linear head on frozen features of each map, one on the maps' shapes, and one on the indices
+# where sites have them.
 learner:
   kind: closed_form
   members:
@@ -6,6 +7,16 @@ learner:
     thickness: {<<: *map, picture: thickness}
     front_elevation: {<<: *map, picture: front_elevation}
     back_elevation: {<<: *map, picture: back_elevation}
+    shapes:
+      kind: joined
+      parts:
+        - {kind: shape, picture: sagittal}
+        - {kind: shape, picture: thickness}
+        - {kind: shape, picture: front_elevation}
+        - {kind: shape, picture: back_elevation}
     indices:
       kind: columns
       columns: [k1, k2, kmean, kmax, astigmatism, thinnest, pachy_apex, acd, eccentricity]
+# The networks read colours, which mean other values at another hospital. Shapes do not change.
+fusion: {always: [shapes]}
+guarded: [sagittal, thickness, front_elevation, back_elevation]

@@ -5,6 +5,7 @@ from tasks.exports.cases import read_cases
 from tasks.exports.export import Export
 from tasks.exports.quantities import INDICES
 from tasks.exports.settings import ExportSettings
+from tasks.keratoconus.shapes import Shape
 from tasks.task import Rules, Task
 
 MAPS = ("sagittal", "thickness", "front_elevation", "back_elevation")
@@ -16,6 +17,7 @@ class Keratoconus(Task):
     title = "Keratoconus detection"
     caution = "A normal result does not clear an eye for refractive surgery."
     inputs = (*MAPS, *NUMBERS)
+    vocabulary = (Shape,)
     targets = (
         Target(
             name="diagnosis",

@@ -19,6 +19,9 @@ _RADIUS = 0.378  # of the distance from one row of maps to the next
 # In radii: a bar's width, how far a map's centre is below the top of its bar, how far the maps
 # sit to the right of the middle between the bars, and what the two panels' borders take up.
 _BAR, _BELOW, _RIGHT, _BORDERS = 0.4, 1.3, 0.11, 0.34
+# A magnifying glass here, in radii from a map's centre, says that it is zoomed.
+_MAGNIFIER = np.array([(-1, -1.03), (-0.83, -0.85)])
+_ZOOMED, _WHOLE = 9.0, 12.0  # mm
 
 _SLACK = np.linspace(-0.05, 0.05, 15)  # how far from the guess the rims are looked for, in radii
 _ANGLES = np.linspace(0, 2 * np.pi, 72, endpoint=False) + 0.04  # between a rim's tick marks
@@ -42,6 +45,12 @@ class Box:
 class Panel:
     disc: Box
     bar: Box
+    diameter: float  # mm of cornea that the disc shows
+
+    def central(self, diameter: float) -> tuple[float, float, float, float]:
+        disc, share = self.disc, (1 - diameter / self.diameter) / 2
+        x, y = share * (disc.right - disc.left), share * (disc.bottom - disc.top)
+        return disc.left + x, disc.top + y, disc.right - x, disc.bottom - y
 
 
 def locate(screen: Pixels) -> dict[str, Panel]:
@@ -69,9 +78,17 @@ def locate(screen: Pixels) -> dict[str, Panel]:
     if seen < _RIM_SEEN or rims.sum(axis=1)[:, 1].max() > len(screen):
         raise NotFound("its four maps are not where its colour bars put them")
     return {
-        name: Panel(Box(*(centre - radii), *(centre + radii)), bar)
+        name: Panel(
+            Box(*(centre - radii), *(centre + radii)), bar, _diameter(weakest, grey, centre, radii)
+        )
         for name, (centre, radii), bar in zip(ORDER, rims, bars, strict=True)
     }
+
+
+def _diameter(weakest: Pixels, grey: float, centre: Floats, radii: Floats) -> float:
+    (left, top), (right, bottom) = (centre + radii * _MAGNIFIER).round().astype(int)
+    drawn = grey - weakest[top:bottom, left:right].mean() > _INK / 8
+    return _ZOOMED if drawn else _WHOLE
 
 
 Span = tuple[int, int]

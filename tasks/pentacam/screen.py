@@ -11,7 +11,7 @@ from PIL import Image
 from core.arrays import Pixels
 from core.errors import InputError
 from core.federation.cases import Picture
-from tasks.cornea.drawing import framed
+from tasks.cornea.drawing import STANDARD, framed
 from tasks.exports.images import ImageFile, open_image, square_pixels
 from tasks.pentacam.layout import ORDER, NotFound, Panel, locate
 
@@ -55,8 +55,7 @@ class _ScreenMap:
         return hashlib.sha256(f"{self.screen.digest} {self.name} {_REVISION}".encode()).hexdigest()
 
     def pixels(self, size: int, crop: float | None = None) -> Pixels:
-        disc = self.screen.panels[self.name].disc
-        box = (disc.left, disc.top, disc.right, disc.bottom)
+        box = self.screen.panels[self.name].central(STANDARD.diameter)
         return square_pixels(
             framed(_image(self.screen), box, round(size / (crop or 1))), size, crop
         )

@@ -1,0 +1,79 @@
+"""Keratoconus on a hospital that the model never saw, whose maps use other colour scales.
+
+    python benchmarks/colour_scales.py [--recipe NAME|FILE] [--seeds 5]
+
+Trains on cohort a of the public set over four sites and predicts cohort b from its maps alone.
+Then scores the whole set leave-one-patient-out. In cohort b the scale goes with the class, so that
+last figure rests partly on a shortcut.
+"""
+
+import argparse
+import csv
+import tempfile
+from pathlib import Path
+from statistics import fmean
+
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+
+from corneafed import api
+from tasks.exports.csv_output import write_csv
+from tasks.keratoconus.task import MAPS
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "keratoconus"
+CLASSES = ["keratoconus", "normal", "suspect"]
+
+
+def export(folder, rows, columns):
+    folder.mkdir()
+    (folder / "maps").symlink_to(DATA / "maps")
+    write_csv(folder / "cases.csv", columns, ([row[name] for name in columns] for row in rows))
+    return folder
+
+
+def transfer(model, unseen, truth):
+    rows = api.predict(model, unseen).rows
+    chances = [[row[f"p_diagnosis_{name}"] for name in CLASSES] for row in rows]
+    chances = [[each / sum(row) for each in row] for row in chances]
+    clear = [
+        (t, CLASSES[p[1] > p[0]]) for t, p in zip(truth, chances, strict=True) if t != "suspect"
+    ]
+    return {
+        "a to b, balanced accuracy": balanced_accuracy_score(truth, [r["diagnosis"] for r in rows]),
+        "a to b, macro AUC": roc_auc_score(truth, chances, multi_class="ovr"),
+        "a to b, normal against keratoconus": balanced_accuracy_score(*zip(*clear, strict=True)),
+        "a to b, share flagged unfamiliar": fmean(bool(row.get("unfamiliar")) for row in rows),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--recipe", default="fast")
+    parser.add_argument("--seeds", type=int, default=5)
+    options = parser.parse_args()
+    with (DATA / "cases.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    a, b = ([row for row in rows if row["cohort"] == cohort] for cohort in "ab")
+    figures = []
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        seen = export(scratch / "a", a, ["case", "patient", "diagnosis", *MAPS])
+        unseen = export(scratch / "b", b, ["case", *MAPS])
+        for seed in range(options.seeds):
+            run, whole = scratch / f"a-{seed}", scratch / f"whole-{seed}"
+            api.simulate("keratoconus", seen, run, recipe=options.recipe, seed=seed)
+            outcome = api.simulate("keratoconus", DATA, whole, recipe=options.recipe, seed=seed)
+            within = outcome.results[0].targets["diagnosis"].ensemble
+            figures.append(
+                transfer(run, unseen, [row["diagnosis"] for row in b])
+                | {
+                    "whole set, balanced accuracy": within.balanced_accuracy.value,
+                    "whole set, macro AUC": within.auc.value,
+                }
+            )
+    for name in figures[0]:
+        values = [each[name] for each in figures]
+        print(f"{name:38} {fmean(values):.3f} ({min(values):.3f} to {max(values):.3f})")
+
+
+if __name__ == "__main__":
+    main()

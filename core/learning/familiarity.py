@@ -1,0 +1,36 @@
+"""Leaving out of the fusion a member whose input is unlike anything that it was trained on."""
+
+import numpy as np
+
+from core.arrays import Flags, Floats
+from core.learning.scores import Scores
+
+# Standard deviations from the training mean. One such feature makes an input unfamiliar, so the
+# test needs only the means and spreads that a model holds anyway.
+FAMILIAR_WITHIN = 5.0
+
+
+class Votes(Scores):
+    """A saved model's outputs, and for each guarded member the cases that are unfamiliar to it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.unfamiliar: dict[str, Flags] = {}
+
+    def trusted(self, target: str) -> dict[str, Floats]:
+        """Members' outputs, NaN where one is left out. A case never loses its last members."""
+        outputs = self[target]
+        present = {name: ~np.isnan(rows[:, 0]) for name, rows in outputs.items()}
+        guarded = [name for name in outputs if name in self.unfamiliar]
+        # Where half of a case's inputs are odd, its device is set up differently, and the others
+        # may differ in ways that do not show.
+        odd = sum(self.unfamiliar[name] for name in guarded)
+        widespread = 2 * odd >= sum(present[name] for name in guarded)
+        kept = present | {
+            name: present[name] & ~(self.unfamiliar[name] | widespread) for name in guarded
+        }
+        none_left = ~np.any(list(kept.values()), axis=0)
+        return {
+            name: np.where((kept[name] | none_left)[:, None], rows, np.nan)
+            for name, rows in outputs.items()
+        }

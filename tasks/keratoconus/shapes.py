@@ -1,0 +1,62 @@
+"""A map's pattern, whatever its palette and scale.
+
+Tomographers' palettes all run through the rainbow, so hue follows the value. Standardising it
+within each map removes the scale's centre and step. What is left is where the map is high and low:
+a bow tie, a cone below the centre, an island.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from core.arrays import Floats, Pixels
+from core.federation.cases import Picture
+from core.learning.encoders import PictureEncoder
+from core.learning.workbench import Workbench
+from tasks.cornea.drawing import DISC
+
+_SIZE = 112
+_RINGS, _SECTORS = 6, 24
+_DEEP, _WIDE = 8, 5  # the pixels of which each part of a ring is the median
+_RADII = np.linspace(0.06, 0.91, _RINGS * _DEEP) * DISC * _SIZE / 2
+_ANGLES = (np.arange(_SECTORS * _WIDE) - _WIDE // 2) * 2 * np.pi / (_SECTORS * _WIDE)
+_ROWS = (_SIZE / 2 - np.outer(_RADII, np.sin(_ANGLES))).astype(int)
+_COLUMNS = (_SIZE / 2 + np.outer(_RADII, np.cos(_ANGLES))).astype(int)
+
+# Hue is in radians: 0 at red, and falling through green and blue.
+_USUAL_HUE, _BRIGHTEST_HUE = -2.0, -1.3
+
+
+class Shape(PictureEncoder):
+    """Angular harmonics of each ring. They are the same for an eye and its mirror image."""
+
+    kind = "shape"
+
+    def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
+        samples = np.stack([each.pixels(_SIZE)[_ROWS, _COLUMNS] for each in pictures])
+        parts = _levels(samples).reshape(-1, _RINGS, _DEEP, _SECTORS, _WIDE)
+        rings = np.median(parts, axis=(2, 4))
+        rings -= rings.mean(axis=(1, 2), keepdims=True)
+        rings /= rings.std(axis=(1, 2), keepdims=True) + 1e-3
+        mean, first, second, third = np.fft.rfft(rings / _SECTORS).transpose(2, 0, 1)[:4]
+        return np.hstack([mean.real, first.imag, abs(first), second.real, abs(second), abs(third)])
+
+
+def _levels(samples: Pixels) -> Floats:
+    """By picture, radius and angle: a number that rises with the value that a colour stands for."""
+    red, green, blue = np.moveaxis(samples, -1, 0).astype(np.float32)
+    brightness = np.maximum(np.maximum(red, green), blue)
+    chroma = brightness - np.minimum(np.minimum(red, green), blue)
+    coloured = (chroma > 30) & (chroma > 0.45 * brightness)
+    wheel = (red - (green + blue) / 2 + 0.866j * (blue - green)) * coloured
+    centre = np.angle(wheel[:, :_DEEP].sum(axis=(1, 2), keepdims=True))
+    # Print and gaps take the last colour on the way out from the centre.
+    last = np.maximum.accumulate(np.arange(len(_RADII))[:, None] * coloured, axis=1)
+    hue = np.where(coloured, np.angle(wheel * np.exp(-1j * centre)), 0)
+    # Purple lies at either end of a palette; the colours passed on the way to it tell which.
+    hue = centre + np.unwrap(np.take_along_axis(hue, last, axis=1), axis=1)
+    turns = (np.median(hue, axis=(1, 2), keepdims=True) - _USUAL_HUE) / (2 * np.pi)
+    hue -= 2 * np.pi * turns.round()
+    # Towards its ends a palette darkens more than it changes hue.
+    darkness = np.take_along_axis(coloured * (1 - brightness / 255), last, axis=1)
+    return hue + 1.5 * darkness * np.tanh(2 * (hue - _BRIGHTEST_HUE))
