@@ -4,6 +4,7 @@ Sites work in shares of the target's scale, so that no value that a case adds is
 """
 
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from core.learning.metrics import Z
 from core.learning.results import Errors, Estimate, NumberCandidate, NumberResult, Readings
 from core.learning.scores import judged
 from core.spec import Spec
+
+K = TypeVar("K")
 
 _ROUNDING = 1e-9  # a mean square below this is zero
 _WIDEST = 10.0  # on the log scale; an interval that wide says nothing already
@@ -139,9 +142,7 @@ def _evaluate(ask: Ask, target: Target, ensemble: Ensemble) -> NumberResult:
     )
 
 
-def measure_errors(
-    ask: Ask, target: Target, scorers: Mapping[str | None, Scorer]
-) -> dict[str | None, Errors]:
+def measure_errors(ask: Ask, target: Target, scorers: Mapping[K, Scorer]) -> dict[K, Errors]:
     means = ask.each({key: SumErrors(target=target.name, scorer=s) for key, s in scorers.items()})
     influences = ask.each(
         {

@@ -1,0 +1,1 @@
+"""The Ectasia Screening Index, estimated from raw Casia2 scans."""

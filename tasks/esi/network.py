@@ -1,0 +1,40 @@
+"""The published network: all sixteen frames as channels, and the eye joined at the last layer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field
+
+from core.federation.cases import Case, Target
+from core.learning.backbone import Backbone
+from core.learning.gradient.architecture import Architecture, Example
+from core.learning.workbench import Workbench
+from tasks.esi.scan import SCAN
+
+if TYPE_CHECKING:
+    from torch import nn
+
+EYE = "eye"
+
+
+class StackedScan(Architecture):
+    kind = "stacked_scan"
+
+    backbone: Backbone
+    size: int = Field(224, ge=32, le=1024)
+
+    def inputs(self) -> tuple[str, ...]:
+        return (SCAN,)
+
+    def example(self, case: Case, bench: Workbench) -> Example:
+        eye = np.array([case.eye == "OD", case.eye == "OS"], np.float32)
+        return {SCAN: case.pictures[SCAN].pixels(self.size), EYE: eye}
+
+    def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
+        from tasks.esi.network_module import StackedScanModule
+
+        return StackedScanModule(self, targets, weights)

@@ -1,0 +1,26 @@
+"""The sixteen slices of a scan with the traced surfaces on them, for a person to confirm."""
+
+import numpy as np
+
+from core.arrays import Pixels
+from tasks.esi.scan import Scan
+from tasks.esi.volume import MERIDIANS, read_crop, to_pixels
+
+_COLOURS = (230, 159, 0), (86, 180, 233)  # of the front and the back
+_DOT_EVERY = 3  # columns, so that the edge stays visible between the dots
+
+
+def slices(scan: Scan, size: int) -> dict[str, Pixels]:
+    layout = scan.layout
+    grey = to_pixels(read_crop(scan.path, layout), size).transpose(2, 0, 1)
+    tiles = grey[..., None].repeat(3, axis=-1)
+    if scan.surfaces:
+        across = layout.across()[layout.columns]
+        columns = np.arange(0, size, _DOT_EVERY)
+        at = np.interp((columns + 0.5) * len(across) / size - 0.5, range(len(across)), across)
+        x, y = np.outer(np.cos(MERIDIANS), at), np.outer(np.sin(MERIDIANS), at)
+        for depths, colour in zip(scan.surfaces.depths(x, y), _COLOURS, strict=True):
+            rows = np.floor(depths * size / (layout.rows.stop * layout.row_mm)).astype(int)
+            frame, dot = np.nonzero((rows >= 0) & (rows < size))
+            tiles[frame, rows[frame, dot], columns[dot]] = colour
+    return {f"slice {number}": tile for number, tile in enumerate(tiles, start=1)}

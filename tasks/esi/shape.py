@@ -1,0 +1,86 @@
+"""Features of the traced surfaces: curvature, thickness, and their Fourier terms around rings.
+
+Only the sizes of the terms are kept. So nothing depends on which eye it is, where the first
+meridian lies, or which way the frames turn.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from core.arrays import Floats
+from core.federation.cases import Case
+from core.learning.encoders import Encoder
+from core.learning.workbench import Workbench
+from tasks.cornea.model import KERATOMETRIC
+from tasks.esi.scan import SCAN, Scan
+from tasks.esi.tracing import CORNEAL_INDEX, ZONE, Surfaces
+
+Part = Literal["front", "back", "thickness"]
+
+_RADII = np.linspace(0, ZONE, 21)
+_RINGS = [8, 13, 18]  # at 1, 1.625 and 2.25 mm
+_ANGLES = np.arange(32) * np.pi / 16
+
+# Each measure in the order below: about what a healthy eye has, and a step that is worth noticing.
+# Powers of both surfaces are keratometric dioptres, and thicknesses are µm.
+_USUAL: dict[Part, list[tuple[float, float]]] = {
+    "front": [(43, 2), (0, 0.5), (0, 1), (0, 0.3)] * len(_RINGS) + [(44, 2), (0, 1.5)],
+    "back": [(53, 3), (0, 1), (0, 1.5), (0, 0.6)] * len(_RINGS) + [(55, 3), (0, 3)],
+    "thickness": [(0, 20), (0, 10), (0, 5), (0, 3)] * len(_RINGS) + [(540, -30), (0, 5)],
+}
+_KNOTS = np.array([-3.0, 1.0, 2.0])
+_LARGEST = 4.0
+
+
+class Shape(Encoder):
+    kind = "shape"
+
+    of: Part
+
+    def inputs(self) -> tuple[str, ...]:
+        return (SCAN,)
+
+    def encode(self, cases: Sequence[Case], bench: Workbench) -> Floats:
+        """The index is flat over healthy eyes and then rises, so each measure enters as ramps."""
+        usual, step = np.transpose(_USUAL[self.of])
+        values = np.full((len(cases), len(usual)), np.nan)
+        for row, case in zip(values, cases, strict=True):
+            if isinstance(scan := case.pictures.get(SCAN), Scan) and scan.surfaces:
+                row[:] = measures(scan.surfaces)[self.of]
+        scores = np.arcsinh((values - usual) / step).clip(max=_LARGEST)
+        return np.hstack([np.maximum(scores - knot, 0) for knot in _KNOTS])
+
+
+def measures(surfaces: Surfaces) -> dict[Part, Floats]:
+    front, apparent_back = surfaces.around_vertex(_RADII, _ANGLES)
+    # The beam bends toward the normal as it enters the cornea, and slows.
+    incidence = np.arctan(np.gradient(front, _RADII, axis=1, edge_order=2))
+    bend = incidence - np.arcsin(np.sin(incidence) / CORNEAL_INDEX)
+    path = (apparent_back - front) / CORNEAL_INDEX
+    thickness = 1000 * path * np.cos(incidence - bend)
+    thinnest = thickness.min()
+    return {
+        "front": _curvature(np.broadcast_to(_RADII, front.shape), front),
+        "back": _curvature(_RADII - path * np.sin(bend), front + path * np.cos(bend)),
+        "thickness": np.append(
+            _fourier(thickness[:, _RINGS] - thinnest), [thinnest, thickness[0, 0] - thinnest]
+        ),
+    }
+
+
+def _curvature(radii: Floats, heights: Floats) -> Floats:
+    """Axial power on the rings; the steepest instantaneous power, and its rise over the mean."""
+    sine = np.sin(np.arctan2(np.diff(heights), np.diff(radii)))
+    between = (radii[:, 1:] + radii[:, :-1]) / 2
+    axial = KERATOMETRIC * sine[:, _RINGS] / between[:, _RINGS]
+    instantaneous = KERATOMETRIC * (np.diff(sine) / np.diff(between))[:, : _RINGS[1] + 2]
+    return np.append(_fourier(axial), [instantaneous.max(), instantaneous.max() - axial.mean()])
+
+
+def _fourier(rings: Floats) -> Floats:
+    """For each ring: its mean, asymmetry, regular astigmatism and higher-order irregularity."""
+    sizes = 2 * np.abs(np.fft.rfft(rings, axis=0)) / len(rings)
+    higher = np.linalg.norm(sizes[3:], axis=0)
+    return np.column_stack([rings.mean(axis=0), sizes[1], sizes[2], higher]).ravel()
