@@ -17,7 +17,8 @@ from simulation.federation import simulate_sites
 from simulation.synthetic.hospitals import Hospital
 
 HOSPITALS = 3
-PATIENTS = {"keratoconus": 50, "staging": 50, "progression": 80, "ulcer": 50}  # at each hospital
+# At each hospital.
+PATIENTS = {"keratoconus": 50, "esi": 40, "staging": 50, "progression": 80, "ulcer": 50}
 
 
 def write_hospitals(folder: Path, *, seed: int, progress: Progress = silent) -> list[Path]:

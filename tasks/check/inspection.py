@@ -15,6 +15,7 @@ from tasks.task import Rules, Task
 
 NO_LABEL = "no label"
 CASES_SHOWN = 240
+_LEFT_OUT_SHOWN = 24
 _PREVIEW_SIZE = 160
 
 
@@ -34,6 +35,7 @@ class Inspection:
     export: Export  # with the problems and warnings that only a full reading finds
     classes: Mapping[str, Mapping[str, Count]]  # by target
     previews: Sequence[tuple[Case, Mapping[str, Pixels]]]
+    left_out_previews: Sequence[tuple[Case, Mapping[str, Pixels]]]
 
     @property
     def total(self) -> Count:
@@ -78,7 +80,9 @@ def inspect(
         warnings=by_row([*export.warnings, *repeats]),
     )
     classes = {target.name: _counts(target, cases) for target in targets if training}
-    return Inspection(task, export, classes, previews)
+    unusable = [each.case for each in export.left_out if each.case][:_LEFT_OUT_SHOWN]
+    left_out_previews = [(case, task.preview(case, _PREVIEW_SIZE)) for case in unusable]
+    return Inspection(task, export, classes, previews, left_out_previews)
 
 
 def _counts(target: Target, cases: Sequence[Case]) -> dict[str, Count]:

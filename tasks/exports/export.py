@@ -40,6 +40,7 @@ class LeftOut:
     origin: str
     patient: str
     reason: str  # one of the task's fixed `reasons`; only their counts leave the site
+    case: Case | None = None  # for `check` to draw, where its picture is the reason
 
 
 @dataclass(frozen=True)
