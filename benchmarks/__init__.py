@@ -1,0 +1,1 @@
+"""Measurements of corneafed. Run each with `python -m benchmarks.NAME`."""
