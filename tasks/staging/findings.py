@@ -18,7 +18,7 @@ from core.progress import silent
 from tasks.staging.detector import Detector
 from tasks.staging.finder import Outcome, Sighting, sight
 from tasks.staging.photos import BOXES, EYE_CROP, WHOLE_PHOTO, overlap
-from tasks.staging.solving import CellMoments, heads_without, marked_photos
+from tasks.staging.solving import CellMoments, forget_cells, heads_without, marked_photos
 
 FOUND_AT = 0.5  # IoU
 
@@ -58,6 +58,7 @@ class Locate(Notice):
             reopen(site, name)
         sightings = self._sight(site)
         site.keep(Sightings(sightings))
+        forget_cells(site)
         taught = site.patients[list(marked_photos(site, site.folding.training))]
         kept_back = np.isin(site.patients, taught) & self.halves
         cases = zip(site.cases, sightings, kept_back, strict=True)

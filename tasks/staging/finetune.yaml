@@ -3,10 +3,13 @@
 learner:
   kind: two_stage
   detector: {backbone: efficientnet_b0.ra_in1k}
-  tuning: {stages: 1}
+  tuning:
+    stages: 1
+    training: {rounds: 5, batch_size: 8, learning_rate: 0.00002}
   classifier:
     kind: finetune
     mirror: true
+    training: {rounds: 5, learning_rate: 0.00002}
     members:
       eye crop: &network
         kind: network

@@ -32,6 +32,10 @@ class _Drawn(list[Gram]):
     """The cells that a site summed, kept so that it can subtract each patient's in turn."""
 
 
+def forget_cells(site: Site) -> None:
+    site.keep(_Drawn())
+
+
 def heads_without(site: Site, totals: CellMoments) -> Iterator[tuple[int, Floats]]:
     """For each of the site's patients in the totals, the head solved without them."""
     drawn = site.kept(_Drawn)
