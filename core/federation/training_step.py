@@ -36,7 +36,7 @@ class TrainingStep(Query[tuple[Floats, float]]):
         if self.start + CHUNK < len(update.change):
             pending[step] = update
         chunk = update.change[self.start : self.start + CHUNK]
-        return [np.multiply(chunk, update.weight, dtype=np.float64), np.array(update.weight)]
+        return [chunk.astype(np.float64) * update.weight, np.array(update.weight)]
 
     def read(self, totals: Sequence[Floats]) -> tuple[Floats, float]:
         return totals[0], float(totals[1])

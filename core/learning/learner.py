@@ -13,6 +13,7 @@ from core.federation.cases import Case, Target
 from core.federation.folds import Folding
 from core.federation.minimum import Census
 from core.federation.query import Ask
+from core.federation.site import PATIENTS
 from core.learning.joined import Joined
 from core.learning.results import Exhibit
 from core.learning.workbench import Workbench
@@ -57,9 +58,9 @@ class Plan:
     def targets(self) -> tuple[Target, ...]:
         return self.census.targets
 
-    def class_weights(self, target: str) -> Floats:
-        """Weights that make each class count equally, and average 1 over patients."""
-        patients = self.census.patients(target)
+    def class_weights(self, target: str, inputs: Iterable[str] = (PATIENTS,)) -> Floats:
+        """Weights that make each class count equally, and average 1, over patients with `inputs`."""
+        patients = np.max([self.census.patients(target, name) for name in inputs], axis=0)
         return patients.mean() / np.maximum(patients, 1)
 
     def targets_for(self, inputs: Iterable[str]) -> tuple[str, ...]:

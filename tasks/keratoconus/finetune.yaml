@@ -6,9 +6,19 @@ learner:
     thickness: {<<: *map, picture: thickness}
     front_elevation: {<<: *map, picture: front_elevation}
     back_elevation: {<<: *map, picture: back_elevation}
+    shapes:
+      kind: joined
+      parts:
+        - {kind: shape, picture: sagittal}
+        - {kind: shape, picture: thickness}
+        - {kind: shape, picture: front_elevation}
+        - {kind: shape, picture: back_elevation}
     indices:
       kind: columns
       columns: [k1, k2, kmean, kmax, astigmatism, thinnest, pachy_apex, acd, eccentricity]
   stages: 1
   mirror: true
   training: {rounds: 5, patience: 2, optimiser: adamw, learning_rate: 0.000005}
+# The networks read colours, which mean other values at another hospital. Shapes do not change.
+fusion: {always: [shapes]}
+guarded: [sagittal, thickness, front_elevation, back_elevation]

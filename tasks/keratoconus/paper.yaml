@@ -17,7 +17,7 @@ learner:
     indices:
       kind: perceptron
       columns: [k1, k2, kmean, kmax, astigmatism, thinnest, pachy_apex, acd, eccentricity]
-  training: {rounds: 8, patience: 3, batch_size: 10, optimiser: sgd, learning_rate: 0.0003}
+  training: {rounds: 6, patience: 3, batch_size: 10, optimiser: sgd, learning_rate: 0.0003}
   training_of:
     indices: {rounds: 30, patience: 5, optimiser: sgd, momentum: 0, learning_rate: 0.1, balance: smote}
 # All five members, and every three that include the indices, under each of the four rules.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from core.arrays import Floats
+from core.arrays import Flags, Floats
 from core.federation.cases import Case, Target
 from core.federation.query import Ask
 from core.learning.learner import Plan
@@ -61,6 +61,10 @@ class Architecture(Variant):
 
     def learns_from(self, case: Case) -> bool:
         return self.takes(case)
+
+    def unfamiliar(self, cases: Sequence[Case], bench: Workbench) -> Flags | None:
+        """As `Predictor.unfamiliar`."""
+        return None
 
     def augment(self, example: Example, rng: np.random.Generator) -> Example:
         """It must leave `example` unchanged, and take all its chance from `rng`."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
+from core.arrays import Flags
 from core.federation.cases import Case, Target
 from core.learning.closed_form import LinearMember
 from core.learning.encoders import Encoder, Network
@@ -47,6 +48,9 @@ class Refined(Architecture):
             else:
                 example[f"part {index}"] = part.encode([case], bench)[0].astype(np.float32)
         return example
+
+    def unfamiliar(self, cases: Sequence[Case], bench: Workbench) -> Flags:
+        return self.start.unfamiliar(cases, bench)
 
     def augment(self, example: Example, rng: np.random.Generator) -> Example:
         return mirrored(example, rng) if self.mirror else example

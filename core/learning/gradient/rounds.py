@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from core.arrays import Floats
+from core.arrays import Flags, Floats
 from core.errors import CorneafedError, InputError
 from core.federation.cases import Case
 from core.federation.messages import Refusal, RefusedError
@@ -42,6 +42,9 @@ class NetworkMember(Predictor):
         engine.load(self.tensors)
         return engine.outputs(cases, bench)
 
+    def unfamiliar(self, cases: Sequence[Case], bench: Workbench) -> Flags | None:
+        return self.blueprint.architecture.unfamiliar(cases, bench)
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -73,7 +76,7 @@ def train_network(
         member=member,
         blueprint=blueprint,
         training=training,
-        class_weights={target.name: plan.class_weights(target.name) for target in learned},
+        class_weights={t.name: plan.class_weights(t.name, architecture.inputs()) for t in learned},
         half=half,
     )
     engine = engine_for(blueprint, plan.bench.weights)

@@ -15,7 +15,7 @@ from core.learning.gradient.settings import Training
 from core.learning.joined import Joined
 from core.learning.scores import Scores
 from tasks.model import load_model
-from tests.core.learning.gradient.drawn import backbone, pictured
+from tests.core.learning.gradient.drawn import Drawn, backbone, pictured
 from tests.support import TARGET, Federation, columns, deal
 
 
@@ -64,6 +64,9 @@ def test_a_better_round_is_what_is_saved_scored_and_compared(monkeypatch, tmp_pa
     auc = {row[1]: row[3:] for row in result.exhibits[1].rows if row[2] == "AUC"}
     assert auc["table"][0] == auc["table"][1]
     assert auc["map"][0] != auc["map"][1] == result.targets["kind"].members["map"].auc
+
+    white = replace(pictured(1)[0], pictures={"map": Drawn(np.full((8, 8, 3), 255, np.uint8))})
+    assert model.members["map"].unfamiliar([white], federation.bench).tolist() == [True]
 
     model.save(tmp_path, weights=federation.bench.weights)
     elsewhere = replace(federation.bench, weights=tmp_path / "backbones")

@@ -67,7 +67,7 @@ def test_the_keratoconus_paper_recipe_has_two_classes_and_always_fuses_the_indic
 ):
     torch.save(build(backbone(), Workbench.default().weights).state_dict(), tmp_path / "own.pt")
     text = (FOLDER / "keratoconus" / "paper.yaml").read_text()
-    text = text.replace("rounds: 8", "rounds: 1").replace("rounds: 30", "rounds: 5")
+    text = text.replace("rounds: 6", "rounds: 1").replace("rounds: 30", "rounds: 5")
     tiny = "{name: test_resnet, weights: own.pt}\n      size: 32"
     (tmp_path / "paper.yaml").write_text(text.replace("mobilenetv2_100.ra_in1k", tiny))
     out = tmp_path / "run"

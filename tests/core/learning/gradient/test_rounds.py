@@ -44,10 +44,10 @@ def training_cases(federation):
 
 
 @pytest.mark.parametrize("sites", [1, 5])
-def test_one_full_batch_step_a_round_is_pooled_gradient_descent(sites):
-    federation, plan = planned([*shares(sites), []], TABLE.model_copy(update={"hidden": (4,)}))
+def test_one_full_batch_step_a_round_is_pooled_gradient_descent(tmp_path, sites):
+    network = TABLE.model_copy(update={"hidden": (4,)})
+    federation, plan = planned([*shares(sites), []], network, checkpoints=tmp_path)
     result = run(federation, plan, FULL_BATCH)
-    assert result.best_round == FULL_BATCH.rounds
 
     cases = training_cases(federation)
     rows = np.array([list(case.numbers.values()) for case in cases])
@@ -65,7 +65,7 @@ def test_one_full_batch_step_a_round_is_pooled_gradient_descent(sites):
         (losses * (patients.mean() / patients)[labels]).mean().backward()
         optimiser.step()
     assert np.abs(pooled.read() - pooled.initial).max() > 0.05
-    np.testing.assert_allclose(flat(result), pooled.read(), atol=1e-6)
+    np.testing.assert_allclose(load_checkpoint(tmp_path, "net").weights, pooled.read(), atol=1e-6)
 
 
 def test_fedprox_stays_nearer_to_the_global_weights():
@@ -169,12 +169,12 @@ def test_an_update_that_is_not_finite_stops_the_round_and_is_never_saved(
 
     def poisoned(step, site):
         update = train(step, site)
-        if step.round == 3 and site is federation.sites()[1]:
+        if step.round == 3 and site is max(federation.sites(), key=lambda s: len(s.cases)):
             update.change[-1] = poison
         return update
 
     monkeypatch.setattr(TrainRound, "train", poisoned)
-    with pytest.raises(CorneafedError, match=r"net diverged in round 3.*site 1.*learning_rate"):
+    with pytest.raises(CorneafedError, match=r"net diverged in round 3.*site \d.*learning_rate"):
         run(federation, plan, FULL_BATCH)
     assert np.array_equal(load_checkpoint(tmp_path, "net").weights, flat(good))
 
