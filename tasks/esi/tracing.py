@@ -122,13 +122,14 @@ def _first_band(levels: Floats, depths: Floats) -> tuple[Floats, Floats, Flags]:
 
 
 def _rough_fit(terms: Floats, depths: Floats, trust: Floats) -> Floats:
-    """Starts stiff and tolerant, so that it cannot bend to follow a lid."""
+    """Starts stiff, so that it cannot follow a lid, and doubts most what lies in front of it."""
     weights = trust
     for degree, tolerance in _ROUGH_STEPS:
         design = terms[:, : _up_to(degree)]
         weighted = design.T * weights
         fitted = design @ np.linalg.lstsq(weighted @ design, weighted @ depths)[0]
-        weights = trust / (1 + ((depths - fitted) / tolerance) ** 2) ** 2
+        misses = (depths - fitted) / tolerance
+        weights = trust / (1 + np.where(misses < 0, 2 * misses, misses) ** 2) ** 2
     return fitted
 
 

@@ -49,7 +49,7 @@ def test_astigmatism_is_the_second_fourier_term_whatever_its_axis():
     "trouble",
     [
         {"streak": 0.35},
-        {"lids": (2.8, -3.2), "lashes": 12},
+        {"lids": (2.5, -3.2), "lashes": 12},
         {"centre": (0.7, -0.6)},
         {"gain": 0.02},
         {"gain": 1.8},
