@@ -59,7 +59,7 @@ class Plan:
         return self.census.targets
 
     def class_weights(self, target: str, inputs: Iterable[str] = (PATIENTS,)) -> Floats:
-        """Weights that make each class count equally, and average 1, over patients with `inputs`."""
+        """Weights that make each class count equally among the patients who have `inputs`."""
         patients = np.max([self.census.patients(target, name) for name in inputs], axis=0)
         return patients.mean() / np.maximum(patients, 1)
 
