@@ -6,6 +6,7 @@ import pytest
 import safetensors.numpy
 import torch
 
+from benchmarks.training import peak_memory_by_round
 from core.errors import InputError
 from core.learning.cache import Cache
 from core.learning.gradient.architecture import Blueprint
@@ -176,3 +177,10 @@ def test_the_paper_recipe_learns_from_real_maps(public_data, tmp_path):
     data = public_data / "keratoconus"
     (result,) = api.simulate("keratoconus", data, tmp_path / "run", recipe="paper").results
     assert result.targets["diagnosis"].ensemble.auc.value > 0.9
+
+
+@pytest.mark.slow
+def test_memory_stays_flat_over_twenty_rounds_and_eight_sites():
+    peaks = peak_memory_by_round()
+    assert len(peaks) == 20
+    assert peaks[-1] - peaks[4] < 20  # one update kept each round would add 23 MiB
