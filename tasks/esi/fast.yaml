@@ -2,7 +2,7 @@
 learner:
   kind: closed_form
   members:
-    front: &front {kind: shape, of: front}
-    back: &back {kind: shape, of: back}
-    thickness: &thickness {kind: shape, of: thickness}
+    front: &front {kind: traced, of: front}
+    back: &back {kind: traced, of: back}
+    thickness: &thickness {kind: traced, of: thickness}
     cornea: {kind: joined, parts: [*front, *back, *thickness]}

@@ -34,8 +34,8 @@ _KNOTS = np.array([-3.0, 1.0, 2.0])
 _LARGEST = 4.0
 
 
-class Shape(Encoder):
-    kind = "shape"
+class Traced(Encoder):
+    kind = "traced"
 
     of: Part
 

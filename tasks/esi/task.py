@@ -8,7 +8,7 @@ from tasks.esi.network import StackedScan
 from tasks.esi.preview import slices
 from tasks.esi.scan import GROUPS, SCAN, Scan
 from tasks.esi.settings import ScanSettings
-from tasks.esi.shape import Shape
+from tasks.esi.shape import Traced
 from tasks.exports.export import Export
 from tasks.exports.settings import ExportSettings
 from tasks.task import Rules, Task
@@ -21,7 +21,7 @@ class Esi(Task):
     inputs = (SCAN, *GROUPS)
     settings = ScanSettings
     reasons = REASONS
-    vocabulary = (Shape, StackedScan)
+    vocabulary = (Traced, StackedScan)
     targets = (
         Target(
             name="esi",
