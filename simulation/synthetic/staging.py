@@ -115,8 +115,8 @@ def photograph(
         boxes[eye] = np.append(corners.min(axis=0), corners.max(axis=0))
     pixels = np.asarray(face.picture.reduce(_OVERSAMPLING), np.float32)
     light = site.exposure * (1 + rng.normal(0, 0.1) * np.linspace(-1, 1, pixels.shape[1]))
-    pixels = pixels * light[:, None] + 2 * rng.standard_normal(pixels.shape, np.float32)
-    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), boxes
+    lit = pixels * light[:, None] + 2 * rng.standard_normal(pixels.shape, np.float32)
+    return Image.fromarray(lit.clip(0, 255).astype(np.uint8)), boxes
 
 
 def _eyeball(

@@ -53,8 +53,8 @@ class Detector(PictureEncoder):
         return rows
 
     def eyes(self, cases: Sequence[Case], bench: Workbench) -> list[list[Box]]:
-        rows = self.encode(cases, bench).reshape(-1, 2, 4) if cases else np.empty(0)
-        return [[tuple(box.tolist()) for box in row if not np.isnan(box[0])] for row in rows]
+        rows = self.encode(cases, bench).reshape(-1, 2, 4).tolist()
+        return [[tuple(box) for box in row if not np.isnan(box[0])] for row in rows]
 
     def _bears_a_second_look(self, photo: Photo, eye: Box, bench: Workbench) -> bool:
         """Among thousands of cells, one may score well by luck. It seldom does so twice."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from core.errors import InputError
-from core.federation.cases import Case
+from core.federation.cases import Case, Picture
 from core.learning.learner import Cell, Preparer
 from core.learning.workbench import Workbench
 from tasks.staging.boxes import COLUMNS
@@ -33,7 +33,7 @@ class Sighting:
     def given_to(self, case: Case) -> Case:
         photo = photo_of(case)
         if self.box is not None:
-            made = {EYE_CROP: EyeCrop(photo, self.box), WHOLE_PHOTO: photo}
+            made: dict[str, Picture] = {EYE_CROP: EyeCrop(photo, self.box), WHOLE_PHOTO: photo}
             return replace(case, pictures={**case.pictures, **made})
         if self.outcome is Outcome.CROPPED:
             return replace(case, pictures={**case.pictures, EYE_CROP: photo})

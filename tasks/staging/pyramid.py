@@ -57,7 +57,7 @@ def levels(photo: Photo, size: int) -> Iterator[Level]:
     while True:
         width, height = (resized := _resized(image, photo, scale)).size
         pixels = np.full((_tiled(height), _tiled(width), 3), GREY, np.uint8)
-        pixels[:height, :width] = resized
+        pixels[:height, :width] = np.asarray(resized)
         yield Level(pixels, scale)
         if max(width, height) < _STEP * EYE:
             return

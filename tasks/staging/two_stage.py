@@ -58,11 +58,12 @@ class TwoStage(Learner):
         return [BOXES, *self.classifier.counted()]
 
     def fit(self, ask: Ask, plan: Plan) -> Fitted:
-        census, notes = plan.census, []
+        census = plan.census
+        notes: tuple[str, ...] = ()
         if self.halves:
             ask.tell(Halve())
             census = resettle(ask, census)
-            notes += census.notes
+            notes = census.notes
         detector = totals = None
         if census.patients(plan.targets[0].name, BOXES).any():
             totals = ask(SumCells(scanner=self.detector))
