@@ -9,7 +9,7 @@ learner:
   classifier:
     kind: finetune
     mirror: true
-    training: {rounds: 5, learning_rate: 0.00002}
+    training: {rounds: 5, learning_rate: 0.000005}
     members:
       eye crop: &network
         kind: network
