@@ -17,8 +17,8 @@ from tasks.cornea.model import Cornea, sample_eyes
 from tasks.cornea.topography import Topography
 
 # Each factor's typical value, and the log-odds that one unit more adds.
-RISK = {"age": (30.0, -0.15), "kmax": (52.0, 0.2), "max_back_elevation": (45.0, 0.05)}
-_TYPICAL_LOG_ODDS = -1.15
+RISK = {"age": (30.0, -0.15), "kmax": (53.0, 0.2), "max_back_elevation": (50.0, 0.04)}
+_TYPICAL_LOG_ODDS = -1.0
 _REPEATABILITY = {"kmax": 0.2, "k1": 0.15, "k2": 0.15, "thinnest": 5.0, "max_back_elevation": 2.0}
 _YEAR = 365
 _DROP_OUT, _REPEAT, _GAP = 0.05, 0.1, 0.02  # chances at each visit; the last, for each value
@@ -35,7 +35,7 @@ def write(
         right, left = rng.permutation([worse, worse * rng.uniform(0.5, 1)])
         corneas, days = sample_eyes(rng, right=right, left=left), _visit_days(rng)
         for eye in patient.eyes:
-            cornea = _with_own_back(rng, corneas[eye])
+            cornea = _with_own_cone(rng, corneas[eye])
             first = Topography.of(cornea)
             own = list(_follow(rng, patient, eye, cornea, first.indices(), days))
             picture = draw("back_elevation", first.back_elevation, site.scale, size=size)
@@ -45,10 +45,11 @@ def write(
     return {}
 
 
-def _with_own_back(rng: np.random.Generator, cornea: Cornea) -> Cornea:
-    """The back leads the front by more in some eyes, or elevation would only repeat Kmax."""
-    thinning = cornea.cone.thinning * rng.uniform(0.3, 2.5)
-    return replace(cornea, cone=replace(cornea.cone, thinning=thinning))
+def _with_own_cone(rng: np.random.Generator, cornea: Cornea) -> Cornea:
+    """Front and back vary apart, or K2, Kmax and elevation would only repeat each other."""
+    cone = cornea.cone
+    bulge, thinning = cone.bulge * rng.uniform(0.3, 2), cone.thinning * rng.uniform(0.3, 2.5)
+    return replace(cornea, cone=replace(cone, bulge=bulge, thinning=thinning))
 
 
 def _visit_days(rng: np.random.Generator) -> list[int]:

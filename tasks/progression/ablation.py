@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from pydantic import model_validator
@@ -11,7 +11,7 @@ from pydantic import model_validator
 from core.arrays import Floats
 from core.federation.query import Ask, Statistic
 from core.federation.site import Site
-from core.federation.terms import Products, Tally, Terms
+from core.federation.terms import Gram, Products, Tally, Terms
 from core.learning.closed_form import ClosedForm
 from core.learning.encoders import Columns
 from core.learning.learner import Fitted, Plan
@@ -20,6 +20,8 @@ from core.learning.moments import Moments, Scaler, responses, training_scores
 from core.learning.results import Table
 from core.learning.scores import softmax
 from core.spec import Spec
+
+T = TypeVar("T")
 
 # Per factor. With so few, it hardly matters; being fixed, it cannot have been fitted to the scores.
 _PENALTY = 1.0
@@ -53,6 +55,7 @@ class ScoreSubsets(Statistic[SubsetScores]):
     encoder: Columns
     scaler: Scaler
     moments: Moments
+    factors: tuple[int, ...]  # the columns whose subsets are scored
     target: str
 
     def inputs(self) -> Collection[str]:
@@ -73,7 +76,7 @@ class ScoreSubsets(Statistic[SubsetScores]):
                 patients=patients,
                 numeric=False,
             )[0, :, :2]
-            for subset in subsets(len(self.encoder.columns))
+            for subset in subsets(self.factors)
         ]
         second = softmax(np.stack(logits, axis=1))[..., 1]  # by case and subset
         classes = site.classes(self.target)[cases]
@@ -115,29 +118,35 @@ class WithAblation(ClosedForm):
         table = next((each for each in totals if each.member == self.ablate), None)
         if table is None:
             return fitted
-        names = table.encoder.inputs()
+        # One that no site records, or that never varies, would be scored on rounding error.
+        factors = np.flatnonzero(Gram.square(table.moments.triangle).diagonal() > 0.5).tolist()
+        if len(factors) < 2:
+            return fitted
+        columns = table.encoder.inputs()
+        names = [columns[factor] for factor in factors]
         scores = ask(
             ScoreSubsets(
-                encoder=Columns(columns=names),
+                encoder=Columns(columns=columns),
                 scaler=table.scaler,
                 moments=table.moments,
+                factors=factors,
                 target=plan.targets[0].name,
             )
         )
         return replace(fitted, exhibits=(_by_factor(names, scores), _by_subset(names, scores)))
 
 
-def subsets(factors: int) -> list[tuple[int, ...]]:
+def subsets(factors: Sequence[T]) -> list[tuple[T, ...]]:
     """Smallest first, so the first are the factors alone and the last is all of them."""
     return [
         subset
-        for size in range(1, factors + 1)
-        for subset in itertools.combinations(range(factors), size)
+        for size in range(1, len(factors) + 1)
+        for subset in itertools.combinations(factors, size)
     ]
 
 
 def _by_factor(names: Sequence[str], scores: SubsetScores) -> Table:
-    every = subsets(len(names))
+    every = subsets(range(len(names)))
     rows = []
     for factor, name in enumerate(names):
         without = [n for n, subset in enumerate(every) if factor not in subset]
@@ -173,8 +182,8 @@ def _by_subset(names: Sequence[str], scores: SubsetScores) -> Table:
         "Specificity": scores.specificity,
     }
     rows = [
-        (", ".join(names[factor] for factor in subset), *(each[n] for each in columns.values()))
-        for n, subset in enumerate(subsets(len(names)))
+        (", ".join(subset), *(each[n] for each in columns.values()))
+        for n, subset in enumerate(subsets(names))
     ]
     return Table(
         title="The best subsets of risk factors",

@@ -80,7 +80,7 @@ def histories(rows: Sequence[Row], eyes: Words[str | None], *, training: bool) -
         if not (unsided := own.get(None)):
             continue
         if sum(len(each.rows) for each in own.values()) > 1:
-            for row in unsided.rows:
+            for row in (row for row in unsided.rows if not row.problems):
                 row.fault("OD or OS is missing; it is needed to tell this patient's eyes apart")
         if not unsided.rows and len(own) > 1:
             del own[None]

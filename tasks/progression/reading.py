@@ -21,6 +21,7 @@ MEASURED = {"age": AGE} | {
     name: INDICES[name] for name in ("kmax", "k1", "k2", "thinnest", "max_back_elevation")
 }
 FACTORS = (*MEASURED, "sex")
+_INPUTS = (MAP, SCREEN, *MEASURED)
 
 EARLIER_SURGERY = "surgery or cross-linking before the first visit"
 NOT_FIRST = "a repeat or later visit of the same eye"
@@ -42,8 +43,7 @@ def read_visits(
     targets = targets if training else ()
     if any(target.classes.keys() != {STABLE, PROGRESSIVE} for target in targets):
         raise InputError(f"The job must call the classes of {LABEL} {STABLE} and {PROGRESSIVE}.")
-    inputs = [MAP, SCREEN, *MEASURED]
-    sheet = open_cases(settings, [*inputs, *OPERATIONS, *(t.name for t in targets)], _ALIASES)
+    sheet = open_cases(settings, [*_INPUTS, *OPERATIONS, *(t.name for t in targets)], _ALIASES)
     if training and LABEL not in sheet.columns:
         absent = [name for name in ("eye", "date", "kmax") if name not in sheet.columns]
         if absent:
@@ -63,7 +63,7 @@ def read_visits(
             origin = (history.endings or history.bad_scans)[0].origin
             wholly_excluded.append(LeftOut(origin, history.patient, EXCLUDED))
     export = gather(
-        settings, sheet, lambda row: built[row.index], inputs=inputs, targets=(), training=training
+        settings, sheet, lambda row: built[row.index], inputs=_INPUTS, targets=(), training=training
     )
     if not training:
         return export
@@ -95,6 +95,8 @@ class _EyeReader:
         }
         label = self._own_label(history) or rule.outcome(first, kmax, history.stops)
         if label not in (STABLE, PROGRESSIVE):
+            if not any(map(rows[0].text, ("date", *_INPUTS))):
+                rows[0].fault("it is not a visit: it has no date and no measurement")
             return left_out(label)
         return rows[0], replace(self._first_visit(rows), labels={LABEL: label})
 

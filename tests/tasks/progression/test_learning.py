@@ -125,9 +125,9 @@ def test_no_recipe_learns_from_shuffled_labels(name, shuffled, tmp_path):
 def test_the_ablation_finds_the_factors_that_the_generator_used(fast_run):
     folder, metrics = fast_run
     by_factor, by_subset = (each["rows"] for each in metrics["exhibits"][:2])
-    assert {row[0] for row in by_factor[:3]} == set(progression.RISK)
+    # A mean gain also credits K2 for following Kmax; what a factor adds to all the rest does not.
+    assert {row[0] for row in sorted(by_factor, key=lambda r: r[2])[-3:]} == set(progression.RISK)
     assert len({row[0] for row in by_subset}) == 127
-    # K2 follows Kmax so closely that it can take its place in the very best subset.
     used = next(row for row in by_subset if set(row[0].split(", ")) == set(progression.RISK))
     assert used[1] > by_subset[0][1] - 0.01
     page = (folder / "report.html").read_text()
@@ -139,7 +139,7 @@ def test_a_subsets_score_equals_refitting_without_each_patient_from_one_gram_mat
     patients = np.repeat(np.arange(30), 2)
     features = rng.normal(size=(60, 3))
     labels = np.where(features[:, 0] + rng.normal(size=60) > 0.5, "b", "a")
-    features[:5, 0] = np.nan
+    features[:5, 0] = features[:, 1] = np.nan
     federation = Federation(
         deal(make_cases(features, labels, patients), 3, rng),
         WithAblation(members={"table": columns(3)}, ablate="table"),
@@ -147,8 +147,10 @@ def test_a_subsets_score_equals_refitting_without_each_patient_from_one_gram_mat
     )
     rows = {row[0]: row[1:] for row in federation.train()[1].exhibits[1].rows}
     assert [query.kind for query in federation.queries()].count("moments") == 1
+    assert rows.keys() == {"x0", "x2", "x0, x2"}  # nobody has x1
 
-    scores = np.nan_to_num((features - np.nanmean(features, 0)) / np.nanstd(features, 0))[:, [0, 2]]
+    known = features[:, [0, 2]]
+    scores = np.nan_to_num((known - np.nanmean(known, 0)) / np.nanstd(known, 0))
     odds = np.empty(60)
     for own in np.arange(30)[:, None] == patients:
         fit = LinearDiscriminantAnalysis("lsqr", covariance_estimator=PenalisedCovariance(2 / 58))

@@ -136,6 +136,7 @@ def test_a_sites_own_label_comes_first_and_the_rule_fills_the_blanks(tmp_path):
         ("p,OD,03/04/2020,50\np,OD,03/04/2021,50", "set `date_order`"),
         ("p,OD,2020-01-01,50\np,OD,2021-01-01,6.5", "row 3.*radius in mm"),
         ("p,OD,2020-01-01,50,,yes\np,OD,2021-01-01,50", "row 2: cxl_date 'yes' is not a date"),
+        ("Exported on Monday", "row 2: it is not a visit"),
         (",OD,2020-01-01,50", "row 2: the patient is missing"),
     ],
 )
