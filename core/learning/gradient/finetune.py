@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator
 
 from core.federation.query import Ask
 from core.learning.classification import View, perform
@@ -13,6 +12,7 @@ from core.learning.ensemble import Scorer, on_every_fold
 from core.learning.fusion import Fusion
 from core.learning.gradient.architecture import Architecture
 from core.learning.gradient.held_out import ScoreHeldOut
+from core.learning.gradient.queries import ClearDesk
 from core.learning.gradient.refined import Refined, is_tunable
 from core.learning.gradient.rounds import learning_curves, score, train_network
 from core.learning.gradient.settings import Training
@@ -21,6 +21,7 @@ from core.learning.learner import Fitted, Plan
 from core.learning.regression import measure_errors
 from core.learning.results import Estimate, Table
 
+_GENTLE = {"rounds": 5, "learning_rate": 5e-6}
 _TOGETHER = "mean of all members"
 
 Figures = dict[tuple[str, str, str], Estimate | None]
@@ -33,13 +34,16 @@ class Finetune(ClosedForm):
 
     stages: int | None = Field(1, ge=0)  # how many of a network's last are trained; None for all
     mirror: bool = False
-    training: Training = Training(rounds=5, learning_rate=5e-6)
+    training: Training = Training.model_validate(_GENTLE)
 
-    @model_validator(mode="after")
-    def _balances_by_weights(self) -> Self:
-        if self.training.balance == "smote":
+    @field_validator("training")
+    @classmethod
+    def _gentle_unless_told(cls, training: Training) -> Training:
+        """The rate that suits a new head would wreck a solved one."""
+        if training.balance == "smote":
             raise ValueError("finetune trains on pictures, so it cannot use smote")
-        return self
+        unset = _GENTLE.keys() - training.model_fields_set
+        return training.model_copy(update={key: _GENTLE[key] for key in unset})
 
     def fit_from(self, ask: Ask, plan: Plan, totals: Sequence[LeaveOut]) -> Fitted:
         start = super().fit_from(ask, plan, totals)
@@ -55,6 +59,8 @@ class Finetune(ClosedForm):
                 if trained[name].best_round:
                     members[name] = trained[name].predictor
                     score(ask, name, trained[name])
+                else:
+                    ask.tell(ClearDesk())
         if not trained:
             return replace(start, notes=(*start.notes, "No member has a network to fine-tune."))
         notes = [

@@ -85,3 +85,9 @@ def test_the_start_is_fitted_without_the_held_out_patients(monkeypatch):
     changed = [replace(c, labels={"kind": "c"}) if c.id in held_out else c for c in cases]
     _, other, _ = finetuned(monkeypatch, changed, {"table": columns(6)}, [1, 1])
     assert np.array_equal(*(m.members["table"].heads["kind"].weights for m in (model, other)))
+
+
+def test_naming_one_setting_keeps_the_gentle_rate():
+    members = {"table": columns(6)}
+    training = Finetune(members=members, training={"rounds": 9}).training
+    assert (training.rounds, training.learning_rate) == (9, 5e-6)
