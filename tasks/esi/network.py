@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from core.federation.cases import Case, Target
+from core.arrays import Pixels
+from core.federation.cases import Case, Picture, Target
 from core.learning.backbone import Backbone
 from core.learning.gradient.architecture import Architecture, Example
 from core.learning.workbench import Workbench
 from tasks.esi.scan import SCAN
+from tasks.esi.volume import FRAMES
 
 if TYPE_CHECKING:
     from torch import nn
@@ -32,7 +34,15 @@ class StackedScan(Architecture):
 
     def example(self, case: Case, bench: Workbench) -> Example:
         eye = np.array([case.eye == "OD", case.eye == "OS"], np.float32)
-        return {SCAN: case.pictures[SCAN].pixels(self.size), EYE: eye}
+        return {SCAN: self._pixels(case.pictures[SCAN], bench), EYE: eye}
+
+    def _pixels(self, scan: Picture, bench: Workbench) -> Pixels:
+        """A large export does not fit in memory, and each epoch would read its scans again."""
+        method, digest = f"{self.kind}-{self.size}", scan.digest()
+        if not (known := bench.cache.get(method, [digest])):
+            known = {digest: scan.pixels(self.size).tobytes()}
+            bench.cache.put(method, known)
+        return np.frombuffer(known[digest], np.uint8).reshape(self.size, self.size, FRAMES)
 
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
         from tasks.esi.network_module import StackedScanModule
