@@ -171,11 +171,12 @@ def test_it_is_within_two_points_of_an_exact_svc_on_the_public_photos(public_dat
             kernel = "rbf" if target.name == "pattern" else "poly"
             for name, x in features.items():
                 z = StandardScaler().fit(x[seen]).transform(x)
-                svc = SVC(kernel=kernel, coef0=1, class_weight="balanced")
+                # By default a tied vote would go to the first class, whatever the margins.
+                svc = SVC(kernel=kernel, coef0=1, class_weight="balanced", break_ties=True)
                 exact = svc.fit(z[seen], labels[seen]).predict(z)
                 ours = np.array(list(target.classes))[votes[target.name][name].argmax(axis=1)]
                 pair = [(each == labels)[~seen].mean() for each in (ours, exact)]
                 accuracies.setdefault((target.name, name), []).append(pair)
-    means = {key: np.mean(pairs, axis=0).round(3).tolist() for key, pairs in accuracies.items()}
+    means = {key: np.mean(pairs, axis=0).round(4).tolist() for key, pairs in accuracies.items()}
     print("federated and exact:", means)
     assert all(abs(ours - exact) <= 0.02 for ours, exact in means.values())
