@@ -173,7 +173,8 @@ def pool_moments(
     def scaler_of(encoder: Encoder) -> Scaler:
         return Scaler.side_by_side([scalers[number] for number in numbers(encoder)])
 
-    sums, counts, home = {}, {}, {}
+    sums, counts = {}, {}
+    home: dict[str, int] = {}  # for each member, which of `sums` holds it
     for position, whole in enumerate(wholes(encoders.values())):
         inside = [name for name, e in encoders.items() if numbers(e)[0] in numbers(whole)]
         wanted = tuple(dict.fromkeys(target for name in inside for target in targets[name]))

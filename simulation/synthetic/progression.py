@@ -79,7 +79,8 @@ def _follow(
         operations["surgery_date"] = patient.row(eye, day=-2 * _YEAR)["date"]
     treated = np.inf
     if worsens:
-        treated = rng.integers(*((30, 120) if rng.random() < _EARLY_CROSS_LINKING else (450, 900)))
+        soonest, latest = (30, 120) if rng.random() < _EARLY_CROSS_LINKING else (450, 900)
+        treated = int(rng.integers(soonest, latest))
         if treated < days[-1]:
             operations["cxl_date"] = patient.row(eye, day=int(treated))["date"]
 
