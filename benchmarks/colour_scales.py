@@ -16,8 +16,8 @@ from statistics import fmean
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from corneafed import api
+from tasks.cornea.topography import MAPS
 from tasks.exports.csv_output import write_csv
-from tasks.keratoconus.task import MAPS
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "keratoconus"
 CLASSES = ["keratoconus", "normal", "suspect"]

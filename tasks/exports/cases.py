@@ -159,8 +159,8 @@ def gather(
         if isinstance(built, LeftOut):
             left_out.append(built)
         elif not (built.pictures or built.numbers):
-            if inputs not in absent and not any(map(row.text, inputs)):
-                row.fault(f"it has no {' or '.join(inputs) or 'input'}; add one, or fill `exclude`")
+            if inputs and inputs not in absent and not any(map(row.text, inputs)):
+                row.fault(f"it has no {' or '.join(inputs)}; add one, or fill `exclude`")
             elif not (row.problems or absent):
                 row.fault("it has no input that can be used")
         elif not row.problems:

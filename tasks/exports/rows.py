@@ -14,7 +14,7 @@ from tasks.exports.files import ExportFiles, Misnamed
 from tasks.exports.grid import StoredDate, StoredNumber
 from tasks.exports.quantities import Quantity
 from tasks.exports.settings import ExportSettings
-from tasks.exports.spellings import ANY, date_readings, number_readings
+from tasks.exports.spellings import ANY, date_readings, number_readings, time_of_day
 from tasks.exports.text import fold, quote, suggestion
 
 T = TypeVar("T")
@@ -187,6 +187,13 @@ class Row:
         elif needed:
             self.reject(column, "is not a date; write it like 2021-04-23")
         return None
+
+    def time(self, column: str) -> datetime.time | None:
+        if (text := self.text(column)) is None:
+            return None
+        if (time := time_of_day(text)) is None:
+            self.reject(column, "is not a time; write it like 14:05")
+        return time
 
     def choice(self, column: str, words: Words[T]) -> T | None:
         cell = self.raw(column)

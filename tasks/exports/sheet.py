@@ -75,7 +75,9 @@ def read_sheet(
     for index, (number, cells) in enumerate(body):
         rows.append(Row(f"{path.name}, row {number}", number, index, found, settings))
         # A stray comma moves every later value one column on, even if only a blank falls off.
-        shifted = grid.delimiter == "," and len(cells) > width
+        # So does any delimiter that pushes a value under the blank which ends a device's header.
+        spilled = not headers[-1] and any(cells[len(headers) - 1 :])
+        shifted = len(cells) > width and (grid.delimiter == "," or (grid.delimiter and spilled))
         if shifted or (grid.delimiter and any(cells[len(headers) :])):
             rows[-1].fault(
                 "it has more cells than the header; put quotation marks around a value "

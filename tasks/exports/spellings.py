@@ -39,6 +39,7 @@ _MONTHS = [
 ]
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _TIME = re.compile(r"(t|,? (at )?)\d{1,2}:\d\d.*$")
+_CLOCK = re.compile(r"(\d{1,2})[:.](\d\d)(?:[:.](\d\d))? ?(?:([ap])\.?m\.?)?")
 _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b( of\b)?")
 _DATE_PART = re.compile(r"[0-9]+|[a-z]+")
 _POSITIONS = {"day-first": (2, 1, 0), "month-first": (2, 0, 1), "year-first": (0, 1, 2)}
@@ -90,6 +91,16 @@ def date_readings(text: str) -> dict[str, datetime.date]:
     if len(readings) > 1 and "year-first" in readings and readings["year-first"].year < 1990:
         del readings["year-first"]  # 31/03/21 is not an exam in 1931
     return readings
+
+
+def time_of_day(text: str) -> datetime.time | None:
+    if clock := _CLOCK.fullmatch(fold(text[:_LONGEST])):
+        hour, minute, second = (int(part or 0) for part in clock.group(1, 2, 3))
+        with suppress(ValueError):
+            return datetime.time(
+                hour % 12 + 12 * (clock[4] == "p") if clock[4] else hour, minute, second
+            )
+    return None
 
 
 def _date(year: str, month: str, day: str) -> datetime.date | None:

@@ -1,14 +1,17 @@
 from collections.abc import Sequence
+from typing import cast
 
 from core.federation.cases import Target
-from tasks.exports.cases import read_cases
+from tasks.cornea.topography import MAPS
+from tasks.exports.cases import EXCLUDED
 from tasks.exports.export import Export
 from tasks.exports.quantities import INDICES
 from tasks.exports.settings import ExportSettings
 from tasks.keratoconus.shapes import Shape
+from tasks.pentacam.reader import FAILED_QUALITY, read_exams
+from tasks.pentacam.settings import PentacamSettings
 from tasks.task import Rules, Task
 
-MAPS = ("sagittal", "thickness", "front_elevation", "back_elevation")
 NUMBERS = {name: INDICES[name] for name in INDICES if name != "max_back_elevation"}
 
 
@@ -17,6 +20,8 @@ class Keratoconus(Task):
     title = "Keratoconus detection"
     caution = "A normal result does not clear an eye for refractive surgery."
     inputs = (*MAPS, *NUMBERS)
+    settings = PentacamSettings
+    reasons = (EXCLUDED, FAILED_QUALITY)
     vocabulary = (Shape,)
     targets = (
         Target(
@@ -33,8 +38,12 @@ class Keratoconus(Task):
     def read(
         self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
     ) -> Export:
-        return read_cases(
-            settings, pictures=MAPS, numbers=NUMBERS, targets=targets, training=training
+        return read_exams(
+            cast(PentacamSettings, settings),
+            pictures=MAPS,
+            numbers=NUMBERS,
+            targets=targets,
+            training=training,
         )
 
 

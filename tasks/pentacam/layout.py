@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from core.arrays import Flags, Floats, Pixels
+from tasks.cornea.topography import MAPS
 
-# In reading order: the left column, then the right.
-ORDER = ("sagittal", "thickness", "front_elevation", "back_elevation")
 MIN_DIAMETER = 80  # pixels
 
 _COLOURED = 40  # the least gap between a pixel's strongest and weakest channel
@@ -54,6 +53,7 @@ class Panel:
 
 
 def locate(screen: Pixels) -> dict[str, Panel]:
+    """`MAPS` run down the left column, then the right."""
     red, green, blue = screen.transpose(2, 0, 1)
     strongest = np.maximum(np.maximum(red, green), blue)
     weakest = np.minimum(np.minimum(red, green), blue)
@@ -81,7 +81,7 @@ def locate(screen: Pixels) -> dict[str, Panel]:
         name: Panel(
             Box(*(centre - radii), *(centre + radii)), bar, _diameter(weakest, grey, centre, radii)
         )
-        for name, (centre, radii), bar in zip(ORDER, rims, bars, strict=True)
+        for name, (centre, radii), bar in zip(MAPS, rims, bars, strict=True)
     }
 
 

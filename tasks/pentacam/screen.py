@@ -1,6 +1,7 @@
-"""A whole "4 Maps Refractive" screen as four pictures. Only what is inside a map's rim is kept."""
+"""A whole "4 Maps Refractive" screen as pictures. Only what is inside a map's rim is kept."""
 
 import hashlib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -8,24 +9,28 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from core.arrays import Pixels
+from core.arrays import Floats, Pixels
 from core.errors import InputError
 from core.federation.cases import Picture
-from tasks.cornea.drawing import STANDARD, framed
+from tasks.cornea.drawing import STANDARD, draw, framed
 from tasks.exports.images import ImageFile, open_image, square_pixels
-from tasks.pentacam.layout import ORDER, NotFound, Panel, locate
+from tasks.pentacam import colour_bar
+from tasks.pentacam.layout import NotFound, Panel, locate
+from tasks.pentacam.settings import MapName
 
 _REVISION = 1  # raise it when the pixels change, so that cached features go unused
 
 
 @dataclass(frozen=True, eq=False)
 class Screen:
+    """Nothing is read until it is needed."""
+
     path: Path
     origin: str
 
-    def maps(self) -> dict[str, Picture]:
-        """Nothing is read until a picture is used."""
-        return {name: _ScreenMap(self, name) for name in ORDER}
+    def map(self, name: str, scale: Sequence[float] = ()) -> Picture:
+        """Given the numbers on its colour bar, the map is drawn again on the standard scale."""
+        return _ScreenMap(self, name, tuple(scale))
 
     @cached_property
     def digest(self) -> str:
@@ -36,9 +41,37 @@ class Screen:
         try:
             return locate(np.asarray(_image(self)))
         except NotFound as error:
-            raise InputError(
-                f'{self.origin}: {self.path} is not a whole "4 Maps Refractive" screen: {error}'
-            ) from error
+            raise self.fault(f'is not a whole "4 Maps Refractive" screen: {error}') from error
+
+    def fault(self, cause: str) -> InputError:
+        return InputError(f"{self.origin}: {self.path} {cause}")
+
+
+class Screens:
+    """One export's screens, and the scales that its site says they have.
+
+    Staff change scales between exams, and a relative one moves with the eye. So a stated bar must
+    be numbered like the first of its size, or a map would be drawn with the wrong values.
+    """
+
+    def __init__(self, scales: Mapping[MapName, Sequence[float]]) -> None:
+        self._scales = {str(name): numbers for name, numbers in scales.items()}
+        self._first: dict[object, tuple[Screen, Floats]] = {}
+
+    def maps(self, path: Path, origin: str, names: Iterable[str]) -> dict[str, Picture]:
+        screen = Screen(path, origin)
+        maps = {name: screen.map(name, self._scales.get(name, ())) for name in names}
+        for name in filter(self._scales.__contains__, maps):
+            bar, image = screen.panels[name].bar, _image(screen)
+            numerals = colour_bar.numerals(image, bar)
+            layout = name, image.size, round(50 * (bar.bottom - bar.top) / image.height)
+            first, expected = self._first.setdefault(layout, (screen, numerals))
+            if not colour_bar.numbered_alike(numerals, expected):
+                raise screen.fault(
+                    f"has other numbers on its {name} colour bar than {first.path.name}, and "
+                    f"`scales` describes only one. Export it again, or take {name} out of `scales`"
+                )
+        return maps
 
 
 @lru_cache(maxsize=1)
@@ -50,12 +83,22 @@ def _image(screen: Screen) -> Image.Image:
 class _ScreenMap:
     screen: Screen
     name: str
+    scale: tuple[float, ...]
 
     def digest(self) -> str:
-        return hashlib.sha256(f"{self.screen.digest} {self.name} {_REVISION}".encode()).hexdigest()
+        recipe = f"{self.screen.digest} {self.name} {self.scale} {_REVISION}"
+        return hashlib.sha256(recipe.encode()).hexdigest()
 
     def pixels(self, size: int, crop: float | None = None) -> Pixels:
-        box = self.screen.panels[self.name].central(STANDARD.diameter)
-        return square_pixels(
-            framed(_image(self.screen), box, round(size / (crop or 1))), size, crop
-        )
+        return square_pixels(self._picture(round(size / (crop or 1))), size, crop)
+
+    def _picture(self, size: int) -> Image.Image:
+        panel, image = self.screen.panels[self.name], _image(self.screen)
+        if not self.scale:
+            return framed(image, panel.central(STANDARD.diameter), size)
+        try:
+            return draw(self.name, colour_bar.values(image, panel, self.scale), size=size)
+        except NotFound as error:
+            raise self.screen.fault(
+                f"has a {self.name} map that cannot be read: {error}"
+            ) from error

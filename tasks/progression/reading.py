@@ -111,7 +111,7 @@ class _EyeReader:
             numbers["sex"] = float(sex == "male")
         picture = exams[0].pictures.get(MAP)
         if not picture and (screen := repeats[0].file(SCREEN, self.exams.files)):
-            picture = Screen(screen, repeats[0].origin).maps()[MAP]
+            picture = Screen(screen, repeats[0].origin).map(MAP)
         pictures = {MAP: OnBlack(picture)} if picture else {}
         return replace(
             exams[0], pictures=pictures, numbers=numbers, age=numbers.get("age"), sex=sex

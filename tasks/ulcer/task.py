@@ -7,6 +7,7 @@ from tasks.exports.settings import ExportSettings
 from tasks.task import Rules, Task
 from tasks.ulcer.enhancement import Enhanced
 from tasks.ulcer.handmade import Handmade
+from tasks.ulcer.sustech import read_release
 from tasks.ulcer.tuning import EnhancedClassifier, UlcerSvm
 
 
@@ -53,7 +54,9 @@ class Ulcer(Task):
     def read(
         self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
     ) -> Export:
-        return read_cases(settings, pictures=self.inputs, targets=targets, training=training)
+        return read_release(settings, targets=targets, training=training) or read_cases(
+            settings, pictures=self.inputs, targets=targets, training=training
+        )
 
 
 TASK = Ulcer()

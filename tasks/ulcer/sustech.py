@@ -1,0 +1,50 @@
+"""The SUSTech-SYSU release of ulcer photos as it is published, and its repack on Kaggle."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from core.federation.cases import Case, Target
+from tasks.exports.cases import CaseReader, gather, open_cases
+from tasks.exports.export import Export, Finding
+from tasks.exports.files import ExportFiles, sheets_in
+from tasks.exports.rows import Row
+from tasks.exports.settings import ExportSettings
+from tasks.exports.text import fold
+
+IMAGE = "image"
+# The label sheet, and the folder of photos beside it.
+_RELEASES = {"category information.xlsx": "rawImages", "labels.csv": "images"}
+_ALIASES = {IMAGE: ("name", ""), "pattern": ("category",)}
+_PATTERNS = {"0": "point", "1": "mixed", "2": "flaky"}
+_NO_PATIENTS = "the release has no patient ids, so each photo counts as a patient"
+
+
+def read_release(
+    settings: ExportSettings, *, targets: Sequence[Target], training: bool
+) -> Export | None:
+    """None where the export is something else."""
+    found = [settings.export] if settings.export.is_file() else sheets_in(settings.export)
+    if settings.sheet or len(found) != 1 or found[0].name.casefold() not in _RELEASES:
+        return None
+    targets = targets if training else ()
+    photos = settings.folder / _RELEASES[found[0].name.casefold()]
+    sheet = open_cases(settings, [IMAGE, "pattern", "type", "grade"], _ALIASES, found[0])
+    pattern = sheet.columns.get("pattern")
+    if not (photos.is_dir() and pattern and fold(pattern.header) == "category"):
+        return None
+    words = {"pattern": _PATTERNS} | settings.words
+    reader = CaseReader(settings.model_copy(update={"words": words}), [IMAGE], targets=targets)
+    reader.files = ExportFiles(photos)
+    has_patients = "patient" in sheet.columns  # if someone has added them
+
+    def build(row: Row) -> Case:
+        case, name = reader.case(row), Path(row.raw(IMAGE)).stem
+        return replace(case, id=name, patient=case.patient if has_patients else name)
+
+    export = gather(
+        settings, sheet, build, inputs=[IMAGE], targets=targets, training=training and has_patients
+    )
+    if training and not has_patients:
+        return replace(export, warnings=(Finding(sheet.path.name, _NO_PATIENTS),))
+    return export
