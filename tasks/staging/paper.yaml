@@ -7,7 +7,7 @@ learner:
   detector: {backbone: efficientnet_b0.ra_in1k}
   tuning:
     stages: null
-    training: {rounds: 20, patience: 5, batch_size: 8, optimiser: adam, learning_rate: 0.00002}
+    training: {rounds: 20, patience: 5, batch_size: 8, optimiser: adam, learning_rate: 0.000005}
   classifier:
     kind: gradient
     members:
@@ -19,7 +19,16 @@ learner:
         hidden: [512, 256]
         stages: 0  # the published learning rate would wreck pretrained layers
       whole photo: {<<: *network, picture: whole_photo}
-    training: {rounds: 100, patience: 15, batch_size: 32, optimiser: adam, learning_rate: 0.01}
+    training:
+      rounds: 100
+      patience: 15
+      optimiser: adam
+      learning_rate: 0.01
+      # Averaged weights swing at that rate, unless batches are small and the rate falls.
+      batch_size: 8
+      schedule: plateau
+      plateau_rounds: 2
+      plateau_factor: 0.3
 fusion:
   sizes: [1]
   always: [eye crop]  # the whole photo is trained only to compare with

@@ -63,7 +63,7 @@ class TwoStage(Learner):
         if self.halves:
             ask.tell(Halve())
             census = resettle(ask, census)
-            notes = census.notes
+            notes = tuple(note for note in census.notes if note not in plan.census.notes)
         detector = totals = None
         if census.patients(plan.targets[0].name, BOXES).any():
             totals = ask(SumCells(scanner=self.detector))

@@ -39,7 +39,7 @@ def test_each_recipe_learns_the_stage_but_not_shuffled_labels(tmp_path, name, sh
     del classifier["members"]["whole photo"]
     if name != "fast":
         learner["tuning"]["training"]["rounds"] = 1
-        classifier["training"]["rounds"] = 2 if name == "finetune" else 6
+        classifier["training"]["rounds"] = 2 if name == "finetune" else 8
     if name == "paper":
         classifier["members"]["eye crop"]["size"] = 139
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe))
