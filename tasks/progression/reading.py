@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from core.errors import InputError
-from core.federation.cases import Case, Target
+from core.federation.cases import Case, Picture, Target
 from tasks.exports.cases import EXCLUDED, CaseReader, gather, open_cases
-from tasks.exports.export import Export, LeftOut
+from tasks.exports.export import Export, Finding, LeftOut
 from tasks.exports.quantities import AGE, INDICES
 from tasks.exports.rows import Row
 from tasks.exports.settings import ExportSettings
-from tasks.pentacam.screen import Screen
+from tasks.pentacam.screen import Screens
+from tasks.pentacam.settings import Scales
 from tasks.progression.history import OPERATIONS, History, histories
 from tasks.progression.picture import OnBlack
 from tasks.progression.rule import PROGRESSIVE, STABLE, UNDECIDED, KmaxRule
@@ -36,8 +37,12 @@ _ALIASES = {
 }
 
 
+class VisitSettings(ExportSettings):
+    scales: Scales = {}  # of its screens
+
+
 def read_visits(
-    settings: ExportSettings, *, targets: Sequence[Target], rule: KmaxRule, training: bool
+    settings: VisitSettings, *, targets: Sequence[Target], rule: KmaxRule, training: bool
 ) -> Export:
     """When training, what is left out is counted in eyes; when predicting, in rows."""
     targets = targets if training else ()
@@ -50,7 +55,11 @@ def read_visits(
             problems = (*sheet.problems, *(sheet.lacks([name]) for name in absent))
             return Export(settings.folder, (), problems=problems)
 
-    eyes = _EyeReader(CaseReader(settings, [MAP], MEASURED), CaseReader(settings, targets=targets))
+    eyes = _EyeReader(
+        exams=CaseReader(settings, [MAP], MEASURED),
+        labels=CaseReader(settings, targets=targets),
+        screens=Screens(settings.scales),
+    )
     built: dict[int, Case | LeftOut] = {}
     wholly_excluded = []
     for history in histories(sheet.rows, eyes.exams.eyes, training=training):
@@ -75,6 +84,7 @@ def read_visits(
 class _EyeReader:
     exams: CaseReader
     labels: CaseReader
+    screens: Screens
 
     def read(self, history: History, rule: KmaxRule | None) -> tuple[Row, Case | LeftOut]:
         """The row that stands for the eye, and what becomes of it. No rule means no label."""
@@ -109,13 +119,20 @@ class _EyeReader:
         }
         if sex := next((exam.sex for exam in exams if exam.sex), None):
             numbers["sex"] = float(sex == "male")
-        picture = exams[0].pictures.get(MAP)
-        if not picture and (screen := repeats[0].file(SCREEN, self.exams.files)):
-            picture = Screen(screen, repeats[0].origin).map(MAP)
+        picture = exams[0].pictures.get(MAP) or self._from_screen(repeats[0])
         pictures = {MAP: OnBlack(picture)} if picture else {}
         return replace(
             exams[0], pictures=pictures, numbers=numbers, age=numbers.get("age"), sex=sex
         )
+
+    def _from_screen(self, row: Row) -> Picture | None:
+        if (path := row.file(SCREEN, self.exams.files)) is None:
+            return None
+        try:
+            return self.screens.maps(path, row.origin, [MAP])[MAP]
+        except InputError as error:
+            row.problems.append(Finding.at(row.origin, str(error)))
+            return None
 
     def _own_label(self, history: History) -> str | None:
         given: dict[str, Row] = {}

@@ -6,7 +6,7 @@ from tasks.exports.export import Export
 from tasks.exports.settings import ExportSettings
 from tasks.progression.ablation import ScoreSubsets, WithAblation
 from tasks.progression.architecture import CnnAndMlp
-from tasks.progression.reading import FACTORS, LABEL, MAP, REASONS, read_visits
+from tasks.progression.reading import FACTORS, LABEL, MAP, REASONS, VisitSettings, read_visits
 from tasks.progression.rule import PROGRESSIVE, STABLE, KmaxRule
 from tasks.task import Rules, Task
 
@@ -28,6 +28,7 @@ class Progression(Task):
             },
         ),
     )
+    settings = VisitSettings
     rules = KmaxRule
     reasons = REASONS
     vocabulary = (WithAblation, ScoreSubsets, CnnAndMlp)
@@ -35,7 +36,8 @@ class Progression(Task):
     def read(
         self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
     ) -> Export:
-        return read_visits(settings, targets=targets, rule=cast(KmaxRule, rules), training=training)
+        own, rule = cast(VisitSettings, settings), cast(KmaxRule, rules)
+        return read_visits(own, targets=targets, rule=rule, training=training)
 
 
 TASK = Progression()

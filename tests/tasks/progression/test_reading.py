@@ -16,9 +16,9 @@ from tasks.progression.task import TASK
 ANCHOR = "anchor,OD,2020-01-01,50\nanchor,OD,2021-01-01,50"  # so that there is always a case
 
 
-def read(folder, text, *, training=True):
+def read(folder, text, *, training=True, scales=None):
     (folder / "cases.csv").write_text("\n".join(line.strip() for line in text.splitlines()))
-    settings = TASK.settings(export=folder)
+    settings = TASK.settings(export=folder, scales=scales or {})
     return TASK.read(settings, targets=TASK.targets, rules=TASK.rules(), training=training).sound()
 
 
@@ -211,3 +211,11 @@ def test_a_whole_screen_gives_its_back_elevation_map(tmp_path, public_data):
     pixels = case.pictures["back_elevation"].pixels(64).astype(int)
     assert not pixels[:8, :8].any()
     assert (np.ptp(pixels, axis=2) > 60).mean() > 0.6
+
+    def redrawn(top):
+        scales = {"back_elevation": (top, -top)}
+        (case,) = read(tmp_path, "screen\nscreen.png", training=False, scales=scales).cases
+        return case.pictures["back_elevation"].pixels(64)[20:44, 20:44].reshape(-1, 3)
+
+    # The same colours on a finer scale mean a flatter map.
+    assert redrawn(10).std(axis=0).sum() < redrawn(150).std(axis=0).sum() / 2
