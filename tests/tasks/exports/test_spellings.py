@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tasks.exports.spellings import date_readings, number_readings
+from tasks.exports.spellings import date_readings, number_readings, time_of_day
 
 SEEDED = settings(max_examples=100, derandomize=True, deadline=None)
 
@@ -59,3 +59,18 @@ def test_a_number_has_every_reading_that_a_locale_gives_it(text, values):
 def test_no_text_crashes_a_reading(text):
     assert all(isinstance(each, float) for each in number_readings(text).values())
     assert all(isinstance(each, datetime.date) for each in date_readings(text).values())
+
+
+@pytest.mark.parametrize(
+    ("text", "time"),
+    [
+        ("9:05", "09:05:00"),
+        ("14.05.09", "14:05:09"),
+        ("2:05:09 PM", "14:05:09"),
+        ("12:30 a.m.", "00:30:00"),
+        ("25:00", "None"),
+        ("noon", "None"),
+    ],
+)
+def test_times_of_day(text, time):
+    assert str(time_of_day(text)) == time
