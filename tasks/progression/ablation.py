@@ -160,7 +160,8 @@ def _by_factor(names: Sequence[str], scores: SubsetScores) -> Table:
         caption=(
             "Skill is the share of a guess's squared error that a model removes. A mean gain is "
             f"over the {len(without)} subsets of the other factors. Factors that measure much the "
-            "same thing share the credit, and each adds little to all the rest."
+            "same thing share the credit, and each adds little to all the rest. These figures "
+            "have no intervals: with a few hundred eyes, small differences may be chance."
         ),
         header=(
             "Factor",
