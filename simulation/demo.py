@@ -3,22 +3,24 @@
 import importlib
 import shutil
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import yaml
 
-from client.site_file import load_site_file
+from client.site_file import SiteFile, load_site_file
 from core.progress import Progress, silent
 from server.coordinator import Outcome
-from server.job import load_job
-from server.run_folder import refuse_existing
+from server.job import load_job, parse_job
+from server.run_folder import RunFolder, refuse_existing
 from simulation.federation import simulate_sites
 from simulation.synthetic.hospitals import Hospital
 
 HOSPITALS = 3
 # At each hospital.
 PATIENTS = {"keratoconus": 50, "esi": 40, "staging": 50, "progression": 80, "ulcer": 50}
+AVERAGED, FEDAVG = "keratoconus", "fedavg"
 
 
 def write_hospitals(folder: Path, *, seed: int, progress: Progress = silent) -> list[Path]:
@@ -49,8 +51,28 @@ def demo(
         files = [load_site_file(f) for f in write_hospitals(folder, seed=seed, progress=progress)]
         job = replace(load_job(folder / "job.yaml", seed=seed), synthetic=True)
         outcome = simulate_sites(job, files, out, network=network, progress=progress)
+        _add_weight_averaging(outcome, files, out, seed=seed, progress=progress)
         shutil.move(folder, out)
     return outcome
+
+
+def _add_weight_averaging(
+    outcome: Outcome, files: Sequence[SiteFile], out: Path, *, seed: int, progress: Progress
+) -> None:
+    """A short run of its own, since it holds patients out. Its curve joins the combined report."""
+    entry = {"privacy": "none", "tasks": {AVERAGED: {"recipe": f"{FEDAVG}.yaml"}}}
+    job = parse_job(entry, source="The demo", beside=Path(__file__).parent, seed=seed)
+    averaged = simulate_sites(replace(job, synthetic=True), files, out / FEDAVG, progress=progress)
+    (curve,) = averaged.results[0].exhibits
+    title = f"A network trained by FedAvg, in the separate run {FEDAVG}/"
+    added = curve.model_copy(update={"title": title})
+    results = [
+        each.model_copy(update={"exhibits": (*each.exhibits, added)})
+        if each.task == AVERAGED
+        else each
+        for each in outcome.results
+    ]
+    RunFolder(out, several=True).summarise(results, outcome.skipped)
 
 
 def _write_yaml(path: Path, data: object) -> Path:
