@@ -1,5 +1,6 @@
 """Casia2 exports. Every other hospital keeps the device's own folder; the rest write a sheet."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ def write(
     folder: Path, *, hospital: int, patients: int, seed: int, layout: Layout = SMALL
 ) -> dict[str, object]:
     site, as_device = Hospital.numbered(hospital), hospital % 2 == 0
-    rows = []
+    rows: list[Mapping[str, object]] = []
     for patient, rng in cohort("esi", site, patients=patients, seed=seed):
         worse = rng.triangular(*_SEVERITY[rng.choice(len(_SHARES), p=site.case_mix(_SHARES))])
         right, left = rng.permutation([worse, worse * rng.uniform(0.5, 1)])

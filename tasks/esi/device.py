@@ -119,7 +119,8 @@ def _time(row: Row) -> tuple[int, ...]:
     if not (clock := _BARE_CLOCK.fullmatch(row.raw("time")) or clock):
         return ()
     hour, *rest = (int(part) for part in clock.groups()[:3] if part)
-    return (hour % 12 + 12 * (clock[4] == "p") if clock[4] else hour, *rest)
+    time = (hour % 12 + 12 * (clock[4] == "p") if clock[4] else hour, *rest)
+    return time if any(time) else ()  # programs write midnight after a date that has no time
 
 
 def _sheet(

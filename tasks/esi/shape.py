@@ -25,7 +25,7 @@ _ANGLES = np.arange(32) * np.pi / 16
 
 # Each measure in the order below: about what a healthy eye has, and a step that is worth noticing.
 # Powers of both surfaces are keratometric dioptres, and thicknesses are µm.
-_USUAL: dict[Part, list[tuple[float, float]]] = {
+_USUAL: dict[Part, Sequence[tuple[float, float]]] = {
     "front": [(43, 2), (0, 0.5), (0, 1), (0, 0.3)] * len(_RINGS) + [(44, 2), (0, 1.5)],
     "back": [(53, 3), (0, 1), (0, 1.5), (0, 0.6)] * len(_RINGS) + [(55, 3), (0, 3)],
     "thickness": [(0, 20), (0, 10), (0, 5), (0, 3)] * len(_RINGS) + [(540, -30), (0, 5)],

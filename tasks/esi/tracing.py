@@ -35,7 +35,7 @@ _FARTHEST_VERTEX = 1.4
 _SAG = (0.2, 1.1)  # at the edge of the zone: a radius from about 16 mm to 3.4 mm
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Surfaces:
     """Depth as the scan shows it, as polynomials in the distance from the scan's axis."""
 

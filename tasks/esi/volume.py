@@ -95,9 +95,8 @@ def _check_size(path: Path, size: int, layout: Layout) -> None:
 
 def to_pixels(crop: Frames, size: int) -> Pixels:
     """A channel for each frame. Background is black and tissue bright, whatever the gain."""
-    frames = np.stack(
-        [Image.fromarray(f).resize((size, size), Image.Resampling.BILINEAR) for f in crop], -1
-    )
+    images = (Image.fromarray(f).resize((size, size), Image.Resampling.BILINEAR) for f in crop)
+    frames = np.stack([np.asarray(image) for image in images], axis=-1)
     black, white = np.quantile(frames[::3, ::3], [0.5, _BRIGHTEST]).tolist()
     levels = (frames.astype(np.float32) - black) * (255 / max(white - black, 1))
     return np.rint(levels).clip(0, 255).astype(np.uint8)

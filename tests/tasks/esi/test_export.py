@@ -55,7 +55,7 @@ def test_scans_join_their_rows_by_patient_eye_and_exam(tmp_path):
     scan(tmp_path, "b/1", patient="x9")
     table(
         tmp_path,
-        "X9,OD,2022-03-04,09:30:15,95,12,",
+        "X9,OD,2022-03-04 00:00:00,,95,12,",
         "7,OS(Left),2022-03-04,9:30,N/A,4,",
         "7,R,2022-03-04,2:05 PM,5,29,",
         "7,R,2022-03-04,093015,30%,0%,",

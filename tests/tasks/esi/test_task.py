@@ -217,7 +217,6 @@ def test_a_gradient_recipe_learns_but_not_from_shuffled_labels(tmp_path, name):
     recipe = shrunk(name, tmp_path, **training)
     real = train(site, tmp_path / "real", recipe).targets["esi"].ensemble
     mixed = train(shuffled(site), tmp_path / "mixed", recipe).targets["esi"].ensemble
-    print(f"{name}: {share_of_floor(real):.2f} of the floor; shuffled, {share_of_floor(mixed):.2f}")
     assert real.errors.mae.high < real.errors.floor_mae
     assert share_of_floor(mixed) > 0.9
     estimates = [row["esi"] for row in api.predict(tmp_path / "real", site).rows]
