@@ -1,4 +1,4 @@
-"""The shipped recipes with their pretrained networks, cut to a few rounds."""
+"""The shipped recipes with their pretrained networks, cut to small pictures and few rounds."""
 
 import csv
 
@@ -29,7 +29,7 @@ PAPER_NETWORKS = {
 @pytest.mark.parametrize("shuffled", [False, True])
 @pytest.mark.parametrize("name", ["fast", "finetune", "paper"])
 def test_each_recipe_learns_the_stage_but_not_shuffled_labels(tmp_path, name, shuffled):
-    staging.write(export := tmp_path / "export", hospital=0, patients=200, seed=0)
+    staging.write(export := tmp_path / "export", hospital=0, patients=200, seed=0, size=128)
     rows = list(csv.DictReader((export / "cases.csv").read_text().splitlines()))
     if shuffled:
         stages = np.random.default_rng(0).permutation([row["stage"] for row in rows])
@@ -40,8 +40,8 @@ def test_each_recipe_learns_the_stage_but_not_shuffled_labels(tmp_path, name, sh
     if name != "fast":
         learner["tuning"]["training"]["rounds"] = 1
         classifier["training"]["rounds"] = 2 if name == "finetune" else 8
-    if name == "paper":
-        classifier["members"]["eye crop"]["size"] = 139
+        learner["tuning"]["window"] = 128
+        classifier["members"]["eye crop"]["size"] = 107
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe))
     (result,) = api.simulate(
         "staging", export, tmp_path / "run", sites=3, skew=5, recipe=tmp_path / "recipe.yaml"
