@@ -51,7 +51,7 @@ class Target(Spec):
     """Something to predict. A numeric target's classes are bands of its scale."""
 
     name: str
-    classes: dict[str, str] = Field(min_length=2)  # in order, each with its written definition
+    classes: dict[str, str] = Field(min_length=2, max_length=8)  # in order, with their definitions
     mergeable: tuple[str, ...] = ()  # neighbours that may be merged when one is too small
     contrasts: tuple[tuple[str, str], ...] = ()  # (negative, positive), also reported alone
     edges: tuple[float, ...] = ()  # numeric only: the scale's ends, and where each band starts

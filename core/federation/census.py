@@ -4,14 +4,16 @@ Any site can subtract its own part from a total. So for every class, and every i
 may lack, what is left must cover no patient or at least the minimum.
 """
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from core.arrays import Flags, Floats, Ints
 from core.federation.cases import Case, Target
 from core.federation.messages import Refusal, RefusedError
+from core.federation.overlap import CountOverlap, disagreements, pairs_of, patients_in
 from core.federation.query import Notice, Query, Statistic
 from core.federation.site import PATIENTS, Site
 from core.federation.terms import Tally
@@ -20,6 +22,7 @@ Counts = dict[str, Ints]
 """For each target, training patients by input and class. The last class is "unlabelled"."""
 
 _LACKING, _OR = "no ", " or "
+_ROUNDING = 1e-5  # overlaps are counted in fractions of a patient
 
 
 def lacking(inputs: Sequence[str]) -> str:
@@ -57,7 +60,13 @@ class Count(Statistic[Counts]):
         }
 
 
-class Check(Query[dict[str, Flags]]):
+@dataclass(frozen=True)
+class Objections:
+    classes: dict[str, Flags]  # shaped as `Counts`
+    overlaps: dict[tuple[str, str], Flags]  # one for each of the pair's `disagreements`
+
+
+class Check(Query[Objections]):
     """Which pooled counts does some site object to? A site that has no objection is cleared."""
 
     kind = "check"
@@ -65,19 +74,31 @@ class Check(Query[dict[str, Flags]]):
 
     of: tuple[str, ...]
     pooled: Counts
+    overlaps: tuple[Floats, ...]
 
     def answer(self, site: Site) -> Sequence[Floats]:
         own = Count(targets=tuple(self.pooled), of=self.of).answer(site)
+        counts: list[tuple[Ints | Floats, Floats]] = list(
+            zip(self.pooled.values(), own, strict=True)
+        )
+        own_overlaps = CountOverlap(pairs=tuple(pairs_of(self.pooled))).answer(site)
+        for table, mine in zip(self.overlaps, own_overlaps, strict=True):
+            cells = disagreements(table)
+            counts.append((patients_in(cells, table), patients_in(cells, mine)))
         objections = [
             _too_few(pooled, site.minimum) | _too_few(pooled - mine, site.minimum)
-            for pooled, mine in zip(self.pooled.values(), own, strict=True)
+            for pooled, mine in counts
         ]
         if self.pooled.keys() == site.targets.keys() and not any(map(np.any, objections)):
             site.cleared |= set(self.of)
         return [objection.astype(float) for objection in objections]
 
-    def read(self, totals: Sequence[Floats]) -> dict[str, Flags]:
-        return {target: total > 0 for target, total in zip(self.pooled, totals, strict=True)}
+    def read(self, totals: Sequence[Floats]) -> Objections:
+        raised = (total > 0 for total in totals)
+        return Objections(
+            classes={target: next(raised) for target in self.pooled},
+            overlaps=dict(zip(pairs_of(self.pooled), raised, strict=True)),
+        )
 
 
 class Redefine(Notice):
@@ -123,6 +144,23 @@ class Withhold(Notice):
             site.replace([without(case, self.of) if out else case for case, out in cases])
 
 
+class WithholdOverlap(Notice):
+    """A site with too few patients in these cells of two targets' classes leaves them out."""
+
+    kind = "withhold_overlap"
+
+    pair: tuple[str, str]
+    cells: Flags
+
+    def apply(self, site: Site) -> None:
+        reopen(site, PATIENTS)
+        (own,) = CountOverlap(pairs=(self.pair,)).answer(site)
+        if _too_few(patients_in(self.cells, own), site.minimum):
+            inside = self.cells[site.classes(self.pair[0]), site.classes(self.pair[1])]
+            kept = ~np.isin(site.patients, site.patients[inside & site.training])
+            site.replace(list(itertools.compress(site.cases, kept)))
+
+
 def _holds(case: Case, name: str) -> bool:
     if name.startswith(_LACKING):
         return not any(map(case.has, name.removeprefix(_LACKING).split(_OR)))
@@ -130,7 +168,7 @@ def _holds(case: Case, name: str) -> bool:
 
 
 def _too_few(patients: Ints | Floats, minimum: int) -> Flags:
-    return (patients != 0) & (patients < minimum)
+    return (np.abs(patients) > _ROUNDING) & (patients < minimum - _ROUNDING)
 
 
 def reopen(site: Site, name: str) -> None:

@@ -6,10 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from core.arrays import Flags, Ints
+from core.arrays import Flags, Floats, Ints
 from core.errors import CorneafedError, InputError
 from core.federation.cases import Target
-from core.federation.census import Check, Count, Counts, Redefine, Withhold, of_whole_cases
+from core.federation.census import (
+    Check,
+    Count,
+    Counts,
+    Objections,
+    Redefine,
+    Withhold,
+    WithholdOverlap,
+    of_whole_cases,
+)
+from core.federation.overlap import CountOverlap, disagreements, pairs_of
 from core.federation.query import Ask
 from core.federation.site import PATIENTS
 
@@ -81,10 +91,21 @@ def settle(
             current = present
             ask.tell(Redefine(targets=tuple(current.values())))
             continue
-        objections = ask(Check(of=of, pooled=counts))
+        pairs = tuple(pairs_of(current))
+        overlaps = ask(CountOverlap(pairs=pairs)) if pairs else ()
+        raised = ask(Check(of=of, pooled=counts, overlaps=overlaps))
+        objections = raised.classes
         if not any(map(np.any, objections.values())):
-            return Census(tuple(current.values()), of, counts, renamed, tuple(notes), minimum)
-        if merge := _next_merge(current, counts, objections, minimum):
+            if not (thin := _thin_overlap(raised, overlaps)):
+                unique = tuple(dict.fromkeys(notes))
+                return Census(tuple(current.values()), of, counts, renamed, unique, minimum)
+            withheld_at = counts
+            ask.tell(thin)
+            notes.append(
+                f"Some classes of {' and '.join(thin.pair)} nearly coincide. Sites with fewer than "
+                f"{minimum} patients who tell them apart left those patients out of every sum."
+            )
+        elif merge := _next_merge(current, counts, objections, minimum):
             why = f"because a sum over one of them would have covered fewer than {minimum} patients"
             unite(*merge, why)
         else:
@@ -155,6 +176,13 @@ def _next_merge(
         return None
     *_, name, pair = min(options)
     return targets[name], pair
+
+
+def _thin_overlap(raised: Objections, overlaps: Sequence[Floats]) -> WithholdOverlap | None:
+    for (pair, objected), table in zip(raised.overlaps.items(), overlaps, strict=True):
+        if objected.any():
+            return WithholdOverlap(pair=pair, cells=disagreements(table)[objected.argmax()])
+    return None
 
 
 def _merged(target: Target, pair: tuple[str, str]) -> tuple[Target, dict[str, str]]:

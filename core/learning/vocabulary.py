@@ -1,7 +1,8 @@
 """The closed list of what a site will build from a message, before the tasks add their own."""
 
-from core.federation.census import Check, Count, Redefine, Withhold
+from core.federation.census import Check, Count, Redefine, Withhold, WithholdOverlap
 from core.federation.messages import Request
+from core.federation.overlap import CountOverlap
 from core.learning.bands import CountSides, InfluenceOnCuts, TabulateCuts
 from core.learning.classification import Influence, Tabulate
 from core.learning.closed_form import (
@@ -24,7 +25,7 @@ from core.spec import Variant
 VOCABULARY: tuple[type[Variant], ...] = (
     *GRADIENT,
     *SVM,
-    *(Request, CountFlow, Count, Check, Redefine, Withhold),
+    *(Request, CountFlow, Count, CountOverlap, Check, Redefine, Withhold, WithholdOverlap),
     *(Columns, Network, Joined, Scale, SumMoments, CountCases),
     *(ClosedForm, LeaveOut, PenaltyLosses, UsePenalties, LinearMember),
     *(SumErrors, ErrorInfluence, CountSides, TabulateCuts, InfluenceOnCuts),

@@ -62,6 +62,18 @@ def test_unlabelled_is_a_class():
     assert any("class unlabelled" in note for note in census.notes)
 
 
+def test_two_targets_that_nearly_coincide_do_not_give_away_the_exceptions():
+    agreeing = [
+        {"kind": kind, "grade": grade} for kind, grade in ["a0", "b1", "b4", "c1", "c4"] * 10
+    ]
+    exception = {"kind": "a", "grade": "1"}
+    census, _ = census_of([[*agreeing, exception], agreeing, agreeing], [TARGET, GRADE])
+    assert census.patients("kind").tolist() == [30, 60, 60]
+    assert "kind and grade nearly coincide" in census.notes[-1]
+    census, _ = census_of([agreeing + [exception] * 5] * 3, [TARGET, GRADE])
+    assert census.patients("kind").tolist() == [45, 60, 60]
+
+
 def test_an_input_that_few_patients_have_is_withheld_but_the_patients_stay():
     values = np.full((3, 20, 1), np.nan)
     values[0, :3] = 1
