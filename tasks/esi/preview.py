@@ -7,7 +7,7 @@ from tasks.esi.scan import Scan
 from tasks.esi.volume import MERIDIANS, read_crop, to_pixels
 
 _COLOURS = (230, 159, 0), (86, 180, 233)  # of the front and the back
-_DOT_EVERY = 3  # columns, so that the edge stays visible between the dots
+_DOT, _DOT_EVERY = 4, 12  # pixels; the edge stays visible between the dots
 
 
 def slices(scan: Scan, size: int) -> dict[str, Pixels]:
@@ -16,11 +16,12 @@ def slices(scan: Scan, size: int) -> dict[str, Pixels]:
     tiles = grey[..., None].repeat(3, axis=-1)
     if scan.surfaces:
         across = layout.across()[layout.columns]
-        columns = np.arange(0, size, _DOT_EVERY)
-        at = np.interp((columns + 0.5) * len(across) / size - 0.5, range(len(across)), across)
+        columns = np.arange(_DOT, size - _DOT, _DOT_EVERY)
+        at = np.interp(columns * len(across) / size - 0.5, range(len(across)), across)
         x, y = np.outer(np.cos(MERIDIANS), at), np.outer(np.sin(MERIDIANS), at)
         for depths, colour in zip(scan.surfaces.depths(x, y), _COLOURS, strict=True):
-            rows = np.floor(depths * size / (layout.rows.stop * layout.row_mm)).astype(int)
-            frame, dot = np.nonzero((rows >= 0) & (rows < size))
-            tiles[frame, rows[frame, dot], columns[dot]] = colour
+            rows = np.rint(depths * size / (layout.rows.stop * layout.row_mm)).astype(int)
+            frame, dot = np.nonzero((rows >= _DOT) & (rows < size - _DOT))
+            for down, along in np.array(list(np.ndindex(_DOT, _DOT))) - _DOT // 2:
+                tiles[frame, rows[frame, dot] + down, columns[dot] + along] = colour
     return {f"slice {number}": tile for number, tile in enumerate(tiles, start=1)}

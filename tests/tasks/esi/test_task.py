@@ -164,7 +164,7 @@ def test_check_draws_sixteen_slices_even_when_the_layout_is_wrong(tmp_path, cli)
     assert len(slices) == 16
     for tile in slices.values():
         rows, columns = np.nonzero(tile[..., 0] > tile[..., 2])  # the dots on the front
-        above, below = (np.median(tile[rows + step, columns, 1]) for step in (-5, 5))
+        above, below = (np.median(tile[rows + step, columns, 1]) for step in (-7, 7))
         assert below > 100 > above
     wrong = site_file(tmp_path / "export", layout={"width": 80, "height": 240, "byte_order": "big"})
     status, said = cli("check", "esi", wrong, "--out", tmp_path / "check.html")
