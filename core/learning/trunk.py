@@ -49,8 +49,9 @@ class Trunk(nn.Module):
             for block in _blocks(self.network):
                 block.register_forward_hook(_keep_map)
         try:
-            if hasattr(self.network, "set_input_size") and config["input_size"][1] != size:
-                self.network.set_input_size(img_size=(size, size))
+            resize = getattr(self.network, "set_input_size", None)
+            if resize and config["input_size"][1] != size:
+                resize(img_size=(size, size))
             with torch.no_grad():
                 self.width: int = self(self._probe).shape[1]
         except (AssertionError, RuntimeError) as error:  # how both libraries refuse a size

@@ -32,7 +32,7 @@ class Engine:
         self._device, _ = hardware()
         with seeded(blueprint.seed):
             self.module = blueprint.architecture.build(blueprint.targets, store)
-        self.module.to(self._device).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.module.to(self._device).to(memory_format=torch.channels_last)
         self._norms = {
             name: each
             for name, each in self.module.named_modules()

@@ -55,11 +55,13 @@ class Examples:
         usable = np.array([lesson.blueprint.architecture.learns_from(c) for c in site.cases], bool)
         for target in lesson.blueprint.targets:
             name, known = target.name, site.labelled(target.name)
-            labels = site.values(name) if target.numeric else site.classes(name)
-            self._labels[name] = labels = np.where(known, labels, 0)
-            self._weights[name] = known * (
-                1.0 if target.numeric else lesson.class_weights[name][labels]
-            )
+            classes = np.where(known, site.classes(name), 0)
+            if target.numeric:
+                self._labels[name] = np.where(known, site.values(name), 0)
+                self._weights[name] = known.astype(float)
+            else:
+                self._labels[name] = classes.astype(float)
+                self._weights[name] = known * lesson.class_weights[name][classes]
         if self._weights:
             usable &= np.any(list(self._weights.values()), axis=0)
         ours = np.array([lesson.half in (None, half_of(c.patient)) for c in site.cases], bool)
