@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from client.approvals import Part
 from client.ledger import Entry
 from client.policy import Policy
 from client.snapshot import Renewal, Snapshot, renew
@@ -13,6 +14,7 @@ from core.federation.cases import Case
 from core.federation.journal import Journal
 from core.federation.messages import Refusal, RefusedError
 from core.spec import digest_of
+from tasks.exports.export import Export
 from tasks.study import Open, Study
 
 _SNAPSHOT = "snapshot.json"
@@ -23,20 +25,13 @@ class Admission:
     state: SiteState
     policy: Policy
 
-    def propose(
-        self, job: str, runs: Sequence[Open], read: Callable[[Study], Sequence[Case]]
-    ) -> None:
+    def propose(self, job: str, runs: Sequence[Open], read: Callable[[Study], Export]) -> None:
         """Returns once the job may run here. Asking again is cheap, so a coordinator can poll."""
         ledger, approvals = self.state.ledger(), self.state.approvals
         new = [each for each in runs if ledger.entry(each.run) is None]
         self._afford(new)
         if (application := approvals.of_job(job)) is None:
-            parts = {
-                digest_of(each).hex(): describe(
-                    each, None if each.plan else self._renewal(each, read(each.study))
-                )
-                for each in new
-            }
+            parts = {digest_of(each).hex(): self._part(each, read(each.study)) for each in new}
             needs_person = self.policy.require_approval and bool(new)
             application = approvals.submit(job, parts, needs_person=needs_person)
         application.enforce()
@@ -64,7 +59,7 @@ class Admission:
             raise RefusedError(Refusal.UNKNOWN_RUN)
         application.enforce()
         renewal = None if opening.plan else self._renewal(opening, cases)
-        part = describe(opening, renewal)
+        part = describe(opening, renewal, problems=0)
         if not set(part.concerns) <= set(application.parts[key].concerns):
             parts = application.parts | {key: part}
             state.approvals.submit(application.job, parts, needs_person=True).enforce()
@@ -83,6 +78,10 @@ class Admission:
         )
         state.ledger().add(entry, state.ledger_file)
         return entry, renewal.cases if renewal else cases
+
+    def _part(self, opening: Open, export: Export) -> Part:
+        renewal = None if opening.plan else self._renewal(opening, export.labelled)
+        return describe(opening, renewal, problems=len(export.problems))
 
     def _afford(self, runs: Sequence[Open]) -> None:
         if budgets := [each.study.privacy for each in runs if each.study.privacy]:

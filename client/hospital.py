@@ -1,18 +1,18 @@
 """A hospital's side of every exchange. Whatever goes wrong, only a fixed refusal leaves."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from client.admission import Admission
 from client.audit import Record
 from client.identity import Identity
 from client.ledger import Entry, Spending
+from client.reading import forgiving, read_export
 from client.site_file import SiteFile
 from client.state import SiteState, Withdrawals
 from client.stored import StateError, now
 from core.errors import InputError
-from core.federation.cases import Case
 from core.federation.gate import Gate
 from core.federation.journal import Journal
 from core.federation.messages import Envelope, Message, Refusal, RefusedError, Reply, Request, Share
@@ -20,17 +20,12 @@ from core.federation.site import Site
 from core.learning.flow import Exclusions
 from core.learning.workbench import Workbench
 from core.spec import pack, unpack
-from tasks.catalogue import task_named, vocabulary
+from tasks.catalogue import vocabulary
 from tasks.exports.cases import EXCLUDED
 from tasks.exports.export import Export, LeftOut
 from tasks.exports.settings import ExportSettings
 from tasks.study import Close, Open, Propose, RollCall, Study
 from tasks.training import UNLABELLED
-
-
-def read_export(settings: ExportSettings, study: Study) -> Export:
-    task = task_named(study.task)
-    return task.read(settings, targets=study.targets, rules=study.rules, training=True).sound()
 
 
 @dataclass(frozen=True)
@@ -99,9 +94,7 @@ class Hospital:
         for opening in own:
             policy.check(opening, exports=self.file.exports, roster=self.identity.roster)
         if self.state:
-            Admission(self.state, policy).propose(
-                job.hash, own, lambda s: _labelled(self._export(s))
-            )
+            Admission(self.state, policy).propose(job.hash, own, self._export)
         else:
             policy.afford(Spending.of(opening.study.privacy for opening in own))
 
@@ -111,7 +104,7 @@ class Hospital:
             raise RefusedError(Refusal.COHORT)
         policy.check(opening, exports=self.file.exports, roster=roster)
         withdrawals, export = self._withdrawals(), self._export(study)
-        cases, entry, journal = _labelled(export), None, Journal()
+        cases, entry, journal = export.labelled, None, Journal()
         if self.state:
             self.state.note_reading((case.patient for case in export.cases), self.bench.cache)
             entry, cases, journal = Admission(self.state, policy).open(opening, cases)
@@ -148,7 +141,11 @@ class Hospital:
             LeftOut(c.origin, c.patient, EXCLUDED) for c in export.cases if c.patient in withdrawn
         ]
         cases = tuple(case for case in export.cases if case.patient not in withdrawn)
-        return replace(export, cases=cases, left_out=(*export.left_out, *gone))
+        export = replace(export, cases=cases, left_out=(*export.left_out, *gone))
+        # In a simulation one person holds all the data, and wants to hear of bad input.
+        return (
+            forgiving(export, self.bench.cache) if study.privacy and self.state else export.sound()
+        )
 
     def _record(self, message: Message | None, reply: Reply, packed: bytes) -> Record:
         run = self._runs.get(getattr(message, "run", ""))
@@ -166,10 +163,6 @@ class Hospital:
             sha256=hashlib.sha256(packed).hexdigest(),
             epsilon=epsilon,
         )
-
-
-def _labelled(export: Export) -> Sequence[Case]:
-    return [case for case in export.cases if case.labels]
 
 
 def _refusal_for(error: Exception) -> Refusal:

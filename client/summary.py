@@ -14,7 +14,7 @@ _EXACT = (
 )
 
 
-def describe(opening: Open, renewal: Renewal | None) -> Part:
+def describe(opening: Open, renewal: Renewal | None, *, problems: int) -> Part:
     study, others = opening.study, len(opening.cohort) - 1
     targets = (f"{target.name} ({', '.join(target.classes)})" for target in study.targets)
     summary = [
@@ -36,6 +36,11 @@ def describe(opening: Open, renewal: Renewal | None) -> Part:
             if opening.plan.shared
             else "This site adds all of its own noise.",
         ]
+    if problems:
+        summary.append(
+            f"The export has {problems} problems, and the rows or pictures with them would count "
+            "as absent. `corneafed check` lists them."
+        )
     if renewal and renewal.waiting:
         summary.append(
             f"New cases of {renewal.waiting} patients are held back until their class has "

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from client.site_file import load_site_file
 from core.errors import CorneafedError, InputError
+from core.federation.budget import DELTA
 from core.learning.workbench import Workbench
 from core.progress import Progress, silent
 from server.coordinator import Outcome
@@ -55,12 +56,20 @@ def simulate(
     sites: int = SITES,
     skew: float = SKEW,
     recipe: Location = DEFAULT,
+    epsilon: float | None = None,
+    delta: float | None = None,
     seed: int = 0,
     network: bool = False,
     progress: Progress = silent,
 ) -> Outcome:
-    """Split one export over simulated sites and train on it."""
-    entry = {"privacy": "none", "tasks": {task: {"recipe": str(recipe)}}}
+    """Split one export over simulated sites and train on it: privately, given an `epsilon`."""
+    if epsilon is None and delta is not None:
+        raise InputError("A δ means nothing without an ε: give --epsilon too.")
+    budget = {"epsilon": epsilon, "delta": DELTA if delta is None else delta}
+    entry = {
+        "privacy": "none" if epsilon is None else budget,
+        "tasks": {task: {"recipe": str(recipe)}},
+    }
     job = parse_job(entry, source="The command", beside=Path(), seed=seed)
     settings = export_settings(task, data)
     return simulate_split(

@@ -95,6 +95,10 @@ def simulate(
         float | None, Option(help="Dirichlet concentration; lower is more uneven. [default: 0.5]")
     ] = None,
     recipe: Annotated[str | None, Option(help="A recipe's name or file. [default: fast]")] = None,
+    epsilon: Annotated[
+        float | None, Option(help="Train with differential privacy: the whole run's ε.")
+    ] = None,
+    delta: Annotated[float | None, Option(help="The whole run's δ. [default: 1e-05]")] = None,
     seed: Seed = 0,
     network: Network = False,
 ) -> None:
@@ -102,7 +106,7 @@ def simulate(
     from corneafed import api
 
     with progress_bars() as progress:
-        if site and (data, sites, skew, recipe) == (None,) * 4:
+        if site and (data, sites, skew, recipe, epsilon, delta) == (None,) * 6:
             outcome = api.simulate_job(
                 task, site, out, seed=seed, network=network, progress=progress
             )
@@ -114,14 +118,16 @@ def simulate(
                 sites=api.SITES if sites is None else sites,
                 skew=api.SKEW if skew is None else skew,
                 recipe=recipe or api.DEFAULT,
+                epsilon=epsilon,
+                delta=delta,
                 seed=seed,
                 network=network,
                 progress=progress,
             )
         else:
             raise InputError(
-                "Give a task with --data (and --sites, --skew or --recipe if you wish), "
-                "or a job file with a --site for each site."
+                "Give a task with --data (and --sites, --skew, --recipe or --epsilon if you "
+                "wish), or a job file, which states its own privacy, with a --site for each site."
             )
     summarise(outcome, out)
 

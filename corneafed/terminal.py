@@ -56,7 +56,11 @@ def summarise(outcome: "Outcome", out: Path) -> None:
             table.add_row(
                 name, *(f"{figure.name} {figure.text}" for figure in headline(target)[:2])
             )
+            if target.without_patients:
+                table.add_row("", *(figure.remark for figure in headline(target)[:2]), style="dim")
         console.print(table, soft_wrap=False)
+        if result.privacy:
+            console.print(f" Differential privacy for each patient, at {result.privacy}.")
         for note in result.notes:
             console.print(f" {note}", style="dim")
     for sentence in outcome.skipped:

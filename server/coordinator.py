@@ -18,7 +18,7 @@ from server.run_folder import RunFolder
 from tasks.catalogue import vocabulary
 from tasks.exports.text import quote, suggestion
 from tasks.study import Close, Open, Propose, RollCall, Study
-from tasks.training import train
+from tasks.training import plan_noise, train
 
 APPROVAL_POLL_SECONDS = 5.0
 
@@ -88,6 +88,7 @@ def _opening(job: Job, study: Study, cohort: Mapping[str, _Member], bench: Workb
         study=rewrite(study, Backbone, lambda each: each.pinned(bench.weights)),
         cohort=tuple(cohort),
         minimum=max(offer.minimum_patients for offer in offers),
+        plan=plan_noise(study, shared=all(offer.shared_noise for offer in offers)),
     )
 
 
@@ -126,6 +127,7 @@ def _run(
             sites=opening.cohort,
             minimum=opening.minimum,
             synthetic=job.synthetic,
+            noise=opening.plan,
             checkpoints=folder.checkpoints(study.task),
         )
         folder.save(model, result, weights=bench.weights)

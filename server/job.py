@@ -3,11 +3,12 @@
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from core.errors import InputError
+from core.federation.budget import Budget
 from core.federation.cases import Target
 from core.spec import Spec
 from tasks.catalogue import task_named
@@ -26,8 +27,17 @@ class _Entry(Spec):
 
 
 class _JobFile(Spec):
-    privacy: Literal["none"]
+    privacy: Budget | None  # of the whole job
     tasks: dict[str, _Entry | None] = Field(min_length=1)
+
+    @field_validator("privacy", mode="before")
+    @classmethod
+    def _stated_in_short(cls, given: Any) -> Any:
+        if given is None:
+            raise ValueError("must be an ε, such as 3, or none")
+        if isinstance(given, dict):
+            return given
+        return None if str(given).lower() == "none" else {"epsilon": given}
 
 
 @dataclass(frozen=True)
@@ -48,19 +58,30 @@ def load_job(path: Path, *, seed: int = 0) -> Job:
 
 
 def parse_job(data: object, *, source: str, beside: Path, seed: int) -> Job:
-    assignments = []
-    for name, given in validate(_JobFile, data, source).tasks.items():
+    file, assignments = validate(_JobFile, data, source), []
+    privacy = file.privacy and _part(file.privacy, len(file.tasks), source)
+    for name, given in file.tasks.items():
         task, entry, where = task_named(name), given or _Entry(), f"{source}, task {name}"
+        recipe = load_recipe(task, entry.recipe, beside=beside)
+        if privacy:
+            recipe = recipe.model_copy(update={"learner": recipe.learner.private(privacy)})
         study = Study(
             task=name,
             targets=_targets(task, entry.classes, where) if entry.classes else task.targets,
             rules=validate(task.rules, entry.rules, f"{where}, rules"),
             recipe_name=Path(entry.recipe).name,
-            recipe=load_recipe(task, entry.recipe, beside=beside),
+            recipe=recipe,
             seed=seed,
+            privacy=privacy,
         )
         assignments.append(Assignment(study, entry.sites))
     return Job(tuple(assignments))
+
+
+def _part(budget: Budget, tasks: int, source: str) -> Budget:
+    """One patient may be in every task, so the tasks divide the job's budget evenly."""
+    part = {name: whole / tasks for name, whole in budget}
+    return validate(Budget, part, f"{source}, with its privacy divided among {tasks} tasks,")
 
 
 def _targets(task: Task, classes: dict[str, dict[str, str]], where: str) -> tuple[Target, ...]:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from client.hospital import read_export
 from client.identity import Identity
 from client.policy import Policy
+from client.reading import read_export
 from client.site_file import SiteFile
 from core.errors import InputError
 from core.federation.messages import Refusal, RefusedError
@@ -45,9 +45,13 @@ def simulate_split(
     if not 0 < skew <= 1e6:
         raise InputError(f"The skew must be above 0 and at most 1000000, not {skew}.")
     study = job.assignments[0].study
-    export = read_export(settings, study)
+    export = read_export(settings, study).sound()
     shares = partition(export, study.targets[0], sites=sites, skew=skew, seed=study.seed)
-    policy = Policy(minimum_sites=min(sites, Policy().minimum_sites))
+    policy = Policy(
+        minimum_sites=min(sites, Policy().minimum_sites),
+        lifetime_epsilon=study.privacy.epsilon if study.privacy else 0,
+        lifetime_delta=study.privacy.delta if study.privacy else 0,
+    )
     names = [f"Site {number:0{len(str(sites))}}" for number in range(1, sites + 1)]
     files = [SiteFile(name, {study.task: settings}, policy) for name in names]
     return _simulate(
@@ -73,7 +77,7 @@ def simulate_sites(
     def read_once(settings: ExportSettings, study: Study) -> Export:
         key = study.task, repr(settings.model_copy(update={"export": settings.export.absolute()}))
         if key not in exports:
-            exports[key] = read_export(settings, study)
+            exports[key] = read_export(settings, study).sound()
         return exports[key]
 
     for each in job.assignments:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from client.hospital import Hospital, read_export
+from client.hospital import Hospital
 from client.identity import Identity
+from client.reading import read_export
 from client.site_file import SiteFile, parse_site_file
 from core.errors import CorneafedError, InputError
 from core.federation.transport import Handler

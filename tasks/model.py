@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 
 from core.arrays import Floats
 from core.errors import InputError
+from core.federation.budget import Budget
 from core.federation.cases import Case, Target
 from core.files import write_whole
 from core.learning.backbone import Backbone
@@ -29,6 +30,7 @@ class Model(Spec):
     version: str
     task: str
     synthetic: bool
+    privacy: Budget | None = None
     rules: Rules
     targets: tuple[Target, ...]
     preparer: Preparer | None = None

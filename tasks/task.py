@@ -39,6 +39,10 @@ class Task(ABC):
     ) -> Export:
         """With `training` false, neither patients nor labels are needed."""
 
+    def reference(self) -> Sequence[Case]:
+        """Synthetic cases, labelled if possible. A private run learns from them at no cost."""
+        return ()
+
     def preview(self, case: Case, size: int) -> dict[str, Pixels]:
         """What the model will see of a case, for `check`: RGB or grey, about `size` high."""
         return {name: picture.pixels(size) for name, picture in case.pictures.items()}

@@ -64,8 +64,10 @@ class NoisePlan(Spec):
         """
         return self.allowances[purpose].noise / math.sqrt(max(sites - 1, 1) if self.shared else 1)
 
-    def in_total(self, purpose: str, *, sites: int) -> float:
-        return self.at_site(purpose, sites=sites) * math.sqrt(sites)
+    def in_totals(self, *, sites: int) -> dict[str, float]:
+        return {
+            name: self.at_site(name, sites=sites) * math.sqrt(sites) for name in self.allowances
+        }
 
 
 def calibrate(budget: Budget, demands: Mapping[str, Demand], *, shared: bool) -> NoisePlan:

@@ -14,13 +14,14 @@ from core.arrays import Flags, Floats, Ints
 from core.federation.cases import Case, Target
 from core.federation.messages import Refusal, RefusedError
 from core.federation.overlap import CountOverlap, disagreements, pairs_of, patients_in
-from core.federation.query import Notice, Query, Statistic
+from core.federation.query import Bound, Notice, Query, Statistic
 from core.federation.site import PATIENTS, Site
 from core.federation.terms import Tally
 
 Counts = dict[str, Ints]
 """For each target, training patients by input and class. The last class is "unlabelled"."""
 
+COUNTS = "counts"  # their purpose, in a private run
 _LACKING, _OR = "no ", " or "
 _ROUNDING = 1e-5  # overlaps are counted in fractions of a patient
 
@@ -41,6 +42,9 @@ class Count(Statistic[Counts]):
 
     targets: tuple[str, ...]
     of: tuple[str, ...]
+
+    def bound(self) -> Bound:
+        return Bound(COUNTS, (len(self.targets) * len(self.of)) ** 0.5)
 
     def contribute(self, site: Site) -> Sequence[Tally]:
         holds = [[_holds(case, name) for case in site.cases] for name in self.of]
@@ -105,6 +109,7 @@ class Redefine(Notice):
     """Merge or drop classes. A label that is neither renamed nor kept becomes unlabelled."""
 
     kind = "redefine"
+    private = True
 
     targets: tuple[Target, ...]
     renamed: dict[str, dict[str, str]] = {}

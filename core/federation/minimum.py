@@ -55,8 +55,12 @@ def settle(
     minimum: int,
     merges: Mapping[str, tuple[str, str]] | None = None,
     leave_out: Mapping[str, Sequence[str]] | None = None,
+    noise: float | None = None,
 ) -> Census:
-    """By target, `merges` are classes to merge and `leave_out` to drop, whatever their size."""
+    """By target, `merges` are classes to merge and `leave_out` to drop, whatever their size.
+
+    With `noise` (on a count, over its bound) the run is private, and no minimum is applied.
+    """
     of = (PATIENTS, *dict.fromkeys(inputs))
     current = {target.name: target for target in targets}
     renamed = {target.name: {name: name for name in target.classes} for target in targets}
@@ -81,6 +85,9 @@ def settle(
         pair = (merges or {}).get(target.name)
         if pair and set(pair) < set(target.classes):
             unite(target, pair, "as the recipe asks")
+    if noise is not None:
+        counts = _noisy_counts(ask, tuple(current), of, noise)
+        return Census(tuple(current.values()), of, counts, renamed, tuple(notes), minimum)
     withheld_at: Counts | None = None
     while True:
         counts = ask(Count(targets=tuple(current), of=of))
@@ -116,6 +123,21 @@ def settle(
                 inputs_by_class[notice.target, notice.position].append(notice.of)
             for (name, position), withheld in inputs_by_class.items():
                 notes.append(_withheld_note(current[name], position, withheld, minimum))
+
+
+def _noisy_counts(ask: Ask, targets: tuple[str, ...], of: Sequence[str], noise: float) -> Counts:
+    """Every patient is taken to have every input, and no class to be smaller than the noise.
+
+    Classes are drawn toward their mean size as far as the noise could explain their differences.
+    """
+    query, counts = Count(targets=targets, of=(PATIENTS,)), {}
+    deviation = noise * query.bound().norm
+    for target, ((*sizes, unlabelled),) in ask(query).items():
+        offsets = np.array(sizes) - np.mean(sizes)
+        kept = max(0, 1 - 2 * (len(sizes) - 1) * deviation**2 / max(offsets @ offsets, 1))
+        sizes = np.maximum(np.mean(sizes) + kept * offsets, max(deviation / 2, 1))
+        counts[target] = np.tile(np.rint([*sizes, unlabelled]).astype(int), (len(of), 1))
+    return counts
 
 
 def resettle(ask: Ask, census: Census) -> Census:

@@ -64,7 +64,7 @@ class Cuts(View):
         truth = np.searchsorted(self.edges, site.values(self.target)[cases], side="right")
         predicted = (estimates >= np.array(self.by_fold)[site.folds[cases]]).sum(axis=1)
         inside = np.minimum(estimates - (-np.inf, *self.edges), (*self.edges, np.inf) - estimates)
-        span = np.ptp(site.targets[self.target].edges)
+        span = np.ptp(site.targets[self.target].edges) / (5 if self.coarse else 1)
         bins = np.searchsorted(np.linspace(-span, span, self.bins - 1), inside)
         return site.patients[cases], truth, predicted, bins
 

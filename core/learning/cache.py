@@ -20,6 +20,11 @@ class Cache:
         with self._open() as database:
             return dict(row for each in digests for row in database.execute(select, (each, method)))
 
+    def digests(self, method: str) -> set[str]:
+        with self._open() as database:
+            rows = database.execute("SELECT digest FROM features WHERE method = ?", (method,))
+            return {digest for (digest,) in rows}
+
     def put(self, method: str, values: Mapping[str, bytes]) -> None:
         with self._open() as database:
             database.executemany(

@@ -8,18 +8,27 @@ from pydantic import Field
 
 from core.arrays import Floats, Ints
 from core.federation.cases import Target
-from core.federation.query import Ask, Statistic
+from core.federation.query import Ask, Bound, Statistic
 from core.federation.site import Site
 from core.federation.terms import Rows, Tally, Terms, by_patient
 from core.learning.ensemble import Ensemble, Scorer, on_every_fold, outputs_of
 from core.learning.fusion import Fusion
-from core.learning.metrics import Tables, bin_of, binning_bound, measure, one_against_rest, wilson
+from core.learning.metrics import (
+    Tables,
+    bin_of,
+    binning_bound,
+    coarse_bin_of,
+    measure,
+    one_against_rest,
+    wilson,
+)
 from core.learning.results import Candidate, ClassResult, Comparison, Estimate, Performance, Rates
 from core.learning.scores import judged
 from core.spec import Spec
 
 K = TypeVar("K")
 
+METRICS, FLOOR = "metrics", "no-patient-data floor"  # purposes in a private run
 BINS = 512
 _CANDIDATE_BINS = 128  # there are many candidates, and they get no interval
 _ROC_STEPS = np.linspace(0, 1, 51)  # coarse, so that the report holds no point per patient
@@ -32,6 +41,7 @@ class View(Spec):
     scorer: Scorer
     classes: tuple[str, ...]
     bins: int = Field(BINS, ge=3, le=BINS)
+    coarse: bool = False  # a few bins, near chance, for tallies that get noise
 
     def cells(self, site: Site) -> tuple[Ints, Ints, Ints, Ints]:
         """For each case: its patient, true class, predicted class, and the bin of each class."""
@@ -40,7 +50,8 @@ class View(Spec):
         is_class = site.classes(self.target)[:, None] == columns
         cases = judged(site, self.target, outputs, site.folding.scored) & is_class.any(axis=1)
         weights = outputs[cases][:, columns] + np.finfo(float).tiny
-        bins = bin_of(weights / weights.sum(axis=1, keepdims=True), self.bins)
+        binning = coarse_bin_of if self.coarse else bin_of
+        bins = binning(weights / weights.sum(axis=1, keepdims=True), self.bins)
         return site.patients[cases], is_class[cases].argmax(axis=1), weights.argmax(axis=1), bins
 
 
@@ -48,6 +59,10 @@ class Tabulate(Statistic[Tables]):
     kind = "tabulate"
 
     view: View
+    purpose: str = METRICS
+
+    def bound(self) -> Bound:
+        return Bound(self.purpose, (1 + len(self.view.classes)) ** 0.5)
 
     def contribute(self, site: Site) -> Sequence[Terms]:
         patients, truth, predicted, bins = self.view.cells(site)
@@ -96,29 +111,39 @@ class Influence(Statistic[Performance]):
                 measure(self.tables).items(), variances, strict=True
             )
         }
-        by_class = {
-            name: Rates(**{rate: estimates[rate][k] for rate in Rates.model_fields})
-            for k, name in enumerate(classes)
-        }
-        macro = Rates(**{rate: estimates[f"macro_{rate}"][0] for rate in Rates.model_fields})
-        return Performance(
-            **dict(by_class[classes[1]] if len(classes) == 2 else macro),
-            cases=round(confusion.sum()),
-            patients=round(float(patients)),
-            accuracy=estimates["accuracy"][0],
-            balanced_accuracy=macro.sensitivity,
-            floor=confusion.sum(axis=1).max() / confusion.sum() if confusion.any() else None,
-            auc_bound=binning_bound(self.tables),
-            confusion=np.rint(confusion).astype(int).tolist(),
-            by_class=by_class,
-            roc={
-                name: _roc(positives, negatives)
-                for name, positives, negatives in zip(
-                    classes, *one_against_rest(self.tables), strict=True
-                )
-                if positives.any() and negatives.any()
-            },
-        )
+        return summarise(self.tables, classes, estimates, patients=float(patients))
+
+
+def summarise(
+    tables: Tables,
+    classes: tuple[str, ...],
+    estimates: Mapping[str, Sequence[Estimate | None]],
+    *,
+    patients: float,
+) -> Performance:
+    """`estimates` has each of the metrics that `measure` gives."""
+    confusion = tables.confusion
+    by_class = {
+        name: Rates(**{rate: estimates[rate][k] for rate in Rates.model_fields})
+        for k, name in enumerate(classes)
+    }
+    macro = Rates(**{rate: estimates[f"macro_{rate}"][0] for rate in Rates.model_fields})
+    return Performance(
+        **dict(by_class[classes[1]] if len(classes) == 2 else macro),
+        cases=round(confusion.sum()),
+        patients=round(patients),
+        accuracy=estimates["accuracy"][0],
+        balanced_accuracy=macro.sensitivity,
+        floor=confusion.sum(axis=1).max() / confusion.sum() if confusion.any() else None,
+        auc_bound=binning_bound(tables),
+        confusion=np.rint(confusion).astype(int).tolist(),
+        by_class=by_class,
+        roc={
+            name: _roc(positives, negatives)
+            for name, positives, negatives in zip(classes, *one_against_rest(tables), strict=True)
+            if positives.any() and negatives.any()
+        },
+    )
 
 
 def perform(ask: Ask, views: Mapping[K, View]) -> dict[K, Performance]:

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from core.arrays import Flags, Floats, Ints
+from core.federation.budget import Budget
 from core.federation.cases import Case, Target
 from core.federation.folds import choose
 from core.federation.query import Ask, Notice, Statistic
@@ -20,6 +21,7 @@ from core.learning.joined import parts_of
 from core.learning.learner import Fitted, Learner, Plan, Predictor
 from core.learning.linear import Solver
 from core.learning.moments import Moments, Scaler, pool_moments, responses, training_scores
+from core.learning.private.descent import Descent
 from core.learning.scores import Scores, losses_by_fold, softmax
 from core.learning.workbench import Workbench
 from core.spec import Spec
@@ -65,6 +67,16 @@ class ClosedForm(Learner):
 
     def inputs(self) -> Sequence[str]:
         return [name for encoder in self.members.values() for name in encoder.inputs()]
+
+    def private(self, budget: Budget) -> Learner:
+        return Descent.within(budget, self.members, *self.not_private())
+
+    def not_private(self) -> tuple[str, ...]:
+        """A sentence on each step that a private run does without."""
+        return (
+            "That replaced the Gram matrices, each member's own head and the choice of penalties, "
+            "which would not survive the noise. No input is checked for being unfamiliar.",
+        )
 
     def fit(self, ask: Ask, plan: Plan) -> Fitted:
         return self.fit_from(ask, plan, self.totals(ask, plan))

@@ -2,17 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from core.arrays import Flags, Floats
+from core.errors import InputError
+from core.federation.budget import Budget, Demand
 from core.federation.cases import Case, Target
 from core.federation.folds import Folding
 from core.federation.minimum import Census
-from core.federation.query import Ask
+from core.federation.query import Ask, Statistic
 from core.federation.site import PATIENTS
 from core.learning.joined import Joined
 from core.learning.results import Exhibit
@@ -53,10 +55,17 @@ class Plan:
     bench: Workbench
     seed: int
     checkpoints: Path | None = None  # where training saves each round, and resumes from
+    # Of a private run: the noise in a total over its bound, by purpose, and cases of no patient.
+    noise: Mapping[str, float] = field(default_factory=dict)
+    reference: Sequence[Case] = ()
 
     @property
     def targets(self) -> tuple[Target, ...]:
         return self.census.targets
+
+    def deviation(self, query: Statistic[Any]) -> float:
+        """Of the noise in each number of its total."""
+        return self.noise[bound.purpose] * bound.norm if (bound := query.bound()) else 0.0
 
     def class_weights(self, target: str, inputs: Iterable[str] = (PATIENTS,)) -> Floats:
         """Weights that make each class count equally among the patients who have `inputs`."""
@@ -76,6 +85,7 @@ class Fitted:
     notes: tuple[str, ...] = ()
     exhibits: tuple[Exhibit, ...] = ()
     preparer: Preparer | None = None
+    floors: tuple[str, ...] = ()  # targets with scores, under FLOOR, from no patient's data
 
     @staticmethod
     def of(
@@ -103,6 +113,14 @@ class Learner(Variant):
     def counted(self) -> Sequence[str]:
         """What must pass the patient minimum: see `Encoder.counted`."""
         return [*self.inputs(), *(name for each in find(self, Joined) for name in each.counted())]
+
+    def private(self, budget: Budget) -> "Learner":
+        """What is trained instead in a private job. Its notes name each step that it replaces."""
+        raise InputError(f"The learner {self.kind} cannot be trained with differential privacy.")
+
+    def demands(self, targets: Sequence[Target], reference: Sequence[Case]) -> dict[str, Demand]:
+        """Of a private learner: all that `fit` may release, by purpose. Shares add to about 0.8."""
+        return {}
 
     @abstractmethod
     def fit(self, ask: Ask, plan: Plan) -> Fitted:

@@ -47,6 +47,12 @@ def bin_of(probabilities: Floats, bins: int) -> Ints:
     return np.searchsorted(edges, probabilities)
 
 
+def coarse_bin_of(probabilities: Floats, bins: int) -> Ints:
+    """For few bins: they are even in the probability, with chance in the middle."""
+    odds = np.arange(1, bins) / np.arange(bins - 1, 0, -1) / (probabilities.shape[1] - 1)
+    return np.searchsorted(odds / (1 + odds), probabilities)
+
+
 def measure(tables: Tables) -> dict[str, Metric]:
     """Each class against the rest, then the same averaged as `macro_*`, and accuracy."""
     size = len(tables.confusion)

@@ -10,10 +10,11 @@ import numpy as np
 
 from core.arrays import Floats, Ints
 from core.federation.cases import Target
-from core.federation.query import Ask, Statistic
+from core.federation.query import Ask, Bound, Statistic
 from core.federation.site import Site
 from core.federation.terms import Rows, Terms, by_patient
 from core.learning.bands import CountSides, Cuts, Threshold, perform_cuts
+from core.learning.classification import METRICS
 from core.learning.ensemble import Ensemble, Scorer, on_every_fold, outputs_of
 from core.learning.metrics import Z
 from core.learning.results import Errors, Estimate, NumberCandidate, NumberResult, Readings
@@ -57,6 +58,10 @@ class SumErrors(Statistic[Means]):
 
     target: str
     scorer: Scorer
+    purpose: str = METRICS
+
+    def bound(self) -> Bound:
+        return Bound(self.purpose, 3**0.5)  # of an exact estimate at the top of the scale
 
     def contribute(self, site: Site) -> Sequence[Terms]:
         patients, values, errors = _scored(site, self.target, self.scorer)

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from core.federation.budget import Budget
 from core.federation.cases import Target
 from core.learning.fusion import Fusion
 from core.spec import Spec
@@ -56,6 +57,7 @@ class ClassResult(Comparison):
     fusion: Fusion  # the saved model's; each scored fold used the best on the other folds
     candidates: tuple[Candidate, ...]
     contrasts: dict[str, Comparison]
+    without_patients: Performance | None = None  # of the model that a private run started from
 
 
 class Errors(Spec):
@@ -91,6 +93,7 @@ class NumberResult(Spec):
     ensemble: Readings
     members: dict[str, Readings]
     candidates: tuple[NumberCandidate, ...]
+    without_patients: Errors | None = None
 
 
 class Table(Spec):
@@ -131,6 +134,7 @@ class TaskResult(Spec):
     synthetic: bool
     sites: tuple[str, ...]
     minimum: int
+    privacy: Budget | None = None
     holds_out: bool
     flow: Flow
     notes: tuple[str, ...]

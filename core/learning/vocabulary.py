@@ -18,12 +18,14 @@ from core.learning.flow import CountFlow
 from core.learning.gradient.vocabulary import GRADIENT
 from core.learning.joined import Joined
 from core.learning.moments import CountCases, Scale, SumMoments
+from core.learning.private.vocabulary import PRIVATE
 from core.learning.regression import ErrorInfluence, SumErrors
 from core.learning.svm.vocabulary import SVM
 from core.spec import Variant
 
 VOCABULARY: tuple[type[Variant], ...] = (
     *GRADIENT,
+    *PRIVATE,
     *SVM,
     *(Request, CountFlow, Count, CountOverlap, Check, Redefine, Withhold, WithholdOverlap),
     *(Columns, Network, Joined, Scale, SumMoments, CountCases),

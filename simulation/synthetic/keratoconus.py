@@ -8,12 +8,11 @@ from simulation.synthetic.hospitals import Hospital
 from simulation.synthetic.records import cohort, save_picture, write_sheet
 from tasks.cornea.drawing import draw
 from tasks.cornea.model import sample_eyes
+from tasks.cornea.reference import SEVERITY
 from tasks.cornea.topography import Topography
 
 CLASSES = ("normal", "suspect", "keratoconus")
 _SHARES = (0.4, 0.25, 0.35)
-# Neighbouring ranges overlap, as clinicians' judgements of one eye do.
-_SEVERITY = {"normal": (0.0, 0.0, 0.15), "suspect": (0.05, 0.25, 0.5), "keratoconus": (0.3, 0.8, 2)}
 _MILDER_FELLOW = 0.25  # how often one eye is a class behind the other
 
 
@@ -24,7 +23,7 @@ def write(
     rows = []
     for patient, rng in cohort("keratoconus", site, patients=patients, seed=seed):
         diagnoses = _diagnoses(rng, site)
-        right, left = (rng.triangular(*_SEVERITY[diagnoses[eye]]) for eye in ("OD", "OS"))
+        right, left = (rng.triangular(*SEVERITY[diagnoses[eye]]) for eye in ("OD", "OS"))
         corneas = sample_eyes(rng, right=right, left=left)
         for eye in patient.eyes:
             exam = Topography.of(corneas[eye])

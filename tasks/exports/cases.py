@@ -152,7 +152,8 @@ def gather(
     absent = [names for names in needed if names and not sheet.columns.keys() & names]
     problems = [*sheet.problems, *map(sheet.lacks, absent)]
     rows, left_out = set_aside_excluded(sheet.rows)
-    _check_ids(rows, patients_needed=training and "patient" in sheet.columns)
+    if training and "patient" in sheet.columns:
+        _check_patients(rows)
     cases = []
     for row in rows:
         built = build(row)
@@ -165,6 +166,8 @@ def gather(
                 row.fault("it has no input that can be used")
         elif not row.problems:
             cases.append(built)
+    # Last, so that no patient's row is dropped on account of another's.
+    _check_case_ids(rows)
     problems += dict.fromkeys(problem for row in sheet.rows for problem in row.problems)
     if not (cases or problems):
         cause = "every row is left out" if left_out else "it is empty below its header"
@@ -197,14 +200,16 @@ def exclusion(row: Row) -> str:
     return fold(own.get(fold(row.raw("exclude"))) or row.text("exclude") or "no")
 
 
-def _check_ids(rows: Sequence[Row], *, patients_needed: bool) -> None:
+def _check_case_ids(rows: Sequence[Row]) -> None:
     cases: dict[str, Row] = {}
-    patients: dict[str, Row] = {}
     for row in rows:
         if (name := row.text("case")) and (first := cases.setdefault(fold(name), row)) is not row:
             row.reject("case", f"is a duplicate of row {first.line}")
-        if not patients_needed:
-            continue
+
+
+def _check_patients(rows: Sequence[Row]) -> None:
+    patients: dict[str, Row] = {}
+    for row in rows:
         if not (patient := patient_key(row.text("patient") or "")):
             row.fault("the patient is missing; training needs it to keep a patient's eyes together")
             continue

@@ -1,7 +1,7 @@
 """What reading an export gives."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ _PROBLEMS_SHOWN = 20
 class Finding:
     origin: str
     cause: str
+    of_header: bool = False  # and so of no patient
 
     @classmethod
     def at(cls, origin: str, message: str) -> "Finding":
@@ -50,6 +51,10 @@ class Export:
     left_out: tuple[LeftOut, ...] = ()
     problems: tuple[Finding, ...] = ()  # each stops a run until a person corrects it
     warnings: tuple[Finding, ...] = ()  # for `check` to show; they stop nothing
+
+    @property
+    def labelled(self) -> Sequence[Case]:
+        return [case for case in self.cases if case.labels]
 
     def sound(self) -> "Export":
         """This export, or an error that lists what is wrong with it."""

@@ -39,6 +39,7 @@ class Sheet:
             self.path.name,
             f"no column is named {' or '.join(columns)}; its columns are {headers}. "
             "Rename one, or set `columns`",
+            of_header=True,
         )
 
 
@@ -83,7 +84,9 @@ def read_sheet(
                 "it has more cells than the header; put quotation marks around a value "
                 f"that holds {grid.delimiter!r}"
             )
-    problems = tuple(Finding(f"{path.name}, row {start}", cause) for cause in causes)
+    problems = tuple(
+        Finding(f"{path.name}, row {start}", cause, of_header=True) for cause in causes
+    )
     return Sheet(path, tuple(headers), found, tuple(rows), problems)
 
 

@@ -1,7 +1,8 @@
 from collections.abc import Sequence
 from typing import cast
 
-from core.federation.cases import Target
+from core.federation.cases import Case, Target
+from tasks.cornea.reference import reference_exams
 from tasks.cornea.topography import MAPS
 from tasks.exports.cases import EXCLUDED
 from tasks.exports.export import Export
@@ -45,6 +46,9 @@ class Keratoconus(Task):
             targets=targets,
             training=training,
         )
+
+    def reference(self) -> Sequence[Case]:
+        return reference_exams()
 
 
 TASK = Keratoconus()

@@ -200,7 +200,7 @@ def test_every_problem_is_reported_by_its_spreadsheet_row(read):
     ]
     for problem, start in zip(export.problems, expected, strict=True):
         assert str(problem).startswith(f"cases.csv, {start}")
-    assert [case.id for case in export.cases] == ["a"]
+    assert [case.id for case in export.cases] == ["a", "A"]
 
 
 @pytest.mark.parametrize(

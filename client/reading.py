@@ -1,0 +1,44 @@
+"""A site's export, as a run may use it."""
+
+from dataclasses import replace
+
+from core.federation.cases import Case
+from core.learning.cache import Cache
+from tasks.catalogue import task_named
+from tasks.exports.export import Export, Finding
+from tasks.exports.settings import ExportSettings
+from tasks.study import Study
+
+_READABLE, _PROBE_SIZE = "readable", 32
+
+
+def read_export(settings: ExportSettings, study: Study) -> Export:
+    task = task_named(study.task)
+    return task.read(settings, targets=study.targets, rules=study.rules, training=True)
+
+
+def forgiving(export: Export, cache: Cache) -> Export:
+    """For a private run, where a refusal would tell of the patient who caused it.
+
+    Bad rows and pictures count as absent, and stay listed in `problems`. Only a fault in the
+    sheet's header is an error.
+    """
+    replace(export, problems=tuple(each for each in export.problems if each.of_header)).sound()
+    problems, known = list(export.problems), cache.digests(_READABLE)
+    probed: dict[str, bytes] = {}
+
+    def with_readable_pictures(case: Case) -> Case:
+        pictures = {}
+        for name, picture in case.pictures.items():
+            try:
+                if (digest := picture.digest()) not in known:
+                    picture.pixels(_PROBE_SIZE)
+                    probed[digest] = b""
+                pictures[name] = picture
+            except Exception as error:
+                problems.append(Finding.at(case.origin, str(error)))
+        return replace(case, pictures=pictures)
+
+    cases = tuple(map(with_readable_pictures, export.cases))
+    cache.put(_READABLE, probed)
+    return replace(export, cases=cases, problems=tuple(problems))

@@ -1,0 +1,1 @@
+"""Methods with few enough numbers to be learnt, and scored, through noise."""
