@@ -1,4 +1,4 @@
-"""Exams that appear twice: the same file, or the same pictures saved again."""
+"""Exams that appear twice: the same file, the same pictures saved again, or the same numbers."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,7 @@ from tasks.exports.text import quote
 _DECODED, _KEPT = 96, 12  # pixels a side
 _ALIKE = 4  # levels of 255 by which no part of two thumbnails may differ
 _SEARCHED = 12  # of the thumbnails' values; a tree is slow on more
+_ENOUGH_NUMBERS = 5  # fewer often agree by chance
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ def duplicates(
     marks = [mark for _, mark in marked]
     same = _same_files(marks)
     alike = [pair for pair in _lookalikes(marks) if pair not in same]
+    alike += _same_numbers([case for case, _ in marked])
     for pair in [*same, *alike]:
         first, second = (marked[index][0] for index in pair)
         what = f"has the same {', '.join(same[pair])} as" if pair in same else "looks the same as"
@@ -82,6 +84,15 @@ def _same_files(marks: Sequence[Fingerprint]) -> dict[tuple[int, int], list[str]
     return dict(pairs)
 
 
+def _same_numbers(cases: Sequence[Case]) -> Iterator[tuple[int, int]]:
+    first_seen: dict[object, int] = {}
+    for index, case in enumerate(cases):
+        if len(case.numbers) >= _ENOUGH_NUMBERS and not case.pictures:
+            first = first_seen.setdefault(frozenset(case.numbers.items()), index)
+            if first != index:
+                yield first, index
+
+
 def _lookalikes(marks: Sequence[Fingerprint]) -> Iterator[tuple[int, int]]:
     """Each case with an earlier one among its nearest neighbours, so the work stays near linear."""
     from scipy.spatial import KDTree
@@ -92,7 +103,7 @@ def _lookalikes(marks: Sequence[Fingerprint]) -> Iterator[tuple[int, int]]:
             groups[(*mark.digests, len(mark.thumbnail))].append(index)
     for indices in groups.values():
         rows = np.stack([marks[index].thumbnail for index in indices])
-        _, varied = np.array_split(np.argsort(rows[:1000].std(axis=0)), [-rows.shape[1] // 4])
+        varied = np.argsort(rows[:1000].std(axis=0))[-rows.shape[1] // 4 :]
         keys = rows[:, np.sort(varied)[:: max(1, len(varied) // _SEARCHED)]]
         _, near = KDTree(keys).query(keys, k=8, p=np.inf, distance_upper_bound=_ALIKE + 0.5)
         for row, candidates in enumerate(near):

@@ -1,5 +1,6 @@
 """Reads an export as a run would, opens every picture, and keeps going past each problem."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -57,29 +58,31 @@ def inspect(
     progress: Progress,
 ) -> Inspection:
     export = task.read(settings, targets=targets, rules=rules, training=training)
-    stride = -(-len(export.cases) // CASES_SHOWN)
+    every = (*export.cases, *export.faulty)
+    shown = range(0, len(export.cases), max(1, math.ceil(len(export.cases) / CASES_SHOWN)))
     readable: list[tuple[Case, Fingerprint]] = []
+    usable: list[Case] = []
     previews, problems = [], list(export.problems)
-    with progress("Opening every picture", len(export.cases)) as advance:
-        for number, case in enumerate(export.cases):
+    with progress("Opening every picture", len(every)) as advance:
+        for number, case in enumerate(every):
             try:
                 mark = fingerprint(case)
-                if number % stride == 0 and case.pictures:
+                if number in shown and case.pictures:
                     previews.append((case, task.preview(case, _PREVIEW_SIZE)))
                 readable.append((case, mark))
+                usable += [case] if number < len(export.cases) else []
             except* InputError as faults:
                 causes = dict.fromkeys(map(str, faults.exceptions))
                 problems += [Finding.at(case.origin, cause) for cause in causes]
             advance(1)
     conflicts, repeats = duplicates(readable, patients_known=training)
-    cases = tuple(case for case, _ in readable)
     export = replace(
         export,
-        cases=cases,
+        cases=tuple(usable),
         problems=by_row([*problems, *conflicts]),
         warnings=by_row([*export.warnings, *repeats]),
     )
-    classes = {target.name: _counts(target, cases) for target in targets if training}
+    classes = {target.name: _counts(target, usable) for target in targets if training}
     unusable = [each.case for each in export.left_out if each.case][:_LEFT_OUT_SHOWN]
     left_out_previews = [(case, task.preview(case, _PREVIEW_SIZE)) for case in unusable]
     return Inspection(task, export, classes, previews, left_out_previews)

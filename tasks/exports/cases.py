@@ -154,7 +154,8 @@ def gather(
     rows, left_out = set_aside_excluded(sheet.rows)
     if training and "patient" in sheet.columns:
         _check_patients(rows)
-    cases = []
+    cases: list[Case] = []
+    faulty: list[Case] = []
     for row in rows:
         built = build(row)
         if isinstance(built, LeftOut):
@@ -164,8 +165,8 @@ def gather(
                 row.fault(f"it has no {' or '.join(inputs)}; add one, or fill `exclude`")
             elif not (row.problems or absent):
                 row.fault("it has no input that can be used")
-        elif not row.problems:
-            cases.append(built)
+        else:
+            (faulty if row.problems else cases).append(built)
     # Last, so that no patient's row is dropped on account of another's.
     _check_case_ids(rows)
     problems += dict.fromkeys(problem for row in sheet.rows for problem in row.problems)
@@ -174,7 +175,9 @@ def gather(
         problems.append(Finding(sheet.path.name, f"there are no cases: {cause}"))
     elif training and targets and not problems and not any(case.labels for case in cases):
         problems.append(Finding(sheet.path.name, "no case has a label"))
-    return Export(settings.folder, tuple(cases), tuple(left_out), tuple(problems))
+    return Export(
+        settings.folder, tuple(cases), tuple(left_out), tuple(problems), faulty=tuple(faulty)
+    )
 
 
 def set_aside_excluded(rows: Sequence[Row]) -> tuple[list[Row], list[LeftOut]]:

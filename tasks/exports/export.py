@@ -51,6 +51,7 @@ class Export:
     left_out: tuple[LeftOut, ...] = ()
     problems: tuple[Finding, ...] = ()  # each stops a run until a person corrects it
     warnings: tuple[Finding, ...] = ()  # for `check` to show; they stop nothing
+    faulty: tuple[Case, ...] = ()  # of rows with a problem, for `check` to look for more
 
     @property
     def labelled(self) -> Sequence[Case]:

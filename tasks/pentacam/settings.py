@@ -23,11 +23,8 @@ def _as_on_a_bar(numbers: tuple[float, ...]) -> tuple[float, ...]:
     return numbers
 
 
-Scales = dict[MapName, Annotated[tuple[float, ...], AfterValidator(_as_on_a_bar)]]
-
-
 class PentacamSettings(ExportSettings):
-    scales: Scales = {}
+    scales: dict[MapName, Annotated[tuple[float, ...], AfterValidator(_as_on_a_bar)]] = {}
     # Advanced cones often fail the device's quality check, so leaving them out biases a cohort.
     failed_quality: Literal["keep", "leave-out"] = "keep"
     repeat_exams: Literal["first", "last"] | None = None

@@ -11,7 +11,10 @@ from tasks.exports.rows import Row
 from tasks.exports.settings import ExportSettings
 from tasks.exports.sheet import read_sheet
 
-TABLE = re.compile(r".*-LOAD.*\.CSV", re.IGNORECASE)  # staff add dates to the names
+# Staff add dates to the names. In lower case only the known ones count, unlike "case-load.csv".
+TABLE = re.compile(
+    r".*((?-i:-LOAD)|(SUMMARY|INDEX|BADisplay|CHAMBER|PACHY)-LOAD).*\.CSV", re.IGNORECASE
+)
 BIRTH, STATUS = "d.o.birth", "qs"
 
 # The device's headers. A clinic's own sheet is often pasted from them.

@@ -5,31 +5,28 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from core.errors import InputError
-from core.federation.cases import Case, Picture, Target
-from tasks.exports.cases import EXCLUDED, CaseReader, gather, open_cases
-from tasks.exports.export import Export, Finding, LeftOut
+from core.federation.cases import Case, Target
+from tasks.exports.cases import EXCLUDED, CaseReader, gather
+from tasks.exports.export import Export, LeftOut
 from tasks.exports.quantities import AGE, INDICES
 from tasks.exports.rows import Row
-from tasks.exports.settings import ExportSettings
-from tasks.pentacam.screen import Screens
-from tasks.pentacam.settings import Scales
+from tasks.pentacam.reader import FAILED_QUALITY, SCREEN, ExamReader
+from tasks.pentacam.settings import PentacamSettings
 from tasks.progression.history import OPERATIONS, History, histories
 from tasks.progression.picture import OnBlack
 from tasks.progression.rule import PROGRESSIVE, STABLE, UNDECIDED, KmaxRule
 
-MAP, SCREEN, LABEL = "back_elevation", "screen", "progression"
+MAP, LABEL = "back_elevation", "progression"
 MEASURED = {"age": AGE} | {
     name: INDICES[name] for name in ("kmax", "k1", "k2", "thinnest", "max_back_elevation")
 }
 FACTORS = (*MEASURED, "sex")
-_INPUTS = (MAP, SCREEN, *MEASURED)
 
 EARLIER_SURGERY = "surgery or cross-linking before the first visit"
 NOT_FIRST = "a repeat or later visit of the same eye"
-REASONS = (EXCLUDED, EARLIER_SURGERY, *UNDECIDED)
+REASONS = (EXCLUDED, EARLIER_SURGERY, FAILED_QUALITY, *UNDECIDED)
 
 _ALIASES = {
-    "kmax": ("k max (front)",),
     "thinnest": ("thinnest pachy", "pachy min", "thinnest pachymetry"),
     "max_back_elevation": ("max posterior elevation", "maximum posterior elevation"),
     "cxl_date": ("date of cxl", "cross-linking date", "date of cross-linking", "cxl"),
@@ -37,32 +34,26 @@ _ALIASES = {
 }
 
 
-class VisitSettings(ExportSettings):
-    scales: Scales = {}  # of its screens
-
-
 def read_visits(
-    settings: VisitSettings, *, targets: Sequence[Target], rule: KmaxRule, training: bool
+    settings: PentacamSettings, *, targets: Sequence[Target], rule: KmaxRule, training: bool
 ) -> Export:
     """When training, what is left out is counted in eyes; when predicting, in rows."""
     targets = targets if training else ()
     if any(target.classes.keys() != {STABLE, PROGRESSIVE} for target in targets):
         raise InputError(f"The job must call the classes of {LABEL} {STABLE} and {PROGRESSIVE}.")
-    sheet = open_cases(settings, [*_INPUTS, *OPERATIONS, *(t.name for t in targets)], _ALIASES)
+    exams = ExamReader(settings, [MAP], MEASURED)
+    sheet = exams.open([*OPERATIONS, *(t.name for t in targets)], _ALIASES)
     if training and LABEL not in sheet.columns:
-        absent = [name for name in ("eye", "date", "kmax") if name not in sheet.columns]
+        needed = ["eye", "date"] if exams.device.exams else ["eye", "date", "kmax"]
+        absent = [name for name in needed if name not in sheet.columns]
         if absent:
             problems = (*sheet.problems, *(sheet.lacks([name]) for name in absent))
             return Export(settings.folder, (), problems=problems)
 
-    eyes = _EyeReader(
-        exams=CaseReader(settings, [MAP], MEASURED),
-        labels=CaseReader(settings, targets=targets),
-        screens=Screens(settings.scales),
-    )
+    eyes = _EyeReader(exams, labels=CaseReader(settings, targets=targets))
     built: dict[int, Case | LeftOut] = {}
     wholly_excluded = []
-    for history in histories(sheet.rows, eyes.exams.eyes, training=training):
+    for history in histories(sheet.rows, exams.own.eyes, training=training):
         for row in history.rows:
             built[row.index] = LeftOut(row.origin, history.patient, NOT_FIRST)
         if history.rows:
@@ -72,8 +63,14 @@ def read_visits(
             origin = (history.endings or history.bad_scans)[0].origin
             wholly_excluded.append(LeftOut(origin, history.patient, EXCLUDED))
     export = gather(
-        settings, sheet, lambda row: built[row.index], inputs=_INPUTS, targets=(), training=training
+        settings,
+        sheet,
+        lambda row: built[row.index],
+        inputs=exams.inputs,
+        targets=(),
+        training=training,
     )
+    export = exams.with_warnings(export)
     if not training:
         return export
     undecided = [e for e in built.values() if isinstance(e, LeftOut) and e.reason != NOT_FIRST]
@@ -82,9 +79,8 @@ def read_visits(
 
 @dataclass(frozen=True)
 class _EyeReader:
-    exams: CaseReader
+    exams: ExamReader
     labels: CaseReader
-    screens: Screens
 
     def read(self, history: History, rule: KmaxRule | None) -> tuple[Row, Case | LeftOut]:
         """The row that stands for the eye, and what becomes of it. No rule means no label."""
@@ -101,17 +97,27 @@ class _EyeReader:
         kmax = {
             day: fmean(values)
             for day, repeats in history.visits.items()
-            if (values := [v for row in repeats if (v := row.measure("kmax", MEASURED["kmax"]))])
+            if (values := [v for row in repeats if (v := self._kmax(row))])
         }
         label = self._own_label(history) or rule.outcome(first, kmax, history.stops)
         if label not in (STABLE, PROGRESSIVE):
-            if not any(map(rows[0].text, ("date", *_INPUTS))):
+            if not any(map(rows[0].text, ("date", MAP, SCREEN, *MEASURED))):
                 rows[0].fault("it is not a visit: it has no date and no measurement")
             return left_out(label)
-        return rows[0], replace(self._first_visit(rows), labels={LABEL: label})
+        visit = self._first_visit(rows)
+        return rows[0], replace(visit, labels={LABEL: label}) if isinstance(visit, Case) else visit
 
-    def _first_visit(self, repeats: Sequence[Row]) -> Case:
-        exams = [self.exams.case(row) for row in repeats]
+    def _kmax(self, row: Row) -> float | None:
+        """Only a visit that the sheet gives no Kmax is looked up on the device."""
+        if row.text("kmax") or not (self.exams.device.exams and row.text("date")):
+            return row.measure("kmax", MEASURED["kmax"])
+        exam = self.exams.build(row)
+        return exam.numbers.get("kmax") if isinstance(exam, Case) else None
+
+    def _first_visit(self, repeats: Sequence[Row]) -> Case | LeftOut:
+        built = [self.exams.build(row) for row in repeats]
+        if not (exams := [each for each in built if isinstance(each, Case)]):
+            return built[0]
         numbers = {
             name: fmean(values)
             for name in MEASURED
@@ -119,20 +125,11 @@ class _EyeReader:
         }
         if sex := next((exam.sex for exam in exams if exam.sex), None):
             numbers["sex"] = float(sex == "male")
-        picture = exams[0].pictures.get(MAP) or self._from_screen(repeats[0])
+        picture = exams[0].pictures.get(MAP)
         pictures = {MAP: OnBlack(picture)} if picture else {}
         return replace(
             exams[0], pictures=pictures, numbers=numbers, age=numbers.get("age"), sex=sex
         )
-
-    def _from_screen(self, row: Row) -> Picture | None:
-        if (path := row.file(SCREEN, self.exams.files)) is None:
-            return None
-        try:
-            return self.screens.maps(path, row.origin, [MAP])[MAP]
-        except InputError as error:
-            row.problems.append(Finding.at(row.origin, str(error)))
-            return None
 
     def _own_label(self, history: History) -> str | None:
         given: dict[str, Row] = {}

@@ -4,9 +4,10 @@ from typing import cast
 from core.federation.cases import Target
 from tasks.exports.export import Export
 from tasks.exports.settings import ExportSettings
+from tasks.pentacam.settings import PentacamSettings
 from tasks.progression.ablation import ScoreSubsets, WithAblation
 from tasks.progression.architecture import CnnAndMlp
-from tasks.progression.reading import FACTORS, LABEL, MAP, REASONS, VisitSettings, read_visits
+from tasks.progression.reading import FACTORS, LABEL, MAP, REASONS, read_visits
 from tasks.progression.rule import PROGRESSIVE, STABLE, KmaxRule
 from tasks.task import Rules, Task
 
@@ -28,7 +29,7 @@ class Progression(Task):
             },
         ),
     )
-    settings = VisitSettings
+    settings = PentacamSettings
     rules = KmaxRule
     reasons = REASONS
     vocabulary = (WithAblation, ScoreSubsets, CnnAndMlp)
@@ -36,7 +37,7 @@ class Progression(Task):
     def read(
         self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
     ) -> Export:
-        own, rule = cast(VisitSettings, settings), cast(KmaxRule, rules)
+        own, rule = cast(PentacamSettings, settings), cast(KmaxRule, rules)
         return read_visits(own, targets=targets, rule=rule, training=training)
 
 

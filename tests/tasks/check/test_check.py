@@ -51,6 +51,7 @@ def test_every_problem_is_listed_at_once_in_the_order_of_its_row(cli, export, ro
     (export / rows[1]["sagittal"]).write_bytes(b"not a picture")
     (export / rows[1]["thickness"]).write_bytes(b"")
     rows[2]["diagnosis"], rows[3]["k1"], rows[4]["exclude"] = "normall", "400", "graft"
+    (export / rows[3]["sagittal"]).write_bytes(b"")
     rows[9]["back_elevation"] = "nowhere.jpg"
     write_sheet(export, rows)
     status, said = cli("check", "keratoconus", export, "--out", tmp_path / "check.html")
@@ -61,12 +62,13 @@ def test_every_problem_is_listed_at_once_in_the_order_of_its_row(cli, export, ro
         (3, "is empty"),
         (4, "did you mean 'normal'"),
         (5, "outside the possible range"),
+        (5, "is empty"),
         (11, "is missing from the export"),
     ]
-    lines = said.partition("Problems (7)\n")[2].splitlines()
+    lines = said.partition("Problems (8)\n")[2].splitlines()
     assert status == 2
     assert "row 6: excluded by the site" in said
-    for line, (row, cause) in zip(lines[:7], expected, strict=True):
+    for line, (row, cause) in zip(lines[:8], expected, strict=True):
         assert line.startswith(f"  cases.csv, row {row}: ")
         assert cause in line
 
@@ -92,6 +94,13 @@ def test_duplicates_that_conflict_are_problems_and_others_are_warnings(export, r
     assert "the same sagittal as cases.csv, row 2, but the patients conflict" in other
     assert again.startswith("cases.csv, row 3: possible duplicate")
     assert similar.endswith("looks the same as cases.csv, row 8")
+
+
+def test_rows_with_the_same_indices_and_no_picture_are_a_warning(export, rows):
+    numbers = [{name: cell for name, cell in row.items() if name not in MAPS} for row in rows]
+    write_sheet(export, [*numbers, numbers[1] | {"case": "again", "patient": "x"}])
+    (warning,) = api.check("keratoconus", export).export.warnings
+    assert "the same as cases.csv, row 3, but the patients conflict" in warning.cause
 
 
 def test_no_two_public_exams_are_taken_for_duplicates(public_data):

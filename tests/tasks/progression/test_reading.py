@@ -12,6 +12,7 @@ from tasks.exports.cases import EXCLUDED
 from tasks.progression.reading import EARLIER_SURGERY, NOT_FIRST
 from tasks.progression.rule import CROSS_LINKED, NO_BASELINE, OPERATED, SHORT
 from tasks.progression.task import TASK
+from tests.tasks.pentacam import device
 
 ANCHOR = "anchor,OD,2020-01-01,50\nanchor,OD,2021-01-01,50"  # so that there is always a case
 
@@ -219,3 +220,17 @@ def test_a_whole_screen_gives_its_back_elevation_map(tmp_path, public_data):
 
     # The same colours on a finer scale mean a flatter map.
     assert redrawn(10).std(axis=0).sum() < redrawn(150).std(axis=0).sum() / 2
+
+
+def test_visits_take_their_kmax_and_map_from_a_device_folder(tmp_path):
+    device.write_table(
+        tmp_path / "INDEX-LOAD.CSV",
+        "Roth;Ida;5;17.05.2000;23.04.2020;09:15:02;Right;;44;46;2;OK;50,0;480;",
+        "Roth;Ida;5;17.05.2000;20.01.2021;10:15:02;Right;;45;47;2;OK;51,5;470;",
+    )
+    for visit in ("23042020_091502", "20012021_101502"):
+        device.screen().save(tmp_path / f"Roth_Ida_OD_{visit}_4 Maps Refr.JPG")
+    (case,) = read(tmp_path, "patient,eye,date\n5,OD,2021-01-20\n5,OD,2020-04-23").cases
+    assert case.labels == {"progression": "progressive"}
+    assert case.numbers == {"age": 19, "kmax": 50, "k1": 44, "k2": 46, "thinnest": 480}
+    assert "23042020" in case.pictures["back_elevation"].source.screen.path.name
