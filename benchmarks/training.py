@@ -4,8 +4,6 @@ python -m benchmarks.training
 """
 
 import multiprocessing
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -33,6 +31,7 @@ from tasks.keratoconus.task import TASK
 
 IMAGES, BATCH, SIZE, REPEATS = 64, 32, 224, 2
 SITES, ROUNDS = 8, 20
+_STATUS = Path("/proc/self/status")
 _RECIPE = f"""
 learner:
   kind: gradient
@@ -97,19 +96,21 @@ def _images_a_second(epoch: Callable[[], None]) -> float:
 
 
 def peak_memory_by_round() -> list[float]:
-    """In MiB, of a new process that holds the coordinator and every site."""
+    """In MiB, of a new process that holds the coordinator and every site. Linux only."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(_simulate_and_watch)
 
 
 def _simulate_and_watch() -> list[float]:
-    peaks, unit = [], 2**20 if sys.platform == "darwin" else 2**10
+    peaks = []
 
     @contextmanager
     def watch(description: str, total: int | None) -> Iterator[Advance]:
         def advance(done: int) -> None:
             if done and description.startswith("Rounds"):
-                peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit)
+                # getrusage would give the parent's peak, which a child inherits.
+                status = _STATUS.read_text().split()
+                peaks.append(int(status[status.index("VmHWM:") + 1]) / 1024)
 
         yield advance
 
@@ -130,6 +131,8 @@ def main() -> None:
         with patch("core.learning.trunk.hardware", lambda: (device, torch.float32)):
             ours = _at_a_site()
         print(f"a site, {torch.float32}: {ours:.1f} ({ours / plain:.2f} times)")
+    if not _STATUS.exists():
+        return
     peaks = peak_memory_by_round()
     by_round = ", ".join(f"{number}: {peaks[number - 1]:.0f}" for number in (1, 2, 5, 10, ROUNDS))
     print(f"peak MiB with {SITES} sites, after round {by_round}")

@@ -1,4 +1,5 @@
 import json
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -180,6 +181,7 @@ def test_the_paper_recipe_learns_from_real_maps(public_data, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_memory_stays_flat_over_twenty_rounds_and_eight_sites():
     peaks = peak_memory_by_round()
     assert len(peaks) == 20
