@@ -28,6 +28,7 @@ class Task(ABC):
     caution: ClassVar[str]  # what a reader must not conclude from the model
     targets: ClassVar[tuple[Target, ...]]
     inputs: ClassVar[tuple[str, ...]]  # what a recipe may name
+    two_eyed: ClassVar[bool] = False  # whether one picture may serve both eyes' cases
     settings: ClassVar[type[ExportSettings]] = ExportSettings
     rules: ClassVar[type[Rules]] = Rules
     reasons: ClassVar[tuple[str, ...]] = (EXCLUDED,)  # for which `read` leaves a case out

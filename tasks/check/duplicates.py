@@ -41,7 +41,7 @@ def fingerprint(case: Case) -> Fingerprint:
 
 
 def duplicates(
-    marked: Sequence[tuple[Case, Fingerprint]], *, patients_known: bool
+    marked: Sequence[tuple[Case, Fingerprint]], *, patients_known: bool, two_eyed: bool
 ) -> tuple[list[Finding], list[Finding]]:
     """Those that contradict each other, and those that only repeat or resemble each other."""
     conflicts, repeats = [], []
@@ -51,6 +51,9 @@ def duplicates(
     alike += _same_numbers([case for case, _ in marked])
     for pair in [*same, *alike]:
         first, second = (marked[index][0] for index in pair)
+        fellows = {first.eye, second.eye} == {"OD", "OS"}
+        if two_eyed and fellows and (first.patient == second.patient or not patients_known):
+            continue
         what = f"has the same {', '.join(same[pair])} as" if pair in same else "looks the same as"
         differences = list(_differences(first, second, patients_known))
         cause = f"possible duplicate: it {what} {first.origin}"

@@ -75,7 +75,7 @@ def inspect(
                 causes = dict.fromkeys(map(str, faults.exceptions))
                 problems += [Finding.at(case.origin, cause) for cause in causes]
             advance(1)
-    conflicts, repeats = duplicates(readable, patients_known=training)
+    conflicts, repeats = duplicates(readable, patients_known=training, two_eyed=task.two_eyed)
     export = replace(
         export,
         cases=tuple(usable),

@@ -22,6 +22,7 @@ class Staging(Task):
     title = "Keratoconus stage from a photograph"
     caution = "A photograph cannot rule keratoconus out; that takes tomography."
     inputs = (EYE_CROP, WHOLE_PHOTO)
+    two_eyed = True
     settings = PhotoSettings
     vocabulary = (
         *(TwoStage, Halve, SumCells, Locate, CountOutcomes, JudgeDetector),

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
+from corneafed import api
 from simulation.synthetic import staging
 from tasks.staging.photos import EyeCrop, marked_of, photo_of
 from tasks.staging.reader import PhotoSettings
@@ -148,6 +149,12 @@ def test_any_box_is_refused_or_lies_in_the_photo(tmp_path_factory, box, mirrored
         ((x0, y0, x1, y1),) = marked_of(case).boxes
         assert 0 <= x0 < x1 <= 200
         assert 0 <= y0 < y1 <= 100
+
+
+@pytest.mark.parametrize(("second", "warnings"), [("OS", 0), ("OD", 1)])
+def test_check_takes_a_photo_of_both_eyes_for_no_duplicate(tmp_path, second, warnings):
+    read(tmp_path, row("OD"), row(second))
+    assert len(api.check("staging", tmp_path).export.warnings) == warnings
 
 
 def test_check_draws_the_boxes_and_the_named_eye(tmp_path):
