@@ -31,7 +31,7 @@ class Study(Spec):
 
     @property
     def folding(self) -> Folding:
-        return Folding(holds_out=self.recipe.learner.holds_out)
+        return Folding(holds_out=self.recipe.learner.holds_out, validates=self.privacy is None)
 
 
 class RollCall(Message):

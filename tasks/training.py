@@ -36,7 +36,9 @@ def plan_noise(study: Study, *, shared: bool) -> NoisePlan | None:
     if study.privacy is None:
         return None
     demands = {COUNTS: Demand(_COUNTS_SHARE, folds=tuple(study.folding.training))}
-    demands |= study.recipe.learner.demands(study.targets, task_named(study.task).reference())
+    demands |= study.recipe.learner.demands(
+        study.targets, study.folding, task_named(study.task).reference()
+    )
     demands |= metric_demands(study.targets, study.folding)
     return calibrate(study.privacy, demands, shared=shared)
 

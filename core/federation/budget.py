@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -14,6 +14,7 @@ from core.spec import Spec
 DELTA = 1e-5
 EVERY_FOLD = tuple(range(FOLDS))
 _PRV_ERROR = 0.01  # as a share of ε; the accountant adds it to what it reports
+_LEAST_SAMPLED_NOISE = 0.5  # below it that accountant needs gigabytes, and sampling gains little
 
 
 class Budget(Spec):
@@ -30,15 +31,18 @@ class Demand:
 
     share: float
     times: int = 1
+    steps: int = 1
     rate: float = 1.0
     folds: tuple[int, ...] = EVERY_FOLD
 
 
 class Allowance(Spec):
-    """`times` releases over the patients of `folds`, each patient taken with chance `rate`."""
+    """`times` releases over the patients of `folds`. A release of DP-SGD is several `steps`, in
+    each of which a patient is taken with chance `rate`."""
 
     noise: float = Field(gt=0, le=1e6)  # its standard deviation over the release's bound
     times: int = Field(1, ge=1, le=1_000_000)
+    steps: int = Field(1, ge=1, le=1000)
     rate: float = Field(1.0, gt=0, le=1)
     folds: tuple[int, ...] = EVERY_FOLD
 
@@ -52,7 +56,11 @@ class NoisePlan(Spec):
     def fits(self, budget: Budget) -> bool:
         """A patient is in one fold, so pays only for the releases over that fold."""
         paid = {
-            tuple((a.noise, a.rate, a.times) for a in self.allowances.values() if fold in a.folds)
+            tuple(
+                (a.noise, a.rate, a.times * a.steps)
+                for a in self.allowances.values()
+                if fold in a.folds
+            )
             for fold in EVERY_FOLD
         }
         return all(_fits(releases, budget) for releases in paid if releases)
@@ -62,7 +70,9 @@ class NoisePlan(Spec):
 
         Shared noise is still whole after any one site has subtracted its own part.
         """
-        return self.allowances[purpose].noise / math.sqrt(max(sites - 1, 1) if self.shared else 1)
+        allowance = self.allowances[purpose]
+        shared = self.shared and allowance.steps == allowance.rate == 1
+        return allowance.noise / math.sqrt(max(sites - 1, 1) if shared else 1)
 
     def in_totals(self, *, sites: int) -> dict[str, float]:
         return {
@@ -77,11 +87,11 @@ def calibrate(budget: Budget, demands: Mapping[str, Demand], *, shared: bool) ->
     def plan(mu: float) -> NoisePlan:
         allowances = {}
         for purpose, it in demands.items():
-            each = mu**2 * it.share / max(load[fold] for fold in it.folds) / it.times
+            each = mu**2 * it.share / max(load[fold] for fold in it.folds) / (it.times * it.steps)
             # The central limit of sampled releases sets the proportions, but never the cost.
             precision = each if it.rate == 1 else math.log1p(each / it.rate**2)
             allowances[purpose] = Allowance(
-                noise=precision**-0.5, times=it.times, rate=it.rate, folds=it.folds
+                noise=precision**-0.5, times=it.times, steps=it.steps, rate=it.rate, folds=it.folds
             )
         return NoisePlan(allowances=allowances, shared=shared)
 
@@ -103,9 +113,13 @@ def _largest(holds: Callable[[float], bool], above: float, *, steps: int) -> flo
 @lru_cache(maxsize=64)
 def _fits(releases: tuple[tuple[float, float, int], ...], budget: Budget) -> bool:
     """Releases are (noise, rate, times). Unsampled ones compose exactly, to one Gaussian."""
-    mu = math.sqrt(sum(times / noise**2 for noise, rate, times in releases if rate == 1))
-    if not (sampled := [release for release in releases if release[1] < 1]):
-        return _gaussian_delta(mu, budget.epsilon) <= budget.delta
+    sampled = [release for release in releases if release[1] < 1]
+    # Sampling only helps, so a plan that fits without counting on it needs no more.
+    if (fits := _gaussian_delta(_mu(releases), budget.epsilon) <= budget.delta) or not sampled:
+        return fits
+    if min(noise for noise, _, _ in sampled) < _LEAST_SAMPLED_NOISE:
+        return False
+    mu = _mu([release for release in releases if release[1] == 1])
     from opacus.accountants import PRVAccountant
 
     accountant = PRVAccountant()
@@ -113,6 +127,10 @@ def _fits(releases: tuple[tuple[float, float, int], ...], budget: Budget) -> boo
     with warnings.catch_warnings(action="ignore"):  # of log(0) at a rate of 1, and of loose orders
         epsilon = accountant.get_epsilon(budget.delta, eps_error=_PRV_ERROR * budget.epsilon)
     return bool(epsilon <= budget.epsilon)
+
+
+def _mu(releases: Sequence[tuple[float, float, int]]) -> float:
+    return math.sqrt(sum(times / noise**2 for noise, _, times in releases))
 
 
 def _gaussian_delta(mu: float, epsilon: float) -> float:

@@ -20,11 +20,12 @@ class Folding(Spec):
     """Either every patient is scored by a model fitted without them, or two folds are held out."""
 
     holds_out: bool = False
+    validates: bool = True  # a private run chooses nothing, so its validation fold can train
 
     @property
     def training(self) -> list[int]:
-        held_out = (TEST, VALIDATION) if self.holds_out else ()
-        return [fold for fold in range(FOLDS) if fold not in held_out]
+        held_out = (TEST, VALIDATION) if self.validates else (TEST,)
+        return [fold for fold in range(FOLDS) if not (self.holds_out and fold in held_out)]
 
     @property
     def choosing(self) -> list[int]:

@@ -18,24 +18,27 @@ class _Answer(Spec):
 
 
 class Journal:
-    """With no folder, answers are counted and not kept."""
+    """With no folder, answers are counted, and only the last is kept."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
         files = folder.glob("*.answer") if folder else ()
+        self._last: dict[bytes, Sequence[Words]] = {}  # a large one leaves in several chunks
         self._counts = Counter(file.name.partition("-")[0] for file in files)
 
     def releases(self, purpose: str) -> int:
         return self._counts[_tag(purpose)]
 
     def recall(self, purpose: str, asked: bytes) -> Sequence[Words] | None:
-        file = self._file(purpose, asked)
-        return unpack(_Answer, file.read_bytes()).arrays if file and file.exists() else None
+        if asked not in self._last and (file := self._file(purpose, asked)) and file.exists():
+            self._last = {asked: unpack(_Answer, file.read_bytes()).arrays}
+        return self._last.get(asked)
 
     def keep(self, purpose: str, asked: bytes, arrays: Sequence[Words]) -> None:
         self._counts[_tag(purpose)] += 1
         if file := self._file(purpose, asked):
             write_whole(file, pack(_Answer(arrays=tuple(arrays))), mode=OWNER_ONLY)
+        self._last = {asked: arrays}
 
     def _file(self, purpose: str, asked: bytes) -> Path | None:
         return self._folder and self._folder / f"{_tag(purpose)}-{asked.hex()[:32]}.answer"

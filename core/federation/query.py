@@ -36,6 +36,7 @@ class Query(Variant, Generic[T]):
     """Asks for arrays, whose shapes do not depend on a site's data, summed over the sites."""
 
     counts_only: ClassVar[bool] = False  # may be asked before the minimum has been checked
+    empty: ClassVar[bool] = False  # it asks for no array, so a private run pays nothing for it
     wide: ClassVar[bool] = False  # its sums may be very large or very small
 
     def inputs(self) -> Collection[str]:

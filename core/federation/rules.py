@@ -1,21 +1,25 @@
 """The gate's two sets of rules: for exact sums, and for private ones."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
-from core.federation import secure_sum
-from core.federation.budget import NoisePlan
+from core.arrays import Ints
+from core.federation import secure_sum, training_step
+from core.federation.budget import Allowance, NoisePlan
 from core.federation.journal import Journal
 from core.federation.messages import Refusal, RefusedError
 from core.federation.noise import clipped_sums, noised
+from core.federation.private_step import PrivateStep
 from core.federation.query import Bound, Notice, Query, Statistic
 from core.federation.secure_sum import Words
 from core.federation.site import PATIENTS, Site
 from core.spec import digest_of
 
-_LARGEST_BOUND = 1000.0  # a million patients at it still fit the secure sum
+# Noise at the least is far coarser than the grid; a million patients at the largest fit the sum.
+_LEAST_BOUND, _LARGEST_BOUND = 0.001, 1000.0
 
 
 class Rules(Protocol):
@@ -71,30 +75,51 @@ class PrivateRules:
         notice.apply(self._site)
 
     def answer(self, query: Query[object]) -> Sequence[Words]:
-        statistic, bound = _bounded(query)
+        if query.empty:
+            return []
         # The journal knows a release by its query alone, so one query cannot mean two things.
         if (asked := digest_of(query)) in self._asked:
             raise RefusedError(Refusal.REPEATED)
         self._asked.add(asked)
-        if (arrays := self._journal.recall(bound.purpose, asked)) is None:
-            arrays = self._release(statistic, bound)
-            self._journal.keep(bound.purpose, asked, arrays)
+        if isinstance(query, PrivateStep):
+            whole = query.model_copy(update={"start": 0})
+            (change,) = self._once(whole, query.bound(), partial(self._train, query))
+            part = secure_sum.encode(np.array(1 / self._sites), sites=self._sites)
+            return [change[query.start : query.start + training_step.CHUNK], np.asarray(part)]
+        if isinstance(query, Statistic) and not query.wide and (bound := query.bound()):
+            return self._once(query, bound, partial(self._sum, query, bound))
+        raise RefusedError(Refusal.UNBOUNDED)
+
+    def _once(
+        self,
+        query: Query[Any],
+        bound: Bound,
+        release: Callable[[Ints, Allowance], Sequence[Words]],
+    ) -> Sequence[Words]:
+        site, asked = self._site, digest_of(query)
+        if (arrays := self._journal.recall(bound.purpose, asked)) is not None:
+            return arrays
+        allowance = self._plan.allowances.get(bound.purpose)
+        if allowance is None or self._journal.releases(bound.purpose) >= allowance.times:
+            raise RefusedError(Refusal.PLAN)
+        if not _LEAST_BOUND <= bound.norm <= _LARGEST_BOUND:
+            raise RefusedError(Refusal.OVERFLOW)
+        arrays = release(np.unique(site.patients[site.within(allowance.folds)]), allowance)
+        self._journal.keep(bound.purpose, asked, arrays)
         return arrays
 
-    def _release(self, statistic: Statistic[object], bound: Bound) -> Sequence[Words]:
-        site, allowance = self._site, self._plan.allowances.get(bound.purpose)
-        spent = self._journal.releases(bound.purpose)
-        if allowance is None or allowance.rate < 1 or spent >= allowance.times:
+    def _sum(
+        self, statistic: Statistic[object], bound: Bound, patients: Ints, allowance: Allowance
+    ) -> Sequence[Words]:
+        if allowance.rate < 1:  # it was paid for as a sample, and this is everyone
             raise RefusedError(Refusal.PLAN)
-        if not 0 < bound.norm <= _LARGEST_BOUND:
-            raise RefusedError(Refusal.OVERFLOW)
-        patients = np.unique(site.patients[site.within(allowance.folds)])
-        sums = clipped_sums(statistic.contribute(site), patients, bound.norm)
+        sums = clipped_sums(statistic.contribute(self._site), patients, bound.norm)
         deviation = bound.norm * self._plan.at_site(bound.purpose, sites=self._sites)
         return [np.asarray(noised(each, deviation)).view(np.uint64) for each in sums]
 
+    def _train(self, step: PrivateStep, patients: Ints, allowance: Allowance) -> Sequence[Words]:
+        from core.federation.dp_sgd import DpSgd
 
-def _bounded(query: Query[object]) -> tuple[Statistic[object], Bound]:
-    if isinstance(query, Statistic) and not query.wide and (bound := query.bound()):
-        return query, bound
-    raise RefusedError(Refusal.UNBOUNDED)
+        change = step.train_with(self._site, DpSgd(patients, allowance, step.clip))
+        bounded = np.nan_to_num(change).clip(-_LARGEST_BOUND, _LARGEST_BOUND)
+        return [secure_sum.encode(bounded, sites=self._sites)]

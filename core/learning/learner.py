@@ -63,6 +63,11 @@ class Plan:
     def targets(self) -> tuple[Target, ...]:
         return self.census.targets
 
+    @property
+    def patients(self) -> float:
+        """How many training patients have a label, on average over the targets."""
+        return float(np.mean([self.census.patients(t.name).sum() for t in self.targets]))
+
     def deviation(self, query: Statistic[Any]) -> float:
         """Of the noise in each number of its total."""
         return self.noise[bound.purpose] * bound.norm if (bound := query.bound()) else 0.0
@@ -118,7 +123,9 @@ class Learner(Variant):
         """What is trained instead in a private job. Its notes name each step that it replaces."""
         raise InputError(f"The learner {self.kind} cannot be trained with differential privacy.")
 
-    def demands(self, targets: Sequence[Target], reference: Sequence[Case]) -> dict[str, Demand]:
+    def demands(
+        self, targets: Sequence[Target], folding: Folding, reference: Sequence[Case]
+    ) -> dict[str, Demand]:
         """Of a private learner: all that `fit` may release, by purpose. Shares add to about 0.8."""
         return {}
 

@@ -19,6 +19,20 @@ class Scaler(Spec):
     mean: Floats  # NaN for a feature that no patient has
     spread: Floats
 
+    @classmethod
+    def of(cls, features: Floats) -> "Scaler":
+        """From rows that are all at hand."""
+        filled = np.nan_to_num(features).astype(float)
+        return cls.from_sums(np.isfinite(features).sum(0), filled.sum(0), np.square(filled).sum(0))
+
+    @classmethod
+    def from_sums(cls, counts: Floats, sums: Floats, squares: Floats) -> "Scaler":
+        counts = np.where(counts > 0, counts, np.nan)
+        mean = sums / counts
+        spread = np.sqrt(np.maximum(squares / counts - mean**2, 0))
+        varies = spread > _CONSTANT * np.maximum(1, np.abs(mean))
+        return cls(mean=mean, spread=np.where(varies, spread, 1.0))
+
     def __call__(self, features: Floats) -> tuple[Flags, Floats]:
         """Which cases have any feature, and their standard scores with gaps filled by the mean."""
         scores = (features - self.mean) / self.spread
@@ -89,12 +103,7 @@ class Scale(Statistic[Scaler]):
         return [Rows(patients, known), Rows(patients, filled), Rows(patients, filled**2)]
 
     def read(self, totals: Sequence[Floats]) -> Scaler:
-        counts, sums, squares = totals
-        counts = np.where(counts > 0, counts, np.nan)
-        mean = sums / counts
-        spread = np.sqrt(np.maximum(squares / counts - mean**2, 0))
-        varies = spread > _CONSTANT * np.maximum(1, np.abs(mean))
-        return Scaler(mean=mean, spread=np.where(varies, spread, 1.0))
+        return Scaler.from_sums(*totals)
 
 
 class SumMoments(Statistic[Moments]):

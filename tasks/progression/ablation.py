@@ -112,6 +112,10 @@ class WithAblation(ClosedForm):
             raise ValueError(f"ablate must name a member of 2 to {_MOST_FACTORS} columns")
         return self
 
+    def not_private(self) -> tuple[str, ...]:
+        skipped = "The ablation of the risk factors was left out: it needs the Gram matrix."
+        return (*super().not_private(), skipped)
+
     def fit(self, ask: Ask, plan: Plan) -> Fitted:
         totals = self.totals(ask, plan)
         fitted = self.fit_from(ask, plan, totals)

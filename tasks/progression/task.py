@@ -1,7 +1,11 @@
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import cast
 
-from core.federation.cases import Target
+import numpy as np
+
+from core.federation.cases import Case, Target
+from tasks.cornea.reference import reference_exams
 from tasks.exports.export import Export
 from tasks.exports.settings import ExportSettings
 from tasks.pentacam.settings import PentacamSettings
@@ -39,6 +43,17 @@ class Progression(Task):
     ) -> Export:
         own, rule = cast(PentacamSettings, settings), cast(KmaxRule, rules)
         return read_visits(own, targets=targets, rule=rule, training=training)
+
+    def reference(self) -> Sequence[Case]:
+        """Eyes with keratoconus. They have no label, since none of them has a future."""
+        rng = np.random.default_rng(0)
+        return [
+            replace(
+                case, labels={}, numbers={**case.numbers, "age": rng.normal(30, 10), "sex": n % 2}
+            )
+            for n, case in enumerate(reference_exams())
+            if case.labels["diagnosis"] == "keratoconus"
+        ]
 
 
 TASK = Progression()

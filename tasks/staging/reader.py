@@ -50,11 +50,16 @@ def read_photos(settings: PhotoSettings, targets: Sequence[Target], *, training:
 
 def _with_boxes(export: Export, in_sheet: dict[str, Box], files: ExportFiles) -> Export:
     """Both eyes of a photo have a row each, and each case gets all of the photo's boxes."""
-    by_photo: dict[Path, list[Case]] = defaultdict(list)
+    by_photo: dict[tuple[Path, str], list[Case]] = defaultdict(list)
     for case in export.cases:
-        by_photo[photo_of(case).file.path].append(case)
+        by_photo[photo_of(case).file.path, case.patient].append(case)
     cases, problems = {}, list(export.problems)
-    for same in by_photo.values():
+    first: dict[Path, Case] = {}
+    for (path, _), same in by_photo.items():
+        # Both cases stay, so that no patient is dropped on account of another.
+        if (other := first.setdefault(path, same[0])) is not same[0]:
+            cause = f"its photo is also that of another patient, in {other.origin}"
+            problems.append(Finding(same[-1].origin, cause))
         try:
             marked = _marked(same, in_sheet, files)
         except (BadBox, InputError) as error:
@@ -68,8 +73,6 @@ def _with_boxes(export: Export, in_sheet: dict[str, Box], files: ExportFiles) ->
 
 def _marked(same: list[Case], in_sheet: dict[str, Box], files: ExportFiles) -> dict[str, Marked]:
     photo = photo_of(same[-1])
-    if other := next((case for case in same if case.patient != same[-1].patient), None):
-        raise BadBox(f"its photo is also that of another patient, in {other.origin}")
     drawn = [case for case in same if case.origin in in_sheet]
     named: dict[Eye | None, Box] = {case.eye: in_sheet[case.origin] for case in drawn}
     pairs = dict.fromkeys((case.eye, in_sheet[case.origin]) for case in drawn)

@@ -2,27 +2,36 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Self, cast
 
 from pydantic import Field, model_validator
 
 from core.errors import InputError
+from core.federation.budget import Budget
 from core.federation.minimum import resettle
 from core.federation.query import Ask
+from core.learning.encoders import PictureEncoder
+from core.learning.gradient.classifiers import Classifier
+from core.learning.gradient.private import PrivateGradient
 from core.learning.gradient.rounds import learning_curves, train_network
 from core.learning.gradient.settings import Training
 from core.learning.gradient.tuned_backbone import tuned_backbone
 from core.learning.learner import Fitted, Learner, Plan
+from core.learning.private.descent import Descent
 from core.learning.results import Exhibit, Table
-from core.spec import Spec
+from core.spec import Spec, rewrite
 from tasks.staging.architectures import DetectorNetwork
 from tasks.staging.detector import Detector, Scanner
 from tasks.staging.finder import EyeFinder, Outcome
 from tasks.staging.findings import CountOutcomes, Halve, JudgeDetector, Locate
-from tasks.staging.photos import BOXES
+from tasks.staging.photos import BOXES, IMAGE
 from tasks.staging.solving import SumCells
 
 _DETECTOR = "eye detector"
+_NO_PRIVATE_DETECTOR = (
+    "No eye detector was trained, since its Gram matrix would not survive the noise. The model "
+    "sees each photo whole, so it suits photos that are cropped to one eye."
+)
 
 
 class Tuning(Spec):
@@ -56,6 +65,20 @@ class TwoStage(Learner):
 
     def counted(self) -> Sequence[str]:
         return [BOXES, *self.classifier.counted()]
+
+    def private(self, budget: Budget) -> Learner:
+        """One stage, on the photos as they are."""
+        learner = cast(Descent | PrivateGradient, self.classifier.private(budget))
+        uncropped = {"picture": IMAGE}
+        learner = rewrite(learner, PictureEncoder, lambda it: it.model_copy(update=uncropped))
+        learner = rewrite(learner, Classifier, lambda it: it.model_copy(update=uncropped))
+        # The eye crop and the whole photo are now one input.
+        members = {it: name for name, it in learner.members.items()}
+        update = {
+            "members": {name: it for it, name in members.items()},
+            "replaces": (*learner.replaces, _NO_PRIVATE_DETECTOR),
+        }
+        return learner.model_copy(update=update)
 
     def fit(self, ask: Ask, plan: Plan) -> Fitted:
         census = plan.census

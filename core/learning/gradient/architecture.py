@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -92,3 +92,4 @@ class Blueprint(Spec):
     architecture: Architecture
     targets: tuple[Target, ...]
     seed: int
+    private: Literal["heads", "whole"] | None = None  # what DP-SGD trains

@@ -63,13 +63,17 @@ class Perceptron(Architecture):
 
     columns: tuple[str, ...] = Field(min_length=1)
     hidden: tuple[PositiveInt, ...] = ()
-    scaler: Scaler | None = None  # from the pooled training patients
+    scaler: Scaler | None = None  # from the pooled training patients, or a task's reference
 
     def inputs(self) -> tuple[str, ...]:
         return self.columns
 
     def prepared(self, ask: Ask, plan: Plan) -> Self:
-        return self.model_copy(update={"scaler": ask(Scale(encoder=Columns(columns=self.columns)))})
+        columns = Columns(columns=self.columns)
+        if not plan.noise:
+            return self.model_copy(update={"scaler": ask(Scale(encoder=columns))})
+        reference = columns.encode(plan.reference, plan.bench)
+        return self.model_copy(update={"scaler": Scaler.of(reference) if len(reference) else None})
 
     def example(self, case: Case, bench: Workbench) -> Example:
         """Standard scores, with the pooled mean for a missing number."""

@@ -14,6 +14,7 @@ from core.errors import CorneafedError
 from core.federation.cases import Case
 from core.learning.gradient.architecture import Batch, Blueprint
 from core.learning.gradient.examples import Sample
+from core.learning.gradient.layers import for_noise
 from core.learning.networks import hardware, seeded
 from core.learning.workbench import Workbench
 from core.spec import pack
@@ -32,6 +33,8 @@ class Engine:
         self._device, _ = hardware()
         with seeded(blueprint.seed):
             self.module = blueprint.architecture.build(blueprint.targets, store)
+        if blueprint.private:
+            for_noise(self.module, whole=blueprint.private == "whole")
         self.module.to(self._device).to(memory_format=torch.channels_last)
         self._norms = {
             name: each

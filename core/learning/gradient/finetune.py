@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from pydantic import Field, field_validator
 
+from core.errors import InputError
+from core.federation.budget import Budget
 from core.federation.query import Ask
 from core.learning.classification import View, perform
 from core.learning.closed_form import ClosedForm, LeaveOut, LinearMember
@@ -12,12 +14,13 @@ from core.learning.ensemble import Scorer, on_every_fold
 from core.learning.fusion import Fusion
 from core.learning.gradient.architecture import Architecture
 from core.learning.gradient.held_out import ScoreHeldOut
+from core.learning.gradient.private_finetune import TunedDescent
 from core.learning.gradient.queries import ClearDesk
 from core.learning.gradient.refined import Refined, is_tunable
 from core.learning.gradient.rounds import learning_curves, score, train_network
-from core.learning.gradient.settings import Training
+from core.learning.gradient.settings import PrivateTraining, Training
 from core.learning.joined import parts_of
-from core.learning.learner import Fitted, Plan
+from core.learning.learner import Fitted, Learner, Plan
 from core.learning.regression import measure_errors
 from core.learning.results import Estimate, Table
 
@@ -35,6 +38,7 @@ class Finetune(ClosedForm):
     stages: int | None = Field(1, ge=0)  # how many of a network's last are trained; None for all
     mirror: bool = False
     training: Training = Training.model_validate(_GENTLE)
+    private_training: PrivateTraining = PrivateTraining()
 
     @field_validator("training")
     @classmethod
@@ -44,6 +48,12 @@ class Finetune(ClosedForm):
             raise ValueError("finetune trains on pictures, so it cannot use smote")
         unset = _GENTLE.keys() - training.model_fields_set
         return training.model_copy(update={key: _GENTLE[key] for key in unset})
+
+    def private(self, budget: Budget) -> Learner:
+        if self.private_training.whole_network:
+            raise InputError("A private finetune trains only its head; use the gradient learner.")
+        start = TunedDescent.within(budget, self.members, *self.not_private())
+        return start.model_copy(update={"training": self.private_training})
 
     def fit_from(self, ask: Ask, plan: Plan, totals: Sequence[LeaveOut]) -> Fitted:
         start = super().fit_from(ask, plan, totals)

@@ -1,13 +1,15 @@
 """Parts from which architectures are built. Importing this loads torch."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
+from core.arrays import Floats
 from core.federation.cases import Target
 from core.learning.gradient.architecture import Batch
+from core.learning.trunk import Trunk
 
 
 class Heads(nn.Module):
@@ -42,6 +44,37 @@ class Chain(nn.Module):
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         return self.heads(self.body(inputs[self._name]))
+
+
+class SoftmaxHeads(nn.Module):
+    """A matrix for each target. A numeric one has two logits, which mix the ends of its scale."""
+
+    def __init__(self, name: str, targets: Sequence[Target], start: Mapping[str, Floats]) -> None:
+        super().__init__()
+        self._name, self._targets = name, targets
+        self.weights = nn.ParameterList(torch.tensor(start[t.name]).float() for t in targets)
+
+    def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        outputs = {}
+        for target, weights in zip(self._targets, self.weights, strict=True):
+            outputs[target.name] = logits = inputs[self._name] @ weights
+            if target.numeric:
+                outputs[target.name] = (
+                    target.edges[0] + 2 * _half(target) * logits.softmax(1)[:, 1:]
+                )
+        return outputs
+
+
+def for_noise(module: nn.Module, *, whole: bool) -> None:
+    """Heads get features of length 1, so that one clipping bound and rate suit any backbone.
+
+    Unless `whole`, backbones and convolutions are frozen: so many weights drown in noise.
+    """
+    for each in module.modules():
+        if isinstance(each, Heads):
+            each.register_forward_pre_hook(lambda _, given: nn.functional.normalize(given[0]))
+        elif not whole and isinstance(each, Trunk | nn.Conv2d):
+            each.requires_grad_(False)
 
 
 def perceptron(*widths: int) -> nn.Sequential:

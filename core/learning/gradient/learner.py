@@ -6,11 +6,13 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from core.federation.budget import Budget
 from core.federation.query import Ask
 from core.learning.gradient.architecture import Architecture
 from core.learning.gradient.classifiers import Perceptron
+from core.learning.gradient.private import PrivateGradient
 from core.learning.gradient.rounds import learning_curves, score, train_network
-from core.learning.gradient.settings import Training
+from core.learning.gradient.settings import PrivateTraining, Training
 from core.learning.learner import Fitted, Learner, Plan
 
 
@@ -21,6 +23,7 @@ class Gradient(Learner):
     members: dict[str, Architecture] = Field(min_length=1, max_length=8)
     training: Training = Training()
     training_of: dict[str, Training] = {}  # members that have their own instead
+    private_training: PrivateTraining = PrivateTraining()
 
     @model_validator(mode="after")
     def _training_suits_the_members(self) -> Self:
@@ -33,6 +36,9 @@ class Gradient(Learner):
 
     def inputs(self) -> Sequence[str]:
         return [name for architecture in self.members.values() for name in architecture.inputs()]
+
+    def private(self, budget: Budget) -> Learner:
+        return PrivateGradient(members=self.members, training=self.private_training)
 
     def fit(self, ask: Ask, plan: Plan) -> Fitted:
         learnable = {name: plan.targets_for(a.inputs()) for name, a in self.members.items()}

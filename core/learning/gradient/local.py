@@ -7,15 +7,19 @@ each round, so a resumed run repeats an undisturbed one.
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
 from core.arrays import Ints
 from core.learning.gradient.engine import Engine
-from core.learning.gradient.examples import Sample
+from core.learning.gradient.examples import Examples, Sample
 from core.learning.gradient.settings import Training
 from core.learning.networks import seeded
+
+if TYPE_CHECKING:
+    from core.federation.dp_sgd import DpSgd
 
 
 def train_locally(
@@ -36,6 +40,19 @@ def train_locally(
                     loss = loss + training.mu / 2 * (parameter - anchor).square().sum()
                 loss.backward()
                 optimiser.step()
+
+
+def train_privately(engine: Engine, examples: Examples, sgd: "DpSgd", *, rate: float) -> None:
+    """No chance here follows the seed, which would tie one patient's draws to another's."""
+    rng, augment = np.random.default_rng(), engine.blueprint.architecture.augment
+
+    def backward(patient: int) -> None:
+        cases = examples.training[examples.patients[examples.training] == patient]
+        for sample in (examples[case] for case in cases):
+            engine.loss([replace(sample, example=augment(sample.example, rng))]).sum().backward()
+
+    with seeded(int(rng.integers(2**63))), engine.training(norms=False):
+        sgd.run(torch.optim.SGD(engine.parameters.values(), rate), backward)
 
 
 def batches(count: int, training: Training, rng: np.random.Generator) -> Iterator[Ints]:

@@ -12,7 +12,7 @@ from pydantic import Field
 from core.arrays import Floats
 from core.federation import training_step
 from core.federation.messages import Refusal, RefusedError
-from core.federation.query import Ask, Notice, Statistic
+from core.federation.query import Ask, Bound, Notice, Statistic
 from core.federation.site import Site
 from core.federation.terms import Rows, Terms
 from core.federation.training_step import TrainingStep, Update
@@ -24,6 +24,8 @@ from core.spec import pack
 
 if TYPE_CHECKING:
     from core.learning.gradient.engine import Engine
+
+TAUGHT = "patients of each member"  # a purpose, in a private run
 
 
 @dataclass
@@ -56,6 +58,7 @@ def engine_at(site: Site, blueprint: Blueprint) -> Engine:
 
 class LoadWeights(Notice):
     kind = "load_weights"
+    private = True
 
     position: int = Field(ge=0)
     chunk: Floats
@@ -68,6 +71,7 @@ class Deliver(Statistic[None]):
     """It asks for nothing, so that the notices before it travel in a message of their own."""
 
     kind = "deliver"
+    empty = True
     counts_only = True
 
     def contribute(self, site: Site) -> Sequence[Terms]:
@@ -92,6 +96,9 @@ class CountTaught(Statistic[int]):
     counts_only = True
 
     lesson: Lesson
+
+    def bound(self) -> Bound:
+        return Bound(TAUGHT, 1)
 
     def contribute(self, site: Site) -> Sequence[Terms]:
         patients = np.unique(site.patients[examples_at(site, self.lesson).training])
@@ -151,6 +158,7 @@ class ScoreNetwork(Notice):
     """Sites keep the outputs of the global weights for the held-out folds."""
 
     kind = "score_network"
+    private = True
 
     member: str
     blueprint: Blueprint
@@ -161,6 +169,7 @@ class ScoreNetwork(Notice):
 
 class ClearDesk(Notice):
     kind = "clear_desk"
+    private = True
 
     def apply(self, site: Site) -> None:
         site.keep(_Desk())

@@ -26,3 +26,15 @@ class Training(Spec):
     schedule: Literal["constant", "cosine", "plateau"] = "constant"
     plateau_rounds: int = Field(10, ge=0)
     plateau_factor: float = Field(0.1, gt=0, lt=1)
+
+
+class PrivateTraining(Spec):
+    """The `private_training` of a recipe, which takes the place of `training` in a private job."""
+
+    rounds: int = Field(5, ge=1, le=1000)
+    steps: int = Field(4, ge=1, le=100)  # at each site in a round
+    sampling: float = Field(0.25, ge=0.001, le=1)  # each patient's chance of being in a step
+    clip: float = Field(0.7, gt=0, le=1000)  # of a patient's gradient
+    learning_rate: float = Field(4, gt=0)  # at most;
+    drift: float = Field(0.33, gt=0)  # it is lowered to keep the noise in each weight at this
+    whole_network: bool = False

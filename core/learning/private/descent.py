@@ -5,7 +5,7 @@ public keratoconus exams; `benchmarks/privacy.py` scores only the other half.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -14,6 +14,7 @@ from core.arrays import Floats
 from core.errors import InputError
 from core.federation.budget import Budget, Demand
 from core.federation.cases import Case, Target
+from core.federation.folds import Folding
 from core.federation.query import Ask
 from core.learning.classification import FLOOR
 from core.learning.encoders import Encoder
@@ -27,7 +28,7 @@ from core.learning.workbench import Workbench
 
 MEMBER = "all inputs"
 
-_SHARES = {CENTRE: 0.18, STEPS: 0.58, FLOOR: 0.06}
+_CENTRE_SHARE, _STEPS_SHARE, _FLOOR_SHARE = 0.18, 0.58, 0.06
 _RADII = (1.2, 0.8)  # the centre is found in two goes, since the first divides by a noisy count
 _DRIFT = 0.33  # steps are as long as keeps the noise in each weight at this,
 _LONGEST_STEP = 15.0  # unless they would overshoot
@@ -40,7 +41,7 @@ _START_STEPS, _START_RATE, _START_PENALTY = 100, 4.0, 0.01
 
 class Descent(Learner):
     kind = "descent"
-    holds_out = False
+    holds_out: ClassVar[bool] = False
 
     members: dict[str, Encoder] = Field(min_length=1, max_length=8)
     steps: int = Field(ge=1, le=100)
@@ -57,18 +58,24 @@ class Descent(Learner):
     def private(self, budget: Budget) -> Self:
         return self
 
-    def demands(self, targets: Sequence[Target], reference: Sequence[Case]) -> dict[str, Demand]:
-        times = {CENTRE: len(_RADII), STEPS: self.steps, FLOOR: len(_taught(targets, reference))}
-        return {name: Demand(_SHARES[name], count) for name, count in times.items() if count}
+    def demands(
+        self, targets: Sequence[Target], folding: Folding, reference: Sequence[Case]
+    ) -> dict[str, Demand]:
+        demands = {
+            CENTRE: Demand(_CENTRE_SHARE, len(_RADII), folds=tuple(folding.training)),
+            STEPS: Demand(_STEPS_SHARE, self.steps, folds=tuple(folding.training)),
+        }
+        if taught := _taught(targets, reference):
+            demands[FLOOR] = Demand(_FLOOR_SHARE, len(taught), folds=tuple(folding.scored))
+        return demands
 
     def fit(self, ask: Ask, plan: Plan) -> Fitted:
         if not plan.noise:
-            raise InputError("The learner descent is for private jobs: give the job an ε.")
+            raise InputError(f"The learner {self.kind} is for private jobs: give the job an ε.")
         floor = from_reference(
             parts_of(*self.members.values()), plan.targets, plan.reference, plan.bench
         )
-        patients = np.mean([plan.census.patients(target.name).sum() for target in plan.targets])
-        parts = floor.parts
+        patients, parts = plan.patients, floor.parts
         for radius in _RADII:
             offsets = ask(SumOffsets(parts=parts, radius=radius))
             parts = tuple(p.moved(each / patients) for p, each in zip(parts, offsets, strict=True))

@@ -53,22 +53,21 @@ def evaluate_privately(
 
 
 def noisy_flow(plan: Plan) -> Flow:
-    training = np.mean([plan.census.patients(target.name).sum() for target in plan.targets])
-    patients = round(training * FOLDS / len(plan.folding.training))
+    patients = round(plan.patients * FOLDS / len(plan.folding.training))
     return Flow(patients=patients, cases=patients, left_out={})
 
 
 def spending(noise: NoisePlan) -> Table:
-    who = "The sites shared the noise of" if noise.shared else "Each site added its own noise to"
+    who = "The sites shared the noise" if noise.shared else "Each site added its own noise"
     return Table(
         title="How the privacy budget was spent",
-        caption=f"{who} every sum. Noise is its standard deviation over the most that one patient "
+        caption=f"{who}. Noise is its standard deviation over the most that one patient "
         "can add. To spare the budget, no ensemble or threshold was chosen on patients: members "
         "are fused by their mean. Single members, contrasts between classes, R² and the counts of "
         "cases left out were not measured.",
-        header=("Purpose", "Releases", "Noise", "Share of patients in each"),
+        header=("Purpose", "Noisy sums", "Noise", "Share of patients in each"),
         rows=tuple(
-            (purpose, it.times, it.noise, it.rate * len(it.folds) / FOLDS)
+            (purpose, it.times * it.steps, it.noise, it.rate * len(it.folds) / FOLDS)
             for purpose, it in noise.allowances.items()
         ),
     )

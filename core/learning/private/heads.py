@@ -25,8 +25,11 @@ class ProjectedMember(Predictor):
     targets: tuple[Target, ...]
     weights: dict[str, Floats]  # by target: from a row of the design to logits
 
+    def rows(self, cases: Sequence[Case], bench: Workbench) -> Floats:
+        return design([part(part.encoder.encode(cases, bench)) for part in self.parts])
+
     def predict(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
-        rows = design([part(part.encoder.encode(cases, bench)) for part in self.parts])
+        rows = self.rows(cases, bench)
         return {t.name: outputs(t, rows, rows @ self.weights[t.name]) for t in self.targets}
 
 

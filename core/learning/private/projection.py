@@ -11,6 +11,7 @@ import numpy as np
 
 from core.arrays import Floats
 from core.learning.encoders import Encoder
+from core.learning.moments import Scaler
 from core.spec import Spec
 
 _PRINCIPAL_AXES = 6
@@ -30,20 +31,17 @@ class Projection(Spec):
     @classmethod
     def of(cls, encoder: Encoder, reference: Floats, rng: np.random.Generator) -> Self:
         """`reference` has the features of the reference cases."""
-        known = ~np.isnan(reference)
-        if not known.any():
+        if np.isnan(reference).all():
             count = min(_RANDOM_AXES, reference.shape[1])
             axes = np.linalg.qr(rng.normal(size=(reference.shape[1], count)))[0]
             axes *= np.sqrt(len(axes) / count)
             return cls(encoder=encoder, mean=None, axes=axes, centre=np.zeros(count))
-        masked = np.ma.masked_array(reference, ~known)
-        mean, spread = masked.mean(axis=0).filled(np.nan), masked.std(axis=0).filled(0)
-        spread = np.where(spread > _TINY, spread, np.inf)
-        scores = np.nan_to_num((reference - mean) / spread)[known.any(axis=1)]
+        scaler = Scaler.of(reference)
+        _, scores = scaler(reference)
         _, lengths, directions = np.linalg.svd(scores, full_matrices=False)
         typical = np.linalg.norm(lengths[:_PRINCIPAL_AXES]) / np.sqrt(len(scores))
-        axes = directions[:_PRINCIPAL_AXES].T / spread[:, None] / max(typical, _TINY)
-        return cls(encoder=encoder, mean=mean, axes=axes, centre=np.zeros(axes.shape[1]))
+        axes = directions[:_PRINCIPAL_AXES].T / scaler.spread[:, None] / max(typical, _TINY)
+        return cls(encoder=encoder, mean=scaler.mean, axes=axes, centre=np.zeros(axes.shape[1]))
 
     def __call__(self, features: Floats) -> Floats:
         """Zero where a case lacks the input."""

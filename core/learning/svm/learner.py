@@ -8,11 +8,13 @@ import numpy as np
 from pydantic import Field
 
 from core.errors import InputError
+from core.federation.budget import Budget
 from core.federation.query import Ask
 from core.learning.copies import Alteration
 from core.learning.encoders import Encoder
 from core.learning.learner import Fitted, Learner, Plan
 from core.learning.moments import pool_moments
+from core.learning.private.descent import Descent
 from core.learning.results import Table
 from core.learning.selection.choices import Choices, Features, Method, Selection, select
 from core.learning.svm.comparison import Trial, comparison
@@ -49,6 +51,15 @@ class Svm(Learner):
 
     def inputs(self) -> Sequence[str]:
         return [name for encoder in self.members.values() for name in encoder.inputs()]
+
+    def private(self, budget: Budget) -> Learner:
+        return Descent.within(
+            budget,
+            self.members,
+            "That replaced the SVMs, the altered copies, any tuning of the network, and feature "
+            f"selection ({', '.join(self.selection)}), which compare patients with one another or "
+            "would not survive the noise.",
+        )
 
     def fit(self, ask: Ask, plan: Plan) -> Fitted:
         for target in plan.targets:

@@ -1,0 +1,69 @@
+"""The private form of `finetune`: start from private `fast`, then train its head by DP-SGD."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from core.federation.budget import Demand
+from core.federation.cases import Case, Target
+from core.federation.folds import Folding
+from core.federation.query import Ask
+from core.learning.gradient.architecture import Architecture, Example
+from core.learning.gradient.private import DP_SGD, demand, describe, lesson_for, train_with_noise
+from core.learning.gradient.settings import PrivateTraining
+from core.learning.learner import Fitted, Plan
+from core.learning.private.descent import MEMBER, Descent
+from core.learning.private.heads import ProjectedMember
+from core.learning.private.queries import STEPS
+from core.learning.workbench import Workbench
+
+if TYPE_CHECKING:
+    from torch import nn
+
+ROW = "row"
+
+
+class ProjectedHead(Architecture):
+    kind = "projected_head"
+
+    start: ProjectedMember
+
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(name for part in self.start.parts for name in part.encoder.inputs())
+
+    def example(self, case: Case, bench: Workbench) -> Example:
+        return {ROW: self.start.rows([case], bench)[0].astype(np.float32)}
+
+    def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
+        from core.learning.gradient.layers import SoftmaxHeads
+
+        return SoftmaxHeads(ROW, targets, self.start.weights)
+
+
+class TunedDescent(Descent):
+    kind = "tuned_descent"
+    holds_out = True
+
+    training: PrivateTraining = PrivateTraining()
+
+    def demands(
+        self, targets: Sequence[Target], folding: Folding, reference: Sequence[Case]
+    ) -> dict[str, Demand]:
+        start = super().demands(targets, folding, reference)
+        half = replace(start[STEPS], share=start[STEPS].share / 2)
+        tuning = demand(self.training, half.share, members=1, folding=folding)
+        return start | {STEPS: half, DP_SGD: tuning}
+
+    def fit(self, ask: Ask, plan: Plan) -> Fitted:
+        start = super().fit(ask, plan)
+        head = ProjectedHead(start=cast(ProjectedMember, start.members[MEMBER]))
+        lesson = lesson_for(MEMBER, head, self.training, plan)
+        member = train_with_noise(ask, plan, lesson, self.training)
+        return replace(
+            start, members={MEMBER: member}, notes=(*start.notes, describe(self.training))
+        )
