@@ -45,31 +45,29 @@ def transfer(model, unseen, truth):
     }
 
 
+def measure(recipe, *, seed):
+    with (DATA / "cases.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    a, b = ([row for row in rows if row["cohort"] == cohort] for cohort in "ab")
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        seen = export(scratch / "a", a, ["case", "patient", "diagnosis", *MAPS])
+        unseen = export(scratch / "b", b, ["case", *MAPS])
+        api.simulate("keratoconus", seen, scratch / "run", recipe=recipe, seed=seed)
+        whole = api.simulate("keratoconus", DATA, scratch / "whole", recipe=recipe, seed=seed)
+        within = whole.results[0].targets["diagnosis"].ensemble
+        return transfer(scratch / "run", unseen, [row["diagnosis"] for row in b]) | {
+            "whole set, balanced accuracy": within.balanced_accuracy.value,
+            "whole set, macro AUC": within.auc.value,
+        }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--recipe", default="fast")
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
-    with (DATA / "cases.csv").open(newline="") as file:
-        rows = list(csv.DictReader(file))
-    a, b = ([row for row in rows if row["cohort"] == cohort] for cohort in "ab")
-    figures = []
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        seen = export(scratch / "a", a, ["case", "patient", "diagnosis", *MAPS])
-        unseen = export(scratch / "b", b, ["case", *MAPS])
-        for seed in range(options.seeds):
-            run, whole = scratch / f"a-{seed}", scratch / f"whole-{seed}"
-            api.simulate("keratoconus", seen, run, recipe=options.recipe, seed=seed)
-            outcome = api.simulate("keratoconus", DATA, whole, recipe=options.recipe, seed=seed)
-            within = outcome.results[0].targets["diagnosis"].ensemble
-            figures.append(
-                transfer(run, unseen, [row["diagnosis"] for row in b])
-                | {
-                    "whole set, balanced accuracy": within.balanced_accuracy.value,
-                    "whole set, macro AUC": within.auc.value,
-                }
-            )
+    figures = [measure(options.recipe, seed=seed) for seed in range(options.seeds)]
     for name in figures[0]:
         values = [each[name] for each in figures]
         print(f"{name:38} {fmean(values):.3f} ({min(values):.3f} to {max(values):.3f})")

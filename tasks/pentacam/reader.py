@@ -60,7 +60,7 @@ class ExamReader:
         self.own = CaseReader(settings, pictures, numbers, targets)
         self.device = DeviceFolder(settings, self.own.files)
         self._settings, self._pictures, self._numbers = settings, pictures, numbers
-        self._screens = Screens(settings.scales)
+        self._screens = Screens(settings, self.own.files)
         self._taken: dict[Exam, Row] = {}
         self._warnings: list[Finding] = []
 
@@ -98,7 +98,7 @@ class ExamReader:
         problems = [fault for faults in self.device.unreadable.values() for fault in faults]
         if training:
             cause = "it has no label sheet; add one, or check it with --unlabelled"
-            problems.append(Finding(self._settings.folder.name, cause))
+            problems.append(Finding(self._settings.folder.name, cause, of_header=True))
         built, seen = [], Counter[str]()
         for exam in self.device.exams:
             name = f"{exam.identifier or ''} {exam.eye} {exam.when}".strip()

@@ -1,7 +1,7 @@
 """A whole "4 Maps Refractive" screen as pictures. Only what is inside a map's rim is kept."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -13,10 +13,11 @@ from core.arrays import Floats, Pixels
 from core.errors import InputError
 from core.federation.cases import Picture
 from tasks.cornea.drawing import STANDARD, draw, framed
+from tasks.exports.files import ExportFiles, Misnamed
 from tasks.exports.images import ImageFile, open_image, square_pixels
 from tasks.pentacam import colour_bar
 from tasks.pentacam.layout import NotFound, Panel, locate
-from tasks.pentacam.settings import MapName
+from tasks.pentacam.settings import PentacamSettings
 
 _REVISION = 1  # raise it when the pixels change, so that cached features go unused
 
@@ -43,6 +44,9 @@ class Screen:
         except NotFound as error:
             raise self.fault(f'is not a whole "4 Maps Refractive" screen: {error}') from error
 
+    def numerals(self, name: str) -> Floats:
+        return colour_bar.numerals(_image(self), self.panels[name].bar)
+
     def fault(self, cause: str) -> InputError:
         return InputError(f"{self.origin}: {self.path} {cause}")
 
@@ -51,25 +55,28 @@ class Screens:
     """One export's screens, and the scales that its site says they have.
 
     Staff change scales between exams, and a relative one moves with the eye. So a stated bar must
-    be numbered like the first of its size, or a map would be drawn with the wrong values.
+    be numbered like one that the site vouches for, or a map would be drawn with the wrong values.
     """
 
-    def __init__(self, scales: Mapping[MapName, Sequence[float]]) -> None:
-        self._scales = {str(name): numbers for name, numbers in scales.items()}
-        self._first: dict[object, tuple[Screen, Floats]] = {}
+    def __init__(self, settings: PentacamSettings, files: ExportFiles) -> None:
+        self._scales = {str(name): numbers for name, numbers in settings.scales.items()}
+        self._examples: list[dict[str, Floats]] = []
+        for name in settings.scales_from:
+            try:
+                example = Screen(files.find(str(name)), "`scales_from`")
+            except Misnamed as error:
+                raise InputError(f"`scales_from`: {name} {error}") from error
+            self._examples.append({each: example.numerals(each) for each in self._scales})
 
     def maps(self, path: Path, origin: str, names: Iterable[str]) -> dict[str, Picture]:
         screen = Screen(path, origin)
         maps = {name: screen.map(name, self._scales.get(name, ())) for name in names}
         for name in filter(self._scales.__contains__, maps):
-            bar, image = screen.panels[name].bar, _image(screen)
-            numerals = colour_bar.numerals(image, bar)
-            layout = name, image.size, round(50 * (bar.bottom - bar.top) / image.height)
-            first, expected = self._first.setdefault(layout, (screen, numerals))
-            if not colour_bar.numbered_alike(numerals, expected):
+            numerals = screen.numerals(name)
+            if not any(colour_bar.numbered_alike(numerals, e[name]) for e in self._examples):
                 raise screen.fault(
-                    f"has other numbers on its {name} colour bar than {first.path.name}, and "
-                    f"`scales` describes only one. Export it again, or take {name} out of `scales`"
+                    f"has a {name} colour bar that is not numbered like that of `scales_from`. "
+                    "If only its size or layout differs, add it to `scales_from`"
                 )
         return maps
 

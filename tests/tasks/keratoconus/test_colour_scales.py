@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from benchmarks import colour_scales
 from core.spec import find
 from corneafed import api
 from simulation.synthetic import keratoconus
@@ -91,3 +92,10 @@ def test_a_hospital_with_other_palettes_is_flagged_and_judged_by_shape(small_exp
     for member in load_model(run / "model").members.values():
         assert member.scaler.mean.ndim == member.scaler.spread.ndim == 1
         assert member.heads["diagnosis"].weights.shape == (len(member.scaler.mean), 3)
+
+
+@pytest.mark.slow
+def test_a_model_of_one_public_cohort_holds_up_on_the_other(public_data):
+    figures = colour_scales.measure("fast", seed=0)
+    assert figures["a to b, balanced accuracy"] >= 0.65
+    assert figures["whole set, balanced accuracy"] >= 0.81

@@ -184,6 +184,14 @@ def test_a_scale_that_no_colour_bar_has_is_refused(numbers):
         validate(TASK.settings, {"export": ".", "scales": {"sagittal": numbers}}, "site.yaml")
 
 
+def test_scales_need_the_screen_that_they_were_read_from(read):
+    scales = {"thickness": [300, 900]}
+    with pytest.raises(InputError, match="needs `scales_from`"):
+        validate(TASK.settings, {"export": ".", "scales": scales}, "site.yaml")
+    with pytest.raises(InputError, match="`scales_from`: gone is missing"):
+        read(scales=scales, scales_from="gone")
+
+
 @given(st.lists(st.integers(1, 999), min_size=1, max_size=3), st.sampled_from("-/. _"))
 def test_ids_match_however_they_are_punctuated_but_never_run_together(numbers, mark):
     key = person_key("00" + mark.join(map(str, numbers)))

@@ -5,9 +5,11 @@ from PIL import Image, ImageOps
 from core.errors import InputError
 from tasks.cornea.drawing import draw
 from tasks.cornea.topography import MAPS, RADIUS
+from tasks.exports.files import ExportFiles
 from tasks.exports.images import open_image
 from tasks.pentacam import colour_bar
 from tasks.pentacam.screen import Screen, Screens
+from tasks.pentacam.settings import PentacamSettings
 from tests.tasks.pentacam import device
 
 # By a public screen's width: its discs' left and right edges, then their top and bottom ones.
@@ -25,6 +27,13 @@ def saved(tmp_path):
         return Screen(tmp_path / name, "row 2")
 
     return save
+
+
+def vouched(example, name):
+    settings = PentacamSettings(
+        export=example.parent, scales={name: (0, 1)}, scales_from=example.name
+    )
+    return Screens(settings, ExportFiles(example.parent))
 
 
 def difference(picture, name, scale):
@@ -65,11 +74,10 @@ def test_a_stated_scale_gives_back_the_values_and_draws_them_on_the_standard_one
         assert screen.map(name, scale).digest() != screen.map(name).digest()
 
 
-def test_a_bar_numbered_unlike_the_others_is_not_read_by_the_stated_scale(saved):
-    screens = Screens({"sagittal": (54, 33)})
-    screens.maps(saved(device.screen(0), "a.jpg").path, "row 2", MAPS)
+def test_a_bar_numbered_unlike_the_example_is_not_read_by_the_stated_scale(saved):
+    screens = vouched(saved(device.screen(0), "a.jpg").path, "sagittal")
     screens.maps(saved(device.screen(1), "b.png").path, "row 3", MAPS)
-    with pytest.raises(InputError, match=r"row 4: .*other numbers on its sagittal .* a\.jpg"):
+    with pytest.raises(InputError, match=r"row 4: .*sagittal colour bar that is not numbered like"):
         screens.maps(saved(device.screen(1, top_number=69), "c.jpg").path, "row 4", MAPS)
 
 
@@ -128,8 +136,7 @@ def test_public_screens_on_another_scale_are_told_from_recompressed_ones(public_
         ("p53", "p57", "p62", "sagittal"),
         ("p207", "p210", "p214", "back_elevation"),
     ]:
-        screens = Screens({name: (0, 1)})
-        screens.maps(folder / f"{first}.jpg", "", [name])
+        screens = vouched(folder / f"{first}.jpg", name)
         screens.maps(saved(Image.open(folder / f"{same}.jpg"), "copy.jpg").path, "", [name])
-        with pytest.raises(InputError, match="other numbers"):
+        with pytest.raises(InputError, match="not numbered like"):
             screens.maps(folder / f"{other}.jpg", "", [name])

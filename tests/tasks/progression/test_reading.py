@@ -19,7 +19,9 @@ ANCHOR = "anchor,OD,2020-01-01,50\nanchor,OD,2021-01-01,50"  # so that there is 
 
 def read(folder, text, *, training=True, scales=None):
     (folder / "cases.csv").write_text("\n".join(line.strip() for line in text.splitlines()))
-    settings = TASK.settings(export=folder, scales=scales or {})
+    settings = TASK.settings(
+        export=folder, scales=scales or {}, scales_from="screen.png" if scales else ()
+    )
     return TASK.read(settings, targets=TASK.targets, rules=TASK.rules(), training=training).sound()
 
 
