@@ -22,7 +22,6 @@ from core.learning.networks import build
 from core.learning.workbench import Workbench
 from corneafed import api
 from tasks.catalogue import FOLDER, task_named
-from tasks.exports.settings import ExportSettings
 from tasks.model import load_model
 from tasks.prediction import predict
 from tasks.recipes import load_recipe
@@ -137,7 +136,7 @@ def test_format_1_of_a_trained_network_opens_and_predicts(tmp_path):
         {str(n): np.float32(each) for n, each in enumerate(tensors)}, tmp_path / "model.safetensors"
     )
     (tmp_path / "cases.csv").write_text("case,kmax\neye,49\n")
-    settings, bench = ExportSettings(export=tmp_path), Workbench(tmp_path, Cache(None))
+    settings, bench = api.export_settings("keratoconus", tmp_path), Workbench(tmp_path, Cache(None))
     (row,) = predict(load_model(tmp_path), tmp_path, settings, bench).rows
     assert row["p_diagnosis_keratoconus"] == 0.75
 
