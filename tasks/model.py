@@ -1,7 +1,7 @@
 """A trained model, and the folder that holds it: JSON and safetensors, never pickle."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +13,7 @@ from core.federation.budget import Budget
 from core.federation.cases import Case, Target
 from core.files import write_whole
 from core.learning.backbone import Backbone
+from core.learning.explanation.heat import Explanation
 from core.learning.familiarity import Votes
 from core.learning.fusion import Fusion
 from core.learning.learner import Predictor, Preparer
@@ -54,6 +55,20 @@ class Model(Spec):
 
     def fuse(self, votes: Votes) -> dict[str, Floats]:
         return {target: fusion(votes.trusted(target)) for target, fusion in self.fusions.items()}
+
+    def explain(
+        self, case: Case, bench: Workbench, classes: Mapping[str, object]
+    ) -> dict[str, list[Explanation]]:
+        """By member: what speaks for these classes, and for a higher value of a numeric target."""
+        outcomes = {
+            t.name: -1 if t.numeric else list(t.classes).index(str(classes[t.name]))
+            for t in self.targets
+            if classes.get(t.name) is not None
+        }
+        if self.preparer is not None:
+            (case,) = self.preparer.prepare([case], bench)
+        found = {name: each.explain(case, bench, outcomes) for name, each in self.members.items()}
+        return {name: explanations for name, explanations in found.items() if explanations}
 
     def save(self, folder: Path, *, weights: Path) -> None:
         """Backbones are copied from the `weights` store, so that predicting needs no download."""

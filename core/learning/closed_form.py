@@ -16,6 +16,7 @@ from core.federation.query import Ask, Notice, Statistic
 from core.federation.site import Site
 from core.federation.terms import Terms
 from core.learning.encoders import Encoder
+from core.learning.explanation.heat import Explanation, Outcomes, leads
 from core.learning.familiarity import FAMILIAR_WITHIN
 from core.learning.joined import parts_of
 from core.learning.learner import Fitted, Learner, Plan, Predictor
@@ -38,7 +39,10 @@ class Head(Spec):
     limits: tuple[float, float] | None = None  # of a numeric target
 
     def __call__(self, scores: Floats) -> Floats:
-        return _finish(scores @ self.weights + self.bias, self.limits)
+        return _finish(self.logits(scores), self.limits)
+
+    def logits(self, scores: Floats) -> Floats:
+        return scores @ self.weights + self.bias
 
 
 class LinearMember(Predictor):
@@ -52,6 +56,16 @@ class LinearMember(Predictor):
         present, scores = self.scaler(self.encoder.encode(cases, bench))
         rows = np.flatnonzero(present)
         return {t: _spread_out(head(scores), rows, len(cases)) for t, head in self.heads.items()}
+
+    def inputs(self) -> tuple[str, ...]:
+        return self.encoder.inputs()
+
+    def explain(self, case: Case, bench: Workbench, outcomes: Outcomes) -> list[Explanation]:
+        def evidence(features: Floats) -> dict[str, Floats]:
+            _, scores = self.scaler(features)
+            return leads({t: head.logits(scores) for t, head in self.heads.items()}, outcomes)
+
+        return self.encoder.explain(case, bench, evidence)
 
     def unfamiliar(self, cases: Sequence[Case], bench: Workbench) -> Flags:
         present, scores = self.scaler(self.encoder.encode(cases, bench))

@@ -12,6 +12,8 @@ from core.arrays import Floats, Pixels
 from core.federation.cases import Case, Picture
 from core.federation.site import Site
 from core.learning.backbone import Backbone
+from core.learning.explanation.heat import Evidence, Explanation
+from core.learning.explanation.occlusion import occlusion
 from core.learning.workbench import Workbench
 from core.spec import Variant, pack
 
@@ -29,6 +31,10 @@ class Encoder(Variant):
     @abstractmethod
     def encode(self, cases: Sequence[Case], bench: Workbench) -> Floats:
         """A row for each case, with NaN where it lacks an input."""
+
+    def explain(self, case: Case, bench: Workbench, evidence: Evidence) -> list[Explanation]:
+        """What in each of the case's pictures gave the `evidence` that a head finds in its row."""
+        return []
 
     def at(self, site: Site) -> Floats:
         """The features of a site's cases, computed once in a run."""
@@ -80,6 +86,13 @@ class PictureEncoder(Encoder):
         features[present] = rows[: len(present)]
         return features
 
+    def explain(self, case: Case, bench: Workbench, evidence: Evidence) -> list[Explanation]:
+        picture = case.pictures.get(self.picture)
+        return [self.locate(picture, bench, evidence)] if picture else []
+
+    def locate(self, picture: Picture, bench: Workbench, evidence: Evidence) -> Explanation:
+        return occlusion(self.picture, picture, lambda some: self.measure(some, bench), evidence)
+
     def _cached(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
         settings = pack(self.model_copy(update={"picture": ""}))
         method = f"{self.revision}-{hashlib.sha256(settings).hexdigest()}"
@@ -117,6 +130,19 @@ class Network(PictureEncoder):
             size=self.size,
             depths=self.depths,
             spread=self.spread,
+        )
+
+    def locate(self, picture: Picture, bench: Workbench, evidence: Evidence) -> Explanation:
+        from core.learning.explanation.grad_cam import of_frozen
+        from core.learning.frozen import frozen, pool
+
+        trunk = frozen(self.backbone, bench.weights).trunk(self.size)
+        return of_frozen(
+            self.picture,
+            picture.pixels(self.size, self.crop),
+            trunk,
+            lambda batch: pool(trunk.stages(batch, self.depths), spread=self.spread),
+            evidence,
         )
 
 

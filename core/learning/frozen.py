@@ -23,17 +23,19 @@ class Frozen:
     backbone: Backbone
     store: Path
 
+    def trunk(self, size: int, *, whole: bool = False) -> Trunk:
+        return _trunk(self.backbone, self.store, size, whole=whole)
+
     def stages(self, pixels: Pixels, depths: int, *, size: int) -> list[torch.Tensor]:
         """The outputs of the last `depths` stages of the network as built for `size`."""
-        trunk = _trunk(self.backbone, self.store, size)
-        return trunk.stages(torch.tensor(pixels, device=hardware()[0]), depths)
+        return self.trunk(size).stages(torch.tensor(pixels, device=hardware()[0]), depths)
 
     def pooled(self, pictures: Iterable[Pixels], *, size: int, depths: int, spread: bool) -> Floats:
-        trunk = _trunk(self.backbone, self.store, size)
+        trunk = self.trunk(size)
         return _rows(lambda batch: pool(trunk.stages(batch, depths), spread=spread), pictures, size)
 
     def logits(self, pictures: Iterable[Pixels], *, size: int) -> Floats:
-        return _rows(_trunk(self.backbone, self.store, size, whole=True), pictures, size)
+        return _rows(self.trunk(size, whole=True), pictures, size)
 
 
 def _rows(
@@ -72,7 +74,7 @@ def frozen(backbone: Backbone, store: Path) -> Frozen:
 
 
 @lru_cache(maxsize=2)
-def _trunk(backbone: Backbone, store: Path, size: int, *, whole: bool = False) -> Trunk:
+def _trunk(backbone: Backbone, store: Path, size: int, *, whole: bool) -> Trunk:
     device, dtype = hardware()
     trunk = Trunk(backbone, store, size=size, whole=whole).fix_norms()
     trunk.requires_grad_(False).to(device)

@@ -4,7 +4,8 @@ Two Gram matrices that overlap could single out a patient, so members that have 
 are all solved from the moments of one `Joined`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from pydantic import Field
@@ -14,6 +15,7 @@ from core.federation.cases import Case
 from core.federation.census import lacking
 from core.federation.site import Site
 from core.learning.encoders import Encoder
+from core.learning.explanation.heat import Evidence, Explanation
 from core.learning.workbench import Workbench
 
 
@@ -32,8 +34,34 @@ class Joined(Encoder):
     def encode(self, cases: Sequence[Case], bench: Workbench) -> Floats:
         return np.hstack([part.encode(cases, bench) for part in parts_of(self)])
 
+    def explain(self, case: Case, bench: Workbench, evidence: Evidence) -> list[Explanation]:
+        return explain_side_by_side(
+            parts_of(self), case, bench, lambda rows: evidence(np.hstack(rows))
+        )
+
     def at(self, site: Site) -> Floats:
         return np.hstack([part.at(site) for part in parts_of(self)])
+
+
+def explain_side_by_side(
+    parts: Sequence[Encoder],
+    case: Case,
+    bench: Workbench,
+    evidence: Callable[[Sequence[Floats]], Mapping[str, Floats]],
+) -> list[Explanation]:
+    """Each part is explained with the others held as they are."""
+    found = [part.encode([case], bench) for part in parts]
+
+    def with_only(changed: int, rows: Floats) -> Mapping[str, Floats]:
+        return evidence(
+            [rows if n == changed else row.repeat(len(rows), axis=0) for n, row in enumerate(found)]
+        )
+
+    return [
+        explanation
+        for number, part in enumerate(parts)
+        for explanation in part.explain(case, bench, partial(with_only, number))
+    ]
 
 
 def parts_of(*encoders: Encoder) -> list[Encoder]:

@@ -16,6 +16,7 @@ from core.federation.folds import Folding
 from core.federation.minimum import Census
 from core.federation.query import Ask, Statistic
 from core.federation.site import PATIENTS
+from core.learning.explanation.heat import Explanation, Outcomes
 from core.learning.joined import Joined
 from core.learning.results import Exhibit
 from core.learning.workbench import Workbench
@@ -30,6 +31,13 @@ class Predictor(Variant):
     @abstractmethod
     def predict(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
         """By target, a row for each case, as in `Scores`."""
+
+    @abstractmethod
+    def inputs(self) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def explain(self, case: Case, bench: Workbench, outcomes: Outcomes) -> list[Explanation]:
+        """One for each picture that it reads and the case has."""
 
     def unfamiliar(self, cases: Sequence[Case], bench: Workbench) -> Flags | None:
         """The cases whose input is unlike those it was trained on; None if it cannot tell."""

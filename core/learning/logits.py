@@ -8,6 +8,7 @@ from core.arrays import Floats
 from core.federation.cases import Picture
 from core.learning.backbone import Backbone
 from core.learning.encoders import PictureEncoder
+from core.learning.explanation.heat import Evidence, Explanation
 from core.learning.workbench import Workbench
 
 
@@ -25,3 +26,10 @@ class Logits(PictureEncoder):
 
         pixels = (picture.pixels(self.size, self.crop) for picture in pictures)
         return frozen(self.backbone, bench.weights).logits(pixels, size=self.size)
+
+    def locate(self, picture: Picture, bench: Workbench, evidence: Evidence) -> Explanation:
+        from core.learning.explanation.grad_cam import of_frozen
+        from core.learning.frozen import frozen
+
+        trunk = frozen(self.backbone, bench.weights).trunk(self.size, whole=True)
+        return of_frozen(self.picture, picture.pixels(self.size, self.crop), trunk, trunk, evidence)

@@ -36,6 +36,7 @@ class Trunk(nn.Module):
         super().__init__()
         network = build(backbone, store)
         self.network: Any = (network if whole else without_last_layer(network)).eval()
+        self.tap = nn.Identity()  # where an explanation's hook sees the stages that a head reads
         self._shape = (1, size, size, channels)
         config = timm.data.resolve_model_data_config(self.network)
         for key in ("mean", "std"):
@@ -75,7 +76,7 @@ class Trunk(nn.Module):
             else:
                 self.network(batch)
                 maps = list(_maps.get().values())
-        return [each.float() for each in maps[-(depths or 0) :]]
+        return [self.tap(each.float()) for each in maps[-(depths or 0) :]]
 
     def train_last(self, stages: int | None, *, depths: int | None = None) -> Self:
         """Freeze all but the last `stages`, and what the output does not depend on.

@@ -5,6 +5,7 @@ meridian lies, or which way the frames turn.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -12,8 +13,10 @@ import numpy as np
 from core.arrays import Floats
 from core.federation.cases import Case
 from core.learning.encoders import Encoder
+from core.learning.explanation.heat import Evidence, Explanation
 from core.learning.workbench import Workbench
 from tasks.cornea.model import KERATOMETRIC
+from tasks.esi.preview import slices
 from tasks.esi.scan import SCAN, Scan
 from tasks.esi.tracing import CORNEAL_INDEX, ZONE, Surfaces
 
@@ -33,6 +36,9 @@ _USUAL: dict[Part, Sequence[tuple[float, float]]] = {
 _KNOTS = np.array([-3.0, 1.0, 2.0])
 _LARGEST = 4.0
 
+TRACED = "traced surfaces"
+_FRAMES_SHOWN = (0, 4, 8, 12)  # 45° apart
+
 
 class Traced(Encoder):
     kind = "traced"
@@ -51,6 +57,13 @@ class Traced(Encoder):
                 row[:] = measures(scan.surfaces)[self.of]
         scores = np.arcsinh((values - usual) / step).clip(max=_LARGEST)
         return np.hstack([np.maximum(scores - knot, 0) for knot in _KNOTS])
+
+    def explain(self, case: Case, bench: Workbench, evidence: Evidence) -> list[Explanation]:
+        """The features keep no direction, so there is no place to point at: only the surfaces."""
+        if not isinstance(scan := case.pictures.get(SCAN), Scan):
+            return []
+        a, b, c, d = slices(replace(scan, frames=_FRAMES_SHOWN), 224).values()
+        return [Explanation(SCAN, TRACED, np.vstack([np.hstack([a, b]), np.hstack([c, d])]))]
 
 
 def measures(surfaces: Surfaces) -> dict[Part, Floats]:

@@ -9,6 +9,7 @@ from core.arrays import Floats, Pixels
 from core.federation.cases import Case
 from core.learning.copies import altered
 from core.learning.encoders import Encoder
+from core.learning.explanation.heat import Evidence, Explanation
 from core.learning.workbench import Workbench
 
 _RADIUS = 1 / 8  # of the opening, as a share of the side; a smaller one erases large ulcers
@@ -39,3 +40,6 @@ class Enhanced(Encoder):
 
     def encode(self, cases: Sequence[Case], bench: Workbench) -> Floats:
         return self.of.encode([altered(case, enhance, name=_NAME) for case in cases], bench)
+
+    def explain(self, case: Case, bench: Workbench, evidence: Evidence) -> list[Explanation]:
+        return self.of.explain(altered(case, enhance, name=_NAME), bench, evidence)

@@ -13,6 +13,7 @@ import numpy as np
 from core.arrays import Flags, Floats
 from core.federation.cases import Case, Target
 from core.federation.query import Ask
+from core.learning.explanation.heat import Explanation, Outcomes
 from core.learning.learner import Plan
 from core.learning.scores import softmax
 from core.learning.workbench import Workbench
@@ -65,6 +66,21 @@ class Architecture(Variant):
     def unfamiliar(self, cases: Sequence[Case], bench: Workbench) -> Flags | None:
         """As `Predictor.unfamiliar`."""
         return None
+
+    def pictures(self) -> tuple[str, ...]:
+        """The inputs behind the 8-bit arrays of an example, in their order."""
+        return self.inputs()[:1]
+
+    def explain(
+        self, module: nn.Module, case: Case, bench: Workbench, outcomes: Outcomes
+    ) -> list[Explanation]:
+        """As `Predictor.explain`, given the trained module."""
+        from core.learning.explanation.grad_cam import of_trained
+
+        if not case.pictures.keys() & self.pictures():
+            return []
+        found = of_trained(self.pictures(), module, self.example(case, bench), outcomes)
+        return [each for each in found if each.picture in case.pictures]
 
     def augment(self, example: Example, rng: np.random.Generator) -> Example:
         """It must leave `example` unchanged, and take all its chance from `rng`."""

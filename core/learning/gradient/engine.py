@@ -133,10 +133,11 @@ def _learns(norm: nn.Module) -> bool:
 _built: dict[tuple[bytes, Path], Engine] = {}
 
 
-def engine_for(blueprint: Blueprint, store: Path) -> Engine:
-    """A process holds one network, which simulated sites share: load weights before each use."""
+def engine_for(blueprint: Blueprint, store: Path, *, held: int = 1) -> Engine:
+    """A process holds `held` networks, which simulated sites share: load weights before a use."""
     key = pack(blueprint), store
     if key not in _built:
-        _built.clear()
+        while len(_built) >= held:
+            del _built[next(iter(_built))]
         _built[key] = Engine(blueprint, store)
     return _built[key]

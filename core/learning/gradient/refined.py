@@ -38,6 +38,10 @@ class Refined(Architecture):
     def inputs(self) -> tuple[str, ...]:
         return self.start.encoder.inputs()
 
+    def pictures(self) -> tuple[str, ...]:
+        parts = filter(is_tunable, parts_of(self.start.encoder))
+        return tuple(name for part in parts for name in part.inputs())
+
     def example(self, case: Case, bench: Workbench) -> Example:
         example = {}
         for index, part in enumerate(parts_of(self.start.encoder)):

@@ -9,6 +9,8 @@ import numpy as np
 
 from core.arrays import Floats
 from core.federation.cases import Case, Target
+from core.learning.explanation.heat import Explanation, Outcomes, leads
+from core.learning.joined import explain_side_by_side
 from core.learning.learner import Predictor
 from core.learning.private.projection import Projection, design
 from core.learning.scores import softmax
@@ -31,6 +33,16 @@ class ProjectedMember(Predictor):
     def predict(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
         rows = self.rows(cases, bench)
         return {t.name: outputs(t, rows, rows @ self.weights[t.name]) for t in self.targets}
+
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(name for part in self.parts for name in part.encoder.inputs())
+
+    def explain(self, case: Case, bench: Workbench, outcomes: Outcomes) -> list[Explanation]:
+        def evidence(features: Sequence[Floats]) -> dict[str, Floats]:
+            rows = design([part(each) for part, each in zip(self.parts, features, strict=True)])
+            return leads({t: rows @ weights for t, weights in self.weights.items()}, outcomes)
+
+        return explain_side_by_side([part.encoder for part in self.parts], case, bench, evidence)
 
 
 def outputs(target: Target, rows: Floats, logits: Floats) -> Floats:

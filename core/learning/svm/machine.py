@@ -9,6 +9,7 @@ import numpy as np
 from core.arrays import Floats, Ints
 from core.federation.cases import Case
 from core.learning.encoders import Encoder
+from core.learning.explanation.heat import Explanation, Outcomes, leads
 from core.learning.learner import Predictor
 from core.learning.moments import Scaler
 from core.learning.scores import softmax
@@ -54,7 +55,10 @@ class Machine(Spec):
     weights: Floats  # by SVM and lifted feature, scaled so that margins are logits
 
     def __call__(self, scores: Floats) -> Floats:
-        return softmax(self.design.margins(self.design.lift(scores), self.weights))
+        return softmax(self.logits(scores))
+
+    def logits(self, scores: Floats) -> Floats:
+        return self.design.margins(self.design.lift(scores), self.weights)
 
 
 class SvmMember(Predictor):
@@ -71,3 +75,13 @@ class SvmMember(Predictor):
             outputs[target] = np.full((len(cases), machine.design.sides.shape[1]), np.nan)
             outputs[target][present] = machine(scores)
         return outputs
+
+    def inputs(self) -> tuple[str, ...]:
+        return self.encoder.inputs()
+
+    def explain(self, case: Case, bench: Workbench, outcomes: Outcomes) -> list[Explanation]:
+        def evidence(features: Floats) -> dict[str, Floats]:
+            _, scores = self.scaler(features)
+            return leads({t: each.logits(scores) for t, each in self.machines.items()}, outcomes)
+
+        return self.encoder.explain(case, bench, evidence)

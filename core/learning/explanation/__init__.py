@@ -1,0 +1,1 @@
+"""What in a picture led a member to its answer."""

@@ -1,0 +1,63 @@
+"""For features with no gradient: cover each part of the picture, and see what evidence is lost."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from core.arrays import Floats, Pixels
+from core.federation.cases import Picture
+from core.learning.explanation.heat import OCCLUSION, Evidence, Explanation, heat_map
+
+_CELLS = 8  # a side. A patch covers two by two of them
+_SHOWN = 224
+
+
+def occlusion(
+    name: str, picture: Picture, measure: Callable[[Sequence[Picture]], Floats], evidence: Evidence
+) -> Explanation:
+    source = _Decoded(picture)
+    corners = np.ndindex(_CELLS - 1, _CELLS - 1)
+    found = evidence(measure([source, *(_Covered(source, *corner) for corner in corners)]))
+    heat = {}
+    for target, (whole, *covered) in found.items():
+        lost = np.pad((whole - np.array(covered)).reshape(_CELLS - 1, -1), 1, mode="edge")
+        by_cell = lost[:-1, :-1] + lost[:-1, 1:] + lost[1:, :-1] + lost[1:, 1:]
+        heat[target] = heat_map(by_cell, _SHOWN)
+    (_, crop), *_ = source.asked
+    return Explanation(name, OCCLUSION, picture.pixels(_SHOWN, crop), heat)
+
+
+@dataclass(frozen=True)
+class _Decoded:
+    picture: Picture
+    asked: dict[tuple[int, float | None], Pixels] = field(default_factory=dict)
+
+    def digest(self) -> str:
+        return self.picture.digest()
+
+    def pixels(self, size: int, crop: float | None = None) -> Pixels:
+        if (size, crop) not in self.asked:
+            self.asked[size, crop] = self.picture.pixels(size, crop)
+        return self.asked[size, crop]
+
+
+@dataclass(frozen=True)
+class _Covered:
+    """By a patch of the picture's usual colour, since a black one would itself be a finding."""
+
+    source: _Decoded
+    row: int
+    column: int
+
+    def digest(self) -> str:
+        return f"{self.source.digest()} covered at {self.row} {self.column}"
+
+    def pixels(self, size: int, crop: float | None = None) -> Pixels:
+        pixels = self.source.pixels(size, crop).copy()
+        rows, columns = (
+            slice(start * size // _CELLS, (start + 2) * size // _CELLS)
+            for start in (self.row, self.column)
+        )
+        pixels[rows, columns] = np.median(pixels[::8, ::8], axis=(0, 1))
+        return pixels
