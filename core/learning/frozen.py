@@ -74,6 +74,7 @@ def frozen(backbone: Backbone, store: Path) -> Frozen:
 
 
 @lru_cache(maxsize=2)
+@torch.inference_mode(False)  # whoever asks first, a heat map may later need its gradients
 def _trunk(backbone: Backbone, store: Path, size: int, *, whole: bool) -> Trunk:
     device, dtype = hardware()
     trunk = Trunk(backbone, store, size=size, whole=whole).fix_norms()

@@ -54,6 +54,10 @@ class SoftmaxHeads(nn.Module):
         self._name, self._targets = name, targets
         self.weights = nn.ParameterList(torch.tensor(start[t.name]).float() for t in targets)
 
+    def matrices(self) -> dict[str, Floats]:
+        pairs = zip(self._targets, self.weights, strict=True)
+        return {target.name: weights.detach().cpu().numpy() for target, weights in pairs}
+
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         outputs = {}
         for target, weights in zip(self._targets, self.weights, strict=True):

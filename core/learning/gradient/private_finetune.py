@@ -13,6 +13,7 @@ from core.federation.budget import Demand
 from core.federation.cases import Case, Target
 from core.federation.folds import Folding
 from core.federation.query import Ask
+from core.learning.explanation.heat import Explanation, Outcomes
 from core.learning.gradient.architecture import Architecture, Example
 from core.learning.gradient.private import DP_SGD, demand, describe, lesson_for, train_with_noise
 from core.learning.gradient.settings import PrivateTraining
@@ -25,6 +26,8 @@ from core.learning.workbench import Workbench
 if TYPE_CHECKING:
     from torch import nn
 
+    from core.learning.gradient.layers import SoftmaxHeads
+
 ROW = "row"
 
 
@@ -34,10 +37,16 @@ class ProjectedHead(Architecture):
     start: ProjectedMember
 
     def inputs(self) -> tuple[str, ...]:
-        return tuple(name for part in self.start.parts for name in part.encoder.inputs())
+        return self.start.inputs()
 
     def example(self, case: Case, bench: Workbench) -> Example:
         return {ROW: self.start.rows([case], bench)[0].astype(np.float32)}
+
+    def explain(
+        self, module: nn.Module, case: Case, bench: Workbench, outcomes: Outcomes
+    ) -> list[Explanation]:
+        tuned = cast("SoftmaxHeads", module).matrices()
+        return self.start.model_copy(update={"weights": tuned}).explain(case, bench, outcomes)
 
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
         from core.learning.gradient.layers import SoftmaxHeads
