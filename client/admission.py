@@ -8,12 +8,12 @@ from client.ledger import Entry
 from client.policy import Policy
 from client.snapshot import Renewal, Snapshot, renew
 from client.state import SiteState
-from client.stored import now
 from client.summary import describe
 from core.federation.cases import Case
 from core.federation.journal import Journal
 from core.federation.messages import Refusal, RefusedError
 from core.spec import digest_of
+from core.stored import now
 from tasks.exports.export import Export
 from tasks.study import Open, Study
 

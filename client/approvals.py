@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from client.stored import Stored, now
 from core.errors import InputError
 from core.federation.messages import Refusal, RefusedError
 from core.spec import Spec
+from core.stored import Stored, now
 
 SHORTEST_HASH = 8
 

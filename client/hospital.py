@@ -7,19 +7,21 @@ from dataclasses import dataclass, field, replace
 from client.admission import Admission
 from client.audit import Record
 from client.identity import Identity
+from client.inbox import Inbox
 from client.ledger import Entry, Spending
 from client.reading import forgiving, read_export
 from client.site_file import SiteFile
 from client.state import SiteState, Withdrawals
-from client.stored import StateError, now
 from core.errors import InputError
 from core.federation.gate import Gate
 from core.federation.journal import Journal
 from core.federation.messages import Envelope, Message, Refusal, RefusedError, Reply, Request, Share
+from core.federation.parcels import Parcel, Piece
 from core.federation.site import Site
 from core.learning.flow import Exclusions
 from core.learning.workbench import Workbench
 from core.spec import pack, unpack
+from core.stored import StateError, now
 from tasks.catalogue import vocabulary
 from tasks.exports.cases import EXCLUDED
 from tasks.exports.export import Export, LeftOut
@@ -83,6 +85,11 @@ class Hospital:
                 self._runs[message.run] = self._open(message)
             case Request():
                 return Reply(site=self.file.name, share=self._release(message, payload))
+            case Parcel() if self.state:
+                lacking = Inbox(self.state, self.bench.weights).unpack(message)
+                return Reply(site=self.file.name, lacking=lacking)
+            case Piece() if self.state:
+                Inbox(self.state, self.bench.weights).add(message)
             case Close():
                 self._runs.pop(message.run, None)
                 if self.state:

@@ -8,9 +8,9 @@ from typing import Self
 
 from pydantic import model_validator
 
-from client.stored import Stored
 from core.federation.budget import Budget
 from core.spec import Spec
+from core.stored import Stored
 
 
 class Entry(Spec):

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from client.stored import Stored
 from core.federation.cases import Case
 from core.spec import Spec
+from core.stored import Stored
 
 
 class Print(Spec):

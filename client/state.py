@@ -1,7 +1,10 @@
 """A site's state folder: all that it must remember between runs. Only its owner can read it."""
 
 import hashlib
+import os
+import shlex
 import shutil
+import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +14,11 @@ from client.approvals import Approvals
 from client.audit import AuditLog
 from client.ledger import Ledger
 from client.snapshot import Snapshot
-from client.stored import StateError, Stored
 from core.errors import InputError
 from core.files import OWNER_ONLY
+from core.folders import make_private
 from core.learning.cache import Cache
+from core.stored import StateError, Stored
 from tasks.exports.cases import patient_key
 
 _LEDGER, _AUDIT = "ledger.json", "audit.jsonl"
@@ -36,8 +40,8 @@ class Holdings(Stored):
 
 @dataclass(frozen=True)
 class SiteState:
-    """The running site writes every file but two: a person's commands write decisions on jobs, and
-    withdrawals."""
+    """The running site writes every file but three: a person's commands write the membership,
+    decisions on jobs, and withdrawals."""
 
     folder: Path
 
@@ -46,8 +50,7 @@ class SiteState:
         """For a new site. A folder that has been used keeps its ledger, or is refused."""
         state = cls(folder)
         if not (state.ledger_file.exists() or state.audit.path.exists()):
-            folder.mkdir(parents=True, exist_ok=True)
-            folder.chmod(0o700)
+            make_private(folder)
             Withdrawals().save(state._withdrawals_file)
             Holdings().save(state._holdings_file)
             Ledger.holding(()).save(state.ledger_file)
@@ -73,6 +76,24 @@ class SiteState:
     @property
     def approvals(self) -> Approvals:
         return Approvals(self.folder / "jobs")
+
+    @property
+    def results(self) -> Path:
+        return self.folder / "results"
+
+    @property
+    def client_lock(self) -> Path:
+        return self.folder / "client.lock"
+
+    @property
+    def activity_file(self) -> Path:
+        return self.folder / "activity.json"
+
+    @property
+    def approve_command(self) -> str:
+        """As this system's shell wants it typed."""
+        words = ["corneafed", "client", "approve", "--state", str(self.folder.absolute())]
+        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
     def ledger(self) -> Ledger:
         try:

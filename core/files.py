@@ -1,5 +1,6 @@
 """Writing that a crash or a full disk cannot leave half done."""
 
+import hashlib
 import os
 import secrets
 from pathlib import Path
@@ -18,8 +19,16 @@ def write_whole(path: Path, content: bytes, *, mode: int = 0o666) -> None:
             os.fsync(file.fileno())
         partial.replace(path)
         _keep_name(path)
+    except OSError as error:
+        error.filename = str(path)  # a full disk names no file
+        raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _keep_name(path: Path) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import is_dataclass
 from pathlib import PurePath
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -92,6 +93,8 @@ def split(spec: Spec, *, indent: int | None = None) -> tuple[str, bytes]:
             return {_ARRAY: key}
         if isinstance(value, Spec):
             return ({"kind": value.kind} if isinstance(value, Variant) else {}) | dict(value)
+        if is_dataclass(value):
+            return vars(value)
         if isinstance(value, PurePath):
             return str(value)
         raise TypeError(f"a spec cannot hold a {type(value).__name__}")

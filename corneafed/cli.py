@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from core.errors import CorneafedError, InputError
 from core.version import VERSION
-from corneafed import client_commands
+from corneafed import client_commands, server_commands
 from corneafed.terminal import console, errors, progress_bars, summarise, summarise_check
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(server_commands.app, name="server")
 app.add_typer(client_commands.app, name="client")
 
 Seed = Annotated[int, Option(min=0, help="Fixes the split, the folds and any synthetic data.")]

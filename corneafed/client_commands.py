@@ -1,5 +1,6 @@
 """`corneafed client ...`: what a hospital's staff do."""
 
+import os
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from core.errors import InputError
-from corneafed.terminal import console
+from corneafed.terminal import console, printable
 
 if TYPE_CHECKING:
     from client.approvals import Application
@@ -16,20 +17,102 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Take part as a hospital.")
 
-State = Annotated[Path, Option(metavar="DIR", help="This site's state folder.")]
+State = Annotated[
+    Path, Option(metavar="DIR", envvar="CORNEAFED_STATE", help="This site's state folder.")
+]
 _HASH_SHOWN = 12
+
+
+@app.command()
+def join(
+    invitation: Annotated[Path, Argument(help="The file that the coordinator sent.")],
+    state: State,
+    out: Annotated[Path, Option(help="A new file, to send back to the coordinator.")],
+    fingerprint: Annotated[
+        str | None, Option(help="As the coordinator read it out by phone.")
+    ] = None,
+    new_keys: Annotated[
+        bool, Option("--new-keys", help="Replace this site's keys. The ledger is kept.")
+    ] = False,
+) -> None:
+    """Make this site's keys, and write the request that asks for its admission."""
+    from client import membership
+    from client.state import SiteState
+    from core.federation.enrolment import Invitation
+
+    invited = Invitation.read(invitation)
+    invited.verify(fingerprint or typer.prompt("Phone the coordinator, and type their fingerprint"))
+    if new_keys and out.exists():
+        raise InputError(f"{out} already exists. Name a new file.")
+    member = membership.join(SiteState.create(state).folder, invited, new_keys=new_keys).member
+    member.write(out)
+    console.print(f"This site is {member.name}, and will dial {invited.address}.")
+    console.print(f"Its private keys stay in {state}. Back that folder up.")
+    console.print(f"Send {out} to the coordinator. By phone, read them its fingerprint:")
+    console.print(member.fingerprint, style="bold")
+
+
+@app.command()
+def start(
+    site: Annotated[Path, Argument(metavar="SITE.yaml")],
+    state: State,
+    threads: Annotated[
+        int | None, Option(min=1, max=1024, help="The most cores to use. [default: all]")
+    ] = None,
+    proxy_ca: Annotated[
+        Path | None, Option(metavar="FILE", help="The certificate of a proxy that inspects TLS.")
+    ] = None,
+) -> None:
+    """Stay connected and answer approved jobs, until stopped. It opens no port to the network."""
+    from core.processes import thread_limit
+
+    if threads:
+        os.environ.update(thread_limit(threads))  # before numpy is imported
+
+    from client.service import serve
+    from client.site_file import load_site_file
+    from client.state import SiteState
+
+    serve(SiteState.open(state), load_site_file(site), proxy_ca=proxy_ca)
+
+
+@app.command()
+def status(state: State) -> None:
+    """Show the connection, the other sites, the running job, and what waits for a person here."""
+    from client.state import SiteState
+    from corneafed.status import show_client
+
+    show_client(SiteState.open(state))
 
 
 @app.command()
 def approve(
     state: State,
-    job: Annotated[str | None, Argument(metavar="[HASH]", help="Its start is enough.")] = None,
+    job: Annotated[
+        str | None,
+        Argument(metavar="[HASH]", help="A job's hash, or its start; or a roster's fingerprint."),
+    ] = None,
     decline: Annotated[bool, Option("--decline", help="Refuse the job instead.")] = False,
 ) -> None:
-    """Show the jobs that wait for approval, or approve the one with this hash."""
+    """Show the roster and the jobs that wait for a person, or approve one of them."""
+    from client.membership import Contact, Membership
     from client.state import SiteState
+    from corneafed.status import show_roster
 
     site = SiteState.open(state)
+    if roster := Contact.of(state).new_roster(state):
+        membership = Membership.of(state)
+        if job is None or roster.has_fingerprint(job):
+            show_roster(roster, membership.roster)
+        if job is None:
+            console.print(f"To confirm it, add {roster.fingerprint} to this command.\n")
+        elif roster.has_fingerprint(job):
+            if not decline:
+                membership.confirming(roster).keep(state)
+            console.print("Not confirmed. Tell the coordinator why." if decline else "Confirmed.")
+            return
+    if job is not None and "-" in job:
+        raise InputError("No roster with that fingerprint is waiting. Leave it out to see what is.")
     if job is not None:
         application = site.approvals.find(job)
         _show(application)
@@ -99,15 +182,10 @@ def _show(application: "Application") -> None:
     for part in application.parts.values():
         console.print()
         for sentence in part.summary:
-            console.print(f"  {_printable(sentence)}")
+            console.print(f"  {printable(sentence)}")
         for sentence in part.concerns:
-            console.print(f"  Warning: {_printable(sentence)}", style="bold")
+            console.print(f"  Warning: {printable(sentence)}", style="bold")
     console.print()
-
-
-def _printable(text: str) -> str:
-    """A job's own words must not move the cursor over what the person is reading."""
-    return "".join(each if each.isprintable() else " " for each in text)
 
 
 def _line(record: "Record | None") -> str:

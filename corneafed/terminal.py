@@ -45,6 +45,11 @@ def progress_bars() -> Iterator[Progress]:
         yield step
 
 
+def printable(text: str) -> str:
+    """Words from another machine must not move the cursor over what a person is reading."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
 def summarise(outcome: "Outcome", out: Path) -> None:
     from core.report.headline import headline
 

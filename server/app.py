@@ -1,26 +1,30 @@
 """The coordinator's Flower app."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from core.errors import CorneafedError
 from core.federation.flower import Context, Grid, Message, ServerApp, messages
 from core.federation.flower.polling import Backoff
-from core.federation.transport import Broadcast
+from core.federation.transport import Broadcast, LinkLostError
 
 T = TypeVar("T")
+
+Waiting = Callable[[Collection[str]], None]
+"""Called between polls with the sites that are awaited. It may raise, to end the run."""
+
+_MOST_LOSSES = 10  # of one request to one site, which has reconnected after each
 
 
 def coordinate(
     work: Callable[[Broadcast], T],
     grid: Grid,
     cohort: Mapping[int, str],
-    while_waiting: Callable[[], None] = lambda: None,
+    while_waiting: Waiting = lambda awaited: None,
 ) -> T:
-    """Run `work` as a ServerApp over the sites in `cohort`, which names each node id.
-
-    A reply has no deadline. `while_waiting` is called between polls, and may raise to end the run.
-    """
+    """Run `work` as a ServerApp over the sites in `cohort`, which names each node id."""
     app = ServerApp()
     results: list[T] = []
 
@@ -32,53 +36,82 @@ def coordinate(
     return results[0]
 
 
+@dataclass
+class _Exchange:
+    payload: bytes = b""
+    sent: dict[str, int] = field(default_factory=dict)  # the site of each unanswered message
+    lost: set[int] = field(default_factory=set)  # sites to ask again, once they are online
+    losses: Counter[int] = field(default_factory=Counter)
+
+
 class _Exchanges:
-    def __init__(
-        self, grid: Grid, cohort: Mapping[int, str], while_waiting: Callable[[], None]
-    ) -> None:
+    def __init__(self, grid: Grid, cohort: Mapping[int, str], while_waiting: Waiting) -> None:
         self._grid = grid
         # Flower's node ids are random, so the work sees site numbers instead.
         self._node_ids = dict(enumerate(cohort, start=1))
         self._names = dict(enumerate(cohort.values(), start=1))
         self._while_waiting = while_waiting
-        self._unanswered: dict[str, int] = {}  # message id -> site
+        self._last = _Exchange()
 
     def broadcast(
         self, payload: bytes, sites: Collection[int] | None
     ) -> Iterator[tuple[int, bytes]]:
         # Finishing an abandoned exchange keeps the sites in step, whatever the Grid.
-        for _ in self._arrivals(self._unanswered):
+        for _ in self._arrivals(self._last):
             pass
         asked = sorted(self._node_ids if sites is None else sites)
-        requests = messages.requests(payload, [self._node_ids[site] for site in asked])
-        ids = [message_id for message_id in self._grid.push_messages(requests) if message_id]
-        if len(ids) != len(asked):
-            raise CorneafedError("The request could not be sent to every site.")
-        self._unanswered = dict(zip(ids, asked, strict=True))
-        return self._replies(self._unanswered, expected=len(asked))
+        self._last = _Exchange(payload)
+        self._send(self._last, asked)
+        return self._replies(self._last, expected=len(asked))
 
-    def _replies(self, unanswered: dict[str, int], expected: int) -> Iterator[tuple[int, bytes]]:
-        for site, reply in self._arrivals(unanswered):
+    def _send(self, exchange: _Exchange, sites: list[int]) -> None:
+        requests = messages.requests(exchange.payload, [self._node_ids[site] for site in sites])
+        ids = [message_id for message_id in self._grid.push_messages(requests) if message_id]
+        if len(ids) != len(sites):
+            raise LinkLostError("The request could not be sent to every site.")
+        exchange.sent.update(zip(ids, sites, strict=True))
+        exchange.lost.difference_update(sites)
+
+    def _replies(self, exchange: _Exchange, expected: int) -> Iterator[tuple[int, bytes]]:
+        for site, reply in self._arrivals(exchange):
             if reply.has_error():
-                raise CorneafedError(f"{self._names[site]} {messages.fault_of(reply)}.")
+                name = self._names[site]
+                raise CorneafedError(f"{name} could not answer; the cause is in its own log.")
             expected -= 1
             yield site, messages.payload_of(reply)
         if expected:
             raise CorneafedError("These replies were dropped when a later request was sent.")
 
-    def _arrivals(self, unanswered: dict[str, int]) -> Iterator[tuple[int, Message]]:
+    def _arrivals(self, exchange: _Exchange) -> Iterator[tuple[int, Message]]:
+        """A reply has no deadline."""
         backoff = Backoff()
-        while unanswered:
-            if arrival := self._pull_one(unanswered):
+        while exchange.sent or exchange.lost:
+            if exchange.lost:
+                online = set(self._grid.get_node_ids())
+                self._send(exchange, [s for s in exchange.lost if self._node_ids[s] in online])
+            if (arrival := self._pull_one(exchange.sent)) is None:
+                awaited = (*exchange.sent.values(), *exchange.lost)
+                self._while_waiting([self._names[site] for site in awaited])
+                backoff.wait()
+            elif messages.was_lost(arrival[1]):
+                self._note_loss(exchange, arrival[0])
+            else:
                 yield arrival
                 backoff.reset()
-            else:
-                self._while_waiting()
-                backoff.wait()
+        exchange.payload = b""
 
-    def _pull_one(self, unanswered: dict[str, int]) -> tuple[int, Message] | None:
+    def _note_loss(self, exchange: _Exchange, site: int) -> None:
+        exchange.lost.add(site)
+        exchange.losses[site] += 1
+        if exchange.losses[site] >= _MOST_LOSSES:
+            raise CorneafedError(
+                f"One exchange with {self._names[site]} was lost {_MOST_LOSSES} times. The site "
+                "may be running out of memory, or its proxy may refuse requests of 5 MB."
+            )
+
+    def _pull_one(self, sent: dict[str, int]) -> tuple[int, Message] | None:
         # Asking for all at once would bring every waiting reply into memory.
-        for message_id in unanswered:
+        for message_id in sent:
             for reply in self._grid.pull_messages([message_id]):
-                return unanswered.pop(message_id), reply
+                return sent.pop(message_id), reply
         return None

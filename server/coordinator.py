@@ -3,16 +3,18 @@
 import time
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from core.errors import InputError
 from core.federation.cohort import Cohort, exchange
 from core.federation.messages import Message, Offer, Refusal
 from core.federation.transport import Broadcast
-from core.learning.backbone import Backbone
+from core.learning.backbone import Backbone, weights_file
 from core.learning.results import TaskResult
 from core.learning.workbench import Workbench
 from core.progress import Advance, Progress
-from core.spec import pack, rewrite, unpack
+from core.spec import Spec, find, pack, rewrite, unpack
+from server.courier import Courier
 from server.job import Assignment, Job
 from server.run_folder import RunFolder
 from tasks.catalogue import vocabulary
@@ -21,6 +23,7 @@ from tasks.study import Close, Open, Propose, RollCall, Study
 from tasks.training import plan_noise, train
 
 APPROVAL_POLL_SECONDS = 5.0
+_AGREEMENT = "agreement"
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,56 @@ class _Member:
     offer: Offer
 
 
-def run_job(broadcast: Broadcast, job: Job, folder: RunFolder, bench: Workbench) -> Outcome:
+class _Agreement(Spec):
+    """What was put to the sites. A resumed job must put the very same, or it is a new job."""
+
+    format: Literal[1] = 1
+    proposal: Propose
+    skipped: tuple[str, ...]
+
+
+def run_job(
+    broadcast: Broadcast, job: Job, folder: RunFolder, bench: Workbench, *, send_files: bool = False
+) -> Outcome:
+    """Called again with the same folder, it resumes. Simulated sites need no files sent."""
     federation = {
         reply.site: _Member(node, reply.offer)
         for node, reply in exchange(broadcast, RollCall(), None)
         if reply.offer is not None
     }
+    if (agreement := folder.recall(_AGREEMENT, _Agreement)) is None:
+        agreement = _agree(job, federation, bench)
+        folder.keep(_AGREEMENT, agreement)
+    proposal, courier = agreement.proposal, Courier(broadcast, bench.progress)
+    waiting = f"Waiting for approval of job {proposal.hash}"
+    cohorts = [{federation[name].node for name in opening.cohort} for opening in proposal.runs]
+    _until_approved(broadcast, proposal, set.union(*cohorts), waiting, bench.progress)
+    results = []
+    for opening, nodes in zip(proposal.runs, cohorts, strict=True):
+        run, task = opening.run, opening.study.task
+        if (result := folder.saved(task)) is None:
+            _until_approved(broadcast, opening, nodes, waiting, bench.progress)
+            if send_files:
+                weights = (weights_file(bench.weights, b.weights) for b in find(opening, Backbone))
+                courier.send_weights(run, nodes, weights)
+            result = _run(broadcast, job, opening, nodes, folder, bench)
+        if send_files:
+            courier.send_results(run, nodes, folder.files(task))
+        list(exchange(broadcast, Close(run=run), nodes))
+        results.append(result)
+    folder.summarise(results, agreement.skipped)
+    if send_files:  # a site sees nothing of a task that it had no part in
+        courier.send_results(run, set.intersection(*cohorts), folder.files(None))
+    return Outcome(tuple(results), agreement.skipped)
+
+
+def agreed_sites(folder: RunFolder) -> set[str] | None:
+    """None until the job has been put to the sites."""
+    agreement = folder.recall(_AGREEMENT, _Agreement)
+    return {name for each in agreement.proposal.runs for name in each.cohort} if agreement else None
+
+
+def _agree(job: Job, federation: Mapping[str, _Member], bench: Workbench) -> _Agreement:
     openings, skipped = [], []
     for assignment in job.assignments:
         cohort = _cohort(assignment, federation)
@@ -56,16 +103,7 @@ def run_job(broadcast: Broadcast, job: Job, folder: RunFolder, bench: Workbench)
         raise InputError(" ".join(skipped))
     # As the sites will read it, so that both sides show the same hash.
     proposal = unpack(Propose, pack(Propose(runs=tuple(openings))), vocabulary())
-    waiting = f"Waiting for approval of job {proposal.hash}"
-    everyone = {federation[name].node for opening in openings for name in opening.cohort}
-    _until_approved(broadcast, proposal, everyone, waiting, bench.progress)
-    results = []
-    for opening in openings:
-        nodes = [federation[name].node for name in opening.cohort]
-        _until_approved(broadcast, opening, nodes, waiting, bench.progress)
-        results.append(_run(broadcast, job, opening, nodes, folder, bench))
-    folder.summarise(results, skipped)
-    return Outcome(tuple(results), tuple(skipped))
+    return _Agreement(proposal=proposal, skipped=tuple(skipped))
 
 
 def _cohort(assignment: Assignment, federation: Mapping[str, _Member]) -> dict[str, _Member]:
@@ -131,7 +169,6 @@ def _run(
             checkpoints=folder.checkpoints(study.task),
         )
         folder.save(model, result, weights=bench.weights)
-        list(exchange(broadcast, Close(run=run), nodes))
     return result
 
 

@@ -5,15 +5,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
+
+from safetensors import SafetensorError
 
 from core.errors import InputError
 from core.files import write_whole
 from core.learning.results import TaskResult
 from core.report.page import render
+from core.spec import Spec, pack, unpack
+from tasks.catalogue import vocabulary
 from tasks.model import Model
 
 REPORT, METRICS, MODEL = "report.html", "metrics.json", "model"
 _CLAIM, _CHECKPOINTS = ".running", ".checkpoints"
+
+S = TypeVar("S", bound=Spec)
 
 
 @dataclass(frozen=True)
@@ -25,14 +32,63 @@ class RunFolder:
         return self.path / _CHECKPOINTS / task
 
     def save(self, model: Model, result: TaskResult, *, weights: Path) -> None:
-        folder = self.path / result.task if self.several else self.path
+        folder = self._of(result.task)
         model.save(folder / MODEL, weights=weights)
-        write_whole(folder / METRICS, result.model_dump_json(indent=1).encode())
         write_whole(folder / REPORT, render([result]).encode())
+        # Last, since it marks the task as done.
+        write_whole(folder / METRICS, result.model_dump_json(indent=1).encode())
+
+    def saved(self, task: str) -> TaskResult | None:
+        file = self._of(task) / METRICS
+        return TaskResult.model_validate_json(file.read_bytes()) if file.exists() else None
+
+    def files(self, task: str | None) -> dict[str, Path]:
+        """What the task's sites receive, by relative name. With no task, the combined report.
+
+        Whatever else a person has put in the folder stays here.
+        """
+        if task is None:
+            return {REPORT: self.path / REPORT} if self.several else {}
+        folder = self._of(task)
+        model = (
+            each
+            for ending in ("json", "safetensors")
+            for each in (folder / MODEL).rglob(f"*.{ending}")
+        )
+        files = (*model, folder / METRICS, folder / REPORT)
+        return {file.relative_to(self.path).as_posix(): file for file in files}
 
     def summarise(self, results: Sequence[TaskResult], skipped: Sequence[str]) -> None:
         if self.several:
             write_whole(self.path / REPORT, render(results, skipped).encode())
+
+    def keep(self, name: str, spec: Spec) -> None:
+        """Until the job has finished."""
+        write_whole(self.path / _CHECKPOINTS / f"{name}.kept", pack(spec))
+
+    def recall(self, name: str, cls: type[S]) -> S | None:
+        if not (file := self.path / _CHECKPOINTS / f"{name}.kept").exists():
+            return None
+        try:
+            return unpack(cls, file.read_bytes(), vocabulary())
+        except (ValueError, KeyError, SafetensorError) as error:
+            raise InputError(f"{file} is damaged, or is from another corneafed.") from error
+
+    def claim(self) -> None:
+        refuse_existing(self.path)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            (self.path / _CLAIM).touch(exist_ok=False)  # so that two runs cannot share it
+        except OSError as error:
+            raise InputError(f"The folder {self.path} cannot be used: {error.strerror}.") from error
+
+    def release(self) -> None:
+        """After this, the job cannot be resumed."""
+        shutil.rmtree(self.path / _CHECKPOINTS, ignore_errors=True)
+        (self.path / _CLAIM).unlink(missing_ok=True)
+
+    def _of(self, task: str) -> Path:
+        return self.path / task if self.several else self.path
 
 
 def refuse_existing(path: Path) -> None:
@@ -43,18 +99,12 @@ def refuse_existing(path: Path) -> None:
 @contextmanager
 def new_run_folder(path: Path, *, several: bool) -> Iterator[RunFolder]:
     """A run that fails before it has saved anything leaves no folder behind."""
-    refuse_existing(path)
-    existed = path.exists()
+    folder, existed = RunFolder(path, several), path.exists()
+    folder.claim()
     try:
-        path.mkdir(parents=True, exist_ok=True)
-        (path / _CLAIM).touch(exist_ok=False)  # so that two runs cannot share it
-    except OSError as error:
-        raise InputError(f"The folder {path} cannot be used: {error.strerror}.") from error
-    try:
-        yield RunFolder(path, several)
+        yield folder
     finally:
-        shutil.rmtree(path / _CHECKPOINTS, ignore_errors=True)
-        (path / _CLAIM).unlink()
+        folder.release()
         if not existed:
             with suppress(OSError):
                 path.rmdir()

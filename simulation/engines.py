@@ -7,6 +7,7 @@ from typing import TypeVar
 from client.app import client_app
 from core.federation.flower.local import LocalGrid
 from core.federation.transport import Broadcast, Handler
+from core.progress import Progress, silent
 from server.app import coordinate
 
 T = TypeVar("T")
@@ -18,10 +19,15 @@ def in_process(handlers: Sequence[Handler], work: Callable[[Broadcast], T]) -> T
     return coordinate(work, LocalGrid(apps), {number: f"Site {number}" for number in apps})
 
 
-def over_network(site_files: Sequence[Path], work: Callable[[Broadcast], T], scratch: Path) -> T:
+def over_network(
+    site_files: Sequence[Path],
+    work: Callable[[Broadcast], T],
+    scratch: Path,
+    progress: Progress = silent,
+) -> T:
     """Run each site behind its own SuperNode, over TLS on loopback. Logs go under `scratch`."""
     from simulation.network import start_network
 
     workers = [("-m", "simulation.worker", str(file)) for file in site_files]
     with start_network(workers, scratch) as network:
-        return network.run(work)
+        return network.run(work, progress)

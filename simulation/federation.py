@@ -130,7 +130,7 @@ def _simulate(
             if not network:
                 return engines.in_process([s.open(progress, read) for s in sites.values()], work)
             saved = [s.save(scratch / f"site-{n}.json") for n, s in enumerate(sites.values())]
-            return engines.over_network(saved, work, scratch)
+            return engines.over_network(saved, work, scratch, progress)
         except RefusedError as error:
             cause = sites[error.site].explain(bad_input=error.refusal is Refusal.EXPORT)
             raise cause or error from None

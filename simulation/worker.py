@@ -1,6 +1,6 @@
-"""A simulated site's worker process.
+"""A simulated site's process.
 
-python -m simulation.worker SITE_FILE ENDPOINT_FILE
+python -m simulation.worker SITE_FILE SITE_FOLDER
 """
 
 import sys
@@ -8,19 +8,45 @@ from collections.abc import Callable
 from pathlib import Path
 
 from client.app import client_app
-from core.federation.flower.endpoint import Endpoint
-from core.federation.flower.worker import run_worker
+from client.membership import Membership
+from core.activity import Activity
+from core.federation.enrolment import Bulletin
+from core.federation.flower.endpoint import read_when_published
+from core.federation.flower.hello import NoContactError, Route
+from core.federation.flower.link import Link
 from core.federation.transport import Handler
-from simulation.processes import end_with_parent
+from core.processes import end_with_parent
+
+ACTIVITY = "activity.json"
 
 
-def serve_site(open_site: Callable[[], Handler], endpoint_file: Path) -> None:
+class _Unattended:
+    """Nobody here could put a fault right, so one ends the process, and with it the run."""
+
+    def roster(self) -> int:
+        return 0
+
+    def heard(self, news: Bulletin | NoContactError) -> None:
+        pass
+
+    def mishap(self, error: Exception) -> None:
+        sys.exit(str(error))
+
+
+def serve_site(open_site: Callable[[], Handler], folder: Path) -> None:
     end_with_parent()  # first, since opening a site can take minutes
-    run_worker(client_app(open_site()), Endpoint.wait_for(endpoint_file))
+    membership = Membership.of(folder)
+    address = read_when_published(folder.parent / "server" / "address").decode()
+    route = Route(address, membership.invitation.authority, membership.node_key)
+    Link(route, folder / "link", _Unattended()).serve(lambda: client_app(open_site()))
+
+
+def _open(site_file: Path, folder: Path) -> Handler:
+    from simulation.site import SimulatedSite
+
+    return SimulatedSite.load(site_file).open(Activity(folder / ACTIVITY))
 
 
 if __name__ == "__main__":
-    from simulation.site import SimulatedSite
-
-    site_file, endpoint_file = map(Path, sys.argv[1:])
-    serve_site(lambda: SimulatedSite.load(site_file).open(), endpoint_file)
+    site_file, folder = map(Path, sys.argv[1:])
+    serve_site(lambda: _open(site_file, folder), folder)

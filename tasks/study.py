@@ -4,6 +4,7 @@ from core.federation.budget import Budget, NoisePlan
 from core.federation.cases import Target
 from core.federation.folds import Folding
 from core.federation.messages import Message
+from core.federation.parcels import Parcel, Piece
 from core.learning.fusion import Search
 from core.learning.learner import Learner
 from core.spec import Spec, digest_of
@@ -70,4 +71,4 @@ class Close(Message):
     run: str
 
 
-MESSAGES = (RollCall, Propose, Open, Close)
+MESSAGES = (RollCall, Propose, Open, Close, Parcel, Piece)

@@ -40,18 +40,19 @@ class Gate:
             if plan
             else ExactRules(site, sites=sites)
         )
-        self._attempts: set[str] = set()
+        self._journal = journal
+        self._answered: bytes | None = None  # the digest of the last request
         self._last: tuple[int, Share] | None = None
 
     def release(self, request: Request, *, digest: bytes) -> Share:
         """`digest` is of the request as received: masks cancel only if all sites got the same."""
-        if request.attempt in self._attempts:
+        # A mask hides one answer only. The last request, sent again, gets the very same bytes.
+        if digest != self._answered and not self._journal.first_sight(request.attempt):
             raise RefusedError(Refusal.REPEATED)
-        self._attempts.add(request.attempt)
         # A retry gets the stored answer, under a new mask.
         if self._last is None or self._last[0] != request.step:
             self._last = request.step, self._answer(request)
-        plain = self._last[1]
+        self._answered, plain = digest, self._last[1]
         words = plain.words.copy()
         secure_sum.mask(words, key=self._key, peers=self._peers, context=digest + self._cohort)
         return Share(shapes=plain.shapes, words=words)

@@ -1,6 +1,7 @@
 """A private run's noisy answers, kept until it ends, so that no release is ever noised twice.
 
-An exact run needs none: its snapshot gives the same sums again.
+An exact run keeps no answers: its snapshot gives the same sums again. Both keep their attempts, so
+that no mask is used twice, even after a restart.
 """
 
 import hashlib
@@ -25,6 +26,16 @@ class Journal:
         files = folder.glob("*.answer") if folder else ()
         self._last: dict[bytes, Sequence[Words]] = {}  # a large one leaves in several chunks
         self._counts = Counter(file.name.partition("-")[0] for file in files)
+        self._attempts: set[str] = set()
+
+    def first_sight(self, attempt: str) -> bool:
+        file = self._folder and self._folder / "attempts" / _tag(attempt)
+        if attempt in self._attempts or (file and file.exists()):
+            return False
+        self._attempts.add(attempt)
+        if file:
+            write_whole(file, b"", mode=OWNER_ONLY)
+        return True
 
     def releases(self, purpose: str) -> int:
         return self._counts[_tag(purpose)]

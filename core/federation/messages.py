@@ -80,3 +80,4 @@ class Reply(Spec):
     refusal: Refusal | None = None
     offer: Offer | None = None
     share: Share | None = None
+    lacking: tuple[str, ...] = ()  # the hashes of a parcel's files that it has yet to receive

@@ -46,7 +46,7 @@ class Backbone(Spec):
 
             return self.stored(weights_from_file(self.name, Path(self.weights)), store)
         record = store / f"{self.name}.{self.weights}"
-        if not (record.exists() and _file(store, record.read_text()).exists()):
+        if not (record.exists() and weights_file(store, record.read_text()).exists()):
             from core.learning.networks import fetch_weights
 
             content = fetch_weights(self.name, pretrained=self.weights == PRETRAINED)
@@ -56,13 +56,13 @@ class Backbone(Spec):
     def stored(self, content: bytes, store: Path) -> Self:
         """This network, with `content` as its weights."""
         digest = hashlib.sha256(content).hexdigest()
-        write_whole(_file(store, digest), content)
+        write_whole(weights_file(store, digest), content)
         return self.model_copy(update={"weights": digest})
 
     def read(self, store: Path) -> bytes:
         if not self.is_pinned:
             raise CorneafedError(f"The weights of {self.name} are not named by their SHA-256.")
-        file = _file(store, self.weights)
+        file = weights_file(store, self.weights)
         if not file.exists():
             raise CorneafedError(f"The weights of {self.name} are missing: there is no {file}.")
         content = file.read_bytes()
@@ -74,5 +74,5 @@ class Backbone(Spec):
         self.stored(self.read(store), destination)
 
 
-def _file(store: Path, digest: str) -> Path:
+def weights_file(store: Path, digest: str) -> Path:
     return store / f"{digest}.safetensors"

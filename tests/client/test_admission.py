@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from client.state import SiteState
-from client.stored import StateError
 from core.federation.messages import Refusal, RefusedError
+from core.stored import StateError
 from tests.client.consortium import KilledError, patients
 
 

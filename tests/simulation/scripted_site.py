@@ -1,4 +1,4 @@
-"""A worker that does as each payload says: scripted_site.py NAME ENDPOINT_FILE."""
+"""A worker that does as each payload says: scripted_site.py NAME SITE_FOLDER."""
 
 import os
 import sys

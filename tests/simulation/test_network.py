@@ -1,5 +1,6 @@
 import os
 import random
+import re
 import runpy
 import select
 import signal
@@ -13,15 +14,18 @@ from pathlib import Path
 import httpx
 import pytest
 
+from client.membership import Membership
 from core.errors import CorneafedError
 from core.federation.flower import credentials
+from core.federation.flower.door import REFUSAL_HEADER
 from core.federation.flower.endpoint import LOOPBACK, SECRET_HEADER, Endpoint
 from core.federation.flower.messages import requests
 from core.federation.flower.runs import open_run
 from core.federation.flower.runtime import LocalClient
+from core.processes import Children
 from simulation.engines import in_process, over_network
 from simulation.network import start_network
-from simulation.processes import Children
+from tests.processes import children_of, is_running, proc_fields
 
 SCRIPT = Path(__file__).with_name("scripted_site.py")
 REPOSITORY = Path(__file__).parents[2]
@@ -53,8 +57,8 @@ def network(decoys, tmp_path_factory):
 
 @pytest.fixture
 def public(network):
-    address = (network.folder / "superlink" / "address").read_text()
-    trust = ssl.create_default_context(cafile=network.folder / "authority.pem")
+    address = (network.server.folder / "address").read_text()
+    trust = ssl.create_default_context(cadata=authority(network))
     trust.verify_flags |= ssl.VERIFY_X509_STRICT
     with httpx.Client(base_url=f"https://{address}", verify=trust, trust_env=False) as client:
         yield client
@@ -64,19 +68,12 @@ def ask(network, payload):
     return network.run(lambda broadcast: dict(broadcast(payload, None)))
 
 
+def authority(network):
+    return Membership.of(network.sites["Site 1"]).invitation.authority
+
+
 def pids(network):
     return {child.name: child.process.pid for child in network.children.started}
-
-
-def proc_fields(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-
-
-def is_running(pid):
-    try:
-        return proc_fields(pid)[0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
 
 
 def test_both_engines_give_the_same_replies(network):
@@ -110,9 +107,9 @@ def test_exception_text_stays_in_the_sites_own_log(network):
     with pytest.raises(CorneafedError, match="Site 2 could not answer") as caught:
         network.run(lambda broadcast: list(broadcast(b"raise", [2])))
     assert "patient" not in str(caught.value)
-    files = [file for file in network.folder.rglob("*") if file.is_file()]
+    files = [file for file in network.server.folder.parent.rglob("*") if file.is_file()]
     holders = [file for file in files if b"patient 4711" in file.read_bytes()]
-    assert holders == [network.folder / "site-2" / "worker.log"]
+    assert holders == [network.sites["Site 2"] / "worker.log"]
     assert ask(network, b"ab") == {1: b"ba", 2: b"ba"}
 
 
@@ -127,16 +124,20 @@ def test_exception_text_stays_in_the_sites_own_log(network):
     ],
 )
 def test_the_public_port_serves_only_the_fleet_api(network, public, path):
-    secret = Endpoint.wait_for(network.folder / "superlink" / "endpoint.json").secret
+    secret = Endpoint.wait_for(network.server.endpoint_file).secret
     assert public.post(path, headers={SECRET_HEADER: secret}).status_code == 404
 
 
 @pytest.mark.parametrize(
     ("owner", "path"),
-    [("superlink", "/v1/control/list-runs"), ("site-1", "/v1/runtime/push-logs")],
+    [
+        ("server", "/v1/control/list-runs"),
+        ("server", "/presence"),
+        ("site-1/link", "/v1/runtime/push-logs"),
+    ],
 )
 def test_a_local_api_is_hidden_from_those_without_its_secret(network, owner, path):
-    endpoint = Endpoint.wait_for(network.folder / owner / "endpoint.json")
+    endpoint = Endpoint.wait_for(network.server.folder.parent / owner / "endpoint.json")
 
     def status(secret):
         url = f"http://{LOOPBACK}:{endpoint.port}{path}"
@@ -159,23 +160,24 @@ def test_an_unregistered_key_can_neither_connect_nor_register_itself(network, pu
     with FleetHttpClient.from_server_address(
         public.base_url.netloc.decode(),
         insecure=False,
-        root_certificates=(network.folder / "authority.pem").read_bytes(),
+        root_certificates=authority(network).encode(),
         interceptors=[NodeAuthHttpInterceptor(key, key.public_key())],
     ) as fleet:
         with pytest.raises(httpx.HTTPStatusError) as registering:
             fleet.RegisterNode(RegisterNodeFleetRequest(public_key=name))
         with pytest.raises(httpx.HTTPStatusError) as activating:
             fleet.ActivateNode(ActivateNodeRequest(public_key=name, heartbeat_interval=30))
-    assert "regist" in registering.value.response.text.lower()
-    assert "activat" in activating.value.response.text.lower()
-    with LocalClient(Endpoint.wait_for(network.folder / "superlink" / "endpoint.json")) as control:
+    for refused in (registering.value.response, activating.value.response):
+        assert (refused.status_code, refused.headers[REFUSAL_HEADER]) == (401, "unknown")
+    with LocalClient(Endpoint.wait_for(network.server.endpoint_file)) as control:
         assert len(control.ListNodes(ListNodesRequest()).nodes_info) == len(NAMES)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="POSIX permissions")
 def test_secrets_are_readable_by_their_owner_alone(network):
-    secrets = [*network.folder.rglob("key.pem"), *network.folder.rglob("endpoint.json")]
-    assert [file.stat().st_mode & 0o777 for file in secrets] == [0o600] * 6
+    files = [file for file in network.server.folder.parent.rglob("*") if file.is_file()]
+    secrets = [file for file in files if re.search(b'PRIVATE KEY|"secret"', file.read_bytes())]
+    assert [file.stat().st_mode & 0o777 for file in secrets] == [0o600] * 9
 
 
 def test_nothing_dials_the_proxy_or_imports_ray(network, decoys):
@@ -218,7 +220,7 @@ def test_the_wait_for_the_parts_of_a_reply_can_be_broken_off(network):
         while not grid.pull_messages(message_ids):
             time.sleep(0.05)
 
-    superlink = Endpoint.wait_for(network.folder / "superlink" / "endpoint.json")
+    superlink = Endpoint.wait_for(network.server.endpoint_file)
     with open_run(superlink, give_up) as grid:
         message_ids = grid.push_messages(requests(b"", grid.get_node_ids()[:1]))
         with pytest.raises(CorneafedError, match="a node died"):
@@ -250,9 +252,10 @@ with start_network([[{str(SCRIPT)!r}, "north"]], Path({str(tmp_path)!r})) as net
 """
     with subprocess.Popen([sys.executable, "-P", "-c", script], stdout=subprocess.PIPE) as parent:
         children = [int(pid) for pid in parent.stdout.readline().split()]
+        children += children_of(children[-1])
         assert [is_running(pid) for pid in children] == [True] * 3
         parent.send_signal(signal.Signals[ending])
-    deadline = time.monotonic() + 10
+    deadline = time.monotonic() + 60
     while any(map(is_running, children)) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert not any(map(is_running, children))
@@ -288,10 +291,11 @@ def test_a_site_slower_than_every_lease_is_waited_for(network):
 @needs_proc
 def test_an_idle_site_uses_under_two_percent_of_a_core(network):
     def cpu_seconds():
-        site = [proc_fields(pids(network)[f"Site 1's {part}"]) for part in ("SuperNode", "worker")]
+        worker = pids(network)["Site 1's worker"]
+        site = [proc_fields(pid) for pid in (worker, *children_of(worker))]
         return sum(int(fields[11]) + int(fields[12]) for fields in site) / os.sysconf("SC_CLK_TCK")
 
-    time.sleep(6)
+    time.sleep(15)
     before = cpu_seconds()
     time.sleep(30)
     share = (cpu_seconds() - before) / 30

@@ -8,6 +8,7 @@ import os
 
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
+os.environ.setdefault("FLWR_LOG_LEVEL", "WARNING")  # or it logs several lines for each message
 
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp

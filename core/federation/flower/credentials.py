@@ -31,6 +31,19 @@ def public_key(key: bytes) -> bytes:
     return public_key_to_bytes(bytes_to_private_key(key).public_key())
 
 
+def expiry(certificate: bytes) -> datetime:
+    return x509.load_pem_x509_certificate(certificate).not_valid_after_utc
+
+
+def as_pem(certificates: bytes) -> str:
+    """Windows exports a certificate as DER unless it is told otherwise. Raises `ValueError`."""
+    if b"-----BEGIN" in certificates:
+        found = x509.load_pem_x509_certificates(certificates)
+    else:
+        found = [x509.load_der_x509_certificate(certificates)]
+    return "".join(each.public_bytes(Encoding.PEM).decode() for each in found)
+
+
 def new_authority(lifetime: timedelta) -> Identity:
     key = new_key()
     signs_certificates = x509.KeyUsage(

@@ -5,14 +5,13 @@ loopback and demands a secret. The server publishes both in a file that only its
 """
 
 import json
-import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from core.federation.flower.polling import SHORTEST_WAIT
+from core.federation.flower.polling import Backoff
+from core.files import OWNER_ONLY, write_whole
 
 LOOPBACK = "127.0.0.1"
 SECRET_HEADER = "x-corneafed-secret"
@@ -24,22 +23,16 @@ class Endpoint:
     secret: str
 
     def write(self, file: Path) -> None:
-        publish(file, json.dumps(asdict(self)).encode())
+        write_whole(file, json.dumps(asdict(self)).encode(), mode=OWNER_ONLY)
 
     @classmethod
     def wait_for(cls, file: Path, while_waiting: Callable[[], None] = lambda: None) -> Self:
         return cls(**json.loads(read_when_published(file, while_waiting)))
 
 
-def publish(file: Path, content: bytes) -> None:
-    """Write a file that appears whole, and that only its owner can read."""
-    with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as draft:
-        draft.write(content)
-    Path(draft.name).replace(file)
-
-
 def read_when_published(file: Path, while_waiting: Callable[[], None] = lambda: None) -> bytes:
+    backoff = Backoff(longest=0.2)
     while not file.exists():
         while_waiting()
-        time.sleep(SHORTEST_WAIT)
+        backoff.wait()
     return file.read_bytes()

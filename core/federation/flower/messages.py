@@ -41,11 +41,9 @@ def payload_of(message: Message) -> bytes:
     return record["bytes"].data
 
 
-def fault_of(message: Message) -> str:
-    """What an error reply means, worded to follow a site's name."""
-    if message.error.code == ErrorCode.CLIENT_APP_RAISED_EXCEPTION:
-        return "could not answer; the cause is in its own log"
-    return f"gave no reply (Flower error {message.error.code})"
+def was_lost(reply: Message) -> bool:
+    """Whether this is Flower's word that the request, the site or its reply went missing."""
+    return reply.has_error() and reply.error.code != ErrorCode.CLIENT_APP_RAISED_EXCEPTION
 
 
 def empty_context(run_id: int, node_id: int) -> Context:

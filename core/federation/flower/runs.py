@@ -3,12 +3,13 @@
 import io
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 from flwr.app import Message
+from flwr.common.constant import Status
 from flwr.common.serde import run_from_proto
-from flwr.proto.control_pb2 import StartRunRequest
+from flwr.proto.control_pb2 import ListRunsRequest, StartRunRequest, StopRunRequest
 from flwr.proto.fab_pb2 import Fab
 from flwr.proto.message_pb2 import PullObjectRequest, PullObjectResponse
 from flwr.proto.node_pb2 import NodeInfo
@@ -18,11 +19,13 @@ from flwr.supercore.constant import TaskType
 from flwr.supercore.inflatable.inflatable_utils import ObjectPushError
 from flwr.superlink.grid import HttpGrid
 
-from core.errors import CorneafedError
+from core.federation.enrolment import Presences
+from core.federation.flower.door import PRESENCE
 from core.federation.flower.endpoint import Endpoint
 from core.federation.flower.messages import send_as_server
 from core.federation.flower.polling import Backoff, shorten_object_waits
 from core.federation.flower.runtime import LocalClient, holding_task
+from core.federation.transport import LinkLostError
 
 # Flower starts no run without an app bundle. This one holds no code, and nothing loads it.
 _MANIFEST = """
@@ -38,13 +41,19 @@ components = { serverapp = "unused:app", clientapp = "unused:app" }
 
 @contextmanager
 def open_run(superlink: Endpoint, while_waiting: Callable[[], None]) -> Iterator[Grid]:
-    """`while_waiting` is called as the parts of a reply are awaited, and may raise."""
+    """It ends every earlier run, so that a late reply to one is dropped.
+
+    `while_waiting` is called as the parts of a reply are awaited, and may raise.
+    """
     shorten_object_waits()
     with ExitStack() as stack:
-        with _plain_errors(), LocalClient(superlink) as control:
+        with _plain_errors():
+            control = stack.enter_context(LocalClient(superlink))
+            _stop_runs(control)
             control.StartRun(StartRunRequest(fab=Fab(content=_empty_bundle())))
             token = control.acquire(TaskType.SERVER_APP)
             client = stack.enter_context(holding_task(superlink, token))
+            stack.callback(_stop_runs, control)
             _interject(client, while_waiting)
             grid = _RunGrid(client, token)
         yield grid
@@ -61,6 +70,19 @@ def wait_for_cohort(
             return {online[key]: name for key, name in sites.items()}
         while_waiting()
         backoff.wait()
+
+
+def presence(superlink: Endpoint) -> Presences:
+    with _plain_errors(), LocalClient(superlink) as client:
+        return Presences.model_validate_json(client.get(PRESENCE))
+
+
+def _stop_runs(control: LocalClient) -> None:
+    """Only a run that is stopped, not one that finishes, has its messages deleted."""
+    with suppress(httpx.HTTPError):
+        for run in control.ListRuns(ListRunsRequest()).run_dict.values():
+            if run.status.status != Status.FINISHED:
+                control.StopRun(StopRunRequest(run_id=run.run_id))
 
 
 class _RunGrid(HttpGrid):
@@ -100,7 +122,7 @@ def _plain_errors() -> Iterator[None]:
     try:
         yield
     except (httpx.HTTPError, ObjectPushError) as error:
-        raise CorneafedError(f"The SuperLink stopped serving this run: {error}") from error
+        raise LinkLostError(f"The SuperLink stopped serving this run: {error}") from error
 
 
 def _empty_bundle() -> bytes:

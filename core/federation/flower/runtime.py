@@ -38,6 +38,9 @@ class LocalClient(RuntimeHttpClient, ControlHttpClient):
             verify=False,  # there is no TLS on loopback, and loading certificates is slow
         )
 
+    def get(self, path: str) -> bytes:
+        return self._client.get(self._base_url + path).raise_for_status().content
+
     def acquire(self, task_type: TaskType) -> str:
         """The token of a task that is now ours, or "" if none is waiting."""
         return self.AcquireTask(AcquireTaskRequest(supported_task_types=[task_type])).token

@@ -2,6 +2,7 @@
 
 import secrets
 import socket
+import ssl
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -17,35 +18,43 @@ from core.federation.flower.endpoint import LOOPBACK, SECRET_HEADER, Endpoint
 def serve(
     app: ASGIApp,
     listener: socket.socket,
-    allows: Callable[[Request], bool],
-    certificate: Path | None = None,
-    key: Path | None = None,
+    intercept: Callable[[Request], Response | None],
+    tls: ssl.SSLContext | None = None,
 ) -> None:
+    """A request reaches `app` only if `intercept` gives no response. It sees only the headers."""
+
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        respond = app if allows(Request(scope)) else Response(status_code=404)
+        respond = intercept(Request(scope)) or app
         await respond(scope, receive, send)
 
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(
         guarded,
-        ssl_certfile=certificate,
-        ssl_keyfile=key,
         lifespan="off",
         ws="none",
         log_level="warning",
         timeout_keep_alive=75,  # outlasts the client's 5 s, so a reused connection is still open
+        timeout_graceful_shutdown=2,
+        server_header=False,
     )
+    config.load()
+    config.ssl = tls  # our own, so that it can take a renewed certificate
     uvicorn.Server(config).run(sockets=[listener])
 
 
-def serve_locally(app: ASGIApp, endpoint_file: Path) -> None:
+def serve_locally(
+    app: ASGIApp,
+    endpoint_file: Path,
+    intercept: Callable[[Request], Response | None] = lambda request: None,
+) -> None:
     """Serve in the background, to those who can read `endpoint_file`."""
     listener = socket.create_server((LOOPBACK, 0))
     endpoint = Endpoint(listener.getsockname()[1], secrets.token_hex())
 
-    def knows_secret(request: Request) -> bool:
+    def with_secret(request: Request) -> Response | None:
         offered = request.headers.get(SECRET_HEADER, "")
-        return secrets.compare_digest(offered.encode(), endpoint.secret.encode())
+        known = secrets.compare_digest(offered.encode(), endpoint.secret.encode())
+        return intercept(request) if known else Response(status_code=404)
 
-    threading.Thread(target=serve, args=(app, listener, knows_secret), daemon=True).start()
+    threading.Thread(target=serve, args=(app, listener, with_secret), daemon=True).start()
     endpoint.write(endpoint_file)

@@ -8,9 +8,13 @@ Three patches replace Flower's fixed sleeps, so a process can hold only one Supe
 
 The last two also close races that the stock sleeps hide: a task is visible before its message,
 and a reply can be deleted while the worker is still uploading it.
+
+    python -m core.federation.flower.supernode ROUTE_FILE ENDPOINT_FILE
 """
 
 import gc
+import json
+import sys
 import threading
 from pathlib import Path
 from types import SimpleNamespace
@@ -25,25 +29,28 @@ from flwr.supernode.main import create_app
 from flwr.supernode.nodestate import NodeState, NodeStateFactory
 from flwr.supernode.servicer.runtime import runtime_handlers
 
+from core.federation.flower.endpoint import read_when_published
 from core.federation.flower.polling import Backoff, shorten_object_waits
 from core.federation.flower.serving import serve_locally
+from core.processes import end_with_parent
 
 _HOLD_SECONDS = 10  # well inside the worker's timeout
 
 
-def run_supernode(superlink: str, authority: bytes, key: bytes, endpoint_file: Path) -> None:
-    """Dial `superlink` (host:port), trusting only the `authority` certificate."""
+def run_supernode(route_file: Path, endpoint_file: Path) -> None:
+    """Dial as soon as there is a `link.Route` in `route_file`."""
     _replace_sleeps()
     states = NodeStateFactory(objectstore_factory=ObjectStoreFactory())
     states.state()  # made on first use, which two threads would race for
     serve_locally(create_app(states), endpoint_file)
     gc.freeze()  # keeps the collection after each message cheap
-    private_key = bytes_to_private_key(key)
+    route = json.loads(read_when_published(route_file))
+    private_key = bytes_to_private_key(route["key"].encode())
     node_loop.start_client_internal(
         state_factory=states,
-        server_address=superlink,
+        server_address=route["address"],
         node_config={},
-        root_certificates=authority,
+        root_certificates=route["trust"].encode(),
         insecure=False,
         authentication_keys=(private_key, private_key.public_key()),
         isolation=ISOLATION_MODE_PROCESS,
@@ -77,3 +84,8 @@ def _replace_sleeps() -> None:
     node_loop._push_messages = push_messages
     node_loop.time = SimpleNamespace(sleep=lambda _: idle.wait())  # type: ignore[assignment]
     shorten_object_waits()
+
+
+if __name__ == "__main__":
+    end_with_parent()
+    run_supernode(*map(Path, sys.argv[1:]))

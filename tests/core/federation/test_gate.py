@@ -76,6 +76,7 @@ def test_a_retry_gives_the_same_total_under_fresh_masks_and_a_replay_is_refused(
     assert not np.any(first == second)
     assert np.array_equal(first.sum(axis=0), second.sum(axis=0))
     assert decode(first.sum(axis=0))[-1] == 3
+    assert np.array_equal([reply.share.words for reply in replies("two")], second)
     assert {reply.refusal for reply in replies("one")} == {Refusal.REPEATED}
 
 

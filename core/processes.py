@@ -11,6 +11,8 @@ from typing import Self
 
 from core.errors import CorneafedError
 
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
 
 @dataclass(frozen=True)
 class _Child:
@@ -52,14 +54,22 @@ class Children:
             if child.process.poll() is not None:
                 raise CorneafedError(child.obituary())
 
+    def kill(self) -> None:
+        for child in self.started:
+            child.process.kill()
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for child in self.started:
-            child.process.kill()
+        self.kill()
         for child in self.started:
             child.process.communicate()
+
+
+def thread_limit(threads: int) -> dict[str, str]:
+    """Environment variables, which numpy and torch read when they are imported."""
+    return dict.fromkeys(_THREAD_VARIABLES, str(threads))
 
 
 def end_with_parent() -> None:

@@ -1,4 +1,4 @@
-"""The small files of a site's state folder: versioned JSON that only its owner can read."""
+"""The small files of a state folder: versioned JSON that only its owner can read."""
 
 import datetime
 import json
@@ -13,7 +13,7 @@ FORMAT = 1
 
 
 class StateError(CorneafedError):
-    """The state folder cannot be trusted, so the site must not answer."""
+    """The state folder cannot be trusted, so its owner must not go on."""
 
 
 class Stored(Spec):

@@ -1,0 +1,101 @@
+"""A site's place in its federation: its own keys, and the roster that a person has confirmed."""
+
+from pathlib import Path
+from typing import Self
+
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from client.identity import Identity
+from core.errors import InputError
+from core.federation.enrolment import Bulletin, Invitation, Member, Roster
+from core.stored import StateError, Stored
+
+_MEMBERSHIP, _CONTACT = "membership.json", "contact.json"
+
+
+class Membership(Stored):
+    invitation: Invitation
+    member: Member  # all that leaves: the public halves of the two keys
+    node_key: str
+    mask_key: str
+    roster: Roster = Roster()
+
+    @classmethod
+    def of(cls, folder: Path) -> Self:
+        if not (folder / _MEMBERSHIP).exists():
+            raise InputError(f"{folder} has not joined a federation. `client join` does that.")
+        return cls.load(folder / _MEMBERSHIP)
+
+    def keep(self, folder: Path) -> None:
+        self.save(folder / _MEMBERSHIP)
+
+    def identity(self) -> Identity:
+        roster = {member.name: member.mask_key for member in self.roster.members}
+        return Identity(mask_key=self.mask_key, fold_key=self.invitation.fold_key, roster=roster)
+
+    def confirming(self, roster: Roster) -> Self:
+        if roster.by_name().get(self.member.name) != self.member:
+            raise InputError(
+                "That roster does not hold this site's own keys. Tell the coordinator."
+            )
+        return self.model_copy(update={"roster": roster})
+
+
+class Contact(Stored):
+    """What the running client last heard from the server, or why it hears nothing."""
+
+    bulletin: Bulletin | None = None
+    fault: str | None = None
+
+    @classmethod
+    def of(cls, folder: Path) -> Self:
+        try:
+            return cls.load(folder / _CONTACT)
+        except StateError:
+            return cls()
+
+    def keep(self, folder: Path) -> None:
+        self.save(folder / _CONTACT)
+
+    def new_roster(self, folder: Path) -> Roster | None:
+        if self.bulletin and self.bulletin.roster != Membership.of(folder).roster:
+            return self.bulletin.roster
+        return None
+
+
+def join(folder: Path, invitation: Invitation, *, new_keys: bool = False) -> Membership:
+    """A site that has joined before keeps its keys and its roster, and takes the new address."""
+    from core.federation.flower import credentials
+
+    try:
+        credentials.as_pem(invitation.authority.encode())
+    except ValueError as error:
+        raise InputError("The invitation holds no certificate. Ask for it again.") from error
+    before = Membership.of(folder) if (folder / _MEMBERSHIP).exists() else None
+    if before and not new_keys:
+        if (before.member.name, before.member.federation) != (
+            invitation.name,
+            invitation.federation,
+        ):
+            raise InputError(
+                f"{folder} belongs to {before.member.name}, under another invitation. To leave "
+                "that one and keep the ledger, add --new-keys."
+            )
+        membership = before.model_copy(update={"invitation": invitation})
+    else:
+        node_key, mask_key = credentials.new_key(), X25519PrivateKey.generate()
+        member = Member(
+            name=invitation.name,
+            federation=invitation.federation,
+            node_key=credentials.public_key(node_key).decode(),
+            mask_key=mask_key.public_key().public_bytes_raw().hex(),
+        )
+        membership = Membership(
+            invitation=invitation,
+            member=member,
+            node_key=node_key.decode(),
+            mask_key=mask_key.private_bytes_raw().hex(),
+        )
+    membership.keep(folder)
+    (folder / _CONTACT).unlink(missing_ok=True)
+    return membership

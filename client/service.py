@@ -1,0 +1,141 @@
+"""A hospital's running client. It only dials out, and runs only the code that is installed."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+from typing import NoReturn
+
+from client.app import client_app
+from client.hospital import Hospital
+from client.membership import Contact, Membership
+from client.site_file import SiteFile
+from client.state import SiteState
+from core.activity import Activity
+from core.errors import CorneafedError, InputError
+from core.federation.enrolment import Bulletin
+from core.federation.flower import credentials
+from core.federation.flower.hello import NoContactError, Route
+from core.federation.flower.link import Link
+from core.files import OWNER_ONLY
+from core.folders import holding
+from core.learning.cache import Cache
+from core.learning.workbench import Workbench
+from core.progress import Advance
+from tasks.exports.text import quote
+
+logger = logging.getLogger(__name__)
+
+_SECONDS_AFTER_MISHAP = 2
+_LOG_BYTES = 5_000_000
+
+
+def serve(state: SiteState, file: SiteFile, *, proxy_ca: Path | None) -> NoReturn:
+    membership = Membership.of(state.folder)
+    if file.name != membership.member.name:
+        raise InputError(
+            f"The site file's name is {quote(file.name)}, but this site was invited as "
+            f"{quote(membership.member.name)}. Put that name in the site file."
+        )
+    invitation = membership.invitation
+    trust = invitation.authority + (_certificates(proxy_ca) if proxy_ca else "")
+    route = Route(str(invitation.address), trust, membership.node_key)
+    with holding(state.client_lock, otherwise=f"The client of {state.folder} is already running."):
+        _log_to(state.folder / "client.log")
+        logger.info("%s is dialling %s.", file.name, route.address)
+        service = _Service(state, file, route.address)
+        Link(route, state.folder / "link", service).serve(lambda: client_app(service.handle))
+
+
+class _Service:
+    """Answers requests, and tells the site's staff of each change once."""
+
+    def __init__(self, state: SiteState, file: SiteFile, address: str) -> None:
+        self._state = state
+        self._address = address
+        self._said: dict[str, str | None] = {}
+        self._contact = Contact()
+        self._contact.keep(state.folder)
+        self._received = self._reports()
+        bench = Workbench.default(Activity(state.activity_file, _logged))
+        # All that a coordinator causes to be written stays in the state folder.
+        bench = replace(bench, weights=state.folder / "weights")
+        if not os.environ.get("CORNEAFED_CACHE"):
+            bench = replace(bench, cache=Cache(state.folder / "features.sqlite"))
+        identity = Membership.of(state.folder).identity()
+        self._hospital = Hospital(file, identity, bench, _log_error, state=state)
+
+    def handle(self, payload: bytes) -> bytes:
+        self._hospital.identity = Membership.of(self._state.folder).identity()
+        reply = self._hospital.handle(payload)
+        jobs = ", ".join(each.job[:12] for each in self._state.approvals.waiting())
+        ask = f"Job {jobs} waits for approval. To read it, type: {self._state.approve_command}"
+        self._say("approval", ask if jobs else None)
+        for report in sorted(self._reports() - self._received):
+            logger.info("Received %s", report)
+            self._received.add(report)
+        return reply
+
+    def roster(self) -> int:
+        return Membership.of(self._state.folder).roster.number
+
+    def heard(self, news: Bulletin | NoContactError) -> None:
+        folder = self._state.folder
+        if isinstance(news, Bulletin):
+            contact = Contact(bulletin=news)
+        else:
+            contact = Contact(bulletin=self._contact.bulletin, fault=str(news))
+        if contact != self._contact:
+            contact.keep(folder)
+            self._contact = contact
+        self._say("contact", contact.fault or f"Connected to {self._address}.")
+        roster = contact.new_roster(folder)
+        ask = f"waits to be confirmed. To read it, type: {self._state.approve_command}"
+        self._say("roster", roster and f"Roster {roster.number} {ask}")
+
+    def mishap(self, error: Exception) -> None:
+        self._say("mishap", f"Reconnecting after a fault: {error}")
+        time.sleep(_SECONDS_AFTER_MISHAP)
+
+    def _say(self, topic: str, text: str | None) -> None:
+        if text and text != self._said.get(topic):
+            logger.info("%s", text)
+        self._said[topic] = text
+
+    def _reports(self) -> set[Path]:
+        return set(self._state.results.rglob("report.html"))
+
+
+def _log_to(file: Path) -> None:
+    """And to the terminal. A scheduled task on Windows has no other log."""
+    file.touch(OWNER_ONLY)
+    kept = RotatingFileHandler(file, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8")
+    package = logging.getLogger("client")
+    package.setLevel(logging.INFO)
+    for handler in (kept, logging.StreamHandler()):
+        handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%Y-%m-%d %H:%M:%S"))
+        package.addHandler(handler)
+
+
+@contextmanager
+def _logged(text: str, total: int | None) -> Iterator[Advance]:
+    logger.info("%s", text)
+    yield lambda done: None
+
+
+def _log_error(error: Exception) -> None:
+    expected = isinstance(error, CorneafedError)
+    logger.error("A request was refused: %s", error, exc_info=None if expected else error)
+
+
+def _certificates(file: Path) -> str:
+    try:
+        return credentials.as_pem(file.read_bytes())
+    except OSError as error:
+        raise InputError(f"{file} cannot be read: {error.strerror}.") from error
+    except ValueError as error:
+        raise InputError(f"{file} is not a certificate in PEM or DER form.") from error

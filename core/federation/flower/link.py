@@ -1,0 +1,104 @@
+"""Keeps a site connected: its worker in this process, and its SuperNode in a child."""
+
+import json
+import threading
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import NoReturn, Protocol
+
+from core.errors import CorneafedError
+from core.federation.enrolment import Bulletin
+from core.federation.flower import ClientApp
+from core.federation.flower.endpoint import Endpoint
+from core.federation.flower.hello import Caller, NoContactError, Route, TurnedAwayError
+from core.federation.flower.polling import Backoff
+from core.federation.flower.worker import run_worker
+from core.files import OWNER_ONLY, write_whole
+from core.processes import Children, thread_limit
+
+_HELLO_SECONDS = 3.0
+
+
+class Keeper(Protocol):
+    """The site's side of a `Link`, which calls it from two threads."""
+
+    def roster(self) -> int:
+        """The number of the one that is pinned."""
+
+    def heard(self, news: Bulletin | NoContactError) -> None: ...
+
+    def mishap(self, error: Exception) -> None:
+        """The link carries on when this returns."""
+
+
+class Link:
+    """The worker outlives its SuperNodes, so an open run survives a lost connection."""
+
+    def __init__(self, route: Route, folder: Path, keeper: Keeper) -> None:
+        self._route = route
+        self._folder = folder
+        self._keeper = keeper
+        self._route_file = folder / "route.json"  # a SuperNode dials only once this exists
+        self._session: str | None = None
+        self._relay = Children()
+        self._dismissed = False
+
+    def serve(self, open_app: Callable[[], ClientApp]) -> NoReturn:
+        self._folder.mkdir(exist_ok=True)
+        self._route_file.unlink(missing_ok=True)
+        threading.Thread(target=self._keep_in_touch, daemon=True).start()
+        app = None
+        while True:
+            with Children() as self._relay:
+                endpoint_file = self._start_supernode()
+                app = app or open_app()  # while the SuperNode starts
+                try:
+                    run_worker(app, Endpoint.wait_for(endpoint_file, self._relay.check))
+                except Exception as error:
+                    if not self._dismissed:
+                        self._keeper.mishap(self._explained(error))
+
+    def _start_supernode(self) -> Path:
+        self._dismissed = False
+        endpoint_file = self._folder / "endpoint.json"
+        endpoint_file.unlink(missing_ok=True)
+        arguments = ["-m", "core.federation.flower.supernode", self._route_file, endpoint_file]
+        variables = thread_limit(1) | {"FLWR_HOME": str(self._folder)}
+        self._relay.start("The SuperNode", arguments, self._folder / "supernode.log", variables)
+        return endpoint_file
+
+    def _explained(self, error: Exception) -> Exception:
+        try:
+            self._relay.check()
+        except CorneafedError as ended:
+            return ended
+        return error
+
+    def _keep_in_touch(self) -> None:
+        caller, backoff = Caller(self._route), Backoff(longest=_HELLO_SECONDS)
+        while True:
+            try:
+                self._keeper.heard(self._hello(caller))
+            except (CorneafedError, OSError) as error:  # such as a full disk, which may pass
+                self._keeper.mishap(error)
+            backoff.wait()
+
+    def _hello(self, caller: Caller) -> Bulletin | NoContactError:
+        try:
+            bulletin = caller.hello(roster=self._keeper.roster())
+        except NoContactError as error:
+            if isinstance(error, TurnedAwayError):
+                self._dismiss()
+            return error
+        if bulletin.session != self._session:
+            self._dismiss()  # a restarted server has forgotten the SuperNode
+            write_whole(self._route_file, json.dumps(asdict(self._route)).encode(), mode=OWNER_ONLY)
+            self._session = bulletin.session
+        return bulletin
+
+    def _dismiss(self) -> None:
+        if self._session is not None:
+            self._route_file.unlink(missing_ok=True)
+            self._session, self._dismissed = None, True
+            self._relay.kill()
