@@ -17,7 +17,7 @@ Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
 def _not_a_device(name: str) -> str:
-    if re.search(r"(^|/)(con|prn|aux|nul|com\d|lpt\d)[./]", name):
+    if re.search(r"(^|/)(con|prn|aux|nul|com\d|lpt\d)[./]", name.lower()):
         raise ValueError("Windows reserves that name")
     return name
 
@@ -25,7 +25,7 @@ def _not_a_device(name: str) -> str:
 # It has no way to leave its folder, and no ending that a double click would run.
 RelativeName = Annotated[
     str,
-    Field(pattern=r"^([a-z0-9_\-]{1,64}/){0,3}[a-z0-9_\-]{1,64}\.(html|json|safetensors)$"),
+    Field(pattern=r"^([A-Za-z0-9_\-]{1,64}/){0,3}[A-Za-z0-9_\-]{1,64}\.(html|json|md|safetensors)$"),
     AfterValidator(_not_a_device),
 ]
 
