@@ -1,13 +1,8 @@
-"""corneafed's side of a comparison: its commands as a user runs them, and what they cost."""
+"""corneafed's side of a comparison: its scores on held-out exams, and its traffic."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -15,32 +10,9 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.held_out import Exams, Scores
-from core.errors import CorneafedError
 from core.federation.transport import Handler
 from corneafed import api
 from simulation import engines
-
-COMMAND = Path(sys.executable).with_name("corneafed")
-
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    peak_bytes: int  # of its largest process
-
-
-def run(arguments: Sequence[str | Path], cache: Path) -> Cost:
-    """One whole process, from start to exit, with its features and weights in `cache`."""
-    with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        variables = os.environ | {"CORNEAFED_CACHE": str(cache)}
-        process = subprocess.Popen(arguments, stdout=log, stderr=log, env=variables)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        if process.returncode:
-            log.seek(0)
-            raise CorneafedError(f"{' '.join(map(str, arguments))} failed:\n{log.read()}")
-    return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 
 
 def held_out_scores(model: Path, scored: Exams, scratch: Path) -> dict[str, Scores]:

@@ -1,6 +1,6 @@
 """Seconds per empty exchange with three sites, over a real SuperLink and SuperNodes.
 
-python benchmarks/round_overhead.py
+python -m benchmarks.round_overhead
 """
 
 import statistics
@@ -22,24 +22,29 @@ def timed(broadcast: Broadcast) -> float:
     return time.perf_counter() - start
 
 
-def main() -> None:
+def empty_exchanges() -> tuple[float, list[float]]:
+    """Seconds from a cold start to the first replies, and for each later exchange."""
     start = time.perf_counter()
 
-    def work(broadcast: Broadcast) -> None:
+    def work(broadcast: Broadcast) -> tuple[float, list[float]]:
         timed(broadcast)
-        print(f"cold start to first replies: {time.perf_counter() - start:.1f} s")
-        empty = [timed(broadcast) for _ in range(30)]
-        print(f"empty exchange: median {statistics.median(empty):.2f} s, worst {max(empty):.2f} s")
+        return time.perf_counter() - start, [timed(broadcast) for _ in range(30)]
 
     with (
         tempfile.TemporaryDirectory() as scratch,
         start_network([[__file__]] * SITES, Path(scratch)) as network,
     ):
-        network.run(work)
+        return network.run(work)
+
+
+def main() -> None:
+    cold, empty = empty_exchanges()
+    print(f"cold start to first replies: {cold:.1f} s")
+    print(f"empty exchange: median {statistics.median(empty):.2f} s, worst {max(empty):.2f} s")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:  # started by `main` as a site that echoes
+    if sys.argv[1:]:  # started by `empty_exchanges` as a site that echoes
         serve_site(lambda: bytes, Path(sys.argv[1]))
     else:
         main()

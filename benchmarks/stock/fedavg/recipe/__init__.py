@@ -1,0 +1,1 @@
+"""FedAvg on ImageNet ResNet-18, laid out as in Flower's PyTorch quickstart."""

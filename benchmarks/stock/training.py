@@ -1,0 +1,137 @@
+"""The stock recipe on one task: each round's cost and its scores on held-out exams.
+
+python -m benchmarks.stock.training keratoconus|ulcer [--rounds 20] [--in-process] [--tune]
+"""
+
+import argparse
+import json
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import torch
+
+from benchmarks.held_out import COMPARED, DATA, Exams, Scores, read_exams
+from benchmarks.stock.deployment import run_app
+from benchmarks.stock.fedavg.recipe import task
+from core.learning.networks import hardware
+
+ROUNDS, TUNING_ROUNDS = 20, 8
+CANDIDATE_RATES = (3e-4, 1e-3, 3e-3)
+RATES = {"keratoconus": 1e-3, "ulcer": 1e-3}  # as --tune chose them
+
+
+@dataclass(frozen=True)
+class Round:
+    seconds: float
+    ended: float  # seconds since the SuperLink was started
+    sent: list[int]  # bytes, by site
+    received: list[int]
+    scores: dict[str, Scores]
+
+    def __str__(self) -> str:
+        sent, received = (max(each) / 1e6 for each in (self.sent, self.received))
+        cost = f"{self.seconds:.0f} s, a site sent {sent:.0f} MB and received {received:.0f} MB"
+        return f"{cost}; {_listed(self.scores)}"
+
+
+def deployed(training: Exams, scored: Exams, *, rounds: int) -> Iterator[Round]:
+    with tempfile.TemporaryDirectory(prefix="stock-") as temporary:
+        sites, held_out = _write(training, scored, Path(temporary))
+        problem = Path(temporary, "problem.json")
+        problem.write_text(json.dumps(asdict(_problem(training))))
+        config = {
+            "learning-rate": RATES[training.task],
+            "problem": str(problem),
+            "held-out": str(held_out),
+        }
+        nodes = [{"export": str(site)} for site in sites]
+        start = time.perf_counter()
+        for line in run_app("fedavg", nodes, config, rounds=rounds):
+            ended, scores = time.perf_counter() - start, scored.score(line["probabilities"])
+            yield Round(line["seconds"], ended, line["sent"], line["received"], scores)
+
+
+def in_process(
+    training: Exams, scored: Exams, *, rounds: int, rate: float
+) -> Iterator[dict[str, Scores]]:
+    """The arithmetic of `deployed` without its runtime, for when only the scores matter."""
+    import core.federation.flower  # noqa: F401  (switches Flower's telemetry off)
+
+    # isort: split
+    from flwr.app import ArrayRecord, MetricRecord, RecordDict
+    from flwr.serverapp.strategy.strategy_utils import aggregate_arrayrecords
+
+    problem = _problem(training)
+    members = task.pretrained_networks(problem).to(memory_format=torch.channels_last)
+    with tempfile.TemporaryDirectory(prefix="stock-") as temporary:
+        sites, held_out = _write(training, scored, Path(temporary))
+        for number in range(1, rounds + 1):
+            start, replies = ArrayRecord(members.state_dict()), []
+            for site in sites:
+                members.load_state_dict(start.to_torch_state_dict())
+                size = MetricRecord({"exams": task.train(members, problem, site, rate, number)})
+                replies.append(RecordDict({"arrays": ArrayRecord(members.state_dict()), "n": size}))
+            members.load_state_dict(aggregate_arrayrecords(replies, "exams").to_torch_state_dict())
+            yield scored.score(task.predict(members, problem, held_out))
+
+
+@torch.autocast(
+    "cpu", enabled=hardware() == (torch.device("cpu"), torch.bfloat16), cache_enabled=False
+)
+def tune(training: Exams) -> float:
+    """By AUC on a part of the training exams.
+
+    To keep it short, one member stands for all, and it computes in bfloat16 where that is native.
+    """
+    fitted, judged = replace(training, pictures=training.pictures[-1:]).hold_out()
+    merit = {}
+    for rate in CANDIDATE_RATES:
+        areas = []
+        for scores in in_process(fitted, judged, rounds=TUNING_ROUNDS, rate=rate):
+            areas.append(statistics.mean(each.auc for each in scores.values()))
+            print(f"rate {rate}, round {len(areas)}: {_listed(scores)}", flush=True)
+        merit[rate] = statistics.mean(areas[-3:])
+        print(f"rate {rate}: mean AUC of the last three rounds {merit[rate]:.3f}")
+    return max(CANDIDATE_RATES, key=merit.__getitem__)
+
+
+def _problem(exams: Exams) -> task.Problem:
+    return task.Problem(list(exams.pictures), {t.name: list(t.classes) for t in exams.targets})
+
+
+def _write(training: Exams, scored: Exams, folder: Path) -> tuple[list[Path], Path]:
+    sites = [site.write(folder / f"site-{n}") for n, site in enumerate(training.sites(), start=1)]
+    return sites, scored.write(folder / "held-out")
+
+
+def _listed(scores: dict[str, Scores]) -> str:
+    return "; ".join(f"{target}: {each}" for target, each in scores.items())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=COMPARED)
+    parser.add_argument("--data", type=Path, default=DATA)
+    parser.add_argument("--rounds", type=int, default=ROUNDS)
+    parser.add_argument("--in-process", action="store_true")
+    parser.add_argument("--tune", action="store_true")
+    options = parser.parse_args()
+    training, scored = read_exams(options.task, options.data).hold_out()
+    if options.tune:
+        print(f"best rate: {tune(training)}")
+        return
+    if options.in_process:
+        rate = RATES[options.task]
+        lines = map(_listed, in_process(training, scored, rounds=options.rounds, rate=rate))
+    else:
+        lines = deployed(training, scored, rounds=options.rounds)
+    for number, line in enumerate(lines, start=1):
+        print(f"round {number}: {line}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
