@@ -20,8 +20,8 @@ from benchmarks.stock.fedavg.recipe import task
 from core.learning.networks import hardware
 
 ROUNDS, TUNING_ROUNDS = 20, 8
-CANDIDATE_RATES = (3e-4, 1e-3, 3e-3)
-RATES = {"keratoconus": 1e-3, "ulcer": 1e-3}  # as --tune chose them
+CANDIDATE_RATES = (3e-4, 1e-3, 3e-3, 1e-2)
+RATES = {"keratoconus": 3e-3, "ulcer": 1e-3}  # as --tune chose them
 
 
 @dataclass(frozen=True)
