@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow lint bench
 
 demo: $(READY)
 	$(BIN)/corneafed demo
@@ -18,6 +18,10 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# FULL=1 runs every stock round. DATA names a folder that holds keratoconus/ and ulcer/.
+bench: $(READY)
+	$(BIN)/python -m benchmarks.compare $(if $(filter 1,$(FULL)),--full) $(if $(DATA),--data "$(DATA)")
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit("corneafed needs Python 3.11 or later: try make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'

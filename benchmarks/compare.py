@@ -16,13 +16,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from benchmarks import ours, round_overhead
+import numpy as np
+
+from benchmarks import ours, privacy, round_overhead, training
 from benchmarks.cost import CORNEAFED, cost_of
 from benchmarks.held_out import DATA, Exams, Scores, read_exams
-from benchmarks.stock import deployment
+from benchmarks.stock import deployment, private_head
 from benchmarks.stock import training as stock
 from benchmarks.targets import Line, print_table
 from core.errors import CorneafedError
+from core.learning.networks import hardware
 
 T = TypeVar("T")
 
@@ -132,6 +135,24 @@ class Comparison:
         note = f"Medians, with {round_overhead.SITES} sites. The stock app imports torch."
         yield Line.lower("empty networked round", own, theirs, "s", 13, note)
 
+    def finetune(self) -> Iterator[Line]:
+        (device, dtype), (plain, own) = hardware(), training.throughput()
+        note = f"ResNet-18 on {device}: {dtype} against a plain float32 loop."
+        target = 2.5 if device.type == "cpu" else 2
+        yield Line.higher("fine-tuning throughput", own, plain, "images/s", target, note)
+
+    def private(self) -> Iterator[Line]:
+        exams = read_exams("keratoconus", self.data)
+        epsilon, seeds = private_head.EPSILON, private_head.SEEDS
+        runs = [privacy.one_split(exams, seed, [epsilon]) for seed in seeds]
+        floor, own = np.mean(runs, axis=0)[:, 0]
+        theirs = private_head.mean_areas(exams, epsilon, seeds)
+        note = (
+            f"Means of {len(seeds)} splits. Opacus has the best of {len(theirs)} rates on the "
+            f"scored exams. With no patient data at all, corneafed's method scores {floor:.3f}."
+        )
+        yield Line.ahead(f"private AUC at ε = {epsilon:g}", own, max(theirs.values()), 0.05, note)
+
     def help(self) -> Iterator[Line]:
         runs = [cost_of([CORNEAFED, "--help"], self.scratch).seconds for _ in range(5)]
         yield Line.within("corneafed --help", statistics.median(runs), 0.5)
@@ -145,7 +166,7 @@ class Comparison:
         return Trial(*read_exams(task, self.data).hold_out(), self.scratch / task, rounds)
 
 
-ROWS = ("cold", "accuracy", "traffic", "warm", "ulcer", "overhead", "help")
+ROWS = ("cold", "accuracy", "traffic", "warm", "ulcer", "overhead", "finetune", "private", "help")
 
 
 def _shown(rounds: Iterable[T]) -> list[T]:

@@ -18,22 +18,27 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.held_out import DATA, Exams, read_exams
+from benchmarks.privacy import untouched
 from core.learning.backbone import Backbone
 from core.learning.encoders import Network
 from core.learning.workbench import Workbench
 
 EPSILON, DELTA = 3.0, 1e-5
-SEEDS = range(5)
+SEEDS = range(20)
 BACKBONE, DEPTHS = "efficientnet_b0.ra_in1k", 3  # the features of corneafed's `fast` recipe
 ROUNDS, BATCH, CLIP = 10, 32, 1.0
-RATES = (0.03, 0.1, 0.3)
-REPEATS = 3  # draws of the noise on each split
+RATES = (0.02, 0.05, 0.125)
 
-warnings.filterwarnings("ignore", "Secure RNG turned off|Optimal order|Full backward hook")
+warnings.filterwarnings(
+    "ignore", "Secure RNG turned off|Optimal order|Full backward hook|divide by zero"
+)
 
 
 def mean_areas(exams: Exams, epsilon: float, seeds: Sequence[int]) -> dict[float, float]:
-    """For each rate, the mean AUC on the held-out exams of each seed's split."""
+    """For each rate, the mean AUC on the held-out exams of each seed's split.
+
+    They are the exams that corneafed's private method is scored on in `benchmarks.privacy`.
+    """
     (target,) = exams.targets
     rows = dict(zip((case.id for case in exams.cases), features(exams), strict=True))
 
@@ -43,10 +48,11 @@ def mean_areas(exams: Exams, epsilon: float, seeds: Sequence[int]) -> dict[float
 
     areas: dict[float, list[float]] = {rate: [] for rate in RATES}
     for seed in seeds:
-        training, scored = exams.hold_out(seed)
+        training, held_out = exams.hold_out(seed)
+        scored = untouched(held_out)
         sites, (unseen, _) = [dataset(site) for site in training.sites(seed)], dataset(scored)[:]
         torch.manual_seed(seed)
-        for rate in RATES * REPEATS:
+        for rate in RATES:
             head = train(sites, len(target.classes), rate, epsilon)
             probabilities = head(unseen).softmax(dim=1).detach().numpy()
             areas[rate].append(scored.score({target.name: probabilities})[target.name].auc)
@@ -113,7 +119,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=DATA)
     exams = read_exams("keratoconus", parser.parse_args().data)
     for rate, area in mean_areas(exams, EPSILON, SEEDS).items():
-        print(f"rate {rate}: AUC {area:.3f}, mean of {len(SEEDS) * REPEATS} runs")
+        print(f"rate {rate}: AUC {area:.3f}, mean of {len(SEEDS)} runs")
 
 
 if __name__ == "__main__":
