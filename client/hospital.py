@@ -143,16 +143,20 @@ class Hospital:
         return self.state.withdrawals() if self.state else Withdrawals()
 
     def _export(self, study: Study) -> Export:
-        export, withdrawn = self.read(self.file.exports[study.task], study), self._withdrawals()
+        settings, withdrawn = self.file.exports[study.task], self._withdrawals()
+        # In a simulation one person holds all the data, and wants to hear of bad input.
+        if study.privacy is None or self.state is None:
+            export = self.read(settings, study).sound()
+        else:  # no patient's row may decide how another's is read
+            export = self.read(settings.model_copy(update={"infer": False}), study)
+            export = forgiving(export, self.bench.cache)
+            if export.problems:
+                self.on_error(InputError(export.listing("has parts that count as absent")))
         gone = [
             LeftOut(c.origin, c.patient, EXCLUDED) for c in export.cases if c.patient in withdrawn
         ]
         cases = tuple(case for case in export.cases if case.patient not in withdrawn)
-        export = replace(export, cases=cases, left_out=(*export.left_out, *gone))
-        # In a simulation one person holds all the data, and wants to hear of bad input.
-        return (
-            forgiving(export, self.bench.cache) if study.privacy and self.state else export.sound()
-        )
+        return replace(export, cases=cases, left_out=(*export.left_out, *gone))
 
     def _record(self, message: Message | None, reply: Reply, packed: bytes) -> Record:
         run = self._runs.get(getattr(message, "run", ""))

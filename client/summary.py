@@ -1,9 +1,13 @@
 """What a run would send, in words for the person who approves it."""
 
+from collections.abc import Sequence
+
 from client.approvals import Part
 from client.snapshot import Renewal
+from tasks.exports.export import Finding
 from tasks.study import Open
 
+_PROBLEMS_SHOWN = 5
 _EXACT = (
     "It has NO differential privacy. Exact sums over patients leave: counts, image features and "
     "measurements by class, any weight updates, and score histograms.",
@@ -14,7 +18,7 @@ _EXACT = (
 )
 
 
-def describe(opening: Open, renewal: Renewal | None, *, problems: int) -> Part:
+def describe(opening: Open, renewal: Renewal | None, *, problems: Sequence[Finding] = ()) -> Part:
     study, others = opening.study, len(opening.cohort) - 1
     targets = (f"{target.name} ({', '.join(target.classes)})" for target in study.targets)
     summary = [
@@ -38,9 +42,10 @@ def describe(opening: Open, renewal: Renewal | None, *, problems: int) -> Part:
         ]
     if problems:
         summary.append(
-            f"The export has {problems} problems, and the rows or pictures with them would count "
-            "as absent. `corneafed check` lists them."
+            f"The export has {len(problems)} problems, and the rows or pictures with them would "
+            "count as absent. Correct them before you approve. The first:"
         )
+        summary += (f"  {problem}" for problem in problems[:_PROBLEMS_SHOWN])
     if renewal and renewal.waiting:
         summary.append(
             f"New cases of {renewal.waiting} patients are held back until their class has "

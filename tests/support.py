@@ -7,6 +7,7 @@ import numpy as np
 from client.hospital import Hospital
 from client.policy import Policy
 from client.site_file import SiteFile
+from core.federation.budget import Budget
 from core.federation.cases import Case, Target
 from core.federation.cohort import Cohort, exchange
 from core.federation.messages import Envelope, Request
@@ -20,7 +21,7 @@ from tasks.exports.export import Export
 from tasks.exports.settings import ExportSettings
 from tasks.study import Open, Recipe, Study
 from tasks.task import Rules
-from tasks.training import train
+from tasks.training import plan_noise, train
 
 CLASSES = ("a", "b", "c")
 TARGET = Target(name="kind", classes=dict.fromkeys(CLASSES, ""), contrasts=(("a", "b"),))
@@ -62,7 +63,7 @@ def deal(cases, sites, rng):
 
 
 class Federation:
-    def __init__(self, shares, learner=None, *, targets=(TARGET,), minimum=1, seed=0):
+    def __init__(self, shares, learner=None, *, targets=(TARGET,), minimum=1, seed=0, epsilon=None):
         self.names = [f"site {number}" for number in range(len(shares))]
         self.minimum = minimum
         self.bench = Workbench.default()
@@ -75,10 +76,17 @@ class Federation:
             recipe_name="test",
             recipe=Recipe(learner=learner or ClosedForm(members={"all": columns(6)})),
             seed=seed,
+            privacy=epsilon and Budget(epsilon=epsilon),
         )
         self.keys = identities(self.names, seed=0)
         self.hospitals = [self._hospital(*each) for each in zip(self.names, shares, strict=True)]
-        self.opening = Open(run="run", study=self.study, cohort=self.names, minimum=minimum)
+        self.opening = Open(
+            run="run",
+            study=self.study,
+            cohort=self.names,
+            minimum=minimum,
+            plan=plan_noise(self.study, shared=False),
+        )
         list(exchange(self.broadcast, self.opening, None))
         self.ask = Cohort(self.broadcast, run="run", nodes=range(len(shares)))
 
@@ -104,7 +112,13 @@ class Federation:
 
     def train(self):
         return train(
-            self.ask, self.study, self.bench, sites=self.names, minimum=self.minimum, synthetic=True
+            self.ask,
+            self.study,
+            self.bench,
+            sites=self.names,
+            minimum=self.minimum,
+            synthetic=True,
+            noise=self.opening.plan,
         )
 
 

@@ -60,8 +60,11 @@ class Export:
     def sound(self) -> "Export":
         """This export, or an error that lists what is wrong with it."""
         if self.problems:
-            lines = [f"  {problem}" for problem in self.problems[:_PROBLEMS_SHOWN]]
-            if (more := len(self.problems) - len(lines)) > 0:
-                lines.append(f"  and {more} more; `corneafed check` lists them all")
-            raise InputError("\n".join([f"{self.folder} cannot be used as it is:", *lines]))
+            raise InputError(self.listing("cannot be used as it is"))
         return self
+
+    def listing(self, verdict: str) -> str:
+        lines = [f"  {problem}" for problem in self.problems[:_PROBLEMS_SHOWN]]
+        if (more := len(self.problems) - len(lines)) > 0:
+            lines.append(f"  and {more} more; `corneafed check` lists them all")
+        return "\n".join([f"{self.folder} {verdict}:", *lines])

@@ -45,23 +45,29 @@ class Column:
     settings: ExportSettings
     comma_separated: bool
 
+    @property
+    def _evidence(self) -> Sequence[str]:
+        return self.cells if self.settings.infer else ()
+
     @cached_property
     def decimal(self) -> set[str]:
         if self.settings.decimal:
             return {self.settings.decimal}
-        typed = (cell for cell in self.cells if not isinstance(cell, StoredNumber))
+        typed = (cell for cell in self._evidence if not isinstance(cell, StoredNumber))
         return _conventions(typed, number_readings, {"point", "comma"})
 
     @cached_property
     def date_orders(self) -> set[str]:
         if self.settings.date_order:
             return {self.settings.date_order}
-        return _conventions(self.cells, date_readings, {"day-first", "month-first", "year-first"})
+        return _conventions(
+            self._evidence, date_readings, {"day-first", "month-first", "year-first"}
+        )
 
     @cached_property
     def half_converted(self) -> bool:
         """Excel in another locale swaps day and month where it can, and keeps the rest as text."""
-        stored = [date_readings(cell) for cell in self.cells if isinstance(cell, StoredDate)]
+        stored = [date_readings(cell) for cell in self._evidence if isinstance(cell, StoredDate)]
         if not stored or any(date.day > 12 for each in stored for date in each.values()):
             return False
         typed = [date_readings(cell) for cell in self.cells if not isinstance(cell, StoredDate)]

@@ -32,6 +32,7 @@ class ExportSettings(Spec):
     encoding: str | None = None
     decimal: Literal["point", "comma"] | None = None
     date_order: DateOrder | None = None
+    infer: bool = True  # whether other rows may settle an ambiguous date or number
 
     @field_validator("encoding")
     @classmethod

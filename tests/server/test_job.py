@@ -1,6 +1,7 @@
 import pytest
 
 from core.errors import InputError
+from core.federation.budget import Budget
 from server.job import load_job
 
 
@@ -42,3 +43,24 @@ def test_a_recipe_that_names_an_unknown_input_is_refused(tmp_path):
     (tmp_path / "mine.yaml").write_text(recipe)
     with pytest.raises(InputError, match="did you mean 'kmax'"):
         job(tmp_path, "privacy: none\ntasks: {keratoconus: {recipe: mine.yaml}}")
+
+
+@pytest.mark.parametrize(
+    ("privacy", "each"),
+    [
+        ("3", Budget(epsilon=1.5, delta=5e-6)),
+        ("{epsilon: 1, delta: 1e-6}", Budget(epsilon=0.5, delta=5e-7)),
+        ("None", None),
+    ],
+)
+def test_the_tasks_of_a_job_divide_its_budget(tmp_path, privacy, each):
+    loaded = job(tmp_path, f"privacy: {privacy}\ntasks: {{ulcer: , keratoconus: }}")
+    assert [assignment.study.privacy for assignment in loaded.assignments] == [each] * 2
+
+
+@pytest.mark.parametrize(
+    "privacy", ["", "0", "-1", "inf", "yes", "{delta: 1e-5}", "{epsilon: 1, delta: 0.5}"]
+)
+def test_privacy_that_is_not_a_budget_is_never_taken_for_none(tmp_path, privacy):
+    with pytest.raises(InputError, match="privacy"):
+        job(tmp_path, f"privacy: {privacy}\ntasks: {{ulcer: }}")

@@ -1,0 +1,171 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from client.policy import Policy
+from core.federation.budget import Allowance, Budget, NoisePlan
+from core.federation.census import COUNTS, Count
+from core.federation.cohort import Cohort, exchange
+from core.federation.messages import Refusal, RefusedError
+from core.federation.site import PATIENTS
+from core.learning.flow import CountFlow
+from core.learning.private.projection import Projection
+from core.learning.private.queries import CENTRE, SumOffsets
+from tasks.exports.export import Export, Finding
+from tasks.exports.images import ImageFile
+from tasks.study import Open, Propose
+from tests.client.consortium import KilledError
+from tests.support import columns
+
+COUNT = Count(targets=("diagnosis",), of=(PATIENTS,))
+WIDE = 20_000
+
+
+def refusal(action):
+    with pytest.raises(RefusedError) as caught:
+        action()
+    return caught.value.refusal
+
+
+def opened(sites, allowances, *, epsilon=3, shared=False, propose=True):
+    study = sites.job(epsilon).assignments[0].study
+    plan = NoisePlan(allowances=allowances, shared=shared)
+    opening = Open(run="run", study=study, cohort=sites.names, minimum=10, plan=plan)
+    for message in [Propose(runs=(opening,))] * propose + [opening]:
+        list(exchange(sites.broadcast, message, None))
+    return Cohort(sites.broadcast, run="run", nodes=range(len(sites.names)))
+
+
+def pure_noise(radius):
+    """Of an input that no patient has."""
+    part = Projection(
+        encoder=columns(1), mean=np.zeros(1), axes=np.ones((1, WIDE)), centre=np.zeros(WIDE)
+    )
+    return SumOffsets(parts=(part,), radius=radius)
+
+
+def totals(sites):
+    shares, count = sites.shares(), len(sites.names)
+    groups = [shares[start : start + count] for start in range(0, len(shares), count)]
+    return [np.sum([share.words for share in group], axis=0).tolist() for group in groups]
+
+
+@pytest.mark.parametrize(("noise", "variance"), [("own", 3), ("shared", 3 / 2)])
+def test_a_total_has_the_noise_that_the_plan_pays_for(consortium, noise, variance):
+    sites = consortium(require_approval=False, noise=noise)
+    ask = opened(sites, {CENTRE: Allowance(noise=2)}, shared=noise == "shared")
+    (total,) = ask(pure_noise(radius=5))
+    assert total.var() == pytest.approx(variance * (2 * 5) ** 2, rel=6 * (2 / WIDE) ** 0.5)
+
+
+def test_noise_is_shared_only_if_every_policy_allows_it(consortium):
+    sites = consortium(noise="shared")
+    assert "sites shared the noise" in sites.run(sites.job(1)).exhibits[-1].caption
+    sites.hospitals[0].file = replace(sites.hospitals[0].file, policy=Policy())
+    assert "added its own noise" in sites.run(sites.job(1)).exhibits[-1].caption
+    plan = {COUNTS: Allowance(noise=2)}
+    assert refusal(lambda: opened(sites, plan, shared=True)) is Refusal.SHARED_NOISE
+
+
+def test_a_site_checks_the_cost_of_a_plan_itself(consortium):
+    sites = consortium(require_approval=False)
+    assert refusal(lambda: opened(sites, {COUNTS: Allowance(noise=1.38)})) is Refusal.PLAN
+    assert not sites.states[0].ledger().entries
+
+
+def test_nothing_beyond_the_plan_is_answered_even_after_a_restart(consortium):
+    sites, plan = consortium(require_approval=False), {CENTRE: Allowance(noise=2, times=2)}
+    ask = opened(sites, plan)
+    assert refusal(lambda: ask(COUNT)) is Refusal.PLAN
+    assert refusal(lambda: ask(CountFlow(reasons=()))) is Refusal.UNBOUNDED
+    (first,), _ = ask(pure_noise(1)), ask(pure_noise(2))
+    assert refusal(lambda: ask(pure_noise(3))) is Refusal.PLAN
+    sites.restart()
+    ask = opened(sites, plan)
+    assert np.array_equal(ask(pure_noise(1))[0], first)
+    assert refusal(lambda: ask(pure_noise(3))) is Refusal.PLAN
+
+
+def test_a_run_cannot_be_opened_again_with_another_plan(consortium):
+    sites = consortium(require_approval=False)
+    opened(sites, {COUNTS: Allowance(noise=2)})
+    assert refusal(lambda: opened(sites, {CENTRE: Allowance(noise=2)})) is Refusal.DIVERGED
+
+
+def test_a_run_that_was_never_proposed_does_not_open(consortium):
+    sites = consortium()
+    plan = {COUNTS: Allowance(noise=2)}
+    assert refusal(lambda: opened(sites, plan, propose=False)) is Refusal.UNKNOWN_RUN
+
+
+def test_a_sum_of_everyone_cannot_be_paid_for_as_a_sample(consortium):
+    ask = opened(consortium(require_approval=False), {COUNTS: Allowance(noise=2, rate=0.1)})
+    assert refusal(lambda: ask(COUNT)) is Refusal.PLAN
+
+
+def test_patients_outside_an_allowance_s_folds_add_nothing(consortium):
+    sites = consortium(require_approval=False, lifetime_epsilon=1000)
+    ask = opened(sites, {COUNTS: Allowance(noise=0.03, folds=(0,))}, epsilon=1000)
+    in_fold = [run.gate._site for h in sites.hospitals for run in h._runs.values()]
+    expected = sum(len(np.unique(site.patients[site.folds == 0])) for site in in_fold)
+    assert ask(COUNT)["diagnosis"].sum() == expected
+
+
+@pytest.mark.parametrize("exchanges", [4, 7, 12])
+def test_a_kill_and_a_resume_charge_once_and_draw_no_second_noise(consortium, exchanges):
+    sites = consortium(require_approval=False)
+    sites.kill_after(exchanges)
+    with pytest.raises(KilledError):
+        sites.run(job := sites.job(3))
+    assert sites.states[0].ledger().total().epsilon == 3  # stopping refunds nothing
+    before, masked = totals(sites), sites.shares()[0].words
+    sites.replies.clear()
+    sites.cases[0].pop()  # a correction does not stop a private run
+    sites.run(job)
+    assert totals(sites)[: len(before)] == before
+    assert not np.any(sites.shares()[0].words == masked)
+    assert [entry.budget for entry in sites.states[0].ledger().entries] == [Budget(epsilon=3)]
+    assert refusal(lambda: sites.run(job)) is Refusal.FINISHED
+    assert not list(sites.states[0].folder.rglob("*.answer"))
+
+
+def test_a_second_run_adds_to_the_first_and_at_the_cap_the_site_refuses(consortium, cli):
+    sites = consortium(lifetime_epsilon=0.3)
+    for privacy in (0.1, "none", {"epsilon": 0.2, "delta": 1e-6}):
+        sites.run(sites.job(privacy))
+    sites.replies.clear()
+    assert refusal(lambda: sites.run(sites.job(0.01))) is Refusal.BUDGET
+    assert not sites.shares()
+    shown = cli("client", "log", "--state", sites.states[0].folder)[1]
+    assert "Total: ε = 0.3, δ = 1.1e-05, and exact runs, whose cost is unbounded: 1" in shown
+
+
+def test_delta_has_a_cap_too(consortium):
+    sites = consortium(lifetime_delta=1e-6)
+    assert refusal(lambda: sites.run(sites.job(1))) is Refusal.BUDGET
+
+
+def test_whether_a_site_replies_does_not_depend_on_its_patients(consortium, tmp_path):
+    sites, damaged = consortium(), tmp_path / "Doe.png"
+    damaged.write_bytes(b"not a picture")
+    sites.run(sites.job(1))
+    usual = [share.shapes for share in sites.shares()]
+    sites.replies.clear()
+    pictures = {"sagittal": ImageFile(damaged, "row 2")}
+    odd = replace(sites.cases[0][0], pictures=pictures, numbers={"k1": float("inf")})
+    faulty = Export(tmp_path, (odd,), problems=(Finding("row 3", "k1 is not a number"),))
+    sites.hospitals[0].read = lambda *_: faulty
+    sites.cases[1].clear()
+    sites.run(sites.job(1))
+    assert [share.shapes for share in sites.shares()] == usual
+    (part,) = sites.read[3].parts.values()
+    assert "has 2 problems" in " ".join(part.summary)
+
+
+def test_a_sheet_with_no_patient_column_stops_a_private_run(consortium, tmp_path):
+    sites = consortium()
+    problem = Finding("cases.csv", "no column is named patient", of_header=True)
+    sites.hospitals[0].read = lambda *_: Export(tmp_path, (), problems=(problem,))
+    assert refusal(lambda: sites.run(sites.job(1))) is Refusal.EXPORT
+    assert not sites.states[0].ledger().entries

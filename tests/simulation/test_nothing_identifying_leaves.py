@@ -1,0 +1,73 @@
+import os
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from core.federation.messages import Refusal, RefusedError
+from core.learning.workbench import Workbench
+from server.coordinator import run_job
+from server.job import parse_job
+from server.run_folder import RunFolder
+from simulation.engines import over_network
+from simulation.federation import identities
+from simulation.site import SimulatedSite
+
+MARKER = "zqxmarker"
+RECIPE = "learner: {kind: closed_form, members: {map: {kind: shape, picture: sagittal}}}"
+
+
+def marked_export(folder):
+    folder.mkdir()
+    lines = ["case,patient,name,sagittal,diagnosis,exclude"]
+    for n in range(30):
+        Image.effect_noise((32, 32), 10 + n).save(folder / f"{MARKER}-{n}.png")
+        label, reason = ("normal", "keratoconus")[n % 2], MARKER * (n == 0)
+        lines.append(f"{MARKER}c{n},{MARKER}p{n},Jo {MARKER},{MARKER}-{n}.png,{label},{reason}")
+    (folder / "cases.csv").write_text("\n".join(lines))
+    return folder
+
+
+def test_a_marker_in_ids_names_files_and_an_exception_never_reaches_the_server(
+    tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setenv("PYTHONPATH", os.fspath(Path(__file__).parents[2]))
+    export, server, messages = marked_export(tmp_path / MARKER), tmp_path / "server", []
+    (tmp_path / "recipe.yaml").write_text(RECIPE)
+    site = SimulatedSite(
+        settings={
+            "name": "North",
+            "exports": {"keratoconus": {"export": str(export)}},
+            "policy": {"minimum_sites": 1},  # alone, so that no mask could hide the marker
+        },
+        identity=identities(["North"], seed=0)["North"],
+        patients=None,
+        error_file=tmp_path / "error.txt",
+    )
+
+    def work(broadcast):
+        def recorded(payload, nodes):
+            for node, reply in broadcast(payload, nodes):
+                messages.extend([payload, reply])
+                yield node, reply
+
+        def run(privacy, name):
+            data = {"privacy": privacy, "tasks": {"keratoconus": {"recipe": "recipe.yaml"}}}
+            job = parse_job(data, source="a test", beside=tmp_path, seed=0)
+            run_job(recorded, job, RunFolder(server / name, several=False), Workbench.default())
+
+        run("none", "exact")
+        run(1, "private")
+        (export / f"{MARKER}-1.png").write_text("no longer a picture")
+        with pytest.raises(RefusedError) as caught:
+            run("none", "failed")
+        return caught.value
+
+    error = over_network([site.save(tmp_path / "site.json")], work, tmp_path / "network")
+    assert error.refusal is Refusal.EXPORT
+    assert MARKER in site.error_file.read_text()
+    (superlink,) = (tmp_path / "network").glob("*/superlink")
+    files = [file for folder in (server, superlink) for file in folder.rglob("*") if file.is_file()]
+    assert {"report.html", "superlink.log"} <= {file.name for file in files}
+    seen = [*messages, *(file.read_bytes() for file in files), f"{error} {caplog.text}".encode()]
+    assert not any(MARKER.encode() in each.lower() for each in seen)
