@@ -113,4 +113,4 @@ def _auc(tables: Tables) -> Metric:
         gradient[k, k] = (positives_above[k] - value[k]) / n_negative[k]
         gradient[k, k, k] = (negatives_below[k] - value[k]) / n_positive[k]
     cases = np.minimum(n_positive, n_negative)[:, 0]
-    return Metric(value[:, 0].clip(0, 1), np.zeros((size,) * 3), gradient, cases)
+    return Metric(value[:, 0].round(14), np.zeros((size,) * 3), gradient, cases)

@@ -170,11 +170,11 @@ def _errors(means: Means, influences: Floats, span: float) -> Errors:
     r2 = None
     if means.variance > _ROUNDING:
         ratio = means.unexplained
-        r2 = _estimate(1 - _on_log_scale(ratio, of_ratio * max(ratio, 1) / means.variance)[::-1])
+        r2 = estimate_of(1 - _on_log_scale(ratio, of_ratio * max(ratio, 1) / means.variance)[::-1])
     return Errors(
         **counts,
-        mae=_estimate(span * mae),
-        rmse=_estimate(span * rmse),
+        mae=estimate_of(span * mae),
+        rmse=estimate_of(span * rmse),
         r2=r2,
         floor_mae=span * floor / means.cases,
         floor_rmse=span * means.variance**0.5,
@@ -187,6 +187,6 @@ def _on_log_scale(value: float, standard_error: float) -> Floats:
     return value * np.exp([-half, 0, half])
 
 
-def _estimate(interval: Floats) -> Estimate:
+def estimate_of(interval: Floats) -> Estimate:
     low, value, high = interval
     return Estimate(value=value, low=low, high=high)

@@ -18,7 +18,7 @@ from core.learning.ensemble import Scorer, on_every_fold
 from core.learning.fusion import Fusion
 from core.learning.learner import Fitted, Plan
 from core.learning.metrics import Metric, Tables, Z, measure, wilson
-from core.learning.regression import SumErrors
+from core.learning.regression import SumErrors, estimate_of
 from core.learning.results import (
     ClassResult,
     Errors,
@@ -117,8 +117,10 @@ def _errors(ask: Ask, plan: Plan, target: Target, scorer: Scorer, purpose: str) 
         noise = plan.deviation(query) / means.cases
         half = Z * np.sqrt(noise**2 * (1 + means.absolute**2) + means.squared / means.cases)
         around = np.array([-half, 0, half])
-        mae = _estimate(span * (means.absolute + around).clip(0, 1))
-        rmse = _estimate(span * (max(means.squared, means.absolute**2) + around).clip(0, 1) ** 0.5)
+        mae = estimate_of(span * (means.absolute + around).clip(0, 1))
+        rmse = estimate_of(
+            span * (max(means.squared, means.absolute**2) + around).clip(0, 1) ** 0.5
+        )
     count = round(means.cases)
     return Errors(
         cases=count, patients=count, mae=mae, rmse=rmse, r2=None, floor_mae=None, floor_rmse=None
@@ -142,10 +144,10 @@ def performance(
     A class whose count is under the minimum, or could be noise alone, is left out of every figure.
     """
     size, _, bins = noisy.histograms.shape
-    sizes = _reconciled(noisy.confusion, noisy.histograms, np.ones(size, bool)).confusion.sum(
-        axis=1
+    whole = _reconciled(noisy.confusion, noisy.histograms, np.ones(size, bool))
+    kept = whole.confusion.sum(axis=1) >= max(
+        minimum, 2 * deviation / np.sqrt(1 / size + size / bins)
     )
-    kept = sizes >= max(minimum, 2 * deviation / np.sqrt(1 / size + size / bins))
     tables = _reconciled(noisy.confusion, noisy.histograms, kept)
     shown = Tables(confusion=tables.confusion.clip(0), histograms=tables.histograms.clip(0))
     rng = np.random.default_rng(0)  # it only draws again what the sites' noise could have been
@@ -189,9 +191,4 @@ def _around(value: float, half: float, cases: float) -> Estimate:
     value = min(max(value, 0), 1)
     # Where every case was right, the counts show no sampling error, yet there is one.
     low, high = wilson(value, 0, cases) if value in (0, 1) else (value, value)
-    return _estimate(np.clip([min(low, value - half), value, max(high, value + half)], 0, 1))
-
-
-def _estimate(interval: Floats) -> Estimate:
-    low, value, high = interval
-    return Estimate(value=value, low=low, high=high)
+    return estimate_of(np.clip([min(low, value - half), value, max(high, value + half)], 0, 1))

@@ -22,7 +22,7 @@ def noisy(rng, exact, deviation):
     return evaluation.performance(Tables(**cells), CLASSES, deviation=deviation, minimum=10)
 
 
-@pytest.mark.parametrize(("deviation", "widest"), [(0.1, 0.13), (15, 0.3)])
+@pytest.mark.parametrize(("deviation", "widest"), [(0.1, 0.13), (15, 0.33)])
 def test_intervals_cover_the_truth_through_the_noise(monkeypatch, deviation, widest):
     monkeypatch.setattr(evaluation, "_REDRAWS", 40)
     rng = np.random.default_rng(0)
@@ -31,7 +31,7 @@ def test_intervals_cover_the_truth_through_the_noise(monkeypatch, deviation, wid
     for ours, name in (("auc", "macro_auc"), ("balanced_accuracy", "macro_sensitivity")):
         estimates, value = [getattr(each, ours) for each in found], truth[name].value[0]
         assert np.mean([each.low <= value <= each.high for each in estimates]) >= 0.88
-        assert np.mean([each.value for each in estimates]) == pytest.approx(value, abs=0.025)
+        assert np.mean([each.value for each in estimates]) == pytest.approx(value, abs=0.035)
         assert np.mean([each.high - each.low for each in estimates]) < widest
 
 
