@@ -1,1 +1,23 @@
-"""Federated learning for the cornea. The Python API is in `corneafed.api`."""
+"""Federated learning for the cornea. Names are imported at first use, so this loads instantly."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from corneafed.api import (
+        CorneafedError,
+        InputError,
+        check,
+        load,
+        predict,
+        simulate,
+        simulate_job,
+    )
+
+__all__ = ["CorneafedError", "InputError", "check", "load", "predict", "simulate", "simulate_job"]
+
+
+def __getattr__(name: str) -> object:
+    if name in __all__:
+        return getattr(importlib.import_module("corneafed.api"), name)
+    raise AttributeError(f"module 'corneafed' has no attribute {name!r}")

@@ -6,22 +6,18 @@ from pathlib import Path
 from client.site_file import load_site_file
 from core.errors import CorneafedError, InputError
 from core.federation.budget import DELTA
-from core.learning.workbench import Workbench
 from core.progress import Progress, silent
+from corneafed.loaded import LoadedModel
+from corneafed.locations import Location, export_settings
 from server.coordinator import Outcome
 from server.job import load_job, parse_job
 from simulation.federation import simulate_sites, simulate_split
-from tasks import prediction
 from tasks.catalogue import task_named
 from tasks.check.inspection import Inspection, inspect
-from tasks.exports.settings import ExportSettings
-from tasks.model import load_model, model_folder
 from tasks.prediction import Predictions
 from tasks.recipes import DEFAULT
 
-__all__ = ["CorneafedError", "InputError", "check", "predict", "simulate", "simulate_job"]
-
-Location = str | Path
+__all__ = ["CorneafedError", "InputError", "check", "load", "predict", "simulate", "simulate_job"]
 
 SITES, SKEW = 4, 0.5
 
@@ -93,19 +89,10 @@ def simulate_job(
     )
 
 
+def load(model: Location, *, site: Location | None = None) -> LoadedModel:
+    """`model` is a run's folder or its `model/`. A `site` file describes the device."""
+    return LoadedModel(model, site=site)
+
+
 def predict(model: Location, data: Location, *, progress: Progress = silent) -> Predictions:
-    folder = model_folder(Path(model))
-    loaded = load_model(folder)
-    settings = export_settings(loaded.task, data)
-    return prediction.predict(loaded, folder, settings, Workbench.default(progress))
-
-
-def export_settings(task: str, data: Location) -> ExportSettings:
-    """`data` is an export, or a site file that describes one."""
-    path = Path(data)
-    if path.suffix.lower() not in (".yaml", ".yml"):
-        return task_named(task).settings(export=path)
-    exports = load_site_file(path).exports
-    if task not in exports:
-        raise InputError(f"{path} has no export for {task}.")
-    return exports[task]
+    return load(model).predict(data, progress=progress)

@@ -2,7 +2,9 @@
 
 import io
 import sys
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -164,6 +166,25 @@ def predict(
             f"{unanswered} cases lack the inputs that the model needs, and have blank cells."
         )
     console.print(f"Wrote {len(rows)} predictions to {out}")
+
+
+@app.command()
+def view(
+    model: Annotated[Path, Argument(help="The model folder of a run.")],
+    site: Annotated[Path | None, Option(help="Your site file, for its device settings.")] = None,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 0,
+    browser: Annotated[bool, Option(help="Open the page.")] = True,
+) -> None:
+    """Try a model on one exam at a time, in a page on this machine. Nothing is stored."""
+    import webbrowser
+
+    from corneafed import api
+
+    with api.load(model, site=site).viewer(port=port) as viewer, suppress(KeyboardInterrupt):
+        console.print(f"The page is at {viewer.url}\nPress Ctrl+C to stop.")
+        if browser:
+            threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
+        viewer.serve_forever()
 
 
 def main() -> None:

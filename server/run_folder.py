@@ -14,6 +14,7 @@ from core.files import write_whole
 from core.learning.results import TaskResult
 from core.report.page import render
 from core.spec import Spec, pack, unpack
+from tasks.card import CARD, model_card
 from tasks.catalogue import vocabulary
 from tasks.model import Model
 
@@ -34,6 +35,7 @@ class RunFolder:
     def save(self, model: Model, result: TaskResult, *, weights: Path) -> None:
         folder = self._of(result.task)
         model.save(folder / MODEL, weights=weights)
+        write_whole(folder / MODEL / CARD, model_card(model, result).encode())
         write_whole(folder / REPORT, render([result]).encode())
         # Last, since it marks the task as done.
         write_whole(folder / METRICS, result.model_dump_json(indent=1).encode())
@@ -55,7 +57,7 @@ class RunFolder:
             for ending in ("json", "safetensors")
             for each in (folder / MODEL).rglob(f"*.{ending}")
         )
-        files = (*model, folder / METRICS, folder / REPORT)
+        files = (*model, folder / MODEL / CARD, folder / METRICS, folder / REPORT)
         return {file.relative_to(self.path).as_posix(): file for file in files}
 
     def summarise(self, results: Sequence[TaskResult], skipped: Sequence[str]) -> None:

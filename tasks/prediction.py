@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from core.arrays import Floats
-from core.federation.cases import Target
+from core.federation.cases import Case, Target
 from core.learning.bands import decision_classes
+from core.learning.familiarity import Votes
 from core.learning.learner import Cell
 from core.learning.workbench import Workbench
 from tasks.catalogue import task_named
@@ -27,6 +28,8 @@ class Predictions:
     rows: list[dict[str, Cell]]
     left_out: tuple[LeftOut, ...]
     warnings: tuple[Finding, ...]
+    cases: tuple[Case, ...]
+    votes: Votes
 
 
 def predict(model: Model, folder: Path, settings: ExportSettings, bench: Workbench) -> Predictions:
@@ -45,7 +48,7 @@ def predict(model: Model, folder: Path, settings: ExportSettings, bench: Workben
     if model.preparer is not None:
         for row, cells in zip(rows, model.preparer.columns(export.cases, bench), strict=True):
             row |= cells
-    return Predictions(rows, export.left_out, export.warnings)
+    return Predictions(rows, export.left_out, export.warnings, export.cases, votes)
 
 
 def _cells(model: Model, target: Target, output: Floats) -> Iterator[tuple[str, Cell]]:

@@ -10,6 +10,7 @@ from core.spec import Variant
 from tasks.exports.cases import EXCLUDED
 from tasks.exports.export import Export
 from tasks.exports.settings import ExportSettings
+from tasks.form import Field
 
 
 class Rules(Variant):
@@ -28,6 +29,7 @@ class Task(ABC):
     caution: ClassVar[str]  # what a reader must not conclude from the model
     targets: ClassVar[tuple[Target, ...]]
     inputs: ClassVar[tuple[str, ...]]  # what a recipe may name
+    form: ClassVar[tuple[Field, ...]]  # what one exam may hold
     two_eyed: ClassVar[bool] = False  # whether one picture may serve both eyes' cases
     settings: ClassVar[type[ExportSettings]] = ExportSettings
     rules: ClassVar[type[Rules]] = Rules

@@ -1,9 +1,10 @@
 """Features kept at the site, by the content of the input and the method that made them."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from core.errors import CorneafedError
@@ -56,3 +57,23 @@ class Cache:
                 f"The feature cache {self.path} cannot be used: {error}. "
                 "It is safe to delete; CORNEAFED_CACHE moves it."
             ) from error
+
+
+@dataclass(frozen=True)
+class MemoryCache(Cache):
+    """It writes nothing to disk, and forgets when it is dropped."""
+
+    path: None = None
+    _kept: dict[str, dict[str, bytes]] = field(default_factory=lambda: defaultdict(dict))
+
+    def get(self, method: str, digests: Iterable[str]) -> dict[str, bytes]:
+        return {each: self._kept[method][each] for each in digests if each in self._kept[method]}
+
+    def digests(self, method: str) -> set[str]:
+        return set(self._kept[method])
+
+    def put(self, method: str, values: Mapping[str, bytes]) -> None:
+        self._kept[method] |= values
+
+    def clear(self) -> None:
+        self._kept.clear()

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 import numpy as np
 from pydantic import Field
 
-from core.arrays import Floats
+from core.arrays import Flags, Floats
 from core.errors import InputError
 from core.spec import Spec
 
@@ -21,15 +21,17 @@ class Fusion(Spec):
     rule: Rule = "mean"
 
     def __call__(self, outputs: Mapping[str, Floats]) -> Floats:
-        """A case is fused from the members that it has; if none of these, from all its others."""
-        stack = np.stack(list(outputs.values()))
-        present = ~np.isnan(stack[..., 0])
-        used = present & np.isin(list(outputs), self.members)[:, None]
-        used = np.where(used.any(axis=0), used, present)
+        stack, used = np.stack(list(outputs.values())), self.used(outputs)
         answered = used.any(axis=0)
         fused = np.full(stack.shape[1:], np.nan)
         fused[answered] = _combine(np.where(used[..., None], stack, np.nan)[:, answered], self.rule)
         return fused
+
+    def used(self, outputs: Mapping[str, Floats]) -> Flags:
+        """By member and case: those of these that a case has; if none, all its others."""
+        present = np.stack([~np.isnan(rows[:, 0]) for rows in outputs.values()])
+        chosen = present & np.isin(list(outputs), self.members)[:, None]
+        return np.where(chosen.any(axis=0), chosen, present)
 
 
 class Search(Spec):

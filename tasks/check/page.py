@@ -1,18 +1,13 @@
 """An inspection as one self-contained page. It shows patients' data, so it stays at the site."""
 
-import base64
-import io
 import os
 import tempfile
 import time
 from pathlib import Path
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
-from PIL import Image
-
-from core.arrays import Pixels
 from core.errors import InputError
 from tasks.check.inspection import Inspection
+from tasks.pages import templates
 
 
 def refuse_unless_new(path: Path, export: Path) -> None:
@@ -24,14 +19,7 @@ def refuse_unless_new(path: Path, export: Path) -> None:
 
 def write_page(inspection: Inspection, path: Path | None) -> Path:
     """Without a path: a new file in the working folder or, if that is in the export, elsewhere."""
-    templates = Environment(
-        loader=ChoiceLoader([PackageLoader("tasks.check"), PackageLoader("core.report")]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-    )
-    templates.filters["data_url"] = _data_url
-    page = templates.get_template("check.html").render(found=inspection)
+    page = templates("tasks.check").get_template("check.html").render(found=inspection)
     if path is None:
         folder = None if _within(Path(), inspection.export.folder) else Path()
         stem = time.strftime(f"check-{inspection.task.name}-%Y%m%d-")
@@ -47,9 +35,3 @@ def write_page(inspection: Inspection, path: Path | None) -> Path:
 
 def _within(path: Path, folder: Path) -> bool:
     return path.resolve().is_relative_to(folder.resolve())
-
-
-def _data_url(pixels: Pixels) -> str:
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "JPEG", quality=85)
-    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

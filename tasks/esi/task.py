@@ -3,6 +3,7 @@ from typing import cast
 
 from core.arrays import Pixels
 from core.federation.cases import Case, Target
+from tasks.esi.device import SUFFIX
 from tasks.esi.export import REASONS, read_scans
 from tasks.esi.network import StackedScan
 from tasks.esi.preview import slices
@@ -11,14 +12,16 @@ from tasks.esi.settings import ScanSettings
 from tasks.esi.shape import Traced
 from tasks.exports.export import Export
 from tasks.exports.settings import ExportSettings
+from tasks.form import EYE, Files
 from tasks.task import Rules, Task
 
 
 class Esi(Task):
     name = "esi"
     title = "Ectasia Screening Index"
-    caution = "The model imitates the Casia2's own index, which is not a diagnosis."
+    caution = "The model reproduces the Casia2's own score, which is not a diagnosis."
     inputs = (SCAN, *GROUPS)
+    form = (Files(SCAN, "Scan", "The .3dv and its .xpf together", most=2, named=SUFFIX), EYE)
     settings = ScanSettings
     reasons = REASONS
     vocabulary = (Traced, StackedScan)

@@ -1,7 +1,7 @@
 """How a site describes one export in its site file."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, field_validator
 
@@ -46,3 +46,8 @@ class ExportSettings(Spec):
     @property
     def folder(self) -> Path:
         return self.export.parent if self.export.is_file() else self.export
+
+    def moved_to(self, folder: Path) -> Self:
+        """For the same device's files in another folder, under a sheet in our own words."""
+        ours = ExportSettings(export=folder, encoding=self.encoding, date_order=self.date_order)
+        return self.model_copy(update=dict(ours))

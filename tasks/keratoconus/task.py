@@ -9,6 +9,7 @@ from tasks.exports.export import Export
 from tasks.exports.quantities import INDICES
 from tasks.exports.settings import ExportSettings
 from tasks.keratoconus.shapes import Shape
+from tasks.pentacam.form import exam_form
 from tasks.pentacam.reader import FAILED_QUALITY, read_exams
 from tasks.pentacam.settings import PentacamSettings
 from tasks.task import Rules, Task
@@ -21,6 +22,7 @@ class Keratoconus(Task):
     title = "Keratoconus detection"
     caution = "A normal result does not clear an eye for refractive surgery."
     inputs = (*MAPS, *NUMBERS)
+    form = exam_form(MAPS, NUMBERS)
     settings = PentacamSettings
     reasons = (EXCLUDED, FAILED_QUALITY)
     vocabulary = (Shape,)

@@ -13,7 +13,7 @@ from core.arrays import Floats, Pixels
 from core.errors import InputError
 from core.federation.cases import Picture
 from tasks.cornea.drawing import STANDARD, draw, framed
-from tasks.exports.files import ExportFiles, Misnamed
+from tasks.exports.files import ExportFiles
 from tasks.exports.images import ImageFile, open_image, square_pixels
 from tasks.pentacam import colour_bar
 from tasks.pentacam.layout import NotFound, Panel, locate
@@ -61,11 +61,8 @@ class Screens:
     def __init__(self, settings: PentacamSettings, files: ExportFiles) -> None:
         self._scales = {str(name): numbers for name, numbers in settings.scales.items()}
         self._examples: list[dict[str, Floats]] = []
-        for name in settings.scales_from:
-            try:
-                example = Screen(files.find(str(name)), "`scales_from`")
-            except Misnamed as error:
-                raise InputError(f"`scales_from`: {name} {error}") from error
+        for path in settings.examples(files):
+            example = Screen(path, "`scales_from`")
             self._examples.append({each: example.numerals(each) for each in self._scales})
 
     def maps(self, path: Path, origin: str, names: Iterable[str]) -> dict[str, Picture]:

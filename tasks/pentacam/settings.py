@@ -1,10 +1,14 @@
 """What a site can say about its Pentacam."""
 
+import shutil
 from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from core.errors import InputError
+from tasks.exports.files import ExportFiles, Misnamed
 from tasks.exports.settings import ExportSettings, TypedPath
 
 LABELS = 16  # the numbers printed on a colour bar
@@ -40,3 +44,21 @@ class PentacamSettings(ExportSettings):
         if self.scales and not self.scales_from:
             raise ValueError("`scales` needs `scales_from`: the screen that you read them from")
         return self
+
+    def examples(self, files: ExportFiles) -> list[Path]:
+        """The screens of `scales_from`."""
+        found = []
+        for name in self.scales_from:
+            try:
+                found.append(files.find(str(name)))
+            except Misnamed as error:
+                raise InputError(f"`scales_from`: {name} {error}") from error
+        return found
+
+    def moved_to(self, folder: Path) -> Self:
+        """Examples are copied there, under names that make them no exam."""
+        examples = self.examples(ExportFiles(self.folder))
+        names = tuple(Path(f"scales_from {number}") for number in range(len(examples)))
+        for example, name in zip(examples, names, strict=True):
+            shutil.copyfile(example, folder / name)
+        return super().moved_to(folder).model_copy(update={"scales_from": names})

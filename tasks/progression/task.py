@@ -8,10 +8,12 @@ from core.federation.cases import Case, Target
 from tasks.cornea.reference import reference_exams
 from tasks.exports.export import Export
 from tasks.exports.settings import ExportSettings
+from tasks.form import SEX
+from tasks.pentacam.form import exam_form
 from tasks.pentacam.settings import PentacamSettings
 from tasks.progression.ablation import ScoreSubsets, WithAblation
 from tasks.progression.architecture import CnnAndMlp
-from tasks.progression.reading import FACTORS, LABEL, MAP, REASONS, read_visits
+from tasks.progression.reading import FACTORS, LABEL, MAP, MEASURED, REASONS, read_visits
 from tasks.progression.rule import PROGRESSIVE, STABLE, KmaxRule
 from tasks.task import Rules, Task
 
@@ -24,6 +26,7 @@ class Progression(Task):
         "no indication for cross-linking."
     )
     inputs = (MAP, *FACTORS)
+    form = (*exam_form([MAP], MEASURED), SEX)
     targets = (
         Target(
             name=LABEL,

@@ -5,11 +5,12 @@ from core.arrays import Pixels
 from core.federation.cases import Case, Target
 from tasks.exports.export import Export
 from tasks.exports.settings import ExportSettings
+from tasks.form import EYE, Files, Switch
 from tasks.staging.architectures import DetectorNetwork, PhotoClassifier
 from tasks.staging.detector import Detector
 from tasks.staging.finder import EyeFinder
 from tasks.staging.findings import CountOutcomes, Halve, JudgeDetector, Locate
-from tasks.staging.photos import EYE_CROP, WHOLE_PHOTO
+from tasks.staging.photos import EYE_CROP, IMAGE, WHOLE_PHOTO
 from tasks.staging.preview import preview
 from tasks.staging.reader import PhotoSettings, read_photos
 from tasks.staging.solving import SumCells
@@ -20,8 +21,14 @@ from tasks.task import Rules, Task
 class Staging(Task):
     name = "staging"
     title = "Keratoconus stage from a photograph"
-    caution = "A photograph cannot rule keratoconus out; that takes tomography."
+    caution = "A normal photograph does not rule out keratoconus; that takes tomography."
     inputs = (EYE_CROP, WHOLE_PHOTO)
+    form = (
+        Files(IMAGE, "Photograph of the face or the eye"),
+        EYE,
+        Switch("cropped", "It is cropped to one eye"),
+        Switch("mirrored", "It is mirrored, as from a front camera"),
+    )
     two_eyed = True
     settings = PhotoSettings
     vocabulary = (

@@ -4,6 +4,7 @@ from core.federation.cases import Target
 from tasks.exports.cases import read_cases
 from tasks.exports.export import Export
 from tasks.exports.settings import ExportSettings
+from tasks.form import Files
 from tasks.task import Rules, Task
 from tasks.ulcer.enhancement import Enhanced
 from tasks.ulcer.handmade import Handmade
@@ -16,6 +17,7 @@ class Ulcer(Task):
     title = "Corneal ulcers"
     caution = "The outputs describe fluorescein staining, not its cause."
     inputs = ("image",)
+    form = (Files("image", "Fluorescein photograph"),)
     vocabulary = (Handmade, Enhanced, EnhancedClassifier, UlcerSvm)
     # Neither "no ulcer" nor the most severe class is ever merged with a neighbour.
     targets = (

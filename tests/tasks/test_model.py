@@ -8,8 +8,8 @@ import safetensors.numpy
 from core.errors import InputError
 from core.learning.cache import Cache
 from core.learning.workbench import Workbench
-from tasks.exports.settings import ExportSettings
 from tasks.model import load_model
+from tasks.pentacam.settings import PentacamSettings
 from tasks.prediction import predict
 from tests.support import Federation, blobs, make_cases
 
@@ -57,7 +57,7 @@ def test_format_1_opens_and_predicts(tmp_path):
         {str(n): np.array(each) for n, each in enumerate(tensors)}, tmp_path / "model.safetensors"
     )
     (tmp_path / "cases.csv").write_text("case,kmax\neye,49\n")
-    settings, bench = ExportSettings(export=tmp_path), Workbench(tmp_path, Cache(None))
+    settings, bench = PentacamSettings(export=tmp_path), Workbench(tmp_path, Cache(None))
     (row,) = predict(load_model(tmp_path), tmp_path, settings, bench).rows
     assert (row["diagnosis"], row["p_diagnosis_keratoconus"]) == ("keratoconus", 0.75)
 

@@ -23,7 +23,7 @@ def occlusion(
     for target, (whole, *covered) in found.items():
         lost = np.pad((whole - np.array(covered)).reshape(_CELLS - 1, -1), 1, mode="edge")
         by_cell = lost[:-1, :-1] + lost[:-1, 1:] + lost[1:, :-1] + lost[1:, 1:]
-        heat[target] = heat_map(by_cell, _SHOWN)
+        heat[target] = heat_map(by_cell - max(np.median(by_cell), 0), _SHOWN)  # any patch disturbs
     (_, crop), *_ = source.asked
     return Explanation(name, OCCLUSION, picture.pixels(_SHOWN, crop), heat)
 

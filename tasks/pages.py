@@ -1,0 +1,29 @@
+"""What the pages that stay at a site have in common."""
+
+import base64
+import io
+from functools import cache
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from PIL import Image
+
+from core.arrays import Pixels
+
+
+@cache
+def templates(package: str) -> Environment:
+    """The package's own, then the report's."""
+    environment = Environment(
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("core.report")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["data_url"] = _data_url
+    return environment
+
+
+def _data_url(pixels: Pixels) -> str:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=85)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,0 +1,86 @@
+"""The page, and the pieces that its script puts into it."""
+
+import time
+from collections.abc import Mapping
+from importlib.resources import files
+
+import numpy as np
+
+from core.learning.explanation.heat import RAMP, Explanation
+from tasks.catalogue import task_named
+from tasks.exam import MAX_EXAM_BYTES, TOO_LARGE, Exam
+from tasks.exports.settings import ExportSettings
+from tasks.form import Choice, Field, Files, Number, Switch
+from tasks.model import Model
+from tasks.opinion import Opinion, Say
+from tasks.pages import templates
+
+_PACKAGE = "tasks.view"
+
+
+def form(model: Model, site: ExportSettings) -> str:
+    fields = _fields(model)
+    kinds = {"uploads": Files, "numbers": Number, "choices": Choice, "switches": Switch}
+    return _render(
+        "view.html",
+        {name: [f for f in fields if isinstance(f, kind)] for name, kind in kinds.items()}
+        | {"model": model, "task": task_named(model.task), "site": site, "ramp": RAMP}
+        | {"limit": MAX_EXAM_BYTES, "too_large": TOO_LARGE},
+    )
+
+
+def script() -> str:
+    return files(_PACKAGE).joinpath("templates", "view.js").read_text("utf-8")
+
+
+def result(model: Model, exam: Exam, opinion: Opinion) -> str:
+    numbers = [f for f in _fields(model) if isinstance(f, Number) and f.column in opinion.numbers]
+    return _render(
+        "result.html",
+        {
+            "model": model,
+            "task": task_named(model.task),
+            "exam": exam,
+            "opinion": opinion,
+            "numbers": numbers,
+            "pictures": _distinct(opinion.explanations),
+            "counted": Say.COUNTED,
+            "percent": _percent,
+            "now": time.strftime("%Y-%m-%d %H:%M"),
+        },
+    )
+
+
+def problem(message: str) -> str:
+    return _render("problem.html", {"lines": message.splitlines()})
+
+
+def _fields(model: Model) -> list[Field]:
+    """Without the numbers that no member of this model reads."""
+    task = task_named(model.task)
+    unread = set(task.inputs) - {name for each in model.members.values() for name in each.inputs()}
+    return [field for field in task.form if isinstance(field, Files) or field.column not in unread]
+
+
+def _distinct(by_member: Mapping[str, list[Explanation]]) -> list[tuple[list[str], Explanation]]:
+    """Each with its members. A picture with no heat is the same for all who were shown it."""
+    found: list[tuple[list[str], Explanation]] = []
+    for member, explanations in by_member.items():
+        for new in explanations:
+            same = (
+                m for m, old in found if not old.heat and np.array_equal(old.pixels, new.pixels)
+            )
+            if (members := None if new.heat else next(same, None)) is None:
+                found.append(([member], new))
+            elif member not in members:
+                members.append(member)
+    return found
+
+
+def _percent(share: float) -> str:
+    """No model is certain, so rounding must not make it look so."""
+    return ">99%" if share > 0.99 else "<1%" if share < 0.01 else f"{share:.0%}"
+
+
+def _render(name: str, values: Mapping[str, object]) -> str:
+    return templates(_PACKAGE).get_template(name).render(values)
