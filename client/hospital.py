@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from client.admission import Admission
 from client.audit import Record
 from client.identity import Identity
 from client.inbox import Inbox
 from client.ledger import Entry, Spending
-from client.reading import forgiving, read_export
+from client.reading import forgiving, read_export, without
 from client.site_file import SiteFile
 from client.state import SiteState, Withdrawals
 from core.errors import InputError
@@ -23,8 +23,7 @@ from core.learning.workbench import Workbench
 from core.spec import pack, unpack
 from core.stored import StateError, now
 from tasks.catalogue import vocabulary
-from tasks.exports.cases import EXCLUDED
-from tasks.exports.export import Export, LeftOut
+from tasks.exports.export import Export
 from tasks.exports.settings import ExportSettings
 from tasks.study import Close, Open, Propose, RollCall, Study
 from tasks.training import UNLABELLED
@@ -146,17 +145,13 @@ class Hospital:
         settings, withdrawn = self.file.exports[study.task], self._withdrawals()
         # In a simulation one person holds all the data, and wants to hear of bad input.
         if study.privacy is None or self.state is None:
-            export = self.read(settings, study).sound()
-        else:  # no patient's row may decide how another's is read
-            export = self.read(settings.model_copy(update={"infer": False}), study)
-            export = forgiving(export, self.bench.cache)
-            if export.problems:
-                self.on_error(InputError(export.listing("has parts that count as absent")))
-        gone = [
-            LeftOut(c.origin, c.patient, EXCLUDED) for c in export.cases if c.patient in withdrawn
-        ]
-        cases = tuple(case for case in export.cases if case.patient not in withdrawn)
-        return replace(export, cases=cases, left_out=(*export.left_out, *gone))
+            return without(self.read(settings, study), withdrawn).sound()
+        # No patient's row may decide how another's is read.
+        export = self.read(settings.model_copy(update={"infer": False}), study)
+        export = forgiving(without(export, withdrawn), self.bench.cache)
+        if export.problems:
+            self.on_error(InputError(export.listing("has parts that count as absent")))
+        return export
 
     def _record(self, message: Message | None, reply: Reply, packed: bytes) -> Record:
         run = self._runs.get(getattr(message, "run", ""))

@@ -1,11 +1,13 @@
 """A site's export, as a run may use it."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 from core.federation.cases import Case
 from core.learning.cache import Cache
 from tasks.catalogue import task_named
-from tasks.exports.export import Export, Finding
+from tasks.exports.cases import EXCLUDED
+from tasks.exports.export import Export, Finding, LeftOut
 from tasks.exports.settings import ExportSettings
 from tasks.study import Study
 
@@ -15,6 +17,13 @@ _READABLE, _PROBE_SIZE = "readable", 32
 def read_export(settings: ExportSettings, study: Study) -> Export:
     task = task_named(study.task)
     return task.read(settings, targets=study.targets, rules=study.rules, training=True)
+
+
+def without(export: Export, withdrawn: Container[str]) -> Export:
+    kept = tuple(case for case in export.cases if case.patient not in withdrawn)
+    gone = (case for case in export.cases if case.patient in withdrawn)
+    left_out = (LeftOut(case.origin, case.patient, EXCLUDED) for case in gone)
+    return replace(export, cases=kept, left_out=(*export.left_out, *left_out))
 
 
 def forgiving(export: Export, cache: Cache) -> Export:

@@ -27,8 +27,8 @@ _LEDGER, _AUDIT = "ledger.json", "audit.jsonl"
 class Withdrawals(Stored):
     patients: frozenset[str] = frozenset()
 
-    def __contains__(self, patient: str) -> bool:
-        return _plain(patient) in self.patients
+    def __contains__(self, patient: object) -> bool:
+        return _plain(str(patient)) in self.patients
 
 
 class Holdings(Stored):

@@ -137,7 +137,8 @@ class OneSite:
             if isinstance(message := unpack(Envelope, payload, vocabulary()).message, Request):
                 sizes = [sum(map(math.prod, shapes)) for shapes in reply.share.shapes]
                 parts = np.split(secure_sum.decode(reply.share.words), np.cumsum(sizes))
-                yield from zip(message.queries, parts, strict=False)
+                for query, part in zip(message.queries, parts, strict=False):
+                    yield query, part[:-1] if isinstance(query, PrivateStep) else part  # its weight
 
     def with_a_patient(self, changes):
         rows = list(self.rows)
@@ -203,6 +204,12 @@ def test_one_patient_moves_no_sum_past_its_bound(runs, without_chance, recipe):
 @pytest.mark.parametrize("recipe", RECIPES, ids="-".join)
 def test_no_patient_of_many_moves_a_sum_past_its_bound(runs, without_chance, recipe):
     check(runs, recipe, examples=40)
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids="-".join)
+def test_a_site_with_no_patient_answers_everything(runs, without_chance, recipe):
+    site, payloads, _ = runs[recipe]
+    assert {float(np.abs(sums).max(initial=0)) for _, sums in site.sums(payloads, [])} == {0}
 
 
 def test_one_patient_cannot_change_how_the_dates_of_others_are_read(runs, without_chance):
