@@ -59,7 +59,7 @@ class Admission:
             raise RefusedError(Refusal.UNKNOWN_RUN)
         application.enforce()
         renewal = None if opening.plan else self._renewal(opening, cases)
-        part = describe(opening, renewal)
+        part = describe(opening, self.policy, renewal)
         if not set(part.concerns) <= set(application.parts[key].concerns):
             parts = application.parts | {key: part}
             state.approvals.submit(application.job, parts, needs_person=True).enforce()
@@ -81,7 +81,7 @@ class Admission:
 
     def _part(self, opening: Open, export: Export) -> Part:
         renewal = None if opening.plan else self._renewal(opening, export.labelled)
-        return describe(opening, renewal, problems=export.problems)
+        return describe(opening, self.policy, renewal, problems=export.problems)
 
     def _afford(self, runs: Sequence[Open]) -> None:
         if budgets := [each.study.privacy for each in runs if each.study.privacy]:

@@ -18,6 +18,7 @@ from core.federation.journal import Journal
 from core.federation.messages import Envelope, Message, Refusal, RefusedError, Reply, Request, Share
 from core.federation.parcels import Parcel, Piece
 from core.federation.site import Site
+from core.learning.analyses.sites import Standing
 from core.learning.flow import Exclusions
 from core.learning.workbench import Workbench
 from core.spec import pack, unpack
@@ -125,6 +126,8 @@ class Hospital:
         left_out += [(case.patient, UNLABELLED) for case in export.cases if not case.labels]
         site.keep(Exclusions((site.number(patient), reason) for patient, reason in left_out))
         site.keep(self.bench)
+        position = opening.cohort.index(self.file.name)
+        site.keep(Standing(position, len(opening.cohort), opts_in=policy.share_own_figures))
         peers = [bytes.fromhex(roster[name]) for name in set(opening.cohort) - {self.file.name}]
         key = self.identity.private_key()
         gate = Gate(site, key=key, peers=peers, plan=opening.plan, journal=journal)

@@ -20,6 +20,7 @@ class Policy(Spec):
     noise: Literal["own", "shared"] = "own"
     minimum_patients: int = Field(10, ge=1)
     minimum_sites: int = Field(3, ge=1)
+    share_own_figures: bool = False  # rounded and under its name, for a forest plot
 
     def offer(self, exports: Iterable[str]) -> Offer:
         return Offer(

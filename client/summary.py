@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from client.approvals import Part
+from client.policy import Policy
 from client.snapshot import Renewal
 from tasks.exports.export import Finding
 from tasks.study import Open
@@ -10,7 +11,8 @@ from tasks.study import Open
 _PROBLEMS_SHOWN = 5
 _EXACT = (
     "It has NO differential privacy. Exact sums over patients leave: counts, image features and "
-    "measurements by class, any weight updates, and score histograms.",
+    "measurements by class, any weight updates, and score histograms, also by age group "
+    "and sex.",
     "The coordinator and every site see the pooled sums. Any of them who holds a patient's scan "
     "can tell with certainty whether it was used, and its label. Weight updates can leak images. "
     "A class or input that only this site holds is this site's own sum.",
@@ -18,7 +20,9 @@ _EXACT = (
 )
 
 
-def describe(opening: Open, renewal: Renewal | None, *, problems: Sequence[Finding] = ()) -> Part:
+def describe(
+    opening: Open, policy: Policy, renewal: Renewal | None, *, problems: Sequence[Finding] = ()
+) -> Part:
     study, others = opening.study, len(opening.cohort) - 1
     targets = (f"{target.name} ({', '.join(target.classes)})" for target in study.targets)
     summary = [
@@ -30,6 +34,8 @@ def describe(opening: Open, renewal: Renewal | None, *, problems: Sequence[Findi
         summary.append("With fewer than three sites, the masks do not hide this site's own sums.")
     if opening.plan is None:
         summary += _EXACT
+        if policy.share_own_figures:
+            summary.append("As the policy allows, this site's own rounded scores leave, by name.")
     else:
         releases = (f"{name} × {each.times}" for name, each in opening.plan.allowances.items())
         summary += [

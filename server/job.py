@@ -24,6 +24,7 @@ class _Entry(Spec):
     classes: dict[str, dict[str, str]] | None = None  # by target; its keys are the targets trained
     sites: tuple[str, ...] | None = None
     rules: dict[str, Any] = {}
+    sensitivity: float | None = Field(None, gt=0, lt=1)
 
 
 class _JobFile(Spec):
@@ -63,6 +64,8 @@ def parse_job(data: object, *, source: str, beside: Path, seed: int) -> Job:
     for name, given in file.tasks.items():
         task, entry, where = task_named(name), given or _Entry(), f"{source}, task {name}"
         recipe = load_recipe(task, entry.recipe, beside=beside)
+        if privacy and entry.sensitivity:
+            raise InputError(f"{where}: a private job chooses no threshold, so remove sensitivity.")
         if privacy:
             recipe = recipe.model_copy(update={"learner": recipe.learner.private(privacy)})
         study = Study(
@@ -73,6 +76,7 @@ def parse_job(data: object, *, source: str, beside: Path, seed: int) -> Job:
             recipe=recipe,
             seed=seed,
             privacy=privacy,
+            sensitivity=entry.sensitivity,
         )
         assignments.append(Assignment(study, entry.sites))
     return Job(tuple(assignments))

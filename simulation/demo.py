@@ -35,7 +35,8 @@ def write_hospitals(folder: Path, *, seed: int, progress: Progress = silent) -> 
                 settings = write(home / task, hospital=number, patients=patients, seed=seed)
                 exports[task] = {"export": task, **settings}
                 advance(1)
-            files.append(_write_yaml(home / "site.yaml", {"name": name, "exports": exports}))
+            site = {"name": name, "exports": exports, "policy": {"share_own_figures": True}}
+            files.append(_write_yaml(home / "site.yaml", site))
     tasks = {task: {"recipe": "fast"} for task in PATIENTS}
     _write_yaml(folder / "job.yaml", {"privacy": "none", "tasks": tasks})
     return files

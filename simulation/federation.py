@@ -51,6 +51,7 @@ def simulate_split(
         minimum_sites=min(sites, Policy().minimum_sites),
         lifetime_epsilon=study.privacy.epsilon if study.privacy else 0,
         lifetime_delta=study.privacy.delta if study.privacy else 0,
+        share_own_figures=True,
     )
     names = [f"Site {number:0{len(str(sites))}}" for number in range(1, sites + 1)]
     files = [SiteFile(name, {study.task: settings}, policy) for name in names]

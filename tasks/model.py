@@ -12,6 +12,8 @@ from core.errors import InputError
 from core.federation.budget import Budget
 from core.federation.cases import Case, Target
 from core.files import write_whole
+from core.learning.analyses.calibration import risks
+from core.learning.analyses.flagging import Flag
 from core.learning.backbone import Backbone
 from core.learning.explanation.heat import Explanation
 from core.learning.familiarity import Votes
@@ -38,9 +40,10 @@ class Model(Spec):
     members: dict[str, Predictor]
     fusions: dict[str, Fusion]
     guarded: tuple[str, ...] = ()
-    thresholds: dict[
-        str, float
-    ] = {}  # by numeric target: the estimate that decides for the top band
+    # By target:
+    thresholds: dict[str, float] = {}  # if numeric, the estimate that decides for the top band
+    prevalence: dict[str, tuple[float, ...]] = {}  # if calibrated, its training cases' classes
+    flags: dict[str, Flag] = {}  # if the job asked for a sensitivity
 
     def votes(self, cases: Sequence[Case], bench: Workbench) -> Votes:
         if self.preparer is not None:
@@ -54,6 +57,7 @@ class Model(Spec):
         return votes
 
     def fuse(self, votes: Votes) -> dict[str, Floats]:
+        """Probabilities are for equally common classes, so the highest is a balanced decision."""
         return {target: fusion(votes.trusted(target)) for target, fusion in self.fusions.items()}
 
     def explain(
@@ -69,6 +73,10 @@ class Model(Spec):
             (case,) = self.preparer.prepare([case], bench)
         found = {name: each.explain(case, bench, outcomes) for name, each in self.members.items()}
         return {name: explanations for name, explanations in found.items() if explanations}
+
+    def risks(self, target: str, probabilities: Floats) -> Floats | None:
+        """At the training cases' mix of classes. None for a model that was not calibrated."""
+        return risks(probabilities, self.prevalence[target]) if target in self.prevalence else None
 
     def save(self, folder: Path, *, weights: Path) -> None:
         """Backbones are copied from the `weights` store, so that predicting needs no download."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from core.arrays import Floats
 from core.federation.cases import Case, Target
+from core.learning.analyses.flagging import concern
 from core.learning.bands import decision_classes
 from core.learning.familiarity import Votes
 from core.learning.learner import Cell
@@ -52,12 +53,16 @@ def predict(model: Model, folder: Path, settings: ExportSettings, bench: Workben
 
 
 def _cells(model: Model, target: Target, output: Floats) -> Iterator[tuple[str, Cell]]:
-    rounded = output.round(_DECIMALS).tolist()
     if target.numeric:
-        (value,), threshold = rounded, model.thresholds[target.name]
+        (value,), threshold = output.round(_DECIMALS).tolist(), model.thresholds[target.name]
         yield target.name, value
         yield f"{target.name}_band", target.band(value)
         yield f"{target.name}_decision", decision_classes(target)[value >= threshold]
-        return
-    yield target.name, list(target.classes)[output.argmax()]
-    yield from zip((f"p_{target.name}_{name}" for name in target.classes), rounded, strict=True)
+    else:
+        yield target.name, list(target.classes)[output.argmax()]
+        for prefix, row in (("p", output), ("risk", model.risks(target.name, output))):
+            if row is not None:
+                names = (f"{prefix}_{target.name}_{name}" for name in target.classes)
+                yield from zip(names, row.round(_DECIMALS).tolist(), strict=True)
+    if flag := model.flags.get(target.name):
+        yield f"{target.name}_flag", "yes" if concern(target, output) >= flag.threshold else "no"

@@ -29,6 +29,7 @@ class Study(Spec):
     recipe: Recipe
     seed: int
     privacy: Budget | None = None
+    sensitivity: float | None = None  # wanted of the operating point
 
     @property
     def folding(self) -> Folding:

@@ -8,10 +8,12 @@ from core.federation.budget import Demand, NoisePlan, calibrate
 from core.federation.census import COUNTS
 from core.federation.minimum import settle
 from core.federation.query import Ask
+from core.learning.analyses.analysis import Scored, analyse, withheld_for_privacy
+from core.learning.analyses.calibration import CountMix
+from core.learning.analyses.flagging import choose_flags
 from core.learning.classification import evaluate_classes
-from core.learning.ensemble import choose_ensembles
+from core.learning.ensemble import KeepVerdicts, calibrate_ensembles, choose_ensembles
 from core.learning.flow import CountFlow
-from core.learning.fusion import Search
 from core.learning.learner import Fitted, Plan
 from core.learning.private.evaluation import (
     evaluate_privately,
@@ -25,6 +27,7 @@ from core.learning.workbench import Workbench
 from core.version import VERSION
 from tasks.catalogue import task_named
 from tasks.model import Model
+from tasks.provenance import provenance
 from tasks.study import Study
 
 UNLABELLED = "no label"
@@ -72,9 +75,13 @@ def train(
     if not fitted.members:
         raise InputError(" ".join(["Nothing could be trained.", *census.notes, *fitted.notes]))
     if noise:
-        results = evaluate_privately(ask, plan, fitted)
+        scored, results = {}, evaluate_privately(ask, plan, fitted)
+        analyses = {name: withheld_for_privacy(found.target) for name, found in results.items()}
     else:
-        results = _evaluate(ask, plan, fitted, study.recipe.fusion)
+        scored = _evaluate(ask, plan, fitted, study)
+        results = {name: each.result for name, each in scored.items()}
+        by_site = len(sites) > 1 and not learner.holds_out
+        analyses = analyse(ask, scored, sites=sites, minimum=minimum, leaves_sites_out=by_site)
     model = Model(
         version=VERSION,
         task=task.name,
@@ -91,6 +98,8 @@ def train(
             for target, found in results.items()
             if isinstance(found, NumberResult)
         },
+        prevalence={name: each.prevalence for name, each in scored.items() if each.prevalence},
+        flags={name: each.flag[0] for name, each in scored.items() if each.flag},
     )
     return model, TaskResult(
         version=VERSION,
@@ -104,18 +113,31 @@ def train(
         privacy=study.privacy,
         holds_out=learner.holds_out,
         flow=flow or noisy_flow(plan),
+        trained={
+            name: dict(zip(found.target.classes, census.patients(name).tolist(), strict=True))
+            for name, found in results.items()
+        },
         notes=(*study.rules.notes(), *census.notes, *fitted.notes),
         targets=results,
+        analyses=analyses,
         exhibits=(*fitted.exhibits, *([spending(noise)] if noise else [])),
+        provenance=provenance(study, seed=study.seed, recipe=study.recipe),
     )
 
 
-def _evaluate(
-    ask: Ask, plan: Plan, fitted: Fitted, search: Search
-) -> dict[str, ClassResult | NumberResult]:
-    ensembles = choose_ensembles(ask, plan, fitted.targets, search)
+def _evaluate(ask: Ask, plan: Plan, fitted: Fitted, study: Study) -> dict[str, Scored]:
+    ensembles = choose_ensembles(ask, plan, fitted.targets, study.recipe.fusion)
+    ensembles = calibrate_ensembles(ask, plan, ensembles)
     targets = [target for target in plan.targets if target.name in ensembles]
-    return {
-        **evaluate_classes(ask, [each for each in targets if not each.numeric], ensembles),
+    classes = [target for target in targets if not target.numeric]
+    ask.tell(KeepVerdicts(by_target={name: each.by_fold for name, each in ensembles.items()}))
+    mixes = ask.each({target.name: CountMix(target=target.name) for target in classes})
+    flags = choose_flags(ask, targets, ensembles, study.sensitivity) if study.sensitivity else {}
+    results: dict[str, ClassResult | NumberResult] = {
+        **evaluate_classes(ask, classes, ensembles),
         **evaluate_numbers(ask, [each for each in targets if each.numeric], ensembles),
+    }
+    return {
+        name: Scored(found, ensembles[name].by_fold, mixes.get(name), flags.get(name))
+        for name, found in results.items()
     }

@@ -90,7 +90,7 @@ class Check(Query[Objections]):
             cells = disagreements(table)
             counts.append((patients_in(cells, table), patients_in(cells, mine)))
         objections = [
-            _too_few(pooled, site.minimum) | _too_few(pooled - mine, site.minimum)
+            too_few(pooled, site.minimum) | too_few(pooled - mine, site.minimum)
             for pooled, mine in counts
         ]
         if self.pooled.keys() == site.targets.keys() and not any(map(np.any, objections)):
@@ -160,7 +160,7 @@ class WithholdOverlap(Notice):
     def apply(self, site: Site) -> None:
         reopen(site, PATIENTS)
         (own,) = CountOverlap(pairs=(self.pair,)).answer(site)
-        if _too_few(patients_in(self.cells, own), site.minimum):
+        if too_few(patients_in(self.cells, own), site.minimum):
             inside = self.cells[site.classes(self.pair[0]), site.classes(self.pair[1])]
             kept = ~np.isin(site.patients, site.patients[inside & site.training])
             site.replace(list(itertools.compress(site.cases, kept)))
@@ -172,7 +172,7 @@ def _holds(case: Case, name: str) -> bool:
     return name == PATIENTS or case.has(name)
 
 
-def _too_few(patients: Ints | Floats, minimum: int) -> Flags:
+def too_few(patients: Ints | Floats, minimum: int) -> Flags:
     return (np.abs(patients) > _ROUNDING) & (patients < minimum - _ROUNDING)
 
 

@@ -3,24 +3,21 @@
 Estimates shrink toward the mean, so the best threshold for that decision is seldom the band's edge.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from core.arrays import Floats, Ints
 from core.federation.cases import Target
 from core.federation.folds import FOLDS
-from core.federation.query import Ask, Statistic
+from core.federation.query import Statistic
 from core.federation.site import Site
 from core.federation.terms import Tally, Terms
-from core.learning.classification import Influence, Tabulate, View
+from core.learning.classification import View
 from core.learning.ensemble import Scorer, outputs_of
-from core.learning.results import Performance
 from core.learning.scores import judged
-
-K = TypeVar("K")
 
 _STEPS = 190  # of the scale, between the thresholds that are tried
 
@@ -32,6 +29,8 @@ def decision_classes(target: Target) -> tuple[str, str]:
 
 class Cuts(View):
     """Estimates cut into classes. A case's score for a class is how far inside it it lies."""
+
+    kind = "cuts"
 
     edges: tuple[float, ...]  # where each true class after the first starts
     by_fold: tuple[tuple[float, ...], ...]  # the same for each fold's estimates
@@ -67,25 +66,6 @@ class Cuts(View):
         span = np.ptp(site.targets[self.target].edges) / (5 if self.coarse else 1)
         bins = np.searchsorted(np.linspace(-span, span, self.bins - 1), inside)
         return site.patients[cases], truth, predicted, bins
-
-
-class TabulateCuts(Tabulate):
-    kind = "tabulate_cuts"
-
-    view: Cuts
-
-
-class InfluenceOnCuts(Influence):
-    kind = "influence_on_cuts"
-
-    view: Cuts
-
-
-def perform_cuts(ask: Ask, views: Mapping[K, Cuts]) -> dict[K, Performance]:
-    tables = ask.each({key: TabulateCuts(view=view) for key, view in views.items()})
-    return ask.each(
-        {key: InfluenceOnCuts(view=view, tables=tables[key]) for key, view in views.items()}
-    )
 
 
 class CountSides(Statistic[Floats]):

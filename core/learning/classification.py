@@ -1,17 +1,17 @@
 """Global metrics of members and ensembles, from summed counts and score histograms."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from core.arrays import Floats, Ints
 from core.federation.cases import Target
 from core.federation.query import Ask, Bound, Statistic
 from core.federation.site import Site
 from core.federation.terms import Rows, Tally, Terms, by_patient
-from core.learning.ensemble import Ensemble, Scorer, on_every_fold, outputs_of
+from core.learning.ensemble import Ensemble, Scorer, Selection, on_every_fold, outputs_of
 from core.learning.fusion import Fusion
 from core.learning.metrics import (
     Tables,
@@ -24,7 +24,7 @@ from core.learning.metrics import (
 )
 from core.learning.results import Candidate, ClassResult, Comparison, Estimate, Performance, Rates
 from core.learning.scores import judged
-from core.spec import Spec
+from core.spec import Variant
 
 K = TypeVar("K")
 
@@ -32,16 +32,25 @@ METRICS, FLOOR = "metrics", "no-patient-data floor"  # purposes in a private run
 BINS = 512
 _CANDIDATE_BINS = 128  # there are many candidates, and they get no interval
 _ROC_STEPS = np.linspace(0, 1, 51)  # coarse, so that the report holds no point per patient
+_RECALL_STEPS = np.linspace(0.05, 1, 20)
 
 
-class View(Spec):
+class View(Variant):
     """Some outputs, judged on the scored folds among the cases of some classes."""
+
+    kind = "view"
 
     target: str
     scorer: Scorer
     classes: tuple[str, ...]
     bins: int = Field(BINS, ge=3, le=BINS)
     coarse: bool = False  # a few bins, near chance, for tallies that get noise
+
+    @model_validator(mode="after")
+    def _no_finer_than_its_scorer_allows(self) -> Self:
+        if self.bins > finest(self.scorer):
+            raise ValueError(f"those scores may have {finest(self.scorer)} bins at most")
+        return self
 
     def cells(self, site: Site) -> tuple[Ints, Ints, Ints, Ints]:
         """For each case: its patient, true class, predicted class, and the bin of each class."""
@@ -53,6 +62,11 @@ class View(Spec):
         binning = coarse_bin_of if self.coarse else bin_of
         bins = binning(weights / weights.sum(axis=1, keepdims=True), self.bins)
         return site.patients[cases], is_class[cases].argmax(axis=1), weights.argmax(axis=1), bins
+
+
+def finest(scorer: Scorer) -> int:
+    """The most bins that a histogram of these outputs may have."""
+    return (isinstance(scorer, Selection) and scorer.most_bins) or BINS
 
 
 class Tabulate(Statistic[Tables]):
@@ -128,6 +142,11 @@ def summarise(
         for k, name in enumerate(classes)
     }
     macro = Rates(**{rate: estimates[f"macro_{rate}"][0] for rate in Rates.model_fields})
+    histograms = {
+        name: (positives, negatives)
+        for name, positives, negatives in zip(classes, *one_against_rest(tables), strict=True)
+        if positives.any() and negatives.any()
+    }
     return Performance(
         **dict(by_class[classes[1]] if len(classes) == 2 else macro),
         cases=round(confusion.sum()),
@@ -138,11 +157,8 @@ def summarise(
         auc_bound=binning_bound(tables),
         confusion=np.rint(confusion).astype(int).tolist(),
         by_class=by_class,
-        roc={
-            name: _roc(positives, negatives)
-            for name, positives, negatives in zip(classes, *one_against_rest(tables), strict=True)
-            if positives.any() and negatives.any()
-        },
+        roc={name: _roc(*each) for name, each in histograms.items()},
+        precision_recall={name: _precision_recall(*each) for name, each in histograms.items()},
     )
 
 
@@ -220,3 +236,10 @@ def _candidate(fusion: Fusion, tables: Tables) -> Candidate:
 def _roc(positives: Floats, negatives: Floats) -> tuple[float, ...]:
     false, true = (np.append(0, h[::-1].cumsum()) / h.sum() for h in (negatives, positives))
     return tuple(np.interp(_ROC_STEPS, false, true).round(3).tolist())
+
+
+def _precision_recall(positives: Floats, negatives: Floats) -> tuple[float, ...]:
+    """At each step, the precision of the highest threshold that reaches that recall."""
+    true, false = positives[::-1].cumsum(), negatives[::-1].cumsum()
+    reached = np.searchsorted(true / true[-1], _RECALL_STEPS - 1e-9)
+    return tuple((true[reached] / (true + false)[reached]).round(3).tolist())

@@ -23,7 +23,7 @@ from core.learning.learner import Fitted, Learner, Plan, Predictor
 from core.learning.linear import Solver
 from core.learning.moments import Moments, Scaler, pool_moments, responses, training_scores
 from core.learning.private.descent import Descent
-from core.learning.scores import Scores, losses_by_fold, softmax
+from core.learning.scores import Scores, ScoresWithoutSite, losses_by_fold, softmax
 from core.learning.workbench import Workbench
 from core.spec import Spec
 
@@ -129,17 +129,21 @@ class LeaveOut(Notice):
 
     def apply(self, site: Site) -> None:
         cases, scores = training_scores(site, self.encoder, self.scaler)
-        solver = Solver(self.moments)
+        units = {_LeftOut: site.patients[cases]}
+        if not site.folding.holds_out and self.moments.count - len(cases) > 0.5:
+            units[_SiteLeftOut] = np.zeros(len(cases), dtype=int)
+        solver, penalties = Solver(self.moments), PENALTIES * len(self.moments.total)
         for target in self.moments.cross:
-            outputs = solver.left_out(
-                target,
-                PENALTIES * len(self.moments.total),
-                scores=scores,
-                responses=responses(site, target)[cases],
-                patients=site.patients[cases],
-                numeric=site.targets[target].numeric,
-            )
-            site.kept(_LeftOut)[self.member, target] = cases, outputs
+            for store, unit in units.items():
+                outputs = solver.left_out(
+                    target,
+                    penalties,
+                    scores=scores,
+                    responses=responses(site, target)[cases],
+                    patients=unit,
+                    numeric=site.targets[target].numeric,
+                )
+                site.kept(store)[self.member, target] = cases, outputs
 
 
 class _LeftOut(dict[tuple[str, str], tuple[Ints, Floats]]):
@@ -151,6 +155,10 @@ class _LeftOut(dict[tuple[str, str], tuple[Ints, Floats]]):
         if not target.numeric:
             outputs = np.concatenate(outputs[:, None, :, :-1] * GAINS[:, None, None])
         return cases, _finish(outputs, _limits(target))
+
+
+class _SiteLeftOut(_LeftOut):
+    """The same with all of this site's terms subtracted, where other sites have the member too."""
 
 
 class PenaltyLosses(Statistic[Floats]):
@@ -179,9 +187,17 @@ class UsePenalties(Notice):
     by_fold: Ints
 
     def apply(self, site: Site) -> None:
-        cases, outputs = site.kept(_LeftOut).options(self.member, site.targets[self.target])
+        scores = site.kept(Scores)[self.target][self.member] = self._chosen(site, _LeftOut)
+        site.kept(ScoresWithoutSite)[self.target][self.member] = (
+            self._chosen(site, _SiteLeftOut)
+            if (self.member, self.target) in site.kept(_SiteLeftOut)
+            else np.full_like(scores, np.nan)
+        )
+
+    def _chosen(self, site: Site, store: type[_LeftOut]) -> Floats:
+        cases, outputs = site.kept(store).options(self.member, site.targets[self.target])
         chosen = outputs[self.by_fold[site.folds[cases]], np.arange(len(cases))]
-        site.kept(Scores)[self.target][self.member] = _spread_out(chosen, cases, len(site.cases))
+        return _spread_out(chosen, cases, len(site.cases))
 
 
 def solve(ask: Ask, plan: Plan, members: Sequence[LeaveOut]) -> dict[str, LinearMember]:

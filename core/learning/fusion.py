@@ -19,13 +19,24 @@ _FLOOR = 1e-12  # so that members who rule out each other's classes still give a
 class Fusion(Spec):
     members: tuple[str, ...] = Field(min_length=1)
     rule: Rule = "mean"
+    # The power to which probabilities are raised to calibrate them. It never changes a decision.
+    sharpness: float = Field(1.0, gt=0, le=10)
 
     def __call__(self, outputs: Mapping[str, Floats]) -> Floats:
         stack, used = np.stack(list(outputs.values())), self.used(outputs)
         answered = used.any(axis=0)
         fused = np.full(stack.shape[1:], np.nan)
         fused[answered] = _combine(np.where(used[..., None], stack, np.nan)[:, answered], self.rule)
-        return fused
+        return self.sharpened(fused)
+
+    def sharpened(self, probabilities: Floats) -> Floats:
+        if self.sharpness == 1:
+            return probabilities
+        powers = probabilities**self.sharpness
+        return powers / powers.sum(axis=-1, keepdims=True)
+
+    def with_sharpness(self, sharpness: float) -> "Fusion":
+        return Fusion(members=self.members, rule=self.rule, sharpness=sharpness)
 
     def used(self, outputs: Mapping[str, Floats]) -> Flags:
         """By member and case: those of these that a case has; if none, all its others."""

@@ -49,14 +49,14 @@ class Solver:
         moments = self._moments
         rotated = (scores - self._mean) @ self._axes
         prior = moments.sizes[target] / moments.count
+        intercept = np.full(len(scores), moments.count**-0.5)
         outputs = np.empty((len(penalties), *responses.shape))
         for penalty, output in zip(penalties, outputs, strict=True):
             errors = responses - prior - rotated @ self._rotated_weights(target, penalty)
             residual = None if numeric else self._residual(target, penalty)
+            whitened = np.column_stack([rotated / np.sqrt(self._eigenvalues + penalty), intercept])
             for rows in _patients_of_equal_size(patients):
-                block = rotated[rows]
-                leverage = (block / (self._eigenvalues + penalty)) @ block.mT + 1 / moments.count
-                unseen_errors = np.linalg.solve(np.eye(rows.shape[1]) - leverage, errors[rows])
+                unseen_errors = _without_leverage(whitened[rows], errors[rows])
                 output[rows] = responses[rows] - unseen_errors
                 if residual is not None:
                     mixing, offset = _discriminate(
@@ -78,6 +78,14 @@ class Solver:
         sizes = self._moments.sizes[target]
         explained = self._rotated_cross(target).T @ self._rotated_weights(target, penalty)
         return np.diag(sizes) - np.outer(sizes, sizes) / self._moments.count - explained
+
+
+def _without_leverage(blocks: Floats, errors: Floats) -> Floats:
+    """(I − B Bᵀ)⁻¹ times the errors, by whichever side of B is shorter (Woodbury)."""
+    cases, width = blocks.shape[-2:]
+    if cases <= width:
+        return np.linalg.solve(np.eye(cases) - blocks @ blocks.mT, errors)
+    return errors + blocks @ np.linalg.solve(np.eye(width) - blocks.mT @ blocks, blocks.mT @ errors)
 
 
 def _discriminate(residual: Floats, sizes: Floats) -> tuple[Floats, Floats]:

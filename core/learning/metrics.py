@@ -41,10 +41,13 @@ class Metric:
         return Metric(value, by_confusion, by_histograms, self.cases.min(keepdims=True))
 
 
-def bin_of(probabilities: Floats, bins: int) -> Ints:
+def bin_edges(bins: int) -> Floats:
     """Bins are even in the logit, since confident scores crowd near 0 and 1."""
-    edges = 1 / (1 + np.exp(-np.linspace(-_LOGIT_RANGE, _LOGIT_RANGE, bins - 1)))
-    return np.searchsorted(edges, probabilities)
+    return 1 / (1 + np.exp(-np.linspace(-_LOGIT_RANGE, _LOGIT_RANGE, bins - 1)))
+
+
+def bin_of(probabilities: Floats, bins: int) -> Ints:
+    return np.searchsorted(bin_edges(bins), probabilities)
 
 
 def coarse_bin_of(probabilities: Floats, bins: int) -> Ints:

@@ -13,8 +13,8 @@ from core.federation.cases import Target
 from core.federation.query import Ask, Bound, Statistic
 from core.federation.site import Site
 from core.federation.terms import Rows, Terms, by_patient
-from core.learning.bands import CountSides, Cuts, Threshold, perform_cuts
-from core.learning.classification import METRICS
+from core.learning.bands import CountSides, Cuts, Threshold
+from core.learning.classification import METRICS, perform
 from core.learning.ensemble import Ensemble, Scorer, on_every_fold, outputs_of
 from core.learning.metrics import Z
 from core.learning.results import Errors, Estimate, NumberCandidate, NumberResult, Readings
@@ -116,10 +116,10 @@ def _evaluate(ask: Ask, target: Target, ensemble: Ensemble) -> NumberResult:
     name, scorers = target.name, ensemble.scorers()
     sides = ask.each({key: CountSides(target=name, scorer=s) for key, s in scorers.items()})
     thresholds = {key: Threshold.of(target, counts) for key, counts in sides.items()}
-    decisions = perform_cuts(
+    decisions = perform(
         ask, {key: Cuts.decision(target, s, thresholds[key].by_fold) for key, s in scorers.items()}
     )
-    bands = perform_cuts(ask, {key: Cuts.bands(target, s) for key, s in scorers.items()})
+    bands = perform(ask, {key: Cuts.bands(target, s) for key, s in scorers.items()})
     errors = measure_errors(ask, target, scorers)
     found = {
         key: Readings(

@@ -38,6 +38,7 @@ class Performance(Rates):
     confusion: tuple[tuple[int, ...], ...]  # by true and predicted class
     by_class: dict[str, Rates]
     roc: dict[str, tuple[float, ...]]  # sensitivity at even steps of 1 − specificity
+    precision_recall: dict[str, tuple[float, ...]]  # precision at even steps of recall, after 0
 
 
 class Comparison(Spec):
@@ -96,11 +97,61 @@ class NumberResult(Spec):
     without_patients: Errors | None = None
 
 
+class Withheld(Spec):
+    """Stands for a figure that the privacy rules do not let out."""
+
+    why: str
+
+
+class Reliability(Spec):
+    """Of a group of cases: their mean risk of a class, and the share who have it."""
+
+    cases: int
+    risk: float
+    observed: Estimate
+
+
+class Calibration(Spec):
+    prevalence: dict[str, float]  # the mix of classes to which the risks refer
+    overall: dict[str, Reliability]
+    curves: dict[str, tuple[Reliability, ...]]
+    brier: float
+    brier_floor: float  # of giving every case the observed mix
+
+
+class OperatingPoint(Spec):
+    sensitivity: float  # the one that was wanted
+    threshold: float  # the saved model's; each scored fold used one chosen without it
+    found: Performance
+
+
+class Grid(Spec):
+    edges: tuple[float, ...]
+    patients: tuple[tuple[int | None, ...], ...]  # by true and predicted cell; None if too few
+
+
+class Scorecard(Spec):
+    patients: int | None = None
+    figures: tuple[Estimate | None, ...]  # balanced accuracy and AUC, or MAE and RMSE
+
+
+class Analyses(Spec):
+    """Of one ensemble. None where an analysis does not apply, or a site withheld its figures."""
+
+    calibration: Calibration | Withheld | None = None
+    operating_point: OperatingPoint | None = None
+    grid: Grid | Withheld | None = None
+    without_site: Scorecard | Withheld | None = None  # pooled over the sites, each left out in turn
+    sites: dict[str, Scorecard | None] | Withheld
+    each_without_site: dict[str, Scorecard | None] = {}
+    subgroups: dict[str, dict[str, Scorecard] | Withheld | None]  # None if it is not recorded
+
+
 class Table(Spec):
     title: str
     caption: str = ""
     header: tuple[str, ...]
-    rows: tuple[tuple[str | int | float | Estimate | None, ...], ...]
+    rows: tuple[tuple[str | int | float | Estimate | Withheld | None, ...], ...]
     shown: int | None = None  # the report prints only this many rows
 
 
@@ -124,19 +175,34 @@ class Flow(Spec):
     left_out: dict[str, int]  # cases, by reason
 
 
+class Provenance(Spec):
+    """What it takes to repeat a run, besides the patients."""
+
+    libraries: dict[str, str]  # their versions at the coordinator
+    seed: int
+    weights: tuple[tuple[str, str], ...]  # each network's name, and the SHA-256 of its weights
+    recipe: str | None = None  # as YAML
+    model: str | None = None  # the fingerprint of the one that was evaluated
+
+
 class TaskResult(Spec):
     format: Literal[1] = 1
+    kind: Literal["train", "evaluate", "describe"] = "train"
     version: str
     task: str
     title: str
     caution: str
-    recipe: str
+    recipe: str | None = None
     synthetic: bool
     sites: tuple[str, ...]
+    local: bool = False  # computed at one site, with nothing sent
     minimum: int
     privacy: Budget | None = None
-    holds_out: bool
+    holds_out: bool = False
     flow: Flow
+    trained: dict[str, dict[str, int]] = {}  # patients by target and class
     notes: tuple[str, ...]
     targets: dict[str, ClassResult | NumberResult]
+    analyses: dict[str, Analyses]
     exhibits: tuple[Exhibit, ...]
+    provenance: Provenance

@@ -21,6 +21,10 @@ class Scores(dict[str, dict[str, Floats]]):
         return self.setdefault(target, {})
 
 
+class ScoresWithoutSite(Scores):
+    """The same, from heads fitted without any patient of this site."""
+
+
 def softmax(logits: Floats) -> Floats:
     powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return powers / powers.sum(axis=-1, keepdims=True)
@@ -29,6 +33,13 @@ def softmax(logits: Floats) -> Floats:
 def judged(site: Site, target: str, outputs: Floats, folds: Collection[int]) -> Flags:
     """The cases of these folds that have both a label and an output."""
     return site.within(list(folds)) & site.labelled(target) & ~np.isnan(outputs[:, 0])
+
+
+def patients_by_class(site: Site, target: str, outputs: Floats) -> Ints:
+    """Of the scored cases."""
+    cases, classes = judged(site, target, outputs, site.folding.scored), site.classes(target)
+    kinds = range(len(site.targets[target].classes))
+    return np.array([len(set(site.patients[cases & (classes == kind)])) for kind in kinds])
 
 
 def losses_by_fold(

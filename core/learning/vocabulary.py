@@ -3,8 +3,9 @@
 from core.federation.census import Check, Count, Redefine, Withhold, WithholdOverlap
 from core.federation.messages import Request
 from core.federation.overlap import CountOverlap
-from core.learning.bands import CountSides, InfluenceOnCuts, TabulateCuts
-from core.learning.classification import Influence, Tabulate
+from core.learning.analyses.vocabulary import ANALYSES
+from core.learning.bands import CountSides, Cuts
+from core.learning.classification import Influence, Tabulate, View
 from core.learning.closed_form import (
     ClosedForm,
     LeaveOut,
@@ -13,7 +14,7 @@ from core.learning.closed_form import (
     UsePenalties,
 )
 from core.learning.encoders import Columns, Network
-from core.learning.ensemble import FusionLosses
+from core.learning.ensemble import FusionLosses, KeepVerdicts
 from core.learning.flow import CountFlow
 from core.learning.gradient.vocabulary import GRADIENT
 from core.learning.joined import Joined
@@ -24,12 +25,13 @@ from core.learning.svm.vocabulary import SVM
 from core.spec import Variant
 
 VOCABULARY: tuple[type[Variant], ...] = (
+    *ANALYSES,
     *GRADIENT,
     *PRIVATE,
     *SVM,
     *(Request, CountFlow, Count, CountOverlap, Check, Redefine, Withhold, WithholdOverlap),
     *(Columns, Network, Joined, Scale, SumMoments, CountCases),
     *(ClosedForm, LeaveOut, PenaltyLosses, UsePenalties, LinearMember),
-    *(SumErrors, ErrorInfluence, CountSides, TabulateCuts, InfluenceOnCuts),
-    *(FusionLosses, Tabulate, Influence),
+    *(SumErrors, ErrorInfluence, CountSides, Cuts),
+    *(FusionLosses, KeepVerdicts, View, Tabulate, Influence),
 )

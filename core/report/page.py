@@ -5,17 +5,18 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from core.learning.results import Estimate, Table, TaskResult
-from core.report.charts import line_chart, roc_curves
+from core.learning.analyses.scorecards import figure_names, scorecard
+from core.learning.results import Estimate, Table, TaskResult, Withheld
+from core.report import charts
 from core.report.headline import NOT_MEASURED, headline
 
 
 def render(results: Sequence[TaskResult], skipped: Sequence[str] = ()) -> str:
-    return _templates().get_template("page.html").render(results=results, skipped=skipped)
+    return templates().get_template("page.html").render(results=results, skipped=skipped)
 
 
 @cache
-def _templates() -> Environment:
+def templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("core.report"),
         autoescape=True,
@@ -24,11 +25,13 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {
+        "charts": charts,
+        "figure_names": figure_names,
         "headline": headline,
-        "line_chart": line_chart,
-        "roc_curves": roc_curves,
+        "scorecard": scorecard,
         "NOT_MEASURED": NOT_MEASURED,
     }
     environment.tests["estimate"] = lambda value: isinstance(value, Estimate)
     environment.tests["table"] = lambda value: isinstance(value, Table)
+    environment.tests["withheld"] = lambda value: isinstance(value, Withheld)
     return environment

@@ -50,16 +50,18 @@ RECIPES = [
 # A new query goes in one of these. One with a bound must also be asked by some recipe below.
 BOUNDED = {
     *("count", "sum_offsets", "sum_gradients", "count_taught", "private_round"),
-    *("tabulate", "tabulate_cuts", "sum_errors"),
+    *("tabulate", "sum_errors"),
 }
 EXACT_ONLY = {
     *("check", "class_spreads", "count_cases", "count_outcomes", "count_overlap"),
     *("count_sides", "error_influence", "flow", "fusion_losses", "ilfs", "influence"),
-    *("influence_on_cuts", "judge_detector", "moments", "penalty_losses", "relief", "scale"),
+    *("judge_detector", "moments", "penalty_losses", "relief", "scale"),
     *("score_subsets", "sum_cells", "svm_hinge", "svm_hits", "svm_losses", "train_round"),
-    "validation_loss",
+    *("validation_loss", "count_mix", "count_concern", "count_grid", "own_figures"),
+    *("count_groups", "check_groups"),
 }
 PRIVATE_NOTICES = {"redefine", "score_projected", "load_weights", "score_network", "clear_desk"}
+PRIVATE_NOTICES |= {"keep_verdicts"}
 
 EXTREMES = ["", "0", "1", "25", "95", "110", "1200", "-3", "1e308", "nan", "45,5", "1,234", "junk"]
 EXTREMES += ["31/12/2020", "12/31/2020", "1900-01-01", "OD", "OS", "white.png", "damaged.png"]

@@ -12,9 +12,9 @@ from core.federation.budget import Demand, NoisePlan
 from core.federation.cases import Target
 from core.federation.folds import FOLDS, Folding
 from core.federation.query import Ask
-from core.learning.bands import Cuts, TabulateCuts
+from core.learning.bands import Cuts
 from core.learning.classification import FLOOR, METRICS, Tabulate, View, summarise
-from core.learning.ensemble import Scorer, on_every_fold
+from core.learning.ensemble import KeepVerdicts, Scorer, on_every_fold
 from core.learning.fusion import Fusion
 from core.learning.learner import Fitted, Plan
 from core.learning.metrics import Metric, Tables, Z, measure, wilson
@@ -43,12 +43,14 @@ def metric_demands(targets: Sequence[Target], folding: Folding) -> dict[str, Dem
 def evaluate_privately(
     ask: Ask, plan: Plan, fitted: Fitted
 ) -> dict[str, ClassResult | NumberResult]:
+    fusions = {name: Fusion(members=members) for name, members in fitted.targets.items() if members}
+    ask.tell(KeepVerdicts(by_target={name: on_every_fold(each) for name, each in fusions.items()}))
     return {
         target.name: (_numbers if target.numeric else _classes)(
-            ask, plan, target, Fusion(members=members), target.name in fitted.floors
+            ask, plan, target, fusions[target.name], target.name in fitted.floors
         )
         for target in plan.targets
-        if (members := fitted.targets[target.name])
+        if target.name in fusions
     }
 
 
@@ -94,9 +96,9 @@ def _numbers(ask: Ask, plan: Plan, target: Target, fusion: Fusion, has_floor: bo
     decision = Cuts.decision(target, scorer, [edge] * len(scorer))
     readings = Readings(
         errors=_errors(ask, plan, target, scorer, METRICS),
-        bands=_perform(ask, plan, TabulateCuts(view=Cuts.bands(target, scorer))),
+        bands=_perform(ask, plan, Tabulate(view=Cuts.bands(target, scorer))),
         threshold=edge,
-        decision=_perform(ask, plan, TabulateCuts(view=decision)),
+        decision=_perform(ask, plan, Tabulate(view=decision)),
     )
     return NumberResult(
         target=target,

@@ -150,10 +150,11 @@ def test_with_no_eye_no_stage_is_guessed(run, tmp_path, tmp_path_factory, cli):
     status, printed = cli("predict", run[0], tmp_path, "--out", out)
     assert status == 0, printed
     assert out.read_text("utf-8-sig").splitlines() == [
-        "case,stage,p_stage_normal,p_stage_mild,p_stage_advanced,x0,y0,x1,y1,remark",
-        "a,,,,,,,,,no eye found",
-        "b,,,,,,,,,no eye found",
-        'c,,,,,,,,,"two eyes found, and the eye column does not say which"',
+        "case,stage,p_stage_normal,p_stage_mild,p_stage_advanced,"
+        "risk_stage_normal,risk_stage_mild,risk_stage_advanced,x0,y0,x1,y1,remark",
+        "a,,,,,,,,,,,,no eye found",
+        "b,,,,,,,,,,,,no eye found",
+        'c,,,,,,,,,,,,"two eyes found, and the eye column does not say which"',
     ]
 
 

@@ -1,0 +1,1 @@
+"""What a report asks of a scored ensemble, beyond its headline figures."""
