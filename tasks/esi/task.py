@@ -7,6 +7,7 @@ from tasks.esi.device import SUFFIX
 from tasks.esi.export import REASONS, read_scans
 from tasks.esi.network import StackedScan
 from tasks.esi.preview import slices
+from tasks.esi.reference import reference_scans
 from tasks.esi.scan import GROUPS, SCAN, Scan
 from tasks.esi.settings import ScanSettings
 from tasks.esi.shape import Traced
@@ -41,6 +42,9 @@ class Esi(Task):
         self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
     ) -> Export:
         return read_scans(ScanSettings(**dict(settings)), targets=targets, training=training)
+
+    def reference(self) -> Sequence[Case]:
+        return reference_scans()
 
     def preview(self, case: Case, size: int) -> dict[str, Pixels]:
         return slices(cast(Scan, case.pictures[SCAN]), size)

@@ -43,6 +43,12 @@ class Surfaces:
     back: Floats
     vertex: tuple[float, float]
 
+    @classmethod
+    def through(cls, x: Floats, y: Floats, front: Floats, back: Floats) -> "Surfaces":
+        """From exact depths around the vertex."""
+        fitted = np.linalg.lstsq(_terms(x, y), np.column_stack([front, back]))[0]
+        return cls(fitted[:, 0], fitted[:, 1], vertex=(0.0, 0.0))
+
     def depths(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
         terms = _terms(x, y)
         return terms @ self.front, terms @ self.back

@@ -31,7 +31,7 @@ MEMBER = "all inputs"
 _CENTRE_SHARE, _STEPS_SHARE, _FLOOR_SHARE = 0.18, 0.58, 0.06
 _RADII = (1.2, 0.8)  # the centre is found in two goes, since the first divides by a noisy count
 _DRIFT = 0.33  # steps are as long as keeps the noise in each weight at this,
-_LONGEST_STEP = 15.0  # unless they would overshoot
+_LONGEST_STEP, _LONGEST_NUMERIC_STEP = 15.0, 5.0  # unless they would overshoot
 _TRUST = 0.5  # in the reference: real patients overrule a less certain start sooner
 # Later steps undo a little of what one patient did. At this rate, scores with that patient's part
 # taken back come out just under those of true refits, with real and with shuffled labels.
@@ -83,7 +83,8 @@ class Descent(Learner):
         member = ProjectedMember(parts=parts, targets=plan.targets, weights=weights)
         balance, steps = {t.name: _balance(t, plan) for t in plan.targets}, []
         noise = plan.deviation(SumGradients(member=member, balance=balance)) * self.steps**0.5
-        rate = min(_DRIFT / noise, _LONGEST_STEP / patients)
+        longest = min(_LONGEST_NUMERIC_STEP if t.numeric else _LONGEST_STEP for t in plan.targets)
+        rate = min(_DRIFT / noise, longest / patients)
         for _ in range(self.steps):
             steps.append(SumGradients(member=member, balance=balance))
             weights = {name: weights[name] - rate * each for name, each in ask(steps[-1]).items()}

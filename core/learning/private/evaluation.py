@@ -32,6 +32,7 @@ from core.learning.results import (
 
 _SHARE = 0.14
 _REDRAWS = 200
+_USELESS = 0.5  # a share with this margin either side could be anything
 _FEWEST_BINS, _MOST_BINS = 5, 32
 
 
@@ -66,7 +67,8 @@ def spending(noise: NoisePlan) -> Table:
         caption=f"{who}. Noise is its standard deviation over the most that one patient "
         "can add. To spare the budget, no ensemble or threshold was chosen on patients: members "
         "are fused by their mean. Single members, contrasts between classes, R² and the counts of "
-        "cases left out were not measured.",
+        "cases left out were not measured. A figure that noise could move by half of its scale is "
+        "withheld.",
         header=("Purpose", "Noisy sums", "Noise", "Share of patients in each"),
         rows=tuple(
             (purpose, it.times * it.steps, it.noise, it.rate * len(it.folds) / FOLDS)
@@ -163,7 +165,9 @@ def performance(
         noise = np.quantile(np.nan_to_num(shifts, nan=1), 0.95, axis=0)
         halves = np.hypot(noise, Z * _sampling_error(metric, shown))
         estimates[name] = [
-            _around(value, half, cases) if kept.sum() > 1 and np.isfinite(value + half) else None
+            _around(value, half, cases)
+            if kept.sum() > 1 and np.isfinite(value) and half < _USELESS
+            else None
             for value, half, cases in zip(found[name].value, halves, found[name].cases, strict=True)
         ]
     count = max(tables.confusion.sum(), 0)

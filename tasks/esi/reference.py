@@ -1,0 +1,31 @@
+"""Synthetic scans, of no patient. A private run takes its axes from them.
+
+They have traced surfaces but no pixels, and no index, since the device's formula is secret.
+"""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from core.federation.cases import Case
+from tasks.cornea.model import sample_eyes
+from tasks.cornea.reference import SEVERITY
+from tasks.esi.scan import SCAN, Scan
+from tasks.esi.tracing import CORNEAL_INDEX, Surfaces
+from tasks.esi.volume import Layout
+
+_SCANS = 120
+_X, _Y = (each.ravel() for each in np.meshgrid(*[np.linspace(-3, 3, 15)] * 2))
+
+
+@cache
+def reference_scans() -> tuple[Case, ...]:
+    rng, cases = np.random.default_rng(0), []
+    for number in range(_SCANS):
+        severity = rng.triangular(*list(SEVERITY.values())[number % len(SEVERITY)])
+        front, back = sample_eyes(rng, right=severity, left=severity)["OD"].surfaces(_X, _Y)
+        surfaces = Surfaces.through(_X, _Y, front, front + CORNEAL_INDEX * (back - front))
+        name = f"reference {number}"
+        cases.append(Case(name, name, name, {SCAN: Scan(Path(), Layout(), name, surfaces)}))
+    return tuple(cases)
