@@ -69,9 +69,8 @@ class TwoStage(Learner):
     def private(self, budget: Budget) -> Learner:
         """One stage, on the photos as they are."""
         learner = cast(Descent | PrivateGradient, self.classifier.private(budget))
-        uncropped = {"picture": IMAGE}
-        learner = rewrite(learner, PictureEncoder, lambda it: it.model_copy(update=uncropped))
-        learner = rewrite(learner, Classifier, lambda it: it.model_copy(update=uncropped))
+        for kind in (PictureEncoder, Classifier):
+            learner = rewrite(learner, kind, lambda it: it.model_copy(update={"picture": IMAGE}))
         # The eye crop and the whole photo are now one input.
         members = {it: name for name, it in learner.members.items()}
         update = {

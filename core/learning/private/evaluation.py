@@ -148,17 +148,17 @@ def performance(
     A class whose count is under the minimum, or could be noise alone, is left out of every figure.
     """
     size, _, bins = noisy.histograms.shape
-    whole = _reconciled(noisy.confusion, noisy.histograms, np.ones(size, bool))
+    whole = _reconciled(noisy, np.ones(size, bool))
     kept = whole.confusion.sum(axis=1) >= max(
         minimum, 2 * deviation / np.sqrt(1 / size + size / bins)
     )
-    tables = _reconciled(noisy.confusion, noisy.histograms, kept)
+    tables = _reconciled(noisy, kept)
     shown = Tables(confusion=tables.confusion.clip(0), histograms=tables.histograms.clip(0))
     rng = np.random.default_rng(0)  # it only draws again what the sites' noise could have been
-    redrawn = [
-        measure(_reconciled(*(rng.normal(cells, deviation) for _, cells in shown), kept))
-        for _ in range(_REDRAWS)
-    ]
+    redrawn = []
+    for _ in range(_REDRAWS):
+        again = Tables(**{name: rng.normal(cells, deviation) for name, cells in shown})
+        redrawn.append(measure(_reconciled(again, kept)))
     found, estimates = measure(tables), {}
     for name, metric in measure(shown).items():
         shifts = np.abs([each[name].value - metric.value for each in redrawn])
@@ -175,8 +175,9 @@ def performance(
     return summary.model_copy(update={"cases": round(count)})
 
 
-def _reconciled(confusion: Floats, histograms: Floats, kept: Flags) -> Tables:
+def _reconciled(tables: Tables, kept: Flags) -> Tables:
     """Every table counts each true class once. Make them agree on the best estimate of its size."""
+    confusion, histograms = tables.confusion, tables.histograms
     size, _, bins = histograms.shape
     in_confusion, in_histograms = confusion.sum(axis=1), histograms.sum(axis=2)
     best = (in_confusion / size + in_histograms.sum(axis=0) / bins) / (1 / size + size / bins)
