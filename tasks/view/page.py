@@ -4,8 +4,6 @@ import time
 from collections.abc import Mapping
 from importlib.resources import files
 
-import numpy as np
-
 from core.learning.explanation.heat import RAMP, Explanation
 from tasks.catalogue import task_named
 from tasks.exam import MAX_EXAM_BYTES, TOO_LARGE, Exam
@@ -43,7 +41,7 @@ def result(model: Model, exam: Exam, opinion: Opinion) -> str:
             "exam": exam,
             "opinion": opinion,
             "numbers": numbers,
-            "pictures": _distinct(opinion.explanations),
+            "pictures": _by_picture(opinion.explanations),
             "counted": Say.COUNTED,
             "percent": _percent,
             "now": time.strftime("%Y-%m-%d %H:%M"),
@@ -62,18 +60,12 @@ def _fields(model: Model) -> list[Field]:
     return [field for field in task.form if isinstance(field, Files) or field.column not in unread]
 
 
-def _distinct(by_member: Mapping[str, list[Explanation]]) -> list[tuple[list[str], Explanation]]:
-    """Each with its members. A picture with no heat is the same for all who were shown it."""
-    found: list[tuple[list[str], Explanation]] = []
+def _by_picture(by_member: Mapping[str, list[Explanation]]) -> dict[str, dict[str, Explanation]]:
+    """By picture and member."""
+    found: dict[str, dict[str, Explanation]] = {}
     for member, explanations in by_member.items():
-        for new in explanations:
-            same = (
-                m for m, old in found if not old.heat and np.array_equal(old.pixels, new.pixels)
-            )
-            if (members := None if new.heat else next(same, None)) is None:
-                found.append(([member], new))
-            elif member not in members:
-                members.append(member)
+        for each in explanations:
+            found.setdefault(each.picture, {}).setdefault(member, each)
     return found
 
 
