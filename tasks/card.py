@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from core.learning.analyses.flagging import flag_classes
 from core.learning.backbone import Backbone
 from core.learning.results import TaskResult
 from core.report.headline import headline
@@ -19,7 +20,7 @@ def model_card(model: Model, result: TaskResult) -> str:
         "Intended use": _use(result),
         "Data": _data(result),
         "Classes and figures": _figures(result),
-        "Members": _members(model),
+        "Members and thresholds": _members(model),
         "Privacy": _privacy(result),
         "Limits": _limits(model),
         "How to load it": [_LOADING.format(version=model.version)],
@@ -81,6 +82,18 @@ def _members(model: Model) -> Iterator[str]:
     rules += [
         f"{target}_decision is for the top band from an estimate of {threshold:g}."
         for target, threshold in model.thresholds.items()
+    ]
+    rules += [
+        f"{t.name}_flag is for {_text(flag_classes(t)[1])}. Its threshold, {flag.threshold:.3g}, "
+        f"was chosen for a sensitivity of {flag.sensitivity:g}."
+        for t in model.targets
+        if (flag := model.flags.get(t.name))
+    ]
+    rules += [
+        f"Risks of {t.name} assume its training mix: "
+        f"{_listed(f'{name} {share:.0%}' for name, share in zip(t.classes, mix, strict=True))}."
+        for t in model.targets
+        if (mix := model.prevalence.get(t.name))
     ]
     yield _bullets(rules)
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 from importlib.resources import files
 
+from core.learning.analyses.flagging import flag_classes
 from core.learning.explanation.heat import RAMP, Explanation
 from tasks.catalogue import task_named
 from tasks.exam import MAX_EXAM_BYTES, TOO_LARGE, Exam
@@ -42,7 +43,9 @@ def result(model: Model, exam: Exam, opinion: Opinion) -> str:
             "opinion": opinion,
             "numbers": numbers,
             "pictures": _by_picture(opinion.explanations),
+            "untaught": _untaught(model),
             "counted": Say.COUNTED,
+            "flag_classes": flag_classes,
             "percent": _percent,
             "now": time.strftime("%Y-%m-%d %H:%M"),
         },
@@ -58,6 +61,21 @@ def _fields(model: Model) -> list[Field]:
     task = task_named(model.task)
     unread = set(task.inputs) - {name for each in model.members.values() for name in each.inputs()}
     return [field for field in task.form if isinstance(field, Files) or field.column not in unread]
+
+
+def _untaught(model: Model) -> dict[str, dict[str, str]]:
+    """By target, the task's usual classes that were left out of this model, with definitions."""
+    usual, found = {each.name: each.classes for each in task_named(model.task).targets}, {}
+    for target in model.targets:
+        taught, classes = (
+            {n for name in target.classes for n in name.split("+")},
+            usual[target.name],
+        )
+        if taught < classes.keys():
+            found[target.name] = {
+                name: text for name, text in classes.items() if name not in taught
+            }
+    return found
 
 
 def _by_picture(by_member: Mapping[str, list[Explanation]]) -> dict[str, dict[str, Explanation]]:

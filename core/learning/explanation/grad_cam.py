@@ -109,7 +109,8 @@ class _Watch:
         """
         (gradients,) = torch.autograd.grad(score, self._last, retain_graph=True)
         maps = self._last.detach().float()
-        return ((maps - maps.mean((2, 3), keepdim=True)) * gradients)[0].sum(0).cpu().numpy()
+        shares = ((maps - maps.mean((2, 3), keepdim=True)) * gradients)[0].sum(0)
+        return (shares - shares.mean()).cpu().numpy()
 
 
 def _slopes(evidence: Evidence, row: Floats) -> dict[str, Floats]:
