@@ -106,7 +106,7 @@ def _privacy(result: TaskResult) -> Iterator[str]:
         )
     else:
         yield (
-            "No differential privacy was applied. Sites sent only masked sums, with at least "
+            "No differential privacy was applied. Sites sent sums over patients, with at least "
             f"{result.minimum} patients to a class, and the folder holds no patient's record. But "
             "weights can betray whether a known eye was trained on, so share it only as the sites "
             "have agreed."

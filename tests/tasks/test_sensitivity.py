@@ -30,18 +30,16 @@ from core.federation.messages import Envelope, Refusal, RefusedError, Reply, Req
 from core.federation.private_step import PrivateStep
 from core.federation.query import Notice, Query, Statistic
 from core.federation.rules import PrivateRules
-from core.learning.backbone import Backbone
-from core.learning.encoders import PictureEncoder
 from core.learning.gradient.architecture import Architecture
-from core.learning.gradient.settings import PrivateTraining
 from core.learning.workbench import Workbench
-from core.spec import rewrite, unpack
+from core.spec import unpack
 from corneafed import api
 from server.coordinator import run_job
 from server.job import parse_job
 from server.run_folder import RunFolder
 from simulation.federation import identities
 from tasks.catalogue import FOLDER, installed, task_named, vocabulary
+from tests.tasks.tiny_models import small
 
 RECIPES = [
     (task, file.stem) for task in installed() for file in sorted(FOLDER.glob(f"{task}/*.yaml"))
@@ -75,16 +73,6 @@ ROW = st.tuples(
 
 def kinds(base):
     return {each.kind: each for each in vocabulary() if issubclass(each, base)}
-
-
-def small(study):
-    def shrunk(it):
-        return it.model_copy(update={"size": 64} if hasattr(it, "size") else {})
-
-    tiny = Backbone(name="test_efficientnet", weights="random")
-    study = rewrite(rewrite(study, PictureEncoder, shrunk), Architecture, shrunk)
-    one_step = PrivateTraining(rounds=1, steps=1, sampling=1)
-    return rewrite(rewrite(study, Backbone, lambda _: tiny), PrivateTraining, lambda _: one_step)
 
 
 class OneSite:

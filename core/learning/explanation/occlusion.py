@@ -10,7 +10,7 @@ from core.federation.cases import Picture
 from core.learning.explanation.heat import OCCLUSION, Evidence, Explanation, heat_map
 
 _CELLS = 8  # a side. A patch covers two by two of them
-_SHOWN = 224
+_SHOWN = 224  # pixels, at least
 
 
 def occlusion(
@@ -19,13 +19,14 @@ def occlusion(
     source = _Decoded(picture)
     corners = np.ndindex(_CELLS - 1, _CELLS - 1)
     found = evidence(measure([source, *(_Covered(source, *corner) for corner in corners)]))
-    heat = {}
+    (size, crop), *_ = source.asked
+    shown, heat = source.pixels(max(size, _SHOWN), crop), {}
     for target, (whole, *covered) in found.items():
         lost = np.pad((whole - np.array(covered)).reshape(_CELLS - 1, -1), 1, mode="edge")
         by_cell = lost[:-1, :-1] + lost[:-1, 1:] + lost[1:, :-1] + lost[1:, 1:]
-        heat[target] = heat_map(by_cell - max(np.median(by_cell), 0), _SHOWN)  # any patch disturbs
-    (_, crop), *_ = source.asked
-    return Explanation(name, OCCLUSION, picture.pixels(_SHOWN, crop), heat)
+        usual = max(np.median(by_cell), 0)  # a patch disturbs wherever it lies
+        heat[target] = heat_map(by_cell - usual, len(shown))
+    return Explanation(name, OCCLUSION, shown, heat)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,5 @@
 import http.client
+import io
 import json
 import re
 import signal
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 from urllib.request import urlopen
 
 import pytest
+from PIL import Image
 
 from core.learning.analyses.flagging import Flag
 from tasks.catalogue import installed
@@ -92,21 +94,25 @@ def test_each_task_shows_what_predict_gives_and_asks_nothing_outside(tiny, brows
 
 def test_text_stays_text_and_an_answer_never_outlives_its_inputs(tiny, browser_page):
     page, loaded, markup = browser_page, tiny("keratoconus").load(), "<b id=x>bold"
-    (picture,) = tiny("keratoconus").exam()["thickness"]
+    Image.effect_noise((48, 48), 500).save(noise := io.BytesIO(), "PNG")
     with serving(loaded) as viewer:
         page.goto(viewer.url)
         page.fill("[name=kmax]", markup)
         assert f"'{markup}' is not a number" in analyse(page)
         page.fill("[name=kmax]", "55")
-        wrong_map = {
-            "name": f"{markup}.jpg",
-            "mimeType": "image/jpeg",
-            "buffer": picture.read_bytes(),
+        odd = {
+            "name": f"{markup}.png",
+            "mimeType": "image/png",
+            "buffer": noise.getvalue(),
         }
-        page.set_input_files("[name=sagittal]", wrong_map)
+        page.set_input_files("[name=sagittal]", odd)
         assert "Unfamiliar input: sagittal" in analyse(page)
         assert markup in page.text_content("#result")
         assert page.locator("#x").count() == 0
+        page.evaluate("document.forms[0].dataset.limit = 10")
+        assert "200 MB at most" in analyse(page)
+        page.evaluate("document.forms[0].dataset.limit = 1e6")
+        assert "Members" in analyse(page)
         page.get_by_label("Remove: Sagittal").click()
         assert page.locator(".answers").count() == 0
         assert "Unfamiliar" not in analyse(page)
