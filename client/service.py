@@ -2,7 +2,6 @@
 
 import logging
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -30,7 +29,6 @@ from tasks.exports.text import quote
 
 logger = logging.getLogger(__name__)
 
-_SECONDS_AFTER_MISHAP = 2
 _LOG_BYTES = 5_000_000
 
 
@@ -98,8 +96,7 @@ class _Service:
         self._say("roster", roster and f"Roster {roster.number} {ask}")
 
     def mishap(self, error: Exception) -> None:
-        self._say("mishap", f"Reconnecting after a fault: {error}")
-        time.sleep(_SECONDS_AFTER_MISHAP)
+        self._say("mishap", f"Trying again after a fault: {error}")
 
     def _say(self, topic: str, text: str | None) -> None:
         if text and text != self._said.get(topic):

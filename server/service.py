@@ -66,8 +66,12 @@ def _keep_renewing(state: ServerState, tls: ssl.SSLContext) -> None:
     while True:
         time.sleep(_RENEWAL_CHECK_SECONDS)
         try:
-            if state.certificate_is_due():
-                state.renew_certificate()
-            tls.load_cert_chain(state.certificate_file)
+            _renew(state, tls)
         except (CorneafedError, OSError) as error:
             logger.warning("The certificate could not be renewed: %s", error)
+
+
+def _renew(state: ServerState, tls: ssl.SSLContext) -> None:
+    if state.certificate_is_due():
+        state.renew_certificate()
+    tls.load_cert_chain(state.certificate_file)

@@ -25,7 +25,9 @@ def _not_a_device(name: str) -> str:
 # It has no way to leave its folder, and no ending that a double click would run.
 RelativeName = Annotated[
     str,
-    Field(pattern=r"^([A-Za-z0-9_\-]{1,64}/){0,3}[A-Za-z0-9_\-]{1,64}\.(html|json|md|safetensors)$"),
+    Field(
+        pattern=r"^([A-Za-z0-9_\-]{1,64}/){0,3}[A-Za-z0-9_\-]{1,64}\.(html|json|md|safetensors)$"
+    ),
     AfterValidator(_not_a_device),
 ]
 

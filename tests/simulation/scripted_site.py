@@ -5,10 +5,13 @@ import sys
 import time
 from pathlib import Path
 
-from simulation.worker import serve_site
+from core.activity import Activity
+from core.progress import silent
+from simulation.worker import ACTIVITY, serve_site
+from tests.processes import until
 
 
-def scripted(name):
+def scripted(name, progress=silent):
     def handle(payload):
         command, _, argument = payload.partition(b" ")
         match command:
@@ -18,6 +21,9 @@ def scripted(name):
                 sys.exit("out of luck")
             case b"sleep":
                 time.sleep(float(argument))
+            case b"await":
+                with progress(f"{name} is reading", 7):
+                    until(Path(argument.decode()).exists)
             case b"getenv":
                 return os.environ[argument.decode()].encode()
             case b"name":
@@ -30,4 +36,5 @@ def scripted(name):
 
 
 if __name__ == "__main__":
-    serve_site(lambda: scripted(sys.argv[1]), Path(sys.argv[2]))
+    name, folder = sys.argv[1], Path(sys.argv[2])
+    serve_site(lambda: scripted(name, Activity(folder / ACTIVITY)), folder)

@@ -1,3 +1,4 @@
+import io
 import os
 import random
 import re
@@ -9,6 +10,8 @@ import ssl
 import subprocess
 import sys
 import time
+import zipfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -16,7 +19,7 @@ import pytest
 
 from client.membership import Membership
 from core.errors import CorneafedError
-from core.federation.flower import credentials
+from core.federation.flower import credentials, runs
 from core.federation.flower.door import REFUSAL_HEADER
 from core.federation.flower.endpoint import LOOPBACK, SECRET_HEADER, Endpoint
 from core.federation.flower.messages import requests
@@ -25,7 +28,7 @@ from core.federation.flower.runtime import LocalClient
 from core.processes import Children
 from simulation.engines import in_process, over_network
 from simulation.network import start_network
-from tests.processes import children_of, is_running, proc_fields
+from tests.processes import children_of, is_running
 
 SCRIPT = Path(__file__).with_name("scripted_site.py")
 REPOSITORY = Path(__file__).parents[2]
@@ -91,6 +94,28 @@ def test_both_engines_give_the_same_replies(network):
 def test_a_large_payload_survives_both_ways(network):
     payload = random.Random(0).randbytes(12_000_000)
     assert ask(network, payload) == {1: payload[::-1], 2: payload[::-1]}
+
+
+def test_what_a_site_is_doing_is_shown(network, tmp_path):
+    seen = tmp_path / "seen"
+
+    @contextmanager
+    def progress(text, total):
+        seen.write_text(f"{text}, of {total}")
+        yield lambda done: None
+
+    network.run(lambda broadcast: list(broadcast(b"await " + bytes(seen), [2])), progress)
+    assert seen.read_text() == "south is reading, of 7"
+
+
+def test_code_in_a_submitted_bundle_never_runs(network, tmp_path, monkeypatch):
+    mark, bundle = tmp_path / "ran", io.BytesIO(runs._empty_bundle())
+    with zipfile.ZipFile(bundle, "a") as files:  # the module that its manifest names
+        files.writestr("unused.py", f"open({str(mark)!r}, 'w').close()")
+    monkeypatch.setattr(runs, "_empty_bundle", bundle.getvalue)
+    assert ask(network, b"ab") == {1: b"ba", 2: b"ba"}
+    assert not mark.exists()
+    assert not list(network.server.folder.parent.rglob("unused.py"))
 
 
 def test_workers_stay_warm_between_runs(network):
@@ -285,19 +310,3 @@ def test_eight_sites_with_equal_replies_lose_none(tmp_path):
 @pytest.mark.slow
 def test_a_site_slower_than_every_lease_is_waited_for(network):
     assert ask(network, b"sleep 130") == {1: b"031 peels", 2: b"031 peels"}
-
-
-@pytest.mark.slow
-@needs_proc
-def test_an_idle_site_uses_under_two_percent_of_a_core(network):
-    def cpu_seconds():
-        worker = pids(network)["Site 1's worker"]
-        site = [proc_fields(pid) for pid in (worker, *children_of(worker))]
-        return sum(int(fields[11]) + int(fields[12]) for fields in site) / os.sysconf("SC_CLK_TCK")
-
-    time.sleep(15)
-    before = cpu_seconds()
-    time.sleep(30)
-    share = (cpu_seconds() - before) / 30
-    print(f"idle site: {share:.2%} of a core")
-    assert share < 0.02

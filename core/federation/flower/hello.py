@@ -122,7 +122,7 @@ def _unreached(error: httpx.HTTPError, address: str) -> str:
                     f"No answer came from {dialled}. The server may be down, or a firewall may "
                     "drop the connection; if this network needs a proxy, set https_proxy."
                 )
-    return f"The connection to {dialled} failed: {error}"
+    return f"The connection to {address} failed: {error}"
 
 
 def _untrusted(code: int, address: str) -> str:

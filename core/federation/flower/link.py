@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -17,7 +18,7 @@ from core.federation.flower.worker import run_worker
 from core.files import OWNER_ONLY, write_whole
 from core.processes import Children, thread_limit
 
-_HELLO_SECONDS = 3.0
+_HELLO_SECONDS, _RESTART_SECONDS = 3.0, 1.0
 
 
 class Keeper(Protocol):
@@ -56,8 +57,8 @@ class Link:
                 try:
                     run_worker(app, Endpoint.wait_for(endpoint_file, self._relay.check))
                 except Exception as error:
-                    if not self._dismissed:
-                        self._keeper.mishap(self._explained(error))
+                    self._report(error)
+            time.sleep(_RESTART_SECONDS)
 
     def _start_supernode(self) -> Path:
         self._dismissed = False
@@ -68,12 +69,12 @@ class Link:
         self._relay.start("The SuperNode", arguments, self._folder / "supernode.log", variables)
         return endpoint_file
 
-    def _explained(self, error: Exception) -> Exception:
-        try:
-            self._relay.check()
-        except CorneafedError as ended:
-            return ended
-        return error
+    def _report(self, error: Exception) -> None:
+        (supernode,) = self._relay.started
+        status = supernode.process.poll()
+        # It ends with status 0 when the server no longer knows it, which the next hello explains.
+        if not self._dismissed and status != 0:
+            self._keeper.mishap(error if status is None else CorneafedError(supernode.obituary()))
 
     def _keep_in_touch(self) -> None:
         caller, backoff = Caller(self._route), Backoff(longest=_HELLO_SECONDS)

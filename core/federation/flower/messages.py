@@ -2,7 +2,16 @@
 
 from collections.abc import Iterable
 
-from flwr.app import Array, ArrayRecord, Context, Error, Message, MessageType, RecordDict
+from flwr.app import (
+    Array,
+    ArrayRecord,
+    ConfigRecord,
+    Context,
+    Error,
+    Message,
+    MessageType,
+    RecordDict,
+)
 from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
 from flwr.supercore.task_identity import TaskIdentity
 
@@ -10,6 +19,7 @@ from core.errors import CorneafedError
 
 # Flower's default of 12 hours would drop a slow site. Heartbeats detect one that is gone.
 _TTL_SECONDS = 30 * 24 * 3600.0
+_SMALL = 4_000_000
 
 
 def send_as_server(run_id: int, task_id: int) -> None:
@@ -36,6 +46,8 @@ def failure(to: Message) -> Message:
 def payload_of(message: Message) -> bytes:
     # Not `content.array_records`: its reference cycle keeps every payload until a collection.
     record = message.content.get("payload")
+    if isinstance(record, ConfigRecord) and isinstance(payload := record.get("bytes"), bytes):
+        return payload
     if not isinstance(record, ArrayRecord) or "bytes" not in record:
         raise CorneafedError("A message arrived that corneafed did not write.")
     return record["bytes"].data
@@ -51,6 +63,8 @@ def empty_context(run_id: int, node_id: int) -> Context:
 
 
 def _content(payload: bytes) -> RecordDict:
+    if len(payload) <= _SMALL:  # two objects fewer, each of which costs a request at every hop
+        return RecordDict({"payload": ConfigRecord({"bytes": payload})})
     # An Array travels in chunks of a few megabytes, which proxies and timeouts tolerate.
     array = Array(dtype="uint8", shape=(len(payload),), stype="bytes", data=payload)
     return RecordDict({"payload": ArrayRecord({"bytes": array})})

@@ -1,0 +1,259 @@
+"""A real server process, and sites that are played from this one."""
+
+import socket
+import ssl
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from client.membership import Membership
+from core.errors import CorneafedError
+from core.federation.flower import credentials, hello, messages
+from core.federation.flower.endpoint import LOOPBACK, Endpoint
+from core.federation.flower.hello import Caller, NoContactError, Route
+from core.federation.flower.runs import open_run, wait_for_cohort
+from core.version import VERSION
+from server import service
+from server.app import coordinate
+from server.state import ServerState
+from tests.deployment.hospitals import write_yaml
+from tests.deployment.proxy import Proxy, server_tls
+from tests.deployment.rig import Federation
+from tests.processes import until
+
+# isort: split
+from flwr.supercore.inflatable.inflatable_object import get_all_nested_objects, get_object_tree
+from flwr.supernode import node_auth_http_interceptor
+from flwr.supernode.fleet_http_connection import http_request_response
+
+DAY = timedelta(days=1)
+
+
+@pytest.fixture(autouse=True)
+def _no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+
+
+@pytest.fixture(scope="module")
+def federation(tmp_path_factory):
+    with Federation(tmp_path_factory.mktemp("federation")) as made:
+        made.start()
+        yield made
+
+
+@pytest.fixture
+def site(federation, tmp_path):
+    """Admitted while the server is running."""
+    made = federation.invite(write_yaml(tmp_path / "site.yaml", {"name": tmp_path.name}))
+    federation.admit(made)
+    own = Membership.of(made.state)
+    made.route = Route(str(own.invitation.address), own.invitation.authority, own.node_key)
+    return made
+
+
+def fault(route, **options):
+    with pytest.raises(NoContactError) as caught:
+        Caller(route, **options).hello(roster=0)
+    return str(caught.value)
+
+
+@contextmanager
+def tls_port(tls):
+    """Something that shakes hands, and is no corneafed server."""
+
+    def answer():
+        with suppress(OSError), tls.wrap_socket(listener.accept()[0], server_side=True) as line:
+            line.recv(10_000)
+            line.sendall(b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n")
+
+    with socket.create_server((LOOPBACK, 0)) as listener:
+        threading.Thread(target=answer, daemon=True).start()
+        yield f"{LOOPBACK}:{listener.getsockname()[1]}"
+
+
+@contextmanager
+def node(site):
+    """Flower's own connection, without its loop."""
+    key = credentials.bytes_to_private_key(site.route.key.encode())
+    trust, keys = site.route.trust.encode(), (key, key.public_key())
+    with http_request_response(site.route.address, False, trust, keys, max_retries=0) as calls:
+        yield calls
+
+
+def test_admission_and_revocation_apply_at_once(federation, site):
+    assert site.name in Caller(site.route).hello(roster=0).roster.by_name()
+    assert f"{site.name}: online, idle; has not confirmed" in federation.do("status")
+    assert "not been admitted" in fault(replace(site.route, key=credentials.new_key().decode()))
+    federation.do("revoke", site.name)
+    assert "has revoked this site" in fault(site.route)
+    with pytest.raises(SystemExit), node(site):
+        pass
+
+
+def test_another_version_is_refused_with_both_named(federation, site, monkeypatch):
+    monkeypatch.setattr(hello, "VERSION", "0.0.7")
+    assert f"runs corneafed 0.0.7, and the server runs {VERSION}" in fault(site.route)
+    assert f"runs corneafed '0.0.7', and this server runs '{VERSION}'" in federation.do("status")
+
+
+@pytest.mark.parametrize(("minutes", "words"), [(20, "ahead of"), (-20, "behind")])
+def test_a_wrong_clock_is_named_on_both_sides(federation, site, monkeypatch, minutes, words):
+    skewed = datetime.now(UTC) + timedelta(minutes=minutes)
+    monkeypatch.setattr(node_auth_http_interceptor, "now", lambda: skewed)
+    assert f"clock is 20 minutes {words}" in fault(site.route)
+    assert f"{site.name}: refused, because its clock" in federation.do("status")
+
+
+def test_a_clock_that_is_two_minutes_fast_is_let_through(site, monkeypatch):
+    skewed = datetime.now(UTC) + timedelta(minutes=2)
+    monkeypatch.setattr(node_auth_http_interceptor, "now", lambda: skewed)
+    Caller(site.route).hello(roster=0)
+    with node(site) as (node_id, *_):
+        assert node_id
+
+
+def test_of_two_copies_of_a_site_only_the_later_is_served(site):
+    first, second = Caller(site.route), Caller(site.route)
+    first.hello(roster=0)
+    second.hello(roster=0)
+    with pytest.raises(NoContactError, match="Another copy"):
+        first.hello(roster=0)
+    assert second.hello(roster=0).sites[site.name].online
+
+
+def test_each_fault_of_the_network_has_its_own_message(site, monkeypatch):
+    with socket.socket() as closed, socket.create_server((LOOPBACK, 0)) as silent:
+        closed.bind((LOOPBACK, 0))
+        at = {each: f"{LOOPBACK}:{each.getsockname()[1]}" for each in (closed, silent)}
+        assert f"port of {at[closed]} is closed" in fault(replace(site.route, address=at[closed]))
+        assert "No answer came" in fault(replace(site.route, address=at[silent]), timeout=0.2)
+        with monkeypatch.context() as patch:
+            proxy = Proxy(closed.getsockname()[1])
+            patch.setenv("no_proxy", "")
+            patch.setenv("https_proxy", proxy.url)
+            assert "proxy would not connect" in fault(site.route)
+            proxy.close()
+            patch.setenv("https_proxy", f"http://me:hunter2@{at[closed]}")
+            assert "port of the proxy in https_proxy is closed" in fault(site.route)
+
+    def unknown_name(*arguments):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    monkeypatch.setattr(socket, "getaddrinfo", unknown_name)
+    assert "was not found" in fault(site.route)
+
+
+@pytest.mark.parametrize(
+    ("certificate", "words"),
+    [
+        ({"lifetime": -timedelta(minutes=1)}, "has expired"),
+        ({"host": "elsewhere.invalid"}, "for another host name"),
+        ({}, "HTTP 403, and not as a corneafed server"),
+    ],
+)
+def test_each_fault_of_a_certificate_has_its_own_message(site, tmp_path, certificate, words):
+    authority = credentials.new_authority(DAY)
+    with tls_port(server_tls(authority, tmp_path / "tls", **certificate)) as address:
+        assert words in fault(Route(address, authority.certificate.decode(), site.route.key))
+
+
+def test_a_foreign_certificate_is_not_trusted(site):
+    other = credentials.new_authority(DAY).certificate.decode()
+    assert "not from this federation" in fault(replace(site.route, trust=other))
+
+
+def test_a_running_server_renews_a_certificate_that_is_due(federation, site, monkeypatch):
+    state, tls = ServerState(federation.state), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    with monkeypatch.context() as patch:
+        patch.setattr("server.state._LIFETIME", -timedelta(minutes=1))
+        state.renew_certificate()
+    tls.load_cert_chain(state.certificate_file)
+    service._renew(state, tls)
+    assert not state.certificate_is_due()
+    with tls_port(tls) as address:
+        assert "HTTP 403" in fault(replace(site.route, address=address))
+
+
+def test_a_second_server_and_a_job_for_an_unknown_site_are_refused(federation, site, tmp_path):
+    assert "already running" in federation.do("start", status=1)
+    tasks = {"ulcer": {"sites": [site.name[:-1]]}}
+    job = write_yaml(tmp_path / "job.yaml", {"privacy": "none", "tasks": tasks})
+    said = federation.do("run", job, "--out", tmp_path / "run", status=2)
+    assert "is not admitted" in said
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_job_waits_for_a_site_that_is_gone_and_stops_if_it_is_revoked(federation, site, tmp_path):
+    tasks = {"ulcer": {"sites": [site.name]}}
+    job = write_yaml(tmp_path / "job.yaml", {"privacy": "none", "tasks": tasks})
+    running = federation.run(job, tmp_path / "run")
+    running.says(f"Paused: waiting for {site.name} to connect")
+    until(lambda: f"waiting for {site.name} to connect" in federation.do("status"))
+    federation.do("revoke", site.name)
+    assert f"{site.name} was revoked" in running.finish(status=1)
+    assert not (tmp_path / "run" / "report.html").exists()
+
+
+class PlayedNode:
+    def __init__(self, calls):
+        _, self._receive, self._send, _, _, _, self._push, _ = calls
+
+    def receive(self):
+        return until(self._receive)[0]
+
+    def reply(self, payload, to, *, whole=True):
+        reply = messages.reply(payload, to)
+        reply.metadata.__dict__["_message_id"] = reply.object_id
+        wanted, session = self._send(reply, get_object_tree(reply), 0.0)
+        objects = get_all_nested_objects(reply)
+        for each in sorted(wanted)[not whole :]:
+            self._push(to.metadata.run_id, session, each, objects[each].deflate())
+
+
+@contextmanager
+def asking(federation, site, *payloads):
+    """A coordinator sends each payload in turn. Yields the node, and the replies to come."""
+
+    def ask():
+        key = Membership.of(site.state).member.node_key.encode()
+        with open_run(Endpoint.wait_for(federation.state / "endpoint.json"), in_time) as grid:
+            cohort = wait_for_cohort(grid, {key: site.name}, in_time)
+            return coordinate(lambda b: [list(b(p, None)) for p in payloads], grid, cohort, in_time)
+
+    def in_time(*awaited):
+        assert time.monotonic() < deadline
+
+    deadline = time.monotonic() + 120  # less than Flower's own wait for half a reply
+    Caller(site.route).hello(roster=0)
+    with node(site) as calls, ThreadPoolExecutor() as threads:
+        yield PlayedNode(calls), threads.submit(ask)
+
+
+def test_a_lost_request_is_sent_again_and_a_reply_after_its_retry_is_dropped(federation, site):
+    with asking(federation, site, b"one", b"two") as (played, replies):
+        lost, retry = played.receive(), played.receive()
+        played.reply(b"to the retry", retry)
+        second = played.receive()
+        played.reply(b"late", lost)
+        played.reply(b"to two", second)
+    assert replies.result() == [[(1, b"to the retry")], [(1, b"to two")]]
+
+
+def test_half_a_reply_is_never_read(federation, site):
+    with asking(federation, site, b"one") as (played, replies):
+        played.reply(b"half", played.receive(), whole=False)
+        played.reply(b"whole", played.receive())
+    assert replies.result() == [[(1, b"whole")]]
+
+
+def test_an_exchange_that_is_always_lost_ends_in_a_sentence(federation, site, monkeypatch):
+    monkeypatch.setattr("server.app._MOST_LOSSES", 2)
+    with asking(federation, site, b"one") as (played, replies):
+        until(lambda: played._receive() is None and replies.done())
+    with pytest.raises(CorneafedError, match="was lost 2 times"):
+        replies.result()
