@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+import httpx
 import pytest
 
 from client.membership import Membership
@@ -27,8 +28,10 @@ from tests.deployment.rig import Federation
 from tests.processes import until
 
 # isort: split
+from flwr.proto.fleet_pb2 import ActivateNodeRequest, PullMessagesRequest
 from flwr.supercore.inflatable.inflatable_object import get_all_nested_objects, get_object_tree
 from flwr.supernode import node_auth_http_interceptor
+from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.fleet_http_connection import http_request_response
 
 DAY = timedelta(days=1)
@@ -89,10 +92,19 @@ def test_admission_and_revocation_apply_at_once(federation, site):
     assert site.name in Caller(site.route).hello(roster=0).roster.by_name()
     assert f"{site.name}: online, idle; has not confirmed" in federation.do("status")
     assert "not been admitted" in fault(replace(site.route, key=credentials.new_key().decode()))
-    federation.do("revoke", site.name)
+    key, trust = credentials.bytes_to_private_key(site.route.key.encode()), site.route.trust
+    signer = node_auth_http_interceptor.NodeAuthHttpInterceptor(key, key.public_key())
+    name = credentials.public_key(site.route.key.encode())
+    activate = ActivateNodeRequest(public_key=name, heartbeat_interval=30)
+    with FleetHttpClient.from_server_address(
+        site.route.address, False, trust.encode(), [signer]
+    ) as fleet:
+        poll = PullMessagesRequest(node={"node_id": fleet.ActivateNode(activate).node_id})
+        fleet.PullMessages(poll)
+        federation.do("revoke", site.name)
+        with pytest.raises(httpx.HTTPStatusError, match="401"):
+            fleet.PullMessages(poll)
     assert "has revoked this site" in fault(site.route)
-    with pytest.raises(SystemExit), node(site):
-        pass
 
 
 def test_another_version_is_refused_with_both_named(federation, site, monkeypatch):
