@@ -73,7 +73,7 @@ def frozen(backbone: Backbone, store: Path) -> Frozen:
     return Frozen(backbone, store)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=8)  # a model may have a backbone for each member, and be asked exam by exam
 @torch.inference_mode(False)  # whoever asks first, a heat map may later need its gradients
 def _trunk(backbone: Backbone, store: Path, size: int, *, whole: bool) -> Trunk:
     device, dtype = hardware()

@@ -85,6 +85,7 @@ class EyeFinder(Preparer):
         if any(seen.outcome is Outcome.NO_DETECTOR for seen in sightings):
             raise InputError(
                 "This model was trained on cropped photos, so it cannot find eyes. If these "
-                "photos are cropped too, give a site file that says `cropped: true` for them."
+                "photos are cropped too, give a site file that says `cropped: true` for them, or "
+                "tick the box in `view`."
             )
         return sightings

@@ -61,8 +61,8 @@ def of_trained(
         }
 
     pictures = [array for array in example.values() if array.dtype == np.uint8]
-    bodies = [each for each in module.modules() if isinstance(each, Trunk)] or [module]
-    return _explain(list(zip(names, pictures, bodies, strict=True)), scores)
+    trunks: list[nn.Module] = [each for each in module.modules() if isinstance(each, Trunk)]
+    return _explain(list(zip(names, pictures, trunks or [module], strict=True)), scores)
 
 
 def _explain(

@@ -56,4 +56,5 @@ def leads(logits: Mapping[str, Floats], outcomes: Outcomes) -> dict[str, Floats]
 def heat_map(grid: Floats, size: int) -> Floats:
     """A coarse grid made `size` square: 1 at its peak, and 0 where it is negative."""
     image = Image.fromarray(grid.astype(np.float32)).resize((size, size), Image.Resampling.BICUBIC)
-    return np.clip(image, 0, None) / max(np.max(image), np.finfo(np.float32).tiny)
+    heat = np.asarray(image).clip(0)
+    return heat / max(heat.max(), np.finfo(np.float32).tiny)
