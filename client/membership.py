@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from client.identity import Identity
 from core.errors import InputError
 from core.federation.enrolment import Bulletin, Invitation, Member, Roster
+from core.files import write_whole
 from core.stored import StateError, Stored
 
 _MEMBERSHIP, _CONTACT = "membership.json", "contact.json"
@@ -97,5 +98,6 @@ def join(folder: Path, invitation: Invitation, *, new_keys: bool = False) -> Mem
             mask_key=mask_key.private_bytes_raw().hex(),
         )
     membership.keep(folder)
+    write_whole(folder / "authority.pem", invitation.authority.encode())  # for a proxy to trust
     (folder / _CONTACT).unlink(missing_ok=True)
     return membership

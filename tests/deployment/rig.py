@@ -147,8 +147,7 @@ class Federation:
     def inspect_tls_of(self, site):
         authority = credentials.new_authority(timedelta(days=1))
         (site.home / "proxy.pem").write_bytes(authority.certificate)
-        invitation = yaml.safe_load((site.home / "invitation.json").read_text())
-        onward = ssl.create_default_context(cadata=invitation["authority"])
+        onward = ssl.create_default_context(cafile=site.state / "authority.pem")
         site.proxy.close()
         site.proxy = Proxy(self.port, inspects=(server_tls(authority, site.home / "tls"), onward))
         site.options = ["--proxy-ca", site.home / "proxy.pem"]
