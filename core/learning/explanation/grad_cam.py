@@ -115,8 +115,8 @@ class _Watch:
 
 def _slopes(evidence: Evidence, row: Floats) -> dict[str, Floats]:
     steps = _STEP * (np.abs(row) + np.abs(row).mean())
-    up, down = (evidence(row + sign * np.diag(steps)) for sign in (1, -1))
-    return {target: (up[target] - down[target]) / (2 * steps) for target in up}
+    found = evidence(np.vstack([row, row + np.diag(steps)]))
+    return {target: (each[1:] - each[0]) / steps for target, each in found.items()}
 
 
 def _batch(array: np.ndarray) -> Tensor:
