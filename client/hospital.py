@@ -1,17 +1,21 @@
 """A hospital's side of every exchange. Whatever goes wrong, only a fixed refusal leaves."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 
 from client.admission import Admission
 from client.audit import Record
 from client.identity import Identity
 from client.inbox import Inbox
 from client.ledger import Entry, Spending
-from client.reading import forgiving, read_export, without
+from client.local_report import write_local_report
+from client.reading import forgiving, read_export, site_of, without
 from client.site_file import SiteFile
 from client.state import SiteState, Withdrawals
+from client.trained import TrainingRecords
 from core.errors import InputError
 from core.federation.gate import Gate
 from core.federation.journal import Journal
@@ -19,19 +23,32 @@ from core.federation.messages import Envelope, Message, Refusal, RefusedError, R
 from core.federation.parcels import Parcel, Piece
 from core.federation.site import Site
 from core.learning.analyses.sites import Standing
-from core.learning.flow import Exclusions
+from core.learning.finished import Finished
 from core.learning.workbench import Workbench
 from core.spec import pack, unpack
 from core.stored import StateError, now
 from tasks.catalogue import vocabulary
+from tasks.evaluation import stocked
 from tasks.exports.export import Export
 from tasks.exports.settings import ExportSettings
-from tasks.study import Close, Open, Propose, RollCall, Study
-from tasks.training import UNLABELLED
+from tasks.model import Model, load_model
+from tasks.setting import TRAINED
+from tasks.study import Close, EvaluationStudy, Open, Propose, RollCall, Study, TrainingStudy
+
+
+@dataclass(frozen=True)
+class Desk:
+    """Where a simulated site keeps what a real one keeps in its state folder."""
+
+    reports: Path
+    trained: Path | None  # its `TrainingRecords`
+    results: Path | None  # where models are saved. Without it, a report lists no mistakes.
 
 
 @dataclass(frozen=True)
 class _Run:
+    study: Study
+    site: Site
     gate: Gate
     entry: Entry | None
     withdrawals: Withdrawals
@@ -47,6 +64,7 @@ class Hospital:
     on_error: Callable[[Exception], None]  # tells the site's own staff the details
     read: Callable[[ExportSettings, Study], Export] = read_export
     state: SiteState | None = None
+    desk: Desk | None = None
     _runs: dict[str, _Run] = field(default_factory=dict, init=False)
 
     def handle(self, payload: bytes) -> bytes:
@@ -91,9 +109,7 @@ class Hospital:
             case Piece() if self.state:
                 Inbox(self.state, self.bench.weights).add(message)
             case Close():
-                self._runs.pop(message.run, None)
-                if self.state:
-                    self.state.end_run(message.run)
+                self._close(message)
         return Reply(site=self.file.name)
 
     def _consider(self, job: Propose) -> None:
@@ -115,23 +131,70 @@ class Hospital:
         if self.state:
             self.state.note_reading((case.patient for case in export.cases), self.bench.cache)
             entry, cases, journal = Admission(self.state, policy).open(opening, cases)
-        site = Site(
-            cases,
-            study.targets,
-            folding=study.folding,
-            fold_key=bytes.fromhex(self.identity.fold_key),
-            minimum=opening.minimum,
-        )
-        left_out = [(each.patient, each.reason) for each in export.left_out]
-        left_out += [(case.patient, UNLABELLED) for case in export.cases if not case.labels]
-        site.keep(Exclusions((site.number(patient), reason) for patient, reason in left_out))
-        site.keep(self.bench)
+        if isinstance(study, TrainingStudy) and (records := self._records()):
+            records.begin(opening.run, (case.patient for case in cases))
+        if isinstance(study, EvaluationStudy):
+            # After the snapshot, to which they would otherwise look withdrawn.
+            trained = self._trained(study)
+            export = without(export, trained, TRAINED)
+            cases = [case for case in cases if case.patient not in trained]
+        fold_key = bytes.fromhex(self.identity.fold_key)
+        site = site_of(export, cases, study, self.bench, fold_key=fold_key, minimum=opening.minimum)
+        if isinstance(study, EvaluationStudy):
+            site.keep(Finished(partial(stocked, study, self.bench.weights)))
         position = opening.cohort.index(self.file.name)
         site.keep(Standing(position, len(opening.cohort), opts_in=policy.share_own_figures))
         peers = [bytes.fromhex(roster[name]) for name in set(opening.cohort) - {self.file.name}]
         key = self.identity.private_key()
         gate = Gate(site, key=key, peers=peers, plan=opening.plan, journal=journal)
-        return _Run(gate, entry, withdrawals)
+        return _Run(study, site, gate, entry, withdrawals)
+
+    def _close(self, message: Close) -> None:
+        run = self._runs.pop(message.run, None)
+        if message.model and (records := self._records()):
+            records.finish(message.run, message.model)
+        if self.state:
+            self.state.end_run(message.run)
+        if run and run.withdrawals == self._withdrawals():
+            try:
+                self._report(run)
+            except Exception as error:  # it is the site's own affair, and must not show in a reply
+                self.on_error(error)
+
+    def _report(self, run: _Run) -> None:
+        study, name = run.study, run.study.task
+        results: Path | None
+        if self.state and run.entry:
+            job = run.entry.job[:12]
+            reports, results, name = (
+                self.state.local_reports,
+                self.state.results / job,
+                f"{name}-{job}",
+            )
+        elif self.desk:
+            reports, results = self.desk.reports, self.desk.results
+        else:
+            return
+        model = self._model(study, results) if results else None
+        path = reports / f"{name}.html"
+        write_local_report(path, run.site, study, name=self.file.name, model=model)
+
+    def _model(self, study: Study, results: Path) -> Model | None:
+        if isinstance(study, EvaluationStudy):
+            return stocked(study, self.bench.weights)
+        folders = results / "model", results / study.task / "model"
+        return next((load_model(folder) for folder in folders if folder.exists()), None)
+
+    def _records(self) -> TrainingRecords | None:
+        folder = self.state.trained if self.state else self.desk and self.desk.trained
+        return TrainingRecords(folder) if folder else None
+
+    def _trained(self, study: EvaluationStudy) -> Container[str]:
+        records = self._records()
+        trained = records.of(study.model.weights) if records else None
+        if trained is None and self.file.name in study.trained_at:
+            raise RefusedError(Refusal.NO_RECORD)
+        return trained or ()
 
     def _release(self, request: Request, payload: bytes) -> Share:
         run = self._runs.get(request.run)

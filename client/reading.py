@@ -1,14 +1,18 @@
 """A site's export, as a run may use it."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from core.federation.cases import Case
+from core.federation.site import Site
 from core.learning.cache import Cache
+from core.learning.flow import Exclusions
+from core.learning.workbench import Workbench
 from tasks.catalogue import task_named
 from tasks.exports.cases import EXCLUDED
 from tasks.exports.export import Export, Finding, LeftOut
 from tasks.exports.settings import ExportSettings
+from tasks.setting import UNLABELLED
 from tasks.study import Study
 
 _READABLE, _PROBE_SIZE = "readable", 32
@@ -19,11 +23,29 @@ def read_export(settings: ExportSettings, study: Study) -> Export:
     return task.read(settings, targets=study.targets, rules=study.rules, training=True)
 
 
-def without(export: Export, withdrawn: Container[str]) -> Export:
+def without(export: Export, withdrawn: Container[str], reason: str = EXCLUDED) -> Export:
     kept = tuple(case for case in export.cases if case.patient not in withdrawn)
     gone = (case for case in export.cases if case.patient in withdrawn)
-    left_out = (LeftOut(case.origin, case.patient, EXCLUDED) for case in gone)
+    left_out = (LeftOut(case.origin, case.patient, reason) for case in gone)
     return replace(export, cases=kept, left_out=(*export.left_out, *left_out))
+
+
+def site_of(
+    export: Export,
+    cases: Sequence[Case],
+    study: Study,
+    bench: Workbench,
+    *,
+    fold_key: bytes,
+    minimum: int,
+) -> Site:
+    """It answers from `cases`, and counts what the export left out."""
+    site = Site(cases, study.targets, folding=study.folding, fold_key=fold_key, minimum=minimum)
+    left_out = [(each.patient, each.reason) for each in export.left_out]
+    left_out += [(case.patient, UNLABELLED) for case in export.cases if not case.labels]
+    site.keep(Exclusions((site.number(patient), reason) for patient, reason in left_out))
+    site.keep(bench)
+    return site
 
 
 def forgiving(export: Export, cache: Cache) -> Export:

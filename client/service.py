@@ -104,7 +104,10 @@ class _Service:
         self._said[topic] = text
 
     def _reports(self) -> set[Path]:
-        return set(self._state.results.rglob("report.html"))
+        return {
+            *self._state.results.rglob("report.html"),
+            *self._state.local_reports.glob("*.html"),
+        }
 
 
 def _log_to(file: Path) -> None:

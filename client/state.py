@@ -28,7 +28,7 @@ class Withdrawals(Stored):
     patients: frozenset[str] = frozenset()
 
     def __contains__(self, patient: object) -> bool:
-        return _plain(str(patient)) in self.patients
+        return plain_id(str(patient)) in self.patients
 
 
 class Holdings(Stored):
@@ -82,6 +82,14 @@ class SiteState:
         return self.folder / "results"
 
     @property
+    def local_reports(self) -> Path:
+        return self.folder / "local-reports"
+
+    @property
+    def trained(self) -> Path:
+        return self.folder / "trained"
+
+    @property
     def client_lock(self) -> Path:
         return self.folder / "client.lock"
 
@@ -127,7 +135,7 @@ class SiteState:
     def note_reading(self, patients: Iterable[str], cache: Cache) -> None:
         held = Holdings.load(self._holdings_file)
         caches = held.caches | ({cache.path.absolute()} if cache.path else set())
-        patients = held.patients.union(map(_plain, patients))
+        patients = held.patients.union(map(plain_id, patients))
         Holdings(patients=patients, caches=caches).save(self._holdings_file)
 
     def purge(self, identifier: str, cache: Cache) -> bool:
@@ -135,12 +143,14 @@ class SiteState:
 
         Caches are emptied whole: they are keyed by content, so they cannot say whose a row is.
         """
-        patient, held = _plain(patient_key(identifier)), Holdings.load(self._holdings_file)
+        patient, held = plain_id(patient_key(identifier)), Holdings.load(self._holdings_file)
         Withdrawals(patients=self.withdrawals().patients | {patient}).save(self._withdrawals_file)
         for each in {cache, *map(Cache, held.caches)}:
             each.clear()
         if patient not in held.patients:
             return False
+        if self.local_reports.exists():
+            shutil.rmtree(self.local_reports)
         for entry in self.ledger().entries:
             if entry.budget is None:
                 self.end_run(entry.run)
@@ -155,6 +165,6 @@ class SiteState:
         return self.folder / "holdings.json"
 
 
-def _plain(patient: str) -> str:
+def plain_id(patient: str) -> str:
     """A spreadsheet may have dropped an id's leading zeros."""
     return patient.lstrip("0")

@@ -6,13 +6,16 @@ from client.approvals import Part
 from client.policy import Policy
 from client.snapshot import Renewal
 from tasks.exports.export import Finding
-from tasks.study import Open
+from tasks.study import DescriptionStudy, EvaluationStudy, Open, Study, TrainingStudy
 
 _PROBLEMS_SHOWN = 5
+_SCORES = "score histograms and error sums, also by age group and sex"
+_LEAVING = {
+    "train": f"counts, image features and measurements by class, any weight updates, {_SCORES}",
+    "evaluate": f"counts, {_SCORES}",
+    "describe": "counts, and the sums and squares of age, sex and each measurement, by class",
+}
 _EXACT = (
-    "It has NO differential privacy. Exact sums over patients leave: counts, image features and "
-    "measurements by class, any weight updates, and score histograms, also by age group "
-    "and sex.",
     "The coordinator and every site see the pooled sums. Any of them who holds a patient's scan "
     "can tell with certainty whether it was used, and its label. Weight updates can leak images. "
     "A class or input that only this site holds is this site's own sum.",
@@ -26,15 +29,16 @@ def describe(
     study, others = opening.study, len(opening.cohort) - 1
     targets = (f"{target.name} ({', '.join(target.classes)})" for target in study.targets)
     summary = [
-        f"{study.task}, with the recipe {study.recipe_name}: predicts {'; '.join(targets)}.",
-        f"It reads {', '.join(dict.fromkeys(study.recipe.learner.inputs()))}.",
+        f"{study.task}, {_purpose(study)} {'; '.join(targets)}.",
+        f"It reads {', '.join(study.inputs())}.",
         f"Sites: {', '.join(opening.cohort)}.",
     ]
     if others < 2:
         summary.append("With fewer than three sites, the masks do not hide this site's own sums.")
     if opening.plan is None:
-        summary += _EXACT
-        if policy.share_own_figures:
+        leaving = f"Exact sums over patients leave: {_LEAVING[study.kind]}."
+        summary += [f"It has NO differential privacy. {leaving}", *_EXACT]
+        if policy.share_own_figures and not isinstance(study, DescriptionStudy):
             summary.append("As the policy allows, this site's own rounded scores leave, by name.")
     else:
         releases = (f"{name} × {each.times}" for name, each in opening.plan.allowances.items())
@@ -58,6 +62,15 @@ def describe(
             f"{opening.minimum} new patients."
         )
     return Part(summary=tuple(summary), concerns=_concerns(renewal) if renewal else ())
+
+
+def _purpose(study: Study) -> str:
+    if isinstance(study, TrainingStudy):
+        return f"with the recipe {study.recipe_name}: predicts"
+    if isinstance(study, EvaluationStudy):
+        model = study.model.weights[:12]
+        return f"training nothing: scores the model {model}, on patients who did not train it, for"
+    return "training nothing: describes the patients by"
 
 
 def _concerns(renewal: Renewal) -> tuple[str, ...]:

@@ -113,7 +113,10 @@ def join(cls: type[S], text: str | bytes, tensors: bytes, vocabulary: Vocabulary
 
 def pack(spec: Spec) -> bytes:
     text, tensors = split(spec)
-    header = text.encode()
+    return framed(text.encode(), tensors)
+
+
+def framed(header: bytes, tensors: bytes) -> bytes:
     return b"".join([len(header).to_bytes(_LENGTH_BYTES), header, tensors])
 
 

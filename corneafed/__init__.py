@@ -8,13 +8,23 @@ if TYPE_CHECKING:
         CorneafedError,
         InputError,
         check,
+        evaluate,
         load,
         predict,
         simulate,
         simulate_job,
     )
 
-__all__ = ["CorneafedError", "InputError", "check", "load", "predict", "simulate", "simulate_job"]
+__all__ = [
+    "CorneafedError",
+    "InputError",
+    "check",
+    "evaluate",
+    "load",
+    "predict",
+    "simulate",
+    "simulate_job",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -4,20 +4,33 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from client.site_file import load_site_file
+from client.state import SiteState
+from client.validation import validate
 from core.errors import CorneafedError, InputError
 from core.federation.budget import DELTA
+from core.learning.workbench import Workbench
 from core.progress import Progress, silent
 from corneafed.loaded import LoadedModel
 from corneafed.locations import Location, export_settings
 from server.coordinator import Outcome
 from server.job import load_job, parse_job
+from server.run_folder import LOCAL, new_run_folder
 from simulation.federation import simulate_sites, simulate_split
 from tasks.catalogue import task_named
 from tasks.check.inspection import Inspection, inspect
 from tasks.prediction import Predictions
 from tasks.recipes import DEFAULT
 
-__all__ = ["CorneafedError", "InputError", "check", "load", "predict", "simulate", "simulate_job"]
+__all__ = [
+    "CorneafedError",
+    "InputError",
+    "check",
+    "evaluate",
+    "load",
+    "predict",
+    "simulate",
+    "simulate_job",
+]
 
 SITES, SKEW = 4, 0.5
 
@@ -36,7 +49,7 @@ def check(
     if job:
         studies = {each.study.task: each.study for each in load_job(Path(job)).assignments}
         if task not in studies:
-            raise InputError(f"{job} does not train {task}.")
+            raise InputError(f"{job} has no task {task}.")
         targets, rules = studies[task].targets, studies[task].rules
     settings = export_settings(task, data)
     return inspect(
@@ -56,6 +69,7 @@ def simulate(
     delta: float | None = None,
     seed: int = 0,
     network: bool = False,
+    mistakes: bool = False,
     progress: Progress = silent,
 ) -> Outcome:
     """Split one export over simulated sites and train on it: privately, given an `epsilon`."""
@@ -69,7 +83,14 @@ def simulate(
     job = parse_job(entry, source="The command", beside=Path(), seed=seed)
     settings = export_settings(task, data)
     return simulate_split(
-        job, settings, Path(out), sites=sites, skew=skew, network=network, progress=progress
+        job,
+        settings,
+        Path(out),
+        sites=sites,
+        skew=skew,
+        network=network,
+        mistakes=mistakes,
+        progress=progress,
     )
 
 
@@ -80,13 +101,39 @@ def simulate_job(
     *,
     seed: int = 0,
     network: bool = False,
+    mistakes: bool = False,
     progress: Progress = silent,
 ) -> Outcome:
     """Run a job file over hospitals described by site files."""
     files = [load_site_file(Path(site)) for site in sites]
     return simulate_sites(
-        load_job(Path(job), seed=seed), files, Path(out), network=network, progress=progress
+        load_job(Path(job), seed=seed),
+        files,
+        Path(out),
+        network=network,
+        mistakes=mistakes,
+        progress=progress,
     )
+
+
+def evaluate(
+    model: Location,
+    data: Location,
+    out: Location,
+    *,
+    state: Location | None = None,
+    mistakes: bool = False,
+    progress: Progress = silent,
+) -> Outcome:
+    """Score a model on a labelled export. A site's `state` folder knows who trained it there."""
+    loaded, bench = load(model), Workbench.default(progress)
+    settings = export_settings(loaded.task.name, data)
+    site = SiteState.open(Path(state)) if state else None
+    with new_run_folder(Path(out), several=False) as folder:
+        page = folder.path / LOCAL / f"{loaded.task.name}.html" if mistakes else None
+        result = validate(loaded.folder, settings, bench, state=site, mistakes=page)
+        folder.save(None, result, weights=bench.weights)
+    return Outcome((result,), ())
 
 
 def load(model: Location, *, site: Location | None = None) -> LoadedModel:

@@ -29,6 +29,10 @@ Seed = Annotated[int, Option(min=0, help="Fixes the split, the folds and any syn
 Network = Annotated[
     bool, Option("--network", help="Use real Flower processes, with TLS on loopback.")
 ]
+Mistakes = Annotated[
+    bool,
+    Option("--mistakes", help="List misclassified cases by id, with heat maps, in local reports."),
+]
 
 
 def _show_version(wanted: bool) -> None:
@@ -104,6 +108,7 @@ def simulate(
     delta: Annotated[float | None, Option(help="The whole run's δ. [default: 1e-05]")] = None,
     seed: Seed = 0,
     network: Network = False,
+    mistakes: Mistakes = False,
 ) -> None:
     """Run a federation on this machine: one export split over sites, or a job with site files."""
     from corneafed import api
@@ -111,7 +116,7 @@ def simulate(
     with progress_bars() as progress:
         if site and (data, sites, skew, recipe, epsilon, delta) == (None,) * 6:
             outcome = api.simulate_job(
-                task, site, out, seed=seed, network=network, progress=progress
+                task, site, out, seed=seed, network=network, mistakes=mistakes, progress=progress
             )
         elif data and not site:
             outcome = api.simulate(
@@ -125,6 +130,7 @@ def simulate(
                 delta=delta,
                 seed=seed,
                 network=network,
+                mistakes=mistakes,
                 progress=progress,
             )
         else:
@@ -166,6 +172,27 @@ def predict(
             f"{unanswered} cases lack the inputs that the model needs, and have blank cells."
         )
     console.print(f"Wrote {len(rows)} predictions to {out}")
+
+
+@app.command()
+def evaluate(
+    model: Annotated[Path, Argument(help="The model folder of a run.")],
+    export: Annotated[Path, Argument(help="A labelled export, or its site file.")],
+    out: Annotated[Path, Option(help="A new folder for the report and the metrics.")],
+    state: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Your site's state folder, to leave out who trained the model."),
+    ] = None,
+    mistakes: Mistakes = False,
+) -> None:
+    """Validate a trained model on new patients. Nothing is sent anywhere."""
+    from corneafed import api
+
+    with progress_bars() as progress:
+        outcome = api.evaluate(
+            model, export, out, state=state, mistakes=mistakes, progress=progress
+        )
+    summarise(outcome, out)
 
 
 @app.command()

@@ -52,6 +52,7 @@ def printable(text: str) -> str:
 
 def summarise(outcome: "Outcome", out: Path) -> None:
     from core.report.headline import headline
+    from server.run_folder import LOCAL
 
     for result in outcome.results:
         label = " (synthetic data; no clinical claim)" if result.synthetic else ""
@@ -63,6 +64,8 @@ def summarise(outcome: "Outcome", out: Path) -> None:
             )
             if target.without_patients:
                 table.add_row("", *(figure.remark for figure in headline(target)[:2]), style="dim")
+        if not result.targets:
+            table.add_row(f"{'about ' if result.privacy else ''}{result.flow.patients} patients")
         console.print(table, soft_wrap=False)
         if result.privacy:
             console.print(f" Differential privacy for each patient, at {result.privacy}.")
@@ -71,6 +74,8 @@ def summarise(outcome: "Outcome", out: Path) -> None:
     for sentence in outcome.skipped:
         console.print(f"\n{sentence}")
     console.print(f"\nReport: {out / 'report.html'}")
+    if (out / LOCAL).exists():
+        console.print(f"Local reports, which a real site never sends: {out / LOCAL}")
 
 
 def summarise_check(found: "Inspection") -> None:

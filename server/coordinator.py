@@ -18,11 +18,24 @@ from server.courier import Courier
 from server.job import Assignment, Job
 from server.run_folder import RunFolder
 from tasks.catalogue import vocabulary
+from tasks.description import describe
+from tasks.evaluation import evaluate, stock, stocked
 from tasks.exports.text import quote, suggestion
-from tasks.study import Close, Open, Propose, RollCall, Study
-from tasks.training import plan_noise, train
+from tasks.setting import Setting, plan_noise
+from tasks.study import (
+    Close,
+    DescriptionStudy,
+    EvaluationStudy,
+    Open,
+    Propose,
+    RollCall,
+    Study,
+    TrainingStudy,
+)
+from tasks.training import train
 
 APPROVAL_POLL_SECONDS = 5.0
+_DOING = {"train": "Training", "evaluate": "Evaluating", "describe": "Describing"}
 _AGREEMENT = "agreement"
 
 
@@ -73,7 +86,7 @@ def run_job(
             result = _run(broadcast, job, opening, nodes, folder, bench)
         if send_files:
             courier.send_results(run, nodes, folder.files(task))
-        list(exchange(broadcast, Close(run=run), nodes))
+        list(exchange(broadcast, Close(run=run, model=folder.fingerprint(task)), nodes))
         results.append(result)
     folder.summarise(results, agreement.skipped)
     if send_files:  # a site sees nothing of a task that it had no part in
@@ -93,6 +106,8 @@ def _agree(job: Job, federation: Mapping[str, _Member], bench: Workbench) -> _Ag
         cohort = _cohort(assignment, federation)
         needed = max((member.offer.minimum_sites for member in cohort.values()), default=1)
         if len(cohort) >= needed:
+            if isinstance(assignment.study, EvaluationStudy) and assignment.model:
+                stock(assignment.study, assignment.model, bench.weights)
             openings.append(_opening(job, assignment.study, cohort, bench))
         else:
             skipped.append(
@@ -156,18 +171,16 @@ def _run(
     bench: Workbench,
 ) -> TaskResult:
     run, study = opening.run, opening.study
-    with bench.progress(f"Training {study.task}", None) as advance:
-        ask = Cohort(_counting(broadcast, advance), run=run, nodes=nodes)
-        model, result = train(
-            ask,
-            study,
-            bench,
-            sites=opening.cohort,
-            minimum=opening.minimum,
-            synthetic=job.synthetic,
-            noise=opening.plan,
-            checkpoints=folder.checkpoints(study.task),
-        )
+    setting = Setting(opening.cohort, opening.minimum, job.synthetic, opening.plan)
+    with bench.progress(f"{_DOING[study.kind]} {study.task}", None) as advance:
+        ask, model = Cohort(_counting(broadcast, advance), run=run, nodes=nodes), None
+        match study:
+            case TrainingStudy():
+                model, result = train(ask, study, bench, setting, folder.checkpoints(study.task))
+            case EvaluationStudy():
+                result = evaluate(ask, study, stocked(study, bench.weights), bench, setting)
+            case DescriptionStudy():
+                result = describe(ask, study, setting)
         folder.save(model, result, weights=bench.weights)
     return result
 

@@ -1,22 +1,32 @@
-"""A job: which tasks to train, how, with whom, and under what privacy."""
+"""A job: which tasks to train, evaluate or describe, how, with whom, and under what privacy."""
 
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
 from core.errors import InputError
 from core.federation.budget import Budget
 from core.federation.cases import Target
+from core.learning.baseline import AGE, SEX
 from core.spec import Spec
 from tasks.catalogue import task_named
+from tasks.evaluation import evaluation_study
+from tasks.exports.settings import TypedPath
 from tasks.exports.text import quote, suggestion
+from tasks.model import model_folder
 from tasks.recipes import DEFAULT, load_recipe
-from tasks.study import Study
+from tasks.study import DescriptionStudy, Recipe, Study, TrainingStudy
 from tasks.task import Task
 from tasks.yaml_file import read_yaml, validate
+
+_KEYS = {
+    "train": ("recipe", "classes", "rules", "sensitivity", "sites"),
+    "evaluate": ("model", "sites"),
+    "describe": ("classes", "rules", "sites"),
+}
 
 
 class _Entry(Spec):
@@ -25,9 +35,11 @@ class _Entry(Spec):
     sites: tuple[str, ...] | None = None
     rules: dict[str, Any] = {}
     sensitivity: float | None = Field(None, gt=0, lt=1)
+    model: TypedPath | None = None
 
 
 class _JobFile(Spec):
+    kind: Literal["train", "evaluate", "describe"] = "train"
     privacy: Budget | None  # of the whole job
     tasks: dict[str, _Entry | None] = Field(min_length=1)
 
@@ -45,6 +57,7 @@ class _JobFile(Spec):
 class Assignment:
     study: Study
     sites: tuple[str, ...] | None  # None for every site that offers the task
+    model: Path | None = None  # the folder of the one to evaluate
 
 
 @dataclass(frozen=True)
@@ -63,23 +76,55 @@ def parse_job(data: object, *, source: str, beside: Path, seed: int) -> Job:
     privacy = file.privacy and _part(file.privacy, len(file.tasks), source)
     for name, given in file.tasks.items():
         task, entry, where = task_named(name), given or _Entry(), f"{source}, task {name}"
-        recipe = load_recipe(task, entry.recipe, beside=beside)
-        if privacy and entry.sensitivity:
-            raise InputError(f"{where}: a private job chooses no threshold, so remove sensitivity.")
-        if privacy:
-            recipe = recipe.model_copy(update={"learner": recipe.learner.private(privacy)})
-        study = Study(
-            task=name,
-            targets=_targets(task, entry.classes, where) if entry.classes else task.targets,
-            rules=validate(task.rules, entry.rules, f"{where}, rules"),
-            recipe_name=Path(entry.recipe).name,
-            recipe=recipe,
-            seed=seed,
-            privacy=privacy,
-            sensitivity=entry.sensitivity,
-        )
+        if strange := sorted(entry.model_fields_set - set(_KEYS[file.kind])):
+            raise InputError(
+                f"{where}: a job of kind {file.kind} takes no {strange[0]}; its tasks take "
+                f"{', '.join(_KEYS[file.kind])}."
+            )
+        if file.kind == "evaluate":
+            assignments.append(_evaluation(task, entry, privacy, where=where, beside=beside))
+            continue
+        targets = _targets(task, entry.classes, where) if entry.classes else task.targets
+        rules = validate(task.rules, entry.rules, f"{where}, rules")
+        common: dict[str, Any] = {"task": name, "targets": targets, "rules": rules}
+        common |= {"seed": seed, "privacy": privacy}
+        study: Study
+        if file.kind == "describe":
+            scales = (target.name for target in targets if target.numeric)
+            reads = tuple(dict.fromkeys([AGE, SEX, *task.recorded(), *scales]))
+            study = DescriptionStudy(**common, reads=reads)
+        else:
+            study = TrainingStudy(
+                **common,
+                recipe_name=Path(entry.recipe).name,
+                recipe=_recipe(task, entry, privacy, where=where, beside=beside),
+                sensitivity=entry.sensitivity,
+            )
         assignments.append(Assignment(study, entry.sites))
     return Job(tuple(assignments))
+
+
+def _recipe(
+    task: Task, entry: _Entry, privacy: Budget | None, *, where: str, beside: Path
+) -> Recipe:
+    recipe = load_recipe(task, entry.recipe, beside=beside)
+    if privacy is None:
+        return recipe
+    if entry.sensitivity:
+        raise InputError(f"{where}: a private job chooses no threshold, so remove sensitivity.")
+    return recipe.model_copy(update={"learner": recipe.learner.private(privacy)})
+
+
+def _evaluation(
+    task: Task, entry: _Entry, privacy: Budget | None, *, where: str, beside: Path
+) -> Assignment:
+    if entry.model is None:
+        raise InputError(f"{where}: name the folder of the model to evaluate, as `model`.")
+    folder = model_folder(beside / entry.model.expanduser()).absolute()
+    study = evaluation_study(folder, privacy=privacy)
+    if study.task != task.name:
+        raise InputError(f"{where}: the model in {folder} is for {study.task}.")
+    return Assignment(study, entry.sites, folder)
 
 
 def _part(budget: Budget, tasks: int, source: str) -> Budget:

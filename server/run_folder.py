@@ -16,9 +16,10 @@ from core.report.page import render
 from core.spec import Spec, pack, unpack
 from tasks.card import CARD, model_card
 from tasks.catalogue import vocabulary
-from tasks.model import Model
+from tasks.model import Model, fingerprint
 
 REPORT, METRICS, MODEL = "report.html", "metrics.json", "model"
+LOCAL = "local-do-not-share"  # what a real site would keep to itself
 _CLAIM, _CHECKPOINTS = ".running", ".checkpoints"
 
 S = TypeVar("S", bound=Spec)
@@ -32,10 +33,11 @@ class RunFolder:
     def checkpoints(self, task: str) -> Path:
         return self.path / _CHECKPOINTS / task
 
-    def save(self, model: Model, result: TaskResult, *, weights: Path) -> None:
+    def save(self, model: Model | None, result: TaskResult, *, weights: Path) -> None:
         folder = self._of(result.task)
-        model.save(folder / MODEL, weights=weights)
-        write_whole(folder / MODEL / CARD, model_card(model, result).encode())
+        if model is not None:
+            model.save(folder / MODEL, weights=weights)
+            write_whole(folder / MODEL / CARD, model_card(model, result).encode())
         write_whole(folder / REPORT, render([result]).encode())
         # Last, since it marks the task as done.
         write_whole(folder / METRICS, result.model_dump_json(indent=1).encode())
@@ -43,6 +45,11 @@ class RunFolder:
     def saved(self, task: str) -> TaskResult | None:
         file = self._of(task) / METRICS
         return TaskResult.model_validate_json(file.read_bytes()) if file.exists() else None
+
+    def fingerprint(self, task: str) -> str | None:
+        """Of the task's model, if it trained one."""
+        folder = self._of(task) / MODEL
+        return fingerprint(folder) if folder.exists() else None
 
     def files(self, task: str | None) -> dict[str, Path]:
         """What the task's sites receive, by relative name. With no task, the combined report.
@@ -58,7 +65,7 @@ class RunFolder:
             for each in (folder / MODEL).rglob(f"*.{ending}")
         )
         files = (*model, folder / MODEL / CARD, folder / METRICS, folder / REPORT)
-        return {file.relative_to(self.path).as_posix(): file for file in files}
+        return {file.relative_to(self.path).as_posix(): file for file in files if file.exists()}
 
     def summarise(self, results: Sequence[TaskResult], skipped: Sequence[str]) -> None:
         if self.several:

@@ -1,12 +1,17 @@
 """Running a job with every site on this machine."""
 
 import hashlib
+import itertools
+import re
+import shutil
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
+from client.hospital import Desk
 from client.identity import Identity
 from client.policy import Policy
 from client.reading import read_export
@@ -18,7 +23,7 @@ from core.learning.workbench import Workbench
 from core.progress import Progress, silent
 from server.coordinator import Outcome, run_job
 from server.job import Job
-from server.run_folder import new_run_folder
+from server.run_folder import LOCAL, new_run_folder
 from simulation import engines
 from simulation.partition import partition
 from simulation.site import Reader, SimulatedSite
@@ -27,6 +32,7 @@ from tasks.exports.settings import ExportSettings
 from tasks.study import Study
 
 MAX_SITES = 200
+_TRAINED = "trained"
 
 
 def simulate_split(
@@ -37,6 +43,7 @@ def simulate_split(
     sites: int,
     skew: float,
     network: bool = False,
+    mistakes: bool = False,
     progress: Progress = silent,
 ) -> Outcome:
     """Deal the patients of one export out to `sites` hospitals, and run a job of one task."""
@@ -56,7 +63,14 @@ def simulate_split(
     names = [f"Site {number:0{len(str(sites))}}" for number in range(1, sites + 1)]
     files = [SiteFile(name, {study.task: settings}, policy) for name in names]
     return _simulate(
-        job, files, out, dict(zip(names, shares, strict=True)), lambda *_: export, network, progress
+        job,
+        files,
+        out,
+        dict(zip(names, shares, strict=True)),
+        lambda *_: export,
+        network,
+        mistakes,
+        progress,
     )
 
 
@@ -66,6 +80,7 @@ def simulate_sites(
     out: Path,
     *,
     network: bool = False,
+    mistakes: bool = False,
     progress: Progress = silent,
 ) -> Outcome:
     """Run a job over hospitals that each have their own exports."""
@@ -85,7 +100,7 @@ def simulate_sites(
         for file in files:
             if each.study.task in file.exports and file.name in (each.sites or names):
                 read_once(file.exports[each.study.task], each.study)
-    return _simulate(job, files, out, {}, read_once, network, progress)
+    return _simulate(job, files, out, {}, read_once, network, mistakes, progress)
 
 
 def identities(names: Sequence[str], *, seed: int) -> dict[str, Identity]:
@@ -106,6 +121,7 @@ def _simulate(
     shares: Mapping[str, Collection[str]],
     read: Reader,
     network: bool,
+    mistakes: bool,
     progress: Progress,
 ) -> Outcome:
     keys = identities([file.name for file in files], seed=job.assignments[0].study.seed)
@@ -114,11 +130,19 @@ def _simulate(
         tempfile.TemporaryDirectory(prefix="corneafed-") as temporary,
     ):
         scratch = Path(temporary)
+        homes = {file.name: scratch / LOCAL / _folder_name(file.name) for file in files}
+        _recall_training(job, homes.values())
         sites = {
             file.name: SimulatedSite(
                 settings=SimulatedSite.describe(file),
                 identity=keys[file.name],
                 patients=frozenset(shares[file.name]) if shares else None,
+                desk=Desk(
+                    reports=homes[file.name],
+                    # Only a site with its own export can later be asked to validate the model.
+                    trained=None if shares else homes[file.name] / _TRAINED,
+                    results=out.absolute() if mistakes else None,
+                ),
                 error_file=scratch / f"error-{number}.txt",
             )
             for number, file in enumerate(files)
@@ -128,10 +152,30 @@ def _simulate(
             return run_job(broadcast, job, folder, Workbench.default(progress))
 
         try:
-            if not network:
-                return engines.in_process([s.open(progress, read) for s in sites.values()], work)
-            saved = [s.save(scratch / f"site-{n}.json") for n, s in enumerate(sites.values())]
-            return engines.over_network(saved, work, scratch, progress)
+            if network:
+                saved = [s.save(scratch / f"site-{n}.json") for n, s in enumerate(sites.values())]
+                outcome = engines.over_network(saved, work, scratch, progress)
+            else:
+                outcome = engines.in_process([s.open(progress, read) for s in sites.values()], work)
         except RefusedError as error:
             cause = sites[error.site].explain(bad_input=error.refusal is Refusal.EXPORT)
             raise cause or error from None
+        if (scratch / LOCAL).exists():
+            shutil.move(scratch / LOCAL, out)
+    faults = {name: site.explain(bad_input=False) for name, site in sites.items()}
+    lacking = [f"{name} has no local report: {fault}" for name, fault in faults.items() if fault]
+    return replace(outcome, skipped=(*outcome.skipped, *lacking))
+
+
+def _folder_name(site: str) -> str:
+    """Safe on any system, and different for every name."""
+    words = re.sub("[^a-z0-9]+", "-", site.lower())[:40].strip("-")
+    return f"{words}-{hashlib.sha256(site.encode()).hexdigest()[:6]}".lstrip("-")
+
+
+def _recall_training(job: Job, homes: Iterable[Path]) -> None:
+    """A simulated site's records lie in the folder of the run that trained the model."""
+    runs = [run for each in job.assignments if each.model for run in each.model.parents[:2]]
+    for home, run in itertools.product(homes, runs):
+        if (records := run / LOCAL / home.name / _TRAINED).exists():
+            shutil.copytree(records, home / _TRAINED, dirs_exist_ok=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from client.hospital import Hospital
+from client.hospital import Desk, Hospital
 from client.identity import Identity
 from client.reading import read_export
 from client.site_file import SiteFile, parse_site_file
@@ -27,6 +27,7 @@ class SimulatedSite(Spec):
     settings: dict[str, Any]  # as in a site file
     identity: Identity
     patients: frozenset[str] | None  # its share of an export that all sites read
+    desk: Desk | None = None
     error_file: Path
 
     @staticmethod
@@ -59,7 +60,7 @@ class SimulatedSite(Spec):
             )
 
         bench = Workbench.default(lambda what, total: progress(f"{file.name}: {what}", total))
-        return Hospital(file, self.identity, bench, self._record, own_share).handle
+        return Hospital(file, self.identity, bench, self._record, own_share, desk=self.desk).handle
 
     def _record(self, error: Exception) -> None:
         """One person runs every simulated site, so they may read what the coordinator may not."""

@@ -8,7 +8,7 @@ from core.errors import InputError
 from core.learning.vocabulary import VOCABULARY
 from core.spec import Variant
 from tasks.exports.text import quote, suggestion
-from tasks.study import MESSAGES
+from tasks.study import MESSAGES, STUDIES
 from tasks.task import Task
 
 FOLDER = Path(__file__).parent
@@ -33,4 +33,4 @@ def task_named(name: str) -> Task:
 def vocabulary() -> tuple[type[Variant], ...]:
     """Every class that a recipe, a message or a saved model may name."""
     own = [kind for task in installed().values() for kind in (task.rules, *task.vocabulary)]
-    return tuple(dict.fromkeys([*VOCABULARY, *MESSAGES, *own]))
+    return tuple(dict.fromkeys([*VOCABULARY, *MESSAGES, *STUDIES, *own]))

@@ -1,5 +1,6 @@
 """A trained model, and the folder that holds it: JSON and safetensors, never pickle."""
 
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,7 +21,7 @@ from core.learning.familiarity import Votes
 from core.learning.fusion import Fusion
 from core.learning.learner import Predictor, Preparer
 from core.learning.workbench import Workbench
-from core.spec import Spec, find, join, split
+from core.spec import Spec, find, framed, join, split
 from tasks.catalogue import vocabulary
 from tasks.task import Rules
 
@@ -36,6 +37,10 @@ class Model(Spec):
     privacy: Budget | None = None
     rules: Rules
     targets: tuple[Target, ...]
+    # For validating it: the job's targets, and the class that each of theirs became.
+    declared: tuple[Target, ...] = ()
+    renamed: dict[str, dict[str, str]] = {}
+    sites: tuple[str, ...] = ()
     preparer: Preparer | None = None
     members: dict[str, Predictor]
     fusions: dict[str, Fusion]
@@ -95,6 +100,15 @@ def model_folder(path: Path) -> Path:
     inside = sorted(str(file.parent) for file in path.glob(f"*/model/{DESCRIPTION}"))
     advice = f" Name one of {', '.join(inside)}." if inside else ""
     raise InputError(f"{path} is not a model: it has no {DESCRIPTION}.{advice}")
+
+
+def packed(folder: Path) -> bytes:
+    """The model as one message, but for its backbones, which it names by their hashes."""
+    return framed((folder / DESCRIPTION).read_bytes(), (folder / TENSORS).read_bytes())
+
+
+def fingerprint(folder: Path) -> str:
+    return hashlib.sha256(packed(folder)).hexdigest()
 
 
 def load_model(folder: Path) -> Model:

@@ -1,13 +1,17 @@
 """What the coordinator and the sites agree on before any sum, and the messages that carry it."""
 
+from abc import abstractmethod
+from collections.abc import Sequence
+
 from core.federation.budget import Budget, NoisePlan
 from core.federation.cases import Target
 from core.federation.folds import Folding
 from core.federation.messages import Message
-from core.federation.parcels import Parcel, Piece
+from core.federation.parcels import Parcel, Piece, Sha256
+from core.learning.backbone import Backbone
 from core.learning.fusion import Search
 from core.learning.learner import Learner
-from core.spec import Spec, digest_of
+from core.spec import Spec, Variant, digest_of
 from tasks.task import Rules
 
 
@@ -19,21 +23,57 @@ class Recipe(Spec):
     leave_out: dict[str, tuple[str, ...]] = {}  # by target, classes that the method does not have
 
 
-class Study(Spec):
+class Study(Variant):
     """One task of a job, with nothing left to look up."""
 
     task: str
     targets: tuple[Target, ...]
     rules: Rules
-    recipe_name: str
-    recipe: Recipe
     seed: int
     privacy: Budget | None = None
+
+    @property
+    def folding(self) -> Folding:
+        return Folding()
+
+    @abstractmethod
+    def inputs(self) -> Sequence[str]: ...
+
+
+class TrainingStudy(Study):
+    kind = "train"
+
+    recipe_name: str
+    recipe: Recipe
     sensitivity: float | None = None  # wanted of the operating point
 
     @property
     def folding(self) -> Folding:
         return Folding(holds_out=self.recipe.learner.holds_out, validates=self.privacy is None)
+
+    def inputs(self) -> Sequence[str]:
+        return list(dict.fromkeys(self.recipe.learner.inputs()))
+
+
+class EvaluationStudy(Study):
+    kind = "evaluate"
+
+    model: Backbone  # it travels as weights do, named by its fingerprint
+    backbones: tuple[Backbone, ...]
+    reads: tuple[str, ...]
+    trained_at: tuple[str, ...]
+
+    def inputs(self) -> Sequence[str]:
+        return self.reads
+
+
+class DescriptionStudy(Study):
+    kind = "describe"
+
+    reads: tuple[str, ...]
+
+    def inputs(self) -> Sequence[str]:
+        return self.reads
 
 
 class RollCall(Message):
@@ -70,6 +110,8 @@ class Close(Message):
     kind = "close"
 
     run: str
+    model: Sha256 | None = None  # the fingerprint of the one that it trained
 
 
 MESSAGES = (RollCall, Propose, Open, Close, Parcel, Piece)
+STUDIES = (TrainingStudy, EvaluationStudy, DescriptionStudy)

@@ -42,6 +42,10 @@ class Task(ABC):
     ) -> Export:
         """With `training` false, neither patients nor labels are needed."""
 
+    def recorded(self) -> Sequence[str]:
+        """What a case may hold as it is read, for `describe`."""
+        return self.inputs
+
     def reference(self) -> Sequence[Case]:
         """Synthetic cases, labelled if possible. A private run learns from them at no cost."""
         return ()

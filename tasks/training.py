@@ -1,10 +1,8 @@
 """One study from first count to final metrics. It is the same for every task and engine."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from core.errors import InputError
-from core.federation.budget import Demand, NoisePlan, calibrate
 from core.federation.census import COUNTS
 from core.federation.minimum import settle
 from core.federation.query import Ask
@@ -13,13 +11,10 @@ from core.learning.analyses.calibration import CountMix
 from core.learning.analyses.flagging import choose_flags
 from core.learning.classification import evaluate_classes
 from core.learning.ensemble import KeepVerdicts, calibrate_ensembles, choose_ensembles
-from core.learning.flow import CountFlow
 from core.learning.learner import Fitted, Plan
 from core.learning.private.evaluation import (
     evaluate_privately,
-    metric_demands,
     noisy_flow,
-    spending,
 )
 from core.learning.regression import evaluate_numbers
 from core.learning.results import ClassResult, NumberResult, TaskResult
@@ -27,39 +22,20 @@ from core.learning.workbench import Workbench
 from core.version import VERSION
 from tasks.catalogue import task_named
 from tasks.model import Model
-from tasks.provenance import provenance
-from tasks.study import Study
-
-UNLABELLED = "no label"
-_COUNTS_SHARE = 0.04
-
-
-def plan_noise(study: Study, *, shared: bool) -> NoisePlan | None:
-    """All that `train` will release, if the study is private."""
-    if study.privacy is None:
-        return None
-    demands = {COUNTS: Demand(_COUNTS_SHARE, folds=tuple(study.folding.training))}
-    demands |= study.recipe.learner.demands(
-        study.targets, study.folding, task_named(study.task).reference()
-    )
-    demands |= metric_demands(study.targets, study.folding)
-    return calibrate(study.privacy, demands, shared=shared)
+from tasks.setting import Setting
+from tasks.study import TrainingStudy
 
 
 def train(
     ask: Ask,
-    study: Study,
+    study: TrainingStudy,
     bench: Workbench,
-    *,
-    sites: Sequence[str],
-    minimum: int,
-    synthetic: bool,
+    setting: Setting,
     checkpoints: Path | None = None,
-    noise: NoisePlan | None = None,
 ) -> tuple[Model, TaskResult]:
-    task, learner = task_named(study.task), study.recipe.learner
-    deviations = noise.in_totals(sites=len(sites)) if noise else {}
-    flow = None if noise else ask(CountFlow(reasons=(*task.reasons, UNLABELLED)))
+    learner, noise = study.recipe.learner, setting.deviations
+    sites, minimum = setting.sites, setting.minimum
+    flow = setting.flow(ask, study)
     census = settle(
         ask,
         study.targets,
@@ -67,10 +43,10 @@ def train(
         minimum=minimum,
         merges=study.recipe.merge,
         leave_out=study.recipe.leave_out,
-        noise=deviations.get(COUNTS),
+        noise=noise.get(COUNTS),
     )
-    reference = task.reference() if noise else ()
-    plan = Plan(census, study.folding, bench, study.seed, checkpoints, deviations, reference)
+    reference = task_named(study.task).reference() if noise else ()
+    plan = Plan(census, study.folding, bench, study.seed, checkpoints, noise, reference)
     fitted = learner.fit(ask, plan)
     if not fitted.members:
         raise InputError(" ".join(["Nothing could be trained.", *census.notes, *fitted.notes]))
@@ -84,11 +60,14 @@ def train(
         analyses = analyse(ask, scored, sites=sites, minimum=minimum, leaves_sites_out=by_site)
     model = Model(
         version=VERSION,
-        task=task.name,
-        synthetic=synthetic,
+        task=study.task,
+        synthetic=setting.synthetic,
         privacy=study.privacy,
         rules=study.rules,
         targets=tuple(found.target for found in results.values()),
+        declared=study.targets,
+        renamed=census.renamed,
+        sites=sites,
         preparer=fitted.preparer,
         members=fitted.members,
         fusions={target: found.fusion for target, found in results.items()},
@@ -101,31 +80,21 @@ def train(
         prevalence={name: each.prevalence for name, each in scored.items() if each.prevalence},
         flags={name: each.flag[0] for name, each in scored.items() if each.flag},
     )
-    return model, TaskResult(
-        version=VERSION,
-        task=task.name,
-        title=task.title,
-        caution=task.caution,
-        recipe=study.recipe_name,
-        synthetic=synthetic,
-        sites=tuple(sites),
-        minimum=minimum,
-        privacy=study.privacy,
-        holds_out=learner.holds_out,
+    return model, setting.result(
+        study,
         flow=flow or noisy_flow(plan),
+        notes=(*census.notes, *fitted.notes),
         trained={
-            name: dict(zip(found.target.classes, census.patients(name).tolist(), strict=True))
-            for name, found in results.items()
+            name: dict(zip(it.result.target.classes, census.patients(name).tolist(), strict=True))
+            for name, it in scored.items()
         },
-        notes=(*study.rules.notes(), *census.notes, *fitted.notes),
         targets=results,
         analyses=analyses,
-        exhibits=(*fitted.exhibits, *([spending(noise)] if noise else [])),
-        provenance=provenance(study, seed=study.seed, recipe=study.recipe),
+        exhibits=fitted.exhibits,
     )
 
 
-def _evaluate(ask: Ask, plan: Plan, fitted: Fitted, study: Study) -> dict[str, Scored]:
+def _evaluate(ask: Ask, plan: Plan, fitted: Fitted, study: TrainingStudy) -> dict[str, Scored]:
     ensembles = choose_ensembles(ask, plan, fitted.targets, study.recipe.fusion)
     ensembles = calibrate_ensembles(ask, plan, ensembles)
     targets = [target for target in plan.targets if target.name in ensembles]

@@ -19,9 +19,10 @@ from simulation.federation import identities
 from tasks.catalogue import vocabulary
 from tasks.exports.export import Export
 from tasks.exports.settings import ExportSettings
-from tasks.study import Open, Recipe, Study
+from tasks.setting import Setting, plan_noise
+from tasks.study import Open, Recipe, TrainingStudy
 from tasks.task import Rules
-from tasks.training import plan_noise, train
+from tasks.training import train
 
 CLASSES = ("a", "b", "c")
 TARGET = Target(name="kind", classes=dict.fromkeys(CLASSES, ""), contrasts=(("a", "b"),))
@@ -69,7 +70,7 @@ class Federation:
         self.bench = Workbench.default()
         self.payloads, self.replies = [], []
         self._order = np.random.default_rng(seed)
-        self.study = Study(
+        self.study = TrainingStudy(
             task="keratoconus",
             targets=targets,
             rules=Rules(),
@@ -111,15 +112,8 @@ class Federation:
         return [hospital._runs["run"].gate._site for hospital in self.hospitals]
 
     def train(self):
-        return train(
-            self.ask,
-            self.study,
-            self.bench,
-            sites=self.names,
-            minimum=self.minimum,
-            synthetic=True,
-            noise=self.opening.plan,
-        )
+        setting = Setting(tuple(self.names), self.minimum, synthetic=True, noise=self.opening.plan)
+        return train(self.ask, self.study, self.bench, setting)
 
 
 def _reraise(error):

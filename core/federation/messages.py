@@ -31,6 +31,7 @@ class Refusal(StrEnum):
     FINISHED = "that run has ended there, and cannot be opened again"
     CHANGED = "its patients have changed since the run began, so it needs a new run"
     DIVERGED = "the run differs from the one that it began under that id"
+    NO_RECORD = "it helped to train that model, but has no record of which patients did"
     UNREADABLE = "it could not read the request"
 
 

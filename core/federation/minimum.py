@@ -56,10 +56,12 @@ def settle(
     merges: Mapping[str, tuple[str, str]] | None = None,
     leave_out: Mapping[str, Sequence[str]] | None = None,
     noise: float | None = None,
+    keep_classes: bool = False,
 ) -> Census:
     """By target, `merges` are classes to merge and `leave_out` to drop, whatever their size.
 
     With `noise` (on a count, over its bound) the run is private, and no minimum is applied.
+    With `keep_classes`, as for a finished model, none is merged, or dropped for being empty.
     """
     of = (PATIENTS, *dict.fromkeys(inputs))
     current = {target.name: target for target in targets}
@@ -94,7 +96,10 @@ def settle(
         if withheld_at and all(np.array_equal(counts[t], withheld_at[t]) for t in counts):
             raise CorneafedError("The sites object to the counts, yet none left a patient out.")
         withheld_at = None
-        if (present := _without_empty_classes(current, counts, notes, minimum)) != current:
+        present = (
+            current if keep_classes else _without_empty_classes(current, counts, notes, minimum)
+        )
+        if present != current:
             current = present
             ask.tell(Redefine(targets=tuple(current.values())))
             continue
@@ -112,7 +117,7 @@ def settle(
                 f"Some classes of {' and '.join(thin.pair)} nearly coincide. Sites with fewer than "
                 f"{minimum} patients who tell them apart left those patients out of every sum."
             )
-        elif merge := _next_merge(current, counts, objections, minimum):
+        elif not keep_classes and (merge := _next_merge(current, counts, objections, minimum)):
             why = f"because a sum over one of them would have covered fewer than {minimum} patients"
             unite(*merge, why)
         else:

@@ -129,21 +129,28 @@ class LeaveOut(Notice):
 
     def apply(self, site: Site) -> None:
         cases, scores = training_scores(site, self.encoder, self.scaler)
-        units = {_LeftOut: site.patients[cases]}
-        if not site.folding.holds_out and self.moments.count - len(cases) > 0.5:
-            units[_SiteLeftOut] = np.zeros(len(cases), dtype=int)
-        solver, penalties = Solver(self.moments), PENALTIES * len(self.moments.total)
-        for target in self.moments.cross:
-            for store, unit in units.items():
-                outputs = solver.left_out(
-                    target,
-                    penalties,
-                    scores=scores,
-                    responses=responses(site, target)[cases],
-                    patients=unit,
-                    numeric=site.targets[target].numeric,
-                )
-                site.kept(store)[self.member, target] = cases, outputs
+        score_left_out(site, self.member, self.moments, cases, scores, width=scores.shape[1])
+
+
+def score_left_out(
+    site: Site, member: str, moments: Moments, cases: Ints, scores: Floats, *, width: int
+) -> None:
+    """Keeps the outputs at every penalty: without each patient, and without the whole site."""
+    units = {_LeftOut: site.patients[cases]}
+    if not site.folding.holds_out and moments.count - len(cases) > 0.5:
+        units[_SiteLeftOut] = np.zeros(len(cases), dtype=int)
+    solver = Solver(moments)
+    for target in moments.cross:
+        for store, unit in units.items():
+            outputs = solver.left_out(
+                target,
+                PENALTIES * width,
+                scores=scores,
+                responses=responses(site, target)[cases],
+                patients=unit,
+                numeric=site.targets[target].numeric,
+            )
+            site.kept(store)[member, target] = cases, outputs
 
 
 class _LeftOut(dict[tuple[str, str], tuple[Ints, Floats]]):

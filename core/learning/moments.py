@@ -122,7 +122,9 @@ class SumMoments(Statistic[Moments]):
         return f"moments of {self.encoder!r}"
 
     def contribute(self, site: Site) -> Sequence[Terms]:
-        cases, scores = training_scores(site, self.encoder, self.scaler)
+        return self.terms(site, *training_scores(site, self.encoder, self.scaler))
+
+    def terms(self, site: Site, cases: Ints, scores: Floats) -> Sequence[Terms]:
         patients = site.patients[cases]
         terms = [
             Gram(patients, scores),

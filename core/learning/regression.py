@@ -10,6 +10,7 @@ import numpy as np
 
 from core.arrays import Floats, Ints
 from core.federation.cases import Target
+from core.federation.folds import FOLDS
 from core.federation.query import Ask, Bound, Statistic
 from core.federation.site import Site
 from core.federation.terms import Rows, Terms, by_patient
@@ -107,15 +108,22 @@ class ErrorInfluence(Statistic[Floats]):
 
 
 def evaluate_numbers(
-    ask: Ask, targets: Sequence[Target], ensembles: Mapping[str, Ensemble]
+    ask: Ask,
+    targets: Sequence[Target],
+    ensembles: Mapping[str, Ensemble],
+    fixed: Mapping[str, float] = {},
 ) -> dict[str, NumberResult]:
-    return {target.name: _evaluate(ask, target, ensembles[target.name]) for target in targets}
+    """Thresholds are chosen, but for those that are `fixed` already."""
+    return {t.name: _evaluate(ask, t, ensembles[t.name], fixed.get(t.name)) for t in targets}
 
 
-def _evaluate(ask: Ask, target: Target, ensemble: Ensemble) -> NumberResult:
+def _evaluate(ask: Ask, target: Target, ensemble: Ensemble, fixed: float | None) -> NumberResult:
     name, scorers = target.name, ensemble.scorers()
-    sides = ask.each({key: CountSides(target=name, scorer=s) for key, s in scorers.items()})
-    thresholds = {key: Threshold.of(target, counts) for key, counts in sides.items()}
+    if fixed is None:
+        sides = ask.each({key: CountSides(target=name, scorer=s) for key, s in scorers.items()})
+        thresholds = {key: Threshold.of(target, counts) for key, counts in sides.items()}
+    else:
+        thresholds = dict.fromkeys(scorers, Threshold(fixed, (fixed,) * FOLDS))
     decisions = perform(
         ask, {key: Cuts.decision(target, s, thresholds[key].by_fold) for key, s in scorers.items()}
     )

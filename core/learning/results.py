@@ -60,6 +60,10 @@ class ClassResult(Comparison):
     contrasts: dict[str, Comparison]
     without_patients: Performance | None = None  # of the model that a private run started from
 
+    @property
+    def overall(self) -> Performance:
+        return self.ensemble
+
 
 class Errors(Spec):
     """In the target's own units. None where there were too few cases to measure it on."""
@@ -95,6 +99,10 @@ class NumberResult(Spec):
     members: dict[str, Readings]
     candidates: tuple[NumberCandidate, ...]
     without_patients: Errors | None = None
+
+    @property
+    def overall(self) -> Errors:
+        return self.ensemble.errors
 
 
 class Withheld(Spec):
@@ -182,12 +190,11 @@ class Provenance(Spec):
     seed: int
     weights: tuple[tuple[str, str], ...]  # each network's name, and the SHA-256 of its weights
     recipe: str | None = None  # as YAML
-    model: str | None = None  # the fingerprint of the one that was evaluated
 
 
 class TaskResult(Spec):
     format: Literal[1] = 1
-    kind: Literal["train", "evaluate", "describe"] = "train"
+    kind: str = "train"  # or evaluate, or describe
     version: str
     task: str
     title: str

@@ -5,6 +5,7 @@ from core.federation.messages import Request
 from core.federation.overlap import CountOverlap
 from core.learning.analyses.vocabulary import ANALYSES
 from core.learning.bands import CountSides, Cuts
+from core.learning.baseline import AsInputs, SumNumbers
 from core.learning.classification import Influence, Tabulate, View
 from core.learning.closed_form import (
     ClosedForm,
@@ -15,6 +16,7 @@ from core.learning.closed_form import (
 )
 from core.learning.encoders import Columns, Network
 from core.learning.ensemble import FusionLosses, KeepVerdicts
+from core.learning.finished import ScoreFinished
 from core.learning.flow import CountFlow
 from core.learning.gradient.vocabulary import GRADIENT
 from core.learning.joined import Joined
@@ -34,4 +36,5 @@ VOCABULARY: tuple[type[Variant], ...] = (
     *(ClosedForm, LeaveOut, PenaltyLosses, UsePenalties, LinearMember),
     *(SumErrors, ErrorInfluence, CountSides, Cuts),
     *(FusionLosses, KeepVerdicts, View, Tabulate, Influence),
+    *(ScoreFinished, AsInputs, SumNumbers),
 )

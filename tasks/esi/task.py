@@ -38,6 +38,9 @@ class Esi(Task):
         ),
     )
 
+    def recorded(self) -> Sequence[str]:
+        return (SCAN,)
+
     def read(
         self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
     ) -> Export:

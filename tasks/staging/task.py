@@ -10,7 +10,7 @@ from tasks.staging.architectures import DetectorNetwork, PhotoClassifier
 from tasks.staging.detector import Detector
 from tasks.staging.finder import EyeFinder
 from tasks.staging.findings import CountOutcomes, Halve, JudgeDetector, Locate
-from tasks.staging.photos import EYE_CROP, IMAGE, WHOLE_PHOTO
+from tasks.staging.photos import BOXES, EYE_CROP, IMAGE, WHOLE_PHOTO
 from tasks.staging.preview import preview
 from tasks.staging.reader import PhotoSettings, read_photos
 from tasks.staging.solving import SumCells
@@ -47,6 +47,9 @@ class Staging(Task):
             contrasts=(("normal", "mild"),),
         ),
     )
+
+    def recorded(self) -> Sequence[str]:
+        return (IMAGE, BOXES)
 
     def read(
         self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool

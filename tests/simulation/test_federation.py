@@ -44,7 +44,12 @@ def test_each_task_of_a_job_runs_on_the_sites_that_offer_it(hospitals, tmp_path,
     assert 0.8 < diagnosis.ensemble.auc.value < 1
     assert diagnosis.members["indices"].cases < diagnosis.ensemble.cases  # C exports none
     assert list(ulcers.targets) == ["pattern", "type", "grade"]
-    assert {path.name for path in tmp_path.iterdir()} == {"keratoconus", "ulcer", "report.html"}
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "keratoconus",
+        "ulcer",
+        "report.html",
+        "local-do-not-share",
+    }
     assert {p.name for p in (tmp_path / "ulcer").iterdir()} == {
         "model",
         "metrics.json",

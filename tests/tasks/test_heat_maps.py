@@ -78,9 +78,10 @@ def test_captions_name_the_member_and_the_method(tiny):
     model, settings = loaded.model, api.export_settings("ulcer", tiny("ulcer").site)
     export = loaded.task.read(settings, targets=model.targets, rules=model.rules, training=False)
     bench, target = Workbench(loaded.folder / BACKBONES, MemoryCache()), model.targets[0].name
-    pictures = heat_maps(model, export.cases[0], bench, target)
+    pictures = heat_maps(model, export.cases[0], bench, target, answer="point")
     assert list(pictures) == ["deep: Grad-CAM of image", "handmade: occlusion of image"]
-    assert heat_maps(model, replace(export.cases[0], pictures={}), bench, target) == {}
+    blank = replace(export.cases[0], pictures={})
+    assert heat_maps(model, blank, bench, target, answer="point") == {}
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,10 +56,10 @@ EXACT_ONLY = {
     *("judge_detector", "moments", "penalty_losses", "relief", "scale"),
     *("score_subsets", "sum_cells", "svm_hinge", "svm_hits", "svm_losses", "train_round"),
     *("validation_loss", "count_mix", "count_concern", "count_grid", "own_figures"),
-    *("count_groups", "check_groups"),
+    *("count_groups", "check_groups", "sum_numbers"),
 }
 PRIVATE_NOTICES = {"redefine", "score_projected", "load_weights", "score_network", "clear_desk"}
-PRIVATE_NOTICES |= {"keep_verdicts"}
+PRIVATE_NOTICES |= {"keep_verdicts", "score_finished", "as_inputs"}
 
 EXTREMES = ["", "0", "1", "25", "95", "110", "1200", "-3", "1e308", "nan", "45,5", "1,234", "junk"]
 EXTREMES += ["31/12/2020", "12/31/2020", "1900-01-01", "OD", "OS", "white.png", "damaged.png"]

@@ -84,7 +84,7 @@ def analyse(
         if isinstance(it.result, ClassResult) and it.prevalence:
             calibrated = (
                 calibration(answers[name, "risks"], whole, it.prevalence, minimum=minimum)
-                if (whole := it.result.ensemble).patients >= minimum
+                if (whole := it.result.overall).patients >= minimum
                 else Withheld(why=f"Fewer than {minimum} patients were scored.")
             )
         found[name] = Analyses(

@@ -3,7 +3,7 @@
 Each further member, contrast or candidate would take its share of the budget from these.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -42,17 +42,20 @@ def metric_demands(targets: Sequence[Target], folding: Folding) -> dict[str, Dem
 
 
 def evaluate_privately(
-    ask: Ask, plan: Plan, fitted: Fitted
+    ask: Ask, plan: Plan, fitted: Fitted, thresholds: Mapping[str, float] = {}
 ) -> dict[str, ClassResult | NumberResult]:
+    """A numeric target with no threshold is decided at its top band's edge."""
     fusions = {name: Fusion(members=members) for name, members in fitted.targets.items() if members}
     ask.tell(KeepVerdicts(by_target={name: on_every_fold(each) for name, each in fusions.items()}))
-    return {
-        target.name: (_numbers if target.numeric else _classes)(
-            ask, plan, target, fusions[target.name], target.name in fitted.floors
-        )
-        for target in plan.targets
-        if target.name in fusions
-    }
+
+    def result(target: Target) -> ClassResult | NumberResult:
+        fusion, has_floor = fusions[target.name], target.name in fitted.floors
+        if not target.numeric:
+            return _classes(ask, plan, target, fusion, has_floor)
+        edge = thresholds.get(target.name, target.edges[-2])
+        return _numbers(ask, plan, target, fusion, has_floor, edge)
+
+    return {target.name: result(target) for target in plan.targets if target.name in fusions}
 
 
 def noisy_flow(plan: Plan) -> Flow:
@@ -60,15 +63,16 @@ def noisy_flow(plan: Plan) -> Flow:
     return Flow(patients=patients, cases=patients, left_out={})
 
 
-def spending(noise: NoisePlan) -> Table:
+def spending(noise: NoisePlan, *, trained: bool) -> Table:
     who = "The sites shared the noise" if noise.shared else "Each site added its own noise"
+    spared = (
+        " To spare the budget, no ensemble or threshold was chosen on patients: members are fused "
+        "by their mean."
+    )
     return Table(
         title="How the privacy budget was spent",
-        caption=f"{who}. Noise is its standard deviation over the most that one patient "
-        "can add. To spare the budget, no ensemble or threshold was chosen on patients: members "
-        "are fused by their mean. Single members, contrasts between classes, R² and the counts of "
-        "cases left out were not measured. A figure that noise could move by half of its scale is "
-        "withheld.",
+        caption=f"{who}. Noise is its standard deviation over the most that one patient can add."
+        + (spared if trained else ""),
         header=("Purpose", "Noisy sums", "Noise", "Share of patients in each"),
         rows=tuple(
             (purpose, it.times * it.steps, it.noise, it.rate * len(it.folds) / FOLDS)
@@ -93,8 +97,10 @@ def _classes(ask: Ask, plan: Plan, target: Target, fusion: Fusion, has_floor: bo
     )
 
 
-def _numbers(ask: Ask, plan: Plan, target: Target, fusion: Fusion, has_floor: bool) -> NumberResult:
-    scorer, edge = on_every_fold(fusion), target.edges[-2]
+def _numbers(
+    ask: Ask, plan: Plan, target: Target, fusion: Fusion, has_floor: bool, edge: float
+) -> NumberResult:
+    scorer = on_every_fold(fusion)
     decision = Cuts.decision(target, scorer, [edge] * len(scorer))
     readings = Readings(
         errors=_errors(ask, plan, target, scorer, METRICS),

@@ -82,7 +82,12 @@ def test_the_keratoconus_paper_recipe_has_two_classes_and_always_fuses_the_indic
     fusions = [candidate.fusion for candidate in diagnosis.candidates]
     assert len(fusions) == 4 * (1 + 6)
     assert all("indices" in fusion.members for fusion in fusions)
-    assert sorted(path.name for path in out.iterdir()) == ["metrics.json", "model", "report.html"]
+    assert sorted(path.name for path in out.iterdir()) == [
+        "local-do-not-share",
+        "metrics.json",
+        "model",
+        "report.html",
+    ]
     assert "own.pt" not in (out / "model" / "model.json").read_text()
     assert {row["diagnosis"] for row in api.predict(out, small_export).rows} == {
         "normal",

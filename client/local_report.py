@@ -1,0 +1,100 @@
+"""A hospital's own report on a run. It shows patients, and no message ever carries it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from core.arrays import Flags, Floats, Pixels
+from core.federation.cases import Case, Target
+from core.federation.site import Site
+from core.files import OWNER_ONLY, write_whole
+from core.learning.alone import FEWEST, Worth, fit_alone, worth
+from core.learning.encoders import Encoder
+from core.learning.ensemble import Verdicts
+from core.learning.scores import judged
+from core.learning.workbench import Workbench
+from core.spec import find
+from tasks.catalogue import task_named
+from tasks.heat_maps import heat_maps
+from tasks.model import Model
+from tasks.pages import templates
+from tasks.study import Study
+
+PICTURED = 8  # of each target's mistakes, since every heat map runs the networks
+
+
+@dataclass(frozen=True)
+class Mistake:
+    case: Case
+    label: str
+    answer: str
+    heat_maps: dict[str, Pixels]
+
+
+@dataclass(frozen=True)
+class Section:
+    target: Target
+    classes: list[str]  # those that the site's scored cases have
+    worth: Worth | None  # None if no case was scored
+    mistakes: list[Mistake] | None  # the worst first; None if they were not asked for
+
+
+def write_local_report(
+    path: Path, site: Site, study: Study, *, name: str, model: Model | None
+) -> None:
+    """Once the run has ended. Only with the `model` does it name patients, and draw heat maps."""
+    if not (verdicts := site.kept(Verdicts)):
+        return
+    scored = {t: judged(site, t, outputs, site.folding.scored) for t, outputs in verdicts.items()}
+    encoders = find(study, Encoder)  # type: ignore[type-abstract]
+    alone = fit_alone(site, encoders)
+    sections = []
+    for target, outputs in verdicts.items():
+        cases, definition = scored[target], site.targets[target]
+        present = {site.cases[case].labels[target] for case in np.flatnonzero(cases)}
+        sections.append(
+            Section(
+                definition,
+                [each for each in definition.classes if each in present],
+                worth(site, target, cases, outputs, alone.get(target)) if present else None,
+                _mistakes(site, definition, cases, outputs, model) if model else None,
+            )
+        )
+    page = templates("client").get_template("local.html")
+    text = page.render(
+        site=name,
+        task=task_named(study.task),
+        study=study,
+        sections=sections,
+        comparable=bool(encoders),
+        fewest=FEWEST,
+    )
+    write_whole(path, text.encode(errors="replace"), mode=OWNER_ONLY)
+
+
+def _mistakes(
+    site: Site, target: Target, scored: Flags, outputs: Floats, model: Model
+) -> list[Mistake]:
+    """Cases put in the wrong class or band."""
+    found = []
+    for position in np.flatnonzero(scored):
+        case, output = site.cases[position], outputs[position]
+        label = case.labels[target.name]
+        if target.numeric:
+            value, called = case.values[target.name], target.band(output[0])
+            size, words = abs(output[0] - value), (f"{value:g}", f"{output[0]:.1f}")
+        else:
+            size, called = output.max(), list(target.classes)[output.argmax()]
+            words = "", f"p = {size:.2f}"
+        if called != label:
+            said = [f"{a} ({b})" if b else a for a, b in zip((label, called), words, strict=True)]
+            found.append((size, called, Mistake(case, said[0], said[1], {})))
+    found.sort(key=lambda each: -each[0])
+    bench = site.kept(Workbench)
+    return [
+        replace(it, heat_maps=heat_maps(model, it.case, bench, target.name, answer=called))
+        if rank < PICTURED
+        else it
+        for rank, (_, called, it) in enumerate(found)
+    ]
