@@ -37,8 +37,11 @@ def run_app(name: str, sites: Sequence[Config], config: Config, *, rounds: int) 
     with tempfile.TemporaryDirectory(prefix="stock-") as temporary, ExitStack() as running:
         scratch = Path(temporary)
         processes: dict[Path, subprocess.Popen[bytes]] = {}
+        # So that `kill` tidies up as Ctrl-C does.
+        earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        running.callback(signal.signal, signal.SIGTERM, earlier)
 
-        def start(role: str, program: str, *arguments: str | Path) -> subprocess.Popen[bytes]:
+        def start(role: str, program: str, *arguments: str | Path) -> None:
             log = scratch / f"{role}.log"
             processes[log] = subprocess.Popen(
                 [_PROGRAMS / program, *arguments],
@@ -48,7 +51,6 @@ def run_app(name: str, sites: Sequence[Config], config: Config, *, rounds: int) 
                 process_group=0,
             )
             running.callback(_end_group, processes[log])
-            return processes[log]
 
         def pause() -> None:
             for log, process in processes.items():
