@@ -106,7 +106,7 @@ class _Exchanges:
         if exchange.losses[site] >= _MOST_LOSSES:
             raise CorneafedError(
                 f"One exchange with {self._names[site]} was lost {_MOST_LOSSES} times. The site "
-                "may be running out of memory, or its proxy may refuse requests of 5 MB."
+                "may be running out of memory, or its proxy may refuse requests of 6 MB."
             )
 
     def _pull_one(self, sent: dict[str, int]) -> tuple[int, Message] | None:

@@ -6,6 +6,7 @@ answers again. No site is ever dropped.
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -28,6 +29,7 @@ from server.state import ServerState
 from server.submissions import Submission, Submissions
 
 _LOOK_SECONDS = 1.0
+_MOST_RESTARTS = 20  # of one site; a step that always crashes it must not be replayed for ever
 
 
 def start_job(state: ServerState, job: Job, out: Path, progress: Progress) -> Outcome:
@@ -93,6 +95,7 @@ def _persist(state: ServerState, submission: Submission, progress: Progress) -> 
     def work(broadcast: Broadcast) -> Outcome:
         return run_job(broadcast, job, submission.folder, bench, send_files=True)
 
+    restarts: Counter[str] = Counter()
     with closing(Mirror(progress)) as pause:
         while True:
             try:
@@ -100,6 +103,12 @@ def _persist(state: ServerState, submission: Submission, progress: Progress) -> 
             except RefusedError as error:
                 if error.refusal is not Refusal.UNKNOWN_RUN:
                     raise
+                restarts[error.site] += 1
+                if restarts[error.site] >= _MOST_RESTARTS:
+                    raise CorneafedError(
+                        f"{error.site} has restarted {_MOST_RESTARTS} times during this job. It "
+                        "may be running out of memory."
+                    ) from error
                 pause.show([Step(text=f"{error.site} has restarted; catching up")])
             except LinkLostError:
                 pause.show([Step(text="Paused: waiting for the server to start again")])

@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from client.membership import Membership
-from core.errors import CorneafedError
+from core.errors import CorneafedError, InputError
 from core.federation.flower import credentials, hello, messages
 from core.federation.flower.endpoint import LOOPBACK, Endpoint
 from core.federation.flower.hello import Caller, NoContactError, Route
@@ -30,6 +30,7 @@ from tests.processes import until
 # isort: split
 from flwr.proto.fleet_pb2 import ActivateNodeRequest, PullMessagesRequest
 from flwr.supercore.inflatable.inflatable_object import get_all_nested_objects, get_object_tree
+from flwr.superlink.grid import http_grid
 from flwr.supernode import node_auth_http_interceptor
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.fleet_http_connection import http_request_response
@@ -107,6 +108,13 @@ def test_admission_and_revocation_apply_at_once(federation, site):
     assert "has revoked this site" in fault(site.route)
 
 
+def test_knowing_a_sites_public_key_is_not_enough(site):
+    caller = Caller(replace(site.route, key=credentials.new_key().decode()))
+    caller._signer._public_key_bytes = credentials.public_key(site.route.key.encode())
+    with pytest.raises(NoContactError, match="HTTP 401"):
+        caller.hello(roster=0)
+
+
 def test_another_version_is_refused_with_both_named(federation, site, monkeypatch):
     monkeypatch.setattr(hello, "VERSION", "0.0.7")
     assert f"runs corneafed 0.0.7, and the server runs {VERSION}" in fault(site.route)
@@ -152,6 +160,9 @@ def test_each_fault_of_the_network_has_its_own_message(site, monkeypatch):
             proxy.close()
             patch.setenv("https_proxy", f"http://me:hunter2@{at[closed]}")
             assert "port of the proxy in https_proxy is closed" in fault(site.route)
+            patch.setenv("https_proxy", f"http://{LOOPBACK}:port")
+            with pytest.raises(InputError, match="http://HOST:PORT"):
+                Caller(site.route)
 
     def unknown_name(*arguments):
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
@@ -212,11 +223,12 @@ def test_a_job_waits_for_a_site_that_is_gone_and_stops_if_it_is_revoked(federati
 
 
 class PlayedNode:
-    def __init__(self, calls):
-        _, self._receive, self._send, _, _, _, self._push, _ = calls
+    def __init__(self, calls, replies):
+        self._replies = replies
+        _, self.poll, self._send, _, _, _, self._push, _ = calls
 
     def receive(self):
-        return until(self._receive)[0]
+        return until(lambda: self.poll() or (self._replies.done() and self._replies.result()))[0]
 
     def reply(self, payload, to, *, whole=True):
         reply = messages.reply(payload, to)
@@ -243,7 +255,8 @@ def asking(federation, site, *payloads):
     deadline = time.monotonic() + 120  # less than Flower's own wait for half a reply
     Caller(site.route).hello(roster=0)
     with node(site) as calls, ThreadPoolExecutor() as threads:
-        yield PlayedNode(calls), threads.submit(ask)
+        replies = threads.submit(ask)
+        yield PlayedNode(calls, replies), replies
 
 
 def test_a_lost_request_is_sent_again_and_a_reply_after_its_retry_is_dropped(federation, site):
@@ -256,6 +269,17 @@ def test_a_lost_request_is_sent_again_and_a_reply_after_its_retry_is_dropped(fed
     assert replies.result() == [[(1, b"to the retry")], [(1, b"to two")]]
 
 
+def test_a_request_can_be_lost_before_all_of_it_has_been_sent(federation, site, monkeypatch):
+    lost, stock = threading.Event(), http_grid.push_objects
+    monkeypatch.setattr(http_grid, "push_objects", lambda *a, **k: lost.wait(60) and stock(*a, **k))
+    with asking(federation, site, b"one") as (played, replies):
+        played.receive()
+        assert played.poll() is None
+        lost.set()
+        played.reply(b"again", played.receive())
+    assert replies.result() == [[(1, b"again")]]
+
+
 def test_half_a_reply_is_never_read(federation, site):
     with asking(federation, site, b"one") as (played, replies):
         played.reply(b"half", played.receive(), whole=False)
@@ -266,6 +290,6 @@ def test_half_a_reply_is_never_read(federation, site):
 def test_an_exchange_that_is_always_lost_ends_in_a_sentence(federation, site, monkeypatch):
     monkeypatch.setattr("server.app._MOST_LOSSES", 2)
     with asking(federation, site, b"one") as (played, replies):
-        until(lambda: played._receive() is None and replies.done())
+        until(lambda: played.poll() is None and replies.done())
     with pytest.raises(CorneafedError, match="was lost 2 times"):
         replies.result()

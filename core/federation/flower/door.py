@@ -63,12 +63,12 @@ class Door:
         path = request.scope["path"]
         if not re.fullmatch(_FLEET + "[a-z-]+", path):
             return Response(status_code=404)
-        if (signed := _signer(request)) is None:
-            return Response(status_code=401)
-        (key, ahead), register = signed, self.register()
+        key, register = _decoded(request, FLEET_HTTP_PUBLIC_KEY_HEADER), self.register()
         if key not in (member.node_key.encode() for member in register.roster.members):
             revoked = key in (member.node_key.encode() for member in register.revoked)
             return _refuse(Unwelcome.REVOKED if revoked else Unwelcome.UNKNOWN)
+        if (ahead := _signed_ahead(request, key)) is None:
+            return Response(status_code=401)
         visitor = self._visitors[key]
         visitor.heard = int(time.time())
         if abs(ahead) > CLOCK_TOLERANCE:
@@ -123,17 +123,20 @@ def describe_skew(ahead: float) -> str:
     return f"{abs(ahead) / 60:.0f} minutes {'ahead of' if ahead > 0 else 'behind'}"
 
 
-def _signer(request: Request) -> tuple[bytes, float] | None:
-    """The key that signed the request, and by how many seconds its clock is ahead."""
+def _decoded(request: Request, header: str) -> bytes:
     try:
-        key = b64decode(request.headers[FLEET_HTTP_PUBLIC_KEY_HEADER])
-        signature = b64decode(request.headers[FLEET_HTTP_SIGNATURE_HEADER])
-        stamp = request.headers[TIMESTAMP_HEADER]
-        if verify_signature(bytes_to_public_key(key), stamp.encode(), signature):
-            return key, datetime.fromisoformat(stamp).timestamp() - time.time()
-    except (KeyError, ValueError, TypeError):
-        pass
-    return None
+        return b64decode(request.headers.get(header, ""))
+    except ValueError:
+        return b""
+
+
+def _signed_ahead(request: Request, key: bytes) -> float | None:
+    """By how many seconds the sender's clock is ahead; None unless `key` signed the request."""
+    signature = _decoded(request, FLEET_HTTP_SIGNATURE_HEADER)
+    stamp = request.headers.get(TIMESTAMP_HEADER, "")
+    if not verify_signature(bytes_to_public_key(key), stamp.encode(), signature):
+        return None
+    return datetime.fromisoformat(stamp).timestamp() - time.time()
 
 
 def _refuse(why: Unwelcome, detail: str = "") -> Response:

@@ -14,7 +14,7 @@ from flwr.supercore.primitives.asymmetric import bytes_to_private_key
 from flwr.supercore.protobuf.client import ProtobufRequestContext
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
-from core.errors import CorneafedError
+from core.errors import CorneafedError, InputError
 from core.federation.enrolment import Bulletin
 from core.federation.flower.door import (
     DETAIL_HEADER,
@@ -53,7 +53,12 @@ class Caller:
         key = bytes_to_private_key(route.key.encode())
         self._address = route.address
         self._signer = NodeAuthHttpInterceptor(key, key.public_key())
-        self._client = httpx.Client(verify=tls, timeout=timeout)
+        try:
+            self._client = httpx.Client(verify=tls, timeout=timeout)
+        except (ValueError, ImportError, httpx.InvalidURL) as error:
+            raise InputError(
+                "A proxy variable cannot be used. Give https_proxy as http://HOST:PORT."
+            ) from error
         self._start = secrets.token_hex(8)
 
     def hello(self, *, roster: int) -> Bulletin:

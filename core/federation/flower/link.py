@@ -38,6 +38,7 @@ class Link:
 
     def __init__(self, route: Route, folder: Path, keeper: Keeper) -> None:
         self._route = route
+        self._caller = Caller(route)
         self._folder = folder
         self._keeper = keeper
         self._route_file = folder / "route.json"  # a SuperNode dials only once this exists
@@ -77,17 +78,17 @@ class Link:
             self._keeper.mishap(error if status is None else CorneafedError(supernode.obituary()))
 
     def _keep_in_touch(self) -> None:
-        caller, backoff = Caller(self._route), Backoff(longest=_HELLO_SECONDS)
+        backoff = Backoff(longest=_HELLO_SECONDS)
         while True:
             try:
-                self._keeper.heard(self._hello(caller))
-            except (CorneafedError, OSError) as error:  # such as a full disk, which may pass
+                self._keeper.heard(self._hello())
+            except Exception as error:  # such as a full disk, which may pass
                 self._keeper.mishap(error)
             backoff.wait()
 
-    def _hello(self, caller: Caller) -> Bulletin | NoContactError:
+    def _hello(self) -> Bulletin | NoContactError:
         try:
-            bulletin = caller.hello(roster=self._keeper.roster())
+            bulletin = self._caller.hello(roster=self._keeper.roster())
         except NoContactError as error:
             if isinstance(error, TurnedAwayError):
                 self._dismiss()

@@ -99,9 +99,10 @@ def _report_losses(state: InMemoryLinkState) -> None:
             session = uploads.pop(node_id, "")
             if (upload := state._object_push_sessions.get(session)) and upload.pending_object_ids:
                 state._cleanup_push_session(session, cleanup_messages=True)
-            for message in _owed(state, node_id):
-                state.delete_messages({message.metadata.message_id})
-                state.object_store.delete(message.metadata.message_id)
+            for lost in (message.metadata.message_id for message in _owed(state, node_id)):
+                if lost not in state._object_push_session_by_root:  # the ServerApp has sent it all
+                    state.delete_messages({lost})
+                    state.object_store.delete(lost)
         return stock_next(node_id, limit, run_id=run_id)
 
     state.store_message_and_object_tree = store  # type: ignore[method-assign]
