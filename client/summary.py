@@ -52,8 +52,8 @@ def describe(
         ]
     if problems:
         summary.append(
-            f"The export has {len(problems)} problems, and the rows or pictures with them would "
-            "count as absent. Correct them before you approve. The first:"
+            "Rows or pictures with a problem would count as absent, so correct them first. "
+            f"Problems: {len(problems)}, beginning with:"
         )
         summary += (f"  {problem}" for problem in problems[:_PROBLEMS_SHOWN])
     if renewal and renewal.waiting:

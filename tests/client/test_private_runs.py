@@ -160,7 +160,7 @@ def test_whether_a_site_replies_does_not_depend_on_its_patients(consortium, tmp_
     sites.run(sites.job(1))
     assert [share.shapes for share in sites.shares()] == usual
     (part,) = sites.read[3].parts.values()
-    assert "has 2 problems" in " ".join(part.summary)
+    assert "Problems: 2," in " ".join(part.summary)
 
 
 def test_a_sheet_with_no_patient_column_stops_a_private_run(consortium, tmp_path):

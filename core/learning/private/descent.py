@@ -35,7 +35,7 @@ _LONGEST_STEP, _LONGEST_NUMERIC_STEP = 15.0, 5.0  # unless they would overshoot
 _TRUST = 0.5  # in the reference: real patients overrule a less certain start sooner
 # Later steps undo a little of what one patient did. At this rate, scores with that patient's part
 # taken back come out just under those of true refits, with real and with shuffled labels.
-_FADING = 0.005
+_FADING = 0.004
 _START_STEPS, _START_RATE, _START_PENALTY = 100, 4.0, 0.01
 
 
