@@ -70,6 +70,6 @@ def forgiving(export: Export, cache: Cache) -> Export:
                 problems.append(Finding.at(case.origin, str(error)))
         return replace(case, pictures=pictures)
 
-    cases = tuple(map(with_readable_pictures, export.cases))
+    cases = tuple(c for c in map(with_readable_pictures, export.cases) if c.pictures or c.numbers)
     cache.put(_READABLE, probed)
     return replace(export, cases=cases, problems=tuple(problems))

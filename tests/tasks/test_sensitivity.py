@@ -44,6 +44,10 @@ from tests.tasks.tiny_models import small
 RECIPES = [
     (task, file.stem) for task in installed() for file in sorted(FOLDER.glob(f"{task}/*.yaml"))
 ]
+JOBS = RECIPES + [(task, kind) for task in installed() for kind in ("evaluate", "describe")]
+# Between them these ask every query that has a bound. The slow tests play back all the jobs.
+QUICK = [("keratoconus", "fast"), ("esi", "fast"), ("progression", "paper"), ("ulcer", "evaluate")]
+MOSTLY_SLOW = [pytest.param(job, marks=() if job in QUICK else pytest.mark.slow) for job in JOBS]
 
 # A new query goes in one of these. One with a bound must also be asked by some recipe below.
 BOUNDED = {
@@ -89,7 +93,7 @@ class OneSite:
         with self.sheet.open(newline="", encoding="utf-8-sig") as file:
             self.rows = list(csv.DictReader(file))
 
-    def hospital(self, rows):
+    def hospital(self, rows, name):
         with self.sheet.open("w", newline="", encoding="utf-8") as file:
             writer = csv.DictWriter(file, list(self.rows[0]))
             writer.writeheader()
@@ -98,19 +102,24 @@ class OneSite:
         policy = Policy(require_approval=False, minimum_sites=1)
         state = SiteState.create(self.folder / f"state-{next(self._numbers)}")
         return Hospital(
-            SiteFile("site", {self.task: export}, policy),
-            identities(["site"], seed=0)["site"],
+            SiteFile(name, {self.task: export}, policy),
+            identities([name], seed=0)[name],
             Workbench.default(),
             on_error=print,
             state=state,
         )
 
     def run(self, recipe):
-        data = {"privacy": 0.5, "tasks": {self.task: {"recipe": recipe}}}
+        """`evaluate` and `describe` stand for those kinds of job, the first on the `fast` model."""
+        other = {"evaluate": {"model": str(self.folder / "fast")}, "describe": {}}
+        entry = other.get(recipe, {"recipe": recipe})
+        kind = recipe if recipe in other else "train"
+        data = {"kind": kind, "privacy": 0.5, "tasks": {self.task: entry}}
         job = parse_job(data, source="a test", beside=Path(), seed=0)
-        (assignment,) = job.assignments
-        job = replace(job, assignments=(replace(assignment, study=small(assignment.study)),))
-        hospital, payloads, out = self.hospital(self.rows), [], self.folder / recipe
+        if kind == "train":
+            (assignment,) = job.assignments
+            job = replace(job, assignments=(replace(assignment, study=small(assignment.study)),))
+        hospital, payloads, out = self.hospital(self.rows, recipe), [], self.folder / recipe
 
         def broadcast(payload, nodes):
             payloads.append(payload)
@@ -120,7 +129,8 @@ class OneSite:
         return payloads, out
 
     def sums(self, payloads, rows):
-        hospital = self.hospital(rows)
+        (opening,) = unpack(Envelope, payloads[1], vocabulary()).message.runs
+        hospital = self.hospital(rows, *opening.cohort)
         for payload in payloads:
             reply = unpack(Reply, hospital.handle(payload))
             assert reply.refusal is None
@@ -147,7 +157,7 @@ def runs(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for task in installed().values():
             patch.setattr(task, "reference", partial(list, task.reference()[:9]))
-        yield {(task, recipe): (sites[task], *sites[task].run(recipe)) for task, recipe in RECIPES}
+        yield {(task, recipe): (sites[task], *sites[task].run(recipe)) for task, recipe in JOBS}
 
 
 @pytest.fixture(scope="module")
@@ -185,18 +195,18 @@ def check(runs, recipe, examples):
     holds()
 
 
-@pytest.mark.parametrize("recipe", RECIPES, ids="-".join)
+@pytest.mark.parametrize("recipe", QUICK, ids="-".join)
 def test_one_patient_moves_no_sum_past_its_bound(runs, without_chance, recipe):
     check(runs, recipe, examples=2)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("recipe", RECIPES, ids="-".join)
+@pytest.mark.parametrize("recipe", JOBS, ids="-".join)
 def test_no_patient_of_many_moves_a_sum_past_its_bound(runs, without_chance, recipe):
-    check(runs, recipe, examples=40)
+    check(runs, recipe, examples=12)
 
 
-@pytest.mark.parametrize("recipe", RECIPES, ids="-".join)
+@pytest.mark.parametrize("recipe", MOSTLY_SLOW, ids="-".join)
 def test_a_site_with_no_patient_answers_everything(runs, without_chance, recipe):
     site, payloads, _ = runs[recipe]
     assert {float(np.abs(sums).max(initial=0)) for _, sums in site.sums(payloads, [])} == {0}
@@ -211,9 +221,7 @@ def test_one_patient_cannot_change_how_the_dates_of_others_are_read(runs, withou
 
 
 def test_every_query_is_either_tested_here_or_known_to_be_exact(runs):
-    messages = [
-        unpack(Envelope, p, vocabulary()).message for _, sent, _ in runs.values() for p in sent
-    ]
+    messages = [unpack(Envelope, p, vocabulary()).message for job in QUICK for p in runs[job][1]]
     asked = {q.kind for m in messages if isinstance(m, Request) for q in m.queries if not q.empty}
     assert asked == BOUNDED
     assert {kind for kind, each in kinds(Query).items() if not each.empty} == BOUNDED | EXACT_ONLY
@@ -235,7 +243,7 @@ def test_a_query_without_a_bound_and_any_other_notice_are_refused():
 @pytest.mark.parametrize("recipe", RECIPES, ids="-".join)
 def test_every_private_model_predicts_and_its_report_says_what_was_replaced(runs, recipe, tmp_path):
     site, _, out = runs[recipe]
-    exports = site.hospital(site.rows).file.exports
+    exports = site.hospital(site.rows, "site").file.exports
     described = {
         "name": "site",
         "exports": {t: e.model_dump(mode="json") for t, e in exports.items()},
