@@ -13,7 +13,7 @@ import numpy as np
 from core.arrays import Flags, Floats, Ints
 from core.federation.cases import Case, Target
 from core.federation.messages import Refusal, RefusedError
-from core.federation.overlap import CountOverlap, disagreements, pairs_of, patients_in
+from core.federation.overlap import CountOverlap, disagreements, fewest_apart, pairs_of, patients_in
 from core.federation.query import Bound, Notice, Query, Statistic
 from core.federation.site import PATIENTS, Site
 from core.federation.terms import Tally
@@ -82,17 +82,14 @@ class Check(Query[Objections]):
 
     def answer(self, site: Site) -> Sequence[Floats]:
         own = Count(targets=tuple(self.pooled), of=self.of).answer(site)
-        counts: list[tuple[Ints | Floats, Floats]] = list(
-            zip(self.pooled.values(), own, strict=True)
-        )
+        objections = [
+            exposes(pooled, mine, site.minimum)
+            for pooled, mine in zip(self.pooled.values(), own, strict=True)
+        ]
         own_overlaps = CountOverlap(pairs=tuple(pairs_of(self.pooled))).answer(site)
         for table, mine in zip(self.overlaps, own_overlaps, strict=True):
-            cells = disagreements(table)
-            counts.append((patients_in(cells, table), patients_in(cells, mine)))
-        objections = [
-            too_few(pooled, site.minimum) | too_few(pooled - mine, site.minimum)
-            for pooled, mine in counts
-        ]
+            cells, fewest = disagreements(table), fewest_apart(site.minimum)
+            objections.append(exposes(patients_in(cells, table), patients_in(cells, mine), fewest))
         if self.pooled.keys() == site.targets.keys() and not any(map(np.any, objections)):
             site.cleared |= set(self.of)
         return [objection.astype(float) for objection in objections]
@@ -160,7 +157,7 @@ class WithholdOverlap(Notice):
     def apply(self, site: Site) -> None:
         reopen(site, PATIENTS)
         (own,) = CountOverlap(pairs=(self.pair,)).answer(site)
-        if too_few(patients_in(self.cells, own), site.minimum):
+        if _too_few(patients_in(self.cells, own), fewest_apart(site.minimum)):
             inside = self.cells[site.classes(self.pair[0]), site.classes(self.pair[1])]
             kept = ~np.isin(site.patients, site.patients[inside & site.training])
             site.replace(list(itertools.compress(site.cases, kept)))
@@ -172,7 +169,12 @@ def _holds(case: Case, name: str) -> bool:
     return name == PATIENTS or case.has(name)
 
 
-def too_few(patients: Ints | Floats, minimum: int) -> Flags:
+def exposes(pooled: Ints | Floats, own: Ints | Floats, minimum: int) -> Flags:
+    """Whether a count covers too few patients, as it is or once a site takes away its own."""
+    return _too_few(pooled, minimum) | _too_few(pooled - own, minimum)
+
+
+def _too_few(patients: Ints | Floats, minimum: int) -> Flags:
     return (np.abs(patients) > _ROUNDING) & (patients < minimum - _ROUNDING)
 
 

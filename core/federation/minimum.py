@@ -19,7 +19,7 @@ from core.federation.census import (
     WithholdOverlap,
     of_whole_cases,
 )
-from core.federation.overlap import CountOverlap, disagreements, pairs_of
+from core.federation.overlap import CountOverlap, disagreements, fewest_apart, pairs_of
 from core.federation.query import Ask
 from core.federation.site import PATIENTS
 
@@ -115,7 +115,7 @@ def settle(
             ask.tell(thin)
             notes.append(
                 f"Some classes of {' and '.join(thin.pair)} nearly coincide. Sites with fewer than "
-                f"{minimum} patients who tell them apart left those patients out of every sum."
+                f"{fewest_apart(minimum)} patients who tell them apart left those out of every sum."
             )
         elif not keep_classes and (merge := _next_merge(current, counts, objections, minimum)):
             why = f"because a sum over one of them would have covered fewer than {minimum} patients"

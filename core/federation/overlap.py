@@ -16,6 +16,15 @@ from core.federation.site import Site
 from core.federation.terms import Products
 
 
+def fewest_apart(minimum: int) -> int:
+    """How many patients such a difference must cover.
+
+    Two targets have hundreds of differences. Holding each to the whole minimum, by leaving patients
+    out, thins the classes and so makes new ones: a federation of 150 can lose most of its patients.
+    """
+    return min(minimum, 3)
+
+
 def pairs_of(targets: Iterable[str]) -> list[tuple[str, str]]:
     return list(itertools.combinations(targets, 2))
 

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from core.arrays import Floats
 from core.federation.cases import Case
-from core.federation.census import too_few
+from core.federation.census import exposes
 from core.federation.messages import Refusal, RefusedError
 from core.federation.query import Query, Statistic
 from core.federation.site import Site
@@ -97,7 +97,7 @@ class CheckGroups(Query[dict[str, Split]]):
     def answer(self, site: Site) -> Sequence[Floats]:
         objections = []
         for split, pooled, own in zip(SPLITS, self.pooled, self.count.answer(site), strict=True):
-            thin = too_few(pooled, site.minimum) | too_few(pooled - own, site.minimum)
+            thin = exposes(pooled, own, site.minimum)
             objections.append(thin.any() or not pooled[:-1].all())
             if not objections[-1]:
                 site.kept(_Accepted).add((self.count.target, self.count.by_fold, split))
