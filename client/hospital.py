@@ -43,6 +43,7 @@ class Desk:
     reports: Path
     trained: Path | None  # its `TrainingRecords`
     results: Path | None  # where models are saved. Without it, a report lists no mistakes.
+    synthetic: bool
 
 
 @dataclass(frozen=True)
@@ -176,8 +177,11 @@ class Hospital:
         else:
             return
         model = self._model(study, results) if results else None
+        synthetic = self.desk is not None and self.desk.synthetic
         path = reports / f"{name}.html"
-        write_local_report(path, run.site, study, name=self.file.name, model=model)
+        write_local_report(
+            path, run.site, study, name=self.file.name, model=model, synthetic=synthetic
+        )
 
     def _model(self, study: Study, results: Path) -> Model | None:
         if isinstance(study, EvaluationStudy):

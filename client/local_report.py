@@ -41,7 +41,7 @@ class Section:
 
 
 def write_local_report(
-    path: Path, site: Site, study: Study, *, name: str, model: Model | None
+    path: Path, site: Site, study: Study, *, name: str, model: Model | None, synthetic: bool
 ) -> None:
     """Once the run has ended. Only with the `model` does it name patients, and draw heat maps."""
     if not (verdicts := site.kept(Verdicts)):
@@ -66,6 +66,7 @@ def write_local_report(
         site=name,
         task=task_named(study.task),
         study=study,
+        synthetic=synthetic or (model is not None and model.synthetic),
         sections=sections,
         comparable=bool(encoders),
         fewest=FEWEST,

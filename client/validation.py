@@ -45,6 +45,6 @@ def validate(
     site.keep(Finished(lambda: model))
     result = evaluate(Local(site), study, model, bench, setting)
     if mistakes:
-        write_local_report(mistakes, site, study, name=_HERE, model=model)
+        write_local_report(mistakes, site, study, name=_HERE, model=model, synthetic=False)
     note = "The patients who trained the model here were left out." if trained else _UNCHECKED
     return result.model_copy(update={"notes": (note, *result.notes)})

@@ -23,7 +23,7 @@ from core.learning.workbench import Workbench
 from core.progress import Progress, silent
 from server.coordinator import Outcome, run_job
 from server.job import Job
-from server.run_folder import LOCAL, new_run_folder
+from server.run_folder import LOCAL, METRICS, new_run_folder
 from simulation import engines
 from simulation.partition import partition
 from simulation.site import Reader, SimulatedSite
@@ -142,6 +142,7 @@ def _simulate(
                     # Only a site with its own export can later be asked to validate the model.
                     trained=None if shares else homes[file.name] / _TRAINED,
                     results=out.absolute() if mistakes else None,
+                    synthetic=job.synthetic,
                 ),
                 error_file=scratch / f"error-{number}.txt",
             )
@@ -160,8 +161,9 @@ def _simulate(
         except RefusedError as error:
             cause = sites[error.site].explain(bad_input=error.refusal is Refusal.EXPORT)
             raise cause or error from None
-        if (scratch / LOCAL).exists():
-            shutil.move(scratch / LOCAL, out)
+        finally:  # a task that was saved keeps its records, even if a later one failed
+            if (scratch / LOCAL).exists() and any(out.glob(f"**/{METRICS}")):
+                shutil.move(scratch / LOCAL, out)
     faults = {name: site.explain(bad_input=False) for name, site in sites.items()}
     lacking = [f"{name} has no local report: {fault}" for name, fault in faults.items() if fault]
     return replace(outcome, skipped=(*outcome.skipped, *lacking))

@@ -7,7 +7,7 @@ import numpy as np
 from core.arrays import Floats, Ints
 from core.errors import InputError
 from core.federation.cases import Target
-from core.federation.census import COUNTS, Count
+from core.federation.census import COUNTS, Count, Redefine
 from core.federation.minimum import settle
 from core.federation.query import Ask
 from core.federation.site import PATIENTS
@@ -37,10 +37,12 @@ def describe(ask: Ask, study: DescriptionStudy, setting: Setting) -> TaskResult:
         flow = Flow(patients=patients, cases=patients, left_out={})
         notes: Sequence[str] = ["The baseline table is withheld: it has no private form."]
     else:
+        # Sums by the classes of a second target could be subtracted from these.
+        ask.tell(Redefine(targets=(first,)))
         try:
-            census = settle(ask, study.targets, study.reads, minimum=setting.minimum)
+            census = settle(ask, [first], study.reads, minimum=setting.minimum)
         except InputError as error:
-            notes = [f"The baseline table is withheld, and nothing could be trained. {error}"]
+            notes = [f"The baseline table is withheld. {error}"]
         else:
             first, notes = census.targets[0], census.notes
             sums = ask(SumNumbers(target=first.name, numbers=Columns(columns=study.reads)))
@@ -85,7 +87,7 @@ def _baseline(target: Target, inputs: Sequence[str], sums: Floats) -> list[Table
             return None
         mean = total / cases
         deviation = np.sqrt(max(squares - total * mean, 0) / (cases - 1))
-        return f"{mean:.0%} female" if name == SEX else f"{mean:.4g} ({deviation:.3g})"
+        return f"{mean:.0%} female" if name == SEX else f"{mean:.2f} ({deviation:.2f})"
 
     with_all = np.concatenate([sums.sum(axis=2, keepdims=True), sums], axis=2).transpose(1, 2, 0)
     rows = tuple(

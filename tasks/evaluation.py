@@ -1,5 +1,6 @@
 """Validating a finished model: across sites, or on one export. Nothing is fitted or chosen."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from core.errors import InputError
@@ -80,6 +81,7 @@ def evaluate(
     else:
         results, analyses = _exactly(ask, model, setting)
     results = {t: it.model_copy(update={"fusion": model.fusions[t]}) for t, it in results.items()}
+    setting = replace(setting, synthetic=setting.synthetic or model.synthetic)
     return setting.result(study, flow=flow, notes=notes, targets=results, analyses=analyses)
 
 
@@ -105,13 +107,16 @@ def _exactly(ask: Ask, model: Model, setting: Setting) -> Findings:
 def _privately(ask: Ask, model: Model, plan: Plan) -> Findings:
     whole: dict[str, tuple[str, ...]] = {target.name: (WHOLE,) for target in model.targets}
     results = evaluate_privately(ask, plan, Fitted({}, whole), thresholds=model.thresholds)
-    return results, {name: withheld_for_privacy(found.target) for name, found in results.items()}
+    return results, {
+        name: withheld_for_privacy(found.target, flagged=name in model.flags)
+        for name, found in results.items()
+    }
 
 
 def _caveats(study: EvaluationStudy, model: Model) -> list[str]:
     notes = []
     if model.synthetic:
-        notes.append("The model was trained on synthetic data, and supports no clinical claim.")
+        notes.append("The model was trained on synthetic data.")
     known = {target.name: target.classes for target in model.targets}
     for target in study.targets:
         renamed = model.renamed.get(target.name, {})

@@ -62,9 +62,12 @@ class FusionLosses(Statistic[Floats]):
     class_weights: Floats
 
     def contribute(self, site: Site) -> Sequence[Terms]:
+        members = site.kept(Scores)[self.target]
         plain = {each: each.with_sharpness(1) for each in self.candidates}
-        fused = {each: each(site.kept(Scores)[self.target]) for each in set(plain.values())}
-        outputs = np.stack([each.sharpened(fused[plain[each]]) for each in self.candidates])
+        fused = {each: each(members) for each in set(plain.values())}
+        outputs = np.stack(
+            [each.sharpened(fused[plain[each]], members) for each in self.candidates]
+        )
         cases = np.flatnonzero(judged(site, self.target, outputs[0], site.folding.choosing))
         return [losses_by_fold(site, self.target, cases, outputs[:, cases], self.class_weights)]
 

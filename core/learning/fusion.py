@@ -27,12 +27,14 @@ class Fusion(Spec):
         answered = used.any(axis=0)
         fused = np.full(stack.shape[1:], np.nan)
         fused[answered] = _combine(np.where(used[..., None], stack, np.nan)[:, answered], self.rule)
-        return self.sharpened(fused)
+        return self.sharpened(fused, outputs)
 
-    def sharpened(self, probabilities: Floats) -> Floats:
+    def sharpened(self, probabilities: Floats, outputs: Mapping[str, Floats]) -> Floats:
+        """Confidence comes of members agreeing, so a case that lacks some gains less of it."""
         if self.sharpness == 1:
             return probabilities
-        powers = probabilities**self.sharpness
+        heard = sum(~np.isnan(outputs[name][:, :1]) for name in self.members) / len(self.members)
+        powers = probabilities ** np.minimum(self.sharpness, 1 + (self.sharpness - 1) * heard)
         return powers / powers.sum(axis=-1, keepdims=True)
 
     def with_sharpness(self, sharpness: float) -> "Fusion":

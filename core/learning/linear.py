@@ -23,6 +23,10 @@ class Solver:
         self._mean = moments.total / moments.count
         scatter = Gram.square(moments.triangle) - np.outer(moments.total, self._mean)
         self._eigenvalues, self._axes = np.linalg.eigh(scatter)
+        self._rotated_cross = {
+            target: self._axes.T @ (cross - np.outer(self._mean, moments.sizes[target]))
+            for target, cross in moments.cross.items()
+        }
 
     def regression(self, target: str, penalty: float) -> tuple[Floats, Floats]:
         """The weights and bias of ridge regression on the target's responses."""
@@ -49,14 +53,15 @@ class Solver:
         moments = self._moments
         rotated = (scores - self._mean) @ self._axes
         prior = moments.sizes[target] / moments.count
-        intercept = np.full(len(scores), moments.count**-0.5)
+        with_intercept = np.column_stack([rotated, np.ones(len(scores))])
+        groups = [(rows, with_intercept[rows]) for rows in _patients_of_equal_size(patients)]
         outputs = np.empty((len(penalties), *responses.shape))
         for penalty, output in zip(penalties, outputs, strict=True):
             errors = responses - prior - rotated @ self._rotated_weights(target, penalty)
             residual = None if numeric else self._residual(target, penalty)
-            whitened = np.column_stack([rotated / np.sqrt(self._eigenvalues + penalty), intercept])
-            for rows in _patients_of_equal_size(patients):
-                unseen_errors = _without_leverage(whitened[rows], errors[rows])
+            whitening = np.append(self._eigenvalues + penalty, moments.count) ** -0.5
+            for rows, blocks in groups:
+                unseen_errors = _without_leverage(blocks * whitening, errors[rows])
                 output[rows] = responses[rows] - unseen_errors
                 if residual is not None:
                     mixing, offset = _discriminate(
@@ -66,17 +71,13 @@ class Solver:
                     output[rows] = output[rows] @ mixing + offset[:, None, :]
         return outputs
 
-    def _rotated_cross(self, target: str) -> Floats:
-        cross, sizes = self._moments.cross[target], self._moments.sizes[target]
-        return self._axes.T @ (cross - np.outer(self._mean, sizes))
-
     def _rotated_weights(self, target: str, penalty: float) -> Floats:
-        return self._rotated_cross(target) / (self._eigenvalues + penalty)[:, None]
+        return self._rotated_cross[target] / (self._eigenvalues + penalty)[:, None]
 
     def _residual(self, target: str, penalty: float) -> Floats:
         """The penalised scatter of one-hot labels about their ridge fit."""
         sizes = self._moments.sizes[target]
-        explained = self._rotated_cross(target).T @ self._rotated_weights(target, penalty)
+        explained = self._rotated_cross[target].T @ self._rotated_weights(target, penalty)
         return np.diag(sizes) - np.outer(sizes, sizes) / self._moments.count - explained
 
 

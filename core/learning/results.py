@@ -147,7 +147,7 @@ class Analyses(Spec):
     """Of one ensemble. None where an analysis does not apply, or a site withheld its figures."""
 
     calibration: Calibration | Withheld | None = None
-    operating_point: OperatingPoint | None = None
+    operating_point: OperatingPoint | Withheld | None = None
     grid: Grid | Withheld | None = None
     without_site: Scorecard | Withheld | None = None  # pooled over the sites, each left out in turn
     sites: dict[str, Scorecard | None] | Withheld

@@ -1,6 +1,8 @@
 """Jobs of kind evaluate, on real state folders."""
 
+import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +10,10 @@ from sklearn import metrics
 
 from core.errors import InputError
 from core.federation.messages import Refusal, RefusedError
+from server.coordinator import run_job
 from server.job import parse_job
+from server.run_folder import RunFolder
+from tasks.exports.csv_output import write_csv
 from tasks.model import load_model
 from tasks.setting import TRAINED
 from tests.client.consortium import patients
@@ -63,6 +68,32 @@ def test_only_new_patients_are_scored_and_nothing_sent_names_one(sites):
     assert {path.name for path in sites.out.glob("[a-z]*")} == {"metrics.json", "report.html"}
     assert "on patients who did not train it" in str(sites.read[-1].parts)
     assert not sites.errors
+
+
+def test_the_model_reaches_sites_that_share_no_disk_with_the_coordinator(sites):
+    next_year(sites)
+    for number, hospital in enumerate(sites.hospitals):
+        hospital.bench = replace(sites.bench, weights=sites.folder / f"weights-{number}")
+    folder = RunFolder(sites.folder / "out", several=False)
+    outcome = run_job(sites.broadcast, evaluation(sites), folder, sites.bench, send_files=True)
+    assert outcome.results[0].targets["diagnosis"].ensemble.patients == 270
+    assert len(list(sites.states[0].local_reports.iterdir())) == 2
+    assert not sites.errors
+
+
+def test_one_site_can_validate_by_itself_on_its_new_patients(sites, cli, tmp_path):
+    next_year(sites)
+    rows = [(c.patient, c.labels["diagnosis"], 40 + i % 9) for i, c in enumerate(sites.cases[0])]
+    (tmp_path / "export").mkdir()
+    write_csv(tmp_path / "export" / "cases.csv", ["patient", "diagnosis", "kmax"], rows)
+    sites.states[0].purge("new0-5", sites.bench.cache)
+    out, state = tmp_path / "out", sites.states[0].folder
+    status, printed = cli(
+        "evaluate", sites.model, tmp_path / "export", "--out", out, "--state", state
+    )
+    assert status == 0, printed
+    assert json.loads((out / "metrics.json").read_bytes())["flow"]["patients"] == 89
+    assert "trained the model here were left out" in printed
 
 
 def test_with_no_new_patient_it_says_so(sites):

@@ -41,7 +41,7 @@ def test_the_tables_equal_those_of_the_pooled_cases(sites):
         "100%",
     ]
     baseline = tables["Baseline characteristics"]
-    assert baseline["kmax"][3] == f"{np.mean(kmax):.4g} ({np.std(kmax, ddof=1):.3g})"
+    assert baseline["kmax"][3] == f"{np.mean(kmax):.2f} ({np.std(kmax, ddof=1):.2f})"
     assert baseline["sex"][1] == f"{female:.0%} female"
     assert baseline.keys() == {"age", "sex", "k1", "k2", "kmax"}
     assert not (sites.out / "model").exists()
@@ -59,7 +59,7 @@ def test_a_study_that_is_too_small_is_still_counted(sites):
     sites.cases[:] = [own[:6] for own in sites.cases]
     result, tables = described(sites)
     assert "Baseline characteristics" not in tables
-    assert "nothing could be trained" in result.notes[0]
+    assert "baseline table is withheld" in result.notes[0]
     assert any(isinstance(row[1], Withheld) for row in tables["Patients by diagnosis"].values())
 
 

@@ -37,9 +37,10 @@ class Scored:
     flag: tuple[Flag, tuple[float, ...]] | None  # with each fold's threshold
 
 
-def withheld_for_privacy(target: Target) -> Analyses:
+def withheld_for_privacy(target: Target, *, flagged: bool = False) -> Analyses:
     return Analyses(
         calibration=None if target.numeric else _PRIVATE,
+        operating_point=_PRIVATE if flagged else None,
         grid=_PRIVATE if target.numeric else None,
         without_site=_PRIVATE,
         sites=_PRIVATE,

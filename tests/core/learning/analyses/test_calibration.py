@@ -4,6 +4,7 @@ from sklearn import metrics
 
 from core.learning.analyses.calibration import CountMix, risks
 from core.learning.ensemble import calibrate_ensembles
+from core.learning.fusion import Fusion
 from core.learning.results import Withheld
 from tests.core.learning.analyses.scored import ALONE, ENSEMBLE, Given, cases_with, draw, thirds
 
@@ -16,7 +17,7 @@ def calibrated(outputs, truth):
 @pytest.mark.parametrize("distortion", [0.5, 1, 2])
 def test_calibration_undoes_too_much_or_too_little_confidence(distortion):
     truth, exact = draw(np.random.default_rng(0), 1500)
-    outputs = ALONE.with_sharpness(distortion).sharpened(exact)
+    outputs = ALONE.with_sharpness(distortion)({"only": exact})
     _, ensemble = calibrated(outputs, truth)
     assert ensemble.best.sharpness * distortion == pytest.approx(1, rel=0.2)
     assert np.array_equal(ensemble.best({"only": outputs}).argmax(axis=1), outputs.argmax(axis=1))
@@ -36,6 +37,12 @@ def test_a_few_cases_that_are_all_right_do_not_make_the_model_certain():
     truth = np.arange(12) % 3
     _, ensemble = calibrated(0.85 * np.eye(3)[truth] + 0.05, truth)
     assert ensemble.best.sharpness < 1.5
+
+
+def test_a_case_that_lacks_members_is_sharpened_less():
+    fusion, nan = Fusion(members=("x", "y"), sharpness=3), np.nan
+    outputs = {"x": np.array([[0.75, 0.25]] * 2), "y": np.array([[0.75, 0.25], [nan, nan]])}
+    assert fusion(outputs)[:, 0] == pytest.approx([27 / 28, 9 / 10])
 
 
 def test_risks_match_the_observed_mix_and_scikit_learn():
