@@ -93,7 +93,7 @@ class _Service:
         self._say("contact", contact.fault or f"Connected to {self._address}.")
         roster = contact.new_roster(folder)
         ask = f"waits to be confirmed. To read it, type: {self._state.approve_command}"
-        self._say("roster", roster and f"Roster {roster.number} {ask}")
+        self._say("roster", f"Roster {roster.number} {ask}" if roster else None)
 
     def mishap(self, error: Exception) -> None:
         self._say("mishap", f"Trying again after a fault: {error}")

@@ -9,8 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from core.learning.gradient.checkpoint import Checkpoint
-from core.spec import unpack
 from simulation.demo import write_hospitals
 from tests.deployment.hospitals import (
     FAST,
@@ -19,6 +17,7 @@ from tests.deployment.hospitals import (
     shrunk,
     write_hospital,
     write_job,
+    write_yaml,
 )
 from tests.deployment.rig import Federation, command, fingerprint_in
 from tests.processes import children_of, proc_fields, until
@@ -172,25 +171,54 @@ def test_a_private_run_is_charged_once_whatever_is_killed(federation, tmp_path):
         assert (kept, added["budget"]["epsilon"]) == (earlier, 3)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["describe", "evaluate"])
+def test_other_kinds_of_job_take_the_same_road(federation, tmp_path, kind):
+    entry = None
+    if kind == "evaluate":  # of a model that these sites did not train
+        recipe = write_yaml(tmp_path / "recipe.yaml", FAST)
+        export = write_hospital(tmp_path, 4, patients={"keratoconus": 150})
+        command(
+            "simulate",
+            "keratoconus",
+            "--data",
+            export,
+            "--recipe",
+            recipe,
+            "--out",
+            tmp_path / "other",
+        )
+        entry = {"model": "other/model"}
+    job = {"kind": kind, "privacy": "none", "tasks": {"keratoconus": entry}}
+    running = federation.run(write_yaml(tmp_path / "job.yaml", job), tmp_path / "run")
+    federation.sites[0].approve_job()
+    running.finish()
+    assert_everyone_has(federation, tmp_path / "run")
+
+
 def checkpoints(run):
     return list(run.rglob("*.checkpoint"))
 
 
 @pytest.mark.slow
 def test_a_private_network_loses_no_round(federation, tmp_path):
-    run = tmp_path / "run"
-    running = started(federation, tmp_path, FINETUNE, privacy=8)
-    (file,) = until(lambda: checkpoints(run))
-    for process in (running, federation.server, federation.sites[1].client):
+    """Its plan allows each round once, so it can finish only by recalling the finished ones."""
+    site, running = federation.sites[1], started(federation, tmp_path, FINETUNE, privacy=8)
+    running.says("Rounds of map")
+    after_messages(site, 2, running)
+    for process in (running, federation.server, site.client):
         process.kill()
-    finished = unpack(Checkpoint, file.read_bytes()).losses
-    ledgers = [(site.state / "ledger.json").read_bytes() for site in federation.sites]
+    answers = {file: file.read_bytes() for file in site.state.rglob("*.answer")}
+    ledgers = [(each.state / "ledger.json").read_bytes() for each in federation.sites]
     federation.start()
-    federation.sites[1].start()
-    federation.resume(run).finish()
-    (curve,) = (each["lines"]["map"] for each in outcome(run)[1]["exhibits"] if "lines" in each)
-    assert tuple(loss for _, loss in curve[: len(finished)]) == finished
-    assert [(site.state / "ledger.json").read_bytes() for site in federation.sites] == ledgers
+    site.start()
+    running = federation.resume(tmp_path / "run")
+    running.says("Rounds of map")
+    after_messages(site, 3, running)
+    assert answers
+    assert {file: file.read_bytes() for file in answers} == answers
+    running.finish()
+    assert [(each.state / "ledger.json").read_bytes() for each in federation.sites] == ledgers
 
 
 def test_kills_and_a_checkpoint_that_cannot_be_written_leave_the_model_unchanged(

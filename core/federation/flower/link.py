@@ -65,7 +65,7 @@ class Link:
         self._dismissed = False
         endpoint_file = self._folder / "endpoint.json"
         endpoint_file.unlink(missing_ok=True)
-        arguments = ["-m", "core.federation.flower.supernode", self._route_file, endpoint_file]
+        arguments = ("-m", "core.federation.flower.supernode", self._route_file, endpoint_file)
         variables = thread_limit(1) | {"FLWR_HOME": str(self._folder)}
         self._relay.start("The SuperNode", arguments, self._folder / "supernode.log", variables)
         return endpoint_file
