@@ -1,22 +1,21 @@
 """A hospital's side of every exchange. Whatever goes wrong, only a fixed refusal leaves."""
 
 import hashlib
-from collections.abc import Callable, Container
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 from client.admission import Admission
 from client.audit import Record
+from client.desk import Desk
 from client.identity import Identity
 from client.inbox import Inbox
 from client.ledger import Entry, Spending
-from client.local_report import write_local_report
 from client.reading import forgiving, read_export, site_of, without
 from client.site_file import SiteFile
 from client.state import SiteState, Withdrawals
-from client.trained import TrainingRecords
 from core.errors import InputError
+from core.federation.cases import Case
 from core.federation.gate import Gate
 from core.federation.journal import Journal
 from core.federation.messages import Envelope, Message, Refusal, RefusedError, Reply, Request, Share
@@ -31,19 +30,8 @@ from tasks.catalogue import vocabulary
 from tasks.evaluation import stocked
 from tasks.exports.export import Export
 from tasks.exports.settings import ExportSettings
-from tasks.model import Model, load_model
 from tasks.setting import TRAINED
 from tasks.study import Close, EvaluationStudy, Open, Propose, RollCall, Study, TrainingStudy
-
-
-@dataclass(frozen=True)
-class Desk:
-    """Where a simulated site keeps what a real one keeps in its state folder."""
-
-    reports: Path
-    trained: Path | None  # its `TrainingRecords`
-    results: Path | None  # where models are saved. Without it, a report lists no mistakes.
-    synthetic: bool
 
 
 @dataclass(frozen=True)
@@ -65,7 +53,7 @@ class Hospital:
     on_error: Callable[[Exception], None]  # tells the site's own staff the details
     read: Callable[[ExportSettings, Study], Export] = read_export
     state: SiteState | None = None
-    desk: Desk | None = None
+    desk: Desk = field(default_factory=Desk)  # of a simulation
     _runs: dict[str, _Run] = field(default_factory=dict, init=False)
 
     def handle(self, payload: bytes) -> bytes:
@@ -132,73 +120,44 @@ class Hospital:
         if self.state:
             self.state.note_reading((case.patient for case in export.cases), self.bench.cache)
             entry, cases, journal = Admission(self.state, policy).open(opening, cases)
-        if isinstance(study, TrainingStudy) and (records := self._records()):
-            records.begin(opening.run, (case.patient for case in cases))
+        site = self._site(opening, export, cases)
+        peers = [bytes.fromhex(roster[name]) for name in set(opening.cohort) - {self.file.name}]
+        key = self.identity.private_key()
+        gate = Gate(site, key=key, peers=peers, plan=opening.plan, journal=journal)
+        return _Run(study, site, gate, entry, withdrawals)
+
+    def _site(self, opening: Open, export: Export, cases: Sequence[Case]) -> Site:
+        study, desk, name = opening.study, self._desk(opening.run), self.file.name
+        if isinstance(study, TrainingStudy):
+            desk.begin_training(opening.run, (case.patient for case in cases))
         if isinstance(study, EvaluationStudy):
             # After the snapshot, to which they would otherwise look withdrawn.
-            trained = self._trained(study)
+            trained = desk.who_trained(study, name=name)
             export = without(export, trained, TRAINED)
             cases = [case for case in cases if case.patient not in trained]
         fold_key = bytes.fromhex(self.identity.fold_key)
         site = site_of(export, cases, study, self.bench, fold_key=fold_key, minimum=opening.minimum)
         if isinstance(study, EvaluationStudy):
             site.keep(Finished(partial(stocked, study, self.bench.weights)))
-        position = opening.cohort.index(self.file.name)
-        site.keep(Standing(position, len(opening.cohort), opts_in=policy.share_own_figures))
-        peers = [bytes.fromhex(roster[name]) for name in set(opening.cohort) - {self.file.name}]
-        key = self.identity.private_key()
-        gate = Gate(site, key=key, peers=peers, plan=opening.plan, journal=journal)
-        return _Run(study, site, gate, entry, withdrawals)
+        opts_in = self.file.policy.share_own_figures
+        site.keep(Standing(opening.cohort.index(name), len(opening.cohort), opts_in))
+        return site
 
     def _close(self, message: Close) -> None:
-        run = self._runs.pop(message.run, None)
-        if message.model and (records := self._records()):
-            records.finish(message.run, message.model)
+        run, desk = self._runs.pop(message.run, None), self._desk(message.run)
+        desk.finish_training(message)
         if self.state:
             self.state.end_run(message.run)
         if run and run.withdrawals == self._withdrawals():
             try:
-                self._report(run)
+                desk.report(run.site, run.study, name=self.file.name)
             except Exception as error:  # it is the site's own affair, and must not show in a reply
                 self.on_error(error)
 
-    def _report(self, run: _Run) -> None:
-        study, name = run.study, run.study.task
-        results: Path | None
-        if self.state and run.entry:
-            job = run.entry.job[:12]
-            reports, results, name = (
-                self.state.local_reports,
-                self.state.results / job,
-                f"{name}-{job}",
-            )
-        elif self.desk:
-            reports, results = self.desk.reports, self.desk.results
-        else:
-            return
-        model = self._model(study, results) if results else None
-        synthetic = self.desk is not None and self.desk.synthetic
-        path = reports / f"{name}.html"
-        write_local_report(
-            path, run.site, study, name=self.file.name, model=model, synthetic=synthetic
-        )
-
-    def _model(self, study: Study, results: Path) -> Model | None:
-        if isinstance(study, EvaluationStudy):
-            return stocked(study, self.bench.weights)
-        folders = results / "model", results / study.task / "model"
-        return next((load_model(folder) for folder in folders if folder.exists()), None)
-
-    def _records(self) -> TrainingRecords | None:
-        folder = self.state.trained if self.state else self.desk and self.desk.trained
-        return TrainingRecords(folder) if folder else None
-
-    def _trained(self, study: EvaluationStudy) -> Container[str]:
-        records = self._records()
-        trained = records.of(study.model.weights) if records else None
-        if trained is None and self.file.name in study.trained_at:
-            raise RefusedError(Refusal.NO_RECORD)
-        return trained or ()
+    def _desk(self, run: str) -> Desk:
+        if self.state and (entry := self.state.ledger().entry(run)):
+            return Desk.of(self.state, entry.job)
+        return self.desk
 
     def _release(self, request: Request, payload: bytes) -> Share:
         run = self._runs.get(request.run)

@@ -21,7 +21,7 @@ class Inbox:
         """Returns the hashes of what it still lacks. Only a run that began here may send files."""
         if (entry := self.state.ledger().entry(parcel.run)) is None:
             raise RefusedError(Refusal.UNKNOWN_RUN)
-        results = self.state.results / entry.job[:12]
+        results = self.state.results_of(entry.job)
         places = {weights_file(self.weights, each.sha256): each for each in parcel.weights}
         places |= {results / name: each for name, each in parcel.results.items()}
         lacking = {each for place, each in places.items() if not self._fill(place, each)}

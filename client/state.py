@@ -81,6 +81,9 @@ class SiteState:
     def results(self) -> Path:
         return self.folder / "results"
 
+    def results_of(self, job: str) -> Path:
+        return self.results / job[:12]
+
     @property
     def local_reports(self) -> Path:
         return self.folder / "local-reports"

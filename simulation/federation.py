@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from client.hospital import Desk
+from client.desk import Desk
 from client.identity import Identity
 from client.policy import Policy
 from client.reading import read_export

@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from client.hospital import Desk, Hospital
+from client.desk import Desk
+from client.hospital import Hospital
 from client.identity import Identity
 from client.reading import read_export
 from client.site_file import SiteFile, parse_site_file
@@ -27,7 +28,7 @@ class SimulatedSite(Spec):
     settings: dict[str, Any]  # as in a site file
     identity: Identity
     patients: frozenset[str] | None  # its share of an export that all sites read
-    desk: Desk | None = None
+    desk: Desk = Desk()
     error_file: Path
 
     @staticmethod
