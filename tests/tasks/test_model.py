@@ -61,6 +61,14 @@ def test_format_1_opens_and_predicts(tmp_path):
     (row,) = predict(load_model(tmp_path), tmp_path, settings, bench).rows
     assert (row["diagnosis"], row["p_diagnosis_keratoconus"]) == ("keratoconus", 0.75)
 
+    stored["fusions"]["diagnosis"]["sharpness"] = 2
+    stored["prevalence"] = {"diagnosis": [0.95, 0.05]}
+    stored["flags"] = {"diagnosis": {"sensitivity": 0.5, "threshold": 0.91}}
+    (tmp_path / "model.json").write_text(json.dumps(stored))
+    (row,) = predict(load_model(tmp_path), tmp_path, settings, bench).rows
+    assert (row["diagnosis"], row["p_diagnosis_keratoconus"]) == ("keratoconus", 0.9)
+    assert (row["risk_diagnosis_keratoconus"], row["diagnosis_flag"]) == (0.321429, "no")
+
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
