@@ -54,7 +54,7 @@ class Detector(PictureEncoder):
 
     def eyes(self, cases: Sequence[Case], bench: Workbench) -> list[list[Box]]:
         rows = self.encode(cases, bench).reshape(-1, 2, 4).tolist()
-        return [[tuple(box) for box in row if not np.isnan(box[0])] for row in rows]
+        return [[(x0, y0, x1, y1) for x0, y0, x1, y1 in row if not np.isnan(x0)] for row in rows]
 
     def _bears_a_second_look(self, photo: Photo, eye: Box, bench: Workbench) -> bool:
         """Among thousands of cells, one may score well by luck. It seldom does so twice."""

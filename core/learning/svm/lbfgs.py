@@ -17,9 +17,10 @@ class Lbfgs:
     """
 
     def __init__(self, shape: tuple[int, ...]) -> None:
-        self.best = self.trial = np.zeros(shape, np.float32)
-        self._value = np.full((*shape[:-1], 1), np.inf)
-        self._gradient = np.zeros_like(self.best)
+        self.best: Floats = np.zeros(shape, np.float32)
+        self.trial: Floats = self.best
+        self._value: Floats = np.full((*shape[:-1], 1), np.inf)
+        self._gradient: Floats = np.zeros_like(self.best)
         self._reach: Floats = np.ones_like(self._value, np.float32)
         self._history: deque[tuple[Floats, Floats, Floats]] = deque(maxlen=_MEMORY)
 
