@@ -1,5 +1,6 @@
 """What a real site does before a run's first reply: approval, snapshot, and the ledger."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -96,4 +97,12 @@ def _renew(
     last: Snapshot | None, opening: Open, cases: Sequence[Case], *, minimum: int | None
 ) -> Renewal:
     targets = [target.name for target in opening.study.targets]
-    return renew(last, cases, targets=targets, cohort=opening.cohort, minimum=minimum)
+    selection = hashlib.sha256(repr((opening.study.selection(), opening.minimum)).encode())
+    return renew(
+        last,
+        cases,
+        targets=targets,
+        cohort=opening.cohort,
+        selection=selection.hexdigest(),
+        minimum=minimum,
+    )

@@ -34,6 +34,7 @@ class Print(Spec):
 
 class Snapshot(Stored):
     cohort: tuple[str, ...]
+    selection: str  # a hash of the settings that pick among these patients
     patients: dict[str, tuple[Print, ...]]
 
 
@@ -46,6 +47,7 @@ class Renewal:
     waiting: int  # patients with cases that are held back
     changed: list[str]  # patients who were withdrawn or corrected
     moved: list[str]  # sites that joined or left the cohort
+    reselected: bool  # whether other settings pick among the patients
 
 
 def renew(
@@ -54,6 +56,7 @@ def renew(
     *,
     targets: Collection[str],
     cohort: Collection[str],
+    selection: str,
     minimum: int | None,
 ) -> Renewal:
     """Withdrawals and corrections apply at once. Additions wait until their class has `minimum`.
@@ -79,6 +82,7 @@ def renew(
     used = {patient: [row for row in own if row not in held_back] for patient, own in rows.items()}
     snapshot = Snapshot(
         cohort=tuple(sorted(cohort)),
+        selection=selection,
         patients={p: tuple(prints[row] for row in own) for p, own in used.items() if own},
     )
     return Renewal(
@@ -87,6 +91,7 @@ def renew(
         len(waiting),
         sorted(changed),
         sorted(set(cohort) ^ set(last.cohort)) if last else [],
+        last is not None and last.selection != selection,
     )
 
 

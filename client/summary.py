@@ -84,4 +84,9 @@ def _concerns(renewal: Renewal) -> tuple[str, ...]:
         concerns.append(
             f"{compared} the sums of the sites that joined or left: {', '.join(renewal.moved)}."
         )
+    if renewal.reselected:
+        concerns.append(
+            f"{compared} the few patients who may enter one and not the other: the two use "
+            "different classes, inputs, rules or folds."
+        )
     return tuple(concerns)

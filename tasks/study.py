@@ -39,6 +39,11 @@ class Study(Variant):
     @abstractmethod
     def inputs(self) -> Sequence[str]: ...
 
+    def selection(self) -> tuple[object, ...]:
+        """What decides which of a site's patients enter the sums."""
+        classes = [(target.name, *target.classes) for target in self.targets]
+        return self.kind, classes, self.rules, self.folding.training, sorted(self.inputs())
+
 
 class TrainingStudy(Study):
     kind = "train"
@@ -53,6 +58,10 @@ class TrainingStudy(Study):
 
     def inputs(self) -> Sequence[str]:
         return list(dict.fromkeys(self.recipe.learner.inputs()))
+
+    def selection(self) -> tuple[object, ...]:
+        counted = sorted(set(self.recipe.learner.counted()))
+        return *super().selection(), counted, self.recipe.merge, self.recipe.leave_out
 
 
 class EvaluationStudy(Study):

@@ -133,6 +133,18 @@ def test_a_different_cohort_needs_a_person(consortium):
     assert "joined or left: site 3" in concerns(sites.read)
 
 
+def test_a_run_that_picks_other_patients_needs_a_person(consortium):
+    sites = consortium(require_approval=False)
+    sites.run(sites.job())
+    sites.run(sites.job())
+    assert not sites.read
+    fewer_inputs = "learner: {kind: closed_form, members: {m: {kind: columns, columns: [k1]}}}"
+    (sites.folder / "recipe.yaml").write_text(fewer_inputs)
+    sites.run(sites.job())
+    assert len(sites.read) == 3
+    assert "may enter one and not the other" in concerns(sites.read)
+
+
 def test_purge_withdraws_a_patient_and_empties_the_cache_that_the_site_uses(consortium, cli):
     sites = consortium(require_approval=False)
     before = sites.run(sites.job()).flow.patients
