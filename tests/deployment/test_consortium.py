@@ -261,7 +261,7 @@ def test_sites_come_and_go_around_a_running_job(federation, undisturbed, tmp_pat
     running.says(f"waiting for {members[2].name} to confirm the roster")
     running.kill()
     for site in members:
-        site.client.says("waits to be confirmed", times=2)
+        site.client.says("Roster 5 waits to be confirmed")
         site.confirm(roster)
 
 
