@@ -66,8 +66,8 @@ def test_a_marker_in_ids_names_files_and_an_exception_never_reaches_the_server(
     error = over_network([site.save(tmp_path / "site.json")], work, tmp_path / "network")
     assert error.refusal is Refusal.EXPORT
     assert MARKER in site.error_file.read_text()
-    (superlink,) = (tmp_path / "network").glob("*/superlink")
+    (superlink,) = (tmp_path / "network").glob("*/server")
     files = [file for folder in (server, superlink) for file in folder.rglob("*") if file.is_file()]
-    assert {"report.html", "superlink.log"} <= {file.name for file in files}
+    assert {"report.html", "server.log"} <= {file.name for file in files}
     seen = [*messages, *(file.read_bytes() for file in files), f"{error} {caplog.text}".encode()]
     assert not any(MARKER.encode() in each.lower() for each in seen)
