@@ -50,10 +50,10 @@ def open_run(superlink: Endpoint, while_waiting: Callable[[], None]) -> Iterator
         with _plain_errors():
             control = stack.enter_context(LocalClient(superlink))
             _stop_runs(control)
+            stack.callback(_stop_runs, control)
             control.StartRun(StartRunRequest(fab=Fab(content=_empty_bundle())))
             token = control.acquire(TaskType.SERVER_APP)
             client = stack.enter_context(holding_task(superlink, token))
-            stack.callback(_stop_runs, control)
             _interject(client, while_waiting)
             grid = _RunGrid(client, token)
         yield grid

@@ -8,12 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import httpx
-from flwr.common.constant import HEARTBEAT_DEFAULT_INTERVAL, SubStatus
-from flwr.proto.runtime_pb2 import (
-    AcquireTaskRequest,
-    PushTaskOutputRequest,
-    SendTaskHeartbeatRequest,
-)
+from flwr.common.constant import HEARTBEAT_DEFAULT_INTERVAL
+from flwr.proto.runtime_pb2 import AcquireTaskRequest, SendTaskHeartbeatRequest
 from flwr.supercore.constant import TaskType
 from flwr.supercore.control import ControlHttpClient
 from flwr.supercore.interceptors import RuntimeTokenHttpInterceptor
@@ -48,7 +44,7 @@ class LocalClient(RuntimeHttpClient, ControlHttpClient):
 
 @contextmanager
 def holding_task(endpoint: Endpoint, token: str) -> Iterator[LocalClient]:
-    """Keep a task's lease alive for however long the block takes, then finish the task."""
+    """Keep a task's lease alive for however long the block takes."""
     finished = threading.Event()
     with LocalClient(endpoint, token) as client:
 
@@ -60,12 +56,8 @@ def holding_task(endpoint: Endpoint, token: str) -> Iterator[LocalClient]:
 
         heartbeats = threading.Thread(target=send_heartbeats, daemon=True)
         heartbeats.start()
-        outcome = SubStatus.FAILED
         try:
             yield client
-            outcome = SubStatus.COMPLETED
         finally:
             finished.set()
             heartbeats.join()
-            with suppress(httpx.HTTPError):  # the lease lapses by itself
-                client.PushTaskOutput(PushTaskOutputRequest(sub_status=outcome))

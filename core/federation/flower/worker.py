@@ -4,6 +4,8 @@ import time
 from typing import NoReturn
 
 from flwr.clientapp import ClientApp
+from flwr.common.constant import SubStatus
+from flwr.proto.runtime_pb2 import PushTaskOutputRequest
 from flwr.supercore.constant import TaskType
 from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message
 
@@ -25,3 +27,4 @@ def _answer(app: ClientApp, supernode: Endpoint, token: str) -> None:
     with holding_task(supernode, token) as client:
         message, context, _run, _bundle_that_is_never_opened = pull_task_input(client)
         push_message(client, app(message, context), context)
+        client.PushTaskOutput(PushTaskOutputRequest(sub_status=SubStatus.COMPLETED))
