@@ -16,6 +16,7 @@ from unittest.mock import patch
 import pytest
 import yaml
 
+from client.state import SiteState
 from core.federation.flower import credentials
 from core.federation.flower.endpoint import LOOPBACK
 from corneafed.cli import main
@@ -160,6 +161,19 @@ class Federation:
             site.start()
         for site in self.sites:
             site.confirm(self.roster)
+
+    def approve(self, running):
+        """At whichever sites ask: a job unlike the last needs a person under any policy."""
+
+        def begun():
+            for site in self.sites:
+                if SiteState(site.state).approvals.waiting():
+                    site.approve_job()
+            return running.ended or re.search(
+                "(?m)^(Training|Evaluating|Describing) ", running.output
+            )
+
+        until(begun)
 
     def run(self, job, out):
         return self._job("run", job, "--out", out)

@@ -58,7 +58,7 @@ def undisturbed(federation, tmp_path_factory):
 
 def started(federation, folder, recipe, **job):
     running = federation.run(write_job(folder, {"keratoconus": recipe}, **job), folder / "run")
-    federation.sites[0].approve_job()
+    federation.approve(running)
     return running
 
 
@@ -191,7 +191,7 @@ def test_other_kinds_of_job_take_the_same_road(federation, tmp_path, kind):
         entry = {"model": "other/model"}
     job = {"kind": kind, "privacy": "none", "tasks": {"keratoconus": entry}}
     running = federation.run(write_yaml(tmp_path / "job.yaml", job), tmp_path / "run")
-    federation.sites[0].approve_job()
+    federation.approve(running)
     running.finish()
     assert_everyone_has(federation, tmp_path / "run")
 
