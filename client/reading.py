@@ -8,6 +8,7 @@ from core.federation.site import Site
 from core.learning.cache import Cache
 from core.learning.flow import Exclusions
 from core.learning.workbench import Workbench
+from core.progress import Progress, silent
 from tasks.catalogue import task_named
 from tasks.exports.cases import EXCLUDED
 from tasks.exports.export import Export, Finding, LeftOut
@@ -18,9 +19,10 @@ from tasks.study import Study
 _READABLE, _PROBE_SIZE = "readable", 32
 
 
-def read_export(settings: ExportSettings, study: Study) -> Export:
+def read_export(settings: ExportSettings, study: Study, progress: Progress = silent) -> Export:
     task = task_named(study.task)
-    return task.read(settings, targets=study.targets, rules=study.rules, training=True)
+    with progress(f"Reading the {task.name} export", None):  # thousands of scans take minutes
+        return task.read(settings, targets=study.targets, rules=study.rules, training=True)
 
 
 def without(export: Export, withdrawn: Container[str], reason: str = EXCLUDED) -> Export:

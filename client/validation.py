@@ -34,7 +34,7 @@ def validate(
 ) -> TaskResult:
     """With a site's `state`, it leaves out those who trained the model there, or have withdrawn."""
     model, study = load_model(folder), evaluation_study(folder, privacy=None)
-    export, trained = read_export(settings, study).sound(), None
+    export, trained = read_export(settings, study, bench.progress).sound(), None
     if state:
         export = without(export, state.withdrawals())
         trained = TrainingRecords(state.trained).of(study.model.weights)

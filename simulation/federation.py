@@ -52,7 +52,7 @@ def simulate_split(
     if not 0 < skew <= 1e6:
         raise InputError(f"The skew must be above 0 and at most 1000000, not {skew}.")
     study = job.assignments[0].study
-    export = read_export(settings, study).sound()
+    export = read_export(settings, study, progress).sound()
     shares = partition(export, study.targets[0], sites=sites, skew=skew, seed=study.seed)
     policy = Policy(
         minimum_sites=min(sites, Policy().minimum_sites),
@@ -93,7 +93,7 @@ def simulate_sites(
     def read_once(settings: ExportSettings, study: Study) -> Export:
         key = study.task, repr(settings.model_copy(update={"export": settings.export.absolute()}))
         if key not in exports:
-            exports[key] = read_export(settings, study).sound()
+            exports[key] = read_export(settings, study, progress).sound()
         return exports[key]
 
     for each in job.assignments:
