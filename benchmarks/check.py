@@ -1,6 +1,6 @@
 """How `check` grows from 1,000 exams to 10,000, on synthetic data.
 
-    python benchmarks/check.py
+    python -m benchmarks.check
 
 One export is a sheet that names a small map for each exam; the other is the device's index table
 beside a label sheet.

@@ -1,6 +1,6 @@
 """Keratoconus on a hospital that the model never saw, whose maps use other colour scales.
 
-    python benchmarks/colour_scales.py [--recipe NAME|FILE] [--seeds 5]
+    python -m benchmarks.colour_scales [--recipe NAME|FILE] [--seeds 5]
 
 Trains on cohort a of the public set over four sites and predicts cohort b from its maps alone.
 Then scores the whole set leave-one-patient-out. In cohort b the scale goes with the class, so that

@@ -1,6 +1,6 @@
 """How well the staging task finds eyes in real faces, and how long one phone photo takes.
 
-python benchmarks/eyes.py [--recipe finetune] [--misses misses.png]
+python -m benchmarks.eyes [--recipe finetune] [--misses misses.png]
 
 Three sites train on every other person of the Face Research Lab London Set (DeBruine and Jones
 2017, CC BY 4.0); the detector's settings were chosen on those people too. The saved model then
