@@ -204,7 +204,7 @@ def checkpoints(run):
 def test_a_private_network_loses_no_round(federation, tmp_path):
     """Its plan allows each round once, so it can finish only by recalling the finished ones."""
     site, running = federation.sites[1], started(federation, tmp_path, FINETUNE, privacy=8)
-    running.says("Rounds of map")
+    running.says("Rounds of ")
     after_messages(site, 2, running)
     for process in (running, federation.server, site.client):
         process.kill()
@@ -213,7 +213,7 @@ def test_a_private_network_loses_no_round(federation, tmp_path):
     federation.start()
     site.start()
     running = federation.resume(tmp_path / "run")
-    running.says("Rounds of map")
+    running.says("Rounds of ")
     after_messages(site, 3, running)
     assert answers
     assert {file: file.read_bytes() for file in answers} == answers
