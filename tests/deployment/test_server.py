@@ -282,7 +282,9 @@ def test_a_request_can_be_lost_before_all_of_it_has_been_sent(federation, site, 
 
 def test_half_a_reply_is_never_read(federation, site):
     with asking(federation, site, b"one") as (played, replies):
-        played.reply(b"half", played.receive(), whole=False)
+        request = played.receive()
+        played.reply(b"half", request, whole=False)
+        played.reply(b"announced again, in vain", request, whole=False)
         played.reply(b"whole", played.receive())
     assert replies.result() == [[(1, b"whole")]]
 

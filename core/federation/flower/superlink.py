@@ -84,21 +84,22 @@ def _report_losses(state: InMemoryLinkState) -> None:
     It handles one at a time, so when it asks for the next, whatever it still owes is lost.
     Deleting that gives the ServerApp an error in place of a wait without end.
     """
-    uploads: dict[int, str] = {}  # by node, the session of its last reply
+    uploads: dict[int, list[str]] = {}  # by node; each retry of a reply has its own session
     stock_store, stock_next = state.store_message_and_object_tree, state.get_message_ins
 
     def store(message: Message, object_tree: ObjectTree, session_id: str) -> tuple[bool, list[str]]:
         if message.metadata.reply_to_message_id:
-            uploads[message.metadata.src_node_id] = session_id
+            uploads.setdefault(message.metadata.src_node_id, []).append(session_id)
         return stock_store(message, object_tree, session_id)
 
     def next_messages(
         node_id: int, limit: int | None, *, run_id: int | None = None
     ) -> list[Message]:
         if state.acknowledge_node_heartbeat(node_id, HEARTBEAT_DEFAULT_INTERVAL):
-            session = uploads.pop(node_id, "")
-            if (upload := state._object_push_sessions.get(session)) and upload.pending_object_ids:
-                state._cleanup_push_session(session, cleanup_messages=True)
+            for session in uploads.pop(node_id, ()):
+                upload = state._object_push_sessions.get(session)
+                if upload and upload.pending_object_ids:
+                    state._cleanup_push_session(session, cleanup_messages=True)
             for lost in (message.metadata.message_id for message in _owed(state, node_id)):
                 if lost not in state._object_push_session_by_root:  # the ServerApp has sent it all
                     state.delete_messages({lost})
