@@ -4,9 +4,12 @@ It depends only on the lesson, the round, the rate and the global weights. The o
 each round, so a resumed run repeats an undisturbed one.
 """
 
+import ctypes
 import math
+import platform
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,10 +24,15 @@ from core.learning.networks import seeded
 if TYPE_CHECKING:
     from core.federation.dp_sgd import DpSgd
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_KEPT_BYTES = 1 << 30
+_LARGEST_REUSED = 1 << 27
+
 
 def train_locally(
     engine: Engine, samples: Sequence[Sample], training: Training, *, round: int, rate: float
 ) -> None:
+    _reuse_freed_memory()
     rng = np.random.default_rng([engine.blueprint.seed % 2**64, round])
     augment = engine.blueprint.architecture.augment
     parameters = list(engine.parameters.values())
@@ -74,3 +82,12 @@ def new_optimiser(
             return torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
         case "rmsprop":  # torch's 0.99 would make each round's first steps ten times too long
             return torch.optim.RMSprop(parameters, rate, alpha=0.9, weight_decay=decay)
+
+
+@cache
+def _reuse_freed_memory() -> None:
+    """glibc gives each step's activations back to the kernel, and the next step faults them in."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED)
