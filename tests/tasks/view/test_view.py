@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from functools import partial
 from urllib.request import urlopen
 
 import pytest
@@ -161,7 +162,9 @@ def test_only_a_whole_exam_from_the_page_itself_is_answered(tiny, change, status
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends Ctrl+C as a signal")
 def test_the_command_prints_its_address_and_stops_cleanly(tiny):
     command = [sys.executable, "-m", "corneafed", "view", tiny("esi").run, "--no-browser"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    # A background job, as in CI, inherits an order to ignore Ctrl+C.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         try:
             (url,) = re.findall(r"http://\S+", process.stdout.readline())
             with urlopen(url) as reply:
