@@ -23,7 +23,7 @@ from core.learning.learner import Fitted, Learner, Plan, Predictor
 from core.learning.linear import Solver
 from core.learning.moments import Moments, Scaler, pool_moments, responses, training_scores
 from core.learning.private.descent import Descent
-from core.learning.scores import Scores, ScoresWithoutSite, losses_by_fold, softmax
+from core.learning.scores import Scores, ScoresWithoutSite, losses_by_fold, softmax, spread_out
 from core.learning.workbench import Workbench
 from core.spec import Spec
 
@@ -55,7 +55,7 @@ class LinearMember(Predictor):
     def predict(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
         present, scores = self.scaler(self.encoder.encode(cases, bench))
         rows = np.flatnonzero(present)
-        return {t: _spread_out(head(scores), rows, len(cases)) for t, head in self.heads.items()}
+        return {t: spread_out(head(scores), rows, len(cases)) for t, head in self.heads.items()}
 
     def inputs(self) -> tuple[str, ...]:
         return self.encoder.inputs()
@@ -204,7 +204,7 @@ class UsePenalties(Notice):
     def _chosen(self, site: Site, store: type[_LeftOut]) -> Floats:
         cases, outputs = site.kept(store).options(self.member, site.targets[self.target])
         chosen = outputs[self.by_fold[site.folds[cases]], np.arange(len(cases))]
-        return _spread_out(chosen, cases, len(site.cases))
+        return spread_out(chosen, cases, len(site.cases))
 
 
 def solve(ask: Ask, plan: Plan, members: Sequence[LeaveOut]) -> dict[str, LinearMember]:
@@ -247,9 +247,3 @@ def _limits(target: Target) -> tuple[float, float] | None:
 
 def _finish(outputs: Floats, limits: tuple[float, float] | None) -> Floats:
     return softmax(outputs) if limits is None else np.clip(outputs, *limits)
-
-
-def _spread_out(rows: Floats, cases: Ints, count: int) -> Floats:
-    everyone = np.full((count, rows.shape[1]), np.nan)
-    everyone[cases] = rows
-    return everyone

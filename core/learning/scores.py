@@ -25,6 +25,13 @@ class ScoresWithoutSite(Scores):
     """The same, from heads fitted without any patient of this site."""
 
 
+def spread_out(rows: Floats, cases: Ints, count: int) -> Floats:
+    """A row for each of `count` cases, NaN for those not among `cases`."""
+    everyone = np.full((count, rows.shape[1]), np.nan)
+    everyone[cases] = rows
+    return everyone
+
+
 def softmax(logits: Floats) -> Floats:
     powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return powers / powers.sum(axis=-1, keepdims=True)

@@ -9,7 +9,7 @@ from core.federation.cases import Case
 from core.federation.query import Notice
 from core.federation.site import Site
 from core.learning.learner import Predictor
-from core.learning.scores import Scores
+from core.learning.scores import Scores, spread_out
 from core.learning.workbench import Workbench
 
 
@@ -18,9 +18,7 @@ def keep_held_out(
 ) -> None:
     cases = np.flatnonzero(~site.training)
     for target, rows in predict([site.cases[i] for i in cases], site.kept(Workbench)).items():
-        everyone = np.full((len(site.cases), rows.shape[1]), np.nan)
-        everyone[cases] = rows
-        site.kept(Scores)[target][member] = everyone
+        site.kept(Scores)[target][member] = spread_out(rows, cases, len(site.cases))
 
 
 class ScoreHeldOut(Notice):

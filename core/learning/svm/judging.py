@@ -8,7 +8,7 @@ from core.arrays import Floats, Ints
 from core.federation.query import Notice, Statistic
 from core.federation.site import Site
 from core.federation.terms import Tally, Terms
-from core.learning.scores import Scores, losses_by_fold, softmax
+from core.learning.scores import Scores, losses_by_fold, softmax, spread_out
 from core.learning.svm.solver import Posed, Problem
 
 GAINS = 2.0 ** np.arange(-1, 2.5, 0.5)  # from margins to logits
@@ -75,6 +75,7 @@ class Adopt(Notice):
     def apply(self, site: Site) -> None:
         problem = self.posed.at(site)
         cases, lifted = _held_out(site, problem, [*site.folding.choosing, *site.folding.scored])
-        outputs = np.full((len(site.cases), problem.design.sides.shape[1]), np.nan)
-        outputs[cases] = softmax(problem.design.margins(lifted, self.weights))
+        outputs = spread_out(
+            softmax(problem.design.margins(lifted, self.weights)), cases, len(site.cases)
+        )
         site.kept(Scores)[problem.examples.target][self.member] = outputs

@@ -12,7 +12,7 @@ from core.learning.encoders import Encoder
 from core.learning.explanation.heat import Explanation, Outcomes, leads
 from core.learning.learner import Predictor
 from core.learning.moments import Scaler
-from core.learning.scores import softmax
+from core.learning.scores import softmax, spread_out
 from core.learning.selection.choices import Selection
 from core.learning.svm.kernels import Cubic, Gaussian
 from core.learning.workbench import Workbench
@@ -70,11 +70,8 @@ class SvmMember(Predictor):
 
     def predict(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
         present, scores = self.scaler(self.encoder.encode(cases, bench))
-        outputs = {}
-        for target, machine in self.machines.items():
-            outputs[target] = np.full((len(cases), machine.design.sides.shape[1]), np.nan)
-            outputs[target][present] = machine(scores)
-        return outputs
+        rows = np.flatnonzero(present)
+        return {t: spread_out(each(scores), rows, len(cases)) for t, each in self.machines.items()}
 
     def inputs(self) -> tuple[str, ...]:
         return self.encoder.inputs()
