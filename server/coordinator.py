@@ -1,42 +1,35 @@
 """Running a job over whichever sites a `Broadcast` reaches."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Literal
 
-from core.errors import InputError
 from core.federation.cohort import Cohort, exchange
-from core.federation.messages import Message, Offer, Refusal
+from core.federation.messages import Message, Refusal
 from core.federation.transport import Broadcast
 from core.learning.backbone import Backbone, weights_file
 from core.learning.results import TaskResult
 from core.learning.workbench import Workbench
 from core.progress import Advance, Progress
-from core.spec import Spec, find, pack, rewrite, unpack
+from core.spec import find
+from server.agreement import agree, roll_call
 from server.courier import Courier
-from server.job import Assignment, Job
+from server.job import Job
 from server.run_folder import RunFolder
-from tasks.catalogue import vocabulary
 from tasks.description import describe
-from tasks.evaluation import evaluate, stock, stocked
-from tasks.exports.text import quote, suggestion
-from tasks.setting import Setting, plan_noise
+from tasks.evaluation import evaluate, stocked
+from tasks.setting import Setting
 from tasks.study import (
     Close,
     DescriptionStudy,
     EvaluationStudy,
     Open,
-    Propose,
-    RollCall,
-    Study,
     TrainingStudy,
 )
 from tasks.training import train
 
 APPROVAL_POLL_SECONDS = 5.0
 _DOING = {"train": "Training", "evaluate": "Evaluating", "describe": "Describing"}
-_AGREEMENT = "agreement"
 
 
 @dataclass(frozen=True)
@@ -45,32 +38,12 @@ class Outcome:
     skipped: tuple[str, ...]  # a sentence for each task that too few sites offer
 
 
-@dataclass(frozen=True)
-class _Member:
-    node: int
-    offer: Offer
-
-
-class _Agreement(Spec):
-    """What was put to the sites. A resumed job must put the very same, or it is a new job."""
-
-    format: Literal[1] = 1
-    proposal: Propose
-    skipped: tuple[str, ...]
-
-
 def run_job(
     broadcast: Broadcast, job: Job, folder: RunFolder, bench: Workbench, *, send_files: bool = False
 ) -> Outcome:
     """Called again with the same folder, it resumes. Simulated sites need no files sent."""
-    federation = {
-        reply.site: _Member(node, reply.offer)
-        for node, reply in exchange(broadcast, RollCall(), None)
-        if reply.offer is not None
-    }
-    if (agreement := folder.recall(_AGREEMENT, _Agreement)) is None:
-        agreement = _agree(job, federation, bench)
-        folder.keep(_AGREEMENT, agreement)
+    federation = roll_call(broadcast)
+    agreement = agree(job, federation, folder, bench)
     proposal, courier = agreement.proposal, Courier(broadcast, bench.progress)
     waiting = f"Waiting for approval of job {proposal.hash}"
     cohorts = [{federation[name].node for name in opening.cohort} for opening in proposal.runs]
@@ -92,57 +65,6 @@ def run_job(
     if send_files:  # a site sees nothing of a task that it had no part in
         courier.send_results(run, set.intersection(*cohorts), folder.files(None))
     return Outcome(tuple(results), agreement.skipped)
-
-
-def agreed_sites(folder: RunFolder) -> set[str] | None:
-    """None until the job has been put to the sites."""
-    agreement = folder.recall(_AGREEMENT, _Agreement)
-    return {name for each in agreement.proposal.runs for name in each.cohort} if agreement else None
-
-
-def _agree(job: Job, federation: Mapping[str, _Member], bench: Workbench) -> _Agreement:
-    openings, skipped = [], []
-    for assignment in job.assignments:
-        cohort = _cohort(assignment, federation)
-        needed = max((member.offer.minimum_sites for member in cohort.values()), default=1)
-        if len(cohort) >= needed:
-            if isinstance(assignment.study, EvaluationStudy) and assignment.model:
-                stock(assignment.study, assignment.model, bench.weights)
-            openings.append(_opening(job, assignment.study, cohort, bench))
-        else:
-            skipped.append(
-                f"{assignment.study.task} was skipped: it is offered by {len(cohort)} of the "
-                f"sites, and needs at least {needed}."
-            )
-    if not openings:
-        raise InputError(" ".join(skipped))
-    # As the sites will read it, so that both sides show the same hash.
-    proposal = unpack(Propose, pack(Propose(runs=tuple(openings))), vocabulary())
-    return _Agreement(proposal=proposal, skipped=tuple(skipped))
-
-
-def _cohort(assignment: Assignment, federation: Mapping[str, _Member]) -> dict[str, _Member]:
-    task = assignment.study.task
-    offering = {name: member for name, member in federation.items() if task in member.offer.tasks}
-    for name in assignment.sites or ():
-        if name not in offering:
-            cause = "does not offer it" if name in federation else "is not in the federation"
-            raise InputError(
-                f"The job names the site {quote(name)} for {task}, but it {cause}"
-                f"{suggestion(name, list(offering))}"
-            )
-    return {name: offering[name] for name in sorted(assignment.sites or offering)}
-
-
-def _opening(job: Job, study: Study, cohort: Mapping[str, _Member], bench: Workbench) -> Open:
-    offers = [member.offer for member in cohort.values()]
-    return Open(
-        run=f"{job.id}-{study.task}",
-        study=rewrite(study, Backbone, lambda each: each.pinned(bench.weights)),
-        cohort=tuple(cohort),
-        minimum=max(offer.minimum_patients for offer in offers),
-        plan=plan_noise(study, shared=all(offer.shared_noise for offer in offers)),
-    )
 
 
 def _until_approved(

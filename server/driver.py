@@ -22,8 +22,9 @@ from core.folders import holding, is_held
 from core.learning.workbench import Workbench
 from core.progress import Progress
 from core.version import VERSION
+from server.agreement import agreed_sites
 from server.app import coordinate
-from server.coordinator import Outcome, agreed_sites, run_job
+from server.coordinator import Outcome, run_job
 from server.job import Job
 from server.state import ServerState
 from server.submissions import Submission, Submissions
