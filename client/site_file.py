@@ -10,7 +10,8 @@ from client.policy import Policy
 from core.spec import Spec
 from tasks.catalogue import installed, task_named
 from tasks.exports.settings import ExportSettings
-from tasks.yaml_file import read_yaml, validate
+from tasks.spec_faults import validate
+from tasks.yaml_file import read_yaml
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,10 @@ from tasks.exports.settings import TypedPath
 from tasks.exports.text import quote, suggestion
 from tasks.model import model_folder
 from tasks.recipes import DEFAULT, load_recipe
+from tasks.spec_faults import validate
 from tasks.study import DescriptionStudy, Recipe, Study, TrainingStudy
 from tasks.task import Task
-from tasks.yaml_file import read_yaml, validate
+from tasks.yaml_file import read_yaml
 
 _KEYS = {
     "train": ("recipe", "classes", "rules", "sensitivity", "sites"),

@@ -8,9 +8,10 @@ from core.learning.backbone import Backbone
 from core.spec import rewrite
 from tasks.catalogue import FOLDER, vocabulary
 from tasks.exports.text import quote, suggestion
+from tasks.spec_faults import validate
 from tasks.study import Recipe
 from tasks.task import Task
-from tasks.yaml_file import read_yaml, validate
+from tasks.yaml_file import read_yaml
 
 DEFAULT = "fast"
 

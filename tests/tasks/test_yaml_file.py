@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from core.errors import InputError
 from core.spec import Spec, Variant
 from tasks.exports.settings import ExportSettings
-from tasks.yaml_file import MAX_YAML_BYTES, read_yaml, validate
+from tasks.spec_faults import validate
+from tasks.yaml_file import MAX_YAML_BYTES, read_yaml
 
 
 class Learner(Variant):

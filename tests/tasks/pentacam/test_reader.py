@@ -9,7 +9,7 @@ from tasks.cornea.topography import MAPS
 from tasks.keratoconus.task import TASK
 from tasks.pentacam.folder import person_key
 from tasks.pentacam.reader import FAILED_QUALITY
-from tasks.yaml_file import validate
+from tasks.spec_faults import validate
 from tests.tasks.pentacam import device
 
 ROWS = [

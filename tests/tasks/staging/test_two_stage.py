@@ -18,6 +18,7 @@ from core.spec import rewrite
 from corneafed import api
 from simulation.synthetic import staging
 from tasks.catalogue import FOLDER, vocabulary
+from tasks.spec_faults import validate
 from tasks.staging.detector import Detector
 from tasks.staging.findings import Locate, Sightings
 from tasks.staging.photos import BOXES, EYE_CROP, IMAGE, WHOLE_PHOTO, marked_of, overlap, photo_of
@@ -25,7 +26,6 @@ from tasks.staging.reader import PhotoSettings
 from tasks.staging.solving import SumCells, heads_without
 from tasks.staging.task import TASK
 from tasks.study import Recipe
-from tasks.yaml_file import validate
 from tests.support import Federation
 
 TINY = {"name": "test_resnet", "weights": "random"}
