@@ -25,7 +25,7 @@ from benchmarks.stock import deployment, private_head
 from benchmarks.stock import training as stock
 from benchmarks.targets import Line, print_table
 from core.errors import CorneafedError
-from core.learning.networks import hardware
+from core.learning.hardware import hardware
 
 T = TypeVar("T")
 

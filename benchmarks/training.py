@@ -22,7 +22,7 @@ from core.learning.gradient.engine import Engine
 from core.learning.gradient.examples import Sample
 from core.learning.gradient.local import train_locally
 from core.learning.gradient.settings import Training
-from core.learning.networks import hardware
+from core.learning.hardware import hardware
 from core.learning.workbench import Workbench
 from core.progress import Advance
 from corneafed import api

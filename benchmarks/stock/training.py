@@ -17,7 +17,7 @@ import torch
 from benchmarks.held_out import COMPARED, DATA, Exams, Scores, read_exams
 from benchmarks.stock.deployment import run_app
 from benchmarks.stock.fedavg.recipe import task
-from core.learning.networks import hardware
+from core.learning.hardware import hardware
 
 ROUNDS, TUNING_ROUNDS = 20, 8
 CANDIDATE_RATES = (3e-4, 1e-3, 3e-3, 1e-2)

@@ -8,7 +8,7 @@ import numpy as np
 
 from core.arrays import Flags, Floats, Ints
 from core.federation.secure_sum import SCALE
-from core.federation.terms import Terms
+from core.federation.terms import Terms, rows_by_patient
 
 _BLOCK = 1 << 16
 _DRAWS = 2  # one floating-point normal leaves gaps in its tails, which a sum of two fills
@@ -22,9 +22,10 @@ def clipped_sums(terms: Sequence[Terms], patients: Ints, bound: float) -> list[I
     """
     nobody = np.zeros(0, dtype=int)
     sums: list[Ints] = [np.zeros(each.only(nobody).total().shape, np.int64) for each in terms]
+    indexed = [(each, rows_by_patient(each.patients)) for each in terms]
     with np.errstate(all="ignore"):
         for patient in patients:
-            parts = [each.only(np.flatnonzero(each.patients == patient)).total() for each in terms]
+            parts = [each.only(rows.get(patient, nobody)).total() for each, rows in indexed]
             wide = [np.asarray(part, dtype=np.float64) for part in parts]
             norm = math.sqrt(sum(np.vdot(part, part) for part in wide))
             if 0 < norm < math.inf:  # a contribution that is not finite counts as zero

@@ -89,5 +89,11 @@ def by_patient(patients: Ints, values: Floats) -> tuple[Ints, Floats]:
     return distinct, sums
 
 
+def rows_by_patient(patients: Ints) -> dict[int, Ints]:
+    order = np.argsort(patients, kind="stable")
+    distinct, starts = np.unique(patients[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(order, starts)[1:], strict=True))
+
+
 def _upper(size: int) -> np.ndarray:
     return ~np.tri(size, k=-1, dtype=bool)

@@ -123,9 +123,9 @@ class Network(PictureEncoder):
     spread: bool = False
 
     def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
-        from core.learning.frozen import frozen
+        from core.learning.frozen import Frozen
 
-        return frozen(self.backbone, bench.weights).pooled(
+        return Frozen(self.backbone, bench.weights).pooled(
             (picture.pixels(self.size, self.crop) for picture in pictures),
             size=self.size,
             depths=self.depths,
@@ -134,9 +134,9 @@ class Network(PictureEncoder):
 
     def locate(self, picture: Picture, bench: Workbench, evidence: Evidence) -> Explanation:
         from core.learning.explanation.grad_cam import of_frozen
-        from core.learning.frozen import frozen, pool
+        from core.learning.frozen import Frozen, pool
 
-        trunk = frozen(self.backbone, bench.weights).trunk(self.size)
+        trunk = Frozen(self.backbone, bench.weights).trunk(self.size)
         return of_frozen(
             self.picture,
             picture.pixels(self.size, self.crop),

@@ -1,6 +1,5 @@
 """Running a network that is not being trained, as fast as the machine allows."""
 
-import itertools
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,8 +10,9 @@ import numpy as np
 import torch
 
 from core.arrays import Floats, Pixels
+from core.batches import batched
 from core.learning.backbone import Backbone
-from core.learning.networks import hardware
+from core.learning.hardware import hardware
 from core.learning.trunk import Trunk
 
 _PIXELS_PER_BATCH = {"cpu": 4 * 224**2, "cuda": 64 * 224**2}  # a CPU slows past its cache
@@ -48,8 +48,7 @@ def _rows(
     def run(batch: list[Pixels]) -> Floats:
         return network(torch.tensor(np.stack(batch), device=device)).cpu().numpy()
 
-    count, source = max(1, _PIXELS_PER_BATCH[device.type] // size**2), iter(pictures)
-    batches = iter(lambda: list(itertools.islice(source, count)), [])
+    batches = batched(pictures, max(1, _PIXELS_PER_BATCH[device.type] // size**2))
     cores = torch.get_num_threads()
     workers = cores if device.type == "cpu" else 1
     try:
@@ -67,10 +66,6 @@ def pool(maps: list[torch.Tensor], *, spread: bool) -> torch.Tensor:
 def _spread(maps: torch.Tensor) -> torch.Tensor:
     """torch.std is slow on channels-last maps, and has no gradient at zero."""
     return ((maps - maps.mean((2, 3), keepdim=True)).square().mean((2, 3)) + 1e-12).sqrt()
-
-
-def frozen(backbone: Backbone, store: Path) -> Frozen:
-    return Frozen(backbone, store)
 
 
 @lru_cache(maxsize=8)  # a model may have a backbone for each member, and be asked exam by exam

@@ -22,14 +22,14 @@ class Logits(PictureEncoder):
     crop: float | None = Field(None, gt=0, le=1)
 
     def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
-        from core.learning.frozen import frozen
+        from core.learning.frozen import Frozen
 
         pixels = (picture.pixels(self.size, self.crop) for picture in pictures)
-        return frozen(self.backbone, bench.weights).logits(pixels, size=self.size)
+        return Frozen(self.backbone, bench.weights).logits(pixels, size=self.size)
 
     def locate(self, picture: Picture, bench: Workbench, evidence: Evidence) -> Explanation:
         from core.learning.explanation.grad_cam import of_frozen
-        from core.learning.frozen import frozen
+        from core.learning.frozen import Frozen
 
-        trunk = frozen(self.backbone, bench.weights).trunk(self.size, whole=True)
+        trunk = Frozen(self.backbone, bench.weights).trunk(self.size, whole=True)
         return of_frozen(self.picture, picture.pixels(self.size, self.crop), trunk, trunk, evidence)

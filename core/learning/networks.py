@@ -2,45 +2,21 @@
 
 import difflib
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import timm
-import torch
 import torchvision
 from torch import nn
 
 from core.errors import CorneafedError, InputError
 from core.learning.backbone import Backbone
+from core.learning.hardware import seeded
 
 _TORCHVISION = "torchvision."
 _OLD_DENSE = re.compile(r"(denselayer\d+\.(?:norm|conv))\.(\d)")  # published as `norm.1`
-
-
-@cache
-def hardware() -> tuple[torch.device, torch.dtype]:
-    """Where to compute, and in the fastest number type that it has natively."""
-    if torch.cuda.is_available():
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.device("cuda"), torch.bfloat16 if native else torch.float32
-    # oneDNN accepts bf16 on any AVX-512 processor, but emulates it slowly on the older ones.
-    native = torch.cpu._is_avx512_bf16_supported()
-    return torch.device("cpu"), torch.bfloat16 if native else torch.float32
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """The same results each time, with the caller's random state left as it was."""
-    with (
-        torch.random.fork_rng(devices=range(torch.cuda.device_count())),
-        torch.backends.cudnn.flags(enabled=True, deterministic=True),
-    ):
-        torch.manual_seed(seed % 2**64)
-        yield
 
 
 def build(backbone: Backbone, store: Path) -> nn.Module:

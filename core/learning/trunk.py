@@ -17,7 +17,8 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from core.errors import InputError
 from core.learning.backbone import Backbone
-from core.learning.networks import build, hardware, without_last_layer
+from core.learning.hardware import hardware
+from core.learning.networks import build, without_last_layer
 
 _WITHOUT_MAPS = torchvision.models.VisionTransformer, torchvision.models.SwinTransformer
 _maps: ContextVar[dict[int, Tensor]] = ContextVar("maps")  # by height; one for each thread

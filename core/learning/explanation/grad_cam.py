@@ -23,7 +23,7 @@ from core.learning.explanation.heat import (
     heat_map,
 )
 from core.learning.gradient.architecture import Example
-from core.learning.networks import hardware
+from core.learning.hardware import hardware
 from core.learning.trunk import Trunk
 
 _STEP = 1e-3  # of a feature's size, in finding the slope of a head

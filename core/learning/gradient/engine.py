@@ -1,6 +1,5 @@
 """A built network, whose weights go in and out as one vector. Importing this loads torch."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,12 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from core.arrays import Floats
+from core.batches import batched
 from core.errors import CorneafedError
 from core.federation.cases import Case
 from core.learning.gradient.architecture import Batch, Blueprint
 from core.learning.gradient.examples import Sample
 from core.learning.gradient.layers import for_noise
-from core.learning.networks import hardware, seeded
+from core.learning.hardware import hardware, seeded
 from core.learning.workbench import Workbench
 from core.spec import pack
 
@@ -122,8 +122,7 @@ class Engine:
         return found
 
     def _groups(self, items: Iterable) -> Iterator[list]:
-        source, count = iter(items), _JUDGED_AT_ONCE[self._device.type]
-        return iter(lambda: list(itertools.islice(source, count)), [])
+        return batched(items, _JUDGED_AT_ONCE[self._device.type])
 
 
 def _learns(norm: nn.Module) -> bool:

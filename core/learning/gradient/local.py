@@ -4,35 +4,29 @@ It depends only on the lesson, the round, the rate and the global weights. The o
 each round, so a resumed run repeats an undisturbed one.
 """
 
-import ctypes
 import math
-import platform
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
 from core.arrays import Ints
+from core.federation.terms import rows_by_patient
 from core.learning.gradient.engine import Engine
 from core.learning.gradient.examples import Examples, Sample
 from core.learning.gradient.settings import Training
-from core.learning.networks import seeded
+from core.learning.hardware import reuse_freed_memory, seeded
 
 if TYPE_CHECKING:
     from core.federation.dp_sgd import DpSgd
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
-_KEPT_BYTES = 1 << 30
-_LARGEST_REUSED = 1 << 27
 
 
 def train_locally(
     engine: Engine, samples: Sequence[Sample], training: Training, *, round: int, rate: float
 ) -> None:
-    _reuse_freed_memory()
+    reuse_freed_memory()
     rng = np.random.default_rng([engine.blueprint.seed % 2**64, round])
     augment = engine.blueprint.architecture.augment
     parameters = list(engine.parameters.values())
@@ -53,10 +47,10 @@ def train_locally(
 def train_privately(engine: Engine, examples: Examples, sgd: "DpSgd", *, rate: float) -> None:
     """No chance here follows the seed, which would tie one patient's draws to another's."""
     rng, augment = np.random.default_rng(), engine.blueprint.architecture.augment
+    rows = rows_by_patient(examples.patients[examples.training])
 
     def backward(patient: int) -> None:
-        cases = examples.training[examples.patients[examples.training] == patient]
-        for sample in (examples[case] for case in cases):
+        for sample in (examples[examples.training[row]] for row in rows.get(patient, ())):
             engine.loss([replace(sample, example=augment(sample.example, rng))]).sum().backward()
 
     with seeded(int(rng.integers(2**63))), engine.training(norms=False):
@@ -82,12 +76,3 @@ def new_optimiser(
             return torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
         case "rmsprop":  # torch's 0.99 would make each round's first steps ten times too long
             return torch.optim.RMSprop(parameters, rate, alpha=0.9, weight_decay=decay)
-
-
-@cache
-def _reuse_freed_memory() -> None:
-    """glibc gives each step's activations back to the kernel, and the next step faults them in."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
-        mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED)

@@ -15,9 +15,10 @@ from core.federation.query import Ask
 from core.federation.training_step import mean_change
 from core.learning.gradient.architecture import Architecture, Blueprint
 from core.learning.gradient.examples import Lesson
+from core.learning.gradient.member import NetworkMember
 from core.learning.gradient.private_round import PrivateRound
 from core.learning.gradient.queries import TAUGHT, CountTaught, send_weights
-from core.learning.gradient.rounds import NetworkMember, Trained, score
+from core.learning.gradient.rounds import Trained, score
 from core.learning.gradient.settings import PrivateTraining, Training
 from core.learning.learner import Fitted, Learner, Plan
 

@@ -1,4 +1,4 @@
-"""The torch half of `Refined`."""
+"""The torch half of `Refined`. Importing this loads torch."""
 
 from pathlib import Path
 

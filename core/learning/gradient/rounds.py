@@ -3,18 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from core.arrays import Flags, Floats
+from core.arrays import Floats
 from core.errors import CorneafedError, InputError
-from core.federation.cases import Case
 from core.federation.messages import Refusal, RefusedError
 from core.federation.query import Ask
 from core.federation.training_step import mean_change
-from core.learning.explanation.heat import Explanation, Outcomes
 from core.learning.gradient.architecture import Architecture, Blueprint
 from core.learning.gradient.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from core.learning.gradient.examples import Lesson
+from core.learning.gradient.member import NetworkMember
 from core.learning.gradient.queries import (
     ClearDesk,
     CountTaught,
@@ -26,43 +24,8 @@ from core.learning.gradient.queries import (
 )
 from core.learning.gradient.server import next_rate, server_step
 from core.learning.gradient.settings import Training
-from core.learning.learner import Plan, Predictor
+from core.learning.learner import Plan
 from core.learning.results import Curves
-from core.learning.workbench import Workbench
-
-if TYPE_CHECKING:
-    from core.learning.gradient.engine import Engine
-
-_MOST_MEMBERS = 8
-
-
-class NetworkMember(Predictor):
-    kind = "trained_network"
-
-    blueprint: Blueprint
-    tensors: dict[str, Floats]  # those that were trained; the backbone has the rest
-
-    def predict(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
-        return self._engine(bench).outputs(cases, bench)
-
-    def inputs(self) -> tuple[str, ...]:
-        return self.blueprint.architecture.inputs()
-
-    def explain(self, case: Case, bench: Workbench, outcomes: Outcomes) -> list[Explanation]:
-        return self.blueprint.architecture.explain(
-            self._engine(bench).module, case, bench, outcomes
-        )
-
-    def _engine(self, bench: Workbench) -> "Engine":
-        """Building one takes a second, so a model's members all stay built for the next exam."""
-        from core.learning.gradient.engine import engine_for
-
-        engine = engine_for(self.blueprint, bench.weights, held=_MOST_MEMBERS)
-        engine.load(self.tensors)
-        return engine
-
-    def unfamiliar(self, cases: Sequence[Case], bench: Workbench) -> Flags | None:
-        return self.blueprint.architecture.unfamiliar(cases, bench)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from core.learning.gradient.classifiers import Classifier, Perceptron
 from core.learning.gradient.finetune import Finetune
 from core.learning.gradient.held_out import ScoreHeldOut
 from core.learning.gradient.learner import Gradient
+from core.learning.gradient.member import NetworkMember
 from core.learning.gradient.private import PrivateGradient
 from core.learning.gradient.private_finetune import ProjectedHead, TunedDescent
 from core.learning.gradient.private_round import PrivateRound
@@ -17,7 +18,6 @@ from core.learning.gradient.queries import (
     ValidationLoss,
 )
 from core.learning.gradient.refined import Refined
-from core.learning.gradient.rounds import NetworkMember
 from core.learning.gradient.tuned_backbone import KeepBackbone
 from core.spec import Variant
 

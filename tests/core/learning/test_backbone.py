@@ -10,7 +10,7 @@ from core.learning import networks
 from core.learning.backbone import Backbone
 from core.learning.closed_form import ClosedForm
 from core.learning.encoders import Network
-from core.learning.frozen import frozen
+from core.learning.frozen import Frozen
 from core.learning.networks import build
 from core.learning.trunk import Trunk
 from tests.support import Federation, blobs, make_cases
@@ -101,7 +101,7 @@ def test_an_unknown_tag_is_bad_input(tmp_path):
     ],
 )
 def test_frozen_features_come_from_the_last_stages_of_any_network(tmp_path, name, channels):
-    network = frozen(pinned(name, tmp_path), tmp_path)
+    network = Frozen(pinned(name, tmp_path), tmp_path)
     assert [each.shape[1] for each in network.stages(PIXELS, 3, size=64)] == channels
     rows = network.pooled(PIXELS, size=64, depths=3, spread=False)
     assert rows.shape == (2, sum(channels))

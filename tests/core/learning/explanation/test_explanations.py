@@ -13,8 +13,8 @@ from core.learning.encoders import Columns, Network, PictureEncoder
 from core.learning.explanation.grad_cam import of_trained
 from core.learning.gradient.architecture import Blueprint
 from core.learning.gradient.engine import Engine, engine_for
+from core.learning.gradient.member import NetworkMember
 from core.learning.gradient.refined import Refined
-from core.learning.gradient.rounds import NetworkMember
 from core.learning.joined import Joined
 from core.learning.logits import Logits
 from core.learning.moments import Scaler

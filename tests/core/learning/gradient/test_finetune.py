@@ -9,8 +9,8 @@ from core.learning.gradient import rounds
 from core.learning.gradient.architecture import Blueprint
 from core.learning.gradient.engine import Engine
 from core.learning.gradient.finetune import Finetune
+from core.learning.gradient.member import NetworkMember
 from core.learning.gradient.refined import Refined
-from core.learning.gradient.rounds import NetworkMember
 from core.learning.gradient.settings import Training
 from core.learning.joined import Joined
 from core.learning.scores import Scores
