@@ -19,7 +19,7 @@ from core.files import OWNER_ONLY
 from core.folders import make_private
 from core.learning.cache import Cache
 from core.stored import StateError, Stored
-from tasks.exports.cases import patient_key
+from tasks.exports.cases import patient_key, plain_id
 
 _LEDGER, _AUDIT = "ledger.json", "audit.jsonl"
 
@@ -166,8 +166,3 @@ class SiteState:
     @property
     def _holdings_file(self) -> Path:
         return self.folder / "holdings.json"
-
-
-def plain_id(patient: str) -> str:
-    """A spreadsheet may have dropped an id's leading zeros."""
-    return patient.lstrip("0")

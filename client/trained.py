@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from client.state import plain_id
 from core.stored import Stored
+from tasks.exports.cases import plain_id
 
 
 class Trained(Stored):

@@ -3,17 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from core.errors import CorneafedError, InputError
+
 if TYPE_CHECKING:
-    from corneafed.api import (
-        CorneafedError,
-        InputError,
-        check,
-        evaluate,
-        load,
-        predict,
-        simulate,
-        simulate_job,
-    )
+    from corneafed.api import check, evaluate, load, predict, simulate, simulate_job
 
 __all__ = [
     "CorneafedError",

@@ -6,7 +6,7 @@ from pathlib import Path
 from client.site_file import load_site_file
 from client.state import SiteState
 from client.validation import validate
-from core.errors import CorneafedError, InputError
+from core.errors import InputError
 from core.federation.budget import DELTA
 from core.learning.workbench import Workbench
 from core.progress import Progress, silent
@@ -20,17 +20,6 @@ from tasks.catalogue import task_named
 from tasks.check.inspection import Inspection, inspect
 from tasks.prediction import Predictions
 from tasks.recipes import DEFAULT
-
-__all__ = [
-    "CorneafedError",
-    "InputError",
-    "check",
-    "evaluate",
-    "load",
-    "predict",
-    "simulate",
-    "simulate_job",
-]
 
 SITES, SKEW = 4, 0.5
 

@@ -4,21 +4,16 @@ import base64
 import io
 from functools import cache
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 from PIL import Image
 
 from core.arrays import Pixels
+from core.report.page import new_environment
 
 
 @cache
 def templates(package: str) -> Environment:
-    """The package's own, then the report's."""
-    environment = Environment(
-        loader=ChoiceLoader([PackageLoader(package), PackageLoader("core.report")]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-    )
+    environment = new_environment(package)
     environment.filters["data_url"] = _data_url
     return environment
 

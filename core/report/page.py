@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from core.learning.analyses.scorecards import figure_names, scorecard
 from core.learning.results import Estimate, Table, TaskResult, Withheld
@@ -12,18 +12,23 @@ from core.report.headline import NOT_MEASURED, headline
 
 
 def render(results: Sequence[TaskResult], skipped: Sequence[str] = ()) -> str:
-    return templates().get_template("page.html").render(results=results, skipped=skipped)
+    return _templates().get_template("page.html").render(results=results, skipped=skipped)
 
 
-@cache
-def templates() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("core.report"),
+def new_environment(*packages: str) -> Environment:
+    """It finds the templates of these packages, and then the report's."""
+    return Environment(
+        loader=ChoiceLoader([PackageLoader(each) for each in (*packages, "core.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+
+
+@cache
+def _templates() -> Environment:
+    environment = new_environment()
     environment.globals |= {
         "charts": charts,
         "figure_names": figure_names,

@@ -107,7 +107,7 @@ def _with_eye(case: Case, row: Row, stated: str, eyes: Words) -> Case:
 
 def _esi(row: Row, target: Target) -> float | None:
     """The device's result is the higher of its two surfaces'."""
-    scale = Quantity("%", target.edges[0], target.edges[-1], centre=0, spread=1)
+    scale = Quantity("%", target.edges[0], target.edges[-1])
     columns = [_ESI] if row.raw(_ESI) else _SURFACES
     values = [row.measure(column, scale) for column in columns]
     return max((value for value in values if value is not None), default=None)

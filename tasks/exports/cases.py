@@ -75,6 +75,11 @@ def patient_key(identifier: str) -> str:
     return fold(identifier)
 
 
+def plain_id(patient: str) -> str:
+    """A spreadsheet may have dropped an id's leading zeros."""
+    return patient.lstrip("0")
+
+
 class CaseReader:
     def __init__(
         self,
@@ -103,7 +108,7 @@ class CaseReader:
         labels = {each: row.choice(each, words) for each, words in self._classes.items()}
         values = {}
         for target in self._scales:
-            scale = Quantity("", target.edges[0], target.edges[-1], centre=0, spread=1)
+            scale = Quantity("", target.edges[0], target.edges[-1])
             if (value := row.measure(target.name, scale)) is not None:
                 values[target.name], labels[target.name] = value, target.band(value)
         return Case(
@@ -185,13 +190,13 @@ def set_aside_excluded(rows: Sequence[Row]) -> tuple[list[Row], list[LeftOut]]:
     reasons = [exclusion(row) for row in rows]
     patients = [patient_key(row.text("patient") or "") for row in rows]
     withdrawn = {
-        patient.lstrip("0")
+        plain_id(patient)
         for patient, reason in zip(patients, reasons, strict=True)
         if patient and _WITHDRAWN.search(reason)
     }
     kept, left_out = [], []
     for row, patient, reason in zip(rows, patients, reasons, strict=True):
-        if reason not in _NOT_EXCLUDED or (patient and patient.lstrip("0") in withdrawn):
+        if reason not in _NOT_EXCLUDED or (patient and plain_id(patient) in withdrawn):
             left_out.append(LeftOut(row.origin, patient or row.origin, EXCLUDED))
         else:
             kept.append(row)
@@ -216,7 +221,7 @@ def _check_patients(rows: Sequence[Row]) -> None:
         if not (patient := patient_key(row.text("patient") or "")):
             row.fault("the patient is missing; training needs it to keep a patient's eyes together")
             continue
-        first = patients.setdefault(patient.lstrip("0"), row)
+        first = patients.setdefault(plain_id(patient), row)
         if patient_key(first.raw("patient")) != patient:
             row.reject(
                 "patient",

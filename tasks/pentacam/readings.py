@@ -15,7 +15,6 @@ from tasks.pentacam.matrices import TOLERANCE, Matrices
 from tasks.pentacam.tables import BIRTH, STATUS
 
 _DAYS_A_YEAR = 365.2425
-_ROUNDING = 0.1  # of a quantity's spread: tables print the same index to different precision
 
 
 @dataclass
@@ -48,7 +47,7 @@ class Readings:
             for name, quantity in wanted.items():
                 if (value := row.measure(name, quantity)) is not None:
                     earlier, other = first.setdefault(name, (value, row))
-                    if abs(value - earlier) > _ROUNDING * quantity.spread:
+                    if abs(value - earlier) > quantity.tolerance:
                         row.reject(name, f"contradicts {other.origin}, which is the same exam")
             if birth := row.date(BIRTH, needed=False):
                 self.numbers["age"] = (exam.date - birth).days // _DAYS_A_YEAR

@@ -41,7 +41,7 @@ def read_photos(settings: PhotoSettings, targets: Sequence[Target], *, training:
             if box := from_columns(row, photo):
                 in_sheet[case.origin] = box
         except (BadBox, InputError) as error:
-            row.fault(_cause(error, case))
+            row.problems.append(Finding.at(case.origin, str(error)))
         return replace(case, pictures={IMAGE: photo})
 
     export = gather(settings, sheet, build, inputs=[IMAGE], targets=targets, training=training)
@@ -63,7 +63,7 @@ def _with_boxes(export: Export, in_sheet: dict[str, Box], files: ExportFiles) ->
         try:
             marked = _marked(same, in_sheet, files)
         except (BadBox, InputError) as error:
-            problems.append(Finding(same[-1].origin, _cause(error, same[-1])))
+            problems.append(Finding.at(same[-1].origin, str(error)))
             continue
         for case in same:
             cases[case.origin] = replace(case, pictures={**case.pictures, **marked})
@@ -79,7 +79,3 @@ def _marked(same: list[Case], in_sheet: dict[str, Box], files: ExportFiles) -> d
     boxes = sorted(box for _, box in pairs) or sorted(from_yolo(photo, files))
     check_together(boxes, named, photo)
     return {BOXES: Marked(photo, tuple(boxes))} if boxes else {}
-
-
-def _cause(error: Exception, case: Case) -> str:
-    return str(error).removeprefix(f"{case.origin}: ")
