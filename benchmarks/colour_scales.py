@@ -15,17 +15,18 @@ from statistics import fmean
 
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
+from benchmarks.held_out import DATA
 from corneafed import api
 from tasks.cornea.topography import MAPS
 from tasks.exports.csv_output import write_csv
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "keratoconus"
+PUBLIC = DATA / "keratoconus"
 CLASSES = ["keratoconus", "normal", "suspect"]
 
 
 def export(folder, rows, columns):
     folder.mkdir()
-    (folder / "maps").symlink_to(DATA / "maps")
+    (folder / "maps").symlink_to(PUBLIC / "maps")
     write_csv(folder / "cases.csv", columns, ([row[name] for name in columns] for row in rows))
     return folder
 
@@ -46,7 +47,7 @@ def transfer(model, unseen, truth):
 
 
 def measure(recipe, *, seed):
-    with (DATA / "cases.csv").open(newline="") as file:
+    with (PUBLIC / "cases.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     a, b = ([row for row in rows if row["cohort"] == cohort] for cohort in "ab")
     with tempfile.TemporaryDirectory() as name:
@@ -54,7 +55,7 @@ def measure(recipe, *, seed):
         seen = export(scratch / "a", a, ["case", "patient", "diagnosis", *MAPS])
         unseen = export(scratch / "b", b, ["case", *MAPS])
         api.simulate("keratoconus", seen, scratch / "run", recipe=recipe, seed=seed)
-        whole = api.simulate("keratoconus", DATA, scratch / "whole", recipe=recipe, seed=seed)
+        whole = api.simulate("keratoconus", PUBLIC, scratch / "whole", recipe=recipe, seed=seed)
         within = whole.results[0].targets["diagnosis"].ensemble
         return transfer(scratch / "run", unseen, [row["diagnosis"] for row in b]) | {
             "whole set, balanced accuracy": within.balanced_accuracy.value,

@@ -22,6 +22,7 @@ import numpy as np
 import skimage.data
 from PIL import Image, ImageDraw
 
+from benchmarks.held_out import DATA
 from core.arrays import Floats
 from core.federation.cases import Target
 from corneafed import api
@@ -34,7 +35,6 @@ from tasks.staging.findings import FOUND_AT
 from tasks.staging.photos import overlap
 from tasks.staging.reader import PhotoSettings
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
 SIDE = Target(name="side", classes={"OD": "The right eye", "OS": "The left eye"})
 ZOOM = 0.6, 2.5
 OBJECTS = ("cell", "checkerboard", "colorwheel", "gravel", "immunohistochemistry", "logo", "retina")

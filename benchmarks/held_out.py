@@ -16,10 +16,10 @@ from core.federation.cases import Case, Target
 from corneafed.api import SITES, SKEW
 from simulation.partition import partition
 from tasks.catalogue import task_named
+from tasks.cornea.topography import MAPS
 from tasks.exports.csv_output import write_csv
 from tasks.exports.export import Export
 from tasks.exports.images import ImageFile
-from tasks.keratoconus.task import MAPS
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 PARTS = 4  # one is held out

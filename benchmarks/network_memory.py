@@ -17,15 +17,15 @@ from pathlib import Path
 
 import yaml
 
+from benchmarks.held_out import DATA
 from core.learning.backbone import Backbone
 from core.spec import find
 from simulation.synthetic import keratoconus
 from tasks.catalogue import task_named
+from tasks.cornea.topography import MAPS
 from tasks.recipes import load_recipe
 
 TASK = "keratoconus"
-PUBLIC = Path(__file__).parents[2] / "shared" / "data" / TASK
-MAPS = ("sagittal", "thickness", "front_elevation", "back_elevation")
 
 
 def family(pid: int) -> Iterator[int]:
@@ -81,7 +81,7 @@ def main() -> None:
         folder = Path(scratch)
         match sys.argv[1:]:
             case ["fast"]:
-                measure(PUBLIC, "fast", folder)
+                measure(DATA / TASK, "fast", folder)
             case ["alexnet", *count]:
                 keratoconus.write(folder / "export", hospital=0, patients=100, seed=0, size=64)
                 measure(folder / "export", str(alexnets(int(*count or [4]), folder)), folder)

@@ -1,14 +1,10 @@
-"""How fast a site trains, and whether memory grows with the rounds. The pictures are synthetic.
+"""How fast a site trains, against a plain loop. The pictures are synthetic.
 
 python -m benchmarks.training
 """
 
-import multiprocessing
-import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
 from unittest.mock import patch
 
 import numpy as np
@@ -24,25 +20,9 @@ from core.learning.gradient.local import train_locally
 from core.learning.gradient.settings import Training
 from core.learning.hardware import hardware
 from core.learning.workbench import Workbench
-from core.progress import Advance
-from corneafed import api
-from simulation.synthetic import keratoconus
 from tasks.keratoconus.task import TASK
 
 IMAGES, BATCH, SIZE, REPEATS = 64, 32, 224, 2
-SITES, ROUNDS = 8, 20
-_STATUS = Path("/proc/self/status")
-_RECIPE = f"""
-learner:
-  kind: gradient
-  training: {{rounds: {ROUNDS}}}
-  members:
-    map:
-      kind: classifier
-      picture: sagittal
-      backbone: {{name: test_resnet, weights: random}}
-      size: 64
-"""
 
 
 def throughput() -> tuple[float, float]:
@@ -95,33 +75,6 @@ def _images_a_second(epoch: Callable[[], None]) -> float:
     return IMAGES / min(seconds)
 
 
-def peak_memory_by_round() -> list[float]:
-    """In MiB, of a new process that holds the coordinator and every site. Linux only."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(_simulate_and_watch)
-
-
-def _simulate_and_watch() -> list[float]:
-    peaks = []
-
-    @contextmanager
-    def watch(description: str, total: int | None) -> Iterator[Advance]:
-        def advance(done: int) -> None:
-            if done and description.startswith("Rounds"):
-                # getrusage would give the parent's peak, which a child inherits.
-                status = _STATUS.read_text().split()
-                peaks.append(int(status[status.index("VmHWM:") + 1]) / 1024)
-
-        yield advance
-
-    with tempfile.TemporaryDirectory() as temporary:
-        export, recipe, out = (Path(temporary, name) for name in ("export", "recipe.yaml", "run"))
-        keratoconus.write(export, hospital=0, patients=160, seed=0, size=64)
-        recipe.write_text(_RECIPE)
-        api.simulate("keratoconus", export, out, sites=SITES, skew=5, recipe=recipe, progress=watch)
-    return peaks
-
-
 def main() -> None:
     device, dtype = hardware()
     plain, ours = throughput()
@@ -131,11 +84,6 @@ def main() -> None:
         with patch("core.learning.trunk.hardware", lambda: (device, torch.float32)):
             ours = _at_a_site()
         print(f"a site, {torch.float32}: {ours:.1f} ({ours / plain:.2f} times)")
-    if not _STATUS.exists():
-        return
-    peaks = peak_memory_by_round()
-    by_round = ", ".join(f"{number}: {peaks[number - 1]:.0f}" for number in (1, 2, 5, 10, ROUNDS))
-    print(f"peak MiB with {SITES} sites, after round {by_round}")
 
 
 if __name__ == "__main__":

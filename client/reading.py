@@ -21,7 +21,7 @@ _READABLE, _PROBE_SIZE = "readable", 32
 
 def read_export(settings: ExportSettings, study: Study, progress: Progress = silent) -> Export:
     task = task_named(study.task)
-    with progress(f"Reading the {task.name} export", None):  # thousands of scans take minutes
+    with task.reading(progress):
         return task.read(settings, targets=study.targets, rules=study.rules, training=True)
 
 

@@ -20,6 +20,7 @@ from core.learning.explanation.heat import Explanation
 from core.learning.familiarity import Votes
 from core.learning.fusion import Fusion
 from core.learning.learner import Predictor, Preparer
+from core.learning.turns import in_turns
 from core.learning.workbench import Workbench
 from core.spec import Spec, find, framed, join, split
 from tasks.catalogue import vocabulary
@@ -51,6 +52,9 @@ class Model(Spec):
     flags: dict[str, Flag] = {}  # if the job asked for a sensitivity
 
     def votes(self, cases: Sequence[Case], bench: Workbench) -> Votes:
+        return Votes.end_to_end(in_turns(cases, bench, self._votes))
+
+    def _votes(self, cases: Sequence[Case], bench: Workbench) -> Votes:
         if self.preparer is not None:
             cases = self.preparer.prepare(cases, bench)
         votes = Votes()

@@ -35,7 +35,9 @@ class Predictions:
 
 def predict(model: Model, folder: Path, settings: ExportSettings, bench: Workbench) -> Predictions:
     task = task_named(model.task)
-    export = task.read(settings, targets=model.targets, rules=model.rules, training=False).sound()
+    with task.reading(bench.progress):
+        read = task.read(settings, targets=model.targets, rules=model.rules, training=False)
+    export = read.sound()
     bench = replace(bench, weights=folder / BACKBONES)
     votes = model.votes(export.cases, bench)
     fused = model.fuse(votes)

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import ClassVar
 
 from core.arrays import Pixels
 from core.federation.cases import Case, Target
+from core.progress import Progress
 from core.spec import Variant
 from tasks.exports.cases import EXCLUDED
 from tasks.exports.export import Export
@@ -41,6 +43,10 @@ class Task(ABC):
         self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
     ) -> Export:
         """With `training` false, neither patients nor labels are needed."""
+
+    def reading(self, progress: Progress) -> AbstractContextManager[object]:
+        """To hold around `read`, since thousands of scans take minutes."""
+        return progress(f"Reading the {self.name} export", None)
 
     def recorded(self) -> Sequence[str]:
         """What a case may hold as it is read, for `describe`."""

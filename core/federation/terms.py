@@ -51,7 +51,11 @@ class Gram(Terms):
     rows: Floats
 
     def total(self) -> Floats:
-        return (self.rows.T @ self.rows)[_upper(self.rows.shape[1])]
+        return self.triangle(self.rows.T @ self.rows)
+
+    @staticmethod
+    def triangle(square: Floats) -> Floats:
+        return square[_upper(len(square))]
 
     @staticmethod
     def square(triangle: Floats) -> Floats:

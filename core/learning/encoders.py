@@ -9,15 +9,16 @@ import numpy as np
 from pydantic import Field
 
 from core.arrays import Floats, Pixels
+from core.batches import batched
 from core.federation.cases import Case, Picture
+from core.federation.query import Notice
 from core.federation.site import Site
 from core.learning.backbone import Backbone
 from core.learning.explanation.heat import Evidence, Explanation
 from core.learning.explanation.occlusion import occlusion
+from core.learning.turns import TURN, in_turns
 from core.learning.workbench import Workbench
 from core.spec import Variant, pack
-
-_PICTURES_PER_SAVE = 128
 
 
 class Encoder(Variant):
@@ -38,14 +39,29 @@ class Encoder(Variant):
 
     def at(self, site: Site) -> Floats:
         """The features of a site's cases, computed once in a run."""
-        known, key = site.kept(_Encoded), pack(self)
-        if key not in known:
-            known[key] = self.encode(site.cases, site.kept(Workbench))
-        return known[key]
+        Measure(encoders=(self,)).apply(site)
+        return site.kept(_Encoded)[pack(self)]
 
 
 class _Encoded(dict[bytes, Floats]):
     pass
+
+
+class Measure(Notice):
+    """Sites work out these features together, ahead of the queries that use them."""
+
+    kind = "measure"
+    private = True
+
+    encoders: tuple[Encoder, ...]
+
+    def apply(self, site: Site) -> None:
+        known = site.kept(_Encoded)
+        if new := [each for each in self.encoders if pack(each) not in known]:
+            turns = in_turns(
+                site.cases, site.kept(Workbench), lambda *turn: [e.encode(*turn) for e in new]
+            )
+            known |= zip(map(pack, new), map(np.vstack, zip(*turns, strict=True)), strict=True)
 
 
 class Columns(Encoder):
@@ -101,8 +117,7 @@ class PictureEncoder(Encoder):
         known = bench.cache.get(method, by_digest)
         if new := [digest for digest in by_digest if digest not in known]:
             with bench.progress(f"Reading {self.picture}", len(new)) as advance:
-                for start in range(0, len(new), _PICTURES_PER_SAVE):
-                    batch = new[start : start + _PICTURES_PER_SAVE]
+                for batch in batched(new, TURN):
                     rows = self.measure([by_digest[digest] for digest in batch], bench)
                     fresh = dict(zip(batch, map(bytes, rows.astype("<f4")), strict=True))
                     bench.cache.put(method, fresh)

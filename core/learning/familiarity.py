@@ -1,5 +1,8 @@
 """Leaving out of the fusion a member whose input is unlike anything that it was trained on."""
 
+from collections.abc import Sequence
+from typing import Self
+
 import numpy as np
 
 from core.arrays import Flags, Floats
@@ -16,6 +19,15 @@ class Votes(Scores):
     def __init__(self) -> None:
         super().__init__()
         self.unfamiliar: dict[str, Flags] = {}
+
+    @classmethod
+    def end_to_end(cls, parts: Sequence[Self]) -> Self:
+        whole = cls()
+        for target, members in parts[0].items():
+            whole[target] = {m: np.vstack([part[target][m] for part in parts]) for m in members}
+        for member in parts[0].unfamiliar:
+            whole.unfamiliar[member] = np.concatenate([part.unfamiliar[member] for part in parts])
+        return whole
 
     def trusted(self, target: str) -> dict[str, Floats]:
         """Members' outputs, NaN where one is left out. A case never loses its last members."""

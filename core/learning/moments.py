@@ -8,7 +8,7 @@ from core.arrays import Flags, Floats, Ints
 from core.federation.query import Ask, Statistic
 from core.federation.site import Site
 from core.federation.terms import Gram, Products, Rows, Terms
-from core.learning.encoders import Encoder
+from core.learning.encoders import Encoder, Measure
 from core.learning.joined import parts_of, wholes
 from core.spec import Spec
 
@@ -66,7 +66,7 @@ class Moments(Spec):
         times = np.broadcast_to(factors, len(columns))
         square = Gram.square(self.triangle)[np.ix_(columns, columns)] * np.outer(times, times)
         return Moments(
-            triangle=square[np.triu_indices(len(columns))],
+            triangle=Gram.triangle(square),
             count=self.count,
             total=self.total[columns] * times,
             cross={t: cross[columns] * times[:, None] for t, cross in self.cross.items()},
@@ -176,6 +176,7 @@ def pool_moments(
 ) -> dict[str, tuple[Scaler, Moments]]:
     """Each member's scaler and moments. No feature enters more than one Gram matrix."""
     parts = parts_of(*encoders.values())
+    ask.tell(Measure(encoders=tuple(parts)))
     scalers = ask.each({number: Scale(encoder=part) for number, part in enumerate(parts)})
 
     def numbers(encoder: Encoder) -> list[int]:

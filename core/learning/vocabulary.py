@@ -14,7 +14,7 @@ from core.learning.closed_form import (
     PenaltyLosses,
     UsePenalties,
 )
-from core.learning.encoders import Columns, Network
+from core.learning.encoders import Columns, Measure, Network
 from core.learning.ensemble import FusionLosses, KeepVerdicts
 from core.learning.finished import ScoreFinished
 from core.learning.flow import CountFlow
@@ -32,7 +32,7 @@ VOCABULARY: tuple[type[Variant], ...] = (
     *PRIVATE,
     *SVM,
     *(Request, CountFlow, Count, CountOverlap, Check, Redefine, Withhold, WithholdOverlap),
-    *(Columns, Network, Joined, Scale, SumMoments, CountCases),
+    *(Columns, Network, Joined, Measure, Scale, SumMoments, CountCases),
     *(ClosedForm, LeaveOut, PenaltyLosses, UsePenalties, LinearMember),
     *(SumErrors, ErrorInfluence, CountSides, Cuts),
     *(FusionLosses, KeepVerdicts, View, Tabulate, Influence),

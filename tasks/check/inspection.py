@@ -57,7 +57,8 @@ def inspect(
     training: bool,
     progress: Progress,
 ) -> Inspection:
-    export = task.read(settings, targets=targets, rules=rules, training=training)
+    with task.reading(progress):
+        export = task.read(settings, targets=targets, rules=rules, training=training)
     every = (*export.cases, *export.faulty)
     shown = range(0, len(export.cases), max(1, math.ceil(len(export.cases) / CASES_SHOWN)))
     readable: list[tuple[Case, Fingerprint]] = []

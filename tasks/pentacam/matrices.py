@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from math import nan
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from core.arrays import Floats, Pixels
 from core.errors import InputError
 from core.federation.cases import Picture
+from core.learning.turns import once_a_turn
 from tasks.cornea.drawing import draw
 from tasks.cornea.model import KERATOMETRIC
 from tasks.cornea.topography import MAPS, RADIUS, Topography, X, Y, elevation
@@ -78,6 +80,7 @@ class Matrices:
             stated |= {"k1": k1, "k2": k2, "kmean": (k1 + k2) / 2, "astigmatism": k2 - k1}
         return stated
 
+    @once_a_turn
     def values(self, name: str) -> Floats:
         kind, heading, low, high, meaning = _SOURCES[name]
         where = f"{self.origin}: {self.file(kind)}"
@@ -121,7 +124,7 @@ def _grid(rows: list[list[str]], heading: str, where: str) -> Floats:
         raise InputError(f"{where} has no whole {named} of {_SIDE} by {_SIDE}")
     block[0][0] = ""
     try:
-        cells = np.array([[float(c.replace(",", ".") or "nan") for c in row] for row in block])
+        cells = np.array([[float(c.replace(",", ".")) if c else nan for c in r] for r in block])
     except ValueError as error:
         raise InputError(f"{where} has text in its {named}: {error}") from error
     if not (np.allclose(cells[0, 1:], X[0]) and np.allclose(cells[1:, 0], Y[:, 0])):

@@ -12,6 +12,7 @@ from PIL import Image
 from core.arrays import Floats, Pixels
 from core.errors import InputError
 from core.federation.cases import Picture
+from core.learning.turns import once_a_turn
 from tasks.cornea.drawing import STANDARD, draw, framed
 from tasks.exports.files import ExportFiles
 from tasks.exports.images import ImageFile, open_image, square_pixels
@@ -20,6 +21,7 @@ from tasks.pentacam.layout import NotFound, Panel, locate
 from tasks.pentacam.settings import PentacamSettings
 
 _REVISION = 1  # raise it when the pixels change, so that cached features go unused
+_MARGIN = 0.1  # of a disc: shrinking it reads a little beyond its box
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,24 @@ class Screen:
             return locate(np.asarray(_image(self)))
         except NotFound as error:
             raise self.fault(f'is not a whole "4 Maps Refractive" screen: {error}') from error
+
+    @once_a_turn
+    def cut_outs(self) -> dict[str, tuple[Image.Image, tuple[float, float, float, float]]]:
+        """Each map's part of the screen, which is all that need be held, and its disc in that."""
+        image, found = _image(self), {}
+        for name, panel in self.panels.items():
+            disc = np.reshape(panel.central(STANDARD.diameter), (2, 2))
+            around = disc + np.outer([-_MARGIN, _MARGIN], disc[1] - disc[0])
+            corners = around.clip(0, image.size).round()
+            found[name] = image.crop(tuple(corners.ravel())), tuple((disc - corners[0]).ravel())
+        return found
+
+    @once_a_turn
+    def values(self, name: str, scale: tuple[float, ...]) -> Floats:
+        try:
+            return colour_bar.values(_image(self), self.panels[name], scale)
+        except NotFound as error:
+            raise self.fault(f"has a {name} map that cannot be read: {error}") from error
 
     def numerals(self, name: str) -> Floats:
         return colour_bar.numerals(_image(self), self.panels[name].bar)
@@ -97,12 +117,6 @@ class _ScreenMap:
         return square_pixels(self._picture(round(size / (crop or 1))), size, crop)
 
     def _picture(self, size: int) -> Image.Image:
-        panel, image = self.screen.panels[self.name], _image(self.screen)
-        if not self.scale:
-            return framed(image, panel.central(STANDARD.diameter), size)
-        try:
-            return draw(self.name, colour_bar.values(image, panel, self.scale), size=size)
-        except NotFound as error:
-            raise self.screen.fault(
-                f"has a {self.name} map that cannot be read: {error}"
-            ) from error
+        if self.scale:
+            return draw(self.name, self.screen.values(self.name, self.scale), size=size)
+        return framed(*self.screen.cut_outs()[self.name], size)

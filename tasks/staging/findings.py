@@ -9,7 +9,7 @@ from core.arrays import Floats
 from core.federation.census import reopen, without
 from core.federation.query import Notice, Statistic
 from core.federation.site import Site
-from core.federation.terms import Gram, Tally, Terms, by_patient
+from core.federation.terms import Gram, Tally, Terms, by_patient, rows_by_patient
 from core.learning.gradient.examples import half_of
 from core.learning.metrics import wilson
 from core.learning.results import Estimate, Table
@@ -18,7 +18,7 @@ from core.progress import silent
 from tasks.staging.detector import Detector
 from tasks.staging.finder import Outcome, Sighting, sight
 from tasks.staging.photos import BOXES, EYE_CROP, WHOLE_PHOTO, overlap
-from tasks.staging.solving import CellMoments, forget_cells, heads_without, marked_photos
+from tasks.staging.solving import CellMoments, heads_without, marked_photos
 
 FOUND_AT = 0.5  # IoU
 
@@ -58,7 +58,6 @@ class Locate(Notice):
             reopen(site, name)
         sightings = self._sight(site)
         site.keep(Sightings(sightings))
-        forget_cells(site)
         taught = site.patients[list(marked_photos(site, site.folding.training))]
         kept_back = np.isin(site.patients, taught) & self.halves
         cases = zip(site.cases, sightings, kept_back, strict=True)
@@ -73,11 +72,11 @@ class Locate(Notice):
             found.update(zip(positions, sight(cases, detector, bench), strict=True))
 
         if self.detector is not None and self.totals is not None:
+            positions = rows_by_patient(site.patients)
             with bench.progress("Finding eyes", None) as advance:
-                for patient, head in heads_without(site, self.totals):
+                for patient, head in heads_without(site, self.detector.scanner, self.totals):
                     unseen = self.detector.model_copy(update={"head": head})
-                    own = np.flatnonzero(site.patients == patient).tolist()
-                    look(own, unseen, replace(bench, progress=silent))
+                    look(positions[patient].tolist(), unseen, replace(bench, progress=silent))
                     advance(1)
         everyone = range(len(site.cases))
         look([position for position in everyone if position not in found], self.detector, bench)

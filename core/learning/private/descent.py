@@ -17,7 +17,7 @@ from core.federation.cases import Case, Target
 from core.federation.folds import Folding
 from core.federation.query import Ask
 from core.learning.classification import FLOOR
-from core.learning.encoders import Encoder
+from core.learning.encoders import Encoder, Measure
 from core.learning.joined import parts_of
 from core.learning.learner import Fitted, Learner, Plan
 from core.learning.private.heads import ProjectedMember, responses
@@ -76,6 +76,7 @@ class Descent(Learner):
             parts_of(*self.members.values()), plan.targets, plan.reference, plan.bench
         )
         patients, parts = plan.patients, floor.parts
+        ask.tell(Measure(encoders=tuple(part.encoder for part in parts)))
         for radius in _RADII:
             offsets = ask(SumOffsets(parts=parts, radius=radius))
             parts = tuple(p.moved(each / patients) for p, each in zip(parts, offsets, strict=True))

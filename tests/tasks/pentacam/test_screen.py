@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from core.errors import InputError
-from tasks.cornea.drawing import draw
+from tasks.cornea.drawing import draw, framed
 from tasks.cornea.topography import MAPS, RADIUS
 from tasks.exports.files import ExportFiles
 from tasks.exports.images import open_image
@@ -140,3 +140,11 @@ def test_public_screens_on_another_scale_are_told_from_recompressed_ones(public_
         screens.maps(saved(Image.open(folder / f"{same}.jpg"), "copy.jpg").path, "", [name])
         with pytest.raises(InputError, match="not numbered like"):
             screens.maps(folder / f"{other}.jpg", "", [name])
+
+
+@pytest.mark.parametrize("size", [32, 112, 448])
+def test_a_cut_out_gives_the_pixels_of_the_whole_screen(saved, size):
+    screen = saved(image := device.screen())
+    for name, panel in screen.panels.items():
+        expected = np.asarray(framed(image, panel.central(9), size), int)
+        assert np.abs(screen.map(name).pixels(size) - expected).max() <= 1

@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import sys
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import pytest
 import safetensors.numpy
 import torch
 
-from benchmarks.training import peak_memory_by_round
+from benchmarks.training_memory import peaks_by_round
 from core.errors import InputError
 from core.learning.cache import Cache
 from core.learning.gradient.architecture import Blueprint
@@ -187,6 +188,7 @@ def test_the_paper_recipe_learns_from_real_maps(public_data, tmp_path):
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_memory_stays_flat_over_twenty_rounds_and_eight_sites():
-    peaks = peak_memory_by_round()
+    with multiprocessing.get_context("spawn").Pool(1) as new_process:
+        peaks = new_process.apply(peaks_by_round)
     assert len(peaks) == 20
     assert peaks[-1] - peaks[4] < 20  # one update kept each round would add 23 MiB
