@@ -20,6 +20,10 @@ from pydantic import (
 _ARRAY = "$array"
 _LENGTH_BYTES = 8
 
+ADDED = object()
+"""Annotates a field that a released spec lacked. It is not written while it is None or False,
+because ledgers and unfinished runs know a spec by its hash."""
+
 
 class Spec(BaseModel):
     model_config = ConfigDict(
@@ -92,7 +96,7 @@ def split(spec: Spec, *, indent: int | None = None) -> tuple[str, bytes]:
             arrays[key] = np.asarray(value, order="C")
             return {_ARRAY: key}
         if isinstance(value, Spec):
-            return ({"kind": value.kind} if isinstance(value, Variant) else {}) | dict(value)
+            return ({"kind": value.kind} if isinstance(value, Variant) else {}) | _written(value)
         if is_dataclass(value):
             return vars(value)
         if isinstance(value, PurePath):
@@ -100,6 +104,15 @@ def split(spec: Spec, *, indent: int | None = None) -> tuple[str, bytes]:
         raise TypeError(f"a spec cannot hold a {type(value).__name__}")
 
     return json.dumps(spec, default=plain, indent=indent), safetensors.numpy.save(arrays)
+
+
+def _written(spec: Spec) -> dict[str, Any]:
+    fields = type(spec).model_fields
+    return {
+        name: value
+        for name, value in spec
+        if not (ADDED in fields[name].metadata and (value is None or value is False))
+    }
 
 
 def join(cls: type[S], text: str | bytes, tensors: bytes, vocabulary: Vocabulary = ()) -> S:

@@ -5,7 +5,7 @@ public keratoconus exams; `benchmarks/privacy.py` scores only the other half.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -25,6 +25,7 @@ from core.learning.private.projection import Projection, design
 from core.learning.private.queries import CENTRE, STEPS, ScoreProjected, SumGradients, SumOffsets
 from core.learning.scores import softmax
 from core.learning.workbench import Workbench
+from core.spec import ADDED
 
 MEMBER = "all inputs"
 
@@ -46,11 +47,12 @@ class Descent(Learner):
     members: dict[str, Encoder] = Field(min_length=1, max_length=8)
     steps: int = Field(ge=1, le=100)
     replaces: tuple[str, ...] = ()  # a sentence on each step of the recipe that this stands in for
+    limited: Annotated[bool, ADDED] = False  # whether a `Projection` has a reach
 
     @classmethod
     def within(cls, budget: Budget, members: Mapping[str, Encoder], *replaces: str) -> Self:
         steps = np.clip(round(3.5 * budget.epsilon**0.5), 3, 30)
-        return cls(members=dict(members), steps=int(steps), replaces=replaces)
+        return cls(members=dict(members), steps=int(steps), replaces=replaces, limited=True)
 
     def inputs(self) -> Sequence[str]:
         return [name for encoder in self.members.values() for name in encoder.inputs()]
@@ -72,8 +74,9 @@ class Descent(Learner):
     def fit(self, ask: Ask, plan: Plan) -> Fitted:
         if not plan.noise:
             raise InputError(f"The learner {self.kind} is for private jobs: give the job an ε.")
+        encoders = parts_of(*self.members.values())
         floor = from_reference(
-            parts_of(*self.members.values()), plan.targets, plan.reference, plan.bench
+            encoders, plan.targets, plan.reference, plan.bench, limited=self.limited
         )
         patients, parts = plan.patients, floor.parts
         ask.tell(Measure(encoders=tuple(part.encoder for part in parts)))
@@ -106,12 +109,19 @@ class Descent(Learner):
 
 
 def from_reference(
-    encoders: Sequence[Encoder], targets: Sequence[Target], cases: Sequence[Case], bench: Workbench
+    encoders: Sequence[Encoder],
+    targets: Sequence[Target],
+    cases: Sequence[Case],
+    bench: Workbench,
+    *,
+    limited: bool = True,
 ) -> ProjectedMember:
     """The model that no patient has touched."""
     rng = np.random.default_rng(0)
     features = [encoder.encode(cases, bench) for encoder in encoders]
-    parts = tuple(Projection.of(*each, rng) for each in zip(encoders, features, strict=True))
+    parts = tuple(
+        Projection.of(*each, rng, limited=limited) for each in zip(encoders, features, strict=True)
+    )
     rows = design([part(each) for part, each in zip(parts, features, strict=True)])
     weights = {}
     for target in targets:

@@ -5,19 +5,22 @@ synthetic reference cases; where it has none with this input, they are random.
 """
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
 from core.arrays import Floats
 from core.learning.encoders import Encoder
 from core.learning.moments import Scaler
-from core.spec import Spec
+from core.spec import ADDED, Spec
 
 _PRINCIPAL_AXES = 6
 _RANDOM_AXES = 24  # more, since each catches less
 _BIAS = 0.3  # the constant column; it takes little of a patient's bound
 _TINY = 1e-6
+# Standard deviations. A real picture has a few features far outside the synthetic range, and
+# without a limit those few would decide its direction.
+_REACH = 3.0
 
 
 class Projection(Spec):
@@ -27,9 +30,12 @@ class Projection(Spec):
     mean: Floats | None  # None where no scale is known, so that only a row's direction is used
     axes: Floats
     centre: Floats
+    reach: Annotated[Floats | None, ADDED] = None  # how far from its mean a feature can count
 
     @classmethod
-    def of(cls, encoder: Encoder, reference: Floats, rng: np.random.Generator) -> Self:
+    def of(
+        cls, encoder: Encoder, reference: Floats, rng: np.random.Generator, *, limited: bool
+    ) -> Self:
         """`reference` has the features of the reference cases."""
         if np.isnan(reference).all():
             count = min(_RANDOM_AXES, reference.shape[1])
@@ -41,12 +47,20 @@ class Projection(Spec):
         _, lengths, directions = np.linalg.svd(scores, full_matrices=False)
         typical = np.linalg.norm(lengths[:_PRINCIPAL_AXES]) / np.sqrt(len(scores))
         axes = directions[:_PRINCIPAL_AXES].T / scaler.spread[:, None] / max(typical, _TINY)
-        return cls(encoder=encoder, mean=scaler.mean, axes=axes, centre=np.zeros(axes.shape[1]))
+        return cls(
+            encoder=encoder,
+            mean=scaler.mean,
+            axes=axes,
+            centre=np.zeros(axes.shape[1]),
+            reach=_REACH * scaler.spread if limited else None,
+        )
 
     def __call__(self, features: Floats) -> Floats:
         """Zero where a case lacks the input."""
         scores = _unit(np.arcsinh(features)) if self.mean is None else features - self.mean
         known = np.isfinite(scores)
+        if self.reach is not None:
+            scores = self.reach * np.tanh(scores / self.reach)
         rows = np.where(known, scores, 0) @ self.axes - self.centre
         return rows * known.any(axis=1, keepdims=True)
 

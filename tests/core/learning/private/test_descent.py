@@ -11,6 +11,7 @@ from core.federation.cases import Case, Target
 from core.learning.closed_form import ClosedForm
 from core.learning.gradient.finetune import Finetune
 from core.learning.private.heads import ProjectedMember
+from core.learning.private.projection import Projection
 from core.learning.workbench import Workbench
 from core.spec import join
 from tasks.catalogue import vocabulary
@@ -99,3 +100,12 @@ def test_the_public_exams_reach_their_targets(public_data):
     _, at_one, at_three = curve(public_data, epsilons=(1, 3))[..., 0].mean(axis=0)
     assert at_one >= 0.82
     assert at_three >= 0.85
+
+
+def test_one_feature_far_outside_the_reference_does_not_decide_a_case():
+    reference = np.random.default_rng(0).normal(size=(200, 1)) + np.zeros(40)
+    reference += np.random.default_rng(1).normal(0, 0.1, reference.shape)
+    steep = np.full((1, 40), 1.0)
+    odd = np.column_stack([[-1000.0], steep[:, 1:]])
+    part = Projection.of(columns(40), reference, np.random.default_rng(0), limited=True)
+    assert part(odd)[0, 0] / part(steep)[0, 0] == pytest.approx(0.9, abs=0.05)
