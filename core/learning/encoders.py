@@ -3,7 +3,8 @@
 import hashlib
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -19,6 +20,11 @@ from core.learning.explanation.occlusion import occlusion
 from core.learning.turns import TURN, in_turns
 from core.learning.workbench import Workbench
 from core.spec import Variant, pack
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from core.learning.trunk import Trunk
 
 
 class Encoder(Variant):
@@ -137,28 +143,37 @@ class Network(PictureEncoder):
     depths: int = Field(3, ge=1, le=5)
     spread: bool = False
 
-    def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
-        from core.learning.frozen import Frozen
+    def pixels(self, picture: Picture) -> Pixels:
+        return picture.pixels(self.size, self.crop)
 
-        return Frozen(self.backbone, bench.weights).pooled(
-            (picture.pixels(self.size, self.crop) for picture in pictures),
-            size=self.size,
-            depths=self.depths,
-            spread=self.spread,
+    def average(self, maps: "Tensor") -> "Tensor":
+        return maps.mean((2, 3))
+
+    def features(self, trunk: "Trunk", batch: "Tensor") -> "Tensor":
+        import torch
+
+        stages = trunk.stages(batch, self.depths)
+        means = [self.average(maps) for maps in stages]
+        # torch.std is slow on channels-last maps, and has no gradient at zero.
+        spreads = (
+            (self.average((maps - mean[..., None, None]).square()) + 1e-12).sqrt()
+            for maps, mean in zip(stages, means, strict=True)
         )
+        return torch.cat([*means, *spreads] if self.spread else means, dim=1)
+
+    def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
+        from core.learning.frozen import frozen_trunk, rows_of
+
+        trunk = frozen_trunk(self.backbone, bench.weights, self.size)
+        return rows_of(partial(self.features, trunk), map(self.pixels, pictures), self.size)
 
     def locate(self, picture: Picture, bench: Workbench, evidence: Evidence) -> Explanation:
         from core.learning.explanation.grad_cam import of_frozen
-        from core.learning.frozen import Frozen, pool
+        from core.learning.frozen import frozen_trunk
 
-        trunk = Frozen(self.backbone, bench.weights).trunk(self.size)
-        return of_frozen(
-            self.picture,
-            picture.pixels(self.size, self.crop),
-            trunk,
-            lambda batch: pool(trunk.stages(batch, self.depths), spread=self.spread),
-            evidence,
-        )
+        trunk = frozen_trunk(self.backbone, bench.weights, self.size)
+        features = partial(self.features, trunk)
+        return of_frozen(self.picture, self.pixels(picture), trunk, features, evidence)
 
 
 class _Blank:

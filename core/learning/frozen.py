@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -18,27 +17,7 @@ from core.learning.trunk import Trunk
 _PIXELS_PER_BATCH = {"cpu": 4 * 224**2, "cuda": 64 * 224**2}  # a CPU slows past its cache
 
 
-@dataclass(frozen=True)
-class Frozen:
-    backbone: Backbone
-    store: Path
-
-    def trunk(self, size: int, *, whole: bool = False) -> Trunk:
-        return _trunk(self.backbone, self.store, size, whole=whole)
-
-    def stages(self, pixels: Pixels, depths: int, *, size: int) -> list[torch.Tensor]:
-        """The outputs of the last `depths` stages of the network as built for `size`."""
-        return self.trunk(size).stages(torch.tensor(pixels, device=hardware()[0]), depths)
-
-    def pooled(self, pictures: Iterable[Pixels], *, size: int, depths: int, spread: bool) -> Floats:
-        trunk = self.trunk(size)
-        return _rows(lambda batch: pool(trunk.stages(batch, depths), spread=spread), pictures, size)
-
-    def logits(self, pictures: Iterable[Pixels], *, size: int) -> Floats:
-        return _rows(self.trunk(size, whole=True), pictures, size)
-
-
-def _rows(
+def rows_of(
     network: Callable[[torch.Tensor], torch.Tensor], pictures: Iterable[Pixels], size: int
 ) -> Floats:
     """Each core takes batches of its own: twice as fast as all cores sharing each layer."""
@@ -58,19 +37,9 @@ def _rows(
         torch.set_num_threads(cores)
 
 
-def pool(maps: list[torch.Tensor], *, spread: bool) -> torch.Tensor:
-    means = [each.mean((2, 3)) for each in maps]
-    return torch.cat(means + [_spread(each) for each in maps if spread], dim=1)
-
-
-def _spread(maps: torch.Tensor) -> torch.Tensor:
-    """torch.std is slow on channels-last maps, and has no gradient at zero."""
-    return ((maps - maps.mean((2, 3), keepdim=True)).square().mean((2, 3)) + 1e-12).sqrt()
-
-
 @lru_cache(maxsize=8)  # a model may have a backbone for each member, and be asked exam by exam
 @torch.inference_mode(False)  # whoever asks first, a heat map may later need its gradients
-def _trunk(backbone: Backbone, store: Path, size: int, *, whole: bool) -> Trunk:
+def frozen_trunk(backbone: Backbone, store: Path, size: int, *, whole: bool = False) -> Trunk:
     device, dtype = hardware()
     trunk = Trunk(backbone, store, size=size, whole=whole).fix_norms()
     trunk.requires_grad_(False).to(device)

@@ -22,14 +22,15 @@ class Logits(PictureEncoder):
     crop: float | None = Field(None, gt=0, le=1)
 
     def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
-        from core.learning.frozen import Frozen
+        from core.learning.frozen import frozen_trunk, rows_of
 
+        trunk = frozen_trunk(self.backbone, bench.weights, self.size, whole=True)
         pixels = (picture.pixels(self.size, self.crop) for picture in pictures)
-        return Frozen(self.backbone, bench.weights).logits(pixels, size=self.size)
+        return rows_of(trunk, pixels, self.size)
 
     def locate(self, picture: Picture, bench: Workbench, evidence: Evidence) -> Explanation:
         from core.learning.explanation.grad_cam import of_frozen
-        from core.learning.frozen import Frozen
+        from core.learning.frozen import frozen_trunk
 
-        trunk = Frozen(self.backbone, bench.weights).trunk(self.size, whole=True)
+        trunk = frozen_trunk(self.backbone, bench.weights, self.size, whole=True)
         return of_frozen(self.picture, picture.pixels(self.size, self.crop), trunk, trunk, evidence)

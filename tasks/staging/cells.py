@@ -8,8 +8,9 @@ from torch.nn import functional
 
 from core.arrays import Floats
 from core.learning.backbone import Backbone
-from core.learning.frozen import Frozen
+from core.learning.frozen import frozen_trunk
 from core.learning.gradient.classifiers import PIXELS
+from core.learning.hardware import hardware
 from core.learning.trunk import Trunk
 from tasks.staging.pyramid import CELLS, STRIDE, Level
 
@@ -30,8 +31,9 @@ def cell_features(stages: Sequence[torch.Tensor], height: int, width: int) -> to
 
 
 @torch.inference_mode()
-def frozen_features(network: Frozen, level: Level) -> Floats:
-    stages = network.stages(level.pixels[None], DEPTHS, size=_ANY_SIZE)
+def frozen_features(backbone: Backbone, store: Path, level: Level) -> Floats:
+    batch = torch.tensor(level.pixels[None], device=hardware()[0])
+    stages = frozen_trunk(backbone, store, _ANY_SIZE).stages(batch, DEPTHS)
     return cell_features(stages, *level.pixels.shape[:2])[0].cpu().numpy()
 
 

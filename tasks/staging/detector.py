@@ -25,10 +25,9 @@ class Scanner(Spec):
     size: int = Field(512, ge=64, le=1024)  # it finds eyes down to 18 pixels wide at this size
 
     def features(self, level: Level, bench: Workbench) -> Floats:
-        from core.learning.frozen import Frozen
         from tasks.staging.cells import frozen_features
 
-        return frozen_features(Frozen(self.backbone, bench.weights), level)
+        return frozen_features(self.backbone, bench.weights, level)
 
 
 class Detector(PictureEncoder):

@@ -1,15 +1,16 @@
-# Starts from the `fast` solution, then trains the three heads and the last stage of the network
-# that they share.
+# Starts from the `fast` solution, then trains each network's last stage and the three heads
+# that share it.
 learner:
   kind: finetune
   members:
-    deep:
+    deep: &deep
       kind: network
       picture: image
       backbone: efficientnet_b0.ra_in1k
       size: 448
       crop: 1
       spread: true
+    stain: {<<: *deep, kind: stain, crop: 0.6}
     handmade: {kind: handmade, picture: image, crop: 1}
   stages: 1
   mirror: true

@@ -8,6 +8,7 @@ from tasks.form import Files
 from tasks.task import Rules, Task
 from tasks.ulcer.enhancement import Enhanced
 from tasks.ulcer.handmade import Handmade
+from tasks.ulcer.stain import Stain
 from tasks.ulcer.sustech import read_release
 from tasks.ulcer.tuning import EnhancedClassifier, UlcerSvm
 
@@ -18,7 +19,7 @@ class Ulcer(Task):
     caution = "The outputs describe fluorescein staining, not its cause."
     inputs = ("image",)
     form = (Files("image", "Fluorescein photograph"),)
-    vocabulary = (Handmade, Enhanced, EnhancedClassifier, UlcerSvm)
+    vocabulary = (Handmade, Stain, Enhanced, EnhancedClassifier, UlcerSvm)
     # Neither "no ulcer" nor the most severe class is ever merged with a neighbour.
     targets = (
         Target(

@@ -41,7 +41,7 @@ def shrunk(task):
         if not isinstance(part, dict):
             return [shrink(each) for each in part] if isinstance(part, list) else part
         small = {"backbone": TINY} if "backbone" in part else {}
-        size = {"size": 32} if part.get("kind") == "network" else {}
+        size = {"size": 32} if part.get("kind") in ("network", "stain") else {}
         return {key: shrink(each) for key, each in part.items()} | small | size
 
     return shrink(yaml.safe_load((FOLDER / task / "fast.yaml").read_text()))

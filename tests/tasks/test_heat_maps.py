@@ -27,7 +27,7 @@ FAST = {
     "esi": SURFACES,
     "staging": {"eye crop": (CAM,)},
     "progression": {"image": (CAM,), "both": (CAM,)},
-    "ulcer": {"deep": (CAM,), "handmade": (OCCLUSION,)},
+    "ulcer": {"deep": (CAM,), "stain": (CAM,), "handmade": (OCCLUSION,)},
 }
 PAPER = FAST | {
     "keratoconus": MAPS,
@@ -79,7 +79,11 @@ def test_captions_name_the_member_and_the_method(tiny):
     export = loaded.task.read(settings, targets=model.targets, rules=model.rules, training=False)
     bench, target = Workbench(loaded.folder / BACKBONES, MemoryCache()), model.targets[0].name
     pictures = heat_maps(model, export.cases[0], bench, target, answer="point")
-    assert list(pictures) == ["deep: Grad-CAM of image", "handmade: occlusion of image"]
+    assert list(pictures) == [
+        "deep: Grad-CAM of image",
+        "stain: Grad-CAM of image",
+        "handmade: occlusion of image",
+    ]
     blank = replace(export.cases[0], pictures={})
     assert heat_maps(model, blank, bench, target, answer="point") == {}
 

@@ -10,13 +10,14 @@ from core.federation.budget import Budget
 from core.federation.query import Ask
 from core.learning.classification import View, perform
 from core.learning.closed_form import ClosedForm, LeaveOut, LinearMember
+from core.learning.encoders import Network
 from core.learning.ensemble import Scorer, on_every_fold
 from core.learning.fusion import Fusion
 from core.learning.gradient.architecture import Architecture
 from core.learning.gradient.held_out import ScoreHeldOut
 from core.learning.gradient.private_finetune import TunedDescent
 from core.learning.gradient.queries import ClearDesk
-from core.learning.gradient.refined import Refined, is_tunable
+from core.learning.gradient.refined import Refined
 from core.learning.gradient.rounds import learning_curves, score, train_network
 from core.learning.gradient.settings import PrivateTraining, Training
 from core.learning.joined import parts_of
@@ -83,7 +84,7 @@ class Finetune(ClosedForm):
 
     def architecture(self, start: LinearMember) -> Architecture | None:
         """The network that begins at `start`, or None if that member stays as it is."""
-        if not any(map(is_tunable, parts_of(start.encoder))):
+        if not any(isinstance(part, Network) for part in parts_of(start.encoder)):
             return None
         return Refined(start=start, stages=self.stages, mirror=self.mirror)
 

@@ -12,7 +12,7 @@ from pydantic import Field
 from core.arrays import Flags
 from core.federation.cases import Case, Target
 from core.learning.closed_form import LinearMember
-from core.learning.encoders import Encoder, Network
+from core.learning.encoders import Network
 from core.learning.gradient.architecture import Architecture, Example
 from core.learning.gradient.classifiers import mirrored
 from core.learning.joined import parts_of
@@ -20,11 +20,6 @@ from core.learning.workbench import Workbench
 
 if TYPE_CHECKING:
     from torch import nn
-
-
-def is_tunable(part: Encoder) -> bool:
-    """A subclass that measures in its own way is not the network that would be trained."""
-    return isinstance(part, Network) and type(part).measure is Network.measure
 
 
 class Refined(Architecture):
@@ -39,15 +34,14 @@ class Refined(Architecture):
         return self.start.encoder.inputs()
 
     def pictures(self) -> tuple[str, ...]:
-        parts = filter(is_tunable, parts_of(self.start.encoder))
-        return tuple(name for part in parts for name in part.inputs())
+        return tuple(p.picture for p in parts_of(self.start.encoder) if isinstance(p, Network))
 
     def example(self, case: Case, bench: Workbench) -> Example:
         example = {}
         for index, part in enumerate(parts_of(self.start.encoder)):
-            if isinstance(part, Network) and is_tunable(part):
+            if isinstance(part, Network):
                 picture = case.pictures.get(part.picture) or part.blank()
-                example[f"part {index}"] = picture.pixels(part.size, part.crop)
+                example[f"part {index}"] = part.pixels(picture)
                 example[f"lacks {index}"] = np.array([part.picture not in case.pictures])
             else:
                 example[f"part {index}"] = part.encode([case], bench)[0].astype(np.float32)

@@ -8,8 +8,7 @@ from torch import Tensor, nn
 
 from core.arrays import Floats
 from core.learning.encoders import Network
-from core.learning.frozen import pool
-from core.learning.gradient.refined import Refined, is_tunable
+from core.learning.gradient.refined import Refined
 from core.learning.joined import parts_of
 from core.learning.trunk import Trunk
 
@@ -30,7 +29,7 @@ class RefinedModule(nn.Module):
                 .fix_norms()
                 .train_last(refined.stages, depths=part.depths)
                 for index, part in enumerate(self._parts)
-                if isinstance(part, Network) and is_tunable(part)
+                if isinstance(part, Network)
             }
         )
         self.register_buffer("mean", _tensor(start.scaler.mean))
@@ -51,7 +50,7 @@ class RefinedModule(nn.Module):
         trunk = dict(self.trunks.items()).get(str(index))
         if not (isinstance(trunk, Trunk) and isinstance(part, Network)):
             return given, given.isnan()
-        features = pool(trunk.stages(given, part.depths), spread=part.spread)
+        features = part.features(trunk, given)
         return features, inputs[f"lacks {index}"].expand_as(features)
 
 

@@ -10,7 +10,7 @@ from core.learning import networks
 from core.learning.backbone import Backbone
 from core.learning.closed_form import ClosedForm
 from core.learning.encoders import Network
-from core.learning.frozen import Frozen
+from core.learning.frozen import frozen_trunk
 from core.learning.networks import build
 from core.learning.trunk import Trunk
 from tests.support import Federation, blobs, make_cases
@@ -101,9 +101,10 @@ def test_an_unknown_tag_is_bad_input(tmp_path):
     ],
 )
 def test_frozen_features_come_from_the_last_stages_of_any_network(tmp_path, name, channels):
-    network = Frozen(pinned(name, tmp_path), tmp_path)
-    assert [each.shape[1] for each in network.stages(PIXELS, 3, size=64)] == channels
-    rows = network.pooled(PIXELS, size=64, depths=3, spread=False)
+    encoder = Network(picture="map", backbone=pinned(name, tmp_path), size=64)
+    trunk, batch = frozen_trunk(encoder.backbone, tmp_path, 64), torch.tensor(PIXELS)
+    assert [each.shape[1] for each in trunk.stages(batch, 3)] == channels
+    rows = encoder.features(trunk, batch).numpy()
     assert rows.shape == (2, sum(channels))
     assert not np.array_equal(*rows)
 

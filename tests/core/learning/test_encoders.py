@@ -1,4 +1,5 @@
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,7 +12,6 @@ from core.federation.cases import Case
 from core.learning.backbone import Backbone
 from core.learning.cache import Cache
 from core.learning.encoders import Network
-from core.learning.frozen import Frozen
 from core.learning.workbench import Workbench
 from tasks.exports.images import ImageFile
 
@@ -71,7 +71,8 @@ def test_features_agree_with_plain_float32_timm(bench, name):
     backbone = Backbone(name=name).pinned(bench.weights)
     coarse = np.random.default_rng(0).integers(0, 255, (2, 8, 8, 3), dtype=np.uint8)
     pixels = coarse.repeat(8, axis=1).repeat(8, axis=2)
-    found = Frozen(backbone, bench.weights).pooled(pixels, size=64, depths=3, spread=False)
+    pictures = [Mock(pixels=Mock(return_value=each)) for each in pixels]
+    found = Network(picture="map", backbone=backbone, size=64).measure(pictures, bench)
     plain = timm.create_model(backbone.name, pretrained=True, features_only=True).eval()
     batch = (pixels / 255 - timm.data.IMAGENET_DEFAULT_MEAN) / timm.data.IMAGENET_DEFAULT_STD
     with torch.no_grad():

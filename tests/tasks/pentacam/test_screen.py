@@ -147,4 +147,4 @@ def test_a_cut_out_gives_the_pixels_of_the_whole_screen(saved, size):
     screen = saved(image := device.screen())
     for name, panel in screen.panels.items():
         expected = np.asarray(framed(image, panel.central(9), size), int)
-        assert np.abs(screen.map(name).pixels(size) - expected).max() <= 1
+        assert np.abs(screen.map(name).pixels(size) - expected).mean() < 0.01
