@@ -1,7 +1,6 @@
 """Running a network that is not being trained, as fast as the machine allows."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import torch
 from core.arrays import Floats, Pixels
 from core.batches import batched
 from core.learning.backbone import Backbone
-from core.learning.hardware import hardware
+from core.learning.hardware import hardware, on_every_core
 from core.learning.trunk import Trunk
 
 _PIXELS_PER_BATCH = {"cpu": 4 * 224**2, "cuda": 64 * 224**2}  # a CPU slows past its cache
@@ -20,7 +19,6 @@ _PIXELS_PER_BATCH = {"cpu": 4 * 224**2, "cuda": 64 * 224**2}  # a CPU slows past
 def rows_of(
     network: Callable[[torch.Tensor], torch.Tensor], pictures: Iterable[Pixels], size: int
 ) -> Floats:
-    """Each core takes batches of its own: twice as fast as all cores sharing each layer."""
     device, _ = hardware()
 
     @torch.inference_mode()
@@ -28,13 +26,7 @@ def rows_of(
         return network(torch.tensor(np.stack(batch), device=device)).cpu().numpy()
 
     batches = batched(pictures, max(1, _PIXELS_PER_BATCH[device.type] // size**2))
-    cores = torch.get_num_threads()
-    workers = cores if device.type == "cpu" else 1
-    try:
-        with ThreadPoolExecutor(workers, "frozen", torch.set_num_threads, (1,)) as threads:
-            return np.concatenate(list(threads.map(run, batches)))
-    finally:
-        torch.set_num_threads(cores)
+    return np.concatenate(list(on_every_core(run, batches)))
 
 
 @lru_cache(maxsize=8)  # a model may have a backbone for each member, and be asked exam by exam

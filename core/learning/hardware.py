@@ -2,11 +2,17 @@
 
 import ctypes
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from typing import TypeVar
 
 import torch
+from threadpoolctl import threadpool_limits
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _KEPT_BYTES = 1 << 30
@@ -33,6 +39,22 @@ def seeded(seed: int) -> Iterator[None]:
     ):
         torch.manual_seed(seed % 2**64)
         yield
+
+
+def on_every_core(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Each core takes items of its own: twice as fast as all cores sharing each small layer."""
+    cores = torch.get_num_threads()
+    if cores == 1 or hardware()[0].type != "cpu":
+        yield from map(work, items)
+        return
+    try:
+        with (
+            threadpool_limits(1, "blas"),
+            ThreadPoolExecutor(cores, "core", torch.set_num_threads, (1,)) as threads,
+        ):
+            yield from threads.map(work, items)
+    finally:
+        torch.set_num_threads(cores)
 
 
 @cache

@@ -79,6 +79,17 @@ class Trunk(nn.Module):
                 maps = list(_maps.get().values())
         return [self.tap(each.float()) for each in maps[-(depths or 0) :]]
 
+    def before_last(self, pixels: Tensor, depths: int) -> list[Tensor]:
+        """The maps of the `depths` stages before the last, which timm's networks then skip."""
+        if not hasattr(self.network, "forward_intermediates"):
+            return self.stages(pixels, depths + 1)[:-1]
+        with self._computing(pixels) as batch:
+            wanted = list(range(-depths - 1, -1))
+            maps = self.network.forward_intermediates(
+                batch, indices=wanted, stop_early=True, intermediates_only=True
+            )
+        return [each.float() for each in maps]
+
     def train_last(self, stages: int | None, *, depths: int | None = None) -> Self:
         """Freeze all but the last `stages`, and what the output does not depend on.
 

@@ -14,14 +14,14 @@ from core.learning.hardware import hardware
 from core.learning.trunk import Trunk
 from tasks.staging.pyramid import CELLS, STRIDE, Level
 
-DEPTHS = 3  # the stages at strides 8, 16 and 32. The last is too coarse, and made boxes worse
+_DEPTHS = 2  # the stages at strides 8 and 16. The last is too coarse, and made boxes worse
 _ANY_SIZE = 224  # one convolutional network serves every level
 
 
 def cell_features(stages: Sequence[torch.Tensor], height: int, width: int) -> torch.Tensor:
     """By picture and cell: two stages' channels there and at its four neighbours, then a 1."""
     grid = (height // STRIDE, width // STRIDE)
-    parts = [_with_neighbours(stage) for stage in stages[:2]]
+    parts = [_with_neighbours(stage) for stage in stages]
     parts = [
         part if part.shape[2:] == grid else functional.interpolate(part, grid, mode="bilinear")
         for part in parts
@@ -33,7 +33,7 @@ def cell_features(stages: Sequence[torch.Tensor], height: int, width: int) -> to
 @torch.inference_mode()
 def frozen_features(backbone: Backbone, store: Path, level: Level) -> Floats:
     batch = torch.tensor(level.pixels[None], device=hardware()[0])
-    stages = frozen_trunk(backbone, store, _ANY_SIZE).stages(batch, DEPTHS)
+    stages = frozen_trunk(backbone, store, _ANY_SIZE).before_last(batch, _DEPTHS)
     return cell_features(stages, *level.pixels.shape[:2])[0].cpu().numpy()
 
 
@@ -45,7 +45,7 @@ class DetectorModule(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.body = Trunk(backbone, store, size=size)
-        self.body.train_last(None if stages is None else stages + 1, depths=DEPTHS)
+        self.body.train_last(None if stages is None else stages + 1, depths=_DEPTHS + 1)
         self.head = torch.nn.Parameter(torch.tensor(head, dtype=torch.float32))
         # The last stage is not read, so it has no gradient, and need not travel.
         with torch.enable_grad():
@@ -58,7 +58,7 @@ class DetectorModule(torch.nn.Module):
         self.zero_grad()
 
     def forward(self, inputs: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        stages = self.body.stages(inputs[PIXELS], DEPTHS)
+        stages = self.body.before_last(inputs[PIXELS], _DEPTHS)
         return {CELLS: cell_features(stages, *inputs[PIXELS].shape[1:3]) @ self.head}
 
 

@@ -40,16 +40,17 @@ class Detector(PictureEncoder):
     head: Floats
 
     def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
-        rows = np.full((len(pictures), 8), np.nan)
-        for row, photo in zip(rows, cast(Sequence[Photo], pictures), strict=True):
-            scan = (
-                proposals(each, self._outputs(each, bench))
-                for each in levels(photo, self.scanner.size)
-            )
-            eyes = eyes_among(np.concatenate(list(scan)), photo.size)
-            if any(self._bears_a_second_look(photo, eye, bench) for eye in eyes):
-                row[: 4 * len(eyes)] = np.ravel(eyes)
-        return rows
+        from core.learning.hardware import on_every_core
+
+        photos = cast(Sequence[Photo], pictures)
+        return np.array(list(on_every_core(lambda photo: self._row(photo, bench), photos)))
+
+    def _row(self, photo: Photo, bench: Workbench) -> Floats:
+        scan = [proposals(it, self._outputs(it, bench)) for it in levels(photo, self.scanner.size)]
+        row, eyes = np.full(8, np.nan), eyes_among(np.concatenate(scan), photo.size)
+        if any(self._bears_a_second_look(photo, eye, bench) for eye in eyes):
+            row[: 4 * len(eyes)] = np.ravel(eyes)
+        return row
 
     def eyes(self, cases: Sequence[Case], bench: Workbench) -> list[list[Box]]:
         rows = self.encode(cases, bench).reshape(-1, 2, 4).tolist()

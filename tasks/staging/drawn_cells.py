@@ -31,7 +31,10 @@ class DrawnCells(Spec):
         digests = [marked.digest() for marked in photos]
         known = bench.cache.get(method, digests)
         if new := {d: each for d, each in zip(digests, photos, strict=True) if d not in known}:
-            fresh = {d: pack(cls._from(marked, scanner, bench)) for d, marked in new.items()}
+            from core.learning.hardware import on_every_core
+
+            drawn = on_every_core(lambda marked: cls._from(marked, scanner, bench), new.values())
+            fresh = dict(zip(new, map(pack, drawn), strict=True))
             bench.cache.put(method, fresh)
             known |= fresh
         return cls._stacked([unpack(cls, known[digest]) for digest in digests])

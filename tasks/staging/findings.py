@@ -64,23 +64,33 @@ class Locate(Notice):
         site.replace([case if back else seen.given_to(case) for case, seen, back in cases])
 
     def _sight(self, site: Site) -> list[Sighting]:
-        bench = site.kept(Workbench)
         found: dict[int, Sighting] = {}
-
-        def look(positions: list[int], detector: Detector | None, bench: Workbench) -> None:
-            cases = [site.cases[position] for position in positions]
-            found.update(zip(positions, sight(cases, detector, bench), strict=True))
-
         if self.detector is not None and self.totals is not None:
-            positions = rows_by_patient(site.patients)
-            with bench.progress("Finding eyes", None) as advance:
-                for patient, head in heads_without(site, self.detector.scanner, self.totals):
-                    unseen = self.detector.model_copy(update={"head": head})
-                    look(positions[patient].tolist(), unseen, replace(bench, progress=silent))
-                    advance(1)
-        everyone = range(len(site.cases))
-        look([position for position in everyone if position not in found], self.detector, bench)
-        return [found[position] for position in everyone]
+            found = _sight_unseen(site, self.detector, self.totals)
+        others = [position for position in range(len(site.cases)) if position not in found]
+        cases = [site.cases[position] for position in others]
+        found |= zip(others, sight(cases, self.detector, site.kept(Workbench)), strict=True)
+        return [found[position] for position in range(len(site.cases))]
+
+
+def _sight_unseen(site: Site, detector: Detector, totals: CellMoments) -> dict[int, Sighting]:
+    """By position, the cases of the detector's own patients, each by a head solved without them."""
+    from core.learning.hardware import on_every_core
+
+    heads, positions = heads_without(site, detector.scanner, totals), rows_by_patient(site.patients)
+    bench = site.kept(Workbench)
+    found: dict[int, Sighting] = {}
+
+    def look(patient: int) -> list[Sighting]:
+        unseen = detector.model_copy(update={"head": heads[patient]()})
+        cases = [site.cases[position] for position in positions[patient]]
+        return sight(cases, unseen, replace(bench, progress=silent))
+
+    with bench.progress("Finding eyes", len(heads)) as advance:
+        for patient, seen in zip(heads, on_every_core(look, heads), strict=True):
+            found.update(zip(positions[patient].tolist(), seen, strict=True))
+            advance(1)
+    return found
 
 
 class CountOutcomes(Statistic[dict[Outcome, int]]):

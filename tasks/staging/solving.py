@@ -1,7 +1,8 @@
 """The detector's head in closed form: two ridge regressions, each from one summed Gram matrix."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -61,15 +62,18 @@ class SumCells(Query[CellMoments]):
 
 def heads_without(
     site: Site, scanner: Scanner, totals: CellMoments
-) -> Iterator[tuple[int, Floats]]:
-    """For each of the site's patients in the totals, the head solved without them."""
+) -> dict[int, Callable[[], Floats]]:
+    """For each of the site's patients in the totals, what solves the head without them."""
     photos = defaultdict(list)
     for index, marked in marked_photos(site, site.folding.training).items():
         photos[int(site.patients[index])].append(marked)
     score, box = Gram.square(totals.score), Gram.square(totals.box)
-    for patient, own in photos.items():
+
+    def solve(own: Sequence[Marked]) -> Floats:
         own_score, own_box = DrawnCells.of(own, scanner, site.kept(Workbench)).products()
-        yield patient, _head(score - own_score, box - own_box)
+        return _head(score - own_score, box - own_box)
+
+    return {patient: partial(solve, own) for patient, own in photos.items()}
 
 
 def marked_photos(site: Site, folds: Sequence[int]) -> dict[int, Marked]:

@@ -104,6 +104,8 @@ def test_frozen_features_come_from_the_last_stages_of_any_network(tmp_path, name
     encoder = Network(picture="map", backbone=pinned(name, tmp_path), size=64)
     trunk, batch = frozen_trunk(encoder.backbone, tmp_path, 64), torch.tensor(PIXELS)
     assert [each.shape[1] for each in trunk.stages(batch, 3)] == channels
+    before_last = zip(trunk.before_last(batch, 2), trunk.stages(batch, 3), strict=False)
+    assert [torch.equal(*pair) for pair in before_last] == [True, True]
     rows = encoder.features(trunk, batch).numpy()
     assert rows.shape == (2, sum(channels))
     assert not np.array_equal(*rows)

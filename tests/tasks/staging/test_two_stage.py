@@ -167,7 +167,7 @@ def test_a_patient_is_cropped_by_the_head_that_pooled_training_without_them_give
     federation = federate([first, second, shares[2][:6]])
     totals = totals_of(federation)
     scanner = federation.study.recipe.learner.detector
-    _, subtracted = next(heads_without(federation.sites()[0], scanner, totals))
+    subtracted = heads_without(federation.sites()[0], scanner, totals)[0]()
     others = [case for case in (*first, *second) if case.patient != first[0].patient]
     refitted = totals_of(federate([[*others, *shares[2][:6]]])).head()
     error = np.linalg.norm(subtracted - refitted)
