@@ -76,7 +76,7 @@ def main() -> None:
     print("|---" * (len(COLUMNS) + 1) + "|")
     for name, *row in zip(["no patient data", *given.epsilon], means, errors, strict=True):
         cells = (
-            "" if m is np.ma.masked else f"{m:.3f} ± {e:.3f}" for m, e in zip(*row, strict=True)
+            "" if e is np.ma.masked else f"{m:.3f} ± {e:.3f}" for m, e in zip(*row, strict=True)
         )
         print(f"| {name} | {' | '.join(cells)} |")
 
