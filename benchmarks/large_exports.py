@@ -58,20 +58,20 @@ def _scans(folder: Path, eyes: int) -> Settings:
     return {}
 
 
-def _pentacam(save: Callable[[Path, str, float], None], folder: Path, eyes: int) -> Settings:
+def _pentacam(save: Callable[[Path, str, float, int], None], folder: Path, eyes: int) -> Settings:
     """The device's own folder, beside a sheet of labels."""
     rng, rows = np.random.default_rng(SEED), []
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(1, eyes + 1):
         diagnosis = rng.choice(list(SEVERITY))
-        save(folder, f"P{number}_OD_23042021_0915", rng.triangular(*SEVERITY[diagnosis]))
+        save(folder, f"P{number}_OD_23042021_0915", rng.triangular(*SEVERITY[diagnosis]), number)
         rows.append({"patient": f"P{number}", "diagnosis": diagnosis})
     write_sheet(folder, rows)
     return {}
 
 
-def _screen(folder: Path, stem: str, severity: float) -> None:
-    device.screen(severity).save(folder / f"{stem}_4 Maps Refr.JPG", quality=90)
+def _screen(folder: Path, stem: str, severity: float, person: int) -> None:
+    device.screen(severity, person=person).save(folder / f"{stem}_4 Maps Refr.JPG", quality=90)
 
 
 KINDS = {

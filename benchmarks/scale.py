@@ -22,7 +22,7 @@ def commands(task: str, site: Path, out: Path) -> Iterator[Step]:
     simulate, model = [CORNEAFED, "simulate", task, "--data", site, "--out"], out / "run"
     yield "check", [CORNEAFED, "check", task, site, "--out", out / "check.html"], "first"
     yield "simulate, cold", [*simulate, model], "first"
-    # A site with the whole export: no client of that size can need more memory.
+    # Warm. It shows whatever grows faster than one site's own patients.
     yield "simulate, one site", [*simulate, out / "alone", "--sites", "1"], "first"
     yield "simulate, private", [*simulate, out / "private", "--epsilon", "3"], "first"
     yield "predict, cold", [CORNEAFED, "predict", model, site, "--out", out / "rows.csv"], "second"

@@ -28,19 +28,21 @@ INDEX_HEADER = (
 
 
 @cache
-def cornea(severity):
-    return sample_eyes(np.random.default_rng(0), right=severity, left=0)["OD"]
+def cornea(severity, person=0):
+    return sample_eyes(np.random.default_rng(person), right=severity, left=0)["OD"]
 
 
-def topography(severity):
-    return Topography.of(cornea(severity))
+def topography(severity, person=0):
+    return Topography.of(cornea(severity, person))
 
 
-def screen(severity=0.5, *, patient="Müller, Anna", scale=SITE, zoomed=True, top_number=54):
+def screen(
+    severity=0.5, *, patient="Müller, Anna", scale=SITE, zoomed=True, top_number=54, person=0
+):
     image = Image.new("RGB", (1200, 910), (240, 240, 240))
     pen = ImageDraw.Draw(image)
     shown = Scale(**vars(scale) | {"diameter": 9 if zoomed else 12})
-    for name, values in topography(severity).maps().items():
+    for name, values in topography(severity, person).maps().items():
         (x, y), size, radius = CENTRES[name], round(DIAMETER / 0.92), DIAMETER / 2
         image.paste(draw(name, values, shown, size=size), (x - size // 2, y - size // 2))
         pen.ellipse((x - radius, y - radius, x + radius, y + radius), outline="grey")
@@ -71,9 +73,9 @@ def _bar(pen, left, top, palette, top_number):
             )
 
 
-def write_matrices(folder, stem, severity=0.5, **footer):
-    front, back = cornea(severity).surfaces(X, Y)
-    exam, back = topography(severity), back - back[70, 70]
+def write_matrices(folder, stem, severity=0.5, person=0, **footer):
+    front, back = cornea(severity, person).surfaces(X, Y)
+    exam, back = topography(severity, person), back - back[70, 70]
     blocks = {
         "CUR": _block("FRONT", KERATOMETRIC / exam.sagittal, 2) + _block("BACK", 0 * X + 6, 2),
         "ELE": _block("FRONT", 1000 * front, 0) + _block("BACK", 1000 * back, 0),
