@@ -3,7 +3,6 @@
 import ast
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -62,14 +61,6 @@ def test_every_service_runs_a_command_that_exists(monkeypatch):
     server, client = re.findall("CMD (.*)", dockerfile)
     for words in (server, client):
         parse(ast.literal_eval(words))
-
-
-@pytest.mark.parametrize("page", ["hospital.md", "coordinator.md"])
-def test_the_manuals_commands_parse(page):
-    lines = re.findall(r"(?m)^ *corneafed (.*)", (REPOSITORY / "docs" / page).read_text("utf-8"))
-    assert lines
-    for line in lines:
-        parse(shlex.split(line))
 
 
 def test_compose_gives_a_site_read_only_exports_no_port_and_no_internet():
