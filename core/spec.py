@@ -55,7 +55,8 @@ class Variant(Spec):
         fields = dict(data)
         kind = fields.pop("kind", None)
         if not isinstance(kind, str) or kind not in known:
-            raise ValueError(f"kind is {kind!r}; it must be one of {', '.join(sorted(known))}")
+            given = "missing" if kind is None else repr(kind)
+            raise ValueError(f"kind is {given}; it must be one of {', '.join(sorted(known))}")
         return known[kind].model_validate(fields, context=info.context)
 
 

@@ -99,7 +99,7 @@ def test_every_fault_is_reported_at_once_with_its_path_and_near_match(load):
     with pytest.raises(InputError) as raised:
         load(
             "round: 2\nepsilon: lots\nbest: {kind: ridge, penalti: 2}\n"
-            "learners: [{kind: ridge}, {kind: ridge, Penalty: 2}, {kind: lasso}]\n"
+            "learners: [{kind: ridge}, {kind: ridge, Penalty: 2}, {kind: lasso}, {}]\n"
             "exports: {ulcer: {export: a, colums: {}}}"
         )
     assert str(raised.value).split("\n  ")[1:] == [
@@ -107,6 +107,7 @@ def test_every_fault_is_reported_at_once_with_its_path_and_near_match(load):
         "epsilon: 'lots' should be a number, like 0.5, or 'lots' should be 'none'",
         "learners[2].Penalty: unknown key (did you mean 'penalty'?)",
         "learners[3]: kind is 'lasso'; it must be one of ridge",
+        "learners[4]: kind is missing; it must be one of ridge",
         "best.penalti: unknown key (did you mean 'penalty'?)",
         "exports.ulcer.colums: unknown key (did you mean 'columns'?)",
         "round: unknown key (did you mean 'rounds'?)",
