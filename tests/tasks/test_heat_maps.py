@@ -32,6 +32,7 @@ FAST = {
 PAPER = FAST | {
     "keratoconus": MAPS,
     "esi": dict.fromkeys(["resnet18", "densenet121", "efficientnet_b0"], (CAM,)),
+    "ulcer": {"deep": (CAM,), "handmade": (OCCLUSION,)},
 }
 
 
