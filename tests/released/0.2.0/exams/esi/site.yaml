@@ -1,0 +1,1 @@
+{"name": "site", "exports": {"esi": {"layout": {"width": 80, "height": 240}, "export": "export"}}}

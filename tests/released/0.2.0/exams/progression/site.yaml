@@ -1,0 +1,1 @@
+{"name": "site", "exports": {"progression": {"export": "export"}}}

@@ -1,0 +1,1 @@
+{"name": "site", "exports": {"staging": {"mirrored": true, "export": "export", "cropped": true}}}

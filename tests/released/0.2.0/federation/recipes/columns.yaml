@@ -1,0 +1,1 @@
+learner: {kind: closed_form, members: {all: {kind: columns, columns: [k1, k2, kmax, thinnest]}}}

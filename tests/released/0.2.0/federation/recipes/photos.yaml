@@ -1,0 +1,1 @@
+learner: {kind: closed_form, members: {all: {kind: handmade, picture: image, size: 32}}}
