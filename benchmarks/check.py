@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 
 from corneafed import api
-from simulation.synthetic.records import save_picture, write_sheet
-from tasks.check.page import write_page
-from tasks.cornea.drawing import draw
-from tasks.cornea.model import sample_eyes
-from tasks.cornea.topography import Topography, X, Y
+from corneafed.cornea.drawing import draw
+from corneafed.cornea.model import sample_eyes
+from corneafed.cornea.topography import Topography, X, Y
+from corneafed.inference.check.page import write_page
+from corneafed.simulation.synthetic.records import save_picture, write_sheet
 
 SIZES = (1_000, 10_000)
 HEADER = "Last Name:;First Name:;Pat-ID:;Exam Date:;Exam Time:;Exam Eye:;Status;K Max (Front):;"

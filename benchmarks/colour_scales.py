@@ -17,8 +17,8 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from benchmarks.held_out import DATA
 from corneafed import api
-from tasks.cornea.topography import MAPS
-from tasks.exports.csv_output import write_csv
+from corneafed.cornea.topography import MAPS
+from corneafed.data.exports.csv_output import write_csv
 
 PUBLIC = DATA / "keratoconus"
 CLASSES = ["keratoconus", "normal", "suspect"]

@@ -24,8 +24,8 @@ from benchmarks.held_out import DATA, Exams, Scores, read_exams
 from benchmarks.stock import deployment, private_head
 from benchmarks.stock import training as stock
 from benchmarks.targets import Line, print_table
-from core.errors import CorneafedError
-from core.learning.hardware import hardware
+from corneafed.common.errors import CorneafedError
+from corneafed.features.hardware import hardware
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from core.errors import CorneafedError
+from corneafed.common.errors import CorneafedError
 
 CORNEAFED = Path(sys.executable).with_name("corneafed")
 

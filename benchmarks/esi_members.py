@@ -8,12 +8,12 @@ from pathlib import Path
 
 import yaml
 
-from core.learning.results import NumberResult
-from core.report.headline import Figure
 from corneafed import api
-from simulation.synthetic import esi
-from tasks.esi.scan import GROUPS
-from tasks.esi.volume import Layout
+from corneafed.devices.casia2.scan import GROUPS
+from corneafed.devices.casia2.volume import Layout
+from corneafed.evaluation.results import NumberResult
+from corneafed.report.headline import Figure
+from corneafed.simulation.synthetic import esi
 
 PATIENTS = 130
 HALF_SIZE = Layout(width=400, height=732)

@@ -23,17 +23,17 @@ import skimage.data
 from PIL import Image, ImageDraw
 
 from benchmarks.held_out import DATA
-from core.arrays import Floats
-from core.federation.cases import Target
 from corneafed import api
-from server.job import parse_job
-from simulation.federation import simulate_split
-from simulation.synthetic.records import save_picture, write_sheet
-from tasks.staging.boxes import COLUMNS
-from tasks.staging.finder import Outcome
-from tasks.staging.findings import FOUND_AT
-from tasks.staging.photos import overlap
-from tasks.staging.reader import PhotoSettings
+from corneafed.common.arrays import Floats
+from corneafed.data.cases import Target
+from corneafed.server.job import parse_job
+from corneafed.simulation.simulate import simulate_split
+from corneafed.simulation.synthetic.records import save_picture, write_sheet
+from corneafed.tasks.staging.boxes import COLUMNS
+from corneafed.tasks.staging.finder import Outcome
+from corneafed.tasks.staging.photos import overlap
+from corneafed.tasks.staging.queries import FOUND_AT
+from corneafed.tasks.staging.reader import PhotoSettings
 
 SIDE = Target(name="side", classes={"OD": "The right eye", "OS": "The left eye"})
 ZOOM = 0.6, 2.5

@@ -10,16 +10,16 @@ import numpy as np
 from sklearn.metrics import recall_score, roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold
 
-from core.arrays import Floats
-from core.errors import InputError
-from core.federation.cases import Case, Target
-from corneafed.api import SITES, SKEW
-from simulation.partition import partition
-from tasks.catalogue import task_named
-from tasks.cornea.topography import MAPS
-from tasks.exports.csv_output import write_csv
-from tasks.exports.export import Export
-from tasks.exports.images import ImageFile
+from corneafed.api.functions import SITES, SKEW
+from corneafed.common.arrays import Floats
+from corneafed.common.errors import InputError
+from corneafed.cornea.topography import MAPS
+from corneafed.data.cases import Case, Target
+from corneafed.data.exports.csv_output import write_csv
+from corneafed.data.exports.export import Export
+from corneafed.data.exports.images import ImageFile
+from corneafed.simulation.partition import partition
+from corneafed.studies.registry import task_named
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 PARTS = 4  # one is held out

@@ -11,11 +11,11 @@ import numpy as np
 import yaml
 from PIL import Image
 
-from simulation.synthetic import esi
-from simulation.synthetic.records import write_sheet
-from tasks.cornea.reference import SEVERITY
-from tasks.esi.volume import FRAMES, Layout
-from tests.tasks.pentacam import device
+from corneafed.cornea.reference import SEVERITY
+from corneafed.devices.casia2.volume import FRAMES, Layout
+from corneafed.simulation.synthetic import esi
+from corneafed.simulation.synthetic.records import write_sheet
+from tests.devices.pentacam import device
 
 SEED = 2027  # no setting was chosen on these patients
 SITE_FILE = "site.yaml"
@@ -39,7 +39,7 @@ class Kind:
 
 
 def _generated(task: str, folder: Path, eyes: int, *, each: float = 1.6, **options) -> Settings:
-    write = importlib.import_module(f"simulation.synthetic.{task}").write
+    write = importlib.import_module(f"corneafed.simulation.synthetic.{task}").write
     return write(folder, hospital=0, patients=math.ceil(eyes / each), seed=SEED, **options)
 
 

@@ -18,12 +18,12 @@ from pathlib import Path
 import yaml
 
 from benchmarks.held_out import DATA
-from core.learning.backbone import Backbone
-from core.spec import find
-from simulation.synthetic import keratoconus
-from tasks.catalogue import task_named
-from tasks.cornea.topography import MAPS
-from tasks.recipes import load_recipe
+from corneafed.common.spec import find
+from corneafed.cornea.topography import MAPS
+from corneafed.features.backbone import Backbone
+from corneafed.simulation.synthetic import keratoconus
+from corneafed.studies.recipes import load_recipe
+from corneafed.studies.registry import task_named
 
 TASK = "keratoconus"
 

@@ -10,9 +10,9 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.held_out import Exams, Scores
-from core.federation.transport import Handler
 from corneafed import api
-from simulation import engines
+from corneafed.federation.transport import Handler
+from corneafed.simulation import engines
 
 
 def held_out_scores(model: Path, scored: Exams, scratch: Path) -> dict[str, Scores]:

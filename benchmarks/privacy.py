@@ -16,11 +16,11 @@ import numpy as np
 
 from benchmarks.held_out import DATA, Exams, read_exams
 from benchmarks.ours import held_out_scores
-from core.learning.private.descent import from_reference
-from core.learning.workbench import Workbench
 from corneafed import api
-from tasks.catalogue import task_named
-from tasks.model import load_model
+from corneafed.common.resources import Workbench
+from corneafed.learners.dp_linear.learner import from_reference
+from corneafed.studies.registry import task_named
+from corneafed.studies.saved_model import load_model
 
 TASK, TARGET = "keratoconus", "diagnosis"
 EPSILONS, RUNS = (0.5, 1, 3, 8), 20

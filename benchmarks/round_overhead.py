@@ -9,9 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from core.federation.transport import Broadcast
-from simulation.network import start_network
-from simulation.worker import serve_site
+from corneafed.federation.transport import Broadcast
+from corneafed.simulation.network import start_network
+from corneafed.simulation.site_process import serve_site
 
 SITES = 3
 

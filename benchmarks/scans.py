@@ -11,10 +11,10 @@ import tracemalloc
 from collections.abc import Callable, Sized
 from pathlib import Path
 
-from simulation.synthetic import esi
-from tasks.esi.export import read_scans
-from tasks.esi.settings import ScanSettings
-from tasks.esi.volume import Layout
+from corneafed.devices.casia2.export import read_scans
+from corneafed.devices.casia2.settings import ScanSettings
+from corneafed.devices.casia2.volume import Layout
+from corneafed.simulation.synthetic import esi
 
 SIZES = (40, 160)
 

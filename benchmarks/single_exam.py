@@ -19,10 +19,10 @@ from urllib.request import urlopen
 from PIL import Image
 
 import corneafed
-from simulation.synthetic import esi, keratoconus, staging, ulcer
-from tasks.cornea.topography import MAPS
-from tasks.esi.volume import Layout
-from tests.tasks.pentacam import device
+from corneafed.cornea.topography import MAPS
+from corneafed.devices.casia2.volume import Layout
+from corneafed.simulation.synthetic import esi, keratoconus, staging, ulcer
+from tests.devices.pentacam import device
 
 REPEATS = 5
 

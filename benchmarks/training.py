@@ -11,16 +11,16 @@ import numpy as np
 import timm
 import torch
 
-from core.learning.backbone import Backbone
-from core.learning.gradient.architecture import Blueprint
-from core.learning.gradient.classifiers import PIXELS, Classifier
-from core.learning.gradient.engine import Engine
-from core.learning.gradient.examples import Sample
-from core.learning.gradient.local import train_locally
-from core.learning.gradient.settings import Training
-from core.learning.hardware import hardware
-from core.learning.workbench import Workbench
-from tasks.keratoconus.task import TASK
+from corneafed.common.resources import Workbench
+from corneafed.features.backbone import Backbone
+from corneafed.features.hardware import hardware
+from corneafed.learners.gradient.architecture import Blueprint
+from corneafed.learners.gradient.classifiers import PIXELS, Classifier
+from corneafed.learners.gradient.examples import Sample
+from corneafed.learners.gradient.local import train_locally
+from corneafed.learners.gradient.model_runner import Engine
+from corneafed.learners.gradient.settings import Training
+from corneafed.tasks.keratoconus.task import TASK
 
 IMAGES, BATCH, SIZE, REPEATS = 64, 32, 224, 2
 
@@ -81,7 +81,9 @@ def main() -> None:
     print(f"ResNet-18 on {device}, plain float32 loop: {plain:.1f} images a second")
     print(f"a site, {dtype}: {ours:.1f} ({ours / plain:.2f} times)")
     if dtype != torch.float32:
-        with patch("core.learning.trunk.hardware", lambda: (device, torch.float32)):
+        with patch(
+            "corneafed.features.feature_extractor.hardware", lambda: (device, torch.float32)
+        ):
             ours = _at_a_site()
         print(f"a site, {torch.float32}: {ours:.1f} ({ours / plain:.2f} times)")
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from core.progress import Advance
 from corneafed import api
-from simulation.synthetic import keratoconus
+from corneafed.common.progress import Advance
+from corneafed.simulation.synthetic import keratoconus
 
 SITES, ROUNDS = 8, 20
 _STATUS = Path("/proc/self/status")

@@ -2,8 +2,8 @@
 
 import logging
 
-from core.federation.flower import ClientApp, Context, Message, messages
-from core.federation.transport import Handler
+from corneafed.federation.transport import Handler
+from corneafed.flower import ClientApp, Context, Message, messages
 
 logger = logging.getLogger(__name__)
 

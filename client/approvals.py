@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from core.errors import InputError
-from core.federation.messages import Refusal, RefusedError
-from core.spec import Spec
-from core.stored import Stored, now
+from corneafed.common.errors import InputError
+from corneafed.common.spec import Spec
+from corneafed.common.stored import Stored, now
+from corneafed.federation.messages import Refusal, RefusedError
 
 SHORTEST_HASH = 8
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from core.files import OWNER_ONLY
-from core.stored import Stored
+from corneafed.common.files import OWNER_ONLY
+from corneafed.common.stored import Stored
 
 
 class Record(Stored):

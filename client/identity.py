@@ -2,7 +2,7 @@
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from core.spec import Spec
+from corneafed.common.spec import Spec
 
 
 class Identity(Spec):

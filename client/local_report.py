@@ -5,21 +5,21 @@ from pathlib import Path
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Pixels
-from core.federation.cases import Case, Target
-from core.federation.site import Site
-from core.files import OWNER_ONLY, write_whole
-from core.learning.alone import FEWEST, Worth, fit_alone, worth
-from core.learning.encoders import Encoder
-from core.learning.ensemble import Verdicts
-from core.learning.scores import judged
-from core.learning.workbench import Workbench
-from core.spec import find
-from tasks.catalogue import task_named
-from tasks.heat_maps import heat_maps
-from tasks.model import Model
-from tasks.pages import templates
-from tasks.study import Study
+from corneafed.common.arrays import Flags, Floats, Pixels
+from corneafed.common.files import OWNER_ONLY, write_whole
+from corneafed.common.resources import Workbench
+from corneafed.common.spec import find
+from corneafed.data.cases import Case, Target
+from corneafed.evaluation.ensemble import Verdicts
+from corneafed.evaluation.predictions import judged
+from corneafed.features.encoders import Encoder
+from corneafed.federation.site_context import Site
+from corneafed.inference.heat_maps import heat_maps
+from corneafed.inference.pages import templates
+from corneafed.learners.local_baseline import FEWEST, Worth, fit_alone, worth
+from corneafed.studies.protocol import Study
+from corneafed.studies.registry import task_named
+from corneafed.studies.saved_model import Model
 
 PICTURED = 8  # of each target's mistakes, since every heat map runs the networks
 
@@ -61,7 +61,7 @@ def write_local_report(
                 _mistakes(site, definition, cases, outputs, model) if model else None,
             )
         )
-    page = templates("client").get_template("local.html")
+    page = templates("corneafed.client").get_template("local.html")
     text = page.render(
         site=name,
         task=task_named(study.task),

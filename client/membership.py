@@ -5,11 +5,11 @@ from typing import Self
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from client.identity import Identity
-from core.errors import InputError
-from core.federation.enrolment import Bulletin, Invitation, Member, Roster
-from core.files import write_whole
-from core.stored import StateError, Stored
+from corneafed.client.identity import Identity
+from corneafed.common.errors import InputError
+from corneafed.common.files import write_whole
+from corneafed.common.stored import StateError, Stored
+from corneafed.federation.enrolment import Bulletin, Invitation, Member, Roster
 
 _MEMBERSHIP, _CONTACT = "membership.json", "contact.json"
 
@@ -66,7 +66,7 @@ class Contact(Stored):
 
 def join(folder: Path, invitation: Invitation, *, new_keys: bool = False) -> Membership:
     """A site that has joined before keeps its keys and its roster, and takes the new address."""
-    from core.federation.flower import credentials
+    from corneafed.flower import credentials
 
     try:
         credentials.as_pem(invitation.authority.encode())

@@ -5,10 +5,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from client.ledger import Spending
-from core.federation.messages import Offer, Refusal, RefusedError
-from core.spec import Spec
-from tasks.study import Open
+from corneafed.client.privacy_ledger import Spending
+from corneafed.common.spec import Spec
+from corneafed.federation.messages import Offer, Refusal, RefusedError
+from corneafed.studies.protocol import Open
 
 
 class Policy(Spec):

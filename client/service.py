@@ -9,23 +9,23 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import NoReturn
 
-from client.app import client_app
-from client.hospital import Hospital
-from client.membership import Contact, Membership
-from client.site_file import SiteFile
-from client.state import SiteState
-from core.activity import Activity
-from core.errors import CorneafedError, InputError
-from core.federation.enrolment import Bulletin
-from core.federation.flower import credentials
-from core.federation.flower.hello import NoContactError, Route
-from core.federation.flower.link import Link
-from core.files import OWNER_ONLY
-from core.folders import holding
-from core.learning.cache import Cache
-from core.learning.workbench import Workbench
-from core.progress import Advance
-from tasks.exports.text import quote
+from corneafed.client.app import client_app
+from corneafed.client.handler import Hospital
+from corneafed.client.membership import Contact, Membership
+from corneafed.client.site_file import SiteFile
+from corneafed.client.state import SiteState
+from corneafed.common.activity import Activity
+from corneafed.common.cache import Cache
+from corneafed.common.errors import CorneafedError, InputError
+from corneafed.common.files import OWNER_ONLY
+from corneafed.common.folders import holding
+from corneafed.common.progress import Advance
+from corneafed.common.resources import Workbench
+from corneafed.common.text import quote
+from corneafed.federation.enrolment import Bulletin
+from corneafed.flower import credentials
+from corneafed.flower.site_connection import Link
+from corneafed.flower.status_client import NoContactError, Route
 
 logger = logging.getLogger(__name__)
 
@@ -114,7 +114,7 @@ def _log_to(file: Path) -> None:
     """And to the terminal. A scheduled task on Windows has no other log."""
     file.touch(OWNER_ONLY)
     kept = RotatingFileHandler(file, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8")
-    package = logging.getLogger("client")
+    package = logging.getLogger("corneafed.client")
     package.setLevel(logging.INFO)
     for handler in (kept, logging.StreamHandler()):
         handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%Y-%m-%d %H:%M:%S"))

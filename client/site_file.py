@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import Field, create_model
 
-from client.policy import Policy
-from core.spec import Spec
-from tasks.catalogue import installed, task_named
-from tasks.exports.settings import ExportSettings
-from tasks.spec_faults import validate
-from tasks.yaml_file import read_yaml
+from corneafed.client.policy import Policy
+from corneafed.common.spec import Spec
+from corneafed.common.validation import validate
+from corneafed.common.yaml_file import read_yaml
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.studies.registry import installed, task_named
 
 
 @dataclass(frozen=True)

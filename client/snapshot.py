@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from core.federation.cases import Case
-from core.spec import Spec
-from core.stored import Stored
+from corneafed.common.spec import Spec
+from corneafed.common.stored import Stored
+from corneafed.data.cases import Case
 
 
 class Print(Spec):

@@ -10,16 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from client.approvals import Approvals
-from client.audit import AuditLog
-from client.ledger import Ledger
-from client.snapshot import Snapshot
-from core.errors import InputError
-from core.files import OWNER_ONLY
-from core.folders import make_private
-from core.learning.cache import Cache
-from core.stored import StateError, Stored
-from tasks.exports.cases import patient_key, plain_id
+from corneafed.client.approvals import Approvals
+from corneafed.client.audit import AuditLog
+from corneafed.client.privacy_ledger import Ledger
+from corneafed.client.snapshot import Snapshot
+from corneafed.common.cache import Cache
+from corneafed.common.errors import InputError
+from corneafed.common.files import OWNER_ONLY
+from corneafed.common.folders import make_private
+from corneafed.common.stored import StateError, Stored
+from corneafed.data.exports.cases import patient_key, plain_id
 
 _LEDGER, _AUDIT = "ledger.json", "audit.jsonl"
 

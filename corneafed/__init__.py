@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from core.errors import CorneafedError, InputError
+from corneafed.common.errors import CorneafedError, InputError
 
 if TYPE_CHECKING:
     from corneafed.api import check, evaluate, load, predict, simulate, simulate_job

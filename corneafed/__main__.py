@@ -1,3 +1,3 @@
-from corneafed.cli import main
+from corneafed.cli.main import main
 
 main()

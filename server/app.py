@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from core.errors import CorneafedError
-from core.federation.flower import Context, Grid, Message, ServerApp, messages
-from core.federation.flower.polling import Backoff
-from core.federation.transport import Broadcast, LinkLostError
+from corneafed.common.errors import CorneafedError
+from corneafed.federation.transport import Broadcast, LinkLostError
+from corneafed.flower import Context, Grid, Message, ServerApp, messages
+from corneafed.flower.polling import Backoff
 
 T = TypeVar("T")
 

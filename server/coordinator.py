@@ -4,29 +4,29 @@ import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from core.federation.cohort import Cohort, exchange
-from core.federation.messages import Message, Refusal
-from core.federation.transport import Broadcast
-from core.learning.backbone import Backbone, weights_file
-from core.learning.results import TaskResult
-from core.learning.workbench import Workbench
-from core.progress import Advance, Progress
-from core.spec import find
-from server.agreement import agree, roll_call
-from server.courier import Courier
-from server.job import Job
-from server.run_folder import RunFolder
-from tasks.description import describe
-from tasks.evaluation import evaluate, stocked
-from tasks.setting import Setting
-from tasks.study import (
+from corneafed.common.progress import Advance, Progress
+from corneafed.common.resources import Workbench
+from corneafed.common.spec import find
+from corneafed.evaluation.results import TaskResult
+from corneafed.features.backbone import Backbone, weights_file
+from corneafed.federation.aggregator import Cohort, exchange
+from corneafed.federation.messages import Message, Refusal
+from corneafed.federation.transport import Broadcast
+from corneafed.server.file_sender import Courier
+from corneafed.server.job import Job
+from corneafed.server.job_plan import agree, roll_call
+from corneafed.server.run_folder import RunFolder
+from corneafed.studies.description import describe
+from corneafed.studies.evaluation import evaluate, stocked
+from corneafed.studies.protocol import (
     Close,
     DescriptionStudy,
     EvaluationStudy,
     Open,
     TrainingStudy,
 )
-from tasks.training import train
+from corneafed.studies.run_context import Setting
+from corneafed.studies.training import train
 
 APPROVAL_POLL_SECONDS = 5.0
 _DOING = {"train": "Training", "evaluate": "Evaluating", "describe": "Describing"}

@@ -7,21 +7,21 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from core.errors import InputError
-from core.federation.budget import Budget
-from core.federation.cases import Target
-from core.learning.baseline import AGE, SEX
-from core.spec import Spec
-from tasks.catalogue import task_named
-from tasks.evaluation import evaluation_study
-from tasks.exports.settings import TypedPath
-from tasks.exports.text import quote, suggestion
-from tasks.model import model_folder
-from tasks.recipes import DEFAULT, load_recipe
-from tasks.spec_faults import validate
-from tasks.study import DescriptionStudy, Recipe, Study, TrainingStudy
-from tasks.task import Task
-from tasks.yaml_file import read_yaml
+from corneafed.common.errors import InputError
+from corneafed.common.spec import Spec
+from corneafed.common.text import quote, suggestion
+from corneafed.common.validation import validate
+from corneafed.common.yaml_file import read_yaml
+from corneafed.data.cases import Target
+from corneafed.data.exports.settings import TypedPath
+from corneafed.evaluation.baseline_table import AGE, SEX
+from corneafed.federation.dp.accounting import Budget
+from corneafed.studies.evaluation import evaluation_study
+from corneafed.studies.protocol import DescriptionStudy, Recipe, Study, TrainingStudy
+from corneafed.studies.recipes import DEFAULT, load_recipe
+from corneafed.studies.registry import task_named
+from corneafed.studies.saved_model import model_folder
+from corneafed.tasks.base import Task
 
 _KEYS = {
     "train": ("recipe", "classes", "rules", "sensitivity", "sites"),

@@ -9,14 +9,14 @@ from typing import TypeVar
 
 from safetensors import SafetensorError
 
-from core.errors import InputError
-from core.files import write_whole
-from core.learning.results import TaskResult
-from core.report.page import render
-from core.spec import Spec, pack, unpack
-from tasks.card import CARD, model_card
-from tasks.catalogue import vocabulary
-from tasks.model import Model, fingerprint
+from corneafed.common.errors import InputError
+from corneafed.common.files import write_whole
+from corneafed.common.spec import Spec, pack, unpack
+from corneafed.evaluation.results import TaskResult
+from corneafed.report.page import render
+from corneafed.studies.model_card import CARD, model_card
+from corneafed.studies.registry import vocabulary
+from corneafed.studies.saved_model import Model, fingerprint
 
 REPORT, METRICS, MODEL = "report.html", "metrics.json", "model"
 LOCAL = "local-do-not-share"  # what a real site would keep to itself

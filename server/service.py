@@ -8,13 +8,13 @@ import threading
 import time
 from collections.abc import Callable
 
-from core.activity import Step, read_activity
-from core.errors import CorneafedError
-from core.federation.enrolment import Address
-from core.federation.flower.endpoint import LOOPBACK
-from core.federation.flower.superlink import run_superlink
-from core.folders import holding, is_held
-from server.state import ServerState
+from corneafed.common.activity import Step, read_activity
+from corneafed.common.errors import CorneafedError
+from corneafed.common.folders import holding, is_held
+from corneafed.federation.enrolment import Address
+from corneafed.flower.endpoint import LOOPBACK
+from corneafed.flower.superlink import run_superlink
+from corneafed.server.state import ServerState
 
 logger = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Self
 
-from core.errors import InputError
-from core.federation.enrolment import Address, Invitation, Member, Register, Roster, plain_name
-from core.federation.flower import credentials
-from core.files import OWNER_ONLY, write_whole
-from core.folders import holding, make_private
-from core.stored import Stored
-from tasks.exports.text import quote, suggestion
+from corneafed.common.errors import InputError
+from corneafed.common.files import OWNER_ONLY, write_whole
+from corneafed.common.folders import holding, make_private
+from corneafed.common.stored import Stored
+from corneafed.common.text import quote, suggestion
+from corneafed.federation.enrolment import Address, Invitation, Member, Register, Roster, plain_name
+from corneafed.flower import credentials
 
 _AUTHORITY_LIFETIME = timedelta(days=20 * 365)
 _LIFETIME, _RENEW_WITH = timedelta(days=90), timedelta(days=30)

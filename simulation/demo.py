@@ -9,13 +9,13 @@ from pathlib import Path
 
 import yaml
 
-from client.site_file import SiteFile, load_site_file
-from core.progress import Progress, silent
-from server.coordinator import Outcome
-from server.job import load_job, parse_job
-from server.run_folder import RunFolder, refuse_existing
-from simulation.federation import simulate_sites
-from simulation.synthetic.hospitals import Hospital
+from corneafed.client.site_file import SiteFile, load_site_file
+from corneafed.common.progress import Progress, silent
+from corneafed.server.coordinator import Outcome
+from corneafed.server.job import load_job, parse_job
+from corneafed.server.run_folder import RunFolder, refuse_existing
+from corneafed.simulation.simulate import simulate_sites
+from corneafed.simulation.synthetic.hospitals import Hospital
 
 HOSPITALS = 3
 # At each hospital.
@@ -31,7 +31,7 @@ def write_hospitals(folder: Path, *, seed: int, progress: Progress = silent) -> 
             name = Hospital.numbered(number).name
             home, exports = folder / name.lower().replace(" ", "-"), {}
             for task, patients in PATIENTS.items():
-                write = importlib.import_module(f"simulation.synthetic.{task}").write
+                write = importlib.import_module(f"corneafed.simulation.synthetic.{task}").write
                 settings = write(home / task, hospital=number, patients=patients, seed=seed)
                 exports[task] = {"export": task, **settings}
                 advance(1)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from client.app import client_app
-from core.federation.flower.local import LocalGrid
-from core.federation.transport import Broadcast, Handler
-from core.progress import Progress, silent
-from server.app import coordinate
+from corneafed.client.app import client_app
+from corneafed.common.progress import Progress, silent
+from corneafed.federation.transport import Broadcast, Handler
+from corneafed.flower.in_process_grid import LocalGrid
+from corneafed.server.app import coordinate
 
 T = TypeVar("T")
 
@@ -26,8 +26,8 @@ def over_network(
     progress: Progress = silent,
 ) -> T:
     """Run each site behind its own SuperNode, over TLS on loopback. Logs go under `scratch`."""
-    from simulation.network import start_network
+    from corneafed.simulation.network import start_network
 
-    workers = [("-m", "simulation.worker", str(file)) for file in site_files]
+    workers = [("-m", "corneafed.simulation.site_process", str(file)) for file in site_files]
     with start_network(workers, scratch) as network:
         return network.run(work, progress)

@@ -14,17 +14,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from client.membership import join
-from core.activity import Mirror, read_activity
-from core.federation.enrolment import Address
-from core.federation.flower.endpoint import LOOPBACK, Endpoint
-from core.federation.flower.runs import open_run, wait_for_cohort
-from core.federation.transport import Broadcast
-from core.processes import Children, thread_limit
-from core.progress import Progress, silent
-from server.app import coordinate
-from server.state import ServerState
-from simulation.worker import ACTIVITY
+from corneafed.client.membership import join
+from corneafed.common.activity import Mirror, read_activity
+from corneafed.common.processes import Children, thread_limit
+from corneafed.common.progress import Progress, silent
+from corneafed.federation.enrolment import Address
+from corneafed.federation.transport import Broadcast
+from corneafed.flower.endpoint import LOOPBACK, Endpoint
+from corneafed.flower.runs import open_run, wait_for_cohort
+from corneafed.server.app import coordinate
+from corneafed.server.state import ServerState
+from corneafed.simulation.site_process import ACTIVITY
 
 T = TypeVar("T")
 
@@ -64,7 +64,7 @@ def start_network(workers: Sequence[Sequence[str | Path]], scratch: Path) -> Ite
     variables = thread_limit(max(1, _cores() // len(workers))) | _NO_PROXY
     variables["FLWR_HOME"] = str(root / "flower")
     with Children() as children:
-        arguments: list[str | Path] = ["-m", "simulation.relay", server.folder]
+        arguments: list[str | Path] = ["-m", "corneafed.simulation.server_process", server.folder]
         children.start("The SuperLink", arguments, server.folder / "server.log", variables)
         for (name, folder), worker in zip(sites.items(), workers, strict=True):
             children.start(f"{name}'s worker", [*worker, folder], folder / "worker.log", variables)

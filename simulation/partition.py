@@ -4,9 +4,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from core.errors import InputError
-from core.federation.cases import Target
-from tasks.exports.export import Export
+from corneafed.common.errors import InputError
+from corneafed.data.cases import Target
+from corneafed.data.exports.export import Export
 
 
 def partition(

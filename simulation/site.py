@@ -6,20 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from client.desk import Desk
-from client.hospital import Hospital
-from client.identity import Identity
-from client.reading import read_export
-from client.site_file import SiteFile, parse_site_file
-from core.errors import CorneafedError, InputError
-from core.federation.transport import Handler
-from core.files import write_whole
-from core.learning.workbench import Workbench
-from core.progress import Progress, silent
-from core.spec import Spec
-from tasks.exports.export import Export
-from tasks.exports.settings import ExportSettings
-from tasks.study import Study
+from corneafed.client.export_loading import read_export
+from corneafed.client.handler import Hospital
+from corneafed.client.identity import Identity
+from corneafed.client.local_records import Desk
+from corneafed.client.site_file import SiteFile, parse_site_file
+from corneafed.common.errors import CorneafedError, InputError
+from corneafed.common.files import write_whole
+from corneafed.common.progress import Progress, silent
+from corneafed.common.resources import Workbench
+from corneafed.common.spec import Spec
+from corneafed.data.exports.export import Export
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.federation.transport import Handler
+from corneafed.studies.protocol import Study
 
 Reader = Callable[[ExportSettings, Study], Export]
 

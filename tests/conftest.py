@@ -1,11 +1,12 @@
 import os
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from simulation.synthetic import keratoconus
+from corneafed.simulation.synthetic import keratoconus
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -63,10 +64,18 @@ def small_run(tmp_path_factory, small_export, tiny_recipe):
     return out
 
 
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Gives a task's `fast` model."""
+    from tests.tiny_models import train
+
+    return cache(lambda task: train(task, tmp_path_factory.mktemp(task)))
+
+
 @pytest.fixture
 def cli(monkeypatch, capsys):
     """Runs the command in this process, and gives its exit status and all that it printed."""
-    from corneafed.cli import main
+    from corneafed.cli.main import main
 
     def run(*arguments):
         monkeypatch.setattr("sys.argv", ["corneafed", *map(str, arguments)])

@@ -4,25 +4,25 @@ from pathlib import Path
 
 import numpy as np
 
-from client.hospital import Hospital
-from client.policy import Policy
-from client.site_file import SiteFile
-from core.federation.budget import Budget
-from core.federation.cases import Case, Target
-from core.federation.cohort import Cohort, exchange
-from core.federation.messages import Envelope, Request
-from core.learning.closed_form import ClosedForm
-from core.learning.encoders import Columns
-from core.learning.workbench import Workbench
-from core.spec import unpack
-from simulation.federation import identities
-from tasks.catalogue import vocabulary
-from tasks.exports.export import Export
-from tasks.exports.settings import ExportSettings
-from tasks.setting import Setting, plan_noise
-from tasks.study import Open, Recipe, TrainingStudy
-from tasks.task import Rules
-from tasks.training import train
+from corneafed.client.handler import Hospital
+from corneafed.client.policy import Policy
+from corneafed.client.site_file import SiteFile
+from corneafed.common.resources import Workbench
+from corneafed.common.spec import unpack
+from corneafed.data.cases import Case, Target
+from corneafed.data.exports.export import Export
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.features.encoders import Columns
+from corneafed.federation.aggregator import Cohort, exchange
+from corneafed.federation.dp.accounting import Budget
+from corneafed.federation.messages import Envelope, Request
+from corneafed.learners.closed_form.learner import ClosedForm
+from corneafed.simulation.simulate import identities
+from corneafed.studies.protocol import Open, Recipe, TrainingStudy
+from corneafed.studies.registry import vocabulary
+from corneafed.studies.run_context import Setting, plan_noise
+from corneafed.studies.training import train
+from corneafed.tasks.base import Rules
 
 CLASSES = ("a", "b", "c")
 TARGET = Target(name="kind", classes=dict.fromkeys(CLASSES, ""), contrasts=(("a", "b"),))

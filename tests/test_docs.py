@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 
-from client.site_file import parse_site_file
-from tasks.yaml_file import read_yaml
+from corneafed.client.site_file import parse_site_file
+from corneafed.common.yaml_file import read_yaml
 from tests.deployment.rig import REPOSITORY
 from tests.deployment.test_files import parse
 

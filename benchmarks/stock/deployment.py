@@ -16,7 +16,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from core.errors import CorneafedError
+from corneafed.common.errors import CorneafedError
 
 Config = Mapping[str, str | int | float]
 

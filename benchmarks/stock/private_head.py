@@ -19,9 +19,9 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.held_out import DATA, Exams, read_exams
 from benchmarks.privacy import untouched
-from core.learning.backbone import Backbone
-from core.learning.encoders import Network
-from core.learning.workbench import Workbench
+from corneafed.common.resources import Workbench
+from corneafed.features.backbone import Backbone
+from corneafed.features.encoders import Network
 
 EPSILON, DELTA = 3.0, 1e-5
 SEEDS = range(20)

@@ -17,7 +17,7 @@ import torch
 from benchmarks.held_out import COMPARED, DATA, Exams, Scores, read_exams
 from benchmarks.stock.deployment import run_app
 from benchmarks.stock.fedavg.recipe import task
-from core.learning.hardware import hardware
+from corneafed.features.hardware import hardware
 
 ROUNDS, TUNING_ROUNDS = 20, 8
 CANDIDATE_RATES = (3e-4, 1e-3, 3e-3, 1e-2)
@@ -61,7 +61,7 @@ def in_process(
     training: Exams, scored: Exams, *, rounds: int, rate: float
 ) -> Iterator[dict[str, Scores]]:
     """The arithmetic of `deployed` without its runtime, for when only the scores matter."""
-    import core.federation.flower  # noqa: F401  (switches Flower's telemetry off)
+    import corneafed.flower  # noqa: F401  (switches Flower's telemetry off)
 
     # isort: split
     from flwr.app import ArrayRecord, MetricRecord, RecordDict

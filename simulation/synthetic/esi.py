@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from simulation.synthetic.hospitals import Hospital
-from simulation.synthetic.oct import Capture, render
-from simulation.synthetic.records import cohort, write_sheet
-from tasks.cornea.model import Cornea, sample_eyes
-from tasks.cornea.topography import Topography
-from tasks.esi.settings import ScanSettings, XpfKeys
-from tasks.esi.volume import Frames, Layout
+from corneafed.cornea.model import Cornea, sample_eyes
+from corneafed.cornea.topography import Topography
+from corneafed.devices.casia2.settings import ScanSettings, XpfKeys
+from corneafed.devices.casia2.volume import Frames, Layout
+from corneafed.simulation.synthetic.hospitals import Hospital
+from corneafed.simulation.synthetic.oct import Capture, render
+from corneafed.simulation.synthetic.records import cohort, write_sheet
 
 SMALL = Layout(width=80, height=240)  # 0.6 MB a scan, in place of 37
 _SHARES = (0.35, 0.3, 0.35)

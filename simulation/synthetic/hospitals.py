@@ -6,8 +6,8 @@ from string import ascii_uppercase
 
 import numpy as np
 
-from core.arrays import Floats
-from tasks.cornea.drawing import STANDARD, Scale
+from corneafed.common.arrays import Floats
+from corneafed.cornea.drawing import STANDARD, Scale
 
 _SCALES = (
     Scale(numbers=True),

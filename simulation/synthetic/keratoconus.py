@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from simulation.synthetic.hospitals import Hospital
-from simulation.synthetic.records import cohort, save_picture, write_sheet
-from tasks.cornea.drawing import draw
-from tasks.cornea.model import sample_eyes
-from tasks.cornea.reference import SEVERITY
-from tasks.cornea.topography import Topography
+from corneafed.cornea.drawing import draw
+from corneafed.cornea.model import sample_eyes
+from corneafed.cornea.reference import SEVERITY
+from corneafed.cornea.topography import Topography
+from corneafed.simulation.synthetic.hospitals import Hospital
+from corneafed.simulation.synthetic.records import cohort, save_picture, write_sheet
 
 CLASSES = ("normal", "suspect", "keratoconus")
 _SHARES = (0.4, 0.25, 0.35)

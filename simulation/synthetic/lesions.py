@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.arrays import Floats
+from corneafed.common.arrays import Floats
 
 CLASSES = {
     "pattern": ("point", "mixed", "flaky"),

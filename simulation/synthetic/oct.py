@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Floats
-from tasks.cornea.model import Cornea
-from tasks.esi.tracing import CORNEAL_INDEX
-from tasks.esi.volume import FRAMES, MERIDIANS, Frames, Layout
+from corneafed.common.arrays import Floats
+from corneafed.cornea.model import Cornea
+from corneafed.devices.casia2.tracing import CORNEAL_INDEX
+from corneafed.devices.casia2.volume import FRAMES, MERIDIANS, Frames, Layout
 
 _LIMBUS = 5.6
 _AQUEOUS_INDEX = 1.343

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from simulation.synthetic.hospitals import Hospital
-from simulation.synthetic.records import Patient, cohort, save_picture, write_sheet
-from tasks.cornea.drawing import draw
-from tasks.cornea.model import Cornea, sample_eyes
-from tasks.cornea.topography import Topography
+from corneafed.cornea.drawing import draw
+from corneafed.cornea.model import Cornea, sample_eyes
+from corneafed.cornea.topography import Topography
+from corneafed.simulation.synthetic.hospitals import Hospital
+from corneafed.simulation.synthetic.records import Patient, cohort, save_picture, write_sheet
 
 # Each factor's typical value, and the log-odds that one unit more adds.
 RISK = {"age": (30.0, -0.15), "kmax": (53.0, 0.2), "max_back_elevation": (50.0, 0.04)}

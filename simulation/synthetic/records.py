@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from simulation.synthetic.hospitals import Hospital
+from corneafed.simulation.synthetic.hospitals import Hospital
 
 _OPENING_DAY = datetime.date(2019, 1, 1)
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from core.arrays import Floats
-from simulation.synthetic.hospitals import Hospital
-from simulation.synthetic.records import cohort, save_picture, write_sheet
+from corneafed.common.arrays import Floats
+from corneafed.simulation.synthetic.hospitals import Hospital
+from corneafed.simulation.synthetic.records import cohort, save_picture, write_sheet
 
 CLASSES = ("normal", "mild", "advanced")
 _SHARES = (0.34, 0.33, 0.33)

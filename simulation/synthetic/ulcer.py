@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from core.arrays import Floats
-from simulation.synthetic.hospitals import Hospital
-from simulation.synthetic.lesions import CLASSES, CORNEA_RADIUS, Lesions, sample_lesions
-from simulation.synthetic.records import cohort, save_picture, write_sheet
+from corneafed.common.arrays import Floats
+from corneafed.simulation.synthetic.hospitals import Hospital
+from corneafed.simulation.synthetic.lesions import CLASSES, CORNEA_RADIUS, Lesions, sample_lesions
+from corneafed.simulation.synthetic.records import cohort, save_picture, write_sheet
 
 _TYPE_SHARES = (0.14, 0.18, 0.2, 0.18, 0.3)
 _GRADE_SHARES = (0.22, 0.2, 0.2, 0.38)  # grades 1 to 4

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from core.arrays import Pixels
-from core.federation.cases import Case, Picture, Target
-from core.learning.backbone import Backbone
-from core.learning.gradient.architecture import Architecture, Example
-from core.learning.workbench import Workbench
-from tasks.esi.scan import SCAN
-from tasks.esi.volume import FRAMES
+from corneafed.common.arrays import Pixels
+from corneafed.common.resources import Workbench
+from corneafed.data.cases import Case, Picture, Target
+from corneafed.devices.casia2.scan import SCAN
+from corneafed.devices.casia2.volume import FRAMES
+from corneafed.features.backbone import Backbone
+from corneafed.learners.gradient.architecture import Architecture, Example
 
 if TYPE_CHECKING:
     from torch import nn
@@ -45,6 +45,6 @@ class StackedScan(Architecture):
         return np.frombuffer(known[digest], np.uint8).reshape(self.size, self.size, FRAMES)
 
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
-        from tasks.esi.network_module import StackedScanModule
+        from corneafed.tasks.esi.network_module import StackedScanModule
 
         return StackedScanModule(self, targets, weights)

@@ -6,12 +6,12 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from core.federation.cases import Target
-from core.learning.gradient.layers import Heads
-from core.learning.trunk import Trunk
-from tasks.esi.network import EYE, StackedScan
-from tasks.esi.scan import SCAN
-from tasks.esi.volume import FRAMES
+from corneafed.data.cases import Target
+from corneafed.devices.casia2.scan import SCAN
+from corneafed.devices.casia2.volume import FRAMES
+from corneafed.features.feature_extractor import Trunk
+from corneafed.learners.gradient.layers import Heads
+from corneafed.tasks.esi.network import EYE, StackedScan
 
 
 class StackedScanModule(nn.Module):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from core.arrays import Pixels
-from tasks.esi.scan import Scan
-from tasks.esi.volume import MERIDIANS, read_crop, to_pixels
+from corneafed.common.arrays import Pixels
+from corneafed.devices.casia2.scan import Scan
+from corneafed.devices.casia2.volume import MERIDIANS, read_crop, to_pixels
 
 _COLOURS = (230, 159, 0), (86, 180, 233)  # of the front and the back
 _DOT, _DOT_EVERY = 4, 12  # pixels; the edge stays visible between the dots

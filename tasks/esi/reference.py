@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from core.federation.cases import Case
-from tasks.cornea.model import sample_eyes
-from tasks.cornea.reference import SEVERITY
-from tasks.esi.scan import SCAN, Scan
-from tasks.esi.tracing import CORNEAL_INDEX, Surfaces
-from tasks.esi.volume import Layout
+from corneafed.cornea.model import sample_eyes
+from corneafed.cornea.reference import SEVERITY
+from corneafed.data.cases import Case
+from corneafed.devices.casia2.scan import SCAN, Scan
+from corneafed.devices.casia2.tracing import CORNEAL_INDEX, Surfaces
+from corneafed.devices.casia2.volume import Layout
 
 _SCANS = 120
 _X, _Y = (each.ravel() for each in np.meshgrid(*[np.linspace(-3, 3, 15)] * 2))

@@ -10,15 +10,15 @@ from typing import Literal
 
 import numpy as np
 
-from core.arrays import Floats
-from core.federation.cases import Case
-from core.learning.encoders import Encoder
-from core.learning.explanation.heat import Evidence, Explanation
-from core.learning.workbench import Workbench
-from tasks.cornea.model import KERATOMETRIC
-from tasks.esi.preview import slices
-from tasks.esi.scan import SCAN, Scan
-from tasks.esi.tracing import CORNEAL_INDEX, ZONE, Surfaces
+from corneafed.common.arrays import Floats
+from corneafed.common.resources import Workbench
+from corneafed.cornea.model import KERATOMETRIC
+from corneafed.data.cases import Case
+from corneafed.devices.casia2.scan import SCAN, Scan
+from corneafed.devices.casia2.tracing import CORNEAL_INDEX, ZONE, Surfaces
+from corneafed.features.encoders import Encoder
+from corneafed.features.explanation.heat import Evidence, Explanation
+from corneafed.tasks.esi.preview import slices
 
 Part = Literal["front", "back", "thickness"]
 

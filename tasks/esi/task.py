@@ -1,20 +1,20 @@
 from collections.abc import Sequence
 from typing import cast
 
-from core.arrays import Pixels
-from core.federation.cases import Case, Target
-from tasks.esi.device import SUFFIX
-from tasks.esi.export import REASONS, read_scans
-from tasks.esi.network import StackedScan
-from tasks.esi.preview import slices
-from tasks.esi.reference import reference_scans
-from tasks.esi.scan import GROUPS, SCAN, Scan
-from tasks.esi.settings import ScanSettings
-from tasks.esi.shape import Traced
-from tasks.exports.export import Export
-from tasks.exports.settings import ExportSettings
-from tasks.form import EYE, Files
-from tasks.task import Rules, Task
+from corneafed.common.arrays import Pixels
+from corneafed.data.cases import Case, Target
+from corneafed.data.exports.export import Export
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.form import EYE, Files
+from corneafed.devices.casia2.device import SUFFIX
+from corneafed.devices.casia2.export import REASONS, read_scans
+from corneafed.devices.casia2.scan import GROUPS, SCAN, Scan
+from corneafed.devices.casia2.settings import ScanSettings
+from corneafed.tasks.base import Rules, Task
+from corneafed.tasks.esi.network import StackedScan
+from corneafed.tasks.esi.preview import slices
+from corneafed.tasks.esi.reference import reference_scans
+from corneafed.tasks.esi.shape import Traced
 
 
 class Esi(Task):

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from core.arrays import Floats, Pixels
-from core.federation.cases import Picture
-from core.learning.encoders import PictureEncoder
-from core.learning.workbench import Workbench
-from tasks.cornea.drawing import DISC
+from corneafed.common.arrays import Floats, Pixels
+from corneafed.common.resources import Workbench
+from corneafed.cornea.drawing import DISC
+from corneafed.data.cases import Picture
+from corneafed.features.encoders import PictureEncoder
 
 _SIZE = 112
 _RINGS, _SECTORS = 6, 24

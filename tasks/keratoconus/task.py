@@ -1,18 +1,18 @@
 from collections.abc import Sequence
 from typing import cast
 
-from core.federation.cases import Case, Target
-from tasks.cornea.reference import reference_exams
-from tasks.cornea.topography import MAPS
-from tasks.exports.cases import EXCLUDED
-from tasks.exports.export import Export
-from tasks.exports.quantities import INDICES
-from tasks.exports.settings import ExportSettings
-from tasks.keratoconus.shapes import Shape
-from tasks.pentacam.form import exam_form
-from tasks.pentacam.reader import FAILED_QUALITY, read_exams
-from tasks.pentacam.settings import PentacamSettings
-from tasks.task import Rules, Task
+from corneafed.cornea.reference import reference_exams
+from corneafed.cornea.topography import MAPS
+from corneafed.data.cases import Case, Target
+from corneafed.data.exports.cases import EXCLUDED
+from corneafed.data.exports.export import Export
+from corneafed.data.exports.quantities import INDICES
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.devices.pentacam.form import exam_form
+from corneafed.devices.pentacam.reader import FAILED_QUALITY, read_exams
+from corneafed.devices.pentacam.settings import PentacamSettings
+from corneafed.tasks.base import Rules, Task
+from corneafed.tasks.keratoconus.shapes import Shape
 
 NUMBERS = {name: INDICES[name] for name in INDICES if name != "max_back_elevation"}
 

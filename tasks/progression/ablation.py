@@ -8,18 +8,18 @@ from typing import Self, TypeVar
 import numpy as np
 from pydantic import model_validator
 
-from core.arrays import Floats
-from core.federation.query import Ask, Statistic
-from core.federation.site import Site
-from core.federation.terms import Gram, Products, Tally, Terms
-from core.learning.closed_form import ClosedForm
-from core.learning.encoders import Columns
-from core.learning.learner import Fitted, Plan
-from core.learning.linear import Solver
-from core.learning.moments import Moments, Scaler, responses, training_scores
-from core.learning.results import Table
-from core.learning.scores import softmax
-from core.spec import Spec
+from corneafed.common.arrays import Floats
+from corneafed.common.spec import Spec
+from corneafed.evaluation.interfaces import Fitted, Plan
+from corneafed.evaluation.predictions import softmax
+from corneafed.evaluation.results import Table
+from corneafed.features.encoders import Columns
+from corneafed.federation.contributions import Gram, Products, Tally, Terms
+from corneafed.federation.query import Ask, Statistic
+from corneafed.federation.site_context import Site
+from corneafed.learners.closed_form.learner import ClosedForm
+from corneafed.learners.closed_form.moments import Moments, Scaler, responses, training_scores
+from corneafed.learners.closed_form.solver import Solver
 
 T = TypeVar("T")
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from core.federation.cases import Case, Target
-from core.federation.query import Ask
-from core.learning.backbone import Backbone
-from core.learning.gradient.architecture import Architecture, Example
-from core.learning.gradient.classifiers import PIXELS, Perceptron
-from core.learning.learner import Plan
-from core.learning.workbench import Workbench
+from corneafed.common.resources import Workbench
+from corneafed.data.cases import Case, Target
+from corneafed.evaluation.interfaces import Plan
+from corneafed.features.backbone import Backbone
+from corneafed.federation.query import Ask
+from corneafed.learners.gradient.architecture import Architecture, Example
+from corneafed.learners.gradient.classifiers import PIXELS, Perceptron
 
 if TYPE_CHECKING:
     from torch import nn
@@ -48,6 +48,6 @@ class CnnAndMlp(Architecture):
         }
 
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
-        from tasks.progression.modules import Concatenated
+        from corneafed.tasks.progression.modules import Concatenated
 
         return Concatenated(self, targets, weights)

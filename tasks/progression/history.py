@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from tasks.exports.cases import EXCLUDED, exclusion, patient_key, set_aside_excluded
-from tasks.exports.rows import Row, Words
-from tasks.exports.text import fold
-from tasks.progression.rule import CROSS_LINKED, OPERATED
+from corneafed.common.text import fold
+from corneafed.data.exports.cases import EXCLUDED, exclusion, patient_key, set_aside_excluded
+from corneafed.data.exports.rows import Row, Words
+from corneafed.tasks.progression.rule import CROSS_LINKED, OPERATED
 
 OPERATIONS = {"cxl_date": CROSS_LINKED, "surgery_date": OPERATED}
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from core.federation.cases import Target
-from core.learning.backbone import Backbone
-from core.learning.gradient.classifiers import NUMBERS, PIXELS
-from core.learning.gradient.layers import Heads, perceptron
-from core.learning.trunk import Trunk
-from tasks.progression.architecture import HAS_MAP, CnnAndMlp
+from corneafed.data.cases import Target
+from corneafed.features.backbone import Backbone
+from corneafed.features.feature_extractor import Trunk
+from corneafed.learners.gradient.classifiers import NUMBERS, PIXELS
+from corneafed.learners.gradient.layers import Heads, perceptron
+from corneafed.tasks.progression.architecture import HAS_MAP, CnnAndMlp
 
 _CHANNELS = (3, 16, 32, 64)
 _GRID = 4  # regions a side that are kept apart, since it matters where the cornea is raised

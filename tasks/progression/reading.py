@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from core.errors import InputError
-from core.federation.cases import Case, Target
-from tasks.exports.cases import EXCLUDED, CaseReader, gather
-from tasks.exports.export import Export, LeftOut
-from tasks.exports.quantities import AGE, INDICES
-from tasks.exports.rows import Row
-from tasks.pentacam.reader import FAILED_QUALITY, SCREEN, ExamReader
-from tasks.pentacam.settings import PentacamSettings
-from tasks.progression.history import OPERATIONS, History, histories
-from tasks.progression.picture import OnBlack
-from tasks.progression.rule import PROGRESSIVE, STABLE, UNDECIDED, KmaxRule
+from corneafed.common.errors import InputError
+from corneafed.data.cases import Case, Target
+from corneafed.data.exports.cases import EXCLUDED, CaseReader, gather
+from corneafed.data.exports.export import Export, LeftOut
+from corneafed.data.exports.quantities import AGE, INDICES
+from corneafed.data.exports.rows import Row
+from corneafed.devices.pentacam.reader import FAILED_QUALITY, SCREEN, ExamReader
+from corneafed.devices.pentacam.settings import PentacamSettings
+from corneafed.tasks.progression.history import OPERATIONS, History, histories
+from corneafed.tasks.progression.image import OnBlack
+from corneafed.tasks.progression.rule import PROGRESSIVE, STABLE, UNDECIDED, KmaxRule
 
 MAP, LABEL = "back_elevation", "progression"
 MEASURED = {"age": AGE} | {

@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from tasks.task import Rules
+from corneafed.tasks.base import Rules
 
 STABLE, PROGRESSIVE = "stable", "progressive"
 

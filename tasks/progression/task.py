@@ -4,18 +4,18 @@ from typing import cast
 
 import numpy as np
 
-from core.federation.cases import Case, Target
-from tasks.cornea.reference import reference_exams
-from tasks.exports.export import Export
-from tasks.exports.settings import ExportSettings
-from tasks.form import SEX
-from tasks.pentacam.form import exam_form
-from tasks.pentacam.settings import PentacamSettings
-from tasks.progression.ablation import ScoreSubsets, WithAblation
-from tasks.progression.architecture import CnnAndMlp
-from tasks.progression.reading import FACTORS, LABEL, MAP, MEASURED, REASONS, read_visits
-from tasks.progression.rule import PROGRESSIVE, STABLE, KmaxRule
-from tasks.task import Rules, Task
+from corneafed.cornea.reference import reference_exams
+from corneafed.data.cases import Case, Target
+from corneafed.data.exports.export import Export
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.form import SEX
+from corneafed.devices.pentacam.form import exam_form
+from corneafed.devices.pentacam.settings import PentacamSettings
+from corneafed.tasks.base import Rules, Task
+from corneafed.tasks.progression.ablation import ScoreSubsets, WithAblation
+from corneafed.tasks.progression.architecture import CnnAndMlp
+from corneafed.tasks.progression.reading import FACTORS, LABEL, MAP, MEASURED, REASONS, read_visits
+from corneafed.tasks.progression.rule import PROGRESSIVE, STABLE, KmaxRule
 
 
 class Progression(Task):

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from core.arrays import Floats, Pixels
-from core.federation.cases import Case, Target
-from core.learning.backbone import Backbone
-from core.learning.gradient.architecture import Architecture, Batch, Example
-from core.learning.gradient.classifiers import PIXELS, Classifier
-from core.learning.workbench import Workbench
-from tasks.staging.jitter import Jitter
-from tasks.staging.photos import BOXES, Marked
-from tasks.staging.pyramid import CELLS, Level, lesson, window
+from corneafed.common.arrays import Floats, Pixels
+from corneafed.common.resources import Workbench
+from corneafed.data.cases import Case, Target
+from corneafed.features.backbone import Backbone
+from corneafed.learners.gradient.architecture import Architecture, Batch, Example
+from corneafed.learners.gradient.classifiers import PIXELS, Classifier
+from corneafed.tasks.staging.jitter import Jitter
+from corneafed.tasks.staging.photos import BOXES, Marked
+from corneafed.tasks.staging.pyramid import CELLS, Level, lesson, window
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -54,7 +54,7 @@ class DetectorNetwork(Architecture):
         return _taught(jitter.pixels(example[PIXELS]), jitter.boxes(example[BOXES]))
 
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
-        from tasks.staging.cells import DetectorModule
+        from corneafed.tasks.staging.cells import DetectorModule
 
         return DetectorModule(self.backbone, weights, self.head, self.stages, size=self.window)
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from core.errors import InputError
-from core.federation.cases import Eye
-from tasks.exports.files import ExportFiles, Misnamed
-from tasks.exports.rows import Row
-from tasks.exports.spellings import number_readings
-from tasks.exports.text import MEGABYTE, decode, quote, read_bytes
-from tasks.staging.photos import Box, Photo, overlap
+from corneafed.common.errors import InputError
+from corneafed.common.text import MEGABYTE, decode, quote, read_bytes
+from corneafed.data.cases import Eye
+from corneafed.data.exports.files import ExportFiles, Misnamed
+from corneafed.data.exports.rows import Row
+from corneafed.data.exports.spellings import number_readings
+from corneafed.tasks.staging.photos import Box, Photo, overlap
 
 COLUMNS = {"x0": ("xmin",), "y0": ("ymin",), "x1": ("xmax",), "y1": ("ymax",)}
 _SLACK = 0.01  # of the photo: drawing tools round, and let a box stray over the edge

@@ -6,13 +6,13 @@ from pathlib import Path
 import torch
 from torch.nn import functional
 
-from core.arrays import Floats
-from core.learning.backbone import Backbone
-from core.learning.frozen import frozen_trunk
-from core.learning.gradient.classifiers import PIXELS
-from core.learning.hardware import hardware
-from core.learning.trunk import Trunk
-from tasks.staging.pyramid import CELLS, STRIDE, Level
+from corneafed.common.arrays import Floats
+from corneafed.features.backbone import Backbone
+from corneafed.features.feature_extractor import Trunk
+from corneafed.features.frozen_forward import frozen_trunk
+from corneafed.features.hardware import hardware
+from corneafed.learners.gradient.classifiers import PIXELS
+from corneafed.tasks.staging.pyramid import CELLS, STRIDE, Level
 
 _DEPTHS = 2  # the stages at strides 8 and 16. The last is too coarse, and made boxes worse
 _ANY_SIZE = 224  # one convolutional network serves every level

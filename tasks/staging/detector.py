@@ -6,14 +6,21 @@ from typing import cast
 import numpy as np
 from pydantic import Field
 
-from core.arrays import Floats
-from core.federation.cases import Case, Picture
-from core.learning.backbone import Backbone
-from core.learning.encoders import PictureEncoder
-from core.learning.workbench import Workbench
-from core.spec import Spec
-from tasks.staging.photos import IMAGE, Box, Marked, Photo
-from tasks.staging.pyramid import Level, eyes_among, is_centred_on_an_eye, levels, proposals, window
+from corneafed.common.arrays import Floats
+from corneafed.common.resources import Workbench
+from corneafed.common.spec import Spec
+from corneafed.data.cases import Case, Picture
+from corneafed.features.backbone import Backbone
+from corneafed.features.encoders import PictureEncoder
+from corneafed.tasks.staging.photos import IMAGE, Box, Marked, Photo
+from corneafed.tasks.staging.pyramid import (
+    Level,
+    eyes_among,
+    is_centred_on_an_eye,
+    levels,
+    proposals,
+    window,
+)
 
 _SECOND_LOOK = 96  # pixels
 
@@ -25,7 +32,7 @@ class Scanner(Spec):
     size: int = Field(512, ge=64, le=1024)  # it finds eyes down to 18 pixels wide at this size
 
     def features(self, level: Level, bench: Workbench) -> Floats:
-        from tasks.staging.cells import frozen_features
+        from corneafed.tasks.staging.cells import frozen_features
 
         return frozen_features(self.backbone, bench.weights, level)
 
@@ -40,7 +47,7 @@ class Detector(PictureEncoder):
     head: Floats
 
     def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
-        from core.learning.hardware import on_every_core
+        from corneafed.features.hardware import on_every_core
 
         photos = cast(Sequence[Photo], pictures)
         return np.array(list(on_every_core(lambda photo: self._row(photo, bench), photos)))

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from core.errors import InputError
-from core.federation.cases import Case, Picture
-from core.learning.learner import Cell, Preparer
-from core.learning.workbench import Workbench
-from tasks.staging.boxes import COLUMNS
-from tasks.staging.detector import Detector
-from tasks.staging.photos import EYE_CROP, WHOLE_PHOTO, Box, EyeCrop, photo_of
+from corneafed.common.errors import InputError
+from corneafed.common.resources import Workbench
+from corneafed.data.cases import Case, Picture
+from corneafed.evaluation.interfaces import Cell, Preparer
+from corneafed.tasks.staging.boxes import COLUMNS
+from corneafed.tasks.staging.detector import Detector
+from corneafed.tasks.staging.photos import EYE_CROP, WHOLE_PHOTO, Box, EyeCrop, photo_of
 
 _FELLOW = 2.1  # eye widths from one eye's centre to the other's
 

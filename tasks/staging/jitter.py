@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageEnhance
 
-from core.arrays import Floats, Pixels
+from corneafed.common.arrays import Floats, Pixels
 
 GREY = 128  # whatever lies outside a photo
 _CONTRAST, _DEGREES, _SHIFT = 0.3, 15, 0.1

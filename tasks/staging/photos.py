@@ -13,9 +13,9 @@ from typing import cast
 import numpy as np
 from PIL import Image, ImageOps
 
-from core.arrays import Floats, Pixels
-from core.federation.cases import Case, Picture
-from tasks.exports.images import ImageFile, open_image, square_pixels, upright_size
+from corneafed.common.arrays import Floats, Pixels
+from corneafed.data.cases import Case, Picture
+from corneafed.data.exports.images import ImageFile, open_image, square_pixels, upright_size
 
 IMAGE, BOXES = "image", "boxes"  # as read
 EYE_CROP, WHOLE_PHOTO = "eye_crop", "whole_photo"  # once the eye has been found

@@ -3,10 +3,10 @@
 import numpy as np
 from PIL import ImageDraw, ImageOps
 
-from core.arrays import Pixels
-from core.federation.cases import Case
-from tasks.staging.finder import choose
-from tasks.staging.photos import EyeCrop, marked_of, photo_of
+from corneafed.common.arrays import Pixels
+from corneafed.data.cases import Case
+from corneafed.tasks.staging.finder import choose
+from corneafed.tasks.staging.photos import EyeCrop, marked_of, photo_of
 
 _OWN, _OTHER = (0, 255, 0), (255, 255, 255)
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from core.arrays import Flags, Floats, Pixels
-from tasks.staging.jitter import GREY
-from tasks.staging.photos import Box, Marked, Photo
+from corneafed.common.arrays import Flags, Floats, Pixels
+from corneafed.tasks.staging.jitter import GREY
+from corneafed.tasks.staging.photos import Box, Marked, Photo
 
 CELLS = "cells"  # what a network calls its outputs
 EYE = 28  # pixels

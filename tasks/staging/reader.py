@@ -6,16 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from core.errors import InputError
-from core.federation.cases import Case, Eye, Target
-from tasks.exports.cases import CaseReader, gather, open_cases
-from tasks.exports.export import Export, Finding
-from tasks.exports.files import ExportFiles
-from tasks.exports.images import ImageFile
-from tasks.exports.rows import Row
-from tasks.exports.settings import ExportSettings
-from tasks.staging.boxes import COLUMNS, BadBox, check_together, from_columns, from_yolo
-from tasks.staging.photos import BOXES, IMAGE, Box, Marked, Photo, photo_of
+from corneafed.common.errors import InputError
+from corneafed.data.cases import Case, Eye, Target
+from corneafed.data.exports.cases import CaseReader, gather, open_cases
+from corneafed.data.exports.export import Export, Finding
+from corneafed.data.exports.files import ExportFiles
+from corneafed.data.exports.images import ImageFile
+from corneafed.data.exports.rows import Row
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.tasks.staging.boxes import COLUMNS, BadBox, check_together, from_columns, from_yolo
+from corneafed.tasks.staging.photos import BOXES, IMAGE, Box, Marked, Photo, photo_of
 
 
 class PhotoSettings(ExportSettings):

@@ -6,17 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from core.arrays import Floats
-from core.batches import batched
-from core.federation.query import Query
-from core.federation.site import Site
-from core.federation.terms import Gram
-from core.learning.workbench import Workbench
-from core.spec import Spec
-from tasks.staging.detector import Scanner
-from tasks.staging.drawn_cells import DrawnCells
-from tasks.staging.photos import BOXES, Marked, marked_of
-from tasks.staging.pyramid import OUTPUTS
+from corneafed.common.arrays import Floats
+from corneafed.common.batches import batched
+from corneafed.common.resources import Workbench
+from corneafed.common.spec import Spec
+from corneafed.federation.contributions import Gram
+from corneafed.federation.query import Query
+from corneafed.federation.site_context import Site
+from corneafed.tasks.staging.detector import Scanner
+from corneafed.tasks.staging.photos import BOXES, Marked, marked_of
+from corneafed.tasks.staging.pyramid import OUTPUTS
+from corneafed.tasks.staging.sampled_cells import DrawnCells
 
 _PENALTY = 0.2  # a share of each feature's own scatter, so it suits any backbone and cohort
 _PHOTOS_AT_ONCE = 32

@@ -1,21 +1,21 @@
 from collections.abc import Sequence
 from typing import cast
 
-from core.arrays import Pixels
-from core.federation.cases import Case, Target
-from tasks.exports.export import Export
-from tasks.exports.settings import ExportSettings
-from tasks.form import EYE, Files, Switch
-from tasks.staging.architectures import DetectorNetwork, PhotoClassifier
-from tasks.staging.detector import Detector
-from tasks.staging.finder import EyeFinder
-from tasks.staging.findings import CountOutcomes, Halve, JudgeDetector, Locate
-from tasks.staging.photos import BOXES, EYE_CROP, IMAGE, WHOLE_PHOTO
-from tasks.staging.preview import preview
-from tasks.staging.reader import PhotoSettings, read_photos
-from tasks.staging.solving import SumCells
-from tasks.staging.two_stage import TwoStage
-from tasks.task import Rules, Task
+from corneafed.common.arrays import Pixels
+from corneafed.data.cases import Case, Target
+from corneafed.data.exports.export import Export
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.form import EYE, Files, Switch
+from corneafed.tasks.base import Rules, Task
+from corneafed.tasks.staging.architectures import DetectorNetwork, PhotoClassifier
+from corneafed.tasks.staging.detector import Detector
+from corneafed.tasks.staging.finder import EyeFinder
+from corneafed.tasks.staging.photos import BOXES, EYE_CROP, IMAGE, WHOLE_PHOTO
+from corneafed.tasks.staging.preview import preview
+from corneafed.tasks.staging.queries import CountOutcomes, Halve, JudgeDetector, Locate
+from corneafed.tasks.staging.reader import PhotoSettings, read_photos
+from corneafed.tasks.staging.solving import SumCells
+from corneafed.tasks.staging.two_stage import TwoStage
 
 
 class Staging(Task):

@@ -6,26 +6,26 @@ from typing import Self, cast
 
 from pydantic import Field, model_validator
 
-from core.errors import InputError
-from core.federation.budget import Budget
-from core.federation.minimum import resettle
-from core.federation.query import Ask
-from core.learning.encoders import PictureEncoder
-from core.learning.gradient.classifiers import Classifier
-from core.learning.gradient.private import PrivateGradient
-from core.learning.gradient.rounds import learning_curves, train_network
-from core.learning.gradient.settings import Training
-from core.learning.gradient.tuned_backbone import tuned_backbone
-from core.learning.learner import Fitted, Learner, Plan
-from core.learning.private.descent import Descent
-from core.learning.results import Exhibit, Table
-from core.spec import Spec, rewrite
-from tasks.staging.architectures import DetectorNetwork
-from tasks.staging.detector import Detector, Scanner
-from tasks.staging.finder import EyeFinder, Outcome
-from tasks.staging.findings import CountOutcomes, Halve, JudgeDetector, Locate
-from tasks.staging.photos import BOXES, IMAGE
-from tasks.staging.solving import SumCells
+from corneafed.common.errors import InputError
+from corneafed.common.spec import Spec, rewrite
+from corneafed.evaluation.interfaces import Fitted, Learner, Plan
+from corneafed.evaluation.results import Exhibit, Table
+from corneafed.features.encoders import PictureEncoder
+from corneafed.federation.dp.accounting import Budget
+from corneafed.federation.minimum.coordinator import resettle
+from corneafed.federation.query import Ask
+from corneafed.learners.dp_linear.learner import Descent
+from corneafed.learners.gradient.classifiers import Classifier
+from corneafed.learners.gradient.dp_learner import PrivateGradient
+from corneafed.learners.gradient.rounds import learning_curves, train_network
+from corneafed.learners.gradient.settings import Training
+from corneafed.learners.gradient.tuned_backbone import tuned_backbone
+from corneafed.tasks.staging.architectures import DetectorNetwork
+from corneafed.tasks.staging.detector import Detector, Scanner
+from corneafed.tasks.staging.finder import EyeFinder, Outcome
+from corneafed.tasks.staging.photos import BOXES, IMAGE
+from corneafed.tasks.staging.queries import CountOutcomes, Halve, JudgeDetector, Locate
+from corneafed.tasks.staging.solving import SumCells
 
 _DETECTOR = "eye detector"
 _NO_PRIVATE_DETECTOR = (

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageOps
 
-from core.arrays import Floats, Pixels
-from core.federation.cases import Case
-from core.learning.copies import altered
-from core.learning.encoders import Encoder
-from core.learning.explanation.heat import Evidence, Explanation
-from core.learning.workbench import Workbench
+from corneafed.common.arrays import Floats, Pixels
+from corneafed.common.resources import Workbench
+from corneafed.data.cases import Case
+from corneafed.features.augmentations import altered
+from corneafed.features.encoders import Encoder
+from corneafed.features.explanation.heat import Evidence, Explanation
 
 _RADIUS = 1 / 8  # of the opening, as a share of the side; a smaller one erases large ulcers
 _NAME = "enhancement 1"  # raise it when `enhance` changes, so that old features go unused

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from core.arrays import Pixels
-from core.federation.cases import Picture
-from core.learning.encoders import Network
+from corneafed.common.arrays import Pixels
+from corneafed.data.cases import Picture
+from corneafed.features.encoders import Network
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from core.federation.cases import Case, Target
-from tasks.exports.cases import CaseReader, gather, open_cases
-from tasks.exports.export import Export, Finding
-from tasks.exports.files import ExportFiles, sheets_in
-from tasks.exports.rows import Row
-from tasks.exports.settings import ExportSettings
-from tasks.exports.text import fold
+from corneafed.common.text import fold
+from corneafed.data.cases import Case, Target
+from corneafed.data.exports.cases import CaseReader, gather, open_cases
+from corneafed.data.exports.export import Export, Finding
+from corneafed.data.exports.files import ExportFiles, sheets_in
+from corneafed.data.exports.rows import Row
+from corneafed.data.exports.settings import ExportSettings
 
 IMAGE = "image"
 # The label sheet, and the folder of photos beside it.

@@ -1,16 +1,16 @@
 from collections.abc import Sequence
 
-from core.federation.cases import Target
-from tasks.exports.cases import read_cases
-from tasks.exports.export import Export
-from tasks.exports.settings import ExportSettings
-from tasks.form import Files
-from tasks.task import Rules, Task
-from tasks.ulcer.enhancement import Enhanced
-from tasks.ulcer.handmade import Handmade
-from tasks.ulcer.stain import Stain
-from tasks.ulcer.sustech import read_release
-from tasks.ulcer.tuning import EnhancedClassifier, UlcerSvm
+from corneafed.data.cases import Target
+from corneafed.data.exports.cases import read_cases
+from corneafed.data.exports.export import Export
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.form import Files
+from corneafed.tasks.base import Rules, Task
+from corneafed.tasks.ulcer.enhancement import Enhanced
+from corneafed.tasks.ulcer.handcrafted import Handmade
+from corneafed.tasks.ulcer.stain import Stain
+from corneafed.tasks.ulcer.sustech import read_release
+from corneafed.tasks.ulcer.tuning import EnhancedClassifier, UlcerSvm
 
 
 class Ulcer(Task):

@@ -4,20 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from core.errors import InputError
-from core.federation.cases import Case
-from core.federation.query import Ask
-from core.learning.copies import Alteration
-from core.learning.gradient.architecture import Example
-from core.learning.gradient.classifiers import PIXELS, Classifier
-from core.learning.gradient.rounds import learning_curves, train_network
-from core.learning.gradient.settings import Training
-from core.learning.gradient.tuned_backbone import tuned_backbone
-from core.learning.learner import Fitted, Plan
-from core.learning.logits import Logits
-from core.learning.svm.learner import Svm
-from core.learning.workbench import Workbench
-from tasks.ulcer.enhancement import Enhanced, enhance
+from corneafed.common.errors import InputError
+from corneafed.common.resources import Workbench
+from corneafed.data.cases import Case
+from corneafed.evaluation.interfaces import Fitted, Plan
+from corneafed.features.augmentations import Alteration
+from corneafed.features.logits import Logits
+from corneafed.federation.query import Ask
+from corneafed.learners.gradient.architecture import Example
+from corneafed.learners.gradient.classifiers import PIXELS, Classifier
+from corneafed.learners.gradient.rounds import learning_curves, train_network
+from corneafed.learners.gradient.settings import Training
+from corneafed.learners.gradient.tuned_backbone import tuned_backbone
+from corneafed.learners.svm.learner import Svm
+from corneafed.tasks.ulcer.enhancement import Enhanced, enhance
 
 
 class EnhancedClassifier(Classifier):

@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.stock.deployment import run_app
-from core.errors import CorneafedError
+from corneafed.common.errors import CorneafedError
 
 
 @pytest.mark.slow

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from benchmarks.held_out import Scores, read_exams
-from core.errors import InputError
 from corneafed import api
-from simulation.partition import partition
-from simulation.synthetic import keratoconus
+from corneafed.common.errors import InputError
+from corneafed.simulation.partition import partition
+from corneafed.simulation.synthetic import keratoconus
 
 
 @pytest.fixture(scope="module")

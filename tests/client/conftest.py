@@ -12,7 +12,7 @@ def consortium(tmp_path, monkeypatch):
         made = Consortium(tmp_path, np.random.default_rng(0), **settings)
         made.read = []
         monkeypatch.setattr(
-            "server.coordinator.time.sleep", lambda _: made.read.extend(made.approve())
+            "corneafed.server.coordinator.time.sleep", lambda _: made.read.extend(made.approve())
         )
         return made
 

@@ -4,20 +4,20 @@ import itertools
 from dataclasses import replace
 from pathlib import Path
 
-from client.hospital import Hospital
-from client.policy import Policy
-from client.site_file import SiteFile
-from client.state import SiteState
-from core.federation.messages import Reply
-from core.learning.cache import Cache
-from core.learning.workbench import Workbench
-from core.spec import unpack
-from server.coordinator import run_job
-from server.job import parse_job
-from server.run_folder import RunFolder
-from simulation.federation import identities
-from tasks.exports.export import Export
-from tasks.exports.settings import ExportSettings
+from corneafed.client.handler import Hospital
+from corneafed.client.policy import Policy
+from corneafed.client.site_file import SiteFile
+from corneafed.client.state import SiteState
+from corneafed.common.cache import Cache
+from corneafed.common.resources import Workbench
+from corneafed.common.spec import unpack
+from corneafed.data.exports.export import Export
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.federation.messages import Reply
+from corneafed.server.coordinator import run_job
+from corneafed.server.job import parse_job
+from corneafed.server.run_folder import RunFolder
+from corneafed.simulation.simulate import identities
 from tests.support import blobs, make_cases
 
 RECIPE = "learner: {kind: closed_form, members: {all: {kind: columns, columns: [k1, k2, kmax]}}}"

@@ -1,10 +1,10 @@
 import re
 import shutil
 
-from core.learning.results import TaskResult
 from corneafed import api
-from server.coordinator import run_job
-from server.run_folder import LOCAL, RunFolder
+from corneafed.evaluation.results import TaskResult
+from corneafed.server.coordinator import run_job
+from corneafed.server.run_folder import LOCAL, RunFolder
 
 
 def deployed(sites):

@@ -3,18 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from client.policy import Policy
-from core.federation.budget import Allowance, Budget, NoisePlan
-from core.federation.census import COUNTS, Count
-from core.federation.cohort import Cohort, exchange
-from core.federation.messages import Refusal, RefusedError
-from core.federation.site import PATIENTS
-from core.learning.flow import CountFlow
-from core.learning.private.projection import Projection
-from core.learning.private.queries import CENTRE, SumOffsets
-from tasks.exports.export import Export, Finding
-from tasks.exports.images import ImageFile
-from tasks.study import Open, Propose
+from corneafed.client.policy import Policy
+from corneafed.data.exports.export import Export, Finding
+from corneafed.data.exports.images import ImageFile
+from corneafed.evaluation.patient_flow import CountFlow
+from corneafed.federation.aggregator import Cohort, exchange
+from corneafed.federation.dp.accounting import Allowance, Budget, NoisePlan
+from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.federation.minimum.site import COUNTS, Count
+from corneafed.federation.site_context import PATIENTS
+from corneafed.learners.dp_linear.projection import Projection
+from corneafed.learners.dp_linear.queries import CENTRE, SumOffsets
+from corneafed.studies.protocol import Open, Propose
 from tests.client.consortium import KilledError
 from tests.support import columns
 

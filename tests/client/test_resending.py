@@ -2,8 +2,8 @@
 
 import pytest
 
-from core.federation.messages import Refusal, Reply
-from core.spec import unpack
+from corneafed.common.spec import unpack
+from corneafed.federation.messages import Refusal, Reply
 from tests.client.consortium import KilledError
 
 

@@ -4,7 +4,7 @@ import importlib
 
 import yaml
 
-from tasks.catalogue import FOLDER
+from corneafed.studies.registry import FOLDER
 
 TINY = {"name": "test_resnet", "weights": "random"}
 PATIENTS = {"keratoconus": 40, "esi": 8, "staging": 14, "progression": 20, "ulcer": 16}
@@ -25,7 +25,7 @@ def write_yaml(path, data):
 def write_hospital(folder, number, *, patients=PATIENTS, **policy):
     home, exports = folder / f"exports-{number}", {}
     for task, count in patients.items():
-        write = importlib.import_module(f"simulation.synthetic.{task}").write
+        write = importlib.import_module(f"corneafed.simulation.synthetic.{task}").write
         size = {} if task == "esi" else {"size": 96}
         settings = write(home / task, hospital=number, patients=count, seed=0, **size)
         exports[task] = {"export": task, **settings}

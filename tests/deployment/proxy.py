@@ -6,8 +6,8 @@ import threading
 from contextlib import suppress
 from datetime import timedelta
 
-from core.federation.flower import credentials
-from core.federation.flower.endpoint import LOOPBACK
+from corneafed.flower import credentials
+from corneafed.flower.endpoint import LOOPBACK
 
 
 def server_tls(authority, file, *, host=LOOPBACK, lifetime=timedelta(days=1)):

@@ -16,10 +16,10 @@ from unittest.mock import patch
 import pytest
 import yaml
 
-from client.state import SiteState
-from core.federation.flower import credentials
-from core.federation.flower.endpoint import LOOPBACK
-from corneafed.cli import main
+from corneafed.cli.main import main
+from corneafed.client.state import SiteState
+from corneafed.flower import credentials
+from corneafed.flower.endpoint import LOOPBACK
 from tests.deployment.proxy import Proxy, server_tls
 from tests.processes import until
 

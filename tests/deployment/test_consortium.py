@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from simulation.demo import write_hospitals
+from corneafed.simulation.demo import write_hospitals
 from tests.deployment.hospitals import (
     FAST,
     FINETUNE,

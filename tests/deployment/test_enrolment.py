@@ -4,10 +4,10 @@ import subprocess
 
 import pytest
 
-from client.membership import Contact, Membership
-from core.errors import InputError
-from core.federation.enrolment import Address, Bulletin
-from server.state import ServerState
+from corneafed.client.membership import Contact, Membership
+from corneafed.common.errors import InputError
+from corneafed.federation.enrolment import Address, Bulletin
+from corneafed.server.state import ServerState
 from tests.deployment.hospitals import write_yaml
 from tests.deployment.rig import Federation, command, fingerprint_in
 

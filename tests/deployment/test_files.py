@@ -12,11 +12,11 @@ import pytest
 import typer
 import yaml
 
-from client.policy import Policy
-from client.site_file import load_site_file
-from corneafed.cli import app
-from server.job import load_job
-from tasks.catalogue import installed
+from corneafed.cli.main import app
+from corneafed.client.policy import Policy
+from corneafed.client.site_file import load_site_file
+from corneafed.server.job import load_job
+from corneafed.studies.registry import installed
 from tests.deployment.rig import REPOSITORY
 
 DEPLOY = REPOSITORY / "deploy"

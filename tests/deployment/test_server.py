@@ -12,16 +12,17 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
-from client.membership import Membership
-from core.errors import CorneafedError, InputError
-from core.federation.flower import credentials, hello, messages
-from core.federation.flower.endpoint import LOOPBACK, Endpoint
-from core.federation.flower.hello import Caller, NoContactError, Route
-from core.federation.flower.runs import open_run, wait_for_cohort
-from core.version import VERSION
-from server import service
-from server.app import coordinate
-from server.state import ServerState
+from corneafed.client.membership import Membership
+from corneafed.common.errors import CorneafedError, InputError
+from corneafed.common.version import VERSION
+from corneafed.flower import credentials, messages
+from corneafed.flower import status_client as hello
+from corneafed.flower.endpoint import LOOPBACK, Endpoint
+from corneafed.flower.runs import open_run, wait_for_cohort
+from corneafed.flower.status_client import Caller, NoContactError, Route
+from corneafed.server import service
+from corneafed.server.app import coordinate
+from corneafed.server.state import ServerState
 from tests.deployment.hospitals import write_yaml
 from tests.deployment.proxy import Proxy, server_tls
 from tests.deployment.rig import Federation
@@ -193,7 +194,7 @@ def test_a_foreign_certificate_is_not_trusted(site):
 def test_a_running_server_renews_a_certificate_that_is_due(federation, site, monkeypatch):
     state, tls = ServerState(federation.state), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     with monkeypatch.context() as patch:
-        patch.setattr("server.state._LIFETIME", -timedelta(minutes=1))
+        patch.setattr("corneafed.server.state._LIFETIME", -timedelta(minutes=1))
         state.renew_certificate()
     tls.load_cert_chain(state.certificate_file)
     service._renew(state, tls)
@@ -290,7 +291,7 @@ def test_half_a_reply_is_never_read(federation, site):
 
 
 def test_an_exchange_that_is_always_lost_ends_in_a_sentence(federation, site, monkeypatch):
-    monkeypatch.setattr("server.app._MOST_LOSSES", 2)
+    monkeypatch.setattr("corneafed.server.app._MOST_LOSSES", 2)
     with asking(federation, site, b"one") as (played, replies):
         until(lambda: played.poll() is None and replies.done())
     with pytest.raises(CorneafedError, match="was lost 2 times"):

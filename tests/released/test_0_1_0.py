@@ -10,18 +10,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from client.membership import Membership
-from client.state import SiteState
-from client.trained import TrainingRecords
-from core.learning.gradient.checkpoint import load_checkpoint
-from core.report.page import render
-from core.spec import digest_of
-from server.agreement import Agreement
-from server.coordinator import run_job
-from server.run_folder import RunFolder
-from server.state import ServerState
-from server.submissions import Submissions
-from tasks.model import fingerprint, load_model
+from corneafed.client.membership import Membership
+from corneafed.client.state import SiteState
+from corneafed.client.training_records import TrainingRecords
+from corneafed.common.spec import digest_of
+from corneafed.learners.gradient.checkpoint import load_checkpoint
+from corneafed.report.page import render
+from corneafed.server.coordinator import run_job
+from corneafed.server.job_plan import Agreement
+from corneafed.server.job_store import Submissions
+from corneafed.server.run_folder import RunFolder
+from corneafed.server.state import ServerState
+from corneafed.studies.saved_model import fingerprint, load_model
 from tests.client.consortium import Consortium
 
 

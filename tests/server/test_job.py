@@ -1,8 +1,8 @@
 import pytest
 
-from core.errors import InputError
-from core.federation.budget import Budget
-from server.job import load_job
+from corneafed.common.errors import InputError
+from corneafed.federation.dp.accounting import Budget
+from corneafed.server.job import load_job
 
 
 def job(tmp_path, text):

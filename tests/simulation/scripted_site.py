@@ -5,9 +5,9 @@ import sys
 import time
 from pathlib import Path
 
-from core.activity import Activity
-from core.progress import silent
-from simulation.worker import ACTIVITY, serve_site
+from corneafed.common.activity import Activity
+from corneafed.common.progress import silent
+from corneafed.simulation.site_process import ACTIVITY, serve_site
 from tests.processes import until
 
 

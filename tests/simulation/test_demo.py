@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from simulation import demo
+from corneafed.simulation import demo
 
 
 @pytest.mark.slow

@@ -2,8 +2,8 @@ import tracemalloc
 
 import pytest
 
-from core.errors import CorneafedError
-from simulation.engines import in_process
+from corneafed.common.errors import CorneafedError
+from corneafed.simulation.engines import in_process
 
 
 def recording_sites(count):

@@ -17,17 +17,17 @@ from pathlib import Path
 import httpx
 import pytest
 
-from client.membership import Membership
-from core.errors import CorneafedError
-from core.federation.flower import credentials, runs
-from core.federation.flower.door import REFUSAL_HEADER
-from core.federation.flower.endpoint import LOOPBACK, SECRET_HEADER, Endpoint
-from core.federation.flower.messages import requests
-from core.federation.flower.runs import open_run
-from core.federation.flower.runtime import LocalClient
-from core.processes import Children
-from simulation.engines import in_process, over_network
-from simulation.network import start_network
+from corneafed.client.membership import Membership
+from corneafed.common.errors import CorneafedError
+from corneafed.common.processes import Children
+from corneafed.flower import credentials, runs
+from corneafed.flower.endpoint import LOOPBACK, SECRET_HEADER, Endpoint
+from corneafed.flower.fleet_auth import REFUSAL_HEADER
+from corneafed.flower.messages import requests
+from corneafed.flower.runs import open_run
+from corneafed.flower.task_client import LocalClient
+from corneafed.simulation.engines import in_process, over_network
+from corneafed.simulation.network import start_network
 from tests.processes import children_of, is_running
 
 SCRIPT = Path(__file__).with_name("scripted_site.py")
@@ -263,7 +263,7 @@ def test_children_end_with_their_parent(tmp_path, ending):
     script = f"""
 import signal, time
 from pathlib import Path
-from simulation.network import start_network
+from corneafed.simulation.network import start_network
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -4,14 +4,14 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from core.federation.messages import Refusal, RefusedError
-from core.learning.workbench import Workbench
-from server.coordinator import run_job
-from server.job import parse_job
-from server.run_folder import RunFolder
-from simulation.engines import over_network
-from simulation.federation import identities
-from simulation.site import SimulatedSite
+from corneafed.common.resources import Workbench
+from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.server.coordinator import run_job
+from corneafed.server.job import parse_job
+from corneafed.server.run_folder import RunFolder
+from corneafed.simulation.engines import over_network
+from corneafed.simulation.simulate import identities
+from corneafed.simulation.site import SimulatedSite
 
 MARKER = "zqxmarker"
 RECIPE = "learner: {kind: closed_form, members: {map: {kind: shape, picture: sagittal}}}"

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simulation.partition import partition
-from tasks.exports.export import Export
+from corneafed.data.exports.export import Export
+from corneafed.simulation.partition import partition
 from tests.support import TARGET, blobs, make_cases
 
 EXPORT = Export(Path(), tuple(make_cases(*blobs(np.random.default_rng(0), patients=300))))

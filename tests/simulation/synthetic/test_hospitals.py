@@ -1,6 +1,6 @@
 import pytest
 
-from simulation.synthetic.hospitals import Hospital
+from corneafed.simulation.synthetic.hospitals import Hospital
 
 
 def test_any_number_of_hospitals_have_their_own_names_and_case_mixes():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from simulation.synthetic.lesions import Lesions, sample_lesions
+from corneafed.simulation.synthetic.lesions import Lesions, sample_lesions
 
 SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
 CORNERS = [(3, 3, 0.3), (-3, 3, 0.3), (3, -3, 0.3), (-3, -3, 0.3)]

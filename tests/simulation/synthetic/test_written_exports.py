@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from simulation.synthetic import keratoconus, ulcer
-from simulation.synthetic.lesions import CLASSES
-from tasks.cornea.topography import MAPS
+from corneafed.cornea.topography import MAPS
+from corneafed.simulation.synthetic import keratoconus, ulcer
+from corneafed.simulation.synthetic.lesions import CLASSES
 
 
 def export(task, folder, *, hospital=0, patients=3, seed=0):

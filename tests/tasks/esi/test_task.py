@@ -7,17 +7,17 @@ import pytest
 import safetensors.numpy
 import yaml
 
-from core.learning.backbone import Backbone
-from core.learning.workbench import Workbench
 from corneafed import api
-from simulation.synthetic import esi
-from simulation.synthetic.oct import Capture, render
-from tasks.catalogue import FOLDER
-from tasks.cornea.model import Cornea, Surface
-from tasks.esi.network import StackedScan
-from tasks.esi.settings import XpfKeys
-from tasks.esi.task import TASK
-from tasks.recipes import load_recipe
+from corneafed.common.resources import Workbench
+from corneafed.cornea.model import Cornea, Surface
+from corneafed.devices.casia2.settings import XpfKeys
+from corneafed.features.backbone import Backbone
+from corneafed.simulation.synthetic import esi
+from corneafed.simulation.synthetic.oct import Capture, render
+from corneafed.studies.recipes import load_recipe
+from corneafed.studies.registry import FOLDER
+from corneafed.tasks.esi.network import StackedScan
+from corneafed.tasks.esi.task import TASK
 
 TINY = {"name": "test_resnet", "weights": "random"}
 

@@ -6,17 +6,17 @@ import pytest
 from PIL import Image, ImageOps
 
 from benchmarks import colour_scales
-from core.spec import find
 from corneafed import api
-from simulation.synthetic import keratoconus
-from tasks.cornea.drawing import Scale, draw
-from tasks.cornea.topography import MAPS
-from tasks.exports.images import square_pixels
-from tasks.keratoconus.shapes import Shape
-from tasks.keratoconus.task import TASK
-from tasks.model import load_model
-from tasks.recipes import load_recipe
-from tests.tasks.pentacam.device import topography
+from corneafed.common.spec import find
+from corneafed.cornea.drawing import Scale, draw
+from corneafed.cornea.topography import MAPS
+from corneafed.data.exports.images import square_pixels
+from corneafed.simulation.synthetic import keratoconus
+from corneafed.studies.recipes import load_recipe
+from corneafed.studies.saved_model import load_model
+from corneafed.tasks.keratoconus.shapes import Shape
+from corneafed.tasks.keratoconus.task import TASK
+from tests.devices.pentacam.device import topography
 
 OTHER = Scale("spectrum", "rainbow", "rainbow", elevation_range=150, numbers=True)
 RECIPE = """

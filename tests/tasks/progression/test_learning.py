@@ -8,18 +8,18 @@ import pytest
 import yaml
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from core.federation.cases import Target
-from core.learning.workbench import Workbench
-from core.spec import join, split
 from corneafed import api
-from simulation.synthetic import progression
-from tasks.catalogue import FOLDER, vocabulary
-from tasks.model import load_model
-from tasks.progression.ablation import WithAblation
-from tasks.progression.architecture import CnnAndMlp
-from tasks.progression.rule import CROSS_LINKED
-from tasks.progression.task import TASK
-from tests.core.learning.test_closed_form import PenalisedCovariance
+from corneafed.common.resources import Workbench
+from corneafed.common.spec import join, split
+from corneafed.data.cases import Target
+from corneafed.simulation.synthetic import progression
+from corneafed.studies.registry import FOLDER, vocabulary
+from corneafed.studies.saved_model import load_model
+from corneafed.tasks.progression.ablation import WithAblation
+from corneafed.tasks.progression.architecture import CnnAndMlp
+from corneafed.tasks.progression.rule import CROSS_LINKED
+from corneafed.tasks.progression.task import TASK
+from tests.learners.test_closed_form import PenalisedCovariance
 from tests.support import Federation, columns, deal, make_cases
 
 TINY = {"name": "test_efficientnet", "weights": "random"}

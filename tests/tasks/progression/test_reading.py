@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from core.errors import InputError
-from tasks.exports.cases import EXCLUDED
-from tasks.progression.reading import EARLIER_SURGERY, NOT_FIRST
-from tasks.progression.rule import CROSS_LINKED, NO_BASELINE, OPERATED, SHORT
-from tasks.progression.task import TASK
-from tests.tasks.pentacam import device
+from corneafed.common.errors import InputError
+from corneafed.data.exports.cases import EXCLUDED
+from corneafed.tasks.progression.reading import EARLIER_SURGERY, NOT_FIRST
+from corneafed.tasks.progression.rule import CROSS_LINKED, NO_BASELINE, OPERATED, SHORT
+from corneafed.tasks.progression.task import TASK
+from tests.devices.pentacam import device
 
 ANCHOR = "anchor,OD,2020-01-01,50\nanchor,OD,2021-01-01,50"  # so that there is always a case
 

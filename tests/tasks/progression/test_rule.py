@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.errors import InputError
-from server.job import parse_job
-from tasks.progression.rule import (
+from corneafed.common.errors import InputError
+from corneafed.server.job import parse_job
+from corneafed.tasks.progression.rule import (
     CROSS_LINKED,
     LATE_RISE,
     NO_BASELINE,

@@ -6,12 +6,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from core.federation.cases import Case
-from tasks.exports.images import ImageFile
-from tasks.staging.finder import Outcome, choose
-from tasks.staging.jitter import GREY, Jitter
-from tasks.staging.photos import IMAGE, Marked, Photo, overlap
-from tasks.staging.pyramid import EYE, Level, eyes_among, lesson, levels, proposals, window
+from corneafed.data.cases import Case
+from corneafed.data.exports.images import ImageFile
+from corneafed.tasks.staging.finder import Outcome, choose
+from corneafed.tasks.staging.jitter import GREY, Jitter
+from corneafed.tasks.staging.photos import IMAGE, Marked, Photo, overlap
+from corneafed.tasks.staging.pyramid import (
+    EYE,
+    Level,
+    eyes_among,
+    lesson,
+    levels,
+    proposals,
+    window,
+)
 
 LEFT, RIGHT = (100, 80, 140, 100), (190, 82, 230, 102)
 

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from corneafed import api
-from simulation.synthetic import staging
-from tasks.staging.photos import EyeCrop, marked_of, photo_of
-from tasks.staging.reader import PhotoSettings
-from tasks.staging.task import TASK
+from corneafed.simulation.synthetic import staging
+from corneafed.tasks.staging.photos import EyeCrop, marked_of, photo_of
+from corneafed.tasks.staging.reader import PhotoSettings
+from corneafed.tasks.staging.task import TASK
 
 HEADER = "patient,eye,image,stage,x0,y0,x1,y1"
 OD, OS = (20, 30, 60, 50), (120, 30, 160, 50)

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import yaml
 
-from core.learning.backbone import Backbone
-from core.learning.workbench import Workbench
 from corneafed import api
-from simulation.synthetic import staging
-from simulation.synthetic.records import write_sheet
-from tasks.catalogue import FOLDER
-from tasks.staging.architectures import PhotoClassifier
-from tasks.staging.task import TASK
+from corneafed.common.resources import Workbench
+from corneafed.features.backbone import Backbone
+from corneafed.simulation.synthetic import staging
+from corneafed.simulation.synthetic.records import write_sheet
+from corneafed.studies.registry import FOLDER
+from corneafed.tasks.staging.architectures import PhotoClassifier
+from corneafed.tasks.staging.task import TASK
 
 pytestmark = pytest.mark.slow
 

@@ -7,25 +7,33 @@ import safetensors.numpy
 import yaml
 from PIL import Image, ImageOps
 
-from core.errors import InputError
-from core.federation.census import without
-from core.federation.messages import Refusal, RefusedError
-from core.federation.minimum import resettle, settle
-from core.learning.backbone import Backbone
-from core.learning.moments import Scale
-from core.learning.workbench import Workbench
-from core.spec import rewrite
 from corneafed import api
-from simulation.synthetic import staging
-from tasks.catalogue import FOLDER, vocabulary
-from tasks.spec_faults import validate
-from tasks.staging.detector import Detector
-from tasks.staging.findings import Locate, Sightings
-from tasks.staging.photos import BOXES, EYE_CROP, IMAGE, WHOLE_PHOTO, marked_of, overlap, photo_of
-from tasks.staging.reader import PhotoSettings
-from tasks.staging.solving import SumCells, heads_without
-from tasks.staging.task import TASK
-from tasks.study import Recipe
+from corneafed.common.errors import InputError
+from corneafed.common.resources import Workbench
+from corneafed.common.spec import rewrite
+from corneafed.common.validation import validate
+from corneafed.features.backbone import Backbone
+from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.federation.minimum.coordinator import resettle, settle
+from corneafed.federation.minimum.site import without
+from corneafed.learners.closed_form.moments import Scale
+from corneafed.simulation.synthetic import staging
+from corneafed.studies.protocol import Recipe
+from corneafed.studies.registry import FOLDER, vocabulary
+from corneafed.tasks.staging.detector import Detector
+from corneafed.tasks.staging.photos import (
+    BOXES,
+    EYE_CROP,
+    IMAGE,
+    WHOLE_PHOTO,
+    marked_of,
+    overlap,
+    photo_of,
+)
+from corneafed.tasks.staging.queries import Locate, Sightings
+from corneafed.tasks.staging.reader import PhotoSettings
+from corneafed.tasks.staging.solving import SumCells, heads_without
+from corneafed.tasks.staging.task import TASK
 from tests.support import Federation
 
 TINY = {"name": "test_resnet", "weights": "random"}

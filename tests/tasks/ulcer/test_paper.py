@@ -11,21 +11,21 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from core.errors import InputError
-from core.federation.messages import Envelope, Request
-from core.learning.backbone import Backbone
-from core.learning.svm.solver import Pose
-from core.learning.workbench import Workbench
-from core.spec import find, rewrite, unpack
 from corneafed import api
-from simulation.synthetic import ulcer
-from tasks.catalogue import FOLDER, vocabulary
-from tasks.exports.settings import ExportSettings
-from tasks.model import load_model
-from tasks.recipes import load_recipe
-from tasks.task import Rules
-from tasks.ulcer.enhancement import enhance
-from tasks.ulcer.task import TASK
+from corneafed.common.errors import InputError
+from corneafed.common.resources import Workbench
+from corneafed.common.spec import find, rewrite, unpack
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.features.backbone import Backbone
+from corneafed.federation.messages import Envelope, Request
+from corneafed.learners.svm.solver import Pose
+from corneafed.simulation.synthetic import ulcer
+from corneafed.studies.recipes import load_recipe
+from corneafed.studies.registry import FOLDER, vocabulary
+from corneafed.studies.saved_model import load_model
+from corneafed.tasks.base import Rules
+from corneafed.tasks.ulcer.enhancement import enhance
+from corneafed.tasks.ulcer.task import TASK
 from tests.support import Federation, deal
 
 TINY = {"name": "test_resnet", "weights": "random"}

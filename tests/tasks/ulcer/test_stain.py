@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from tasks.ulcer.stain import Stain
+from corneafed.tasks.ulcer.stain import Stain
 
 STAIN = Stain(picture="image", backbone="resnet18", size=300)
 

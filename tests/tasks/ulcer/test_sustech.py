@@ -1,7 +1,7 @@
 import openpyxl
 import pytest
 
-from tasks.ulcer.task import TASK
+from corneafed.tasks.ulcer.task import TASK
 
 ROWS = [("1.jpg", 0, 1, 2), ("700.jpg", 2, 4, 4)]
 

@@ -1,0 +1,92 @@
+"""What a run would send, in words for the person who approves it."""
+
+from collections.abc import Sequence
+
+from corneafed.client.approvals import Part
+from corneafed.client.policy import Policy
+from corneafed.client.snapshot import Renewal
+from corneafed.data.exports.export import Finding
+from corneafed.studies.protocol import DescriptionStudy, EvaluationStudy, Open, Study, TrainingStudy
+
+_PROBLEMS_SHOWN = 5
+_SCORES = "score histograms and error sums, also by age group and sex"
+_LEAVING = {
+    "train": f"counts, image features and measurements by class, any weight updates, {_SCORES}",
+    "evaluate": f"counts, {_SCORES}",
+    "describe": "counts, and the sums and squares of age, sex and each measurement, by class",
+}
+_EXACT = (
+    "The coordinator and every site see the pooled sums. Any of them who holds a patient's scan "
+    "can tell with certainty whether it was used, and its label. Weight updates can leak images. "
+    "A class or input that only this site holds is this site's own sum.",
+    "The ledger records this run as unbounded, for good.",
+)
+
+
+def describe(
+    opening: Open, policy: Policy, renewal: Renewal | None, *, problems: Sequence[Finding] = ()
+) -> Part:
+    study, others = opening.study, len(opening.cohort) - 1
+    targets = (f"{target.name} ({', '.join(target.classes)})" for target in study.targets)
+    summary = [
+        f"{study.task}, {_purpose(study)} {'; '.join(targets)}.",
+        f"It reads {', '.join(study.inputs())}.",
+        f"Sites: {', '.join(opening.cohort)}.",
+    ]
+    if others < 2:
+        summary.append("With fewer than three sites, the masks do not hide this site's own sums.")
+    if opening.plan is None:
+        leaving = f"Exact sums over patients leave: {_LEAVING[study.kind]}."
+        summary += [f"It has NO differential privacy. {leaving}", *_EXACT]
+        if policy.share_own_figures and not isinstance(study, DescriptionStudy):
+            summary.append("As the policy allows, this site's own rounded scores leave, by name.")
+    else:
+        releases = (f"{name} × {each.times}" for name, each in opening.plan.allowances.items())
+        summary += [
+            f"It has differential privacy for each patient, at {study.privacy}. All of that is "
+            "charged when it starts.",
+            f"Only these noisy sums leave: {', '.join(releases)}.",
+            "This site adds a part of the noise, and trusts the other sites to add theirs."
+            if opening.plan.shared
+            else "This site adds all of its own noise.",
+        ]
+    if problems:
+        summary.append(
+            "Rows or pictures with a problem would count as absent, so correct them first. "
+            f"Problems: {len(problems)}, beginning with:"
+        )
+        summary += (f"  {problem}" for problem in problems[:_PROBLEMS_SHOWN])
+    if renewal and renewal.waiting:
+        summary.append(
+            f"New cases of {renewal.waiting} patients are held back until their class has "
+            f"{opening.minimum} new patients."
+        )
+    return Part(summary=tuple(summary), concerns=_concerns(renewal) if renewal else ())
+
+
+def _purpose(study: Study) -> str:
+    if isinstance(study, TrainingStudy):
+        return f"with the recipe {study.recipe_name}: predicts"
+    if isinstance(study, EvaluationStudy):
+        model = study.model.weights[:12]
+        return f"training nothing: scores the model {model}, on patients who did not train it, for"
+    return "training nothing: describes the patients by"
+
+
+def _concerns(renewal: Renewal) -> tuple[str, ...]:
+    compared = "Whoever compares this run with the last exact one could single out"
+    concerns = []
+    if renewal.changed:
+        concerns.append(
+            f"{compared} the patients withdrawn or corrected since: {', '.join(renewal.changed)}."
+        )
+    if renewal.moved:
+        concerns.append(
+            f"{compared} the sums of the sites that joined or left: {', '.join(renewal.moved)}."
+        )
+    if renewal.reselected:
+        concerns.append(
+            f"{compared} the few patients who may enter one and not the other: the two use "
+            "different classes, inputs, rules or folds."
+        )
+    return tuple(concerns)

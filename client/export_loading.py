@@ -1,0 +1,77 @@
+"""A site's export, as a run may use it."""
+
+from collections.abc import Container, Sequence
+from dataclasses import replace
+
+from corneafed.common.cache import Cache
+from corneafed.common.progress import Progress, silent
+from corneafed.common.resources import Workbench
+from corneafed.data.cases import Case
+from corneafed.data.exports.cases import EXCLUDED
+from corneafed.data.exports.export import Export, Finding, LeftOut
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.evaluation.patient_flow import Exclusions
+from corneafed.federation.site_context import Site
+from corneafed.studies.protocol import Study
+from corneafed.studies.registry import task_named
+from corneafed.studies.run_context import UNLABELLED
+
+_READABLE, _PROBE_SIZE = "readable", 32
+
+
+def read_export(settings: ExportSettings, study: Study, progress: Progress = silent) -> Export:
+    task = task_named(study.task)
+    with task.reading(progress):
+        return task.read(settings, targets=study.targets, rules=study.rules, training=True)
+
+
+def without(export: Export, withdrawn: Container[str], reason: str = EXCLUDED) -> Export:
+    kept = tuple(case for case in export.cases if case.patient not in withdrawn)
+    gone = (case for case in export.cases if case.patient in withdrawn)
+    left_out = (LeftOut(case.origin, case.patient, reason) for case in gone)
+    return replace(export, cases=kept, left_out=(*export.left_out, *left_out))
+
+
+def site_of(
+    export: Export,
+    cases: Sequence[Case],
+    study: Study,
+    bench: Workbench,
+    *,
+    fold_key: bytes,
+    minimum: int,
+) -> Site:
+    """It answers from `cases`, and counts what the export left out."""
+    site = Site(cases, study.targets, folding=study.folding, fold_key=fold_key, minimum=minimum)
+    left_out = [(each.patient, each.reason) for each in export.left_out]
+    left_out += [(case.patient, UNLABELLED) for case in export.cases if not case.labels]
+    site.keep(Exclusions((site.number(patient), reason) for patient, reason in left_out))
+    site.keep(bench)
+    return site
+
+
+def forgiving(export: Export, cache: Cache) -> Export:
+    """For a private run, where a refusal would tell of the patient who caused it.
+
+    Bad rows and pictures count as absent, and stay listed in `problems`. Only a fault in the
+    sheet's header is an error.
+    """
+    replace(export, problems=tuple(each for each in export.problems if each.of_header)).sound()
+    problems, known = list(export.problems), cache.digests(_READABLE)
+    probed: dict[str, bytes] = {}
+
+    def with_readable_pictures(case: Case) -> Case:
+        pictures = {}
+        for name, picture in case.pictures.items():
+            try:
+                if (digest := picture.digest()) not in known:
+                    picture.pixels(_PROBE_SIZE)
+                    probed[digest] = b""
+                pictures[name] = picture
+            except Exception as error:
+                problems.append(Finding.at(case.origin, str(error)))
+        return replace(case, pictures=pictures)
+
+    cases = tuple(c for c in map(with_readable_pictures, export.cases) if c.pictures or c.numbers)
+    cache.put(_READABLE, probed)
+    return replace(export, cases=cases, problems=tuple(problems))

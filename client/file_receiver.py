@@ -1,0 +1,57 @@
+"""Where a site takes in the coordinator's files, each checked by its hash."""
+
+import hashlib
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from corneafed.client.state import SiteState
+from corneafed.common.files import sha256_of, write_whole
+from corneafed.features.backbone import weights_file
+from corneafed.federation.file_transfer import Content, Parcel, Piece
+from corneafed.federation.messages import Refusal, RefusedError
+
+
+@dataclass(frozen=True)
+class Inbox:
+    state: SiteState
+    weights: Path
+
+    def unpack(self, parcel: Parcel) -> tuple[str, ...]:
+        """Returns the hashes of what it still lacks. Only a run that began here may send files."""
+        if (entry := self.state.ledger().entry(parcel.run)) is None:
+            raise RefusedError(Refusal.UNKNOWN_RUN)
+        results = self.state.results_of(entry.job)
+        places = {weights_file(self.weights, each.sha256): each for each in parcel.weights}
+        places |= {results / name: each for name, each in parcel.results.items()}
+        lacking = {each for place, each in places.items() if not self._fill(place, each)}
+        shutil.rmtree(self._incoming, ignore_errors=True)
+        for each in lacking:
+            self._incoming.mkdir(exist_ok=True)
+            with (self._incoming / each.sha256).open("wb") as file:
+                file.truncate(each.size)
+        return tuple(sorted(each.sha256 for each in lacking))
+
+    def add(self, piece: Piece) -> None:
+        part = self._incoming / piece.sha256
+        if not part.exists() or piece.offset + piece.content.nbytes > part.stat().st_size:
+            raise RefusedError(Refusal.UNREADABLE)
+        with part.open("r+b") as file:
+            file.seek(piece.offset)
+            file.write(piece.content.tobytes())
+
+    def _fill(self, place: Path, wanted: Content) -> bool:
+        if place.exists() and sha256_of(place) == wanted.sha256:
+            return True
+        # A model's backbones are in the store already.
+        for source in (self._incoming / wanted.sha256, weights_file(self.weights, wanted.sha256)):
+            if source.exists():
+                content = source.read_bytes()
+                if hashlib.sha256(content).hexdigest() == wanted.sha256:
+                    write_whole(place, content)
+                    return True
+        return False
+
+    @property
+    def _incoming(self) -> Path:
+        return self.state.folder / "incoming"

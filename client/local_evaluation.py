@@ -1,0 +1,50 @@
+"""A finished model scored on one export, on this machine. Nothing is sent anywhere."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from corneafed.client.export_loading import read_export, site_of, without
+from corneafed.client.local_report import write_local_report
+from corneafed.client.policy import Policy
+from corneafed.client.state import SiteState
+from corneafed.client.training_records import TrainingRecords
+from corneafed.common.resources import Workbench
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.evaluation.results import TaskResult
+from corneafed.evaluation.saved_model_scoring import Finished
+from corneafed.federation.local_aggregator import Local
+from corneafed.studies.evaluation import evaluate, evaluation_study
+from corneafed.studies.run_context import TRAINED, Setting
+from corneafed.studies.saved_model import BACKBONES, load_model
+
+_HERE = "this site"
+_UNCHECKED = (
+    "Nothing checked that these patients are new to the model. If some trained it, every figure "
+    "is optimistic."
+)
+
+
+def validate(
+    folder: Path,
+    settings: ExportSettings,
+    bench: Workbench,
+    *,
+    state: SiteState | None,
+    mistakes: Path | None,
+) -> TaskResult:
+    """With a site's `state`, it leaves out those who trained the model there, or have withdrawn."""
+    model, study = load_model(folder), evaluation_study(folder, privacy=None)
+    export, trained = read_export(settings, study, bench.progress).sound(), None
+    if state:
+        export = without(export, state.withdrawals())
+        trained = TrainingRecords(state.trained).of(study.model.weights)
+        export = without(export, trained or (), TRAINED)
+    setting = Setting((_HERE,), Policy().minimum_patients, local=True)
+    bench = replace(bench, weights=folder / BACKBONES)
+    site = site_of(export, export.labelled, study, bench, fold_key=b"", minimum=setting.minimum)
+    site.keep(Finished(lambda: model))
+    result = evaluate(Local(site), study, model, bench, setting)
+    if mistakes:
+        write_local_report(mistakes, site, study, name=_HERE, model=model, synthetic=False)
+    note = "The patients who trained the model here were left out." if trained else _UNCHECKED
+    return result.model_copy(update={"notes": (note, *result.notes)})

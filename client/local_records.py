@@ -1,0 +1,60 @@
+"""What a site keeps of its runs for its own use: who trained each model, and its local reports."""
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from corneafed.client.local_report import write_local_report
+from corneafed.client.state import SiteState
+from corneafed.client.training_records import TrainingRecords
+from corneafed.common.resources import Workbench
+from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.federation.site_context import Site
+from corneafed.studies.evaluation import stocked
+from corneafed.studies.protocol import Close, EvaluationStudy, Study
+from corneafed.studies.saved_model import Model, load_model
+
+
+@dataclass(frozen=True)
+class Desk:
+    """A simulated site may do without any of the folders."""
+
+    reports: Path | None = None
+    trained: Path | None = None
+    results: Path | None = None  # where the job's models arrive; without it, no mistake is listed
+    suffix: str = ""  # of a report's name
+    synthetic: bool = False
+
+    @classmethod
+    def of(cls, state: SiteState, job: str) -> Self:
+        results = state.results_of(job)
+        return cls(state.local_reports, state.trained, results, suffix=f"-{results.name}")
+
+    def begin_training(self, run: str, patients: Iterable[str]) -> None:
+        if self.trained:
+            TrainingRecords(self.trained).begin(run, patients)
+
+    def finish_training(self, close: Close) -> None:
+        if self.trained and close.model:
+            TrainingRecords(self.trained).finish(close.run, close.model)
+
+    def who_trained(self, study: EvaluationStudy, *, name: str) -> Container[str]:
+        found = TrainingRecords(self.trained).of(study.model.weights) if self.trained else None
+        if found is None and name in study.trained_at:
+            raise RefusedError(Refusal.NO_RECORD)
+        return found or ()
+
+    def report(self, site: Site, study: Study, *, name: str) -> None:
+        if self.reports:
+            path = self.reports / f"{study.task}{self.suffix}.html"
+            model = self._model(study, site.kept(Workbench).weights)
+            write_local_report(path, site, study, name=name, model=model, synthetic=self.synthetic)
+
+    def _model(self, study: Study, store: Path) -> Model | None:
+        if self.results is None:
+            return None
+        if isinstance(study, EvaluationStudy):
+            return stocked(study, store)
+        folders = self.results / "model", self.results / study.task / "model"
+        return next((load_model(folder) for folder in folders if folder.exists()), None)

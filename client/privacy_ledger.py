@@ -1,0 +1,69 @@
+"""Every run that this site has taken part in, and the privacy that each cost. It only grows."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from pydantic import model_validator
+
+from corneafed.common.spec import Spec
+from corneafed.common.stored import Stored
+from corneafed.federation.dp.accounting import Budget
+
+
+class Entry(Spec):
+    time: str
+    job: str
+    run: str
+    task: str
+    opening: str  # the hash of all that was agreed, its plan of releases included
+    budget: Budget | None  # None for exact sums, whose cost has no bound
+
+
+@dataclass(frozen=True)
+class Spending:
+    epsilon: float
+    delta: float
+    exact_runs: int
+
+    @classmethod
+    def of(cls, budgets: Iterable[Budget | None]) -> Self:
+        """ε and δ simply add, which holds however one run is chosen after seeing another."""
+        runs = list(budgets)
+        private = [budget for budget in runs if budget]
+        epsilon, delta = sum(b.epsilon for b in private), sum(b.delta for b in private)
+        return cls(epsilon, delta, len(runs) - len(private))
+
+    def __str__(self) -> str:
+        exact = f", and exact runs, whose cost is unbounded: {self.exact_runs}"
+        return f"ε = {self.epsilon:.4g}, δ = {self.delta:.3g}{exact if self.exact_runs else ''}"
+
+
+class Ledger(Stored):
+    entries: tuple[Entry, ...]
+    checksum: str  # shows damage or a slip in an editor; it cannot stop the site's own staff
+
+    @classmethod
+    def holding(cls, entries: tuple[Entry, ...]) -> Self:
+        return cls(entries=entries, checksum=_checksum(entries))
+
+    @model_validator(mode="after")
+    def _is_intact(self) -> Self:
+        if self.checksum != _checksum(self.entries):
+            raise ValueError("the checksum does not match")
+        return self
+
+    def entry(self, run: str) -> Entry | None:
+        return next((entry for entry in self.entries if entry.run == run), None)
+
+    def total(self, more: Iterable[Budget | None] = ()) -> Spending:
+        return Spending.of([*(entry.budget for entry in self.entries), *more])
+
+    def add(self, entry: Entry, path: Path) -> None:
+        self.holding((*self.entries, entry)).save(path)
+
+
+def _checksum(entries: tuple[Entry, ...]) -> str:
+    return hashlib.sha256("".join(each.model_dump_json() for each in entries).encode()).hexdigest()

@@ -1,0 +1,23 @@
+"""Where a user says that data is."""
+
+from pathlib import Path
+
+from corneafed.client.site_file import load_site_file
+from corneafed.common.errors import InputError
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.studies.registry import task_named
+
+Location = str | Path
+
+SITE_FILE = (".yaml", ".yml")
+
+
+def export_settings(task: str, data: Location) -> ExportSettings:
+    """`data` is an export, or a site file that describes one."""
+    path = Path(data)
+    if path.suffix.lower() not in SITE_FILE:
+        return task_named(task).settings(export=path)
+    exports = load_site_file(path).exports
+    if task not in exports:
+        raise InputError(f"{path} has no export for {task}.")
+    return exports[task]

@@ -1,0 +1,204 @@
+"""`corneafed client ...`: what a hospital's staff do."""
+
+import os
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from corneafed.cli.terminal import console, printable
+from corneafed.common.errors import InputError
+
+if TYPE_CHECKING:
+    from corneafed.client.approvals import Application
+    from corneafed.client.audit import Record
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Take part as a hospital.")
+
+State = Annotated[
+    Path, Option(metavar="DIR", envvar="CORNEAFED_STATE", help="This site's state folder.")
+]
+_HASH_SHOWN = 12
+
+
+@app.command()
+def join(
+    invitation: Annotated[Path, Argument(help="The file that the coordinator sent.")],
+    state: State,
+    out: Annotated[Path, Option(help="A new file, to send back to the coordinator.")],
+    fingerprint: Annotated[
+        str | None, Option(help="As the coordinator read it out by phone.")
+    ] = None,
+    new_keys: Annotated[
+        bool, Option("--new-keys", help="Replace this site's keys. The ledger is kept.")
+    ] = False,
+) -> None:
+    """Make this site's keys, and write the request that asks for its admission."""
+    from corneafed.client import membership
+    from corneafed.client.state import SiteState
+    from corneafed.federation.enrolment import Invitation
+
+    invited = Invitation.read(invitation)
+    invited.verify(fingerprint or typer.prompt("Phone the coordinator, and type their fingerprint"))
+    if new_keys and out.exists():
+        raise InputError(f"{out} already exists. Name a new file.")
+    member = membership.join(SiteState.create(state).folder, invited, new_keys=new_keys).member
+    member.write(out)
+    console.print(f"This site is {member.name}, and will dial {invited.address}.")
+    console.print(f"Its private keys stay in {state}. Back that folder up.")
+    console.print(f"Send {out} to the coordinator. By phone, read them its fingerprint:")
+    console.print(member.fingerprint, style="bold")
+
+
+@app.command()
+def start(
+    site: Annotated[Path, Argument(metavar="SITE.yaml")],
+    state: State,
+    threads: Annotated[
+        int | None, Option(min=1, max=1024, help="The most cores to use. [default: all]")
+    ] = None,
+    proxy_ca: Annotated[
+        Path | None, Option(metavar="FILE", help="The certificate of a proxy that inspects TLS.")
+    ] = None,
+) -> None:
+    """Stay connected and answer approved jobs, until stopped. It opens no port to the network."""
+    from corneafed.common.processes import thread_limit
+
+    if threads:
+        os.environ.update(thread_limit(threads))  # before numpy is imported
+
+    from corneafed.client.service import serve
+    from corneafed.client.site_file import load_site_file
+    from corneafed.client.state import SiteState
+
+    serve(SiteState.open(state), load_site_file(site), proxy_ca=proxy_ca)
+
+
+@app.command()
+def status(state: State) -> None:
+    """Show the connection, the other sites, the running job, and what waits for a person here."""
+    from corneafed.cli.status import show_client
+    from corneafed.client.state import SiteState
+
+    show_client(SiteState.open(state))
+
+
+@app.command()
+def approve(
+    state: State,
+    job: Annotated[
+        str | None,
+        Argument(metavar="[HASH]", help="A job's hash, or its start; or a roster's fingerprint."),
+    ] = None,
+    decline: Annotated[bool, Option("--decline", help="Refuse the job instead.")] = False,
+) -> None:
+    """Show the roster and the jobs that wait for a person, or approve one of them."""
+    from corneafed.cli.status import show_roster
+    from corneafed.client.membership import Contact, Membership
+    from corneafed.client.state import SiteState
+
+    site = SiteState.open(state)
+    if roster := Contact.of(state).new_roster(state):
+        membership = Membership.of(state)
+        if job is None or roster.has_fingerprint(job):
+            show_roster(roster, membership.roster)
+        if job is None:
+            console.print(f"To confirm it, add {roster.fingerprint} to this command.\n")
+        elif roster.has_fingerprint(job):
+            if not decline:
+                membership.confirming(roster).keep(state)
+            console.print("Not confirmed. Tell the coordinator why." if decline else "Confirmed.")
+            return
+    if job is not None and "-" in job:
+        raise InputError("No roster with that fingerprint is waiting. Leave it out to see what is.")
+    if job is not None:
+        application = site.approvals.find(job)
+        _show(application)
+        site.approvals.decide(application, "declined" if decline else "approved")
+        console.print("Declined." if decline else "Approved.")
+        return
+    if decline:
+        raise InputError("Give the hash of the job to decline.")
+    waiting = site.approvals.waiting()
+    for application in waiting:
+        _show(application)
+        short = application.job[:_HASH_SHOWN]
+        console.print(f"To approve it, add {short} to this command; to refuse it, --decline too.\n")
+    if not waiting:
+        console.print("No job is waiting for approval.")
+    console.print(f"Spent so far: {site.ledger().total()}")
+
+
+@app.command()
+def log(
+    state: State,
+    json: Annotated[bool, Option("--json", help="Every record in full, one to a line.")] = False,
+) -> None:
+    """Show every message that has left this site, and the privacy spent."""
+    from corneafed.client.state import SiteState
+
+    site = SiteState(state) if (state / "audit.jsonl").exists() else SiteState.open(state)
+    records = list(site.audit.read())
+    if json:
+        for record in filter(None, records):
+            console.print(record.model_dump_json())
+        return
+    for text, alike in groupby(records, _line):  # a waiting job is asked after again and again
+        first, *more = alike
+        repeats = f"  (and {len(more)} more like it)" if more else ""
+        console.print(f"{first.time if first else '?'}  {text}{repeats}")
+    ledger = site.ledger()
+    console.print("\nLedger", style="bold")
+    for entry in ledger.entries:
+        cost = entry.budget or "exact: unbounded"
+        console.print(f"{entry.time}  job {entry.job[:_HASH_SHOWN]}  {entry.task}  {cost}")
+    console.print(f"Total: {ledger.total()}")
+
+
+@app.command()
+def purge(
+    patient: Annotated[str, Argument(help="The patient's id, as in the export.")], state: State
+) -> None:
+    """Withdraw a patient from every later sum, and clear what is cached of them."""
+    from corneafed.client.state import SiteState
+    from corneafed.common.resources import Workbench
+
+    if not patient.strip():
+        raise InputError("The patient's id is empty.")
+    was_read = SiteState.open(state).purge(patient, Workbench.default().cache)
+    console.print(f"{patient} is withdrawn, whatever the export says, and the caches are empty.")
+    console.print(
+        "Sums that have left cannot be recalled. Unfinished exact runs have been ended."
+        if was_read
+        else "No run at this site has read a patient with that id. Check its spelling."
+    )
+
+
+def _show(application: "Application") -> None:
+    console.print(f"Job {application.job}", style="bold")
+    console.print(f"Received {application.received}")
+    for part in application.parts.values():
+        console.print()
+        for sentence in part.summary:
+            console.print(f"  {printable(sentence)}")
+        for sentence in part.concerns:
+            console.print(f"  Warning: {printable(sentence)}", style="bold")
+    console.print()
+
+
+def _line(record: "Record | None") -> str:
+    if record is None:
+        return "a record that cannot be read"
+    kinds = (f"{kind} × {record.query.count(kind)}" for kind in dict.fromkeys(record.query))
+    parts = [
+        record.job and f"job {record.job[:_HASH_SHOWN]}",
+        record.task,
+        ", ".join(kinds).replace(" × 1,", ",").removesuffix(" × 1"),
+        record.refusal and f"refused: {record.refusal}",
+        f"{record.size} bytes",
+        f"sha256 {record.sha256[:_HASH_SHOWN]}",
+        record.epsilon and f"run's ε {record.epsilon}",
+    ]
+    return "  ".join(str(part) for part in parts if part)

@@ -1,0 +1,225 @@
+"""The `corneafed` command. Each subcommand imports what it needs, so that help is instant."""
+
+import io
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from corneafed.cli import client, server
+from corneafed.cli.terminal import console, errors, progress_bars, summarise, summarise_check
+from corneafed.common.errors import CorneafedError, InputError
+from corneafed.common.version import VERSION
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(server.app, name="server")
+app.add_typer(client.app, name="client")
+
+Seed = Annotated[int, Option(min=0, help="Fixes the split, the folds and any synthetic data.")]
+Network = Annotated[
+    bool, Option("--network", help="Use real Flower processes, with TLS on loopback.")
+]
+Mistakes = Annotated[
+    bool,
+    Option("--mistakes", help="List misclassified cases by id, with heat maps, in local reports."),
+]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        console.print(VERSION)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Federated learning for the cornea. For research use."""
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, Option(help="A new folder. [default: runs/demo-TIME]")] = None,
+    seed: Seed = 0,
+    network: Network = False,
+) -> None:
+    """Train every task on synthetic hospitals, and write one report."""
+    from corneafed.simulation.demo import demo
+
+    out = out or Path("runs") / time.strftime("demo-%Y%m%d-%H%M%S")
+    with progress_bars() as progress:
+        outcome = demo(out, seed=seed, network=network, progress=progress)
+    summarise(outcome, out)
+
+
+@app.command()
+def check(
+    task: str,
+    export: Annotated[Path, Argument(help="An export, or its site file.")],
+    out: Annotated[
+        Path | None, Option(help="A new HTML file. [default: check-TASK-DATE-....html]")
+    ] = None,
+    job: Annotated[Path | None, Option(help="Use this job file's classes and rules.")] = None,
+    unlabelled: Annotated[
+        bool, Option("--unlabelled", help="Read it as predict does, with no patients or labels.")
+    ] = False,
+) -> None:
+    """Show what an export holds, what is left out and what is wrong. Nothing is sent anywhere."""
+    from corneafed import api
+    from corneafed.inference.check.page import refuse_unless_new, write_page
+
+    if out:
+        refuse_unless_new(out, api.export_settings(task, export).folder)
+    with progress_bars() as progress:
+        found = api.check(task, export, job=job, labelled=not unlabelled, progress=progress)
+    summarise_check(found)
+    console.print(f"\nContact sheet and findings: {write_page(found, out)}")
+    if found.export.problems:
+        raise typer.Exit(2)
+
+
+@app.command()
+def simulate(
+    task: Annotated[str, Argument(metavar="TASK|JOB.yaml")],
+    out: Annotated[Path, Option(help="A new folder for the report, the metrics and the model.")],
+    data: Annotated[Path | None, Option(help="The export to split, or its site file.")] = None,
+    site: Annotated[list[Path] | None, Option(help="A job's site file; one for each site.")] = None,
+    sites: Annotated[int | None, Option(help="How many sites to split over. [default: 4]")] = None,
+    skew: Annotated[
+        float | None, Option(help="Dirichlet concentration; lower is more uneven. [default: 0.5]")
+    ] = None,
+    recipe: Annotated[str | None, Option(help="A recipe's name or file. [default: fast]")] = None,
+    epsilon: Annotated[
+        float | None, Option(help="Train with differential privacy: the whole run's ε.")
+    ] = None,
+    delta: Annotated[float | None, Option(help="The whole run's δ. [default: 1e-05]")] = None,
+    seed: Seed = 0,
+    network: Network = False,
+    mistakes: Mistakes = False,
+) -> None:
+    """Run a federation on this machine: one export split over sites, or a job with site files."""
+    from corneafed import api
+    from corneafed.studies.recipes import DEFAULT
+
+    with progress_bars() as progress:
+        if site and (data, sites, skew, recipe, epsilon, delta) == (None,) * 6:
+            outcome = api.simulate_job(
+                task, site, out, seed=seed, network=network, mistakes=mistakes, progress=progress
+            )
+        elif data and not site:
+            outcome = api.simulate(
+                task,
+                data,
+                out,
+                sites=api.SITES if sites is None else sites,
+                skew=api.SKEW if skew is None else skew,
+                recipe=recipe or DEFAULT,
+                epsilon=epsilon,
+                delta=delta,
+                seed=seed,
+                network=network,
+                mistakes=mistakes,
+                progress=progress,
+            )
+        else:
+            raise InputError(
+                "Give a task with --data (and --sites, --skew, --recipe or --epsilon if you "
+                "wish), or a job file, which states its own privacy, with a --site for each site."
+            )
+    summarise(outcome, out)
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, Argument(help="The model folder of a run.")],
+    export: Annotated[Path, Argument(help="An export, or its site file. It needs no labels.")],
+    out: Annotated[Path, Option(help="A new CSV file.")],
+) -> None:
+    """Apply a trained model to an export. Nothing is sent anywhere."""
+    from corneafed import api
+    from corneafed.data.exports.csv_output import write_csv
+    from corneafed.inference.prediction import UNFAMILIAR
+
+    if out.exists():
+        raise InputError(f"{out} already exists. Name a new file.")
+    with progress_bars() as progress:
+        predictions = api.predict(model, export, progress=progress)
+    rows = predictions.rows
+    write_csv(out, list(rows[0]), (list(row.values()) for row in rows))
+    for case in predictions.left_out:
+        errors.print(f"{case.origin}: left out, {case.reason}")
+    for warning in predictions.warnings:
+        errors.print(str(warning))
+    if flagged := sum(bool(row.get(UNFAMILIAR)) for row in rows):
+        errors.print(
+            f"{flagged} cases have an input unlike those that the model was trained on, such as a "
+            f"map on another colour scale. The column `{UNFAMILIAR}` names it; trust them less."
+        )
+    if unanswered := sum(None in row.values() for row in rows):
+        errors.print(
+            f"{unanswered} cases lack the inputs that the model needs, and have blank cells."
+        )
+    console.print(f"Wrote {len(rows)} predictions to {out}")
+
+
+@app.command()
+def evaluate(
+    model: Annotated[Path, Argument(help="The model folder of a run.")],
+    export: Annotated[Path, Argument(help="A labelled export, or its site file.")],
+    out: Annotated[Path, Option(help="A new folder for the report and the metrics.")],
+    state: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Your site's state folder, to leave out who trained the model."),
+    ] = None,
+    mistakes: Mistakes = False,
+) -> None:
+    """Validate a trained model on new patients. Nothing is sent anywhere."""
+    from corneafed import api
+
+    with progress_bars() as progress:
+        outcome = api.evaluate(
+            model, export, out, state=state, mistakes=mistakes, progress=progress
+        )
+    summarise(outcome, out)
+
+
+@app.command()
+def view(
+    model: Annotated[Path, Argument(help="The model folder of a run.")],
+    site: Annotated[Path | None, Option(help="Your site file, for its device settings.")] = None,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 0,
+    browser: Annotated[bool, Option(help="Open the page.")] = True,
+) -> None:
+    """Try a model on one exam at a time, in a page on this machine. Nothing is stored."""
+    import webbrowser
+
+    from corneafed import api
+
+    with api.load(model, site=site).viewer(port=port) as viewer, suppress(KeyboardInterrupt):
+        console.print(f"The page is at {viewer.url}\nPress Ctrl+C to stop.")
+        if browser:
+            threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
+        viewer.serve_forever()
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # users' text may not fit a Windows code page
+    try:
+        app(prog_name="corneafed")
+    except (CorneafedError, OSError) as error:
+        errors.print(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,54 @@
+"""State folders: private to their owner, and used by one process at a time."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from corneafed.common.errors import CorneafedError
+
+
+def make_private(folder: Path) -> None:
+    with _writing(folder):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # on Windows, this sets its ACL
+        folder.chmod(0o700)
+
+
+def require_writable(folder: Path) -> None:
+    with _writing(folder), tempfile.TemporaryFile(dir=folder) as probe:
+        probe.write(b"?")
+
+
+@contextmanager
+def holding(lock: Path, *, otherwise: str) -> Iterator[None]:
+    """The system releases the lock however the process ends."""
+    require_writable(lock.parent)
+    try:
+        held = FileLock(lock).acquire(timeout=2)  # `is_held` takes it for a moment
+    except Timeout as error:
+        raise CorneafedError(otherwise) from error
+    with held:
+        yield
+
+
+def is_held(lock: Path) -> bool:
+    try:
+        with _writing(lock.parent), FileLock(lock, timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except Timeout:
+        raise
+    except OSError as error:
+        raise CorneafedError(
+            f"The state folder {folder} cannot be written: {error.strerror}. It must be on a "
+            "writable disk with free space, and belong to the user who runs corneafed."
+        ) from error

@@ -1,0 +1,85 @@
+"""Child processes that never outlive their parent."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from corneafed.common.errors import CorneafedError
+
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+@dataclass(frozen=True)
+class _Child:
+    name: str
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def obituary(self) -> str:
+        status = self.process.returncode
+        if status < 0:
+            hint = ", which often means that memory ran out" if status == -9 else ""
+            return f"{self.name} was killed by signal {-status}{hint}."
+        last_line = self.log.read_text("utf-8", "replace").strip().rpartition("\n")[2]
+        return f"{self.name} stopped with status {status}. Its log ends: {last_line}"
+
+
+class Children:
+    """Python processes that end with the `with` block. Each must call `end_with_parent`."""
+
+    def __init__(self) -> None:
+        self.started: list[_Child] = []
+
+    def start(
+        self, name: str, arguments: Sequence[str | Path], log: Path, variables: Mapping[str, str]
+    ) -> None:
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                [sys.executable, "-P", *arguments],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                env={**os.environ, "PYTHONIOENCODING": "utf-8", **variables},
+            )
+        self.started.append(_Child(name, process, log))
+
+    def check(self) -> None:
+        """Raise if a child has ended. Of several, the one that started first is named."""
+        for child in self.started:
+            if child.process.poll() is not None:
+                raise CorneafedError(child.obituary())
+
+    def kill(self) -> None:
+        for child in self.started:
+            child.process.kill()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.kill()
+        for child in self.started:
+            child.process.communicate()
+
+
+def thread_limit(threads: int) -> dict[str, str]:
+    """Environment variables, which numpy and torch read when they are imported."""
+    return dict.fromkeys(_THREAD_VARIABLES, str(threads))
+
+
+def end_with_parent() -> None:
+    """Exit when standard input closes, which it does however the parent ends."""
+    # On Windows, a blocked read of descriptor 0 would stall the loading of native libraries.
+    lifeline = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

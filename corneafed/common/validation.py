@@ -1,0 +1,95 @@
+"""Checking what a person typed against a `Spec`, with each fault in the file's own keys."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from corneafed.common.errors import InputError
+from corneafed.common.spec import S, Variant, Vocabulary
+from corneafed.common.text import nearest, quote
+
+_EXPECTED = {
+    "model_type": "should hold `key: value` lines",
+    "dict_type": "should hold `key: value` lines",
+    "tuple_type": "should be a list, like [a, b]",
+    "list_type": "should be a list, like [a, b]",
+    "float_parsing": "should be a number, like 0.5",
+    "int_parsing": "should be a whole number",
+    "bool_parsing": "should be yes or no",
+    "string_type": "should be text",
+    "path_type": "should be a path",
+}
+
+
+def validate(cls: type[S], data: object, source: str, vocabulary: Vocabulary = ()) -> S:
+    vocabulary = tuple(vocabulary)
+    try:
+        return cls.model_validate(data, context=vocabulary)
+    except ValidationError as error:
+        causes: dict[str, list[str]] = {}
+        for fault in error.errors():
+            path, keys = _locate(cls, data, fault, vocabulary)
+            causes.setdefault(path or "the file", []).append(_cause(fault, keys))
+        # Of a union's members, report the one that the value was meant for: it got further in.
+        lines = [
+            f"{path}: {', or '.join(dict.fromkeys(each))}"
+            for path, each in causes.items()
+            if not any(other.startswith((f"{path}.", f"{path}[")) for other in causes)
+        ]
+        raise InputError("\n  ".join([f"{source} cannot be used as it is:", *lines])) from error
+
+
+def _cause(fault: ErrorDetails, keys: Sequence[str]) -> str:
+    if fault["type"] == "missing":
+        return "is missing"
+    if fault["type"] == "extra_forbidden":
+        if near := nearest(str(fault["loc"][-1]), keys):
+            return f"unknown key (did you mean '{near}'?)"
+        return f"unknown key; the keys here are {', '.join(keys)}" if keys else "unknown key"
+    if fault["type"] == "value_error":
+        return fault["msg"].removeprefix("Value error, ")
+    cause = _EXPECTED.get(fault["type"], fault["msg"].removeprefix("Input "))
+    if fault["input"] is None:
+        return f"is empty but {cause}"
+    return f"{quote(fault['input'])} {cause}" if isinstance(fault["input"], str) else cause
+
+
+def _locate(
+    cls: type[BaseModel], data: Any, fault: ErrorDetails, vocabulary: Sequence[type[Variant]]
+) -> tuple[str, list[str]]:
+    """A fault's key path as the file spells it, and the keys allowed beside its last key."""
+    path, keys = "", []
+    annotations: list[Any] = [cls]
+    for depth, step in enumerate(fault["loc"], start=1):
+        shapes = [shape for each in annotations for shape in _shapes(each, data, vocabulary)]
+        fields = [shape.model_fields for shape in shapes if hasattr(shape, "model_fields")]
+        annotations = [arg for shape in shapes for arg in get_args(shape)]
+        if isinstance(data, list | tuple) and isinstance(step, int) and step < len(data):
+            path, data = f"{path}[{step + 1}]", data[step]
+        elif (isinstance(data, dict) and step in data) or (
+            fault["type"] == "missing" and depth == len(fault["loc"])
+        ):
+            path, keys = f"{path}.{step}", [name for each in fields for name in each]
+            annotations += [each[step].annotation for each in fields if step in each]
+            data = data.get(step) if isinstance(data, dict) else None
+        else:  # pydantic's name for a member of a union
+            annotations = shapes
+    return path.removeprefix("."), keys
+
+
+def _shapes(annotation: Any, data: object, vocabulary: Sequence[type[Variant]]) -> Iterator[Any]:
+    """The models and containers that an annotation stands for."""
+    origin = get_origin(annotation)
+    if isinstance(origin, type) and hasattr(origin, "__iter__"):
+        yield annotation
+    elif origin:
+        for member in get_args(annotation):
+            yield from _shapes(member, data, vocabulary)
+    elif isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        kind = data.get("kind") if isinstance(data, dict) else None
+        chosen: list[Any] = [
+            each for each in vocabulary if issubclass(each, annotation) and each.kind == kind
+        ]
+        yield from chosen or [annotation]

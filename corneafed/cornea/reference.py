@@ -1,0 +1,75 @@
+"""Synthetic exams, of no patient. A private run takes its axes and its start from them."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from corneafed.common.arrays import Floats, Pixels
+from corneafed.common.version import VERSION
+from corneafed.cornea.drawing import PALETTES, Scale, draw
+from corneafed.cornea.model import Cornea, Surface, sample_eyes
+from corneafed.cornea.topography import Topography
+from corneafed.data.cases import Case
+from corneafed.data.exports.images import square_pixels
+
+# Neighbouring ranges overlap, as clinicians' judgements of one eye do.
+SEVERITY = {"normal": (0.0, 0.0, 0.15), "suspect": (0.05, 0.25, 0.5), "keratoconus": (0.3, 0.8, 2)}
+_EXAMS = 240
+_EXTRA_ASTIGMATISM = 0.014  # on average, as a share of each radius: about 1.2 D
+
+
+@dataclass(frozen=True)
+class _Map:
+    name: str
+    values: Floats
+    scale: Scale
+
+    def digest(self) -> str:
+        settings = f"{VERSION} {self.name} {self.scale}".encode()
+        return hashlib.sha256(settings + self.values.tobytes()).hexdigest()
+
+    def pixels(self, size: int, crop: float | None = None) -> Pixels:
+        return square_pixels(draw(self.name, self.values, self.scale), size, crop)
+
+
+@cache
+def reference_exams() -> tuple[Case, ...]:
+    """With four maps, all indices and a `diagnosis`.
+
+    Half are more astigmatic and on other colour scales, so that neither is taken for disease.
+    """
+    rng, cases = np.random.default_rng(0), []
+    for number in range(_EXAMS):
+        diagnosis = list(SEVERITY)[number % len(SEVERITY)]
+        severity = rng.triangular(*SEVERITY[diagnosis])
+        cornea = sample_eyes(rng, right=severity, left=severity)[("OD", "OS")[number % 2]]
+        scale = Scale(numbers=True)
+        if number >= _EXAMS / 2:
+            cornea, scale = _more_astigmatic(cornea, rng), _other_scale(rng)
+        exam = Topography.of(cornea)
+        maps = {name: _Map(name, v.astype(np.float32), scale) for name, v in exam.maps().items()}
+        name = f"reference {number}"
+        cases.append(Case(name, name, name, maps, exam.indices(), {"diagnosis": diagnosis}))
+    return tuple(cases)
+
+
+def _more_astigmatic(cornea: Cornea, rng: np.random.Generator) -> Cornea:
+    more = rng.exponential(_EXTRA_ASTIGMATISM)
+
+    def stretched(it: Surface) -> Surface:
+        flat, steep = it.flat_radius * (1 + more), it.steep_radius * (1 - more)
+        return replace(it, flat_radius=flat, steep_radius=steep)
+
+    return replace(cornea, front=stretched(cornea.front), back=stretched(cornea.back))
+
+
+def _other_scale(rng: np.random.Generator) -> Scale:
+    return Scale(
+        sagittal_palette=str(rng.choice(list(PALETTES))),
+        thickness_palette=str(rng.choice(["warm", "warm", "rainbow"])),
+        relative=bool(rng.random() < 0.3),
+        elevation_range=float(rng.choice([60, 75, 100])),
+        numbers=True,
+    )

@@ -1,0 +1,108 @@
+"""From gridded surfaces to the four maps and the indices that a tomographer reports.
+
+Every grid is Pentacam's: 141 x 141 at 0.1 mm, rows from y = 7 down to -7, columns from x = -7 to
+7, and NaN where nothing was measured. Heights are in mm and grow away from the examiner.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from corneafed.common.arrays import Flags, Floats
+from corneafed.common.errors import InputError
+from corneafed.cornea.model import KERATOMETRIC, Cornea
+
+STEP = 0.1
+CENTRE = 70
+_AXIS = (np.arange(2 * CENTRE + 1) - CENTRE) * STEP
+X, Y = np.meshgrid(_AXIS, -_AXIS)
+RADIUS = np.hypot(X, Y)
+
+MAPS = ("sagittal", "thickness", "front_elevation", "back_elevation")
+
+_CENTRAL_8MM = RADIUS <= 4
+_CENTRAL_4MM = RADIUS <= 2
+_RING_3MM = np.abs(RADIUS - 1.5) <= STEP
+
+
+@dataclass(frozen=True)
+class Topography:
+    sagittal: Floats  # dioptres
+    thickness: Floats  # µm
+    front_elevation: Floats  # µm in front of the best-fit sphere
+    back_elevation: Floats
+    acd: float  # mm
+
+    @classmethod
+    def of(cls, cornea: Cornea) -> "Topography":
+        front, back = cornea.surfaces(_AXIS[None, :], -_AXIS[:, None])
+        front[RADIUS > 5.8] = back[RADIUS > 5.8] = np.nan
+        return cls.from_surfaces(front, back, acd=cornea.acd)
+
+    @classmethod
+    def from_surfaces(cls, front: Floats, back: Floats, *, acd: float) -> "Topography":
+        """Both heights count from the front vertex. Curvature needs them unrounded."""
+        down, across = np.gradient(front, STEP)
+        with np.errstate(invalid="ignore"):
+            slope = (across * X - down * Y) / RADIUS
+            sagittal = KERATOMETRIC * slope / np.sqrt(1 + slope**2) / RADIUS
+        # The vertex lies on every meridian, so it has no sagittal power of its own.
+        sagittal[CENTRE, CENTRE] = np.nanmean(sagittal[RADIUS < 1.5 * STEP])
+        along_normal = 1000 * (back - front) / np.sqrt(1 + across**2 + down**2)
+        return cls(sagittal, along_normal, elevation(front), elevation(back), acd)
+
+    def maps(self) -> dict[str, Floats]:
+        return {name: getattr(self, name) for name in MAPS}
+
+    def indices(self) -> dict[str, float]:
+        """Powers in dioptres, thickness and elevation in µm, `acd` in mm."""
+        kmean, astigmatism = _simulated_keratometry(self.sagittal)
+        return {
+            "k1": kmean - astigmatism / 2,
+            "k2": kmean + astigmatism / 2,
+            "kmean": kmean,
+            "kmax": float(np.nanmax(self.sagittal[_CENTRAL_8MM])),
+            "astigmatism": astigmatism,
+            "thinnest": float(np.nanmin(self.thickness[_CENTRAL_8MM])),
+            "pachy_apex": float(self.thickness[CENTRE, CENTRE]),
+            "acd": self.acd,
+            "eccentricity": _eccentricity(self.sagittal),
+            "max_back_elevation": float(np.nanmax(self.back_elevation[_CENTRAL_4MM])),
+        }
+
+
+def elevation(height: Floats) -> Floats:
+    """µm in front of the sphere, free in centre and radius, that best fits the central 8 mm."""
+    x, y, z = _measured(height, _CENTRAL_8MM)
+    # A sphere is linear in these terms: x² + y² + z² = 2ax + 2by + 2cz + d.
+    a, b, c, d = _least_squares([2 * x, 2 * y, 2 * z, np.ones_like(z)], x * x + y * y + z * z)
+    with np.errstate(invalid="ignore"):
+        sphere = c - np.sqrt(d + a * a + b * b + c * c - (X - a) ** 2 - (Y - b) ** 2)
+    return 1000 * (sphere - height)
+
+
+def _simulated_keratometry(sagittal: Floats) -> tuple[float, float]:
+    """Mean power and regular astigmatism on the 3 mm ring."""
+    x, y, power = _measured(sagittal, _RING_3MM)
+    twice = 2 * np.arctan2(y, x)
+    mean, cos, sin = _least_squares([np.ones_like(x), np.cos(twice), np.sin(twice)], power)
+    return float(mean), float(2 * np.hypot(cos, sin))
+
+
+def _eccentricity(sagittal: Floats) -> float:
+    """A conic's sagittal radius obeys R² = R0² + e²r². Negative where it steepens outwards."""
+    x, y, power = _measured(sagittal, _CENTRAL_8MM)
+    _, squared = _least_squares([np.ones_like(x), x * x + y * y], (KERATOMETRIC / power) ** 2)
+    return float(np.sign(squared) * np.sqrt(abs(squared)))
+
+
+def _measured(grid: Floats, zone: Flags) -> tuple[Floats, Floats, Floats]:
+    known = zone & np.isfinite(grid)
+    if np.count_nonzero(known) < np.count_nonzero(zone) / 2:
+        raise InputError("less than half of the central cornea was measured")
+    return X[known], Y[known], grid[known]
+
+
+def _least_squares(terms: list[Floats], values: Floats) -> Floats:
+    design = np.stack(terms)
+    return np.linalg.lstsq(design @ design.T, design @ values)[0]

@@ -1,0 +1,1 @@
+"""Cases, their targets and folds, and the exports that they are read from."""

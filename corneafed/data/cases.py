@@ -1,0 +1,70 @@
+"""What a site holds: cases, their inputs, and the targets that they are labelled for."""
+
+import datetime
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, Self
+
+from pydantic import Field, model_validator
+
+from corneafed.common.arrays import Pixels
+from corneafed.common.spec import Spec
+
+Eye = Literal["OD", "OS"]
+
+
+class Picture(Protocol):
+    """An image input, read only when it is needed. Both methods raise `InputError`."""
+
+    def digest(self) -> str:
+        """A hash of everything that the pixels depend on. It keys the caches."""
+
+    def pixels(self, size: int, crop: float | None = None) -> Pixels:
+        """Height by width by channels, `size` square.
+
+        `crop` keeps a central square whose side is that share of the shorter side. Without it,
+        the whole picture is stretched to fit.
+        """
+
+
+@dataclass(frozen=True)
+class Case:
+    """One exam of one eye. A missing input or label is absent from its mapping."""
+
+    id: str
+    patient: str
+    origin: str  # where a person would look to correct it: "cases.csv, row 7"
+    pictures: Mapping[str, Picture] = field(default_factory=dict)
+    numbers: Mapping[str, float] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    values: Mapping[str, float] = field(default_factory=dict)  # of numeric targets
+    eye: Eye | None = None
+    date: datetime.date | None = None
+    age: float | None = None
+    sex: Literal["female", "male"] | None = None
+
+    def has(self, name: str) -> bool:
+        return name in self.pictures or name in self.numbers
+
+
+class Target(Spec):
+    """Something to predict. A numeric target's classes are bands of its scale."""
+
+    name: str
+    classes: dict[str, str] = Field(min_length=2, max_length=8)  # in order, with their definitions
+    mergeable: tuple[str, ...] = ()  # neighbours that may be merged when one is too small
+    contrasts: tuple[tuple[str, str], ...] = ()  # (negative, positive), also reported alone
+    edges: tuple[float, ...] = ()  # numeric only: the scale's ends, and where each band starts
+
+    @model_validator(mode="after")
+    def _edges_bound_the_bands(self) -> Self:
+        if self.edges and len(self.edges) != len(self.classes) + 1:
+            raise ValueError(f"{self.name} needs exactly {len(self.edges) - 1} classes")
+        return self
+
+    @property
+    def numeric(self) -> bool:
+        return bool(self.edges)
+
+    def band(self, value: float) -> str:
+        return list(self.classes)[sum(value >= edge for edge in self.edges[1:-1])]

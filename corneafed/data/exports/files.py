@@ -1,0 +1,113 @@
+"""Finding an export's sheet, and the files that it names."""
+
+import os
+import posixpath
+import unicodedata
+from pathlib import Path, PureWindowsPath
+
+from corneafed.common.errors import InputError
+from corneafed.common.text import quote
+from corneafed.data.exports.settings import ExportSettings
+
+_SHEET_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods"}
+_NAMES_SHOWN = 6
+
+
+class Misnamed(ValueError):
+    """A name that leads to no one file in the export."""
+
+
+class ExportFiles:
+    """Looks names up as Windows would, on any system. Each folder is listed once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._listings: dict[Path, dict[str, list[str]]] = {}
+        self._moved_from: tuple[str, ...] | None = None
+
+    def find(self, name: str) -> Path:
+        name = posixpath.normpath(name.strip('"').replace("\\", "/"))
+        if PureWindowsPath(name).anchor:
+            return self._find_absolute(name)
+        parts = name.split("/")
+        if parts[0] == "..":
+            raise Misnamed("is outside the export")
+        if path := self._walk(parts):
+            return path
+        raise Misnamed("is missing from the export")
+
+    def _find_absolute(self, name: str) -> Path:
+        """A full path names a file of this export, perhaps from before the folder was moved."""
+        parts = PureWindowsPath(name).parts
+        for start in range(1, len(parts)):
+            if not (path := self._walk(list(parts[start:]))):
+                continue
+            if os.path.exists(name):  # noqa: PTH110 (never raises, whatever the name)
+                if path.samefile(name):
+                    return path
+                continue
+            before = tuple(map(_key, parts[:start]))
+            self._moved_from = self._moved_from or before
+            if before == self._moved_from:  # or two folders' 1.jpg would be taken for one file
+                return path
+        raise Misnamed("is outside the export, or missing from it")
+
+    def _walk(self, parts: list[str]) -> Path | None:
+        path = self.folder
+        for part in parts:
+            names = self._listing(path).get(_key(part), [])
+            if not names:
+                return None
+            if len(names) > 1 and part not in names:
+                raise Misnamed(f"could be {' or '.join(map(quote, names))}")
+            path /= part if part in names else names[0]
+        return path if path.is_file() else None
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
+        if folder not in self._listings:
+            names: dict[str, list[str]] = {}
+            try:
+                for entry in folder.iterdir() if folder.is_dir() else ():
+                    names.setdefault(_key(entry.name), []).append(entry.name)
+            except OSError as error:
+                raise InputError(f"{folder} cannot be read: {error.strerror}") from error
+            self._listings[folder] = names
+        return self._listings[folder]
+
+
+def _key(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def sheets_in(folder: Path) -> list[Path]:
+    try:
+        paths = sorted(folder.iterdir())
+    except OSError as error:
+        raise InputError(f"the export {folder} cannot be read: {error.strerror}") from error
+    return [
+        path
+        for path in paths
+        if path.suffix.lower() in _SHEET_SUFFIXES and not path.name.startswith(("~$", "."))
+    ]
+
+
+def find_sheet(settings: ExportSettings, candidates: list[Path] | None = None) -> Path:
+    """A device's reader passes as `candidates` the sheets that are not the device's own."""
+    if settings.sheet:
+        try:
+            return ExportFiles(settings.folder).find(str(settings.sheet))
+        except Misnamed as error:
+            raise InputError(f"{settings.folder}: the sheet {settings.sheet} {error}") from error
+    if settings.export.is_file():
+        return settings.export
+    sheets = sheets_in(settings.export) if candidates is None else candidates
+    sheets = [path for path in sheets if path.stem.lower() == "cases"] or sheets
+    if not sheets:
+        raise InputError(f"{settings.export} has no cases.csv, cases.xlsx or other sheet")
+    if len(sheets) > 1:
+        names = ", ".join(path.name for path in sheets[:_NAMES_SHOWN])
+        raise InputError(
+            f"{settings.export} has {len(sheets)} sheets ({names}); "
+            "give the path of the right one as the export, or set `sheet`"
+        )
+    return sheets[0]

@@ -1,0 +1,92 @@
+"""Finding the header, and our columns in it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+from corneafed.common.errors import InputError
+from corneafed.common.text import fold, nearest, quote
+from corneafed.data.exports.grid import MAX_COLUMNS, Grid
+from corneafed.data.exports.rows import trim
+
+_HEADER_WITHIN = 50
+_TYPO = 0.9
+UNITS = r"(d|dpt|mm|μm|um|y|yrs|years)"
+_UNIT_SUFFIX = re.compile(rf"[(\[] ?{UNITS} ?[)\]]:?$")
+
+
+def _key(header: str) -> str:
+    return "".join(filter(str.isalnum, fold(header)))
+
+
+def _keys(header: str) -> tuple[str, str]:
+    return _key(header), _key(_UNIT_SUFFIX.sub("", fold(header)))
+
+
+def find_header(
+    path: Path, grids: Sequence[Grid], spellings: Mapping[str, Sequence[str]]
+) -> tuple[Grid, int, list[str]]:
+    """The delimiter or tab, and the row, under which the columns appear."""
+    names = {_key(each): name for name, known in spellings.items() for each in known if _key(each)}
+    best: list[tuple[tuple[int, int], Grid, int, list[str]]] = []
+    fault = InputError(f"{path} is empty, or has no header in its first {_HEADER_WITHIN} rows")
+    for grid in grids:
+        top: list[list[str]] = []
+        try:
+            for cells in islice(grid.rows(), _HEADER_WITHIN):
+                top.append([trim(each) for each in cells[:MAX_COLUMNS]])
+        except InputError as error:
+            if grid.worksheet:
+                raise
+            fault = error  # a wrong delimiter trips on quotes; the right one is read again later
+        scores = [
+            (
+                len({names[k] for each in row for k in _keys(each) if k in names}),
+                sum(map(bool, row)),
+            )
+            for row in top
+        ]
+        if any(filled for _, filled in scores):
+            first = scores.index(max(scores))
+            best.append((scores[first], grid, first + 1, top[first]))
+    if not best:
+        raise fault
+    (named, _), grid, start, headers = max(best, key=lambda each: each[0])
+    rivals = [each[1].worksheet or "" for each in best if each[0][0] > named / 2]
+    if grid.worksheet and len(rivals) > 1:
+        raise InputError(
+            f"{path} has cases on several tabs ({', '.join(map(quote, rivals))}); "
+            "put them on one, or set `worksheet`"
+        )
+    return grid, start, headers
+
+
+def match_columns(
+    headers: Sequence[str], spellings: Mapping[str, Sequence[str]], renamed: Mapping[str, str]
+) -> tuple[dict[str, int], list[str]]:
+    keys = [_keys(header) for header in headers]
+    positions: dict[str, int] = {}
+    causes = []
+    # The site's own names go first: a header that they claim is not also read by its spelling.
+    for name in sorted(spellings, key=lambda name: name not in renamed):
+        free = [n for n in range(len(keys)) if name in renamed or n not in positions.values()]
+        attempts = (
+            [n for n in free if keys[n][without_unit] == _key(spelling)]
+            for spelling in spellings[name]
+            for without_unit in (0, 1)
+        )
+        if matches := next(filter(None, attempts), None):
+            positions[name] = matches[0]
+            if len(matches) > 1 and headers[matches[0]]:
+                twins = " and ".join(quote(headers[n]) for n in matches)
+                causes.append(f"{twins} could each be the {name} column; rename all but one")
+    unread = [header for n, header in enumerate(headers) if n not in positions.values()]
+    for name in (name for name in spellings if name not in positions):
+        if name in renamed:
+            causes.append(f"`columns` says that {name} is {quote(renamed[name])}, which is absent")
+        elif near := nearest(name, renamed.keys() - spellings.keys(), cutoff=0.8):
+            causes.append(f"`columns` has the unknown key {quote(near)} (did you mean '{name}'?)")
+        elif near := nearest(name, unread, cutoff=_TYPO):
+            causes.append(f"is {quote(near)} the {name} column? Rename it, or set `columns`")
+    return positions, causes

@@ -1,0 +1,60 @@
+"""Measured numbers: their units, and the values that an eye can have."""
+
+from dataclasses import dataclass
+
+from corneafed.common.text import fold
+
+_SPELLINGS = {
+    "D": ("d", "dpt", "dioptres", "diopters"),
+    "µm": (fold("µm"), "um", "microns"),
+    "years": ("years", "year", "yrs", "yr", "y"),
+}
+
+
+@dataclass(frozen=True)
+class WrongUnit:
+    """Where a quantity's values fall when they are given in another unit."""
+
+    name: str
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Quantity:
+    unit: str
+    low: float
+    high: float
+    tolerance: float = 0  # between two tables, which print one index to different precision
+    wrong_unit: WrongUnit | None = None
+    magnitude: bool = False  # clinics differ on its sign, so the sign is dropped
+
+    @property
+    def unit_spellings(self) -> tuple[str, ...]:
+        return _SPELLINGS.get(self.unit, (fold(self.unit),))
+
+    def fault(self, value: float) -> str | None:
+        if self.low <= value <= self.high:
+            return None
+        if (wrong := self.wrong_unit) and wrong.low <= value <= wrong.high:
+            return f"looks like {wrong.name}; give it in {self.unit}"
+        return f"is outside the possible range, {self.low:g} to {self.high:g} {self.unit}".rstrip()
+
+
+_RADIUS = WrongUnit("a radius in mm", 3, 13)
+_MILLIMETRES = WrongUnit("mm", 0.1, 1.5)
+
+AGE = Quantity("years", 0, 120)
+
+INDICES: dict[str, Quantity] = {
+    "k1": Quantity("D", 20, 110, tolerance=0.4, wrong_unit=_RADIUS),
+    "k2": Quantity("D", 20, 120, tolerance=0.5, wrong_unit=_RADIUS),
+    "kmean": Quantity("D", 20, 115, tolerance=0.4, wrong_unit=_RADIUS),
+    "kmax": Quantity("D", 25, 200, tolerance=0.7, wrong_unit=_RADIUS),
+    "astigmatism": Quantity("D", 0, 40, tolerance=0.2, magnitude=True),
+    "thinnest": Quantity("µm", 50, 1200, tolerance=5.5, wrong_unit=_MILLIMETRES),
+    "pachy_apex": Quantity("µm", 50, 1500, tolerance=5, wrong_unit=_MILLIMETRES),
+    "acd": Quantity("mm", 0.5, 7, tolerance=0.04, wrong_unit=WrongUnit("µm", 500, 7000)),
+    "eccentricity": Quantity("", -3, 3, tolerance=0.03),
+    "max_back_elevation": Quantity("µm", -100, 600, tolerance=3.5),
+}

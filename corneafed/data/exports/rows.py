@@ -1,0 +1,222 @@
+"""Typed cells. A blank cell is None; so is a bad one, which the row records as a problem."""
+
+import datetime
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from corneafed.common.text import fold, quote, suggestion
+from corneafed.data.exports.export import Finding
+from corneafed.data.exports.files import ExportFiles, Misnamed
+from corneafed.data.exports.grid import StoredDate, StoredNumber
+from corneafed.data.exports.quantities import Quantity
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.exports.spellings import ANY, date_readings, number_readings, time_of_day
+
+T = TypeVar("T")
+
+_MISSING = {"", "-", "--", "---", "–", "—", ".", "...", "?", "na", "n/a", "n.a.", "#n/a", "<na>"}
+_MISSING |= {"nan", "nat", "null", "(null)", "\\n", "missing", "unknown", "not available"}
+_MISSING |= {"nd", "n.d.", "not done", "not measured", "not recorded"}
+_NONE = {"none", "nil"}  # no value, except as a label, where it may mean "no disease"
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c\u2060"))
+_KEPT_AS_TEXT = re.compile(r'="(.*)"|\'(\d+)')  # two ways to make Excel keep leading zeros
+_SPOILED_ID = re.compile(r"\d[.,]\d+E\+\d+|#(REF!|VALUE!|NAME\?|DIV/0!|NUM!|#+|NOT CALCULATED.*)")
+
+
+def trim(cell: str) -> str:
+    if isinstance(cell, StoredNumber | StoredDate):
+        return cell
+    cell = (cell if cell.isascii() else cell.translate(_INVISIBLE)).strip()
+    kept = _KEPT_AS_TEXT.fullmatch(cell)
+    return (kept[1] or kept[2] or "") if kept else cell
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column's cells, and the conventions that they show when taken together."""
+
+    header: str
+    cells: Sequence[str]
+    settings: ExportSettings
+    comma_separated: bool
+
+    @property
+    def _evidence(self) -> Sequence[str]:
+        return self.cells if self.settings.infer else ()
+
+    @cached_property
+    def decimal(self) -> set[str]:
+        if self.settings.decimal:
+            return {self.settings.decimal}
+        typed = (cell for cell in self._evidence if not isinstance(cell, StoredNumber))
+        return _conventions(typed, number_readings, {"point", "comma"})
+
+    @cached_property
+    def date_orders(self) -> set[str]:
+        if self.settings.date_order:
+            return {self.settings.date_order}
+        return _conventions(
+            self._evidence, date_readings, {"day-first", "month-first", "year-first"}
+        )
+
+    @cached_property
+    def half_converted(self) -> bool:
+        """Excel in another locale swaps day and month where it can, and keeps the rest as text."""
+        stored = [date_readings(cell) for cell in self._evidence if isinstance(cell, StoredDate)]
+        if not stored or any(date.day > 12 for each in stored for date in each.values()):
+            return False
+        typed = [date_readings(cell) for cell in self.cells if not isinstance(cell, StoredDate)]
+        orders = [each.keys() & {"day-first", "month-first"} for each in typed]
+        return max(map(len, orders), default=0) == 1
+
+
+def _conventions(
+    cells: Iterable[str], read: Callable[[str], Mapping[str, object]], possible: set[str]
+) -> set[str]:
+    """Those that fit every cell; all of them, where the cells contradict each other."""
+    fitting = possible.intersection(
+        *(found for cell in set(cells) if (found := read(cell)) and ANY not in found)
+    )
+    return fitting or possible
+
+
+def _word(text: str) -> str | float:
+    """2, 2.0 and "2,0" are one word; so are Front_Elevation and "front elevation"."""
+    numbers = list(number_readings(text).values())
+    return numbers[0] if numbers else fold(text.replace("_", " ")).removesuffix(".")
+
+
+class Words(dict[str | float, T]):
+    """What each word in a column means, however it is spelled."""
+
+    def __init__(self, meanings: Mapping[str, T]) -> None:
+        super().__init__({_word(word): meaning for word, meaning in meanings.items()})
+
+
+@dataclass
+class Row:
+    origin: str
+    line: int  # as a spreadsheet numbers it
+    index: int
+    columns: Mapping[str, Column]
+    settings: ExportSettings
+    problems: list[Finding] = field(default_factory=list)
+
+    def fault(self, cause: str) -> None:
+        self.problems.append(Finding(self.origin, cause))
+
+    def reject(self, column: str, cause: str) -> None:
+        self.fault(f"{self.columns[column].header} {quote(self.raw(column))} {cause}")
+
+    def raw(self, column: str) -> str:
+        return self.columns[column].cells[self.index] if column in self.columns else ""
+
+    def text(self, column: str) -> str | None:
+        cell = self.raw(column)
+        return None if (word := fold(cell)) in _MISSING or word in _NONE else cell
+
+    def identifier(self, column: str) -> str | None:
+        text = self.text(column)
+        if text and _SPOILED_ID.fullmatch(text):
+            self.reject(column, "was spoiled by a spreadsheet; format the column as text")
+        return text and str(text)
+
+    def number(
+        self,
+        column: str,
+        *,
+        within: tuple[float, float] = (-math.inf, math.inf),
+        units: Sequence[str] = (),
+    ) -> float | None:
+        """`within` rules out a reading: 43.125 D cannot be forty-three thousand."""
+        if (text := self.text(column)) is None:
+            return None
+        if isinstance(text, StoredNumber):
+            return float(text)
+        text = fold(text)
+        unit = next((unit for unit in units if text.endswith(unit)), "")
+        readings = number_readings(text.removesuffix(unit))
+        if not readings:
+            self.reject(column, "is not a number")
+            return None
+        values = set(readings.values())
+        possible = {value for value in values if within[0] <= value <= within[1]}
+        if len(possible) < 2:
+            return min(possible or values, key=abs)
+        if len(marks := self.columns[column].decimal) == 1:
+            return readings[next(iter(marks))]
+        if "." in text and self.columns[column].comma_separated:
+            return readings["point"]
+        either = " or ".join(f"{value:g}" for value in sorted(values))
+        self.reject(column, f"could be {either}; set `decimal` to point or comma")
+        return None
+
+    def measure(self, column: str, quantity: Quantity) -> float | None:
+        value = self.number(
+            column, within=(quantity.low, quantity.high), units=quantity.unit_spellings
+        )
+        if value is None:
+            return None
+        value = abs(value) if quantity.magnitude else value
+        if cause := quantity.fault(value):
+            self.reject(column, cause)
+            return None
+        return value
+
+    def date(self, column: str, *, needed: bool = True) -> datetime.date | None:
+        """A date that is not `needed` is None, with no problem, where it cannot be read."""
+        if (text := self.text(column)) is None:
+            return None
+        if isinstance(text, StoredDate) and self.columns[column].half_converted:
+            if needed:
+                self.reject(
+                    column,
+                    "may have had its day and month swapped by Excel, which left this column's "
+                    "other dates as text; check them, and write them all like 2021-04-23",
+                )
+            return None
+        readings = date_readings(text)
+        orders = self.columns[column].date_orders | {ANY}
+        fitting = {order: date for order, date in readings.items() if order in orders}
+        if len(dates := set(fitting.values())) == 1:
+            return dates.pop()
+        if needed and dates:
+            either = " or ".join(f"{date.day} {date:%B %Y}" for date in fitting.values())
+            self.reject(column, f"could be {either}; set `date_order` to {' or '.join(fitting)}")
+        elif needed and readings:
+            self.reject(column, f"is not {self.settings.date_order}, as `date_order` says")
+        elif needed:
+            self.reject(column, "is not a date; write it like 2021-04-23")
+        return None
+
+    def time(self, column: str) -> datetime.time | None:
+        if (text := self.text(column)) is None:
+            return None
+        if (time := time_of_day(text)) is None:
+            self.reject(column, "is not a time; write it like 14:05")
+        return time
+
+    def choice(self, column: str, words: Words[T]) -> T | None:
+        cell = self.raw(column)
+        if (word := _word(cell)) in words:
+            return words[word]
+        if fold(cell) not in _MISSING:
+            known = [each for each in dict.fromkeys(words.values()) if isinstance(each, str)]
+            self.reject(
+                column,
+                f"is not one of {', '.join(known)}{suggestion(cell, known)}; "
+                f"correct it, or say what it means under `words: {column}:`",
+            )
+        return None
+
+    def file(self, column: str, files: ExportFiles) -> Path | None:
+        try:
+            return files.find(name) if (name := self.text(column)) else None
+        except Misnamed as error:
+            self.reject(column, str(error))
+            return None

@@ -1,0 +1,1 @@
+"""What a Tomey Casia2 writes: raw scans, their headers and the ESI table."""

@@ -1,0 +1,39 @@
+"""One scan as an input: read once, for its hash and its surfaces, and again only for pixels."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from corneafed.common.arrays import Pixels
+from corneafed.devices.casia2.tracing import Surfaces, trace
+from corneafed.devices.casia2.volume import FRAMES, Layout, read_crop, to_pixels
+
+SCAN = "scan"
+# Three meridians about 60° apart make the red, green and blue that a pretrained network expects.
+GROUPS = {f"meridians_{first + 1}": (first, first + 5, first + 11) for first in range(5)}
+
+
+@dataclass(frozen=True)
+class Scan:
+    path: Path
+    layout: Layout
+    sha256: str  # of the crop, which is all that anything depends on
+    surfaces: Surfaces | None  # None if they cannot be traced
+    frames: tuple[int, ...] = tuple(range(FRAMES))
+
+    @classmethod
+    def open(cls, path: Path, layout: Layout) -> Self:
+        crop = read_crop(path, layout)
+        return cls(path, layout, hashlib.sha256(crop.data).hexdigest(), trace(crop, layout))
+
+    def inputs(self) -> dict[str, Self]:
+        return {SCAN: self} | {name: replace(self, frames=each) for name, each in GROUPS.items()}
+
+    def digest(self) -> str:
+        shape = self.layout.width, self.layout.height
+        return hashlib.sha256(f"{self.sha256} {shape} {self.frames}".encode()).hexdigest()
+
+    def pixels(self, size: int, crop: float | None = None) -> Pixels:
+        """A scan's crop is fixed: see `Layout`."""
+        return to_pixels(read_crop(self.path, self.layout, self.frames), size)

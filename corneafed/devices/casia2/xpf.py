@@ -1,0 +1,42 @@
+"""The .xpf beside each scan: lines of `key=value` that say whose eye it is, and which exam."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from corneafed.common.errors import InputError
+from corneafed.common.text import MEGABYTE, decode, fold, quote, read_bytes
+from corneafed.data.exports.files import ExportFiles, Misnamed
+from corneafed.data.exports.rows import trim
+from corneafed.devices.casia2.settings import ScanSettings
+
+_KEYS_SHOWN = 30
+
+
+def read_xpf(
+    scan: Path, files: ExportFiles, settings: ScanSettings, needed: Collection[str] = ()
+) -> dict[str, str]:
+    """Values by our names for them; blank where the file lacks one."""
+    name = scan.relative_to(files.folder).with_suffix(".xpf").as_posix()
+    try:
+        path = files.find(name)
+    except Misnamed as error:
+        raise InputError(f"{name}, which must lie beside the scan, {error}") from error
+    text = decode(read_bytes(path, limit=MEGABYTE), settings.encoding) or ""
+    pairs = [line.split("=", 1) for line in text.splitlines() if "=" in line]
+    found = {_plain(key): trim(value) for key, value in reversed(pairs)}
+    values = {ours: found.get(_plain(key), "") for ours, key in settings.xpf_keys}
+    if lacking := [key for ours, key in settings.xpf_keys if ours in needed and not values[ours]]:
+        keys = ", ".join(quote(key.strip()) for key, _ in pairs[:_KEYS_SHOWN]) or "unreadable"
+        raise InputError(
+            f"{name} gives no {' or '.join(map(quote, lacking))}; its keys are {keys}. "
+            "Set `xpf_keys`, or name the scans in a cases.csv"
+        )
+    return values
+
+
+def is_other_protocol(xpf: dict[str, str], settings: ScanSettings) -> bool:
+    return _plain(xpf["protocol"]) not in ("", _plain(settings.protocol))
+
+
+def _plain(text: str) -> str:
+    return "".join(filter(str.isalnum, fold(text)))

@@ -1,0 +1,167 @@
+"""The exams in a folder that the device wrote, each put together from its files and table rows.
+
+File names and table rows hold patients' names. They go into messages for the site's own staff, and
+nowhere else.
+"""
+
+import datetime
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from corneafed.common.errors import InputError
+from corneafed.common.text import fold
+from corneafed.data.cases import Eye
+from corneafed.data.exports.cases import EYES, patient_key
+from corneafed.data.exports.export import Finding
+from corneafed.data.exports.files import ExportFiles
+from corneafed.data.exports.rows import Row, Words
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.devices.pentacam.matrices import KIND, Matrices
+from corneafed.devices.pentacam.tables import TABLE, table_rows
+
+_FILE_NAME = re.compile(
+    r"(?P<who>.*)_(?P<eye>OD|OS)_(?P<date>\d{8})_(?P<time>\d{4}(\d\d)?)_"
+    r"((?P<screen>(4.?Maps.?)?Refr.*\.(JPE?G|PNG|BMP|TIFF?))|(CUR|ELE|PAC)\.CSV)",
+    re.IGNORECASE,
+)
+_SEPARATOR = re.compile(r"(?<=\d)([\W_]+)(?=\d)|[\W_]+")
+_EYES = Words(EYES)
+
+
+def person_key(*parts: str | None) -> str:
+    """The same for a name or id however it is punctuated, and with or without leading zeros."""
+    text = fold(" ".join(filter(None, parts)))
+    return _SEPARATOR.sub(lambda match: "-" if match[1] else "", text).lstrip("0")
+
+
+def is_device_file(path: Path) -> bool:
+    name = path.name
+    return bool(TABLE.fullmatch(name) or KIND.search(name) or name.upper().startswith("ZERNIKE-"))
+
+
+@dataclass(eq=False)
+class Exam:
+    origin: str
+    names: set[str]  # as `person_key` gives them; a renamed file has a number for a name
+    identifier: str | None
+    eye: Eye
+    date: datetime.date
+    time: datetime.time | None
+    screen: Path | None = None
+    matrices: Matrices | None = None
+    rows: list[Row] = field(default_factory=list)
+
+    @property
+    def keys(self) -> set[str]:
+        return {*self.names, person_key(self.identifier)} - {""}
+
+    @property
+    def when(self) -> str:
+        return f"{self.date} {self.time or ''}".strip()
+
+    def at(self, time: datetime.time | None) -> bool:
+        """Matrices and spreadsheets drop the seconds."""
+        if time is None or self.time is None:
+            return True
+        return time in (self.time, self.time.replace(second=0)) or (
+            time.replace(second=0) == self.time
+        )
+
+    def may_be(self, other: "Exam") -> bool:
+        identifiers = {person_key(each.identifier) for each in (self, other) if each.identifier}
+        twice = self.matrices and other.matrices
+        return len(identifiers) < 2 and not twice and self.at(other.time)
+
+    def absorb(self, other: "Exam") -> None:
+        self.names |= other.names
+        self.identifier = self.identifier or other.identifier
+        self.screen, self.matrices = self.screen or other.screen, self.matrices or other.matrices
+        self.rows += other.rows
+
+
+class DeviceFolder:
+    def __init__(self, settings: ExportSettings, files: ExportFiles) -> None:
+        self.exams: list[Exam] = []
+        self.by_person: dict[str, list[Exam]] = defaultdict(list)
+        self.by_file: dict[Path, Exam] = {}
+        # Tables hold every exam that the device ever took, so a bad row matters only if it is used.
+        self.unreadable: dict[str, list[Finding]] = defaultdict(list)
+        self._settings, self._files = settings, files
+        # The best timed go first, for the others to join.
+        for part in sorted(self._parts(), key=lambda part: not (part.time and part.time.second)):
+            self._add(part)
+        self.exams.sort(key=lambda exam: (exam.when, exam.origin))
+
+    def _add(self, part: Exam) -> None:
+        same = {
+            exam
+            for key in part.keys
+            for exam in self.by_person.get(key, ())
+            if (exam.eye, exam.date) == (part.eye, part.date) and exam.may_be(part)
+        }
+        exam = same.pop() if len(same) == 1 else part
+        for key in part.keys if exam is part else part.keys - exam.keys:
+            self.by_person[key].append(exam)
+        if exam is part:
+            self.exams.append(part)
+        else:
+            exam.absorb(part)
+        if path := part.screen or (part.matrices and part.matrices.path):
+            self.by_file[file_key(path)] = exam
+
+    def _parts(self) -> Iterator[Exam]:
+        found = sorted(
+            Path(folder, name)
+            for folder, _, names in os.walk(self._files.folder)
+            for name in names
+            if not name.startswith(("~$", "."))
+            and (TABLE.fullmatch(name) or _FILE_NAME.fullmatch(name))
+        )
+        for path in found:
+            if TABLE.fullmatch(path.name):
+                yield from filter(None, map(self._row, table_rows(path, self._settings)))
+        for path in {file_key(path): path for path in found}.values():
+            if (name := _FILE_NAME.fullmatch(path.name)) and (part := self._file(path, name)):
+                yield part
+
+    def _row(self, row: Row) -> Exam | None:
+        name = person_key(row.text("last_name"), row.text("first_name"))
+        identifier = row.identifier("patient")
+        eye, date, time = row.choice("eye", _EYES), row.date("date"), row.time("time")
+        if eye and date and not row.problems:
+            own = identifier and patient_key(identifier)
+            return Exam(row.origin, {name} - {""}, own, eye, date, time, rows=[row])
+        for key in {name, person_key(identifier)} - {""}:
+            self.unreadable[key] += row.problems or [Finding(row.origin, "it has no eye or date")]
+        return None
+
+    def _file(self, path: Path, name: re.Match[str]) -> Exam | None:
+        origin, who = path.relative_to(self._files.folder).as_posix(), person_key(name["who"])
+        try:
+            stamp = name["date"] + name["time"].ljust(6, "0")
+            taken = datetime.datetime.strptime(stamp, "%d%m%Y%H%M%S")
+        except ValueError:
+            cause = "its name does not give the date and time as DDMMYYYY_HHMMSS"
+            self.unreadable[who].append(Finding(origin, cause))
+            return None
+        exam = Exam(origin, {who}, None, EYES[name["eye"].lower()], taken.date(), taken.time())
+        if name["screen"]:
+            exam.screen = path
+            return exam
+        exam.matrices = Matrices(path, origin, self._files, self._settings.encoding)
+        with suppress(InputError):  # it is raised again if the exam is used
+            footer = exam.matrices.footer
+            exam.names.add(person_key(footer.get("LastName"), footer.get("FirstName")))
+            exam.identifier = patient_key(footer.get("PatientID", "")) or None
+        exam.names.discard("")
+        return exam
+
+
+def file_key(path: Path) -> Path:
+    """The same for the three matrices of an exam."""
+    return path.with_name(KIND.sub("CUR", path.name).casefold())

@@ -1,0 +1,205 @@
+"""Cases from a Pentacam export: a sheet that names files, or the device's folder beside one."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from corneafed.common.errors import InputError
+from corneafed.data.cases import Case, Target
+from corneafed.data.exports.cases import CaseReader, gather, open_cases
+from corneafed.data.exports.export import Export, Finding, LeftOut
+from corneafed.data.exports.files import find_sheet, sheets_in
+from corneafed.data.exports.quantities import Quantity
+from corneafed.data.exports.rows import Column, Row
+from corneafed.data.exports.sheet import Sheet
+from corneafed.devices.pentacam.folder import DeviceFolder, Exam, file_key, is_device_file
+from corneafed.devices.pentacam.joining import Ambiguous, NoExam, exams_of, listed
+from corneafed.devices.pentacam.matrices import KIND, Matrices
+from corneafed.devices.pentacam.readings import Readings, failed_status
+from corneafed.devices.pentacam.screen import Screens
+from corneafed.devices.pentacam.settings import PentacamSettings
+from corneafed.devices.pentacam.tables import COLUMNS, STATUS
+
+SCREEN, MATRICES = "screen", "matrices"
+FAILED_QUALITY = "failed the device's quality check"
+
+_COLUMNS = {**COLUMNS, "name": ("patient name",)}
+
+
+def read_exams(
+    settings: PentacamSettings,
+    *,
+    pictures: Sequence[str],
+    numbers: Mapping[str, Quantity],
+    targets: Sequence[Target],
+    training: bool,
+) -> Export:
+    targets = targets if training else ()
+    reader = ExamReader(settings, pictures, numbers, targets)
+    if reader.device.exams and not (settings.sheet or reader.sheets):
+        return reader.without_sheet(training=training)
+    sheet = reader.open([target.name for target in targets])
+    return reader.with_warnings(
+        gather(
+            settings, sheet, reader.build, inputs=reader.inputs, targets=targets, training=training
+        )
+    )
+
+
+class ExamReader:
+    """What a row itself holds comes first, then its exam's tables, matrices and screen."""
+
+    def __init__(
+        self,
+        settings: PentacamSettings,
+        pictures: Sequence[str],
+        numbers: Mapping[str, Quantity],
+        targets: Sequence[Target] = (),
+    ) -> None:
+        self.own = CaseReader(settings, pictures, numbers, targets)
+        self.device = DeviceFolder(settings, self.own.files)
+        self._settings, self._pictures, self._numbers = settings, pictures, numbers
+        self._screens = Screens(settings, self.own.files)
+        self._taken: dict[Exam, Row] = {}
+        self._warnings: list[Finding] = []
+
+    @property
+    def sheets(self) -> list[Path]:
+        export = self._settings.export
+        found = [export] if export.is_file() else sheets_in(export)
+        return [path for path in found if not is_device_file(path)]
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns of which the sheet needs one: none, beside the device's own files."""
+        found = self.device.exams or self.device.unreadable
+        return [] if found else [*self._pictures, SCREEN, MATRICES, *self._numbers]
+
+    def open(self, columns: Iterable[str], aliases: Mapping[str, Sequence[str]] = {}) -> Sheet:
+        wanted = [*self._pictures, SCREEN, MATRICES, STATUS, *self._numbers, *columns]
+        wanted += [] if self.inputs else ["name", "last_name", "first_name", "time"]
+        path = find_sheet(self._settings, self.sheets)
+        return _with_patients(open_cases(self._settings, wanted, {**_COLUMNS, **aliases}, path))
+
+    def build(self, row: Row) -> Case | LeftOut:
+        case = self.own.case(row)
+        screen, named = row.file(SCREEN, self.own.files), row.file(MATRICES, self.own.files)
+        if named and not KIND.search(named.name):
+            row.reject(MATRICES, "does not end in _CUR.CSV, _ELE.CSV or _PAC.CSV")
+            return case
+        encoding = self._settings.encoding
+        matrices = Matrices(named, row.origin, self.own.files, encoding) if named else None
+        exam = self._exam(row, case, named or screen)
+        return self._completed(case, exam, row.problems, screen, matrices, [row])
+
+    def without_sheet(self, *, training: bool) -> Export:
+        """A case for each exam, named by what the device knows of it apart from the name."""
+        problems = [fault for faults in self.device.unreadable.values() for fault in faults]
+        if training:
+            cause = "it has no label sheet; add one, or check it with --unlabelled"
+            problems.append(Finding(self._settings.folder.name, cause, of_header=True))
+        built, seen = [], Counter[str]()
+        for exam in self.device.exams:
+            name = f"{exam.identifier or ''} {exam.eye} {exam.when}".strip()
+            name = exam.origin if self._settings.name_cases_by_file else name
+            seen[name] += 1
+            name += f" ({seen[name]})" if seen[name] > 1 else ""
+            case = Case(name, exam.identifier or min(exam.names, default=name), exam.origin)
+            built.append(self._completed(case, exam, problems))
+        cases = [
+            each for each in built if isinstance(each, Case) and (each.pictures or each.numbers)
+        ]
+        if not (cases or problems):
+            problems.append(
+                Finding(self._settings.folder.name, "no exam has a usable map or index")
+            )
+        left_out = tuple(each for each in built if isinstance(each, LeftOut))
+        findings = tuple(dict.fromkeys(problems)), tuple(self._warnings)
+        return Export(self._settings.folder, tuple(cases), left_out, *findings)
+
+    def with_warnings(self, export: Export) -> Export:
+        warnings = list(dict.fromkeys(self._warnings))
+        if unused := [exam for exam in self.device.exams if exam not in self._taken]:
+            cause = f"{len(unused)} of the device's exams are not used: {listed(unused)}"
+            warnings.append(Finding(export.folder.name, cause))
+        return replace(export, warnings=(*export.warnings, *warnings))
+
+    def _exam(self, row: Row, case: Case, file: Path | None) -> Exam | None:
+        if file and (exam := self.device.by_file.get(file_key(file))):
+            if case.eye not in (None, exam.eye):
+                row.reject("eye", f"contradicts the file's name, which says {exam.eye}")
+            self._taken.setdefault(exam, row)
+            return exam
+        if self.inputs:
+            return None
+        try:
+            exam = self._one(exams_of(row, case.eye, row.date("date"), self.device))
+        except LookupError as error:
+            if isinstance(error, NoExam) and (file or case.pictures or case.numbers):
+                self._warnings.append(Finding(row.origin, str(error)))
+            elif not row.problems:
+                row.fault(str(error))
+            return None
+        if (first := self._taken.setdefault(exam, row)) is not row:
+            row.fault(f"it means the same exam as row {first.line}: {listed([exam])}")
+        return exam
+
+    def _one(self, exams: list[Exam]) -> Exam:
+        choice = self._settings.repeat_exams
+        if choice or self._settings.failed_quality == "leave-out":
+            exams = [exam for exam in exams if not failed_status(exam.rows, exam.matrices)] or exams
+        if len(exams) > 1 and not choice:
+            raise Ambiguous(
+                f"it could be any of {len(exams)} exams: {listed(exams)}; give the date and time, "
+                "or set `repeat_exams` to first or last"
+            )
+        return exams[-1 if choice == "last" else 0]
+
+    def _completed(
+        self,
+        case: Case,
+        exam: Exam | None,
+        problems: list[Finding],
+        screen: Path | None = None,
+        matrices: Matrices | None = None,
+        rows: Sequence[Row] = (),
+    ) -> Case | LeftOut:
+        found = Readings()
+        if exam:
+            screen, matrices = screen or exam.screen, matrices or exam.matrices
+            case, rows = replace(case, eye=exam.eye, date=exam.date), [*rows, *exam.rows]
+        if status := failed_status(rows, matrices):
+            if self._settings.failed_quality == "leave-out":
+                return LeftOut(case.origin, case.patient, FAILED_QUALITY)
+            found.warnings.append(f"it {FAILED_QUALITY}, with the status {status}")
+        if matrices:
+            found.add_matrices(matrices)
+        elif screen:
+            try:
+                found.pictures = self._screens.maps(screen, case.origin, self._pictures)
+            except InputError as error:
+                found.problems.append(Finding.at(case.origin, str(error)))
+        if exam:
+            found.add_tables(exam, self._numbers)
+        problems += found.problems
+        self._warnings += [Finding(case.origin, cause) for cause in found.warnings]
+        pictures, numbers = found.pictures | dict(case.pictures), found.numbers | dict(case.numbers)
+        return replace(
+            case,
+            pictures={name: pictures[name] for name in self._pictures if name in pictures},
+            numbers={name: numbers[name] for name in self._numbers if name in numbers},
+            age=numbers.get("age") if case.age is None else case.age,
+        )
+
+
+def _with_patients(sheet: Sheet) -> Sheet:
+    """In a sheet with no ids, the name stands for the patient."""
+    parts = [name for name in ("name", "last_name", "first_name") if name in sheet.columns]
+    if "patient" in sheet.columns or not parts:
+        return sheet
+    cells = [" ".join(filter(None, map(row.text, parts))) for row in sheet.rows]
+    column: Column = replace(sheet.columns[parts[0]], cells=cells)
+    columns = {**sheet.columns, "patient": column}
+    rows = tuple(replace(row, columns=columns) for row in sheet.rows)
+    return replace(sheet, columns=columns, rows=rows)

@@ -1,0 +1,65 @@
+"""What one exam gives a case: its maps, its indices, and whether the device trusted it."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from corneafed.common.errors import InputError
+from corneafed.common.text import fold, quote
+from corneafed.data.cases import Picture
+from corneafed.data.exports.export import Finding
+from corneafed.data.exports.quantities import INDICES, Quantity
+from corneafed.data.exports.rows import Row
+from corneafed.devices.pentacam.folder import Exam
+from corneafed.devices.pentacam.matrices import TOLERANCE, Matrices
+from corneafed.devices.pentacam.tables import BIRTH, STATUS
+
+_DAYS_A_YEAR = 365.2425
+
+
+@dataclass
+class Readings:
+    pictures: dict[str, Picture] = field(default_factory=dict)
+    numbers: dict[str, float] = field(default_factory=dict)
+    problems: list[Finding] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def add_matrices(self, matrices: Matrices) -> None:
+        try:
+            computed, stated = matrices.computed_indices(), matrices.stated_indices()
+        except InputError as error:
+            self.problems.append(Finding.at(matrices.origin, str(error)))
+            return
+        self.pictures |= matrices.maps()
+        for name, value in (computed | stated).items():
+            if cause := INDICES[name].fault(value):
+                self.problems.append(Finding(matrices.origin, f"{name} {value:.2f} {cause}"))
+            self.numbers[name] = value
+        self.warnings += [
+            f"the matrices give a {name} of {computed[name]:.1f}, and their footer {stated[name]:g}"
+            for name, tolerance in TOLERANCE.items()
+            if name in stated and abs(computed[name] - stated[name]) > tolerance
+        ]
+
+    def add_tables(self, exam: Exam, wanted: Mapping[str, Quantity]) -> None:
+        first: dict[str, tuple[float, Row]] = {}
+        for row in exam.rows:
+            for name, quantity in wanted.items():
+                if (value := row.measure(name, quantity)) is not None:
+                    earlier, other = first.setdefault(name, (value, row))
+                    if abs(value - earlier) > quantity.tolerance:
+                        row.reject(name, f"contradicts {other.origin}, which is the same exam")
+            if birth := row.date(BIRTH, needed=False):
+                self.numbers["age"] = (exam.date - birth).days // _DAYS_A_YEAR
+            self.problems += row.problems
+        self.numbers |= {name: value for name, (value, _) in first.items()}
+        if first.keys() >= {"k1", "k2"} and "kmean" not in first:
+            self.numbers["kmean"] = (self.numbers["k1"] + self.numbers["k2"]) / 2
+
+
+def failed_status(rows: Sequence[Row], matrices: Matrices | None) -> str | None:
+    """The device's own words, where they are anything but OK."""
+    statuses = [row.text(STATUS) for row in rows]
+    with suppress(InputError):  # `add_matrices` reports it
+        statuses.append(matrices.footer.get("QS Status") if matrices else None)
+    return next((quote(each) for each in statuses if each and fold(each) != "ok"), None)

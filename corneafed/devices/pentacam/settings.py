@@ -1,0 +1,64 @@
+"""What a site can say about its Pentacam."""
+
+import shutil
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from corneafed.common.errors import InputError
+from corneafed.data.exports.files import ExportFiles, Misnamed
+from corneafed.data.exports.settings import ExportSettings, TypedPath
+
+LABELS = 16  # the numbers printed on a colour bar
+
+MapName = Literal["sagittal", "thickness", "front_elevation", "back_elevation"]
+
+
+def _as_on_a_bar(numbers: tuple[float, ...]) -> tuple[float, ...]:
+    if len(numbers) not in (2, LABELS):
+        raise ValueError(
+            f"give the colour bar's {LABELS} numbers from top to bottom or, if they are evenly "
+            "spaced, the top and bottom ones"
+        )
+    if not any(all(sign * (b - a) > 0 for a, b in pairwise(numbers)) for sign in (1, -1)):
+        raise ValueError("a colour bar's numbers all rise, or all fall")
+    return numbers
+
+
+def _listed(given: object) -> object:
+    return [given] if isinstance(given, str) else given
+
+
+class PentacamSettings(ExportSettings):
+    scales: dict[MapName, Annotated[tuple[float, ...], AfterValidator(_as_on_a_bar)]] = {}
+    scales_from: Annotated[tuple[TypedPath, ...], BeforeValidator(_listed)] = ()
+    # Advanced cones often fail the device's quality check, so leaving them out biases a cohort.
+    failed_quality: Literal["keep", "leave-out"] = "keep"
+    repeat_exams: Literal["first", "last"] | None = None
+    name_cases_by_file: bool = False  # the device puts the patient's name in its file names
+
+    @model_validator(mode="after")
+    def _scales_have_an_example(self) -> Self:
+        if self.scales and not self.scales_from:
+            raise ValueError("`scales` needs `scales_from`: the screen that you read them from")
+        return self
+
+    def examples(self, files: ExportFiles) -> list[Path]:
+        """The screens of `scales_from`."""
+        found = []
+        for name in self.scales_from:
+            try:
+                found.append(files.find(str(name)))
+            except Misnamed as error:
+                raise InputError(f"`scales_from`: {name} {error}") from error
+        return found
+
+    def moved_to(self, folder: Path) -> Self:
+        """Examples are copied there, under names that make them no exam."""
+        examples = self.examples(ExportFiles(self.folder))
+        names = tuple(Path(f"scales_from {number}") for number in range(len(examples)))
+        for example, name in zip(examples, names, strict=True):
+            shutil.copyfile(example, folder / name)
+        return super().moved_to(folder).model_copy(update={"scales_from": names})

@@ -1,0 +1,1 @@
+"""Metrics, ensembles and the results of a run."""

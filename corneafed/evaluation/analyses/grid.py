@@ -1,0 +1,56 @@
+"""Predicted against true values of a numeric target, on a coarse grid."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from corneafed.common.arrays import Floats
+from corneafed.data.cases import Target
+from corneafed.evaluation.ensemble import Scorer, outputs_of
+from corneafed.evaluation.predictions import judged
+from corneafed.evaluation.results import Grid
+from corneafed.federation.contributions import Tally, Terms
+from corneafed.federation.query import Statistic
+from corneafed.federation.site_context import Site
+
+_MOST_CELLS = 10  # along a side
+
+
+class CountGrid(Statistic[Floats]):
+    """Patients by the cell of their true value and of their estimate."""
+
+    kind = "count_grid"
+
+    target: str
+    scorer: Scorer
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        outputs, edges = (
+            outputs_of(self.scorer, site, self.target),
+            _edges(site.targets[self.target]),
+        )
+        cases = judged(site, self.target, outputs, site.folding.scored)
+        cells = tuple(
+            np.searchsorted(edges[1:-1], each[cases], side="right")
+            for each in (site.values(self.target), outputs[:, 0])
+        )
+        return [Tally(site.patients[cases], cells, (len(edges) - 1,) * 2).once_per_patient()]
+
+    def read(self, totals: Sequence[Floats]) -> Floats:
+        return totals[0]
+
+
+def grid(target: Target, patients: Floats, *, minimum: int) -> Grid:
+    rows = np.rint(patients).astype(int).tolist()
+    return Grid(
+        edges=_edges(target),
+        patients=tuple(tuple(None if 0 < n < minimum else n for n in row) for row in rows),
+    )
+
+
+def _edges(target: Target) -> tuple[float, ...]:
+    low, high = target.edges[0], target.edges[-1]
+    unit = 10.0 ** math.floor(math.log10((high - low) / _MOST_CELLS))
+    step = next(unit * k for k in (1, 2, 5, 10) if unit * k * _MOST_CELLS >= high - low)
+    return (*np.arange(low, high, step).tolist(), high)

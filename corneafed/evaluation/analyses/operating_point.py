@@ -1,0 +1,114 @@
+"""An operating point: a threshold that finds a wanted share of the cases of concern.
+
+Those are the cases of every class after the first, or in the top band of a numeric target.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from corneafed.common.arrays import Flags, Floats, Ints
+from corneafed.common.spec import Spec
+from corneafed.data.cases import Target
+from corneafed.data.folds import FOLDS
+from corneafed.evaluation.classification import BINS, View
+from corneafed.evaluation.ensemble import Ensemble, on_every_fold, outputs_of
+from corneafed.evaluation.fusion import Fusion
+from corneafed.evaluation.metrics import bin_edges, bin_of
+from corneafed.evaluation.predictions import judged
+from corneafed.federation.contributions import Tally, Terms
+from corneafed.federation.query import Ask, Statistic
+from corneafed.federation.site_context import Site
+
+
+class Flag(Spec):
+    """A case is flagged when its `concern` reaches the threshold."""
+
+    sensitivity: float  # the one that was wanted
+    threshold: float
+
+
+def concern(target: Target, outputs: Floats) -> Floats:
+    """A numeric target's estimate, or the probability of not being in the first class."""
+    return outputs[..., 0] if target.numeric else 1 - outputs[..., 0]
+
+
+def flag_classes(target: Target) -> tuple[str, str]:
+    names, first = list(target.classes), _first_of_concern(target)
+    return " or ".join(names[:first]), " or ".join(names[first:])
+
+
+class Flagging(View):
+    kind = "flagging"
+
+    thresholds: tuple[float, ...]  # by fold
+
+    def cells(self, site: Site) -> tuple[Ints, Ints, Ints, Ints]:
+        target, outputs = site.targets[self.target], outputs_of(self.scorer, site, self.target)
+        cases = judged(site, self.target, outputs, site.folding.scored)
+        scores = concern(target, outputs[cases])
+        flagged = scores >= np.array(self.thresholds)[site.folds[cases]]
+        share = np.interp(scores, _scale(target), (0, 1))
+        bins = bin_of(np.column_stack([1 - share, share]), self.bins)
+        return site.patients[cases], _of_concern(site, target)[cases] * 1, flagged * 1, bins
+
+
+class CountConcern(Statistic[Floats]):
+    """The cases of concern, by fold and by the bin of their score."""
+
+    kind = "count_concern"
+
+    target: str
+    fusion: Fusion
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        target = site.targets[self.target]
+        outputs = outputs_of(on_every_fold(self.fusion), site, self.target)
+        cases = judged(site, self.target, outputs, site.folding.choosing)
+        cases &= _of_concern(site, target)
+        bins = bin_of(np.interp(concern(target, outputs[cases]), _scale(target), (0, 1)), BINS)
+        return [Tally(site.patients[cases], (site.folds[cases], bins), (FOLDS, BINS))]
+
+    def read(self, totals: Sequence[Floats]) -> Floats:
+        return totals[0]
+
+
+def choose_flags(
+    ask: Ask, targets: Sequence[Target], ensembles: Mapping[str, Ensemble], sensitivity: float
+) -> dict[str, tuple[Flag, tuple[float, ...]]]:
+    """By target: the saved model's flag, and for each fold the threshold chosen without it."""
+    counts = ask.each(
+        {
+            (target.name, fusion): CountConcern(target=target.name, fusion=fusion)
+            for target in targets
+            for fusion in ensembles[target.name].chosen()
+        }
+    )
+
+    def threshold(target: Target, fusion: Fusion, without: int | None) -> float:
+        scores = counts[target.name, fusion][np.arange(FOLDS) != without].sum(axis=0)
+        # A new case is equally likely to fall in each of the n + 1 gaps between n scores.
+        rank = max(math.floor((1 - sensitivity) * (scores.sum() + 1) + 1e-9), 1)
+        reached = np.argmax(scores.cumsum() > rank - 0.5)
+        return float(np.interp([0, *bin_edges(BINS)][reached], (0, 1), _scale(target)))
+
+    return {
+        t.name: (
+            Flag(sensitivity=sensitivity, threshold=threshold(t, ensembles[t.name].best, None)),
+            tuple(threshold(t, each, fold) for fold, each in enumerate(ensembles[t.name].by_fold)),
+        )
+        for t in targets
+    }
+
+
+def _first_of_concern(target: Target) -> int:
+    return len(target.classes) - 1 if target.numeric else 1
+
+
+def _of_concern(site: Site, target: Target) -> Flags:
+    return site.classes(target.name) >= _first_of_concern(target)
+
+
+def _scale(target: Target) -> tuple[float, float]:
+    return (target.edges[0], target.edges[-1]) if target.numeric else (0, 1)

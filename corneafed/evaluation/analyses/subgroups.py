@@ -1,0 +1,142 @@
+"""Figures by age and sex.
+
+A group's sums, and those of everyone left over, can be subtracted from the whole. So a site accepts
+a split only if each part has the minimum of each class, or none, also without its own patients.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from corneafed.common.arrays import Floats
+from corneafed.common.spec import Spec
+from corneafed.data.cases import Case
+from corneafed.evaluation.ensemble import Selection, outputs_of
+from corneafed.evaluation.fusion import Fusion
+from corneafed.evaluation.predictions import judged
+from corneafed.federation.contributions import Tally
+from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.federation.minimum.site import exposes
+from corneafed.federation.query import Query, Statistic
+from corneafed.federation.site_context import Site
+
+SEXES = ("female", "male")
+_AGE_CUTS = ((25, 40), (40, 60), (30,), (40,), (60,))  # in order of preference
+_MOST_UNRECORDED = 0.1  # of the patients, for them to be counted with the first group
+
+
+class Split(Spec):
+    factor: Literal["age", "sex"]
+    cuts: tuple[int, ...] = ()  # the ages at which each later group starts
+    absorbs: bool = False  # whether the first group takes the patients for whom it is not recorded
+
+    def names(self) -> list[str]:
+        first, *rest = self._ages() if self.factor == "age" else SEXES
+        return [f"{first}, or not recorded" if self.absorbs else first, *rest]
+
+    def group(self, case: Case) -> int:
+        """One past the last is for those left over."""
+        if self.factor == "sex" and case.sex:
+            return SEXES.index(case.sex)
+        if self.factor == "age" and case.age is not None:
+            return bisect_right(self.cuts, case.age)
+        return 0 if self.absorbs else len(self.names())
+
+    def _ages(self) -> list[str]:
+        between = (f"{a} to {b - 1}" for a, b in zip(self.cuts, self.cuts[1:], strict=False))
+        return [f"under {self.cuts[0]}", *between, f"{self.cuts[-1]} and over"]
+
+
+SPLITS = tuple(
+    Split(factor=factor, cuts=cuts, absorbs=absorbs)
+    for factor, options in (("age", _AGE_CUTS), ("sex", ((),)))
+    for cuts in options
+    for absorbs in (False, True)
+)
+
+
+class CountGroups(Statistic[Sequence[Floats]]):
+    """For each of `SPLITS`, the scored patients by group and class."""
+
+    kind = "count_groups"
+
+    target: str
+    by_fold: tuple[Fusion, ...]
+
+    def contribute(self, site: Site) -> Sequence[Tally]:
+        outputs = outputs_of(self.by_fold, site, self.target)
+        cases = np.flatnonzero(judged(site, self.target, outputs, site.folding.scored))
+        classes, size = site.classes(self.target)[cases], len(site.targets[self.target].classes)
+        return [
+            Tally(
+                site.patients[cases],
+                (np.array([split.group(site.cases[case]) for case in cases], dtype=int), classes),
+                (len(split.names()) + 1, size),
+            ).once_per_patient()
+            for split in SPLITS
+        ]
+
+    def read(self, totals: Sequence[Floats]) -> Sequence[Floats]:
+        return totals
+
+
+class CheckGroups(Query[dict[str, Split]]):
+    """For each factor, the first of `SPLITS` to which no site objects."""
+
+    kind = "check_groups"
+
+    count: CountGroups
+    pooled: tuple[Floats, ...]
+
+    def once(self) -> str:
+        return f"groups of {self.count.target}"
+
+    def answer(self, site: Site) -> Sequence[Floats]:
+        objections = []
+        for split, pooled, own in zip(SPLITS, self.pooled, self.count.answer(site), strict=True):
+            thin = exposes(pooled, own, site.minimum)
+            objections.append(thin.any() or not pooled[:-1].all())
+            if not objections[-1]:
+                site.kept(_Accepted).add((self.count.target, self.count.by_fold, split))
+        return [np.array(objections, dtype=float)]
+
+    def read(self, totals: Sequence[Floats]) -> dict[str, Split]:
+        chosen: dict[str, Split] = {}
+        for split, objections in zip(SPLITS, totals[0], strict=True):
+            if not objections and self.unrecorded(split.factor) <= (
+                _MOST_UNRECORDED if split.absorbs else 1
+            ):
+                chosen.setdefault(split.factor, split)
+        return chosen
+
+    def unrecorded(self, factor: str) -> float:
+        """As a share of the patients."""
+        table = next(t for s, t in zip(SPLITS, self.pooled, strict=True) if s.factor == factor)
+        return float(table[-1].sum() / max(table.sum(), 1))
+
+
+class Within(Selection):
+    kind = "within"
+    most_bins = 10
+
+    split: Split
+    group: int = Field(ge=0)
+
+    def outputs(self, site: Site, target: str) -> Floats:
+        # Two splits of one factor would differ by groups that nobody has counted.
+        first = site.kept(_InUse).setdefault((target, self.split.factor), self.split)
+        if first != self.split or (target, self.by_fold, first) not in site.kept(_Accepted):
+            raise RefusedError(Refusal.MINIMUM)
+        inside = np.array([self.split.group(case) == self.group for case in site.cases], dtype=bool)
+        return np.where(inside[:, None], outputs_of(self.by_fold, site, target), np.nan)
+
+
+class _Accepted(set[tuple[str, tuple[Fusion, ...], Split]]):
+    pass
+
+
+class _InUse(dict[tuple[str, str], Split]):
+    pass

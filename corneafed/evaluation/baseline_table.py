@@ -1,0 +1,62 @@
+"""The sums behind a baseline table. They hold no minimum, maximum or other single value."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from corneafed.common.arrays import Floats
+from corneafed.data.cases import Case
+from corneafed.features.encoders import Columns
+from corneafed.federation.contributions import Products, Terms
+from corneafed.federation.minimum.site import reopen
+from corneafed.federation.query import Notice, Statistic
+from corneafed.federation.site_context import Site
+
+AGE, SEX = "age", "sex"  # as a number, sex is 1 for female and 0 for male
+
+
+class AsInputs(Notice):
+    """Age, sex and numeric labels become inputs, so that the patient minimum covers them too."""
+
+    kind = "as_inputs"
+    private = True
+
+    def apply(self, site: Site) -> None:
+        for name in (AGE, SEX, *site.targets):
+            reopen(site, name)
+        site.replace([replace(case, numbers=_numbers(case)) for case in site.cases])
+
+
+class SumNumbers(Statistic[Floats]):
+    """By power (0, 1, 2), number and class. A picture counts as a number that nobody has."""
+
+    kind = "sum_numbers"
+    wide = True
+
+    target: str
+    numbers: Columns
+
+    def inputs(self) -> Collection[str]:
+        return self.numbers.inputs()
+
+    def once(self) -> str:
+        return self.kind
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        cases = site.training & site.labelled(self.target)
+        values, size = self.numbers.at(site)[cases], len(site.targets[self.target].classes)
+        known, classes = ~np.isnan(values), np.eye(size)[site.classes(self.target)[cases]]
+        return [
+            Products(site.patients[cases], known * np.nan_to_num(values) ** power, classes)
+            for power in range(3)
+        ]
+
+    def read(self, totals: Sequence[Floats]) -> Floats:
+        return np.stack(totals)
+
+
+def _numbers(case: Case) -> dict[str, float]:
+    own = {AGE: case.age, SEX: None if case.sex is None else float(case.sex == "female")}
+    numbers = {**case.numbers, **case.values, **own}
+    return {name: value for name, value in numbers.items() if value is not None}

@@ -1,0 +1,252 @@
+"""Global metrics of members and ensembles, from summed counts and score histograms."""
+
+from collections.abc import Mapping, Sequence
+from typing import Self, TypeVar
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from corneafed.common.arrays import Floats, Ints
+from corneafed.common.spec import Variant
+from corneafed.data.cases import Target
+from corneafed.evaluation.ensemble import Ensemble, Scorer, Selection, on_every_fold, outputs_of
+from corneafed.evaluation.fusion import Fusion
+from corneafed.evaluation.metrics import (
+    Tables,
+    bin_of,
+    binning_bound,
+    coarse_bin_of,
+    measure,
+    one_against_rest,
+    wilson,
+)
+from corneafed.evaluation.predictions import judged
+from corneafed.evaluation.results import (
+    Candidate,
+    ClassResult,
+    Comparison,
+    Estimate,
+    Performance,
+    Rates,
+)
+from corneafed.federation.contributions import Rows, Tally, Terms, by_patient
+from corneafed.federation.query import Ask, Bound, Statistic
+from corneafed.federation.site_context import Site
+
+K = TypeVar("K")
+
+METRICS, FLOOR = "metrics", "no-patient-data floor"  # purposes in a private run
+BINS = 512
+_CANDIDATE_BINS = 128  # there are many candidates, and they get no interval
+_ROC_STEPS = np.linspace(0, 1, 51)  # coarse, so that the report holds no point per patient
+_RECALL_STEPS = np.linspace(0.05, 1, 20)
+
+
+class View(Variant):
+    """Some outputs, judged on the scored folds among the cases of some classes."""
+
+    kind = "view"
+
+    target: str
+    scorer: Scorer
+    classes: tuple[str, ...]
+    bins: int = Field(BINS, ge=3, le=BINS)
+    coarse: bool = False  # a few bins, near chance, for tallies that get noise
+
+    @model_validator(mode="after")
+    def _no_finer_than_its_scorer_allows(self) -> Self:
+        if self.bins > finest(self.scorer):
+            raise ValueError(f"those scores may have {finest(self.scorer)} bins at most")
+        return self
+
+    def cells(self, site: Site) -> tuple[Ints, Ints, Ints, Ints]:
+        """For each case: its patient, true class, predicted class, and the bin of each class."""
+        outputs = outputs_of(self.scorer, site, self.target)
+        columns = [list(site.targets[self.target].classes).index(name) for name in self.classes]
+        is_class = site.classes(self.target)[:, None] == columns
+        cases = judged(site, self.target, outputs, site.folding.scored) & is_class.any(axis=1)
+        weights = outputs[cases][:, columns] + np.finfo(float).tiny
+        binning = coarse_bin_of if self.coarse else bin_of
+        bins = binning(weights / weights.sum(axis=1, keepdims=True), self.bins)
+        return site.patients[cases], is_class[cases].argmax(axis=1), weights.argmax(axis=1), bins
+
+
+def finest(scorer: Scorer) -> int:
+    """The most bins that a histogram of these outputs may have."""
+    return (isinstance(scorer, Selection) and scorer.most_bins) or BINS
+
+
+class Tabulate(Statistic[Tables]):
+    kind = "tabulate"
+
+    view: View
+    purpose: str = METRICS
+
+    def bound(self) -> Bound:
+        return Bound(self.purpose, (1 + len(self.view.classes)) ** 0.5)
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        patients, truth, predicted, bins = self.view.cells(site)
+        size = len(self.view.classes)
+        scored_class = np.tile(np.arange(size), len(truth))
+        return [
+            Tally(patients, (truth, predicted), (size, size)),
+            Tally(
+                patients.repeat(size),
+                (scored_class, truth.repeat(size), bins.ravel()),
+                (size, size, self.view.bins),
+            ),
+        ]
+
+    def read(self, totals: Sequence[Floats]) -> Tables:
+        return Tables(confusion=totals[0], histograms=totals[1])
+
+
+class Influence(Statistic[Performance]):
+    """Sums each patient's squared influence on each metric, which gives the intervals."""
+
+    kind = "influence"
+    wide = True
+
+    view: View
+    tables: Tables
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        patients, truth, predicted, bins = self.view.cells(site)
+        scored_class = np.arange(len(self.view.classes))
+        terms = []
+        for metric in measure(self.tables).values():
+            of_cases = metric.by_confusion[:, truth, predicted]
+            of_cases += metric.by_histograms[:, scored_class, truth[:, None], bins].sum(axis=-1)
+            distinct, influence = by_patient(patients, np.nan_to_num(of_cases.T))
+            terms.append(Rows(distinct, influence**2))
+        return [Rows(distinct, np.ones(len(distinct))), *terms]
+
+    def read(self, totals: Sequence[Floats]) -> Performance:
+        patients, *variances = totals
+        confusion, classes = self.tables.confusion, self.view.classes
+        independent = patients / max(confusion.sum(), 1)
+        estimates = {
+            name: list(map(_estimate, metric.value, variance, metric.cases * independent))
+            for (name, metric), variance in zip(
+                measure(self.tables).items(), variances, strict=True
+            )
+        }
+        return summarise(self.tables, classes, estimates, patients=float(patients))
+
+
+def summarise(
+    tables: Tables,
+    classes: tuple[str, ...],
+    estimates: Mapping[str, Sequence[Estimate | None]],
+    *,
+    patients: float,
+) -> Performance:
+    """`estimates` has each of the metrics that `measure` gives."""
+    confusion = tables.confusion
+    by_class = {
+        name: Rates(**{rate: estimates[rate][k] for rate in Rates.model_fields})
+        for k, name in enumerate(classes)
+    }
+    macro = Rates(**{rate: estimates[f"macro_{rate}"][0] for rate in Rates.model_fields})
+    histograms = {
+        name: (positives, negatives)
+        for name, positives, negatives in zip(classes, *one_against_rest(tables), strict=True)
+        if positives.any() and negatives.any()
+    }
+    return Performance(
+        **dict(by_class[classes[1]] if len(classes) == 2 else macro),
+        cases=round(confusion.sum()),
+        patients=round(patients),
+        accuracy=estimates["accuracy"][0],
+        balanced_accuracy=macro.sensitivity,
+        floor=confusion.sum(axis=1).max() / confusion.sum() if confusion.any() else None,
+        auc_bound=binning_bound(tables),
+        confusion=np.rint(confusion).astype(int).tolist(),
+        by_class=by_class,
+        roc={name: _roc(*each) for name, each in histograms.items()},
+        precision_recall={name: _precision_recall(*each) for name, each in histograms.items()},
+    )
+
+
+def perform(ask: Ask, views: Mapping[K, View]) -> dict[K, Performance]:
+    tables = ask.each({key: Tabulate(view=view) for key, view in views.items()})
+    return ask.each({key: Influence(view=view, tables=tables[key]) for key, view in views.items()})
+
+
+def evaluate_classes(
+    ask: Ask, targets: Sequence[Target], ensembles: Mapping[str, Ensemble]
+) -> dict[str, ClassResult]:
+    found = perform(
+        ask,
+        {
+            (target.name, classes, member): View(target=target.name, scorer=scorer, classes=classes)
+            for target in targets
+            for classes in (tuple(target.classes), *_contrasts(target))
+            for member, scorer in ensembles[target.name].scorers().items()
+        },
+    )
+    tried = ask.each(
+        {
+            (target.name, fusion): Tabulate(
+                view=View(
+                    target=target.name,
+                    scorer=on_every_fold(fusion),
+                    classes=tuple(target.classes),
+                    bins=_CANDIDATE_BINS,
+                )
+            )
+            for target in targets
+            for fusion in ensembles[target.name].candidates
+        }
+    )
+
+    def compare(target: str, classes: tuple[str, ...]) -> Comparison:
+        members = {name: found[target, classes, name] for name in ensembles[target].members}
+        return Comparison(ensemble=found[target, classes, None], members=members)
+
+    return {
+        target.name: ClassResult(
+            **dict(compare(target.name, tuple(target.classes))),
+            target=target,
+            fusion=ensembles[target.name].best,
+            candidates=tuple(
+                _candidate(fusion, tried[target.name, fusion])
+                for fusion in ensembles[target.name].candidates
+            ),
+            contrasts={" against ".join(p): compare(target.name, p) for p in _contrasts(target)},
+        )
+        for target in targets
+    }
+
+
+def _contrasts(target: Target) -> list[tuple[str, str]]:
+    return [pair for pair in target.contrasts if set(pair) < set(target.classes)]
+
+
+def _estimate(value: float, variance: float, cases: float) -> Estimate | None:
+    if np.isnan(value):
+        return None
+    low, high = wilson(value, variance, cases)
+    return Estimate(value=value, low=low, high=high)
+
+
+def _candidate(fusion: Fusion, tables: Tables) -> Candidate:
+    metrics = measure(tables)
+    accuracy, balanced, auc = (
+        None if np.isnan(value := metrics[name].value[0]) else value
+        for name in ("accuracy", "macro_sensitivity", "macro_auc")
+    )
+    return Candidate(fusion=fusion, accuracy=accuracy, balanced_accuracy=balanced, auc=auc)
+
+
+def _roc(positives: Floats, negatives: Floats) -> tuple[float, ...]:
+    false, true = (np.append(0, h[::-1].cumsum()) / h.sum() for h in (negatives, positives))
+    return tuple(np.interp(_ROC_STEPS, false, true).round(3).tolist())
+
+
+def _precision_recall(positives: Floats, negatives: Floats) -> tuple[float, ...]:
+    """At each step, the precision of the highest threshold that reaches that recall."""
+    true, false = positives[::-1].cumsum(), negatives[::-1].cumsum()
+    reached = np.searchsorted(true / true[-1], _RECALL_STEPS - 1e-9)
+    return tuple((true[reached] / (true + false)[reached]).round(3).tolist())

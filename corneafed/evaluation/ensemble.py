@@ -1,0 +1,160 @@
+"""Choosing the ensemble, never on the fold that it is scored on."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from corneafed.common.arrays import Floats
+from corneafed.common.spec import Variant
+from corneafed.data.folds import FOLDS, choose
+from corneafed.evaluation.fusion import Fusion, Search
+from corneafed.evaluation.interfaces import Plan
+from corneafed.evaluation.predictions import Scores, judged, losses_by_fold
+from corneafed.federation.contributions import Terms
+from corneafed.federation.query import Ask, Notice, Statistic
+from corneafed.federation.site_context import Site
+
+_SHARPNESS = 2.0 ** np.linspace(-2, 2, 17)
+# What doubling or halving must gain, in Brier score summed over cases. Without it a few cases that
+# all happen to be right would make every probability 0 or 1.
+_RELUCTANCE = 0.25
+
+
+class Selection(Variant):
+    """Outputs that follow from an ensemble's: for some of the cases, or under other conditions."""
+
+    most_bins: ClassVar[int | None] = None  # of a histogram of them
+
+    by_fold: tuple[Fusion, ...]
+
+    @abstractmethod
+    def outputs(self, site: Site, target: str) -> Floats: ...
+
+
+Scorer = str | tuple[Fusion, ...] | Selection
+"""Whose outputs are judged: a member by name, an ensemble for each fold, or a selection."""
+
+
+def outputs_of(scorer: Scorer, site: Site, target: str) -> Floats:
+    if isinstance(scorer, Selection):
+        return scorer.outputs(site, target)
+    members = site.kept(Scores)[target]
+    return members[scorer] if isinstance(scorer, str) else fuse_by_fold(scorer, members, site)
+
+
+def fuse_by_fold(by_fold: Sequence[Fusion], members: Mapping[str, Floats], site: Site) -> Floats:
+    fused = {fusion: fusion(members) for fusion in set(by_fold)}
+    return np.stack([fused[fusion] for fusion in by_fold])[site.folds, np.arange(len(site.cases))]
+
+
+def on_every_fold(fusion: Fusion) -> tuple[Fusion, ...]:
+    return (fusion,) * FOLDS
+
+
+class FusionLosses(Statistic[Floats]):
+    kind = "fusion_losses"
+
+    target: str
+    candidates: tuple[Fusion, ...]
+    class_weights: Floats
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        members = site.kept(Scores)[self.target]
+        plain = {each: each.with_sharpness(1) for each in self.candidates}
+        fused = {each: each(members) for each in set(plain.values())}
+        outputs = np.stack(
+            [each.sharpened(fused[plain[each]], members) for each in self.candidates]
+        )
+        cases = np.flatnonzero(judged(site, self.target, outputs[0], site.folding.choosing))
+        return [losses_by_fold(site, self.target, cases, outputs[:, cases], self.class_weights)]
+
+    def read(self, totals: Sequence[Floats]) -> Floats:
+        return totals[0]
+
+
+class Verdicts(dict[str, Floats]):
+    """By target, the outputs on which a run's figures rest, for the site's own report."""
+
+
+class KeepVerdicts(Notice):
+    kind = "keep_verdicts"
+    private = True
+
+    by_target: dict[str, tuple[Fusion, ...]]
+
+    def apply(self, site: Site) -> None:
+        site.keep(Verdicts({t: outputs_of(each, site, t) for t, each in self.by_target.items()}))
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    members: tuple[str, ...]
+    candidates: tuple[Fusion, ...]
+    best: Fusion
+    by_fold: tuple[Fusion, ...]
+
+    def scorers(self) -> dict[str | None, Scorer]:
+        """The ensemble under None, and each member under its name."""
+        return {None: self.by_fold} | {member: member for member in self.members}
+
+    def chosen(self) -> list[Fusion]:
+        return list(dict.fromkeys([self.best, *self.by_fold]))
+
+
+def choose_ensembles(
+    ask: Ask, plan: Plan, members: Mapping[str, tuple[str, ...]], search: Search
+) -> dict[str, Ensemble]:
+    queries = {
+        target.name: FusionLosses(
+            target=target.name,
+            candidates=search.candidates(members[target.name], numeric=target.numeric),
+            class_weights=plan.class_weights(target.name),
+        )
+        for target in plan.targets
+        if members[target.name]
+    }
+    ensembles = {}
+    for target, losses in ask.each(queries).items():
+        candidates = queries[target].candidates
+        best, by_fold = choose(losses)
+        ensembles[target] = Ensemble(
+            members[target], candidates, candidates[best], tuple(candidates[i] for i in by_fold)
+        )
+    return ensembles
+
+
+def calibrate_ensembles(
+    ask: Ask, plan: Plan, ensembles: Mapping[str, Ensemble]
+) -> dict[str, Ensemble]:
+    """Give each chosen fusion its sharpness (temperature scaling), again never on its own fold."""
+    losses = ask.each(
+        {
+            (target.name, fusion): FusionLosses(
+                target=target.name,
+                candidates=tuple(map(fusion.with_sharpness, _SHARPNESS)),
+                class_weights=plan.class_weights(target.name),
+            )
+            for target in plan.targets
+            if target.name in ensembles and not target.numeric
+            for fusion in ensembles[target.name].chosen()
+        }
+    )
+
+    def calibrated(target: str, fusion: Fusion, without: int | None) -> Fusion:
+        if (target, fusion) not in losses:
+            return fusion
+        loss = losses[target, fusion][np.arange(FOLDS) != without].sum(axis=0)
+        loss += _RELUCTANCE * np.log2(_SHARPNESS) ** 2
+        return fusion.with_sharpness(_SHARPNESS[loss.round(7).argmin()])
+
+    return {
+        target: replace(
+            it,
+            best=calibrated(target, it.best, None),
+            by_fold=tuple(calibrated(target, each, fold) for fold, each in enumerate(it.by_fold)),
+        )
+        for target, it in ensembles.items()
+    }

@@ -1,0 +1,119 @@
+"""Classification metrics as functions of counts that add across sites.
+
+Every metric comes with its gradient in those counts. A patient's influence on it is the sum of the
+gradient over their cases, and the sum of squared influences is its variance, whatever the
+correlation between one patient's eyes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from corneafed.common.arrays import Floats, Ints
+from corneafed.common.spec import Spec
+
+_LOGIT_RANGE = 8.0
+Z = 1.959964  # 95% of a normal distribution
+
+
+class Tables(Spec):
+    confusion: Floats  # cases by true and predicted class
+    histograms: Floats  # cases by scored class, true class, and bin of that class's probability
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One value for each class, or one in all."""
+
+    value: Floats
+    by_confusion: Floats  # the gradient: value by true class by predicted class
+    by_histograms: Floats  # value by scored class by true class by bin
+    cases: Floats  # how many it rests on, for an interval where the variance is zero
+
+    def averaged(self) -> "Metric":
+        """Over the classes for which it is defined."""
+        known = ~np.isnan(self.value)
+        share = (known / known.sum() if known.any() else np.full(len(known), np.nan))[None]
+        parts = self.value, self.by_confusion, self.by_histograms
+        value, by_confusion, by_histograms = (
+            np.tensordot(share, np.nan_to_num(p), 1) for p in parts
+        )
+        return Metric(value, by_confusion, by_histograms, self.cases.min(keepdims=True))
+
+
+def bin_edges(bins: int) -> Floats:
+    """Bins are even in the logit, since confident scores crowd near 0 and 1."""
+    return 1 / (1 + np.exp(-np.linspace(-_LOGIT_RANGE, _LOGIT_RANGE, bins - 1)))
+
+
+def bin_of(probabilities: Floats, bins: int) -> Ints:
+    return np.searchsorted(bin_edges(bins), probabilities)
+
+
+def coarse_bin_of(probabilities: Floats, bins: int) -> Ints:
+    """For few bins: they are even in the probability, with chance in the middle."""
+    odds = np.arange(1, bins) / np.arange(bins - 1, 0, -1) / (probabilities.shape[1] - 1)
+    return np.searchsorted(odds / (1 + odds), probabilities)
+
+
+def measure(tables: Tables) -> dict[str, Metric]:
+    """Each class against the rest, then the same averaged as `macro_*`, and accuracy."""
+    size = len(tables.confusion)
+    is_class = np.eye(size)
+    truly = np.broadcast_to(is_class[:, :, None], (size,) * 3)
+    called = np.broadcast_to(is_class[:, None, :], (size,) * 3)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        by_class = {
+            "sensitivity": _ratio(tables, truly * called, truly),
+            "specificity": _ratio(tables, (1 - truly) * (1 - called), 1 - truly),
+            "precision": _ratio(tables, truly * called, called),
+            "f1": _ratio(tables, truly * called, (truly + called) / 2),
+            "auc": _auc(tables),
+        }
+        accuracy = _ratio(tables, is_class[None], np.ones((1, size, size)))
+    macro = {f"macro_{name}": metric.averaged() for name, metric in by_class.items()}
+    return by_class | macro | {"accuracy": accuracy}
+
+
+def one_against_rest(tables: Tables) -> tuple[Floats, Floats]:
+    """For each class, the histogram of its probability among its own cases and among the rest."""
+    positives = np.einsum("kkb->kb", tables.histograms)
+    return positives, tables.histograms.sum(axis=1) - positives
+
+
+def binning_bound(tables: Tables) -> float:
+    """The most that any AUC can differ from the exact one: half the pairs that share a bin."""
+    positives, negatives = one_against_rest(tables)
+    pairs = positives.sum(axis=1) * negatives.sum(axis=1)
+    return float(((positives * negatives).sum(axis=1) / np.maximum(pairs, 1)).max() / 2)
+
+
+def wilson(value: float, variance: float, cases: float) -> tuple[float, float]:
+    """A 95% interval for a share, at the number of independent cases that its variance implies."""
+    size = value * (1 - value) / variance if variance > 1e-12 and 0 < value < 1 else max(cases, 1)
+    middle = (value + Z**2 / (2 * size)) / (1 + Z**2 / size)
+    half = Z * np.sqrt(value * (1 - value) / size + (Z / (2 * size)) ** 2) / (1 + Z**2 / size)
+    return max(0.0, float(middle - half)), min(1.0, float(middle + half))
+
+
+def _ratio(tables: Tables, above: Floats, below: Floats) -> Metric:
+    """One weighted sum of the confusion matrix over another."""
+    cases = np.tensordot(below, tables.confusion)
+    value = np.tensordot(above, tables.confusion) / cases
+    gradient = (above - value[:, None, None] * below) / cases[:, None, None]
+    return Metric(value, gradient, np.zeros((len(value), *tables.histograms.shape)), cases)
+
+
+def _auc(tables: Tables) -> Metric:
+    positives, negatives = one_against_rest(tables)
+    n_positive, n_negative = (h.sum(axis=1, keepdims=True) for h in (positives, negatives))
+    negatives_below = (negatives.cumsum(axis=1) - negatives / 2) / n_negative
+    positives_above = 1 - (positives.cumsum(axis=1) - positives / 2) / n_positive
+    value = (positives * negatives_below).sum(axis=1, keepdims=True) / n_positive
+    size = len(value)
+    gradient = np.zeros((size, *tables.histograms.shape))
+    for k in range(size):
+        gradient[k, k] = (positives_above[k] - value[k]) / n_negative[k]
+        gradient[k, k, k] = (negatives_below[k] - value[k]) / n_positive[k]
+    cases = np.minimum(n_positive, n_negative)[:, 0]
+    return Metric(value[:, 0].round(14), np.zeros((size,) * 3), gradient, cases)

@@ -1,0 +1,37 @@
+"""How many patients and cases the sites hold, and how many cases were left out and why."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from corneafed.common.arrays import Floats
+from corneafed.evaluation.results import Flow
+from corneafed.federation.contributions import Rows, Tally, Terms
+from corneafed.federation.query import Statistic
+from corneafed.federation.site_context import Site
+
+
+class Exclusions(list[tuple[int, str]]):
+    """The patient and the reason of each case left out, numbered as in `Site.patients`."""
+
+
+class CountFlow(Statistic[Flow]):
+    kind = "flow"
+    counts_only = True
+
+    reasons: tuple[str, ...]
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        excluded = [(patient, self.reasons.index(why)) for patient, why in site.kept(Exclusions)]
+        patients, reasons = np.array(excluded, dtype=int).reshape(-1, 2).T
+        distinct = np.unique(site.patients)
+        return [
+            Rows(distinct, np.ones(len(distinct))),
+            Rows(site.patients, np.ones(len(site.patients))),
+            Tally(patients, (reasons,), (len(self.reasons),)),
+        ]
+
+    def read(self, totals: Sequence[Floats]) -> Flow:
+        patients, cases, left_out = (np.rint(total).astype(int).tolist() for total in totals)
+        reasons = zip(self.reasons, left_out, strict=True)
+        return Flow(patients=patients, cases=cases, left_out={why: n for why, n in reasons if n})

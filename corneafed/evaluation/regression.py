@@ -1,0 +1,200 @@
+"""Global metrics of a numeric target, from summed errors.
+
+Sites work in shares of the target's scale, so that no value that a case adds is beyond ±1.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from corneafed.common.arrays import Floats, Ints
+from corneafed.common.spec import Spec
+from corneafed.data.cases import Target
+from corneafed.data.folds import FOLDS
+from corneafed.evaluation.bands import CountSides, Cuts, Threshold
+from corneafed.evaluation.classification import METRICS, perform
+from corneafed.evaluation.ensemble import Ensemble, Scorer, on_every_fold, outputs_of
+from corneafed.evaluation.metrics import Z
+from corneafed.evaluation.predictions import judged
+from corneafed.evaluation.results import Errors, Estimate, NumberCandidate, NumberResult, Readings
+from corneafed.federation.contributions import Rows, Terms, by_patient
+from corneafed.federation.query import Ask, Bound, Statistic
+from corneafed.federation.site_context import Site
+
+K = TypeVar("K")
+
+_ROUNDING = 1e-9  # a mean square below this is zero
+_WIDEST = 10.0  # on the log scale; an interval that wide says nothing already
+
+
+class Means(Spec):
+    """Over the scored cases, in shares of the scale."""
+
+    cases: float
+    absolute: float
+    squared: float
+    value: float
+    variance: float
+
+    @property
+    def unexplained(self) -> float:
+        """1 − R²."""
+        return self.squared / max(self.variance, _ROUNDING)
+
+
+def _scored(site: Site, target: str, scorer: Scorer) -> tuple[Ints, Floats, Floats]:
+    """For each scored case: its patient, its true value and its error."""
+    outputs, edges = outputs_of(scorer, site, target), site.targets[target].edges
+    cases = judged(site, target, outputs, site.folding.scored)
+    values, estimates = (
+        np.interp(each[cases], (edges[0], edges[-1]), (0, 1))
+        for each in (site.values(target), outputs[:, 0])
+    )
+    return site.patients[cases], values, estimates - values
+
+
+class SumErrors(Statistic[Means]):
+    kind = "sum_errors"
+
+    target: str
+    scorer: Scorer
+    purpose: str = METRICS
+
+    def bound(self) -> Bound:
+        return Bound(self.purpose, 3**0.5)  # of an exact estimate at the top of the scale
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        patients, values, errors = _scored(site, self.target, self.scorer)
+        columns = np.ones(len(values)), np.abs(errors), errors**2, values, values**2
+        return [Rows(patients, np.column_stack(columns))]
+
+    def read(self, totals: Sequence[Floats]) -> Means:
+        cases, *sums = totals[0].clip(min=0)
+        absolute, squared, value, square = np.minimum(np.divide(sums, max(cases, 1)), 1)
+        variance = max(square - value**2, 0)
+        return Means(
+            cases=cases, absolute=absolute, squared=squared, value=value, variance=variance
+        )
+
+
+class ErrorInfluence(Statistic[Floats]):
+    """The patients, the error of guessing the mean, and squared influences on three metrics."""
+
+    kind = "error_influence"
+    wide = True
+
+    target: str
+    scorer: Scorer
+    means: Means
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        patients, values, errors = _scored(site, self.target, self.scorer)
+        means, deviations = self.means, values - self.means.value
+        of_cases = (
+            np.abs(errors) - means.absolute,
+            errors**2 - means.squared,
+            (errors**2 - means.unexplained * deviations**2) / max(means.unexplained, 1),
+        )
+        distinct, influence = by_patient(patients, np.column_stack(of_cases))
+        return [
+            Rows(distinct, np.ones((len(distinct), 1))),
+            Rows(patients, np.abs(deviations)[:, None]),
+            Rows(distinct, influence**2),
+        ]
+
+    def read(self, totals: Sequence[Floats]) -> Floats:
+        return np.concatenate(totals).clip(min=0)
+
+
+def evaluate_numbers(
+    ask: Ask,
+    targets: Sequence[Target],
+    ensembles: Mapping[str, Ensemble],
+    fixed: Mapping[str, float] = {},
+) -> dict[str, NumberResult]:
+    """Thresholds are chosen, but for those that are `fixed` already."""
+    return {t.name: _evaluate(ask, t, ensembles[t.name], fixed.get(t.name)) for t in targets}
+
+
+def _evaluate(ask: Ask, target: Target, ensemble: Ensemble, fixed: float | None) -> NumberResult:
+    name, scorers = target.name, ensemble.scorers()
+    if fixed is None:
+        sides = ask.each({key: CountSides(target=name, scorer=s) for key, s in scorers.items()})
+        thresholds = {key: Threshold.of(target, counts) for key, counts in sides.items()}
+    else:
+        thresholds = dict.fromkeys(scorers, Threshold(fixed, (fixed,) * FOLDS))
+    decisions = perform(
+        ask, {key: Cuts.decision(target, s, thresholds[key].by_fold) for key, s in scorers.items()}
+    )
+    bands = perform(ask, {key: Cuts.bands(target, s) for key, s in scorers.items()})
+    errors = measure_errors(ask, target, scorers)
+    found = {
+        key: Readings(
+            errors=errors[key],
+            bands=bands[key],
+            threshold=thresholds[key].best,
+            decision=decisions[key],
+        )
+        for key in scorers
+    }
+    tried = ask.each(
+        {each: SumErrors(target=name, scorer=on_every_fold(each)) for each in ensemble.candidates}
+    )
+    span = np.ptp(target.edges)
+    return NumberResult(
+        target=target,
+        fusion=ensemble.best,
+        ensemble=found[None],
+        members={member: found[member] for member in ensemble.members},
+        candidates=tuple(
+            NumberCandidate(fusion=fusion, mae=span * it.absolute, rmse=span * it.squared**0.5)
+            for fusion, it in tried.items()
+            if it.cases >= 1
+        ),
+    )
+
+
+def measure_errors(ask: Ask, target: Target, scorers: Mapping[K, Scorer]) -> dict[K, Errors]:
+    means = ask.each({key: SumErrors(target=target.name, scorer=s) for key, s in scorers.items()})
+    influences = ask.each(
+        {
+            key: ErrorInfluence(target=target.name, scorer=scorer, means=means[key])
+            for key, scorer in scorers.items()
+        }
+    )
+    span = float(np.ptp(target.edges))
+    return {key: _errors(means[key], influences[key], span) for key in scorers}
+
+
+def _errors(means: Means, influences: Floats, span: float) -> Errors:
+    patients, floor, *squares = influences
+    counts = {"cases": round(means.cases), "patients": round(patients)}
+    if min(counts.values()) < 2:
+        return Errors(**counts, mae=None, rmse=None, r2=None, floor_mae=None, floor_rmse=None)
+    of_mae, of_mse, of_ratio = np.sqrt(np.array(squares) * patients / (patients - 1)) / means.cases
+    mae = _on_log_scale(means.absolute, of_mae)
+    rmse = np.sqrt(_on_log_scale(means.squared, of_mse))
+    r2 = None
+    if means.variance > _ROUNDING:
+        ratio = means.unexplained
+        r2 = estimate_of(1 - _on_log_scale(ratio, of_ratio * max(ratio, 1) / means.variance)[::-1])
+    return Errors(
+        **counts,
+        mae=estimate_of(span * mae),
+        rmse=estimate_of(span * rmse),
+        r2=r2,
+        floor_mae=span * floor / means.cases,
+        floor_rmse=span * means.variance**0.5,
+    )
+
+
+def _on_log_scale(value: float, standard_error: float) -> Floats:
+    """Low, value and high. Errors are positive and skewed, and so is such an interval."""
+    half = min(Z * standard_error / max(value, _ROUNDING), _WIDEST)
+    return value * np.exp([-half, 0, half])
+
+
+def estimate_of(interval: Floats) -> Estimate:
+    low, value, high = interval
+    return Estimate(value=value, low=low, high=high)

@@ -1,0 +1,1 @@
+"""From a case's images and numbers to rows of features."""

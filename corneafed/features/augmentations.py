@@ -1,0 +1,49 @@
+"""Altered copies of pictures. They are fixed, not random, so that their features can be cached."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from PIL import Image, ImageOps
+from pydantic import Field
+
+from corneafed.common.arrays import Pixels
+from corneafed.common.spec import Spec
+from corneafed.data.cases import Case, Picture
+
+
+class Alteration(Spec):
+    """Whatever it uncovers is black."""
+
+    flip: Literal["left_right", "top_bottom"] | None = None
+    angle: float = 0
+    scale: float = Field(1, ge=0.1, le=1)
+
+    def __call__(self, pixels: Pixels) -> Pixels:
+        image, size = Image.fromarray(pixels), len(pixels)
+        if self.flip:
+            image = (ImageOps.mirror if self.flip == "left_right" else ImageOps.flip)(image)
+        border = round(size * (1 - self.scale) / 2)
+        image = ImageOps.expand(image.resize((size - 2 * border, size - 2 * border)), border)
+        return np.array(image.rotate(self.angle, Image.Resampling.BILINEAR))
+
+
+def altered(case: Case, change: Callable[[Pixels], Pixels], *, name: str) -> Case:
+    """The same patient and labels, with changed pictures. `name` keys the change in the caches."""
+    pictures = {key: _Altered(picture, change, name) for key, picture in case.pictures.items()}
+    return replace(case, pictures=pictures)
+
+
+@dataclass(frozen=True)
+class _Altered:
+    picture: Picture
+    change: Callable[[Pixels], Pixels]
+    name: str
+
+    def digest(self) -> str:
+        return hashlib.sha256(f"{self.picture.digest()} {self.name}".encode()).hexdigest()
+
+    def pixels(self, size: int, crop: float | None = None) -> Pixels:
+        return self.change(self.picture.pixels(size, crop))

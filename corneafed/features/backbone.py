@@ -1,0 +1,78 @@
+"""How a network is named, and how its weights get into the store. Loads without torch."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from corneafed.common.errors import CorneafedError
+from corneafed.common.files import write_whole
+from corneafed.common.spec import Spec
+
+PRETRAINED, RANDOM = "pretrained", "random"
+_SHA256 = re.compile("[0-9a-f]{64}")
+
+
+class Backbone(Spec):
+    """In a recipe `weights` says where they come from. A site is only ever sent their SHA-256."""
+
+    # No colon or slash: timm would read `hf-hub:` and `local-dir:` as places to load from.
+    name: str = Field(pattern=r"^[A-Za-z0-9_]+(\.[A-Za-z0-9_\-]+)?$")
+    weights: str = Field(PRETRAINED, min_length=1)  # or RANDOM, a SHA-256, or a file
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, data: Any) -> Any:
+        return {"name": data} if isinstance(data, str) else data
+
+    @property
+    def is_pinned(self) -> bool:
+        return _SHA256.fullmatch(self.weights) is not None
+
+    def beside(self, folder: Path) -> Self:
+        """With a weights file looked for from `folder`."""
+        if self.is_pinned or self.weights in (PRETRAINED, RANDOM):
+            return self
+        return self.model_copy(update={"weights": str((folder / self.weights).absolute())})
+
+    def pinned(self, store: Path) -> Self:
+        """At the coordinator: fetch the weights if this is their first use, and name their hash."""
+        if self.is_pinned:
+            return self
+        if self.weights not in (PRETRAINED, RANDOM):
+            from corneafed.features.model_zoo import weights_from_file
+
+            return self.stored(weights_from_file(self.name, Path(self.weights)), store)
+        record = store / f"{self.name}.{self.weights}"
+        if not (record.exists() and weights_file(store, record.read_text()).exists()):
+            from corneafed.features.model_zoo import fetch_weights
+
+            content = fetch_weights(self.name, pretrained=self.weights == PRETRAINED)
+            write_whole(record, self.stored(content, store).weights.encode())
+        return self.model_copy(update={"weights": record.read_text()})
+
+    def stored(self, content: bytes, store: Path) -> Self:
+        """This network, with `content` as its weights."""
+        digest = hashlib.sha256(content).hexdigest()
+        write_whole(weights_file(store, digest), content)
+        return self.model_copy(update={"weights": digest})
+
+    def read(self, store: Path) -> bytes:
+        if not self.is_pinned:
+            raise CorneafedError(f"The weights of {self.name} are not named by their SHA-256.")
+        file = weights_file(store, self.weights)
+        if not file.exists():
+            raise CorneafedError(f"The weights of {self.name} are missing: there is no {file}.")
+        content = file.read_bytes()
+        if hashlib.sha256(content).hexdigest() != self.weights:
+            raise CorneafedError(f"The weights of {self.name} are damaged: delete {file}.")
+        return content
+
+    def copy_weights(self, store: Path, destination: Path) -> None:
+        self.stored(self.read(store), destination)
+
+
+def weights_file(store: Path, digest: str) -> Path:
+    return store / f"{digest}.safetensors"

@@ -1,0 +1,84 @@
+"""Several encoders side by side.
+
+Two Gram matrices that overlap could single out a patient, so members that have a part in common
+are all solved from the moments of one `Joined`.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+from pydantic import Field
+
+from corneafed.common.arrays import Floats
+from corneafed.common.resources import Workbench
+from corneafed.data.cases import Case
+from corneafed.features.encoders import Encoder
+from corneafed.features.explanation.heat import Evidence, Explanation
+from corneafed.federation.minimum.site import lacking
+from corneafed.federation.site_context import Site
+
+
+class Joined(Encoder):
+    kind = "joined"
+
+    parts: tuple[Encoder, ...] = Field(min_length=2)
+
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(name for part in self.parts for name in part.inputs())
+
+    def counted(self) -> tuple[str, ...]:
+        """With a wide part, the Gram matrix also gives away the sums of those who lack it."""
+        return (*self.inputs(), *(lacking(part.inputs()) for part in parts_of(self)))
+
+    def encode(self, cases: Sequence[Case], bench: Workbench) -> Floats:
+        return np.hstack([part.encode(cases, bench) for part in parts_of(self)])
+
+    def explain(self, case: Case, bench: Workbench, evidence: Evidence) -> list[Explanation]:
+        return explain_side_by_side(
+            parts_of(self), case, bench, lambda rows: evidence(np.hstack(rows))
+        )
+
+    def at(self, site: Site) -> Floats:
+        return np.hstack([part.at(site) for part in parts_of(self)])
+
+
+def explain_side_by_side(
+    parts: Sequence[Encoder],
+    case: Case,
+    bench: Workbench,
+    evidence: Callable[[Sequence[Floats]], Mapping[str, Floats]],
+) -> list[Explanation]:
+    """Each part is explained with the others held as they are."""
+    found = [part.encode([case], bench) for part in parts]
+
+    def with_only(changed: int, rows: Floats) -> Mapping[str, Floats]:
+        return evidence(
+            [rows if n == changed else row.repeat(len(rows), axis=0) for n, row in enumerate(found)]
+        )
+
+    return [
+        explanation
+        for number, part in enumerate(parts)
+        for explanation in part.explain(case, bench, partial(with_only, number))
+    ]
+
+
+def parts_of(*encoders: Encoder) -> list[Encoder]:
+    """The distinct encoders that these are made of, in order."""
+    parts: list[Encoder] = []
+    for encoder in encoders:
+        found = parts_of(*encoder.parts) if isinstance(encoder, Joined) else [encoder]
+        parts += [part for part in found if part not in parts]
+    return parts
+
+
+def wholes(encoders: Iterable[Encoder]) -> list[Encoder]:
+    """Encoders with no part in common, such that each of these lies within one of them."""
+    groups: list[list[Encoder]] = []
+    for encoder in encoders:
+        own = parts_of(encoder)
+        touching = [group for group in groups if any(part in own for part in group)]
+        groups = [group for group in groups if group not in touching]
+        groups.append(parts_of(*(part for group in touching for part in group), *own))
+    return [Joined(parts=tuple(group)) if len(group) > 1 else group[0] for group in groups]

@@ -1,0 +1,103 @@
+"""The coordinator's side of the path: put queries to a run's sites, and add up their shares."""
+
+import math
+import secrets
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from corneafed.common.arrays import Floats
+from corneafed.common.errors import CorneafedError
+from corneafed.common.spec import pack, unpack
+from corneafed.federation import secure_aggregation
+from corneafed.federation.messages import (
+    Envelope,
+    Message,
+    Refusal,
+    RefusedError,
+    Reply,
+    Request,
+    Share,
+)
+from corneafed.federation.query import Notice, Query
+from corneafed.federation.transport import Broadcast
+
+T = TypeVar("T")
+K = TypeVar("K")
+
+
+def exchange(
+    broadcast: Broadcast,
+    message: Message,
+    nodes: Collection[int] | None,
+    *,
+    expected: Collection[Refusal] = (),
+) -> Iterator[tuple[int, Reply]]:
+    for node, payload in broadcast(pack(Envelope(message=message)), nodes):
+        reply = unpack(Reply, payload)
+        if reply.refusal is not None and reply.refusal not in expected:
+            raise RefusedError(reply.refusal, reply.site)
+        yield node, reply
+
+
+class Cohort:
+    """The `Ask` of one run."""
+
+    def __init__(self, broadcast: Broadcast, *, run: str, nodes: Collection[int]) -> None:
+        self._broadcast = broadcast
+        self._run = run
+        self._nodes = nodes
+        self._notices: list[Notice] = []
+        self._step = 0
+
+    def __call__(self, query: Query[T], /) -> T:
+        return self.each({None: query})[None]
+
+    def each(self, queries: Mapping[K, Query[T]], /) -> dict[K, T]:
+        if not queries:
+            return {}
+        self._step += 1
+        request = Request(
+            run=self._run,
+            step=self._step,
+            attempt=secrets.token_hex(16),
+            notices=tuple(self._notices),
+            queries=tuple(queries.values()),
+        )
+        totals = _unmasked(self._add_shares(request), sites=len(self._nodes))
+        self._notices.clear()
+        return {
+            key: query.read(
+                [secure_aggregation.narrow(a) for a in arrays] if query.wide else arrays
+            )
+            for (key, query), arrays in zip(queries.items(), totals, strict=True)
+        }
+
+    def tell(self, notice: Notice, /) -> None:
+        self._notices.append(notice)
+
+    def _add_shares(self, request: Request) -> Share:
+        total: Share | None = None
+        for _, reply in exchange(self._broadcast, request, self._nodes):
+            if reply.share is None or (total is not None and reply.share.shapes != total.shapes):
+                raise CorneafedError(f"The answer of {reply.site} does not fit the other sites'.")
+            if total is None:
+                total = reply.share
+            else:
+                np.add(total.words, reply.share.words, out=total.words)
+        if total is None:
+            raise CorneafedError("No site answered.")
+        return total
+
+
+def _unmasked(total: Share, *, sites: int) -> Iterator[Sequence[Floats]]:
+    values = secure_aggregation.decode(total.words)
+    if values[-1] != sites:
+        raise CorneafedError("The masks did not cancel: the sites do not hold the same roster.")
+    start = 0
+    for shapes in total.shapes:
+        arrays = []
+        for shape in shapes:
+            arrays.append(values[start : (start := start + math.prod(shape))].reshape(shape))
+        yield arrays

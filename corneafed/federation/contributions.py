@@ -1,0 +1,103 @@
+"""Patients' contributions to a statistic, in forms that need not be written out one by one.
+
+Every row belongs to a patient, who may have several. Only the gate adds them up.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from corneafed.common.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Terms(ABC):
+    patients: Ints
+
+    @abstractmethod
+    def total(self) -> Floats: ...
+
+    def only(self, rows: Ints) -> Self:
+        arrays = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays)
+
+
+@dataclass(frozen=True)
+class Rows(Terms):
+    values: Floats
+
+    def total(self) -> Floats:
+        return self.values.sum(axis=0, dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Products(Terms):
+    """Each row contributes the outer product of its `left` and `right`."""
+
+    left: Floats
+    right: Floats
+
+    def total(self) -> Floats:
+        return self.left.T @ self.right
+
+
+@dataclass(frozen=True)
+class Gram(Terms):
+    """Each row contributes the upper triangle of its outer product with itself."""
+
+    rows: Floats
+
+    def total(self) -> Floats:
+        return self.triangle(self.rows.T @ self.rows)
+
+    @staticmethod
+    def triangle(square: Floats) -> Floats:
+        return square[_upper(len(square))]
+
+    @staticmethod
+    def square(triangle: Floats) -> Floats:
+        size = math.isqrt(2 * len(triangle))
+        matrix, upper = np.empty((size, size)), _upper(size)
+        matrix[upper] = matrix.T[upper] = triangle
+        return matrix
+
+
+@dataclass(frozen=True)
+class Tally(Terms):
+    """Each row adds one to a cell of a table. `cells` has an array of positions for each axis."""
+
+    cells: tuple[Ints, ...]
+    shape: tuple[int, ...]
+
+    def total(self) -> Floats:
+        flat = np.ravel_multi_index(self.cells, self.shape)
+        return np.bincount(flat, minlength=math.prod(self.shape)).reshape(self.shape).astype(float)
+
+    def only(self, rows: Ints) -> Self:
+        cells = tuple(axis[rows] for axis in self.cells)
+        return replace(self, patients=self.patients[rows], cells=cells)
+
+    def once_per_patient(self) -> "Tally":
+        patients, *cells = np.unique([self.patients, *self.cells], axis=1)
+        return Tally(patients, tuple(cells), self.shape)
+
+
+def by_patient(patients: Ints, values: Floats) -> tuple[Ints, Floats]:
+    """The distinct patients, and the sum of each one's rows."""
+    distinct, position = np.unique(patients, return_inverse=True)
+    sums = np.zeros((len(distinct), *values.shape[1:]))
+    np.add.at(sums, position, values)
+    return distinct, sums
+
+
+def rows_by_patient(patients: Ints) -> dict[int, Ints]:
+    order = np.argsort(patients, kind="stable")
+    distinct, starts = np.unique(patients[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(order, starts)[1:], strict=True))
+
+
+def _upper(size: int) -> np.ndarray:
+    return ~np.tri(size, k=-1, dtype=bool)

@@ -1,0 +1,1 @@
+"""Differential privacy: the budget, clipping, noise and DP-SGD."""

@@ -1,0 +1,57 @@
+"""Files from the coordinator: backbone weights before a run, and its results afterwards."""
+
+import re
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import AfterValidator, Field
+
+from corneafed.common.spec import Spec
+from corneafed.federation.messages import Message
+
+PIECE = 16_000_000
+_LARGEST_FILE, _MOST_FILES = 2**31, 200
+
+Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+def _not_a_device(name: str) -> str:
+    if re.search(r"(^|/)(con|prn|aux|nul|com\d|lpt\d)[./]", name.lower()):
+        raise ValueError("Windows reserves that name")
+    return name
+
+
+# It has no way to leave its folder, and no ending that a double click would run.
+RelativeName = Annotated[
+    str,
+    Field(
+        pattern=r"^([A-Za-z0-9_\-]{1,64}/){0,3}[A-Za-z0-9_\-]{1,64}\.(html|json|md|safetensors)$"
+    ),
+    AfterValidator(_not_a_device),
+]
+
+
+class Content(Spec):
+    sha256: Sha256
+    size: int = Field(ge=0, le=_LARGEST_FILE)
+
+
+class Parcel(Message):
+    """A site puts in place the files whose content it has, and replies with those it lacks."""
+
+    kind = "parcel"
+
+    run: str
+    weights: tuple[Content, ...] = Field((), max_length=_MOST_FILES)
+    results: dict[RelativeName, Content] = Field({}, max_length=_MOST_FILES)
+
+
+class Piece(Message):
+    """Part of a content that the last parcel found lacking."""
+
+    kind = "piece"
+
+    sha256: Sha256
+    offset: int = Field(ge=0)
+    content: NDArray[np.uint8]

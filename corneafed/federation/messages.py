@@ -1,0 +1,84 @@
+"""What crosses the network during a run."""
+
+from enum import StrEnum
+
+from corneafed.common.errors import CorneafedError
+from corneafed.common.spec import Spec, Variant
+from corneafed.federation.query import Notice, Query
+from corneafed.federation.secure_aggregation import Words
+
+
+class Refusal(StrEnum):
+    """All that a site ever says of a failure. The details stay in its own log."""
+
+    EXPORT = "its export has a problem"
+    FAILED = "it met an error"
+    NOT_FINITE = "its answer was not a finite number"
+    OVERFLOW = "its answer was too large for the secure sum"
+    MINIMUM = "the sum would cover fewer patients than its policy allows"
+    REPEATED = "it has given that sum already, and a second one could be subtracted from it"
+    COHORT = "the run's sites are not on its roster, or are fewer than its policy allows"
+    TASK = "it does not offer that task"
+    UNKNOWN_RUN = "it does not know that run"
+    WAITING = "the job is waiting for a person's approval there"
+    DECLINED = "a person there declined the job"
+    PRIVACY = "its policy requires differential privacy"
+    SHARED_NOISE = "its policy does not allow shared noise"
+    BUDGET = "the job would take it past its lifetime privacy budget"
+    PLAN = "that goes beyond the run's privacy budget or its plan of releases"
+    UNBOUNDED = "that step has no bound on what one patient adds, so it cannot be private"
+    LEDGER = "its privacy ledger is missing or damaged"
+    FINISHED = "that run has ended there, and cannot be opened again"
+    CHANGED = "its patients have changed since the run began, so it needs a new run"
+    DIVERGED = "the run differs from the one that it began under that id"
+    NO_RECORD = "it helped to train that model, but has no record of which patients did"
+    UNREADABLE = "it could not read the request"
+
+
+class RefusedError(CorneafedError):
+    def __init__(self, refusal: Refusal, site: str = "A site") -> None:
+        super().__init__(f"{site} stopped the run: {refusal}.")
+        self.refusal = refusal
+        self.site = site
+
+
+class Message(Variant):
+    """From the coordinator to a site."""
+
+
+class Envelope(Spec):
+    message: Message
+
+
+class Request(Message):
+    kind = "request"
+
+    run: str
+    step: int
+    attempt: str  # random, so that masks are fresh even for a retry
+    notices: tuple[Notice, ...]
+    queries: tuple[Query, ...]
+
+
+class Share(Spec):
+    """One site's masked answer to a request."""
+
+    shapes: tuple[tuple[tuple[int, ...], ...], ...]  # of each array of each query
+    words: Words  # the arrays end to end, then a 1 that shows whether the masks cancelled
+
+
+class Offer(Spec):
+    """What a site says of itself. It comes from the site's settings, never from its patients."""
+
+    tasks: tuple[str, ...]
+    minimum_patients: int
+    minimum_sites: int
+    shared_noise: bool
+
+
+class Reply(Spec):
+    site: str
+    refusal: Refusal | None = None
+    offer: Offer | None = None
+    share: Share | None = None
+    lacking: tuple[str, ...] = ()  # the hashes of a parcel's files that it has yet to receive

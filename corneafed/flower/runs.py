@@ -1,0 +1,132 @@
+"""Opens a run on a SuperLink, for a ServerApp in this process."""
+
+import io
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+
+import httpx
+from flwr.app import Message
+from flwr.common.constant import Status
+from flwr.common.serde import run_from_proto
+from flwr.proto.control_pb2 import ListRunsRequest, StartRunRequest, StopRunRequest
+from flwr.proto.fab_pb2 import Fab
+from flwr.proto.message_pb2 import PullObjectRequest, PullObjectResponse
+from flwr.proto.node_pb2 import NodeInfo
+from flwr.proto.runtime_pb2 import PullTaskInputRequest
+from flwr.serverapp import Grid
+from flwr.supercore.constant import TaskType
+from flwr.supercore.inflatable.inflatable_utils import ObjectPushError
+from flwr.superlink.grid import HttpGrid
+
+from corneafed.federation.enrolment import Presences
+from corneafed.federation.transport import LinkLostError
+from corneafed.flower.endpoint import Endpoint
+from corneafed.flower.fleet_auth import PRESENCE
+from corneafed.flower.messages import send_as_server
+from corneafed.flower.polling import Backoff, shorten_object_waits
+from corneafed.flower.task_client import LocalClient, holding_task
+
+# Flower starts no run without an app bundle. This one holds no code, and nothing loads it.
+_MANIFEST = """
+[project]
+name = "corneafed"
+version = "1.0.0"
+
+[tool.flwr.app]
+publisher = "corneafed"
+components = { serverapp = "unused:app", clientapp = "unused:app" }
+"""
+
+
+@contextmanager
+def open_run(superlink: Endpoint, while_waiting: Callable[[], None]) -> Iterator[Grid]:
+    """It ends every earlier run, so that a late reply to one is dropped.
+
+    `while_waiting` is called as the parts of a reply are awaited, and may raise.
+    """
+    shorten_object_waits()
+    with ExitStack() as stack:
+        with _plain_errors():
+            control = stack.enter_context(LocalClient(superlink))
+            _stop_runs(control)
+            stack.callback(_stop_runs, control)
+            control.StartRun(StartRunRequest(fab=Fab(content=_empty_bundle())))
+            token = control.acquire(TaskType.SERVER_APP)
+            client = stack.enter_context(holding_task(superlink, token))
+            _interject(client, while_waiting)
+            grid = _RunGrid(client, token)
+        yield grid
+
+
+def wait_for_cohort(
+    grid: Grid, sites: Mapping[bytes, str], while_waiting: Callable[[], None]
+) -> dict[int, str]:
+    """Given site names by public key, return them by node id once every site is online."""
+    backoff = Backoff()
+    while True:
+        online = {node.public_key: node.node_id for node in grid.get_nodes()}
+        if sites.keys() <= online.keys():
+            return {online[key]: name for key, name in sites.items()}
+        while_waiting()
+        backoff.wait()
+
+
+def presence(superlink: Endpoint) -> Presences:
+    with _plain_errors(), LocalClient(superlink) as client:
+        return Presences.model_validate_json(client.get(PRESENCE))
+
+
+def _stop_runs(control: LocalClient) -> None:
+    """Only a run that is stopped, not one that finishes, has its messages deleted."""
+    with suppress(httpx.HTTPError):
+        for run in control.ListRuns(ListRunsRequest()).run_dict.values():
+            if run.status.status != Status.FINISHED:
+                control.StopRun(StopRunRequest(run_id=run.run_id))
+
+
+class _RunGrid(HttpGrid):
+    def __init__(self, client: LocalClient, token: str) -> None:
+        super().__init__(token=token)
+        self._client = client
+        task = client.PullTaskInput(PullTaskInputRequest())
+        self.set_run(run_from_proto(task.run))
+        send_as_server(task.run.run_id, task.task_id)
+
+    def get_nodes(self) -> Iterable[NodeInfo]:
+        with _plain_errors():
+            return super().get_nodes()
+
+    def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
+        with _plain_errors():
+            return super().push_messages(messages)
+
+    def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
+        with _plain_errors():
+            return super().pull_messages(message_ids)
+
+
+def _interject(client: LocalClient, while_waiting: Callable[[], None]) -> None:
+    """If a node dies in mid-upload, Flower keeps asking for the rest for three minutes."""
+    stock = client.PullObject
+
+    def pull_object(request: PullObjectRequest) -> PullObjectResponse:
+        while_waiting()
+        return stock(request)
+
+    client.PullObject = pull_object  # type: ignore[method-assign]
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (httpx.HTTPError, ObjectPushError) as error:
+        raise LinkLostError(f"The SuperLink stopped serving this run: {error}") from error
+
+
+def _empty_bundle() -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as bundle:
+        bundle.writestr("pyproject.toml", _MANIFEST)
+    return content.getvalue()

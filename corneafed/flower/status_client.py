@@ -1,0 +1,156 @@
+"""A site asks the server for its bulletin, and learns in plain words why it cannot."""
+
+import secrets
+import socket
+import ssl
+import time
+import urllib.request
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import httpx
+from flwr.proto.node_pb2 import Node
+from flwr.supercore.primitives.asymmetric import bytes_to_private_key
+from flwr.supercore.protobuf.client import ProtobufRequestContext
+from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+
+from corneafed.common.errors import CorneafedError, InputError
+from corneafed.common.version import VERSION
+from corneafed.federation.enrolment import Bulletin
+from corneafed.flower.fleet_auth import (
+    DETAIL_HEADER,
+    HELLO,
+    REFUSAL_HEADER,
+    Unwelcome,
+    describe_skew,
+)
+
+# OpenSSL's X509_V_ERR codes.
+_NOT_YET_VALID, _EXPIRED, _OTHER_NAME = 9, 10, (62, 64)
+
+
+@dataclass(frozen=True)
+class Route:
+    address: str  # host:port
+    trust: str  # the only certificates that may vouch for the server, as PEM
+    key: str  # private
+
+
+class NoContactError(CorneafedError):
+    """The server could not be reached."""
+
+
+class TurnedAwayError(NoContactError):
+    """The server was reached, and refused this site."""
+
+
+class Caller:
+    """Like Flower's own client, it obeys `https_proxy` and `no_proxy`."""
+
+    def __init__(self, route: Route, *, timeout: float = 15) -> None:
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls.load_verify_locations(cadata=route.trust)
+        key = bytes_to_private_key(route.key.encode())
+        self._address = route.address
+        self._signer = NodeAuthHttpInterceptor(key, key.public_key())
+        try:
+            self._client = httpx.Client(verify=tls, timeout=timeout)
+        except (ValueError, ImportError, httpx.InvalidURL) as error:
+            raise InputError(
+                "A proxy variable cannot be used. Give https_proxy as http://HOST:PORT."
+            ) from error
+        self._start = secrets.token_hex(8)
+
+    def hello(self, *, roster: int) -> Bulletin:
+        said = {"version": VERSION, "start": self._start, "roster": str(roster)}
+        request = self._client.build_request("POST", f"https://{self._address}{HELLO}", params=said)
+        try:
+            response = self._signer.intercept(
+                ProtobufRequestContext("hello", Node(), request),
+                lambda signed: self._client.send(signed.request),
+            )
+        except httpx.HTTPError as error:
+            raise NoContactError(_unreached(error, self._address)) from error
+        if response.headers.get(REFUSAL_HEADER) in tuple(Unwelcome):
+            why = Unwelcome(response.headers[REFUSAL_HEADER])
+            raise TurnedAwayError(_turned_away(why, response.headers[DETAIL_HEADER]))
+        try:
+            return Bulletin.model_validate_json(response.content)
+        except ValueError as error:
+            raise NoContactError(
+                f"{self._address} answered with HTTP {response.status_code}, and not as a "
+                "corneafed server does. A proxy or firewall may be blocking it."
+            ) from error
+
+
+def _turned_away(why: Unwelcome, detail: str) -> str:
+    match why:
+        case Unwelcome.UNKNOWN:
+            return "This site has not been admitted yet. Send its join request to the coordinator."
+        case Unwelcome.REVOKED:
+            return "The coordinator has revoked this site. Ask them why."
+        case Unwelcome.CLOCK:
+            return (
+                f"This machine's clock is {describe_skew(float(detail))} the server's, and may "
+                "differ by 5 at most. Correct whichever is wrong, and check its time zone."
+            )
+        case Unwelcome.VERSION:
+            return (
+                f"This site runs corneafed {VERSION}, and the server runs {detail}. Both must run "
+                "the same version."
+            )
+        case Unwelcome.COPY:
+            return (
+                "Another copy of this site has connected since this one started. Stop one of the "
+                "two, and start the other again."
+            )
+
+
+def _unreached(error: httpx.HTTPError, address: str) -> str:
+    proxied = "https" in urllib.request.getproxies() and not urllib.request.proxy_bypass(address)
+    # Not the proxy's URL, which may hold a password.
+    dialled = "the proxy in https_proxy" if proxied else address
+    for cause in _causes(error):
+        match cause:
+            case ssl.SSLCertVerificationError():
+                return _untrusted(cause.verify_code, address)
+            case httpx.ProxyError():
+                return (
+                    f"The proxy would not connect to {address}: {cause}. Ask for it to be allowed."
+                )
+            case socket.gaierror():
+                return f"The host name of {dialled} was not found. Check its spelling, and DNS."
+            case ConnectionRefusedError():
+                return f"The port of {dialled} is closed: nothing is listening there."
+            case httpx.TimeoutException():
+                return (
+                    f"No answer came from {dialled}. The server may be down, or a firewall may "
+                    "drop the connection; if this network needs a proxy, set https_proxy."
+                )
+    return f"The connection to {address} failed: {error}"
+
+
+def _untrusted(code: int, address: str) -> str:
+    today = f"this machine's clock, which says {time.strftime('%Y-%m-%d %H:%M')}"
+    if code == _EXPIRED:
+        return (
+            f"The certificate of {address} has expired, by {today}. If that is right, the "
+            "coordinator renews it by starting the server again."
+        )
+    if code == _NOT_YET_VALID:
+        return f"The certificate of {address} is not valid yet, by {today}. Check the clock."
+    if code in _OTHER_NAME:
+        return (
+            f"The certificate of {address} is for another host name. If the server has moved, "
+            "ask the coordinator for a new invitation, and join again."
+        )
+    return (
+        f"The certificate of {address} is not from this federation. If the hospital's proxy "
+        "inspects TLS, give its certificate with --proxy-ca. Otherwise this is another server."
+    )
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__

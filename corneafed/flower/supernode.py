@@ -1,0 +1,91 @@
+"""Flower's SuperNode in process isolation: it relays messages, and `worker` answers them.
+
+Three patches replace Flower's fixed sleeps, so a process can hold only one SuperNode:
+
+- the poll of the SuperLink backs off, instead of always waiting 3 s;
+- a worker's request for a task is held open until a message has fully arrived;
+- a reply is sent as soon as its task has finished, and no sooner.
+
+The last two also close races that the stock sleeps hide: a task is visible before its message,
+and a reply can be deleted while the worker is still uploading it.
+
+    python -m corneafed.flower.supernode ROUTE_FILE ENDPOINT_FILE
+"""
+
+import gc
+import json
+import sys
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from flwr.common.constant import ISOLATION_MODE_PROCESS, Status
+from flwr.proto.runtime_pb2 import AcquireTaskRequest, AcquireTaskResponse
+from flwr.supercore.object_store import ObjectStore, ObjectStoreFactory
+from flwr.supercore.primitives.asymmetric import bytes_to_private_key
+from flwr.supernode import start_client_internal as node_loop
+from flwr.supernode.main import create_app
+from flwr.supernode.nodestate import NodeState, NodeStateFactory
+from flwr.supernode.servicer.runtime import runtime_handlers
+
+from corneafed.common.processes import end_with_parent
+from corneafed.flower.endpoint import read_when_published
+from corneafed.flower.polling import Backoff, shorten_object_waits
+from corneafed.flower.serving import serve_locally
+
+_HOLD_SECONDS = 10  # well inside the worker's timeout
+
+
+def run_supernode(route_file: Path, endpoint_file: Path) -> None:
+    """Dial as soon as there is a `link.Route` in `route_file`."""
+    _replace_sleeps()
+    states = NodeStateFactory(objectstore_factory=ObjectStoreFactory())
+    states.state()  # made on first use, which two threads would race for
+    serve_locally(create_app(states), endpoint_file)
+    gc.freeze()  # keeps the collection after each message cheap
+    route = json.loads(read_when_published(route_file))
+    private_key = bytes_to_private_key(route["key"].encode())
+    node_loop.start_client_internal(
+        state_factory=states,
+        server_address=route["address"],
+        node_config={},
+        root_certificates=route["trust"].encode(),
+        insecure=False,
+        authentication_keys=(private_key, private_key.public_key()),
+        isolation=ISOLATION_MODE_PROCESS,
+        runtime_dependency_install=False,
+    )
+
+
+def _replace_sleeps() -> None:
+    idle = Backoff()
+    message_arrived = threading.Event()
+    stock_acquire, stock_push = runtime_handlers.acquire_task, node_loop._push_messages
+
+    def acquire_task(request: AcquireTaskRequest, state: NodeState) -> AcquireTaskResponse:
+        if message_arrived.wait(_HOLD_SECONDS):
+            return stock_acquire(request, state)
+        return AcquireTaskResponse()
+
+    def push_messages(
+        state: NodeState, object_store: ObjectStore, send: Any, push_object: Any
+    ) -> None:
+        message_arrived.set()
+        working = Backoff(longest=0.1)
+        while state.get_tasks(statuses=[Status.PENDING, Status.STARTING, Status.RUNNING]):
+            working.wait()
+        message_arrived.clear()
+        stock_push(state, object_store, send, push_object)
+        gc.collect()  # httpx leaves each chunk that it carried in a reference cycle
+        idle.reset()
+
+    runtime_handlers.acquire_task = acquire_task
+    node_loop._push_messages = push_messages
+    node_loop.time = SimpleNamespace(sleep=lambda _: idle.wait())  # type: ignore[assignment]
+    shorten_object_waits()
+
+
+if __name__ == "__main__":
+    end_with_parent()
+    run_supernode(*map(Path, sys.argv[1:]))

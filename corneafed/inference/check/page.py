@@ -1,0 +1,39 @@
+"""An inspection as one self-contained page. It shows patients' data, so it stays at the site."""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+
+from corneafed.common.errors import InputError
+from corneafed.inference.check.inspection import Inspection
+from corneafed.inference.pages import templates
+
+
+def refuse_unless_new(path: Path, export: Path) -> None:
+    if _within(path, export):
+        raise InputError(f"{path} is inside the export, which is only ever read. Name another.")
+    if path.exists():
+        raise InputError(f"{path} already exists. Name a new file.")
+
+
+def write_page(inspection: Inspection, path: Path | None) -> Path:
+    """Without a path: a new file in the working folder or, if that is in the export, elsewhere."""
+    page = (
+        templates("corneafed.inference.check").get_template("check.html").render(found=inspection)
+    )
+    if path is None:
+        folder = None if _within(Path(), inspection.export.folder) else Path()
+        stem = time.strftime(f"check-{inspection.task.name}-%Y%m%d-")
+        descriptor, name = tempfile.mkstemp(".html", stem, folder)
+        path = Path(name)
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(page.encode(errors="replace"))
+    return path
+
+
+def _within(path: Path, folder: Path) -> bool:
+    return path.resolve().is_relative_to(folder.resolve())

@@ -1,0 +1,70 @@
+"""A saved model applied to an export."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from corneafed.common.arrays import Floats
+from corneafed.common.resources import Workbench
+from corneafed.data.cases import Case, Target
+from corneafed.data.exports.export import Finding, LeftOut
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.evaluation.analyses.operating_point import concern
+from corneafed.evaluation.bands import decision_classes
+from corneafed.evaluation.interfaces import Cell
+from corneafed.evaluation.out_of_distribution import Votes
+from corneafed.studies.registry import task_named
+from corneafed.studies.saved_model import BACKBONES, Model
+
+UNFAMILIAR = "unfamiliar"
+_DECIMALS = 6
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A row for each case. Its cells are None where the case has none of the model's inputs."""
+
+    rows: list[dict[str, Cell]]
+    left_out: tuple[LeftOut, ...]
+    warnings: tuple[Finding, ...]
+    cases: tuple[Case, ...]
+    votes: Votes
+
+
+def predict(model: Model, folder: Path, settings: ExportSettings, bench: Workbench) -> Predictions:
+    task = task_named(model.task)
+    with task.reading(bench.progress):
+        read = task.read(settings, targets=model.targets, rules=model.rules, training=False)
+    export = read.sound()
+    bench = replace(bench, weights=folder / BACKBONES)
+    votes = model.votes(export.cases, bench)
+    fused = model.fuse(votes)
+    rows: list[dict[str, Cell]] = [{"case": case.id} for case in export.cases]
+    for target in model.targets:
+        for row, output in zip(rows, fused[target.name], strict=True):
+            answered = not np.isnan(output[0])
+            row |= {name: it if answered else None for name, it in _cells(model, target, output)}
+    for index, row in enumerate(rows if votes.unfamiliar else ()):
+        row[UNFAMILIAR] = " ".join(name for name, odd in votes.unfamiliar.items() if odd[index])
+    if model.preparer is not None:
+        for row, cells in zip(rows, model.preparer.columns(export.cases, bench), strict=True):
+            row |= cells
+    return Predictions(rows, export.left_out, export.warnings, export.cases, votes)
+
+
+def _cells(model: Model, target: Target, output: Floats) -> Iterator[tuple[str, Cell]]:
+    if target.numeric:
+        (value,), threshold = output.round(_DECIMALS).tolist(), model.thresholds[target.name]
+        yield target.name, value
+        yield f"{target.name}_band", target.band(value)
+        yield f"{target.name}_decision", decision_classes(target)[value >= threshold]
+    else:
+        yield target.name, list(target.classes)[output.argmax()]
+        for prefix, row in (("p", output), ("risk", model.risks(target.name, output))):
+            if row is not None:
+                names = (f"{prefix}_{target.name}_{name}" for name in target.classes)
+                yield from zip(names, row.round(_DECIMALS).tolist(), strict=True)
+    if flag := model.flags.get(target.name):
+        yield f"{target.name}_flag", "yes" if concern(target, output) >= flag.threshold else "no"

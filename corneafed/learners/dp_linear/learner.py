@@ -1,0 +1,150 @@
+"""The private form of `fast`: a few full-batch gradient steps on a few dimensions.
+
+A Gram matrix has too many entries to survive noise. The constants here were chosen on half of the
+public keratoconus exams; `benchmarks/privacy.py` scores only the other half.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+
+from corneafed.common.arrays import Floats
+from corneafed.common.errors import InputError
+from corneafed.common.resources import Workbench
+from corneafed.common.spec import ADDED
+from corneafed.data.cases import Case, Target
+from corneafed.data.folds import Folding
+from corneafed.evaluation.classification import FLOOR
+from corneafed.evaluation.interfaces import Fitted, Learner, Plan
+from corneafed.evaluation.predictions import softmax
+from corneafed.features.encoders import Encoder, Measure
+from corneafed.features.joined import parts_of
+from corneafed.federation.dp.accounting import Budget, Demand
+from corneafed.federation.query import Ask
+from corneafed.learners.dp_linear.heads import ProjectedMember, responses
+from corneafed.learners.dp_linear.projection import Projection, design
+from corneafed.learners.dp_linear.queries import (
+    CENTRE,
+    STEPS,
+    ScoreProjected,
+    SumGradients,
+    SumOffsets,
+)
+
+MEMBER = "all inputs"
+
+_CENTRE_SHARE, _STEPS_SHARE, _FLOOR_SHARE = 0.18, 0.58, 0.06
+_RADII = (1.2, 0.8)  # the centre is found in two goes, since the first divides by a noisy count
+_DRIFT = 0.33  # steps are as long as keeps the noise in each weight at this,
+_LONGEST_STEP, _LONGEST_NUMERIC_STEP = 15.0, 5.0  # unless they would overshoot
+_TRUST = 0.5  # in the reference: real patients overrule a less certain start sooner
+# Later steps undo a little of what one patient did. At this rate, scores with that patient's part
+# taken back come out just under those of true refits, with real and with shuffled labels.
+_FADING = 0.004
+_START_STEPS, _START_RATE, _START_PENALTY = 100, 4.0, 0.01
+
+
+class Descent(Learner):
+    kind = "descent"
+    holds_out: ClassVar[bool] = False
+
+    members: dict[str, Encoder] = Field(min_length=1, max_length=8)
+    steps: int = Field(ge=1, le=100)
+    replaces: tuple[str, ...] = ()  # a sentence on each step of the recipe that this stands in for
+    limited: Annotated[bool, ADDED] = False  # whether a `Projection` has a reach
+
+    @classmethod
+    def within(cls, budget: Budget, members: Mapping[str, Encoder], *replaces: str) -> Self:
+        steps = np.clip(round(3.5 * budget.epsilon**0.5), 3, 30)
+        return cls(members=dict(members), steps=int(steps), replaces=replaces, limited=True)
+
+    def inputs(self) -> Sequence[str]:
+        return [name for encoder in self.members.values() for name in encoder.inputs()]
+
+    def private(self, budget: Budget) -> Self:
+        return self
+
+    def demands(
+        self, targets: Sequence[Target], folding: Folding, reference: Sequence[Case]
+    ) -> dict[str, Demand]:
+        demands = {
+            CENTRE: Demand(_CENTRE_SHARE, len(_RADII), folds=tuple(folding.training)),
+            STEPS: Demand(_STEPS_SHARE, self.steps, folds=tuple(folding.training)),
+        }
+        if taught := _taught(targets, reference):
+            demands[FLOOR] = Demand(_FLOOR_SHARE, len(taught), folds=tuple(folding.scored))
+        return demands
+
+    def fit(self, ask: Ask, plan: Plan) -> Fitted:
+        if not plan.noise:
+            raise InputError(f"The learner {self.kind} is for private jobs: give the job an ε.")
+        encoders = parts_of(*self.members.values())
+        floor = from_reference(
+            encoders, plan.targets, plan.reference, plan.bench, limited=self.limited
+        )
+        patients, parts = plan.patients, floor.parts
+        ask.tell(Measure(encoders=tuple(part.encoder for part in parts)))
+        for radius in _RADII:
+            offsets = ask(SumOffsets(parts=parts, radius=radius))
+            parts = tuple(p.moved(each / patients) for p, each in zip(parts, offsets, strict=True))
+        weights = {name: _TRUST * each for name, each in floor.weights.items()}
+        member = ProjectedMember(parts=parts, targets=plan.targets, weights=weights)
+        balance, steps = {t.name: _balance(t, plan) for t in plan.targets}, []
+        noise = plan.deviation(SumGradients(member=member, balance=balance)) * self.steps**0.5
+        longest = min(_LONGEST_NUMERIC_STEP if t.numeric else _LONGEST_STEP for t in plan.targets)
+        rate = min(_DRIFT / noise, longest / patients)
+        for _ in range(self.steps):
+            steps.append(SumGradients(member=member, balance=balance))
+            weights = {name: weights[name] - rate * each for name, each in ask(steps[-1]).items()}
+            member = member.model_copy(update={"weights": weights})
+        rates = rate * (1 - _FADING * rate * patients) ** np.arange(self.steps)[::-1]
+        ask.tell(ScoreProjected(name=MEMBER, member=member, steps=tuple(steps), rates=tuple(rates)))
+        ask.tell(ScoreProjected(name=FLOOR, member=floor))
+        note = (
+            f"One head over {', '.join(self.members)} was trained by {self.steps} noisy gradient "
+            f"steps on {sum(len(part.centre) for part in parts)} projected features."
+        )
+        return Fitted(
+            {MEMBER: member},
+            {target.name: (MEMBER,) for target in plan.targets},
+            (note, *self.replaces),
+            floors=_taught(plan.targets, plan.reference),
+        )
+
+
+def from_reference(
+    encoders: Sequence[Encoder],
+    targets: Sequence[Target],
+    cases: Sequence[Case],
+    bench: Workbench,
+    *,
+    limited: bool = True,
+) -> ProjectedMember:
+    """The model that no patient has touched."""
+    rng = np.random.default_rng(0)
+    features = [encoder.encode(cases, bench) for encoder in encoders]
+    parts = tuple(
+        Projection.of(*each, rng, limited=limited) for each in zip(encoders, features, strict=True)
+    )
+    rows = design([part(each) for part, each in zip(parts, features, strict=True)])
+    weights = {}
+    for target in targets:
+        wanted = responses(target, cases)
+        weights[target.name] = start = np.zeros((rows.shape[1], wanted.shape[1]))
+        known = wanted.any(axis=1)
+        for _ in range(_START_STEPS if _taught([target], cases) else 0):
+            gradient = rows[known].T @ (softmax(rows[known] @ start) - wanted[known]) / known.sum()
+            start -= _START_RATE * (gradient + _START_PENALTY * start)
+    return ProjectedMember(parts=parts, targets=tuple(targets), weights=weights)
+
+
+def _taught(targets: Sequence[Target], reference: Sequence[Case]) -> tuple[str, ...]:
+    """The targets of which the reference has every class."""
+    return tuple(t.name for t in targets if responses(t, reference).any(axis=0).all())
+
+
+def _balance(target: Target, plan: Plan) -> Floats:
+    weights = np.ones(2) if target.numeric else plan.class_weights(target.name)
+    return weights / weights.max()

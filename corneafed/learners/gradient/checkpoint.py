@@ -1,0 +1,48 @@
+"""All that the next round depends on, saved after each one."""
+
+import hashlib
+from pathlib import Path
+from typing import Literal
+
+from safetensors import SafetensorError
+
+from corneafed.common.arrays import Floats
+from corneafed.common.errors import InputError
+from corneafed.common.files import write_whole
+from corneafed.common.spec import Spec, pack, unpack
+from corneafed.learners.gradient.server import Momenta
+
+
+class Checkpoint(Spec):
+    format: Literal[1] = 1
+    weights: Floats
+    momenta: Momenta = None
+    losses: tuple[float, ...]  # on validation, at the start and after each round
+    best_round: int = 0
+    best: Floats
+
+    @property
+    def round(self) -> int:
+        return len(self.losses) - 1
+
+
+def save_checkpoint(checkpoint: Checkpoint, folder: Path | None, member: str) -> None:
+    if folder is not None:
+        write_whole(_file(folder, member), pack(checkpoint))
+
+
+def load_checkpoint(folder: Path | None, member: str) -> Checkpoint | None:
+    if folder is None or not (file := _file(folder, member)).exists():
+        return None
+    try:
+        return unpack(Checkpoint, file.read_bytes())
+    except (ValueError, KeyError, SafetensorError) as error:
+        raise InputError(
+            f"The checkpoint {file} is damaged, or from a newer corneafed. "
+            f"Delete it to train {member} from the start."
+        ) from error
+
+
+def _file(folder: Path, member: str) -> Path:
+    """A member's name is the user's text, which need not be a legal file name."""
+    return folder / f"{hashlib.sha256(member.encode()).hexdigest()[:16]}.checkpoint"

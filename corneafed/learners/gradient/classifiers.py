@@ -1,0 +1,95 @@
+"""The two plain architectures: a backbone on one picture, and a small network on numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from corneafed.common.resources import Workbench
+from corneafed.data.cases import Case, Target
+from corneafed.evaluation.interfaces import Plan
+from corneafed.features.backbone import Backbone
+from corneafed.features.encoders import Columns
+from corneafed.federation.query import Ask
+from corneafed.learners.closed_form.moments import Scale, Scaler
+from corneafed.learners.gradient.architecture import Architecture, Example
+
+if TYPE_CHECKING:
+    from torch import nn
+
+PIXELS, NUMBERS = "pixels", "numbers"
+
+
+class Classifier(Architecture):
+    """A backbone whose last layer is replaced."""
+
+    kind = "classifier"
+
+    picture: str
+    backbone: Backbone
+    size: int = Field(224, ge=32, le=1024)
+    crop: float | None = Field(None, gt=0, le=1)
+    hidden: tuple[PositiveInt, ...] = ()
+    stages: int | None = Field(None, ge=0)  # how many of the last are trained; None for all
+    fixed_norms: bool = False  # keep the pretrained BatchNorms, which no case mix can then skew
+    mirror: bool = False
+
+    def inputs(self) -> tuple[str, ...]:
+        return (self.picture,)
+
+    def example(self, case: Case, bench: Workbench) -> Example:
+        return {PIXELS: case.pictures[self.picture].pixels(self.size, self.crop)}
+
+    def augment(self, example: Example, rng: np.random.Generator) -> Example:
+        return mirrored(example, rng) if self.mirror else example
+
+    def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
+        from corneafed.features.feature_extractor import Trunk
+        from corneafed.learners.gradient.layers import Chain, Heads
+
+        trunk = Trunk(self.backbone, weights, size=self.size)
+        (trunk.fix_norms() if self.fixed_norms else trunk).train_last(self.stages)
+        return Chain(PIXELS, trunk, Heads(trunk.width, targets, self.hidden))
+
+
+class Perceptron(Architecture):
+    """With no hidden layer it is logistic regression, or linear for a numeric target."""
+
+    kind = "perceptron"
+
+    columns: tuple[str, ...] = Field(min_length=1)
+    hidden: tuple[PositiveInt, ...] = ()
+    scaler: Scaler | None = None  # from the pooled training patients, or a task's reference
+
+    def inputs(self) -> tuple[str, ...]:
+        return self.columns
+
+    def prepared(self, ask: Ask, plan: Plan) -> Self:
+        columns = Columns(columns=self.columns)
+        if not plan.noise:
+            return self.model_copy(update={"scaler": ask(Scale(encoder=columns))})
+        reference = columns.encode(plan.reference, plan.bench)
+        return self.model_copy(update={"scaler": Scaler.of(reference) if len(reference) else None})
+
+    def example(self, case: Case, bench: Workbench) -> Example:
+        """Standard scores, with the pooled mean for a missing number."""
+        (row,) = Columns(columns=self.columns).encode([case], bench)
+        if self.scaler is not None:
+            row = (row - self.scaler.mean) / self.scaler.spread
+        return {NUMBERS: np.nan_to_num(row).astype(np.float32)}
+
+    def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
+        from corneafed.learners.gradient.layers import Chain, Heads, perceptron
+
+        return Chain(NUMBERS, perceptron(), Heads(len(self.columns), targets, self.hidden))
+
+
+def mirrored(example: Example, rng: np.random.Generator) -> Example:
+    """Half of the time, its pictures are flipped from left to right."""
+    if rng.random() < 0.5:
+        return example
+    return {name: each[:, ::-1] if each.ndim == 3 else each for name, each in example.items()}

@@ -1,0 +1,107 @@
+"""A site's cases as one member learns from them."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from pydantic import Field
+
+from corneafed.common.arrays import Floats, Ints
+from corneafed.common.resources import Workbench
+from corneafed.common.spec import Spec
+from corneafed.data.folds import VALIDATION
+from corneafed.federation.site_context import Site
+from corneafed.learners.gradient.architecture import Blueprint, Example
+from corneafed.learners.gradient.settings import Training
+
+KEPT_BYTES = 512 * 2**20  # 3,500 pictures of 224 pixels; any more are decoded at each use
+
+
+class Lesson(Spec):
+    """How one member is to be trained. It does not change between rounds."""
+
+    member: str
+    blueprint: Blueprint
+    training: Training
+    class_weights: dict[str, Floats]
+    half: int | None = Field(None, ge=0, le=1)  # of the training patients; None for all
+
+
+@dataclass(frozen=True)
+class Sample:
+    example: Example
+    labels: dict[str, float]
+    weights: dict[str, float]
+
+
+def half_of(patient: str) -> int:
+    return hashlib.sha256(patient.encode()).digest()[0] % 2
+
+
+class Examples:
+    """Indexed by a case's position at the site."""
+
+    def __init__(self, site: Site, lesson: Lesson) -> None:
+        self.lesson = lesson
+        self.patients = site.patients
+        self.bench = site.kept(Workbench)
+        self._cases = site.cases
+        self._kept: dict[int, Example] = {}
+        self._room = KEPT_BYTES
+        self._labels: dict[str, Floats] = {}
+        self._weights: dict[str, Floats] = {}
+        usable = np.array([lesson.blueprint.architecture.learns_from(c) for c in site.cases], bool)
+        for target in lesson.blueprint.targets:
+            name, known = target.name, site.labelled(target.name)
+            classes = np.where(known, site.classes(name), 0)
+            if target.numeric:
+                self._labels[name] = np.where(known, site.values(name), 0)
+                self._weights[name] = known.astype(float)
+            else:
+                self._labels[name] = classes.astype(float)
+                self._weights[name] = known * lesson.class_weights[name][classes]
+        if self._weights:
+            usable &= np.any(list(self._weights.values()), axis=0)
+        ours = np.array([lesson.half in (None, half_of(c.patient)) for c in site.cases], bool)
+        self.training: Ints = np.flatnonzero(usable & site.training & ours)
+        self.validation: Ints = np.flatnonzero(usable & site.within([VALIDATION]))
+
+    def __getitem__(self, index: int) -> Sample:
+        return Sample(
+            self._example(index),
+            {target: labels[index] for target, labels in self._labels.items()},
+            {target: weights[index] for target, weights in self._weights.items()},
+        )
+
+    def _example(self, index: int) -> Example:
+        if index in self._kept:
+            return self._kept[index]
+        example = self.lesson.blueprint.architecture.example(self._cases[index], self.bench)
+        if (size := sum(array.nbytes for array in example.values())) <= self._room:
+            self._kept[index] = example
+            self._room -= size
+        return example
+
+    @cached_property
+    def taught(self) -> Sequence[Sample]:
+        """What an epoch goes through."""
+        samples = _Selection(self, self.training)
+        if self.lesson.training.balance == "weights":
+            return samples
+        from corneafed.learners.gradient.smote import oversampled
+
+        return oversampled(list(samples), self.lesson.class_weights, self.lesson.blueprint.seed)
+
+
+class _Selection(Sequence[Sample]):
+    def __init__(self, examples: Examples, cases: Ints) -> None:
+        self._examples = examples
+        self._cases = cases
+
+    def __len__(self) -> int:
+        return len(self._cases)
+
+    def __getitem__(self, index: int) -> Sample:  # type: ignore[override]
+        return self._examples[self._cases[index]]

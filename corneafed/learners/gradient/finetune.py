@@ -1,0 +1,119 @@
+"""The `finetune` learner: solve the heads in closed form, then train the networks under them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from pydantic import Field, field_validator
+
+from corneafed.common.errors import InputError
+from corneafed.evaluation.classification import View, perform
+from corneafed.evaluation.ensemble import Scorer, on_every_fold
+from corneafed.evaluation.fusion import Fusion
+from corneafed.evaluation.interfaces import Fitted, Learner, Plan
+from corneafed.evaluation.regression import measure_errors
+from corneafed.evaluation.results import Estimate, Table
+from corneafed.features.encoders import Network
+from corneafed.features.joined import parts_of
+from corneafed.federation.dp.accounting import Budget
+from corneafed.federation.query import Ask
+from corneafed.learners.closed_form.learner import ClosedForm, LeaveOut, LinearMember
+from corneafed.learners.gradient.architecture import Architecture
+from corneafed.learners.gradient.dp_finetune import TunedDescent
+from corneafed.learners.gradient.held_out import ScoreHeldOut
+from corneafed.learners.gradient.queries import ClearDesk
+from corneafed.learners.gradient.refined import Refined
+from corneafed.learners.gradient.rounds import learning_curves, score, train_network
+from corneafed.learners.gradient.settings import PrivateTraining, Training
+
+_GENTLE = {"rounds": 5, "learning_rate": 5e-6}
+_TOGETHER = "mean of all members"
+
+Figures = dict[tuple[str, str, str], Estimate | None]
+"""On the test patients, by target, member and metric."""
+
+
+class Finetune(ClosedForm):
+    kind = "finetune"
+    holds_out = True
+
+    stages: int | None = Field(1, ge=0)  # how many of a network's last are trained; None for all
+    mirror: bool = False
+    training: Training = Training.model_validate(_GENTLE)
+    private_training: PrivateTraining = PrivateTraining()
+
+    @field_validator("training")
+    @classmethod
+    def _gentle_unless_told(cls, training: Training) -> Training:
+        """The rate that suits a new head would wreck a solved one."""
+        if training.balance == "smote":
+            raise ValueError("finetune trains on pictures, so it cannot use smote")
+        unset = _GENTLE.keys() - training.model_fields_set
+        return training.model_copy(update={key: _GENTLE[key] for key in unset})
+
+    def private(self, budget: Budget) -> Learner:
+        if self.private_training.whole_network:
+            raise InputError("A private finetune trains only its head; use the gradient learner.")
+        start = TunedDescent.within(budget, self.members, *self.not_private())
+        return start.model_copy(update={"training": self.private_training})
+
+    def fit_from(self, ask: Ask, plan: Plan, totals: Sequence[LeaveOut]) -> Fitted:
+        start = super().fit_from(ask, plan, totals)
+        for name, member in start.members.items():
+            ask.tell(ScoreHeldOut(member=name, predictor=member))
+        before = _figures(ask, plan, start.targets)
+        members, trained = dict(start.members), {}
+        for name, member in start.members.items():
+            if isinstance(member, LinearMember) and (architecture := self.architecture(member)):
+                trained[name] = train_network(
+                    ask, plan, name, architecture, self.training, targets=list(member.heads)
+                )
+                if trained[name].best_round:
+                    members[name] = trained[name].predictor
+                    score(ask, name, trained[name])
+                else:
+                    ask.tell(ClearDesk())
+        if not trained:
+            return replace(start, notes=(*start.notes, "No member has a network to fine-tune."))
+        notes = [
+            f"{name}: no round beat the start on the validation patients, so the start was kept."
+            for name, each in trained.items()
+            if not each.best_round
+        ]
+        exhibits = learning_curves(trained), _table(before, _figures(ask, plan, start.targets))
+        return Fitted(members, start.targets, (*start.notes, *notes), (*start.exhibits, *exhibits))
+
+    def architecture(self, start: LinearMember) -> Architecture | None:
+        """The network that begins at `start`, or None if that member stays as it is."""
+        if not any(isinstance(part, Network) for part in parts_of(start.encoder)):
+            return None
+        return Refined(start=start, stages=self.stages, mirror=self.mirror)
+
+
+def _figures(ask: Ask, plan: Plan, members: Mapping[str, tuple[str, ...]]) -> Figures:
+    figures: Figures = {}
+    for target in plan.targets:
+        scorers, classes = _scorers(members[target.name]), tuple(target.classes)
+        if target.numeric:
+            for name, errors in measure_errors(ask, target, scorers).items():
+                figures[target.name, name, "MAE"] = errors.mae
+            continue
+        views = {n: View(target=target.name, scorer=s, classes=classes) for n, s in scorers.items()}
+        for name, found in perform(ask, views).items():
+            figures[target.name, name, "balanced accuracy"] = found.balanced_accuracy
+            figures[target.name, name, "AUC"] = found.auc
+    return figures
+
+
+def _scorers(members: tuple[str, ...]) -> dict[str, Scorer]:
+    together = {_TOGETHER: on_every_fold(Fusion(members=members))} if len(members) > 1 else {}
+    return together | {name: name for name in members}
+
+
+def _table(before: Figures, after: Figures) -> Table:
+    return Table(
+        title="Start against finish",
+        caption="On the same test patients. The start is the closed form, fitted without the "
+        "validation and test patients. Validation alone chose which round to keep.",
+        header=("Target", "Member", "Metric", "Start", "Finish"),
+        rows=tuple((*key, before[key], after[key]) for key in before),
+    )

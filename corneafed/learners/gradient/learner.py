@@ -1,0 +1,56 @@
+"""The `gradient` learner: each member is a network, trained by averaging the sites' weights."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from corneafed.evaluation.interfaces import Fitted, Learner, Plan
+from corneafed.federation.dp.accounting import Budget
+from corneafed.federation.query import Ask
+from corneafed.learners.gradient.architecture import Architecture
+from corneafed.learners.gradient.classifiers import Perceptron
+from corneafed.learners.gradient.dp_learner import PrivateGradient
+from corneafed.learners.gradient.rounds import learning_curves, score, train_network
+from corneafed.learners.gradient.settings import PrivateTraining, Training
+
+
+class Gradient(Learner):
+    kind = "gradient"
+    holds_out = True
+
+    members: dict[str, Architecture] = Field(min_length=1, max_length=8)
+    training: Training = Training()
+    training_of: dict[str, Training] = {}  # members that have their own instead
+    private_training: PrivateTraining = PrivateTraining()
+
+    @model_validator(mode="after")
+    def _training_suits_the_members(self) -> Self:
+        if unknown := sorted(self.training_of.keys() - self.members.keys()):
+            raise ValueError(f"training_of names {unknown[0]}, which is not a member")
+        for name, architecture in self.members.items():
+            if self._training(name).balance == "smote" and type(architecture) is not Perceptron:
+                raise ValueError(f"{name} is not a perceptron, so it cannot use smote")
+        return self
+
+    def inputs(self) -> Sequence[str]:
+        return [name for architecture in self.members.values() for name in architecture.inputs()]
+
+    def private(self, budget: Budget) -> Learner:
+        return PrivateGradient(members=self.members, training=self.private_training)
+
+    def fit(self, ask: Ask, plan: Plan) -> Fitted:
+        learnable = {name: plan.targets_for(a.inputs()) for name, a in self.members.items()}
+        trained = {}
+        for name, architecture in self.members.items():
+            if learnable[name]:
+                trained[name] = train_network(
+                    ask, plan, name, architecture, self._training(name), targets=learnable[name]
+                )
+                score(ask, name, trained[name])
+        members = {name: each.predictor for name, each in trained.items()}
+        return replace(Fitted.of(members, learnable, plan), exhibits=(learning_curves(trained),))
+
+    def _training(self, member: str) -> Training:
+        return self.training_of.get(member, self.training)

@@ -1,0 +1,142 @@
+"""A built network, whose weights go in and out as one vector. Importing this loads torch."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from corneafed.common.arrays import Floats
+from corneafed.common.batches import batched
+from corneafed.common.errors import CorneafedError
+from corneafed.common.resources import Workbench
+from corneafed.common.spec import pack
+from corneafed.data.cases import Case
+from corneafed.features.hardware import hardware, seeded
+from corneafed.learners.gradient.architecture import Batch, Blueprint
+from corneafed.learners.gradient.examples import Sample
+from corneafed.learners.gradient.layers import for_noise
+
+_JUDGED_AT_ONCE = {"cpu": 4, "cuda": 64}
+
+
+class Engine:
+    """The vector holds the trainable parameters, then the statistics of trainable BatchNorms.
+
+    Integer buffers are no part of it, so nothing ever averages them.
+    """
+
+    def __init__(self, blueprint: Blueprint, store: Path) -> None:
+        self.blueprint = blueprint
+        self._device, _ = hardware()
+        with seeded(blueprint.seed):
+            self.module = blueprint.architecture.build(blueprint.targets, store)
+        if blueprint.private:
+            for_noise(self.module, whole=blueprint.private == "whole")
+        self.module.to(self._device).to(memory_format=torch.channels_last)
+        self._norms = {
+            name: each
+            for name, each in self.module.named_modules()
+            if isinstance(each, nn.modules.batchnorm._BatchNorm)
+        }
+        self.parameters = {n: p for n, p in self.module.named_parameters() if p.requires_grad}
+        self._tensors: dict[str, Tensor] = self.parameters | {
+            name: buffer
+            for prefix, norm in self._norms.items()
+            if _learns(norm)
+            for name, buffer in norm.named_buffers(prefix)
+            if buffer.is_floating_point()
+        }
+        self.trainable = sum(each.numel() for each in self.parameters.values())
+        self.initial = self.read()
+
+    def read(self) -> Floats:
+        return torch.cat([t.detach().flatten() for t in self._tensors.values()]).cpu().numpy()
+
+    def named(self, vector: Floats) -> dict[str, Floats]:
+        ends = np.cumsum([tensor.numel() for tensor in self._tensors.values()])
+        parts = zip(self._tensors.items(), np.split(vector, ends[:-1]), strict=True)
+        return {name: part.reshape(tensor.shape) for (name, tensor), part in parts}
+
+    @torch.no_grad()
+    def load(self, arrays: Mapping[str, Floats]) -> None:
+        if {n: a.shape for n, a in arrays.items()} != {
+            n: t.shape for n, t in self._tensors.items()
+        }:
+            raise CorneafedError("The weights do not fit the network that they were saved with.")
+        for name, tensor in self._tensors.items():
+            tensor.copy_(torch.tensor(arrays[name]))
+
+    def batch(self, samples: Sequence[Sample]) -> Batch:
+        def stack(rows: Sequence[Mapping], dtype: torch.dtype | None) -> dict[str, Tensor]:
+            arrays = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+            return {n: torch.from_numpy(a).to(self._device, dtype) for n, a in arrays.items()}
+
+        return Batch(
+            inputs=stack([sample.example for sample in samples], None),
+            labels=stack([sample.labels for sample in samples], torch.float32),
+            weights=stack([sample.weights for sample in samples], torch.float32),
+        )
+
+    def loss(self, samples: Sequence[Sample]) -> Tensor:
+        """One value for each sample."""
+        batch, blueprint = self.batch(samples), self.blueprint
+        return blueprint.architecture.loss(self.module(batch.inputs), batch, blueprint.targets)
+
+    @contextmanager
+    def training(self, *, norms: bool) -> Iterator[None]:
+        """Without `norms`, every BatchNorm uses its stored statistics and leaves them alone."""
+        self.module.train()
+        for norm in self._norms.values():
+            norm.train(norms and _learns(norm))
+        try:
+            yield
+        finally:
+            self.module.zero_grad()
+
+    @torch.no_grad()
+    def losses(self, samples: Iterable[Sample]) -> Floats:
+        self.module.eval()
+        parts = [self.loss(group).cpu().numpy() for group in self._groups(samples)]
+        return np.concatenate([np.zeros(0), *parts])
+
+    @torch.no_grad()
+    def outputs(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
+        """By name, a row for each case, with NaN where the network does not take the case."""
+        self.module.eval()
+        architecture, targets = self.blueprint.architecture, self.blueprint.targets
+        found = {
+            t.name: np.full((len(cases), 1 if t.numeric else len(t.classes)), np.nan)
+            for t in targets
+        }
+        for group in self._groups(i for i, case in enumerate(cases) if architecture.takes(case)):
+            samples = [Sample(architecture.example(cases[i], bench), {}, {}) for i in group]
+            raw = self.module(self.batch(samples).inputs)
+            arrays = {name: each.double().cpu().numpy() for name, each in raw.items()}
+            for name, rows in architecture.finish(arrays, targets).items():
+                if name not in found:
+                    found[name] = np.full((len(cases), *rows.shape[1:]), np.nan)
+                found[name][group] = rows
+        return found
+
+    def _groups(self, items: Iterable) -> Iterator[list]:
+        return batched(items, _JUDGED_AT_ONCE[self._device.type])
+
+
+def _learns(norm: nn.Module) -> bool:
+    return all(parameter.requires_grad for parameter in norm.parameters())
+
+
+_built: dict[tuple[bytes, Path], Engine] = {}
+
+
+def engine_for(blueprint: Blueprint, store: Path, *, held: int = 1) -> Engine:
+    """A process holds `held` networks, which simulated sites share: load weights before a use."""
+    key = pack(blueprint), store
+    if key not in _built:
+        while len(_built) >= held:
+            del _built[next(iter(_built))]
+        _built[key] = Engine(blueprint, store)
+    return _built[key]

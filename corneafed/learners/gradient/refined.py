@@ -1,0 +1,59 @@
+"""A closed-form member as a network, which starts out giving the same outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field
+
+from corneafed.common.arrays import Flags
+from corneafed.common.resources import Workbench
+from corneafed.data.cases import Case, Target
+from corneafed.features.encoders import Network
+from corneafed.features.joined import parts_of
+from corneafed.learners.closed_form.learner import LinearMember
+from corneafed.learners.gradient.architecture import Architecture, Example
+from corneafed.learners.gradient.classifiers import mirrored
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+class Refined(Architecture):
+    kind = "refined"
+    starts_trained = True
+
+    start: LinearMember
+    stages: int | None = Field(ge=0)
+    mirror: bool
+
+    def inputs(self) -> tuple[str, ...]:
+        return self.start.encoder.inputs()
+
+    def pictures(self) -> tuple[str, ...]:
+        return tuple(p.picture for p in parts_of(self.start.encoder) if isinstance(p, Network))
+
+    def example(self, case: Case, bench: Workbench) -> Example:
+        example = {}
+        for index, part in enumerate(parts_of(self.start.encoder)):
+            if isinstance(part, Network):
+                picture = case.pictures.get(part.picture) or part.blank()
+                example[f"part {index}"] = part.pixels(picture)
+                example[f"lacks {index}"] = np.array([part.picture not in case.pictures])
+            else:
+                example[f"part {index}"] = part.encode([case], bench)[0].astype(np.float32)
+        return example
+
+    def unfamiliar(self, cases: Sequence[Case], bench: Workbench) -> Flags:
+        return self.start.unfamiliar(cases, bench)
+
+    def augment(self, example: Example, rng: np.random.Generator) -> Example:
+        return mirrored(example, rng) if self.mirror else example
+
+    def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
+        from corneafed.learners.gradient.refined_module import RefinedModule
+
+        return RefinedModule(self, weights)

@@ -1,0 +1,58 @@
+"""The torch half of `Refined`. Importing this loads torch."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from corneafed.common.arrays import Floats
+from corneafed.features.encoders import Network
+from corneafed.features.feature_extractor import Trunk
+from corneafed.features.joined import parts_of
+from corneafed.learners.gradient.refined import Refined
+
+
+class RefinedModule(nn.Module):
+    """Each backbone is run just as for the frozen features, with its BatchNorms fixed."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, refined: Refined, store: Path) -> None:
+        super().__init__()
+        start = refined.start
+        self._parts, self._targets = parts_of(start.encoder), list(start.heads)
+        self.trunks = nn.ModuleDict(
+            {
+                str(index): Trunk(part.backbone, store, size=part.size)
+                .fix_norms()
+                .train_last(refined.stages, depths=part.depths)
+                for index, part in enumerate(self._parts)
+                if isinstance(part, Network)
+            }
+        )
+        self.register_buffer("mean", _tensor(start.scaler.mean))
+        self.register_buffer("spread", _tensor(start.scaler.spread))
+        self.weights = nn.ParameterList(_tensor(head.weights) for head in start.heads.values())
+        self.biases = nn.ParameterList(_tensor(head.bias) for head in start.heads.values())
+
+    def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        rows, gaps = zip(*(self._features(i, inputs) for i in range(len(self._parts))), strict=True)
+        # Only a missing input takes the mean: a NaN from the network must reach the gate.
+        missing = torch.cat(gaps, dim=1) | self.mean.isnan()
+        scores = ((torch.cat(rows, dim=1) - self.mean) / self.spread).masked_fill(missing, 0)
+        heads = zip(self._targets, self.weights, self.biases, strict=True)
+        return {target: scores @ weights + bias for target, weights, bias in heads}
+
+    def _features(self, index: int, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        part, given = self._parts[index], inputs[f"part {index}"]
+        trunk = dict(self.trunks.items()).get(str(index))
+        if not (isinstance(trunk, Trunk) and isinstance(part, Network)):
+            return given, given.isnan()
+        features = part.features(trunk, given)
+        return features, inputs[f"lacks {index}"].expand_as(features)
+
+
+def _tensor(array: Floats) -> Tensor:
+    return torch.tensor(np.asarray(array, np.float32))

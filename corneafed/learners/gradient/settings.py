@@ -1,0 +1,40 @@
+"""The `training` of a recipe."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from corneafed.common.spec import Spec
+
+
+class Training(Spec):
+    rounds: int = Field(10, ge=1, le=10_000)
+    patience: int | None = Field(None, ge=1)  # rounds without a better validation loss
+
+    algorithm: Literal["fedavg", "fedprox", "fedadam"] = "fedavg"
+    mu: float = Field(0.01, gt=0)  # fedprox: the pull towards the round's global weights
+    server_rate: float = Field(0.001, gt=0)  # fedadam
+
+    epochs: int = Field(1, ge=1, le=1000)  # whole ones, so that an update covers every patient
+    batch_size: int = Field(16, ge=1)
+    optimiser: Literal["sgd", "adam", "adamw", "rmsprop"] = "adamw"
+    learning_rate: float = Field(0.0005, gt=0)
+    momentum: float = Field(0.9, ge=0, lt=1)  # sgd
+    weight_decay: float = Field(0, ge=0)
+    balance: Literal["weights", "smote"] = "weights"
+
+    schedule: Literal["constant", "cosine", "plateau"] = "constant"
+    plateau_rounds: int = Field(10, ge=0)
+    plateau_factor: float = Field(0.1, gt=0, lt=1)
+
+
+class PrivateTraining(Spec):
+    """The `private_training` of a recipe, which takes the place of `training` in a private job."""
+
+    rounds: int = Field(5, ge=1, le=1000)
+    steps: int = Field(4, ge=1, le=100)  # at each site in a round
+    sampling: float = Field(0.25, ge=0.001, le=1)  # each patient's chance of being in a step
+    clip: float = Field(0.7, gt=0, le=1000)  # of a patient's gradient
+    learning_rate: float = Field(4, gt=0)  # at most;
+    drift: float = Field(0.33, gt=0)  # it is lowered to keep the noise in each weight at this
+    whole_network: bool = False

@@ -1,0 +1,116 @@
+"""What a site would have had from its own patients alone, beside what it got by joining."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from corneafed.common.arrays import Flags, Floats, Ints
+from corneafed.data.folds import Folding, choose
+from corneafed.evaluation.fusion import Fusion
+from corneafed.evaluation.metrics import Z, wilson
+from corneafed.evaluation.predictions import Scores
+from corneafed.evaluation.results import Estimate
+from corneafed.features.encoders import Encoder
+from corneafed.features.joined import parts_of
+from corneafed.federation.contributions import by_patient
+from corneafed.federation.local_aggregator import Local
+from corneafed.federation.site_context import Site
+from corneafed.learners.closed_form.learner import PenaltyLosses, UsePenalties, score_left_out
+from corneafed.learners.closed_form.moments import Scale, Scaler, SumMoments, training_scores
+
+FEWEST = 10  # patients, to fit or to compare
+
+
+@dataclass(frozen=True)
+class Worth:
+    """Balanced accuracy over the classes that the site has, or the MAE of a numeric target."""
+
+    cases: int
+    patients: int
+    federated: Estimate
+    alone: Estimate | None = None
+    gain: Estimate | None = None  # positive where the federated model is the better
+
+
+def fit_alone(site: Site, encoders: Sequence[Encoder]) -> dict[str, Floats]:
+    """By target, the mean of a linear head on each encoder, leaving one patient out.
+
+    It uses the site's folds and scores for itself, so the run must have ended.
+    """
+    site.folding = Folding()
+    site.replace(site.cases)
+    site.keep(Scores())
+    for number, encoder in enumerate(encoders):
+        _fit_member(site, f"alone {number}", encoder)
+    return {t: Fusion(members=tuple(it))(it) for t, it in site.kept(Scores).items()}
+
+
+def worth(site: Site, target: str, cases: Flags, federated: Floats, alone: Floats | None) -> Worth:
+    """On those of `cases` that both answer, or on all if too few patients are left."""
+    both = cases & (alone is not None and ~np.isnan(alone[:, 0]))
+    paired = alone is not None and len(set(site.patients[both])) >= FEWEST
+    cases, numeric = both if paired else cases, site.targets[target].numeric
+    patients, truth = site.patients[cases], site.classes(target)[cases]
+    strata = np.zeros_like(truth) if numeric else truth
+
+    def marks(outputs: Floats) -> Floats:
+        if numeric:
+            return np.abs(outputs[cases, 0] - site.values(target)[cases])
+        return (outputs[cases].argmax(axis=1) == truth).astype(float)
+
+    def score(outputs: Floats) -> Estimate:
+        value, variance = _balanced_mean(marks(outputs), strata, patients)
+        half = Z * variance**0.5
+        if numeric:
+            return Estimate(value=value, low=max(value - half, 0), high=value + half)
+        low, high = wilson(value, variance, 1 / _one_more_case(strata, patients) ** 0.5)
+        return Estimate(value=value, low=low, high=high)
+
+    if alone is None or not paired:
+        return Worth(len(patients), len(set(patients)), score(federated))
+    gains = (marks(federated) - marks(alone)) * (-1 if numeric else 1)
+    value, variance = _balanced_mean(gains, strata, patients)
+    # Where the two agree on a small class, its cases show no variance, yet there is some.
+    half = Z * (variance + (0 if numeric else _one_more_case(strata, patients))) ** 0.5
+    gain = Estimate(value=value, low=value - half, high=value + half)
+    return Worth(len(patients), len(set(patients)), score(federated), score(alone), gain)
+
+
+def _fit_member(site: Site, name: str, encoder: Encoder) -> None:
+    ask = Local(site)
+    scaler = Scaler.side_by_side([ask(Scale(encoder=part)) for part in parts_of(encoder)])
+    cases, scores = training_scores(site, encoder, scaler)
+    width = scores.shape[1]
+    targets = tuple(
+        target
+        for target in site.targets
+        if len(set(site.patients[cases][site.labelled(target)[cases]])) >= FEWEST
+    )
+    if not targets:
+        return
+    # A ridge depends only on inner products, and a few cases span few dimensions.
+    reduced = np.transpose(np.linalg.qr(scores.T, "r")) if len(cases) < width else scores
+    query = SumMoments(encoder=encoder, scaler=scaler, targets=targets)
+    moments = query.read([terms.total() for terms in query.terms(site, cases, reduced)])
+    score_left_out(site, name, moments, cases, reduced, width=width)
+    for target in targets:
+        sizes = moments.sizes[target][:-1]
+        weights = 1 / np.maximum(sizes, 1)
+        _, by_fold = choose(ask(PenaltyLosses(member=name, target=target, class_weights=weights)))
+        ask.tell(UsePenalties(member=name, target=target, by_fold=by_fold))
+
+
+def _balanced_mean(values: Floats, strata: Ints, patients: Ints) -> tuple[float, float]:
+    """The mean of each stratum's mean, and its variance from each patient's influence."""
+    _, stratum, sizes = np.unique(strata, return_inverse=True, return_counts=True)
+    means = np.bincount(stratum, values) / sizes
+    _, influence = by_patient(patients, (values - means[stratum]) / sizes[stratum] / len(sizes))
+    count = len(influence)
+    return float(means.mean()), float(influence @ influence * count / max(count - 1, 1))
+
+
+def _one_more_case(strata: Ints, patients: Ints) -> float:
+    """The variance that one contrary patient in each stratum would add."""
+    sizes = np.array([len(set(patients[strata == each])) for each in set(strata)])
+    return float((1 / (sizes * len(sizes)) ** 2).sum())

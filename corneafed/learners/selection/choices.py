@@ -1,0 +1,125 @@
+"""Every set of features that a member could use, by method and number."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from corneafed.common.arrays import Floats, Ints
+from corneafed.common.spec import Spec
+from corneafed.features.encoders import Encoder
+from corneafed.federation.query import Ask, Query
+from corneafed.learners.closed_form.moments import Moments, Scaler
+from corneafed.learners.selection.ecfs import ecfs
+from corneafed.learners.selection.fisher import fisher
+from corneafed.learners.selection.ilfs import Ilfs
+from corneafed.learners.selection.pca import covariance, principal_axes
+from corneafed.learners.selection.profile import SumSpreads, class_means
+from corneafed.learners.selection.relief import Relief
+
+Method = Literal["pca", "ecfs", "ilfs", "fisher", "relief"]
+ALL = "all"
+
+
+class Selection(Spec):
+    """Some of the standard scores, or their projections, scaled to a mean squared length of 1."""
+
+    columns: Ints
+    axes: Floats | None = None
+    length: float
+
+    def __call__(self, scores: Floats) -> Floats:
+        kept = scores[:, self.columns]
+        return (kept if self.axes is None else kept @ self.axes) / self.length
+
+    @property
+    def width(self) -> int:
+        return len(self.columns) if self.axes is None else self.axes.shape[1]
+
+
+Choices = dict[tuple[str, int], Selection]
+"""By method and number of features."""
+
+
+@dataclass(frozen=True)
+class Features:
+    """One member's features, as the coordinator knows them."""
+
+    encoder: Encoder
+    scaler: Scaler
+    moments: Moments
+
+    @cached_property
+    def variances(self) -> Floats:
+        return np.maximum(np.diag(covariance(self.moments)), 0)
+
+    @cached_property
+    def components(self) -> tuple[Floats, Floats]:
+        return principal_axes(self.moments)
+
+    def best(self, merits: Floats, count: int) -> Selection:
+        # Rounding keeps ties from being settled by how the patients are spread over sites.
+        columns = np.sort(np.argsort(-merits.round(7), kind="stable")[:count])
+        return Selection(columns=columns, length=_length(self.variances[columns]))
+
+    def leading(self, count: int) -> Selection:
+        variances, axes = self.components
+        return Selection(
+            columns=np.arange(len(axes)), axes=axes[:, :count], length=_length(variances[:count])
+        )
+
+
+def select(
+    ask: Ask, members: Mapping[str, Features], methods: Collection[Method], counts: Sequence[int]
+) -> dict[tuple[str, str], Choices]:
+    """By member and target. Using all the features is always among the choices."""
+    pairs = [(name, target) for name, each in members.items() for target in each.moments.cross]
+    merits = _merits(ask, members, pairs, methods)
+    choices = {}
+    for name, target in pairs:
+        features, width = members[name], len(members[name].variances)
+        found: Choices = {(ALL, width): features.best(np.zeros(width), width)}
+        for count in (count for count in counts if count < width):
+            for method in methods:
+                # With hardly more cases than axes, the axes would span the cases themselves.
+                if method == "pca" and 2 * count <= features.moments.count:
+                    found[method, count] = features.leading(count)
+                elif (merit := merits.get((name, target, method))) is not None:
+                    found[method, count] = features.best(merit, count)
+        choices[name, target] = found
+    return choices
+
+
+def _merits(
+    ask: Ask,
+    members: Mapping[str, Features],
+    pairs: Sequence[tuple[str, str]],
+    methods: Collection[Method],
+) -> dict[tuple[str, str, str], Floats | None]:
+    """Each feature's merit, by member, target and method. It takes one exchange."""
+    queries: dict[tuple[str, str, str], Query[Any]] = {}
+    for name, target in pairs:
+        each = members[name]
+        about = {"encoder": each.encoder, "scaler": each.scaler, "target": target}
+        if "fisher" in methods or "ecfs" in methods:
+            queries[name, target, "spreads"] = SumSpreads(**about)
+        if "ilfs" in methods:
+            means = class_means(each.moments, target)[1]
+            queries[name, target, "ilfs"] = Ilfs(**about, means=means)
+        if "relief" in methods:
+            queries[name, target, "relief"] = Relief(**about)
+    merits = ask.each(queries)
+    for name, target in pairs:
+        if spreads := merits.pop((name, target, "spreads"), None):
+            each = members[name]
+            ratios = fisher(*class_means(each.moments, target), spreads.squares)
+            deviations = each.scaler.spread * np.sqrt(each.variances)
+            merits[name, target, "fisher"] = ratios
+            merits[name, target, "ecfs"] = ecfs(ratios, spreads.histograms, deviations)
+    return merits
+
+
+def _length(variances: Floats) -> float:
+    return float(np.sqrt(max(variances.sum(), 1)))

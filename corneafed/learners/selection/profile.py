@@ -1,0 +1,69 @@
+"""What the methods of selection know of the features, class by class."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from corneafed.common.arrays import Floats, Ints
+from corneafed.features.encoders import Encoder
+from corneafed.federation.contributions import Products, Tally, Terms
+from corneafed.federation.query import Statistic
+from corneafed.federation.site_context import Site
+from corneafed.learners.closed_form.moments import Moments, Scaler, training_scores
+
+T = TypeVar("T")
+
+# The quartiles of a standard normal. Finer bins would show where an outlying patient lies.
+_EDGES = (-0.6745, 0.0, 0.6745)
+BINS = len(_EDGES) + 1
+
+
+class OfLabelled(Statistic[T]):
+    """A sum over the training cases that have this encoder's inputs and this target's label."""
+
+    encoder: Encoder
+    scaler: Scaler
+    target: str
+
+    def inputs(self) -> Collection[str]:
+        return self.encoder.inputs()
+
+    def once(self) -> str:
+        return f"{self.kind} of {self.encoder!r} for {self.target}"
+
+    def rows(self, site: Site) -> tuple[Ints, Ints, Floats]:
+        """The patient, class and standard scores of each case."""
+        cases, scores = training_scores(site, self.encoder, self.scaler)
+        known = site.labelled(self.target)[cases]
+        return site.patients[cases[known]], site.classes(self.target)[cases[known]], scores[known]
+
+
+@dataclass(frozen=True)
+class Spreads:
+    squares: Floats  # Σ z², by class and feature
+    histograms: Floats  # by class, feature and bin
+
+
+class SumSpreads(OfLabelled[Spreads]):
+    kind = "class_spreads"
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        patients, classes, scores = self.rows(site)
+        size, width = len(site.targets[self.target].classes), scores.shape[1]
+        cases, features = np.indices(scores.shape).reshape(2, -1)
+        cells = (classes[cases], features, np.digitize(scores, _EDGES).ravel())
+        return [
+            Products(patients, np.eye(size)[classes], scores**2),
+            Tally(patients[cases], cells, (size, width, BINS)),
+        ]
+
+    def read(self, totals: Sequence[Floats]) -> Spreads:
+        return Spreads(*totals)
+
+
+def class_means(moments: Moments, target: str) -> tuple[Floats, Floats]:
+    """The number of cases in each class, and their means by class and feature."""
+    sizes = moments.sizes[target][:-1]
+    return sizes, moments.cross[target].T[:-1] / sizes[:, None]

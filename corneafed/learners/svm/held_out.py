@@ -1,0 +1,81 @@
+"""Solved SVMs on the held-out folds: validation chooses, and the test fold is only reported."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from corneafed.common.arrays import Floats, Ints
+from corneafed.evaluation.predictions import Scores, losses_by_fold, softmax, spread_out
+from corneafed.federation.contributions import Tally, Terms
+from corneafed.federation.query import Notice, Statistic
+from corneafed.federation.site_context import Site
+from corneafed.learners.svm.solver import Posed, Problem
+
+GAINS = 2.0 ** np.arange(-1, 2.5, 0.5)  # from margins to logits
+
+
+def _held_out(site: Site, problem: Problem, folds: Sequence[int]) -> tuple[Ints, Floats]:
+    """The labelled cases of these folds, never copied, and their lifted features."""
+    examples = problem.examples
+    cases = np.flatnonzero(site.within(folds) & site.labelled(examples.target))
+    present, scores = examples.scaler(examples.encoder.at(site)[cases])
+    return cases[present], problem.design.lift(scores)
+
+
+class ValidationLosses(Statistic[Floats]):
+    """By cost and gain."""
+
+    kind = "svm_losses"
+
+    posed: Posed
+    weights: Floats  # by cost, SVM and lifted feature
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        problem = self.posed.at(site)
+        cases, lifted = _held_out(site, problem, site.folding.choosing)
+        margins = [problem.design.margins(lifted, each) for each in self.weights]
+        outputs = softmax(np.array([gain * each for each in margins for gain in GAINS]))
+        examples = problem.examples
+        return [losses_by_fold(site, examples.target, cases, outputs, examples.class_weights)]
+
+    def read(self, totals: Sequence[Floats]) -> Floats:
+        # Rounding keeps ties from being settled by the order in which sites were added.
+        return totals[0].sum(axis=0).reshape(len(self.weights), len(GAINS)).round(7)
+
+
+class Hits(Statistic[Floats]):
+    """Test cases by class, and by whether they were missed or hit."""
+
+    kind = "svm_hits"
+
+    posed: Posed
+    weights: Floats  # by SVM and lifted feature
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        problem = self.posed.at(site)
+        cases, lifted = _held_out(site, problem, site.folding.scored)
+        margins = problem.design.margins(lifted, self.weights)
+        truth = site.classes(problem.examples.target)[cases]
+        hit = (margins.argmax(axis=1) == truth).astype(int)
+        return [Tally(site.patients[cases], (truth, hit), (margins.shape[1], 2))]
+
+    def read(self, totals: Sequence[Floats]) -> Floats:
+        return totals[0]
+
+
+class Adopt(Notice):
+    """These weights become a member's, and sites score their held-out cases with them."""
+
+    kind = "svm_adopt"
+
+    member: str
+    posed: Posed
+    weights: Floats  # by SVM and lifted feature
+
+    def apply(self, site: Site) -> None:
+        problem = self.posed.at(site)
+        cases, lifted = _held_out(site, problem, [*site.folding.choosing, *site.folding.scored])
+        outputs = spread_out(
+            softmax(problem.design.margins(lifted, self.weights)), cases, len(site.cases)
+        )
+        site.kept(Scores)[problem.examples.target][self.member] = outputs

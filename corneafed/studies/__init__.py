@@ -1,0 +1,1 @@
+"""The three kinds of run (train, evaluate, describe), their protocol, and the saved model."""

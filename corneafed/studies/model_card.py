@@ -1,0 +1,167 @@
+"""The model card: what somebody who is handed a model's folder must know before using it."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from corneafed.common.spec import find
+from corneafed.evaluation.analyses.operating_point import flag_classes
+from corneafed.evaluation.results import TaskResult
+from corneafed.features.backbone import Backbone
+from corneafed.report.headline import headline
+from corneafed.studies.saved_model import Model
+
+CARD = "README.md"
+
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def model_card(model: Model, result: TaskResult) -> str:
+    sections = {
+        "Intended use": _use(result),
+        "Data": _data(result),
+        "Classes and figures": _figures(result),
+        "Members and thresholds": _members(model),
+        "Privacy": _privacy(result),
+        "Limits": _limits(model),
+        "How to load it": [_LOADING.format(version=model.version)],
+    }
+    blocks = [f"# Model card: {result.title}"]
+    if model.synthetic:
+        blocks.append("**Trained and scored on synthetic data. It supports no clinical claim.**")
+    for title, paragraphs in sections.items():
+        blocks += [f"## {title}", *paragraphs]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _use(result: TaskResult) -> Iterator[str]:
+    yield (
+        "For research use only. It is not a medical device, and no decision about a patient "
+        "should rest on it."
+    )
+    yield f"**{result.caution}**"
+
+
+def _data(result: TaskResult) -> Iterator[str]:
+    flow = result.flow
+    held = f"{flow.cases} usable cases of {flow.patients} patients"
+    yield (
+        f"It was trained with the recipe {_text(result.recipe)} across {len(result.sites)} sites "
+        f"({_listed(result.sites)}), which held "
+        f"{f'about {flow.patients} patients' if result.privacy else held}. "
+        "The labels are the sites' own."
+    )
+    left_out = [f"Left out, {reason}: {count}." for reason, count in flow.left_out.items()]
+    if remarks := [*left_out, *result.notes]:
+        yield _bullets(map(_text, remarks))
+
+
+def _figures(result: TaskResult) -> Iterator[str]:
+    scored = "a test fold of patients" if result.holds_out else "each patient left out in turn"
+    yield f"Scored at the training sites, on {scored}. The run's `report.html` has the rest."
+    for name, found in result.targets.items():
+        yield f"### {name}"
+        yield _table(("Class", "Definition"), found.target.classes.items())
+        label = "Figure, on synthetic data" if result.synthetic else "Figure"
+        rows = ((each.name, each.text, each.remark) for each in headline(found))
+        yield _table((label, "Value (95% interval)", "Remark"), rows)
+
+
+def _members(model: Model) -> Iterator[str]:
+    yield _table(
+        ("Member", "Reads", "Network"),
+        (
+            (name, ", ".join(dict.fromkeys(member.inputs())), _networks(find(member, Backbone)))
+            for name, member in model.members.items()
+        ),
+    )
+    rules = [
+        f"{target} is the {fusion.rule} of {_listed(fusion.members)}. An exam that lacks them all "
+        "is answered by the other members."
+        for target, fusion in model.fusions.items()
+    ]
+    rules += [
+        f"{target}_decision is for the top band from an estimate of {threshold:g}."
+        for target, threshold in model.thresholds.items()
+    ]
+    rules += [
+        f"{t.name}_flag is for {_text(flag_classes(t)[1])}. Its threshold, {flag.threshold:.3g}, "
+        f"was chosen for a sensitivity of {flag.sensitivity:g}."
+        for t in model.targets
+        if (flag := model.flags.get(t.name))
+    ]
+    rules += [
+        f"Risks of {t.name} assume its training mix: "
+        f"{_listed(f'{name} {share:.0%}' for name, share in zip(t.classes, mix, strict=True))}."
+        for t in model.targets
+        if (mix := model.prevalence.get(t.name))
+    ]
+    yield _bullets(rules)
+
+
+def _privacy(result: TaskResult) -> Iterator[str]:
+    if result.privacy:
+        yield (
+            f"Differential privacy was applied, at {result.privacy} for each patient at each "
+            "site. It covers the model and every figure here."
+        )
+    else:
+        yield (
+            "No differential privacy was applied. Sites sent sums over patients, with at least "
+            f"{result.minimum} patients to a class, and the folder holds no patient's record. But "
+            "weights can betray whether a known eye was trained on, so share it only as the sites "
+            "have agreed."
+        )
+
+
+def _limits(model: Model) -> Iterator[str]:
+    limits = [
+        "Other devices, settings, cameras and populations may do worse. Score it on your own "
+        "labelled cases with `corneafed evaluate` first.",
+        "It answers with one of its own classes whatever it is shown, even another disease.",
+        f"Only {_listed(model.guarded)} flag an unfamiliar input, and they can miss one."
+        if model.guarded
+        else "It does not flag unfamiliar inputs.",
+        "A heat map shows what a member used, and not where disease is.",
+    ]
+    if find(model, Backbone):
+        limits.append("Pretrained weights in `backbones/` keep their publishers' licences.")
+    yield _bullets(limits)
+
+
+_LOADING = """\
+It was written by corneafed {version}. The folder holds all its preprocessing, thresholds and \
+weights, so predicting downloads nothing. With `MODEL` for this folder:
+
+```
+corneafed predict MODEL EXPORT --out predictions.csv
+corneafed view MODEL
+```
+
+```python
+import corneafed
+
+rows = corneafed.load("MODEL").predict("EXPORT").rows
+```"""
+
+
+def _networks(backbones: Iterable[Backbone]) -> str:
+    return ", ".join(dict.fromkeys(each.name for each in backbones))
+
+
+def _table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    header = list(header)
+    lines = [header, ["---"] * len(header), *(map(_text, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(_text, names))
+
+
+def _text(typed: object) -> str:
+    """Users' words, on one line and never read as Markdown."""
+    return _MARKUP.sub(r"\\\g<0>", " ".join(str(typed).split()))

@@ -1,0 +1,49 @@
+"""Finding and checking a recipe: one that a task ships, or a user's file."""
+
+from itertools import pairwise
+from pathlib import Path
+
+from corneafed.common.errors import InputError
+from corneafed.common.spec import rewrite
+from corneafed.common.text import quote, suggestion
+from corneafed.common.validation import validate
+from corneafed.common.yaml_file import read_yaml
+from corneafed.features.backbone import Backbone
+from corneafed.studies.protocol import Recipe
+from corneafed.studies.registry import FOLDER, vocabulary
+from corneafed.tasks.base import Task
+
+DEFAULT = "fast"
+
+
+def load_recipe(task: Task, name: str, *, beside: Path = Path()) -> Recipe:
+    shipped = {file.stem: file for file in sorted((FOLDER / task.name).glob("*.yaml"))}
+    path = shipped.get(name, beside / name)
+    if not path.is_file():
+        raise InputError(
+            f"The recipe {quote(name)} is neither a file nor one of {task.name}'s own: "
+            f"{', '.join(shipped)}{suggestion(name, list(shipped))}"
+        )
+    recipe = validate(Recipe, read_yaml(path), str(path), vocabulary())
+    for each in recipe.learner.inputs():
+        if each not in task.inputs:
+            raise InputError(
+                f"{path}: {task.name} has no input {quote(each)}; it has "
+                f"{', '.join(task.inputs)}{suggestion(each, task.inputs)}"
+            )
+    neighbours = [(t.name, pair) for t in task.targets for pair in pairwise(t.classes)]
+    for target, pair in recipe.merge.items():
+        if (target, pair) not in neighbours:
+            raise InputError(
+                f"{path}: merge needs a target of {task.name} and two of its neighbouring classes, "
+                f"in order, not {quote(target)} with {quote(pair[0])} and {quote(pair[1])}."
+            )
+    classes = [(t.name, each) for t in task.targets if not t.numeric for each in t.classes]
+    for target, unwanted in recipe.leave_out.items():
+        for each in unwanted:
+            if (target, each) not in classes:
+                raise InputError(
+                    f"{path}: leave_out needs a target of {task.name} and some of its classes, "
+                    f"not {quote(target)} with {quote(each)}."
+                )
+    return rewrite(recipe, Backbone, lambda each: each.beside(path.parent))

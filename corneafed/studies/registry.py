@@ -1,0 +1,37 @@
+"""The tasks that are installed."""
+
+import importlib
+from functools import cache
+from pathlib import Path
+
+from corneafed import tasks
+from corneafed.common.errors import InputError
+from corneafed.common.spec import Variant
+from corneafed.common.text import quote, suggestion
+from corneafed.learners.registry import VOCABULARY
+from corneafed.studies.protocol import MESSAGES, STUDIES
+from corneafed.tasks.base import Task
+
+FOLDER = Path(tasks.__file__).parent
+
+
+@cache
+def installed() -> dict[str, Task]:
+    names = sorted(file.parent.name for file in FOLDER.glob("*/task.py"))
+    return {name: importlib.import_module(f"corneafed.tasks.{name}.task").TASK for name in names}
+
+
+def task_named(name: str) -> Task:
+    if name not in installed():
+        raise InputError(
+            f"There is no task {quote(name)}; the tasks are {', '.join(installed())}"
+            f"{suggestion(name, list(installed()))}"
+        )
+    return installed()[name]
+
+
+@cache
+def vocabulary() -> tuple[type[Variant], ...]:
+    """Every class that a recipe, a message or a saved model may name."""
+    own = [kind for task in installed().values() for kind in (task.rules, *task.vocabulary)]
+    return tuple(dict.fromkeys([*VOCABULARY, *MESSAGES, *STUDIES, *own]))

@@ -1,0 +1,113 @@
+"""Who takes part in a run, and on what terms. It is the same for every kind of study."""
+
+import json
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+
+import yaml
+
+from corneafed.common.spec import find, split
+from corneafed.common.version import VERSION
+from corneafed.evaluation.dp_metrics import metric_demands, spending
+from corneafed.evaluation.patient_flow import CountFlow
+from corneafed.evaluation.results import (
+    Analyses,
+    ClassResult,
+    Exhibit,
+    Flow,
+    NumberResult,
+    Provenance,
+    TaskResult,
+)
+from corneafed.features.backbone import Backbone
+from corneafed.federation.dp.accounting import Demand, NoisePlan, calibrate
+from corneafed.federation.minimum.site import COUNTS
+from corneafed.federation.query import Ask
+from corneafed.studies.protocol import DescriptionStudy, Study, TrainingStudy
+from corneafed.studies.registry import task_named
+
+UNLABELLED, TRAINED = "no label", "used in training"  # reasons for leaving a case out
+_COUNTS_SHARE = 0.04
+_LIBRARIES = ("flwr", "numpy", "opacus", "scikit-image", "timm", "torch", "torchvision")
+
+
+def plan_noise(study: Study, *, shared: bool) -> NoisePlan | None:
+    """All that the study will release, if it is private."""
+    if study.privacy is None:
+        return None
+    demands = {COUNTS: Demand(_COUNTS_SHARE, folds=tuple(study.folding.training))}
+    if isinstance(study, TrainingStudy):
+        reference = task_named(study.task).reference()
+        demands |= study.recipe.learner.demands(study.targets, study.folding, reference)
+    if not isinstance(study, DescriptionStudy):
+        demands |= metric_demands(study.targets, study.folding)
+    return calibrate(study.privacy, demands, shared=shared)
+
+
+@dataclass(frozen=True)
+class Setting:
+    sites: tuple[str, ...]
+    minimum: int
+    synthetic: bool = False
+    noise: NoisePlan | None = None
+    local: bool = False  # one site on its own machine, with no gate
+
+    @property
+    def deviations(self) -> dict[str, float]:
+        return self.noise.in_totals(sites=len(self.sites)) if self.noise else {}
+
+    def flow(self, ask: Ask, study: Study) -> Flow | None:
+        """None in a private run, which spends nothing on it."""
+        reasons = (*task_named(study.task).reasons, UNLABELLED, TRAINED)
+        return None if self.noise else ask(CountFlow(reasons=reasons))
+
+    def result(
+        self,
+        study: Study,
+        *,
+        flow: Flow,
+        notes: Sequence[str],
+        trained: Mapping[str, dict[str, int]] = {},
+        targets: Mapping[str, ClassResult | NumberResult] = {},
+        analyses: Mapping[str, Analyses] = {},
+        exhibits: Sequence[Exhibit] = (),
+    ) -> TaskResult:
+        task = task_named(study.task)
+        spent = [spending(self.noise, trained=study.kind == "train")] if self.noise else []
+        return TaskResult(
+            kind=study.kind,
+            version=VERSION,
+            task=task.name,
+            title=task.title,
+            caution=task.caution,
+            recipe=study.recipe_name if isinstance(study, TrainingStudy) else None,
+            synthetic=self.synthetic,
+            sites=self.sites,
+            local=self.local,
+            minimum=self.minimum,
+            privacy=study.privacy,
+            holds_out=study.folding.holds_out,
+            flow=flow,
+            trained=dict(trained),
+            notes=(*study.rules.notes(), *notes),
+            targets=dict(targets),
+            analyses=dict(analyses),
+            exhibits=(*exhibits, *spent),
+            provenance=_provenance(study),
+        )
+
+
+def _provenance(study: Study) -> Provenance:
+    recipe = None
+    if isinstance(study, TrainingStudy):
+        plain = json.loads(split(study.recipe)[0])
+        recipe = yaml.safe_dump(plain, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    return Provenance(
+        libraries={"Python": platform.python_version()}
+        | {name: metadata.version(name) for name in _LIBRARIES},
+        seed=study.seed,
+        weights=tuple((each.name, each.weights) for each in find(study, Backbone)),
+        recipe=recipe,
+    )

@@ -1,0 +1,125 @@
+"""A trained model, and the folder that holds it: JSON and safetensors, never pickle."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from safetensors import SafetensorError
+
+from corneafed.common.arrays import Floats
+from corneafed.common.errors import InputError
+from corneafed.common.files import write_whole
+from corneafed.common.resources import Workbench
+from corneafed.common.spec import Spec, find, framed, join, split
+from corneafed.data.cases import Case, Target
+from corneafed.evaluation.analyses.calibration import risks
+from corneafed.evaluation.analyses.operating_point import Flag
+from corneafed.evaluation.fusion import Fusion
+from corneafed.evaluation.interfaces import Predictor, Preparer
+from corneafed.evaluation.out_of_distribution import Votes
+from corneafed.features.backbone import Backbone
+from corneafed.features.batching import in_turns
+from corneafed.features.explanation.heat import Explanation
+from corneafed.federation.dp.accounting import Budget
+from corneafed.studies.registry import vocabulary
+from corneafed.tasks.base import Rules
+
+FORMAT = 1
+DESCRIPTION, TENSORS, BACKBONES = "model.json", "model.safetensors", "backbones"
+
+
+class Model(Spec):
+    format: Literal[1] = 1
+    version: str
+    task: str
+    synthetic: bool
+    privacy: Budget | None = None
+    rules: Rules
+    targets: tuple[Target, ...]
+    # For validating it: the job's targets, and the class that each of theirs became.
+    declared: tuple[Target, ...] = ()
+    renamed: dict[str, dict[str, str]] = {}
+    sites: tuple[str, ...] = ()
+    preparer: Preparer | None = None
+    members: dict[str, Predictor]
+    fusions: dict[str, Fusion]
+    guarded: tuple[str, ...] = ()
+    # By target:
+    thresholds: dict[str, float] = {}  # if numeric, the estimate that decides for the top band
+    prevalence: dict[str, tuple[float, ...]] = {}  # if calibrated, its training cases' classes
+    flags: dict[str, Flag] = {}  # if the job asked for a sensitivity
+
+    def votes(self, cases: Sequence[Case], bench: Workbench) -> Votes:
+        return Votes.end_to_end(in_turns(cases, bench, self._votes))
+
+    def _votes(self, cases: Sequence[Case], bench: Workbench) -> Votes:
+        if self.preparer is not None:
+            cases = self.preparer.prepare(cases, bench)
+        votes = Votes()
+        for name, member in self.members.items():
+            for target, outputs in member.predict(cases, bench).items():
+                votes[target][name] = outputs
+            if name in self.guarded and (odd := member.unfamiliar(cases, bench)) is not None:
+                votes.unfamiliar[name] = odd
+        return votes
+
+    def fuse(self, votes: Votes) -> dict[str, Floats]:
+        """Probabilities are for equally common classes, so the highest is a balanced decision."""
+        return {target: fusion(votes.trusted(target)) for target, fusion in self.fusions.items()}
+
+    def explain(
+        self, case: Case, bench: Workbench, classes: Mapping[str, object]
+    ) -> dict[str, list[Explanation]]:
+        """By member: what speaks for these classes, and for a higher value of a numeric target."""
+        outcomes = {
+            t.name: -1 if t.numeric else list(t.classes).index(str(classes[t.name]))
+            for t in self.targets
+            if classes.get(t.name) is not None
+        }
+        if self.preparer is not None:
+            (case,) = self.preparer.prepare([case], bench)
+        found = {name: each.explain(case, bench, outcomes) for name, each in self.members.items()}
+        return {name: explanations for name, explanations in found.items() if explanations}
+
+    def risks(self, target: str, probabilities: Floats) -> Floats | None:
+        """At the training cases' mix of classes. None for a model that was not calibrated."""
+        return risks(probabilities, self.prevalence[target]) if target in self.prevalence else None
+
+    def save(self, folder: Path, *, weights: Path) -> None:
+        """Backbones are copied from the `weights` store, so that predicting needs no download."""
+        for backbone in find(self, Backbone):
+            backbone.copy_weights(weights, folder / BACKBONES)
+        text, tensors = split(self, indent=1)
+        write_whole(folder / TENSORS, tensors)
+        write_whole(folder / DESCRIPTION, text.encode())
+
+
+def model_folder(path: Path) -> Path:
+    """`path`, or its `model/` where a run's folder was given."""
+    for folder in (path, path / "model"):
+        if (folder / DESCRIPTION).is_file():
+            return folder
+    inside = sorted(str(file.parent) for file in path.glob(f"*/model/{DESCRIPTION}"))
+    advice = f" Name one of {', '.join(inside)}." if inside else ""
+    raise InputError(f"{path} is not a model: it has no {DESCRIPTION}.{advice}")
+
+
+def packed(folder: Path) -> bytes:
+    """The model as one message, but for its backbones, which it names by their hashes."""
+    return framed((folder / DESCRIPTION).read_bytes(), (folder / TENSORS).read_bytes())
+
+
+def fingerprint(folder: Path) -> str:
+    return hashlib.sha256(packed(folder)).hexdigest()
+
+
+def load_model(folder: Path) -> Model:
+    try:
+        text = (folder / DESCRIPTION).read_bytes()
+        if (stored := json.loads(text)["format"]) > FORMAT:
+            raise InputError(f"{folder} has model format {stored}: upgrade corneafed to read it.")
+        return join(Model, text, (folder / TENSORS).read_bytes(), vocabulary())
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        raise InputError(f"The model in {folder} is damaged: {error}") from error

@@ -1,0 +1,166 @@
+"""Sees a job through to its end, over real sites that come and go.
+
+A lost message is sent again by the ServerApp. If a site or the server has restarted, the job is
+replayed: finished tasks are skipped, training goes on from its checkpoint, and sites give the same
+answers again. No site is ever dropped.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from corneafed.common.activity import Activity, Mirror, Step
+from corneafed.common.errors import CorneafedError, InputError
+from corneafed.common.folders import holding, is_held
+from corneafed.common.progress import Progress
+from corneafed.common.resources import Workbench
+from corneafed.common.version import VERSION
+from corneafed.federation.enrolment import Member, Presence, Presences
+from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.federation.transport import Broadcast, LinkLostError
+from corneafed.flower.endpoint import Endpoint
+from corneafed.flower.runs import open_run, presence, wait_for_cohort
+from corneafed.server.app import coordinate
+from corneafed.server.coordinator import Outcome, run_job
+from corneafed.server.job import Job
+from corneafed.server.job_plan import agreed_sites
+from corneafed.server.job_store import Submission, Submissions
+from corneafed.server.state import ServerState
+
+_LOOK_SECONDS = 1.0
+_MOST_RESTARTS = 20  # of one site; a step that always crashes it must not be replayed for ever
+
+
+def start_job(state: ServerState, job: Job, out: Path, progress: Progress) -> Outcome:
+    with _only_job(state):
+        return _finish(state, Submissions(state).add(job, out), progress)
+
+
+def resume_job(state: ServerState, out: Path | None, progress: Progress) -> tuple[Outcome, Path]:
+    with _only_job(state):
+        submission = Submissions(state).unfinished(out)
+        return _finish(state, submission, progress), submission.out
+
+
+def look(state: ServerState) -> Presences:
+    return presence(_endpoint(state))
+
+
+def _endpoint(state: ServerState) -> Endpoint:
+    def stopped() -> None:
+        if not is_held(state.server_lock):
+            raise LinkLostError("The server is not running. `corneafed server start` starts it.")
+
+    stopped()  # a killed server leaves its file behind
+    return Endpoint.wait_for(state.endpoint_file, stopped)
+
+
+@contextmanager
+def _only_job(state: ServerState) -> Iterator[None]:
+    with holding(state.job_lock, otherwise="A job is running, and sites take one at a time."):
+        look(state)
+        yield
+
+
+def _finish(state: ServerState, submission: Submission, progress: Progress) -> Outcome:
+    submissions, folder = Submissions(state), submission.folder
+    activity = Activity(state.activity_file, progress)
+    try:
+        with activity(f"Job of {submission.submitted}: {', '.join(submission.tasks)}", None):
+            outcome = _persist(state, submission, activity)
+    except (CorneafedError, OSError) as error:
+        if isinstance(error, InputError) and agreed_sites(folder) is None:
+            submissions.forget(submission)  # the job itself is wrong, and no site has seen it
+            folder.release()
+            raise
+        cause = str(error)
+        if isinstance(error, OSError):
+            cause = f"A file could not be written or read: {error}."
+        with suppress(OSError):
+            submissions.save(submission.model_copy(update={"stopped_by": cause}))
+        kind = InputError if isinstance(error, InputError) else CorneafedError
+        raise kind(
+            f"{cause}\nFinished work is kept in {folder.path}. If the cause can be put right, "
+            "`corneafed server resume` goes on from there."
+        ) from error
+    submissions.save(submission.model_copy(update={"finished": True, "stopped_by": None}))
+    folder.release()
+    return outcome
+
+
+def _persist(state: ServerState, submission: Submission, progress: Progress) -> Outcome:
+    job, bench = submission.job(), Workbench.default(progress)
+
+    def work(broadcast: Broadcast) -> Outcome:
+        return run_job(broadcast, job, submission.folder, bench, send_files=True)
+
+    restarts: Counter[str] = Counter()
+    with closing(Mirror(progress)) as pause:
+        while True:
+            try:
+                return _Attempt(state, submission, pause).run(work)
+            except RefusedError as error:
+                if error.refusal is not Refusal.UNKNOWN_RUN:
+                    raise
+                restarts[error.site] += 1
+                if restarts[error.site] >= _MOST_RESTARTS:
+                    raise CorneafedError(
+                        f"{error.site} has restarted {_MOST_RESTARTS} times during this job. It "
+                        "may be running out of memory."
+                    ) from error
+                pause.show([Step(text=f"{error.site} has restarted; catching up")])
+            except LinkLostError:
+                pause.show([Step(text="Paused: waiting for the server to start again")])
+            time.sleep(_LOOK_SECONDS)
+
+
+class _Attempt:
+    """One Flower run."""
+
+    def __init__(self, state: ServerState, submission: Submission, pause: Mirror) -> None:
+        self._state = state
+        self._pause = pause
+        self._roster = submission.roster
+        names = agreed_sites(submission.folder)
+        self._members: dict[str, Member] = {
+            each.name: each for each in submission.members if names is None or each.name in names
+        }
+        self._looked = time.monotonic()
+
+    def run(self, work: Callable[[Broadcast], Outcome]) -> Outcome:
+        while self._hindrances(self._members):
+            time.sleep(_LOOK_SECONDS)
+        keys = {member.node_key.encode(): name for name, member in self._members.items()}
+        with open_run(_endpoint(self._state), lambda: None) as grid:
+            cohort = wait_for_cohort(grid, keys, lambda: self._while_waiting(self._members))
+            return coordinate(work, grid, cohort, self._while_waiting)
+
+    def _while_waiting(self, awaited: Collection[str]) -> None:
+        if time.monotonic() - self._looked > _LOOK_SECONDS:
+            self._hindrances(awaited)
+
+    def _hindrances(self, awaited: Collection[str]) -> list[Step]:
+        """Shows them too. Raises if waiting cannot help."""
+        self._looked = time.monotonic()
+        seen, admitted = look(self._state), self._state.register().roster.members
+        if seen.version != VERSION:
+            raise CorneafedError(
+                f"The server runs corneafed {seen.version}, and this command is {VERSION}. "
+                "Start the server again."
+            )
+        for name in awaited:
+            if self._members[name] not in admitted:
+                raise CorneafedError(
+                    f"{name} was revoked. A job's sites never change, so start a new job."
+                )
+        needs = ((name, self._need(seen.sites.get(name, Presence()))) for name in sorted(awaited))
+        steps = [Step(text=f"Paused: waiting for {name} to {need}") for name, need in needs if need]
+        self._pause.show(steps)
+        return steps
+
+    def _need(self, site: Presence) -> str | None:
+        if not site.online:
+            return f"connect ({site.why})" if site.why else "connect"
+        return "confirm the roster" if site.roster < self._roster else None

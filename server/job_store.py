@@ -1,0 +1,100 @@
+"""The jobs that a coordinator has started, so that one can be resumed."""
+
+from pathlib import Path
+from typing import Literal
+
+from corneafed.common.errors import InputError
+from corneafed.common.spec import Spec
+from corneafed.common.stored import Stored, now
+from corneafed.common.text import quote, suggestion
+from corneafed.federation.enrolment import Member
+from corneafed.server.job import Job
+from corneafed.server.run_folder import RunFolder
+from corneafed.server.state import ServerState
+
+_JOB = "job"
+
+
+class _Kept(Spec):
+    format: Literal[1] = 1
+    job: Job
+
+
+class Submission(Stored):
+    id: str
+    submitted: str
+    out: Path
+    tasks: tuple[str, ...]
+    members: tuple[Member, ...]  # the sites that it asks for
+    roster: int
+    finished: bool = False
+    stopped_by: str | None = None
+
+    @property
+    def folder(self) -> RunFolder:
+        return RunFolder(self.out, several=len(self.tasks) > 1)
+
+    def job(self) -> Job:
+        """As it was read then: its files may have been edited since."""
+        if (kept := self.folder.recall(_JOB, _Kept)) is None:
+            raise InputError(f"{self.out} no longer holds this job, so it cannot be resumed.")
+        return kept.job
+
+
+class Submissions:
+    def __init__(self, state: ServerState) -> None:
+        self._state = state
+        self._folder = state.folder / "jobs"
+
+    def all(self) -> list[Submission]:
+        found = map(Submission.load, self._folder.glob("*.json"))
+        return sorted(found, key=lambda each: each.submitted)
+
+    def add(self, job: Job, out: Path) -> Submission:
+        roster = self._state.register().roster
+        members = roster.by_name()
+        if not members:
+            raise InputError("No site has been admitted yet.")
+        asked = dict.fromkeys(name for each in job.assignments for name in each.sites or members)
+        for name in asked:
+            if name not in members:
+                raise InputError(
+                    f"The job names the site {quote(name)}, which is not admitted"
+                    f"{suggestion(name, list(members))}"
+                )
+        submission = Submission(
+            id=job.id,
+            submitted=now(),
+            out=out.resolve(),
+            tasks=tuple(each.study.task for each in job.assignments),
+            members=tuple(members[name] for name in asked),
+            roster=roster.number,
+        )
+        submission.folder.claim()
+        submission.folder.keep(_JOB, _Kept(job=job))
+        # A job whose folder was deleted must not be resumed into its successor's.
+        for earlier in self.all():
+            if earlier.out == submission.out and not earlier.finished:
+                self.forget(earlier)
+        self.save(submission)
+        return submission
+
+    def unfinished(self, out: Path | None) -> Submission:
+        """The one that writes to `out`, or else the only one."""
+        found = [each for each in self.all() if out is None or each.out == out.resolve()]
+        waiting = [each for each in found if not each.finished and each.out.exists()]
+        if len(waiting) > 1:
+            folders = ", ".join(str(each.out) for each in waiting)
+            raise InputError(f"Several jobs are unfinished. Name one of their folders: {folders}.")
+        if not waiting:
+            raise InputError(f"There is no unfinished job{f' in {out}' if out else ''} to resume.")
+        return waiting[0]
+
+    def save(self, submission: Submission) -> None:
+        submission.save(self._file(submission))
+
+    def forget(self, submission: Submission) -> None:
+        self._file(submission).unlink()
+
+    def _file(self, submission: Submission) -> Path:
+        return self._folder / f"{submission.id}.json"

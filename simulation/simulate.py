@@ -1,0 +1,183 @@
+"""Running a job with every site on this machine."""
+
+import hashlib
+import itertools
+import re
+import shutil
+import tempfile
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from corneafed.client.export_loading import read_export
+from corneafed.client.identity import Identity
+from corneafed.client.local_records import Desk
+from corneafed.client.policy import Policy
+from corneafed.client.site_file import SiteFile
+from corneafed.common.errors import InputError
+from corneafed.common.progress import Progress, silent
+from corneafed.common.resources import Workbench
+from corneafed.data.exports.export import Export
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.federation.transport import Broadcast
+from corneafed.server.coordinator import Outcome, run_job
+from corneafed.server.job import Job
+from corneafed.server.run_folder import LOCAL, METRICS, new_run_folder
+from corneafed.simulation import engines
+from corneafed.simulation.partition import partition
+from corneafed.simulation.site import Reader, SimulatedSite
+from corneafed.studies.protocol import Study
+
+MAX_SITES = 200
+_TRAINED = "trained"
+
+
+def simulate_split(
+    job: Job,
+    settings: ExportSettings,
+    out: Path,
+    *,
+    sites: int,
+    skew: float,
+    network: bool = False,
+    mistakes: bool = False,
+    progress: Progress = silent,
+) -> Outcome:
+    """Deal the patients of one export out to `sites` hospitals, and run a job of one task."""
+    if not 1 <= sites <= MAX_SITES:
+        raise InputError(f"The number of sites must be from 1 to {MAX_SITES}, not {sites}.")
+    if not 0 < skew <= 1e6:
+        raise InputError(f"The skew must be above 0 and at most 1000000, not {skew}.")
+    study = job.assignments[0].study
+    export = read_export(settings, study, progress).sound()
+    shares = partition(export, study.targets[0], sites=sites, skew=skew, seed=study.seed)
+    policy = Policy(
+        minimum_sites=min(sites, Policy().minimum_sites),
+        lifetime_epsilon=study.privacy.epsilon if study.privacy else 0,
+        lifetime_delta=study.privacy.delta if study.privacy else 0,
+        share_own_figures=True,
+    )
+    names = [f"Site {number:0{len(str(sites))}}" for number in range(1, sites + 1)]
+    files = [SiteFile(name, {study.task: settings}, policy) for name in names]
+    return _simulate(
+        job,
+        files,
+        out,
+        dict(zip(names, shares, strict=True)),
+        lambda *_: export,
+        network,
+        mistakes,
+        progress,
+    )
+
+
+def simulate_sites(
+    job: Job,
+    files: Sequence[SiteFile],
+    out: Path,
+    *,
+    network: bool = False,
+    mistakes: bool = False,
+    progress: Progress = silent,
+) -> Outcome:
+    """Run a job over hospitals that each have their own exports."""
+    names = [file.name for file in files]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"Two site files have the name {repeated[0]}; each site needs its own.")
+    # A fault in the last task's export should not surface after the first has trained.
+    exports: dict[tuple[str, str], Export] = {}
+
+    def read_once(settings: ExportSettings, study: Study) -> Export:
+        key = study.task, repr(settings.model_copy(update={"export": settings.export.absolute()}))
+        if key not in exports:
+            exports[key] = read_export(settings, study, progress).sound()
+        return exports[key]
+
+    for each in job.assignments:
+        for file in files:
+            if each.study.task in file.exports and file.name in (each.sites or names):
+                read_once(file.exports[each.study.task], each.study)
+    return _simulate(job, files, out, {}, read_once, network, mistakes, progress)
+
+
+def identities(names: Sequence[str], *, seed: int) -> dict[str, Identity]:
+    """The seed fixes the folds. Mask keys are always random: they cannot change a total."""
+    keys = {name: X25519PrivateKey.generate() for name in names}
+    roster = {name: key.public_key().public_bytes_raw().hex() for name, key in keys.items()}
+    fold_key = hashlib.sha256(f"folds {seed}".encode()).hexdigest()
+    return {
+        name: Identity(mask_key=key.private_bytes_raw().hex(), fold_key=fold_key, roster=roster)
+        for name, key in keys.items()
+    }
+
+
+def _simulate(
+    job: Job,
+    files: Sequence[SiteFile],
+    out: Path,
+    shares: Mapping[str, Collection[str]],
+    read: Reader,
+    network: bool,
+    mistakes: bool,
+    progress: Progress,
+) -> Outcome:
+    keys = identities([file.name for file in files], seed=job.assignments[0].study.seed)
+    with (
+        new_run_folder(out, several=len(job.assignments) > 1) as folder,
+        tempfile.TemporaryDirectory(prefix="corneafed-") as temporary,
+    ):
+        scratch = Path(temporary)
+        homes = {file.name: scratch / LOCAL / _folder_name(file.name) for file in files}
+        _recall_training(job, homes.values())
+        sites = {
+            file.name: SimulatedSite(
+                settings=SimulatedSite.describe(file),
+                identity=keys[file.name],
+                patients=frozenset(shares[file.name]) if shares else None,
+                desk=Desk(
+                    reports=homes[file.name],
+                    # Only a site with its own export can later be asked to validate the model.
+                    trained=None if shares else homes[file.name] / _TRAINED,
+                    results=out.absolute() if mistakes else None,
+                    synthetic=job.synthetic,
+                ),
+                error_file=scratch / f"error-{number}.txt",
+            )
+            for number, file in enumerate(files)
+        }
+
+        def work(broadcast: Broadcast) -> Outcome:
+            return run_job(broadcast, job, folder, Workbench.default(progress))
+
+        try:
+            if network:
+                saved = [s.save(scratch / f"site-{n}.json") for n, s in enumerate(sites.values())]
+                outcome = engines.over_network(saved, work, scratch, progress)
+            else:
+                outcome = engines.in_process([s.open(progress, read) for s in sites.values()], work)
+        except RefusedError as error:
+            cause = sites[error.site].explain(bad_input=error.refusal is Refusal.EXPORT)
+            raise cause or error from None
+        finally:  # a task that was saved keeps its records, even if a later one failed
+            if (scratch / LOCAL).exists() and any(out.glob(f"**/{METRICS}")):
+                shutil.move(scratch / LOCAL, out)
+    faults = {name: site.explain(bad_input=False) for name, site in sites.items()}
+    lacking = [f"{name} has no local report: {fault}" for name, fault in faults.items() if fault]
+    return replace(outcome, skipped=(*outcome.skipped, *lacking))
+
+
+def _folder_name(site: str) -> str:
+    """Safe on any system, and different for every name."""
+    words = re.sub("[^a-z0-9]+", "-", site.lower())[:40].strip("-")
+    return f"{words}-{hashlib.sha256(site.encode()).hexdigest()[:6]}".lstrip("-")
+
+
+def _recall_training(job: Job, homes: Iterable[Path]) -> None:
+    """A simulated site's records lie in the folder of the run that trained the model."""
+    runs = [run for each in job.assignments if each.model for run in each.model.parents[:2]]
+    for home, run in itertools.product(homes, runs):
+        if (records := run / LOCAL / home.name / _TRAINED).exists():
+            shutil.copytree(records, home / _TRAINED, dirs_exist_ok=True)

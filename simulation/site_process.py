@@ -1,0 +1,52 @@
+"""A simulated site's process.
+
+python -m corneafed.simulation.site_process SITE_FILE SITE_FOLDER
+"""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from corneafed.client.app import client_app
+from corneafed.client.membership import Membership
+from corneafed.common.activity import Activity
+from corneafed.common.processes import end_with_parent
+from corneafed.federation.enrolment import Bulletin
+from corneafed.federation.transport import Handler
+from corneafed.flower.endpoint import read_when_published
+from corneafed.flower.site_connection import Link
+from corneafed.flower.status_client import NoContactError, Route
+
+ACTIVITY = "activity.json"
+
+
+class _Unattended:
+    """Nobody here could put a fault right, so one ends the process, and with it the run."""
+
+    def roster(self) -> int:
+        return 0
+
+    def heard(self, news: Bulletin | NoContactError) -> None:
+        pass
+
+    def mishap(self, error: Exception) -> None:
+        sys.exit(str(error))
+
+
+def serve_site(open_site: Callable[[], Handler], folder: Path) -> None:
+    end_with_parent()  # first, since opening a site can take minutes
+    membership = Membership.of(folder)
+    address = read_when_published(folder.parent / "server" / "address").decode()
+    route = Route(address, membership.invitation.authority, membership.node_key)
+    Link(route, folder / "link", _Unattended()).serve(lambda: client_app(open_site()))
+
+
+def _open(site_file: Path, folder: Path) -> Handler:
+    from corneafed.simulation.site import SimulatedSite
+
+    return SimulatedSite.load(site_file).open(Activity(folder / ACTIVITY))
+
+
+if __name__ == "__main__":
+    site_file, folder = map(Path, sys.argv[1:])
+    serve_site(lambda: _open(site_file, folder), folder)

@@ -1,0 +1,146 @@
+"""Finding each site's eyes during a run, and counting how that went."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from corneafed.common.arrays import Floats
+from corneafed.common.progress import silent
+from corneafed.common.resources import Workbench
+from corneafed.evaluation.metrics import wilson
+from corneafed.evaluation.results import Estimate, Table
+from corneafed.federation.contributions import Gram, Tally, Terms, by_patient, rows_by_patient
+from corneafed.federation.minimum.site import reopen, without
+from corneafed.federation.query import Notice, Statistic
+from corneafed.federation.site_context import Site
+from corneafed.learners.gradient.examples import half_of
+from corneafed.tasks.staging.detector import Detector
+from corneafed.tasks.staging.finder import Outcome, Sighting, sight
+from corneafed.tasks.staging.photos import BOXES, EYE_CROP, WHOLE_PHOTO, overlap
+from corneafed.tasks.staging.solving import CellMoments, heads_without, marked_photos
+
+FOUND_AT = 0.5  # IoU
+
+
+class Sightings(list[Sighting]):
+    """One for each of the site's cases."""
+
+
+class Halve(Notice):
+    """Half of the training patients give up their boxes, and so are left to the classifier."""
+
+    kind = "halve"
+
+    def apply(self, site: Site) -> None:
+        reopen(site, BOXES)
+        cases = zip(site.cases, site.training, strict=True)
+        site.replace(
+            [
+                without(case, BOXES) if training and half_of(case.patient) else case
+                for case, training in cases
+            ]
+        )
+
+
+class Locate(Notice):
+    """Sites find each case's eye, and make the classifier's inputs where they do."""
+
+    kind = "locate"
+
+    detector: Detector | None
+    # Its head's totals, where the patients in them will be scored: each is subtracted in turn.
+    totals: CellMoments | None = None
+    halves: bool = False  # whether the detector's patients are kept from the classifier
+
+    def apply(self, site: Site) -> None:
+        for name in (EYE_CROP, WHOLE_PHOTO):
+            reopen(site, name)
+        sightings = self._sight(site)
+        site.keep(Sightings(sightings))
+        taught = site.patients[list(marked_photos(site, site.folding.training))]
+        kept_back = np.isin(site.patients, taught) & self.halves
+        cases = zip(site.cases, sightings, kept_back, strict=True)
+        site.replace([case if back else seen.given_to(case) for case, seen, back in cases])
+
+    def _sight(self, site: Site) -> list[Sighting]:
+        found: dict[int, Sighting] = {}
+        if self.detector is not None and self.totals is not None:
+            found = _sight_unseen(site, self.detector, self.totals)
+        others = [position for position in range(len(site.cases)) if position not in found]
+        cases = [site.cases[position] for position in others]
+        found |= zip(others, sight(cases, self.detector, site.kept(Workbench)), strict=True)
+        return [found[position] for position in range(len(site.cases))]
+
+
+def _sight_unseen(site: Site, detector: Detector, totals: CellMoments) -> dict[int, Sighting]:
+    """By position, the cases of the detector's own patients, each by a head solved without them."""
+    from corneafed.features.hardware import on_every_core
+
+    heads, positions = heads_without(site, detector.scanner, totals), rows_by_patient(site.patients)
+    bench = site.kept(Workbench)
+    found: dict[int, Sighting] = {}
+
+    def look(patient: int) -> list[Sighting]:
+        unseen = detector.model_copy(update={"head": heads[patient]()})
+        cases = [site.cases[position] for position in positions[patient]]
+        return sight(cases, unseen, replace(bench, progress=silent))
+
+    with bench.progress("Finding eyes", len(heads)) as advance:
+        for patient, seen in zip(heads, on_every_core(look, heads), strict=True):
+            found.update(zip(positions[patient].tolist(), seen, strict=True))
+            advance(1)
+    return found
+
+
+class CountOutcomes(Statistic[dict[Outcome, int]]):
+    kind = "count_outcomes"
+    counts_only = True
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        outcomes = [list(Outcome).index(seen.outcome) for seen in site.kept(Sightings)]
+        return [Tally(site.patients, (np.array(outcomes, dtype=int),), (len(Outcome),))]
+
+    def read(self, totals: Sequence[Floats]) -> dict[Outcome, int]:
+        counts = zip(Outcome, np.rint(totals[0]).astype(int).tolist(), strict=True)
+        return {outcome: count for outcome, count in counts if count > 0}
+
+
+class JudgeDetector(Statistic[Table]):
+    """Sums products of each patient's boxes, hits and IoU: the means, and their intervals."""
+
+    kind = "judge_detector"
+
+    def inputs(self) -> Collection[str]:
+        return (BOXES,)
+
+    def contribute(self, site: Site) -> Sequence[Terms]:
+        patients, rows = [], []
+        for index, marked in marked_photos(site, site.folding.scored).items():
+            for box in marked.boxes:
+                eyes = site.kept(Sightings)[index].eyes
+                best = max((overlap(box, eye) for eye in eyes), default=0.0)
+                patients.append(site.patients[index])
+                rows.append([1, best >= FOUND_AT, best])
+        distinct, sums = by_patient(np.array(patients, dtype=int), np.reshape(rows, (-1, 3)))
+        return [Gram(distinct, np.column_stack([np.ones(len(sums)), sums]))]
+
+    def read(self, totals: Sequence[Floats]) -> Table:
+        products = Gram.square(totals[0])
+        patients, eyes = products[0, :2]
+
+        def mean(column: int) -> Estimate | None:
+            if eyes < 1:
+                return None
+            value = float(np.clip(products[0, column] / eyes, 0, 1))
+            residual = np.eye(4)[column] - value * np.eye(4)[1]
+            low, high = wilson(value, residual @ products @ residual / eyes**2, patients)
+            return Estimate(value=value, low=low, high=high)
+
+        return Table(
+            title="Eye detector",
+            caption="Against the sites' own boxes, by a detector that never saw the patient. "
+            "A missed eye has an IoU of 0.",
+            header=("Patients", "Eyes", f"Recall at IoU {FOUND_AT}", "Mean IoU"),
+            rows=((round(patients), round(eyes), mean(2), mean(3)),),
+        )

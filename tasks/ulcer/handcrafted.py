@@ -1,0 +1,51 @@
+"""Sixty hand-made features of a photograph: 24 of texture and 36 of colour."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+from pydantic import Field
+
+from corneafed.common.arrays import Floats, Pixels
+from corneafed.common.resources import Workbench
+from corneafed.data.cases import Picture
+from corneafed.features.encoders import PictureEncoder
+
+_GREY_LEVELS = 32
+_DIRECTIONS = np.radians([0, 45, 90, 135])
+_TEXTURES = ("contrast", "correlation", "dissimilarity", "ASM", "entropy", "homogeneity")
+
+
+class Handmade(PictureEncoder):
+    kind = "handmade"
+
+    size: int = Field(256, ge=32, le=1024)
+    crop: float | None = Field(None, gt=0, le=1)
+
+    def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
+        images = (Image.fromarray(each.pixels(self.size, self.crop)) for each in pictures)
+        return np.array([np.concatenate([texture(image), colour(image)]) for image in images])
+
+
+def texture(image: Image.Image) -> Floats:
+    """Six properties of the grey-level co-occurrence matrix, in four directions."""
+    from skimage.feature import graycomatrix, graycoprops
+
+    grey = np.asarray(image.convert("L")) // (256 // _GREY_LEVELS)
+    matrix = graycomatrix(grey, [1], _DIRECTIONS, levels=_GREY_LEVELS, symmetric=True, normed=True)
+    return np.concatenate([graycoprops(matrix, name).ravel() for name in _TEXTURES])
+
+
+def colour(image: Image.Image) -> Floats:
+    """Four moments of each channel of RGB, HSV and YCbCr."""
+    spaces = (np.asarray(image.convert(space)) for space in ("RGB", "HSV", "YCbCr"))
+    return np.ravel([_moments(space[..., channel]) for space in spaces for channel in range(3)])
+
+
+def _moments(channel: Pixels) -> tuple[float, float, float, float]:
+    """Mean, standard deviation, entropy and skewness."""
+    levels, shares = np.arange(256), np.bincount(channel.ravel(), minlength=256) / channel.size
+    mean = float(shares @ levels)
+    spread = float(shares @ (levels - mean) ** 2) ** 0.5
+    entropy = float(-shares @ np.log2(np.where(shares > 0, shares, 1)))
+    return mean, spread, entropy, shares @ (levels - mean) ** 3 / spread**3 if spread else 0.0

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from corneafed.common.spec import find, pack, rewrite, unpack
+from corneafed.features.backbone import Backbone
+from corneafed.features.encoders import Columns, Network
+from corneafed.learners.closed_form.learner import ClosedForm
+from corneafed.learners.closed_form.moments import Scaler, SumMoments
+
+
+def test_a_query_survives_the_wire_with_its_arrays_and_its_kinds():
+    scaler = Scaler(mean=np.array([1.5, np.nan]), spread=np.arange(4.0)[::2])
+    query = SumMoments(encoder=Columns(columns=("k1", "k2")), scaler=scaler, targets=("t",))
+    back = unpack(SumMoments, pack(query), [SumMoments, Columns])
+    assert back.encoder == query.encoder
+    np.testing.assert_array_equal(back.scaler.mean, [1.5, np.nan])
+    np.testing.assert_array_equal(back.scaler.spread, [0, 2])
+
+
+def test_a_kind_outside_the_vocabulary_is_refused():
+    learner = ClosedForm(members={"a": Columns(columns=("k1",))})
+    with pytest.raises(ValueError, match="kind is 'columns'"):
+        unpack(ClosedForm, pack(learner), [ClosedForm, Network])
+
+
+def test_rewrite_reaches_every_depth():
+    learner = ClosedForm(members={n: Network(picture=n, backbone="resnet18") for n in "ab"})
+    changed = rewrite(learner, Backbone, lambda _: Backbone(name="resnet50"))
+    assert find(changed, Backbone) == [Backbone(name="resnet50")]
+    assert find(learner, Backbone) == [Backbone(name="resnet18")]

@@ -1,0 +1,67 @@
+"""A federation whose one member has given outputs that a test chose."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from corneafed.data.folds import FOLDS, Folding
+from corneafed.evaluation.analyses.analysis import Scored, analyse
+from corneafed.evaluation.analyses.sites import Standing
+from corneafed.evaluation.classification import evaluate_classes
+from corneafed.evaluation.ensemble import Ensemble
+from corneafed.evaluation.fusion import Fusion
+from corneafed.evaluation.interfaces import Plan
+from corneafed.evaluation.predictions import Scores, softmax
+from corneafed.evaluation.regression import evaluate_numbers
+from corneafed.federation.minimum.coordinator import settle
+from tests.support import CLASSES, TARGET, Federation, make_cases
+
+ALONE = Fusion(members=("only",))
+ENSEMBLE = Ensemble(("only",), (), ALONE, (ALONE,) * FOLDS)
+
+
+def draw(rng, count, *, shares=(0.6, 0.3, 0.1), apart=1.5):
+    """True classes, and their exact probabilities were the classes equally common."""
+    truth = rng.choice(3, count, p=shares)
+    return truth, softmax(apart * (rng.normal(size=(count, 3)) + apart * np.eye(3)[truth]))
+
+
+def cases_with(outputs, truth, patients=None, **fields):
+    cases = make_cases(outputs, np.array(CLASSES)[truth], patients)
+    return [replace(c, **{k: v[i] for k, v in fields.items()}) for i, c in enumerate(cases)]
+
+
+class Given(Federation):
+    """Each case's numbers are the member's outputs."""
+
+    def __init__(self, shares, *, target=TARGET, minimum=1, opting=()):
+        super().__init__(shares, targets=(target,), minimum=minimum)
+        self.target = target
+        census = settle(self.ask, [target], [], minimum=minimum)
+        self.plan = Plan(census, Folding(), self.bench, 0)
+        for number, site in enumerate(self.sites()):
+            rows = [list(case.numbers.values()) for case in site.cases]
+            site.kept(Scores)[target.name]["only"] = np.array(rows)
+            site.keep(Standing(number, len(shares), opts_in=number in opting))
+
+    def analyse(self, *, ensemble=ENSEMBLE, prevalence=None, flag=None):
+        name = self.target.name
+        evaluate = evaluate_numbers if self.target.numeric else evaluate_classes
+        self.result = evaluate(self.ask, [self.target], {name: ensemble})[name]
+        scored = {name: Scored(self.result, ensemble.by_fold, prevalence, flag)}
+        return analyse(
+            self.ask, scored, sites=self.names, minimum=self.minimum, leaves_sites_out=False
+        )[name]
+
+    def folds(self):
+        """In the order in which the cases were made."""
+        found = {
+            int(case.id.split()[1]): fold
+            for site in self.sites()
+            for case, fold in zip(site.cases, site.folds, strict=True)
+        }
+        return np.array([found[index] for index in sorted(found)])
+
+
+def thirds(cases):
+    return [cases[start::3] for start in range(3)]

@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+from corneafed.evaluation.out_of_distribution import Votes
+
+
+@pytest.mark.parametrize(
+    ("present", "odd", "kept"),
+    [
+        ("abcds", "", "abcds"),
+        ("abcds", "a", "bcds"),
+        ("abcds", "ab", "s"),
+        ("abs", "a", "s"),
+        ("abcd", "a", "bcd"),
+        ("abcd", "abc", "abcd"),
+        ("s", "", "s"),
+        ("", "", ""),
+    ],
+)
+def test_unfamiliar_members_sit_out_unless_no_other_is_left(present, odd, kept):
+    votes = Votes()
+    votes["t"] = {name: np.full((1, 2), 0.5 if name in present else np.nan) for name in "abcds"}
+    votes.unfamiliar = {name: np.array([name in odd]) for name in "abcd"}
+    trusted = votes.trusted("t")
+    assert "".join(name for name in trusted if not np.isnan(trusted[name]).any()) == kept

@@ -1,0 +1,139 @@
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+
+from corneafed import api
+from corneafed.common.cache import MemoryCache
+from corneafed.common.resources import Workbench
+from corneafed.cornea.drawing import DISC, STANDARD, draw
+from corneafed.cornea.model import sample_eyes
+from corneafed.cornea.topography import Topography
+from corneafed.data.cases import Case
+from corneafed.features.backbone import Backbone
+from corneafed.features.encoders import Network
+from corneafed.inference.heat_maps import heat_maps
+from corneafed.learners.closed_form.learner import ClosedForm
+from corneafed.studies.registry import installed, task_named
+from corneafed.studies.saved_model import BACKBONES
+from tests.support import Federation
+from tests.tiny_models import train
+
+CAM, OCCLUSION, TRACED = "Grad-CAM", "occlusion", "traced surfaces"
+MAPS = dict.fromkeys(["sagittal", "thickness", "front_elevation", "back_elevation"], (CAM,))
+SURFACES = dict.fromkeys(["front", "back", "thickness", "cornea"], (TRACED,))
+FAST = {
+    "keratoconus": MAPS | {"shapes": (OCCLUSION,)},
+    "esi": SURFACES,
+    "staging": {"eye crop": (CAM,)},
+    "progression": {"image": (CAM,), "both": (CAM,)},
+    "ulcer": {"deep": (CAM,), "stain": (CAM,), "handmade": (OCCLUSION,)},
+}
+PAPER = FAST | {
+    "keratoconus": MAPS,
+    "esi": dict.fromkeys(["resnet18", "densenet121", "efficientnet_b0"], (CAM,)),
+    "ulcer": {"deep": (CAM,), "handmade": (OCCLUSION,)},
+}
+
+
+def methods(tiny):
+    explained = tiny.load().examine(tiny.exam()).explanations
+    for each in (each for explanations in explained.values() for each in explanations):
+        assert each.pixels.shape[2] == 3
+        assert (each.first_layer is not None) == (each.method == CAM)
+        assert bool(each.heat) == (each.method != TRACED)
+        for heat in each.heat.values():
+            assert heat.shape == each.pixels.shape[:2]
+            assert (heat.min(), heat.max()) == (0, 1)
+    return {name: tuple({each.method: 0 for each in found}) for name, found in explained.items()}
+
+
+@pytest.mark.parametrize("task", installed())
+def test_every_image_member_of_fast_is_explained_by_a_method_that_suits_it(tiny, task):
+    assert methods(tiny(task)) == FAST[task]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", installed())
+def test_every_image_member_of_paper_is_explained(task, tmp_path):
+    assert methods(train(task, tmp_path, recipe="paper", patients=30)) == PAPER[task]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", installed())
+def test_every_image_member_of_finetune_is_explained(task, tmp_path):
+    found = methods(train(task, tmp_path, recipe="finetune", patients=30))
+    assert task != "esi" or CAM in found.pop("with_image")
+    assert found == FAST[task]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", ["fast", "finetune", "paper"])
+def test_a_private_model_is_explained(recipe, tmp_path):
+    found = methods(train("progression", tmp_path, recipe=recipe, privacy=3))
+    assert set(found.values()) == {(CAM,)}
+
+
+def test_captions_name_the_member_and_the_method(tiny):
+    loaded = tiny("ulcer").load()
+    model, settings = loaded.model, api.export_settings("ulcer", tiny("ulcer").site)
+    export = loaded.task.read(settings, targets=model.targets, rules=model.rules, training=False)
+    bench, target = Workbench(loaded.folder / BACKBONES, MemoryCache()), model.targets[0].name
+    pictures = heat_maps(model, export.cases[0], bench, target, answer="point")
+    assert list(pictures) == [
+        "deep: Grad-CAM of image",
+        "stain: Grad-CAM of image",
+        "handmade: occlusion of image",
+    ]
+    blank = replace(export.cases[0], pictures={})
+    assert heat_maps(model, blank, bench, target, answer="point") == {}
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    name: str
+    values: np.ndarray
+
+    def digest(self):
+        return str(hash(self.values.tobytes()))
+
+    def pixels(self, size, crop=None):
+        return np.array(draw(self.name, self.values, size=size))
+
+
+def exam_of(cornea, name, **labels):
+    maps = {each: Drawn(each, values) for each, values in Topography.of(cornea).maps().items()}
+    return Case(name, name, name, pictures=maps, labels=labels)
+
+
+def test_on_a_synthetic_cone_the_heat_map_peaks_at_the_cone():
+    """It is trained on the usual cones, which lie below the centre, and shown ones all around."""
+    rng, bench = np.random.default_rng(7), Workbench.default()
+    cases = [
+        exam_of(
+            sample_eyes(rng, right=low + rng.uniform(0, span), left=0)["OD"],
+            f"{label} {n}",
+            diagnosis=label,
+        )
+        for label, low, span in [("normal", 0, 0.15), ("keratoconus", 0.4, 1.2)]
+        for n in range(40)
+    ]
+    backbone = Backbone(name="efficientnet_b0.ra_in1k").pinned(bench.weights)
+    names = ("sagittal", "front_elevation", "back_elevation")
+    learner = ClosedForm(members={each: Network(picture=each, backbone=backbone) for each in names})
+    model, _ = Federation([cases], learner, targets=task_named("keratoconus").targets).train()
+    misses = {name: [] for name in names}
+    for angle in np.radians(range(0, 360, 45)):
+        cornea, place = sample_eyes(rng, right=1, left=0)["OD"], 1.3 * np.exp(1j * angle)
+        cornea = replace(cornea, cone=replace(cornea.cone, x=place.real, y=place.imag))
+        explained = model.explain(exam_of(cornea, "new"), bench, {"diagnosis": "keratoconus"})
+        for name, (each,) in explained.items():
+            heat = each.heat["diagnosis"]
+            down, across = (np.array(np.unravel_index(heat.argmax(), heat.shape)) + 0.5) / 224 - 0.5
+            misses[name].append(abs((across - 1j * down) * STANDARD.diameter / DISC - place))
+    radius = 1.4  # mm. A peak that stayed at the centre would miss by 1.3, and fail the median
+    on_elevation = misses["front_elevation"] + misses["back_elevation"]
+    assert max(on_elevation) < radius
+    assert np.median(on_elevation) < radius / 2
+    # The sagittal member has learnt "steep below the centre", so it finds only the last three.
+    assert max(misses["sagittal"][-3:]) < radius

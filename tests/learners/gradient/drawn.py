@@ -1,0 +1,74 @@
+"""Cases with small pictures that are drawn in memory, and ways to train on them."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from corneafed.common.resources import Workbench
+from corneafed.evaluation.interfaces import Plan
+from corneafed.features.backbone import Backbone
+from corneafed.federation.minimum.coordinator import settle
+from corneafed.learners.gradient.classifiers import Classifier, Perceptron
+from corneafed.learners.gradient.learner import Gradient
+from corneafed.learners.gradient.rounds import train_network
+from tests.support import CLASSES, TARGET, Federation, blobs, columns, make_cases
+
+TABLE = Perceptron(columns=columns(6).columns)
+
+
+@dataclass
+class Drawn:
+    array: np.ndarray
+    reads: list = field(default_factory=list)
+
+    def digest(self):
+        return hashlib.sha256(self.array).hexdigest()
+
+    def pixels(self, size, crop=None):
+        self.reads.append(size)
+        return self.array.repeat(size // 8, axis=0).repeat(size // 8, axis=1)
+
+
+def pictured(patients=60, seed=0, contrast=60):
+    """Each class is a little brighter in a colour of its own."""
+    rng = np.random.default_rng(seed)
+    cases = []
+    for case in make_cases(*blobs(rng, patients)):
+        array = rng.integers(0, 255 - contrast, (8, 8, 3), dtype=np.uint8)
+        array[..., CLASSES.index(case.labels[TARGET.name])] += contrast
+        cases.append(replace(case, pictures={"map": Drawn(array)}))
+    return cases
+
+
+def backbone(name="test_resnet", weights="random"):
+    return Backbone(name=name, weights=weights).pinned(Workbench.default().weights)
+
+
+def classifier(**settings):
+    return Classifier(**{"picture": "map", "backbone": backbone(), "size": 32} | settings)
+
+
+def planned(shares, architecture, *, checkpoints=None, **options):
+    federation = Federation(shares, Gradient(members={"net": architecture}), **options)
+    study = federation.study
+    census = settle(
+        federation.ask, study.targets, architecture.inputs(), minimum=federation.minimum
+    )
+    return federation, Plan(census, study.folding, federation.bench, study.seed, checkpoints)
+
+
+def run(federation, plan, training, **options):
+    (architecture,) = federation.study.recipe.learner.members.values()
+    targets = [target.name for target in plan.targets]
+    return train_network(
+        federation.ask, plan, "net", architecture, training, targets=targets, **options
+    )
+
+
+def trained(shares, architecture, training, **options):
+    return run(*planned(shares, architecture, **options), training)
+
+
+def flat(result):
+    return np.concatenate([each.ravel() for each in result.predictor.tensors.values()])

@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from corneafed.evaluation.predictions import Scores
+from corneafed.features.encoders import Network
+from corneafed.features.joined import Joined
+from corneafed.learners.closed_form.learner import LinearMember
+from corneafed.learners.gradient import rounds
+from corneafed.learners.gradient.architecture import Blueprint
+from corneafed.learners.gradient.finetune import Finetune
+from corneafed.learners.gradient.member import NetworkMember
+from corneafed.learners.gradient.model_runner import Engine
+from corneafed.learners.gradient.refined import Refined
+from corneafed.learners.gradient.settings import Training
+from corneafed.studies.saved_model import load_model
+from tests.learners.gradient.drawn import Drawn, backbone, pictured
+from tests.support import TARGET, Federation, columns, deal
+
+
+def encoder(**settings):
+    return Network(picture="map", backbone=backbone("test_efficientnet"), size=32, **settings)
+
+
+def finetuned(monkeypatch, cases, members, losses):
+    """`losses` stand in for validation, to decide which round is kept."""
+    scripted = iter(losses)
+    monkeypatch.setattr(rounds.ValidationLoss, "read", lambda *_: next(scripted))
+    training = Training(rounds=len(losses) - 1, learning_rate=1e-3)
+    learner = Finetune(members=members, training=training)
+    federation = Federation(deal(cases, 2, np.random.default_rng(0)), learner)
+    return federation, *federation.train()
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_the_network_begins_at_the_closed_form_solution(monkeypatch, joined):
+    cases = pictured(contrast=15)
+    cases[:9] = [replace(case, pictures={}) for case in cases[:9]]
+    cases[6:12] = [replace(case, numbers={}) for case in cases[6:12]]
+    member = Joined(parts=(columns(6), encoder())) if joined else encoder(spread=True, depths=5)
+    federation, model, _ = finetuned(monkeypatch, cases, {"one": member}, [1, 2])
+    start, bench = model.members["one"], federation.bench
+    refined = Refined(start=start, stages=1, mirror=False)
+    engine = Engine(Blueprint(architecture=refined, targets=(TARGET,), seed=0), bench.weights)
+    expected = start.predict(cases, bench)["kind"]
+    assert np.nanstd(expected) > 0.05
+    np.testing.assert_allclose(engine.outputs(cases, bench)["kind"], expected, atol=1e-3)
+
+
+def test_the_start_is_kept_when_validation_prefers_it(monkeypatch):
+    _, model, result = finetuned(monkeypatch, pictured(), {"map": encoder()}, [1, 1.2, 1.1])
+    assert isinstance(model.members["map"], LinearMember)
+    assert "the start was kept" in result.notes[-1]
+    curves, table = result.exhibits
+    assert curves.lines == {"map": ((0, 1), (1, 1.2), (2, 1.1))}
+    assert all(start == finish for *_, start, finish in table.rows)
+
+
+def test_a_better_round_is_what_is_saved_scored_and_compared(monkeypatch, tmp_path):
+    members = {"map": encoder(), "table": columns(6)}
+    federation, model, result = finetuned(monkeypatch, pictured(contrast=15), members, [1, 0.5, 2])
+    assert [type(each) for each in model.members.values()] == [NetworkMember, LinearMember]
+    auc = {row[1]: row[3:] for row in result.exhibits[1].rows if row[2] == "AUC"}
+    assert auc["table"][0] == auc["table"][1]
+    assert auc["map"][0] != auc["map"][1] == result.targets["kind"].members["map"].auc
+
+    white = replace(pictured(1)[0], pictures={"map": Drawn(np.full((8, 8, 3), 255, np.uint8))})
+    assert model.members["map"].unfamiliar([white], federation.bench).tolist() == [True]
+
+    model.save(tmp_path, weights=federation.bench.weights)
+    elsewhere = replace(federation.bench, weights=tmp_path / "backbones")
+    for site in federation.sites():
+        votes = load_model(tmp_path).votes(site.cases, elsewhere)["kind"]
+        for name, scored in site.kept(Scores)["kind"].items():
+            assert np.isnan(scored[site.training]).all()
+            held_out = ~site.training
+            np.testing.assert_allclose(scored[held_out], votes[name][held_out], atol=1e-3)
+
+
+def test_the_start_is_fitted_without_the_held_out_patients(monkeypatch):
+    cases = pictured()
+    federation, model, _ = finetuned(monkeypatch, cases, {"table": columns(6)}, [1, 1])
+    held_out = {s.cases[i].id for s in federation.sites() for i in np.flatnonzero(~s.training)}
+    changed = [replace(c, labels={"kind": "c"}) if c.id in held_out else c for c in cases]
+    _, other, _ = finetuned(monkeypatch, changed, {"table": columns(6)}, [1, 1])
+    assert np.array_equal(*(m.members["table"].heads["kind"].weights for m in (model, other)))
+
+
+def test_naming_one_setting_keeps_the_gentle_rate():
+    members = {"table": columns(6)}
+    training = Finetune(members=members, training={"rounds": 9}).training
+    assert (training.rounds, training.learning_rate) == (9, 5e-6)

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+import yaml
+
+from corneafed import api
+from corneafed.evaluation.results import TaskResult
+from corneafed.federation.dp.accounting import Budget
+from corneafed.report.page import render
+from tests.evaluation.test_regression import SCALE, cases_of
+from tests.support import Federation, blobs, deal, make_cases
+
+MARKUP = "<img src=x onerror=alert(1)>"
+A4_TEXT_WIDTH = 688  # pixels, inside the page's margins
+
+
+@pytest.fixture(scope="module")
+def result(small_run):
+    return TaskResult.model_validate_json((small_run / "metrics.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def others():
+    """A numeric target, and a private run."""
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(200, 6))
+    values = np.clip(30 + 25 * features[:, 0], 0, 95)
+    numeric = Federation(deal(cases_of(features, values), 3, rng), targets=(SCALE,))
+    cases = make_cases(*blobs(rng, patients=300))
+    learner = numeric.study.recipe.learner.private(Budget(epsilon=5))
+    return [
+        numeric.train()[1],
+        Federation([cases[:200], cases[200:]], learner, epsilon=5).train()[1],
+    ]
+
+
+def test_the_report_opens_with_the_answer_and_asks_for_nothing(small_run, result, browser_page):
+    requests = []
+    browser_page.on("request", lambda request: requests.append(request.url))
+    browser_page.goto((small_run / "report.html").as_uri())
+    assert requests == [(small_run / "report.html").as_uri()]
+    accuracy = result.targets["diagnosis"].ensemble.balanced_accuracy.value
+    assert browser_page.locator(".figures strong").first.inner_text() == f"{accuracy:.2f}"
+    facts = browser_page.locator(".facts")
+    assert facts.locator("dt").all_inner_texts() == ["On whom", "How sure", "Privacy cost"]
+    assert facts.evaluate("it => it.getBoundingClientRect().bottom < innerHeight")
+    assert set(browser_page.locator("h2, h3").all_inner_texts()) >= {
+        *("Patients", "Discrimination", "Calibration", "Members", "Fusion rules", "Sites"),
+        *("Normal against suspect", "Leave one site out", "Age and sex", "To repeat it"),
+    }
+
+
+def test_several_tasks_fit_a_laptop_and_a_printed_page(result, others, browser_page):
+    browser_page.set_content(render([result, *others]))
+    assert browser_page.locator("nav tbody tr").count() == 3
+    assert browser_page.get_by_role("img", name="Predicted against true").is_visible()
+    for media, width in (("screen", 1280), ("print", A4_TEXT_WIDTH)):
+        browser_page.emulate_media(media=media)
+        browser_page.set_viewport_size({"width": width, "height": 800})
+        assert browser_page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert browser_page.locator("pre").first.evaluate("it => it.checkVisibility()")
+
+
+def test_a_private_report_marks_what_it_withholds(others):
+    page = " ".join(render(others[1:]).split())
+    for section in ("Calibration", "Members", "Sites", "Leave one site out", "Age and sex"):
+        assert f'<h3>{section}</h3> <p><span class="withheld">' in page
+    assert "ε = 5" in page
+
+
+def test_the_recorded_recipe_repeats_the_run(small_export, result, tmp_path):
+    (recipe := tmp_path / "tiny.yaml").write_text(result.provenance.recipe, "utf-8")
+    ((_, weights),) = result.provenance.weights
+    assert (
+        yaml.safe_load(recipe.read_text())["learner"]["members"]["sagittal"]["backbone"]["weights"]
+        == weights
+    )
+    again = api.simulate(
+        "keratoconus", small_export, tmp_path / "run", sites=3, skew=5, recipe=recipe
+    )
+    assert again.results[0] == result
+
+
+def test_users_text_stays_text_and_synthetic_data_is_labelled(result):
+    page = render([result.model_copy(update={"sites": (MARKUP,), "synthetic": True})], [MARKUP])
+    assert "<img" not in page
+    assert "&lt;img" in page
+    assert "Synthetic data" in page
+    assert "Synthetic data" not in render([result])

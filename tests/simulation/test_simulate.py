@@ -1,0 +1,99 @@
+import json
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import yaml
+
+from corneafed import InputError, api
+from corneafed.simulation.synthetic import keratoconus, ulcer
+
+
+@pytest.fixture(scope="module")
+def hospitals(tmp_path_factory):
+    """Four sites with keratoconus exams; the first three have ulcer photos too."""
+    folder = tmp_path_factory.mktemp("hospitals")
+    for number, name in enumerate("ABCD"):
+        keratoconus.write(folder / name / "maps", hospital=number, patients=50, seed=0, size=48)
+        exports = {"keratoconus": {"export": f"{name}/maps"}}
+        if number < 3:
+            ulcer.write(folder / name / "photos", hospital=number, patients=60, seed=0, size=48)
+            exports["ulcer"] = {"export": f"{name}/photos"}
+        (folder / f"{name}.yaml").write_text(yaml.safe_dump({"name": name, "exports": exports}))
+    recipe = (
+        "learner: {kind: closed_form, members: {m: {kind: handmade, picture: image, size: 48}}}"
+    )
+    (folder / "handmade.yaml").write_text(recipe)
+    return folder
+
+
+def run(hospitals, out, present, tiny_recipe, **keratoconus):
+    tasks = {
+        "keratoconus": {"recipe": str(tiny_recipe), **keratoconus},
+        "ulcer": {"recipe": "handmade.yaml"},
+    }
+    (hospitals / "job.yaml").write_text(yaml.safe_dump({"privacy": "none", "tasks": tasks}))
+    return api.simulate_job(hospitals / "job.yaml", [hospitals / f"{s}.yaml" for s in present], out)
+
+
+def test_each_task_of_a_job_runs_on_the_sites_that_offer_it(hospitals, tmp_path, tiny_recipe):
+    eyes, ulcers = run(hospitals, tmp_path, "ABCD", tiny_recipe).results
+    assert (eyes.sites, ulcers.sites) == (tuple("ABCD"), tuple("ABC"))
+    assert (eyes.flow.patients, ulcers.flow.patients) == (200, 180)
+    diagnosis = eyes.targets["diagnosis"]
+    assert 0.8 < diagnosis.ensemble.auc.value < 1
+    assert diagnosis.members["indices"].cases < diagnosis.ensemble.cases  # C exports none
+    assert list(ulcers.targets) == ["pattern", "type", "grade"]
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "keratoconus",
+        "ulcer",
+        "report.html",
+        "local-do-not-share",
+    }
+    assert {p.name for p in (tmp_path / "ulcer").iterdir()} == {
+        "model",
+        "metrics.json",
+        "report.html",
+    }
+
+
+def test_a_task_that_too_few_sites_offer_is_skipped_by_name(hospitals, tmp_path, tiny_recipe):
+    outcome = run(hospitals, tmp_path, "ABD", tiny_recipe)
+    assert [result.task for result in outcome.results] == ["keratoconus"]
+    assert "ulcer was skipped" in (tmp_path / "report.html").read_text()
+
+
+def test_a_run_never_goes_ahead_without_a_site_that_the_job_names(hospitals, tmp_path, tiny_recipe):
+    with pytest.raises(InputError, match="'D' for keratoconus, but it is not in the federation"):
+        run(hospitals, tmp_path / "run", "ABC", tiny_recipe, sites=list("ABCD"))
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_network_gives_the_same_model(small_export, small_run, tiny_recipe, tmp_path):
+    api.simulate(
+        "keratoconus", small_export, tmp_path, sites=3, skew=5, recipe=tiny_recipe, network=True
+    )
+    local, networked = (folder / "model" for folder in (small_run, tmp_path))
+    assert (local / "model.json").read_text() == (networked / "model.json").read_text()
+    expected, found = (
+        safetensors.numpy.load_file(f / "model.safetensors") for f in (local, networked)
+    )
+    for name, tensor in expected.items():
+        np.testing.assert_allclose(found[name], tensor, atol=1e-8)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "floors"),
+    [
+        ("keratoconus", {("diagnosis", "balanced_accuracy"): 0.77, ("diagnosis", "auc"): 0.92}),
+        ("ulcer", {("pattern", "auc"): 0.83, ("type", "auc"): 0.67}),
+    ],
+)
+def test_real_eyes(public_data, tmp_path, task, floors):
+    runs = []
+    for seed in range(5):
+        api.simulate(task, public_data / task, tmp_path / str(seed), seed=seed)
+        runs.append(json.loads((tmp_path / str(seed) / "metrics.json").read_text())["targets"])
+    for (target, metric), floor in floors.items():
+        assert np.mean([each[target]["ensemble"][metric]["value"] for each in runs]) >= floor

@@ -1,9 +1,0 @@
-from collections import Counter
-
-from tasks.catalogue import vocabulary
-
-
-def test_no_two_classes_share_a_kind():
-    """One would silently be built in place of the other."""
-    kinds = Counter(each.kind for each in vocabulary())
-    assert [kind for kind, count in kinds.items() if count > 1] == []
