@@ -18,7 +18,7 @@ from corneafed.cornea.drawing import draw
 from corneafed.cornea.model import sample_eyes
 from corneafed.cornea.topography import Topography, X, Y
 from corneafed.inference.check.page import write_page
-from corneafed.simulation.synthetic.records import save_picture, write_sheet
+from corneafed.simulation.synthetic.records import save_image, write_sheet
 
 SIZES = (1_000, 10_000)
 HEADER = "Last Name:;First Name:;Pat-ID:;Exam Date:;Exam Time:;Exam Eye:;Status;K Max (Front):;"
@@ -31,7 +31,7 @@ def maps(folder, exams):
     rows = []
     for number in range(exams):
         tilted = powers[number % len(powers)] + np.tensordot(rng.normal(0, 0.3, 2), [X, Y], 1)
-        file = save_picture(folder, str(number), draw("sagittal", tilted, size=112))
+        file = save_image(folder, str(number), draw("sagittal", tilted, size=112))
         rows.append({"patient": number + 1, "sagittal": file, "diagnosis": "normal"})
     write_sheet(folder, rows)
 

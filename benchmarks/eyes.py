@@ -28,9 +28,9 @@ from corneafed.common.arrays import Floats
 from corneafed.data.cases import Target
 from corneafed.server.job import parse_job
 from corneafed.simulation.simulate import simulate_split
-from corneafed.simulation.synthetic.records import save_picture, write_sheet
+from corneafed.simulation.synthetic.records import save_image, write_sheet
 from corneafed.tasks.staging.boxes import COLUMNS
-from corneafed.tasks.staging.finder import Outcome
+from corneafed.tasks.staging.finder import DetectionStatus
 from corneafed.tasks.staging.photos import overlap
 from corneafed.tasks.staging.queries import FOUND_AT
 from corneafed.tasks.staging.reader import PhotoSettings
@@ -40,17 +40,17 @@ ZOOM = 0.6, 2.5
 OBJECTS = ("cell", "checkerboard", "colorwheel", "gravel", "immunohistochemistry", "logo", "retina")
 
 Boxes = dict[str, Floats]
-View = tuple[str, Image.Image, Boxes]  # a person, a photo of them, and its eyes
+EvalSlice = tuple[str, Image.Image, Boxes]  # a person, a photo of them, and its eyes
 
 
-def people() -> list[View]:
+def people() -> list[EvalSlice]:
     boxes: dict[str, Boxes] = defaultdict(dict)
     for row in csv.DictReader((DATA / "faces" / "eyes.csv").read_text().splitlines()):
         boxes[row["image"]][row["eye"]] = np.array([float(row[name]) for name in COLUMNS])
     return [(name, Image.open(DATA / "faces" / name), boxes[name]) for name in sorted(boxes)]
 
 
-def moved(faces: Iterable[View], rng: np.random.Generator) -> Iterator[View]:
+def moved(faces: Iterable[EvalSlice], rng: np.random.Generator) -> Iterator[EvalSlice]:
     """Scaled, then shifted anywhere that keeps both eyes in the frame."""
     for name, photo, boxes in faces:
         zoom = np.exp(rng.uniform(*np.log(ZOOM)))
@@ -67,7 +67,7 @@ def moved(faces: Iterable[View], rng: np.random.Generator) -> Iterator[View]:
         yield name, view, {eye: box * zoom + np.tile(shift, 2) for eye, box in boxes.items()}
 
 
-def close_ups(faces: Iterable[View], rng: np.random.Generator) -> Iterator[View]:
+def close_ups(faces: Iterable[EvalSlice], rng: np.random.Generator) -> Iterator[EvalSlice]:
     """One eye, across a third to three quarters of the frame. No training photo is like this."""
     for name, photo, boxes in faces:
         box = boxes[eye := str(rng.choice(list(boxes)))]
@@ -78,7 +78,7 @@ def close_ups(faces: Iterable[View], rng: np.random.Generator) -> Iterator[View]
         yield name, view, {eye: (box - np.tile(region[:2], 2)) * 320 / half[0]}
 
 
-def eyeless(faces: Iterable[View]) -> Iterator[View]:
+def eyeless(faces: Iterable[EvalSlice]) -> Iterator[EvalSlice]:
     """Faces from the nose down, corneal maps and things. None was used to choose a setting."""
     photos = [
         photo.crop((0, round(max(box[3] for box in boxes.values())) + 20, *photo.size))
@@ -89,11 +89,11 @@ def eyeless(faces: Iterable[View]) -> Iterator[View]:
     return (("none", photo.convert("RGB"), {"OD": np.zeros(4)}) for photo in photos)
 
 
-def write_export(folder: Path, views: Iterable[View]) -> list[tuple[Path, Floats]]:
+def write_export(folder: Path, views: Iterable[EvalSlice]) -> list[tuple[Path, Floats]]:
     """Returns each row's photo and box."""
     rows, truth = [], []
     for number, (name, photo, boxes) in enumerate(views):
-        image = save_picture(folder, str(number), photo)
+        image = save_image(folder, str(number), photo)
         for eye, box in boxes.items():
             rows.append({"patient": name, "eye": eye, "side": eye, "image": image})
             rows[-1] |= zip(COLUMNS, box.round(1), strict=True)
@@ -102,18 +102,18 @@ def write_export(folder: Path, views: Iterable[View]) -> list[tuple[Path, Floats
     return truth
 
 
-def train(folder: Path, views: Iterable[View], recipe: str) -> Path:
+def train(folder: Path, views: Iterable[EvalSlice], recipe: str) -> Path:
     write_export(folder / "train", views)
     entry = {"privacy": "none", "tasks": {"staging": {"recipe": recipe}}}
     job = parse_job(entry, source="The benchmark", beside=Path(), seed=0)
-    (assignment,) = job.assignments
-    study = assignment.study.model_copy(update={"targets": (SIDE,)})
-    job = replace(job, assignments=(replace(assignment, study=study),))
+    (job_entry,) = job.entries
+    study = job_entry.study.model_copy(update={"targets": (SIDE,)})
+    job = replace(job, entries=(replace(job_entry, study=study),))
     simulate_split(job, PhotoSettings(export=folder / "train"), folder / "run", sites=3, skew=100)
     return folder / "run"
 
 
-def judge(title: str, model: Path, folder: Path, views: Iterable[View]) -> list[Image.Image]:
+def judge(title: str, model: Path, folder: Path, views: Iterable[EvalSlice]) -> list[Image.Image]:
     """An eye counts only if `predict` gives its box to the right row. Returns the misses."""
     truth = write_export(folder, views)
     rows, overlaps, misses = api.predict(model, folder).rows, [], []
@@ -133,7 +133,7 @@ def judge(title: str, model: Path, folder: Path, views: Iterable[View]) -> list[
     return misses
 
 
-def phone_seconds(model: Path, folder: Path, faces: Iterable[View]) -> list[float]:
+def phone_seconds(model: Path, folder: Path, faces: Iterable[EvalSlice]) -> list[float]:
     """`predict` on one new 12-megapixel photo at a time, with sensor noise to decode."""
     seconds, rng = [], np.random.default_rng(0)
     for name, photo, boxes in faces:
@@ -142,7 +142,7 @@ def phone_seconds(model: Path, folder: Path, faces: Iterable[View]) -> list[floa
         write_export(folder, [(name, Image.fromarray(pixels), {"OD": boxes["OD"]})])
         start = time.perf_counter()
         (row,) = api.predict(model, folder).rows
-        if row["remark"] == Outcome.FOUND:
+        if row["remark"] == DetectionStatus.FOUND:
             seconds.append(time.perf_counter() - start)
     return seconds
 

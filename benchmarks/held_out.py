@@ -34,7 +34,7 @@ class Exams:
     """Cases that have every picture and label which a comparison uses."""
 
     task: str
-    pictures: tuple[str, ...]
+    images: tuple[str, ...]
     targets: tuple[Target, ...]
     cases: tuple[Case, ...]
 
@@ -60,13 +60,13 @@ class Exams:
         folder.mkdir(parents=True)
         rows = []
         for number, case in enumerate(self.cases):
-            sources = {name: case.pictures[name].path for name in self.pictures}
+            sources = {name: case.images[name].path for name in self.images}
             files = [f"{number}_{name}{source.suffix}" for name, source in sources.items()]
             for source, file in zip(sources.values(), files, strict=True):
                 shutil.copyfile(source, folder / file)
             labels = [case.labels[target.name] for target in self.targets]
             rows.append([case.id, case.patient, *files, *labels])
-        header = ["case", "patient", *self.pictures, *(target.name for target in self.targets)]
+        header = ["case", "patient", *self.images, *(target.name for target in self.targets)]
         write_csv(folder / "cases.csv", header, rows)
         return folder
 
@@ -106,15 +106,17 @@ def read_exams(name: str, data: Path) -> Exams:
     """From the export `name` in the folder `data`."""
     if not (folder := data / name).is_dir():
         raise InputError(f"{folder} is absent. Give --data a folder with an export named {name}.")
-    task, (pictures, labels) = task_named(name), COMPARED[name]
+    task, (images, labels) = task_named(name), COMPARED[name]
     targets = tuple(target for target in task.targets if target.name in labels)
     settings = task.settings(export=folder)
-    cases = task.read(settings, targets=targets, rules=task.rules(), training=True).sound().cases
+    cases = (
+        task.read(settings, targets=targets, rules=task.rules(), training=True).validated().cases
+    )
     for case in cases:
-        files = all(isinstance(case.pictures.get(picture), ImageFile) for picture in pictures)
+        files = all(isinstance(case.images.get(picture), ImageFile) for picture in images)
         if not files or len(case.labels) < len(targets):
             raise InputError(
                 f"{folder}, {case.origin}: the stock recipe needs an image file for each of "
-                f"{', '.join(pictures)}, and a label for {' and '.join(labels)}."
+                f"{', '.join(images)}, and a label for {' and '.join(labels)}."
             )
-    return Exams(name, pictures, targets, cases)
+    return Exams(name, images, targets, cases)

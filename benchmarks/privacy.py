@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks.held_out import DATA, Exams, read_exams
 from benchmarks.ours import held_out_scores
 from corneafed import api
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.learners.dp_linear.learner import from_reference
 from corneafed.studies.registry import task_named
 from corneafed.studies.saved_model import load_model
@@ -50,10 +50,11 @@ def one_split(exams: Exams, seed: int, epsilons: Sequence[float]) -> list[list[f
             told = reported.value if reported else np.nan
             rows.append([fair.auc, whole.auc, fair.balanced_accuracy, told])
         (member,) = load_model(out / "model").members.values()
-    bench, encoders = Workbench.default(), [part.encoder for part in member.parts]
-    floor = from_reference(encoders, exams.targets, task_named(TASK).reference(), bench)
+    resources, encoders = Resources.default(), [part.encoder for part in member.parts]
+    floor = from_reference(encoders, exams.targets, task_named(TASK).reference(), resources)
     fair, whole = (
-        each.score(floor.predict(each.cases, bench))[TARGET] for each in (untouched(scored), scored)
+        each.score(floor.predict(each.cases, resources))[TARGET]
+        for each in (untouched(scored), scored)
     )
     return [[fair.auc, whole.auc, fair.balanced_accuracy, np.nan], *rows]
 

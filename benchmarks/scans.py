@@ -41,13 +41,13 @@ def main() -> None:
         esi.write(root / "originals", hospital=0, patients=3, seed=0, layout=Layout())
         originals = sorted(root.rglob("*.3dv"))
         exports = [linked_export(originals, root / str(size), size) for size in SIZES]
-        cases = read_scans(exports[0], targets=(), training=False).sound().cases
+        cases = read_scans(exports[0], targets=(), training=False).validated().cases
         report_speed(
             "read, hashed and traced",
             lambda: read_scans(exports[-1], targets=(), training=False).cases,
         )
         report_speed(
-            "read as 224 x 224 x 16", lambda: [c.pictures["scan"].pixels(224) for c in cases]
+            "read as 224 x 224 x 16", lambda: [c.images["scan"].pixels(224) for c in cases]
         )
         for settings in exports:
             tracemalloc.start()

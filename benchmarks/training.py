@@ -11,14 +11,14 @@ import numpy as np
 import timm
 import torch
 
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.features.backbone import Backbone
 from corneafed.features.hardware import hardware
-from corneafed.learners.gradient.architecture import Blueprint
-from corneafed.learners.gradient.classifiers import PIXELS, Classifier
+from corneafed.learners.gradient.architecture import ModelSpec
+from corneafed.learners.gradient.classifiers import PIXELS, ImageClassifier
 from corneafed.learners.gradient.examples import Sample
 from corneafed.learners.gradient.local import train_locally
-from corneafed.learners.gradient.model_runner import Engine
+from corneafed.learners.gradient.model_runner import ModelRunner
 from corneafed.learners.gradient.settings import Training
 from corneafed.tasks.keratoconus.task import TASK
 
@@ -48,19 +48,19 @@ def _plain_loop() -> float:
 
 
 def _at_a_site() -> float:
-    store, (target,) = Workbench.default().weights, TASK.targets
+    store, (target,) = Resources.default().weights, TASK.targets
     backbone = Backbone(name="resnet18", weights="random").pinned(store)
-    network = Classifier(picture="sagittal", backbone=backbone, size=SIZE, mirror=True)
-    engine = Engine(Blueprint(architecture=network, targets=(target,), seed=0), store)
-    pictures = np.random.default_rng(0).integers(0, 256, (IMAGES, SIZE, SIZE, 3), dtype=np.uint8)
+    network = ImageClassifier(picture="sagittal", backbone=backbone, size=SIZE, mirror=True)
+    runner = ModelRunner(ModelSpec(architecture=network, targets=(target,), seed=0), store)
+    images = np.random.default_rng(0).integers(0, 256, (IMAGES, SIZE, SIZE, 3), dtype=np.uint8)
     samples = [
         Sample({PIXELS: picture}, {target.name: number % 3}, {target.name: 1})
-        for number, picture in enumerate(pictures)
+        for number, picture in enumerate(images)
     ]
 
     def epoch() -> None:
-        train_locally(engine, samples, Training(batch_size=BATCH), round=1, rate=5e-4)
-        engine.read()
+        train_locally(runner, samples, Training(batch_size=BATCH), round=1, rate=5e-4)
+        runner.read()
 
     return _images_a_second(epoch)
 

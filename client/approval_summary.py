@@ -2,11 +2,17 @@
 
 from collections.abc import Sequence
 
-from corneafed.client.approvals import Part
+from corneafed.client.approvals import RunSummary
 from corneafed.client.policy import Policy
-from corneafed.client.snapshot import Renewal
+from corneafed.client.snapshot import SnapshotUpdate
 from corneafed.data.exports.export import Finding
-from corneafed.studies.protocol import DescriptionStudy, EvaluationStudy, Open, Study, TrainingStudy
+from corneafed.studies.protocol import (
+    DescriptionStudy,
+    EvaluationStudy,
+    OpenRun,
+    Study,
+    TrainingStudy,
+)
 
 _PROBLEMS_SHOWN = 5
 _SCORES = "score histograms and error sums, also by age group and sex"
@@ -24,8 +30,12 @@ _EXACT = (
 
 
 def describe(
-    opening: Open, policy: Policy, renewal: Renewal | None, *, problems: Sequence[Finding] = ()
-) -> Part:
+    opening: OpenRun,
+    policy: Policy,
+    update: SnapshotUpdate | None,
+    *,
+    problems: Sequence[Finding] = (),
+) -> RunSummary:
     study, others = opening.study, len(opening.cohort) - 1
     targets = (f"{target.name} ({', '.join(target.classes)})" for target in study.targets)
     summary = [
@@ -41,7 +51,7 @@ def describe(
         if policy.share_own_figures and not isinstance(study, DescriptionStudy):
             summary.append("As the policy allows, this site's own rounded scores leave, by name.")
     else:
-        releases = (f"{name} × {each.times}" for name, each in opening.plan.allowances.items())
+        releases = (f"{name} × {each.times}" for name, each in opening.plan.allocations.items())
         summary += [
             f"It has differential privacy for each patient, at {study.privacy}. All of that is "
             "charged when it starts.",
@@ -56,12 +66,12 @@ def describe(
             f"Problems: {len(problems)}, beginning with:"
         )
         summary += (f"  {problem}" for problem in problems[:_PROBLEMS_SHOWN])
-    if renewal and renewal.waiting:
+    if update and update.waiting:
         summary.append(
-            f"New cases of {renewal.waiting} patients are held back until their class has "
+            f"New cases of {update.waiting} patients are held back until their class has "
             f"{opening.minimum} new patients."
         )
-    return Part(summary=tuple(summary), concerns=_concerns(renewal) if renewal else ())
+    return RunSummary(summary=tuple(summary), concerns=_concerns(update) if update else ())
 
 
 def _purpose(study: Study) -> str:
@@ -73,18 +83,18 @@ def _purpose(study: Study) -> str:
     return "training nothing: describes the patients by"
 
 
-def _concerns(renewal: Renewal) -> tuple[str, ...]:
+def _concerns(update: SnapshotUpdate) -> tuple[str, ...]:
     compared = "Whoever compares this run with the last exact one could single out"
     concerns = []
-    if renewal.changed:
+    if update.changed:
         concerns.append(
-            f"{compared} the patients withdrawn or corrected since: {', '.join(renewal.changed)}."
+            f"{compared} the patients withdrawn or corrected since: {', '.join(update.changed)}."
         )
-    if renewal.moved:
+    if update.moved:
         concerns.append(
-            f"{compared} the sums of the sites that joined or left: {', '.join(renewal.moved)}."
+            f"{compared} the sums of the sites that joined or left: {', '.join(update.moved)}."
         )
-    if renewal.reselected:
+    if update.reselected:
         concerns.append(
             f"{compared} the few patients who may enter one and not the other: the two use "
             "different classes, inputs, rules or folds."

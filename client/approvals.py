@@ -15,17 +15,17 @@ SHORTEST_HASH = 8
 Status = Literal["waiting", "approved", "declined"]
 
 
-class Part(Spec):
+class RunSummary(Spec):
     """One run of a job, in plain words."""
 
     summary: tuple[str, ...]
     concerns: tuple[str, ...]  # who could be singled out; these need a person under any policy
 
 
-class Application(Stored):
+class ApprovalRequest(Stored):
     job: str  # the hash of the job as it was sent
     received: str
-    parts: dict[str, Part]  # by the hash of each run's opening
+    parts: dict[str, RunSummary]  # by the hash of each run's opening
     status: Status
     decided: str | None = None
 
@@ -38,28 +38,30 @@ class Application(Stored):
 class Approvals:
     folder: Path
 
-    def all(self) -> list[Application]:
-        found = (Application.load(file) for file in self.folder.glob("*.json"))
+    def all(self) -> list[ApprovalRequest]:
+        found = (ApprovalRequest.load(file) for file in self.folder.glob("*.json"))
         return sorted(found, key=lambda each: each.received)
 
-    def waiting(self) -> list[Application]:
+    def waiting(self) -> list[ApprovalRequest]:
         return [each for each in self.all() if each.status == "waiting"]
 
-    def of_job(self, job: str) -> Application | None:
+    def of_job(self, job: str) -> ApprovalRequest | None:
         file = self._file(job)
-        return Application.load(file) if file.exists() else None
+        return ApprovalRequest.load(file) if file.exists() else None
 
-    def of_run(self, opening: str) -> Application | None:
+    def of_run(self, opening: str) -> ApprovalRequest | None:
         return next((each for each in reversed(self.all()) if opening in each.parts), None)
 
-    def submit(self, job: str, parts: Mapping[str, Part], *, needs_person: bool) -> Application:
+    def submit(
+        self, job: str, parts: Mapping[str, RunSummary], *, needs_person: bool
+    ) -> ApprovalRequest:
         waits = needs_person or any(part.concerns for part in parts.values())
         status: Status = "waiting" if waits else "approved"
-        application = Application(job=job, received=now(), parts=dict(parts), status=status)
-        application.save(self._file(job))
-        return application
+        request = ApprovalRequest(job=job, received=now(), parts=dict(parts), status=status)
+        request.save(self._file(job))
+        return request
 
-    def find(self, start: str) -> Application:
+    def find(self, start: str) -> ApprovalRequest:
         """The job whose hash begins like this."""
         if len(start := start.strip().lower()) < SHORTEST_HASH:
             raise InputError(f"Give at least the first {SHORTEST_HASH} characters of the hash.")
@@ -69,10 +71,10 @@ class Approvals:
             raise InputError(f"{count} at this site has a hash that starts with {start}.")
         return found[0]
 
-    def decide(self, application: Application, status: Status) -> None:
-        """The decision is on `application` as the person read it, whatever has arrived since."""
-        decided = application.model_copy(update={"status": status, "decided": now()})
-        decided.save(self._file(application.job))
+    def decide(self, request: ApprovalRequest, status: Status) -> None:
+        """The decision is on `request` as the person read it, whatever has arrived since."""
+        decided = request.model_copy(update={"status": status, "decided": now()})
+        decided.save(self._file(request.job))
 
     def _file(self, job: str) -> Path:
         return self.folder / f"{job}.json"

@@ -9,7 +9,7 @@ from corneafed.common.files import OWNER_ONLY
 from corneafed.common.stored import Stored
 
 
-class Record(Stored):
+class AuditRecord(Stored):
     time: str
     job: str | None
     task: str | None
@@ -24,7 +24,7 @@ class Record(Stored):
 class AuditLog:
     path: Path
 
-    def append(self, record: Record) -> None:
+    def append(self, record: AuditRecord) -> None:
         self.path.touch(OWNER_ONLY)
         with self.path.open("ab") as file:
             # The break comes first, so that a line cut short by a kill cannot spoil the next.
@@ -32,10 +32,10 @@ class AuditLog:
             file.flush()
             os.fsync(file.fileno())
 
-    def read(self) -> Iterator[Record | None]:
+    def read(self) -> Iterator[AuditRecord | None]:
         """Oldest first. None stands for a line that cannot be read."""
         for line in filter(None, self.path.read_bytes().split(b"\n")):
             try:
-                yield Record.model_validate_json(line)
+                yield AuditRecord.model_validate_json(line)
             except ValueError:
                 yield None

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from corneafed.common.cache import Cache
 from corneafed.common.progress import Progress, silent
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case
 from corneafed.data.exports.cases import EXCLUDED
 from corneafed.data.exports.export import Export, Finding, LeftOut
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.evaluation.patient_flow import Exclusions
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 from corneafed.studies.protocol import Study
 from corneafed.studies.registry import task_named
 from corneafed.studies.run_context import UNLABELLED
@@ -36,42 +36,44 @@ def site_of(
     export: Export,
     cases: Sequence[Case],
     study: Study,
-    bench: Workbench,
+    resources: Resources,
     *,
     fold_key: bytes,
     minimum: int,
-) -> Site:
+) -> SiteContext:
     """It answers from `cases`, and counts what the export left out."""
-    site = Site(cases, study.targets, folding=study.folding, fold_key=fold_key, minimum=minimum)
+    site = SiteContext(
+        cases, study.targets, folding=study.folding, fold_key=fold_key, minimum=minimum
+    )
     left_out = [(each.patient, each.reason) for each in export.left_out]
     left_out += [(case.patient, UNLABELLED) for case in export.cases if not case.labels]
     site.keep(Exclusions((site.number(patient), reason) for patient, reason in left_out))
-    site.keep(bench)
+    site.keep(resources)
     return site
 
 
-def forgiving(export: Export, cache: Cache) -> Export:
+def without_unreadable(export: Export, cache: Cache) -> Export:
     """For a private run, where a refusal would tell of the patient who caused it.
 
     Bad rows and pictures count as absent, and stay listed in `problems`. Only a fault in the
     sheet's header is an error.
     """
-    replace(export, problems=tuple(each for each in export.problems if each.of_header)).sound()
+    replace(export, problems=tuple(each for each in export.problems if each.of_header)).validated()
     problems, known = list(export.problems), cache.digests(_READABLE)
     probed: dict[str, bytes] = {}
 
     def with_readable_pictures(case: Case) -> Case:
-        pictures = {}
-        for name, picture in case.pictures.items():
+        images = {}
+        for name, picture in case.images.items():
             try:
                 if (digest := picture.digest()) not in known:
                     picture.pixels(_PROBE_SIZE)
                     probed[digest] = b""
-                pictures[name] = picture
+                images[name] = picture
             except Exception as error:
                 problems.append(Finding.at(case.origin, str(error)))
-        return replace(case, pictures=pictures)
+        return replace(case, images=images)
 
-    cases = tuple(c for c in map(with_readable_pictures, export.cases) if c.pictures or c.numbers)
+    cases = tuple(c for c in map(with_readable_pictures, export.cases) if c.images or c.numbers)
     cache.put(_READABLE, probed)
     return replace(export, cases=cases, problems=tuple(problems))

@@ -8,13 +8,13 @@ from corneafed.client.local_report import write_local_report
 from corneafed.client.policy import Policy
 from corneafed.client.state import SiteState
 from corneafed.client.training_records import TrainingRecords
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.evaluation.results import TaskResult
-from corneafed.evaluation.saved_model_scoring import Finished
-from corneafed.federation.local_aggregator import Local
+from corneafed.evaluation.saved_model_scoring import SavedModelRef
+from corneafed.federation.local_aggregator import LocalAggregator
 from corneafed.studies.evaluation import evaluate, evaluation_study
-from corneafed.studies.run_context import TRAINED, Setting
+from corneafed.studies.run_context import TRAINED, RunContext
 from corneafed.studies.saved_model import BACKBONES, load_model
 
 _HERE = "this site"
@@ -27,23 +27,23 @@ _UNCHECKED = (
 def validate(
     folder: Path,
     settings: ExportSettings,
-    bench: Workbench,
+    resources: Resources,
     *,
     state: SiteState | None,
     mistakes: Path | None,
 ) -> TaskResult:
     """With a site's `state`, it leaves out those who trained the model there, or have withdrawn."""
     model, study = load_model(folder), evaluation_study(folder, privacy=None)
-    export, trained = read_export(settings, study, bench.progress).sound(), None
+    export, trained = read_export(settings, study, resources.progress).validated(), None
     if state:
         export = without(export, state.withdrawals())
         trained = TrainingRecords(state.trained).of(study.model.weights)
         export = without(export, trained or (), TRAINED)
-    setting = Setting((_HERE,), Policy().minimum_patients, local=True)
-    bench = replace(bench, weights=folder / BACKBONES)
-    site = site_of(export, export.labelled, study, bench, fold_key=b"", minimum=setting.minimum)
-    site.keep(Finished(lambda: model))
-    result = evaluate(Local(site), study, model, bench, setting)
+    context = RunContext((_HERE,), Policy().minimum_patients, local=True)
+    resources = replace(resources, weights=folder / BACKBONES)
+    site = site_of(export, export.labelled, study, resources, fold_key=b"", minimum=context.minimum)
+    site.keep(SavedModelRef(lambda: model))
+    result = evaluate(LocalAggregator(site), study, model, resources, context)
     if mistakes:
         write_local_report(mistakes, site, study, name=_HERE, model=model, synthetic=False)
     note = "The patients who trained the model here were left out." if trained else _UNCHECKED

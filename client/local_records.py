@@ -8,16 +8,16 @@ from typing import Self
 from corneafed.client.local_report import write_local_report
 from corneafed.client.state import SiteState
 from corneafed.client.training_records import TrainingRecords
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.federation.messages import Refusal, RefusedError
-from corneafed.federation.site_context import Site
-from corneafed.studies.evaluation import stocked
-from corneafed.studies.protocol import Close, EvaluationStudy, Study
+from corneafed.federation.site_context import SiteContext
+from corneafed.studies.evaluation import load_stored_model
+from corneafed.studies.protocol import CloseRun, EvaluationStudy, Study
 from corneafed.studies.saved_model import Model, load_model
 
 
 @dataclass(frozen=True)
-class Desk:
+class LocalRecords:
     """A simulated site may do without any of the folders."""
 
     reports: Path | None = None
@@ -35,7 +35,7 @@ class Desk:
         if self.trained:
             TrainingRecords(self.trained).begin(run, patients)
 
-    def finish_training(self, close: Close) -> None:
+    def finish_training(self, close: CloseRun) -> None:
         if self.trained and close.model:
             TrainingRecords(self.trained).finish(close.run, close.model)
 
@@ -45,16 +45,16 @@ class Desk:
             raise RefusedError(Refusal.NO_RECORD)
         return found or ()
 
-    def report(self, site: Site, study: Study, *, name: str) -> None:
+    def report(self, site: SiteContext, study: Study, *, name: str) -> None:
         if self.reports:
             path = self.reports / f"{study.task}{self.suffix}.html"
-            model = self._model(study, site.kept(Workbench).weights)
+            model = self._model(study, site.kept(Resources).weights)
             write_local_report(path, site, study, name=name, model=model, synthetic=self.synthetic)
 
     def _model(self, study: Study, store: Path) -> Model | None:
         if self.results is None:
             return None
         if isinstance(study, EvaluationStudy):
-            return stocked(study, store)
+            return load_stored_model(study, store)
         folders = self.results / "model", self.results / study.task / "model"
         return next((load_model(folder) for folder in folders if folder.exists()), None)

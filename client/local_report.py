@@ -5,18 +5,23 @@ from pathlib import Path
 
 import numpy as np
 
-from corneafed.common.arrays import Flags, Floats, Pixels
-from corneafed.common.files import OWNER_ONLY, write_whole
-from corneafed.common.resources import Workbench
+from corneafed.common.arrays import Bools, Floats, Pixels
+from corneafed.common.files import OWNER_ONLY, write_atomic
+from corneafed.common.resources import Resources
 from corneafed.common.spec import find
 from corneafed.data.cases import Case, Target
 from corneafed.evaluation.ensemble import Verdicts
-from corneafed.evaluation.predictions import judged
+from corneafed.evaluation.predictions import eval_mask
 from corneafed.features.encoders import Encoder
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 from corneafed.inference.heat_maps import heat_maps
 from corneafed.inference.pages import templates
-from corneafed.learners.local_baseline import FEWEST, Worth, fit_alone, worth
+from corneafed.learners.local_baseline import (
+    FEWEST,
+    FederationGain,
+    federation_gain,
+    fit_local_baseline,
+)
 from corneafed.studies.protocol import Study
 from corneafed.studies.registry import task_named
 from corneafed.studies.saved_model import Model
@@ -36,19 +41,21 @@ class Mistake:
 class Section:
     target: Target
     classes: list[str]  # those that the site's scored cases have
-    worth: Worth | None  # None if no case was scored
+    federation_gain: FederationGain | None  # None if no case was scored
     mistakes: list[Mistake] | None  # the worst first; None if they were not asked for
 
 
 def write_local_report(
-    path: Path, site: Site, study: Study, *, name: str, model: Model | None, synthetic: bool
+    path: Path, site: SiteContext, study: Study, *, name: str, model: Model | None, synthetic: bool
 ) -> None:
     """Once the run has ended. Only with the `model` does it name patients, and draw heat maps."""
     if not (verdicts := site.kept(Verdicts)):
         return
-    scored = {t: judged(site, t, outputs, site.folding.scored) for t, outputs in verdicts.items()}
+    scored = {
+        t: eval_mask(site, t, outputs, site.folding.scored) for t, outputs in verdicts.items()
+    }
     encoders = find(study, Encoder)  # type: ignore[type-abstract]
-    alone = fit_alone(site, encoders)
+    alone = fit_local_baseline(site, encoders)
     sections = []
     for target, outputs in verdicts.items():
         cases, definition = scored[target], site.targets[target]
@@ -57,7 +64,9 @@ def write_local_report(
             Section(
                 definition,
                 [each for each in definition.classes if each in present],
-                worth(site, target, cases, outputs, alone.get(target)) if present else None,
+                federation_gain(site, target, cases, outputs, alone.get(target))
+                if present
+                else None,
                 _mistakes(site, definition, cases, outputs, model) if model else None,
             )
         )
@@ -71,11 +80,11 @@ def write_local_report(
         comparable=bool(encoders),
         fewest=FEWEST,
     )
-    write_whole(path, text.encode(errors="replace"), mode=OWNER_ONLY)
+    write_atomic(path, text.encode(errors="replace"), mode=OWNER_ONLY)
 
 
 def _mistakes(
-    site: Site, target: Target, scored: Flags, outputs: Floats, model: Model
+    site: SiteContext, target: Target, scored: Bools, outputs: Floats, model: Model
 ) -> list[Mistake]:
     """Cases put in the wrong class or band."""
     found = []
@@ -92,9 +101,9 @@ def _mistakes(
             said = [f"{a} ({b})" if b else a for a, b in zip((label, called), words, strict=True)]
             found.append((size, called, Mistake(case, said[0], said[1], {})))
     found.sort(key=lambda each: -each[0])
-    bench = site.kept(Workbench)
+    resources = site.kept(Resources)
     return [
-        replace(it, heat_maps=heat_maps(model, it.case, bench, target.name, answer=called))
+        replace(it, heat_maps=heat_maps(model, it.case, resources, target.name, answer=called))
         if rank < PICTURED
         else it
         for rank, (_, called, it) in enumerate(found)

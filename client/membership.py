@@ -7,16 +7,16 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from corneafed.client.identity import Identity
 from corneafed.common.errors import InputError
-from corneafed.common.files import write_whole
+from corneafed.common.files import write_atomic
 from corneafed.common.stored import StateError, Stored
-from corneafed.federation.enrolment import Bulletin, Invitation, Member, Roster
+from corneafed.federation.enrolment import EnrolledSite, Invitation, Roster, ServerStatus
 
 _MEMBERSHIP, _CONTACT = "membership.json", "contact.json"
 
 
 class Membership(Stored):
     invitation: Invitation
-    member: Member  # all that leaves: the public halves of the two keys
+    member: EnrolledSite  # all that leaves: the public halves of the two keys
     node_key: str
     mask_key: str
     roster: Roster = Roster()
@@ -45,7 +45,7 @@ class Membership(Stored):
 class Contact(Stored):
     """What the running client last heard from the server, or why it hears nothing."""
 
-    bulletin: Bulletin | None = None
+    status: ServerStatus | None = None
     fault: str | None = None
 
     @classmethod
@@ -59,8 +59,8 @@ class Contact(Stored):
         self.save(folder / _CONTACT)
 
     def new_roster(self, folder: Path) -> Roster | None:
-        if self.bulletin and self.bulletin.roster != Membership.of(folder).roster:
-            return self.bulletin.roster
+        if self.status and self.status.roster != Membership.of(folder).roster:
+            return self.status.roster
         return None
 
 
@@ -85,7 +85,7 @@ def join(folder: Path, invitation: Invitation, *, new_keys: bool = False) -> Mem
         membership = before.model_copy(update={"invitation": invitation})
     else:
         node_key, mask_key = credentials.new_key(), X25519PrivateKey.generate()
-        member = Member(
+        member = EnrolledSite(
             name=invitation.name,
             federation=invitation.federation,
             node_key=credentials.public_key(node_key).decode(),
@@ -98,6 +98,6 @@ def join(folder: Path, invitation: Invitation, *, new_keys: bool = False) -> Mem
             mask_key=mask_key.private_bytes_raw().hex(),
         )
     membership.keep(folder)
-    write_whole(folder / "authority.pem", invitation.authority.encode())  # for a proxy to trust
+    write_atomic(folder / "authority.pem", invitation.authority.encode())  # for a proxy to trust
     (folder / _CONTACT).unlink(missing_ok=True)
     return membership

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from corneafed.client.privacy_ledger import Spending
 from corneafed.common.spec import Spec
-from corneafed.federation.messages import Offer, Refusal, RefusedError
-from corneafed.studies.protocol import Open
+from corneafed.federation.messages import Capabilities, Refusal, RefusedError
+from corneafed.studies.protocol import OpenRun
 
 
 class Policy(Spec):
@@ -22,17 +22,17 @@ class Policy(Spec):
     minimum_sites: int = Field(3, ge=1)
     share_own_figures: bool = False  # rounded and under its name, for a forest plot
 
-    def offer(self, exports: Iterable[str]) -> Offer:
-        return Offer(
+    def capabilities(self, exports: Iterable[str]) -> Capabilities:
+        return Capabilities(
             tasks=tuple(task for task in exports if self.tasks is None or task in self.tasks),
             minimum_patients=self.minimum_patients,
             minimum_sites=self.minimum_sites,
             shared_noise=self.noise == "shared",
         )
 
-    def check(self, opening: Open, *, exports: Iterable[str], roster: Collection[str]) -> None:
+    def check(self, opening: OpenRun, *, exports: Iterable[str], roster: Collection[str]) -> None:
         study, cohort = opening.study, set(opening.cohort)
-        if study.task not in self.offer(exports).tasks:
+        if study.task not in self.capabilities(exports).tasks:
             raise RefusedError(Refusal.TASK)
         if opening.minimum < self.minimum_patients:
             raise RefusedError(Refusal.MINIMUM)

@@ -13,7 +13,7 @@ from corneafed.common.stored import Stored
 from corneafed.federation.dp.accounting import Budget
 
 
-class Entry(Spec):
+class LedgerEntry(Spec):
     time: str
     job: str
     run: str
@@ -42,11 +42,11 @@ class Spending:
 
 
 class Ledger(Stored):
-    entries: tuple[Entry, ...]
+    entries: tuple[LedgerEntry, ...]
     checksum: str  # shows damage or a slip in an editor; it cannot stop the site's own staff
 
     @classmethod
-    def holding(cls, entries: tuple[Entry, ...]) -> Self:
+    def holding(cls, entries: tuple[LedgerEntry, ...]) -> Self:
         return cls(entries=entries, checksum=_checksum(entries))
 
     @model_validator(mode="after")
@@ -55,15 +55,15 @@ class Ledger(Stored):
             raise ValueError("the checksum does not match")
         return self
 
-    def entry(self, run: str) -> Entry | None:
+    def entry(self, run: str) -> LedgerEntry | None:
         return next((entry for entry in self.entries if entry.run == run), None)
 
     def total(self, more: Iterable[Budget | None] = ()) -> Spending:
         return Spending.of([*(entry.budget for entry in self.entries), *more])
 
-    def add(self, entry: Entry, path: Path) -> None:
+    def add(self, entry: LedgerEntry, path: Path) -> None:
         self.holding((*self.entries, entry)).save(path)
 
 
-def _checksum(entries: tuple[Entry, ...]) -> str:
+def _checksum(entries: tuple[LedgerEntry, ...]) -> str:
     return hashlib.sha256("".join(each.model_dump_json() for each in entries).encode()).hexdigest()

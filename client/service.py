@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from corneafed.client.app import client_app
-from corneafed.client.handler import Hospital
+from corneafed.client.handler import SiteHandler
 from corneafed.client.membership import Contact, Membership
 from corneafed.client.site_file import SiteFile
 from corneafed.client.state import SiteState
@@ -18,13 +18,13 @@ from corneafed.common.activity import Activity
 from corneafed.common.cache import Cache
 from corneafed.common.errors import CorneafedError, InputError
 from corneafed.common.files import OWNER_ONLY
-from corneafed.common.folders import holding
+from corneafed.common.folders import exclusive_lock
 from corneafed.common.progress import Advance
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.text import quote
-from corneafed.federation.enrolment import Bulletin
+from corneafed.federation.enrolment import ServerStatus
 from corneafed.flower import credentials
-from corneafed.flower.site_connection import Link
+from corneafed.flower.site_connection import SiteConnection
 from corneafed.flower.status_client import NoContactError, Route
 
 logger = logging.getLogger(__name__)
@@ -42,11 +42,15 @@ def serve(state: SiteState, file: SiteFile, *, proxy_ca: Path | None) -> NoRetur
     invitation = membership.invitation
     trust = invitation.authority + (_certificates(proxy_ca) if proxy_ca else "")
     route = Route(str(invitation.address), trust, membership.node_key)
-    with holding(state.client_lock, otherwise=f"The client of {state.folder} is already running."):
+    with exclusive_lock(
+        state.client_lock, otherwise=f"The client of {state.folder} is already running."
+    ):
         _log_to(state.folder / "client.log")
         logger.info("%s is dialling %s.", file.name, route.address)
         service = _Service(state, file, route.address)
-        Link(route, state.folder / "link", service).serve(lambda: client_app(service.handle))
+        SiteConnection(route, state.folder / "link", service).serve(
+            lambda: client_app(service.handle)
+        )
 
 
 class _Service:
@@ -59,13 +63,13 @@ class _Service:
         self._contact = Contact()
         self._contact.keep(state.folder)
         self._received = self._reports()
-        bench = Workbench.default(Activity(state.activity_file, _logged))
+        resources = Resources.default(Activity(state.activity_file, _logged))
         # All that a coordinator causes to be written stays in the state folder.
-        bench = replace(bench, weights=state.folder / "weights")
+        resources = replace(resources, weights=state.folder / "weights")
         if not os.environ.get("CORNEAFED_CACHE"):
-            bench = replace(bench, cache=Cache(state.folder / "features.sqlite"))
+            resources = replace(resources, cache=Cache(state.folder / "features.sqlite"))
         identity = Membership.of(state.folder).identity()
-        self._hospital = Hospital(file, identity, bench, _log_error, state=state)
+        self._hospital = SiteHandler(file, identity, resources, _log_error, state=state)
 
     def handle(self, payload: bytes) -> bytes:
         self._hospital.identity = Membership.of(self._state.folder).identity()
@@ -81,12 +85,12 @@ class _Service:
     def roster(self) -> int:
         return Membership.of(self._state.folder).roster.number
 
-    def heard(self, news: Bulletin | NoContactError) -> None:
+    def heard(self, news: ServerStatus | NoContactError) -> None:
         folder = self._state.folder
-        if isinstance(news, Bulletin):
-            contact = Contact(bulletin=news)
+        if isinstance(news, ServerStatus):
+            contact = Contact(status=news)
         else:
-            contact = Contact(bulletin=self._contact.bulletin, fault=str(news))
+            contact = Contact(status=self._contact.status, fault=str(news))
         if contact != self._contact:
             contact.keep(folder)
             self._contact = contact
@@ -95,7 +99,7 @@ class _Service:
         ask = f"waits to be confirmed. To read it, type: {self._state.approve_command}"
         self._say("roster", f"Roster {roster.number} {ask}" if roster else None)
 
-    def mishap(self, error: Exception) -> None:
+    def on_error(self, error: Exception) -> None:
         self._say("mishap", f"Trying again after a fault: {error}")
 
     def _say(self, topic: str, text: str | None) -> None:

@@ -11,7 +11,7 @@ from corneafed.common.stored import Stored
 from corneafed.data.cases import Case
 
 
-class Print(Spec):
+class CaseFingerprint(Spec):
     """A case as it entered the sums. Its id is no part of it, since that may be a row number."""
 
     content: str
@@ -19,13 +19,13 @@ class Print(Spec):
 
     @classmethod
     def of(cls, case: Case, targets: Collection[str]) -> Self:
-        pictures = {name: picture.digest() for name, picture in case.pictures.items()}
-        mappings = [sorted(each.items()) for each in (pictures, case.numbers, case.values)]
+        images = {name: picture.digest() for name, picture in case.images.items()}
+        mappings = [sorted(each.items()) for each in (images, case.numbers, case.values)]
         content = repr((mappings, case.eye, case.date, case.age, case.sex))
         labels = {target: case.labels.get(target) for target in targets}
         return cls(content=hashlib.sha256(content.encode()).hexdigest(), labels=labels)
 
-    def matches(self, other: "Print") -> bool:
+    def matches(self, other: "CaseFingerprint") -> bool:
         shared = self.labels.keys() & other.labels.keys()
         return self.content == other.content and all(
             self.labels[target] == other.labels[target] for target in shared
@@ -35,11 +35,11 @@ class Print(Spec):
 class Snapshot(Stored):
     cohort: tuple[str, ...]
     selection: str  # a hash of the settings that pick among these patients
-    patients: dict[str, tuple[Print, ...]]
+    patients: dict[str, tuple[CaseFingerprint, ...]]
 
 
 @dataclass(frozen=True)
-class Renewal:
+class SnapshotUpdate:
     """What the next run would answer from."""
 
     cases: list[Case]
@@ -50,7 +50,7 @@ class Renewal:
     reselected: bool  # whether other settings pick among the patients
 
 
-def renew(
+def update_snapshot(
     last: Snapshot | None,
     cases: Sequence[Case],
     *,
@@ -58,12 +58,12 @@ def renew(
     cohort: Collection[str],
     selection: str,
     minimum: int | None,
-) -> Renewal:
+) -> SnapshotUpdate:
     """Withdrawals and corrections apply at once. Additions wait until their class has `minimum`.
 
     With no minimum, nothing is added.
     """
-    prints = [Print.of(case, targets) for case in cases]
+    prints = [CaseFingerprint.of(case, targets) for case in cases]
     rows = defaultdict(list)
     for row, case in enumerate(cases):
         rows[case.patient].append(row)
@@ -85,7 +85,7 @@ def renew(
         selection=selection,
         patients={p: tuple(prints[row] for row in own) for p, own in used.items() if own},
     )
-    return Renewal(
+    return SnapshotUpdate(
         [case for row, case in enumerate(cases) if row not in held_back],
         snapshot,
         len(waiting),
@@ -95,7 +95,9 @@ def renew(
     )
 
 
-def _beyond(before: Sequence[Print], rows: list[int], prints: Sequence[Print]) -> list[int] | None:
+def _beyond(
+    before: Sequence[CaseFingerprint], rows: list[int], prints: Sequence[CaseFingerprint]
+) -> list[int] | None:
     """A patient's rows that are new, or None if a case of theirs has changed or gone."""
     extra = list(rows)
     for old in before:
@@ -108,7 +110,7 @@ def _beyond(before: Sequence[Print], rows: list[int], prints: Sequence[Print]) -
 def _groups(case: Case, targets: Collection[str]) -> list[tuple[str | None, ...]]:
     """The class sums that a case enters."""
     return [
-        (t, case.labels.get(t), name) for t in targets for name in (*case.pictures, *case.numbers)
+        (t, case.labels.get(t), name) for t in targets for name in (*case.images, *case.numbers)
     ]
 
 

@@ -14,15 +14,17 @@ from corneafed.common.stored import Stored
 from corneafed.data.exports.cases import plain_id
 
 
-class Trained(Stored):
+class TrainingRecord(Stored):
     salt: str
     patients: frozenset[str] = frozenset()  # hashed, so that a withdrawn id is not kept in clear
 
     def __contains__(self, patient: object) -> bool:
         return self._hashed(str(patient)) in self.patients
 
-    def including(self, patients: Iterable[str]) -> "Trained":
-        return Trained(salt=self.salt, patients=self.patients.union(map(self._hashed, patients)))
+    def including(self, patients: Iterable[str]) -> "TrainingRecord":
+        return TrainingRecord(
+            salt=self.salt, patients=self.patients.union(map(self._hashed, patients))
+        )
 
     def _hashed(self, patient: str) -> str:
         return hmac.digest(self.salt.encode(), plain_id(patient).encode(), "sha256")[:12].hex()
@@ -34,19 +36,19 @@ class TrainingRecords:
 
     def begin(self, run: str, patients: Iterable[str]) -> None:
         """Before the run's first sum. A resumed run adds to its record."""
-        record = self._load(self._of_run(run)) or Trained(salt=secrets.token_hex(16))
+        record = self._load(self._of_run(run)) or TrainingRecord(salt=secrets.token_hex(16))
         record.including(patients).save(self._of_run(run))
 
     def finish(self, run: str, model: str) -> None:
         if self._of_run(run).exists():
             self._of_run(run).replace(self.folder / f"{model}.json")
 
-    def of(self, model: str) -> Trained | None:
+    def of(self, model: str) -> TrainingRecord | None:
         return self._load(self.folder / f"{model}.json")
 
     def _of_run(self, run: str) -> Path:
         return self.folder / f"run-{hashlib.sha256(run.encode()).hexdigest()[:32]}.json"
 
     @staticmethod
-    def _load(file: Path) -> Trained | None:
-        return Trained.load(file) if file.exists() else None
+    def _load(file: Path) -> TrainingRecord | None:
+        return TrainingRecord.load(file) if file.exists() else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from corneafed.common.errors import CorneafedError
-from corneafed.federation.transport import Broadcast, LinkLostError
+from corneafed.federation.transport import Broadcast, SuperLinkLostError
 from corneafed.flower import Context, Grid, Message, ServerApp, messages
 from corneafed.flower.polling import Backoff
 
@@ -68,7 +68,7 @@ class _Exchanges:
         requests = messages.requests(exchange.payload, [self._node_ids[site] for site in sites])
         ids = [message_id for message_id in self._grid.push_messages(requests) if message_id]
         if len(ids) != len(sites):
-            raise LinkLostError("The request could not be sent to every site.")
+            raise SuperLinkLostError("The request could not be sent to every site.")
         exchange.sent.update(zip(ids, sites, strict=True))
         exchange.lost.difference_update(sites)
 

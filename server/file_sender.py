@@ -12,47 +12,53 @@ from corneafed.common.files import sha256_of
 from corneafed.common.progress import Progress
 from corneafed.federation import file_transfer
 from corneafed.federation.aggregator import exchange
-from corneafed.federation.file_transfer import Content, Parcel, Piece
+from corneafed.federation.file_transfer import FileChunk, FileManifest, FileRef
 from corneafed.federation.transport import Broadcast
 
 
 @dataclass(frozen=True)
-class Courier:
+class FileSender:
     broadcast: Broadcast
     progress: Progress
 
     def send_weights(self, run: str, nodes: Collection[int], files: Iterable[Path]) -> None:
         sources = {_content(file): file for file in files}
         if sources:
-            self._send(Parcel(run=run, weights=tuple(sources)), sources, nodes, "weights")
+            self._send(FileManifest(run=run, weights=tuple(sources)), sources, nodes, "weights")
 
     def send_results(self, run: str, nodes: Collection[int], files: Mapping[str, Path]) -> None:
         results = {name: _content(file) for name, file in files.items()}
         sources = {content: files[name] for name, content in results.items()}
         if sources:
-            self._send(Parcel(run=run, results=results), sources, nodes, "results")
+            self._send(FileManifest(run=run, results=results), sources, nodes, "results")
 
     def _send(
-        self, parcel: Parcel, sources: Mapping[Content, Path], nodes: Collection[int], what: str
+        self,
+        manifest: FileManifest,
+        sources: Mapping[FileRef, Path],
+        nodes: Collection[int],
+        what: str,
     ) -> None:
         lacking = defaultdict(set)
-        for node, reply in exchange(self.broadcast, parcel, nodes):
+        for node, reply in exchange(self.broadcast, manifest, nodes):
             for sha256 in reply.lacking:
                 lacking[sha256].add(node)
         if not (wanted := [content for content in sources if content.sha256 in lacking]):
             return
-        starts = [(each, at) for each in wanted for at in range(0, each.size, file_transfer.PIECE)]
+        starts = [
+            (each, at) for each in wanted for at in range(0, each.size, file_transfer.CHUNK_BYTES)
+        ]
         with self.progress(f"Sending {what} to the sites", len(starts)) as advance:
             for content, start in starts:
-                count = min(file_transfer.PIECE, content.size - start)
+                count = min(file_transfer.CHUNK_BYTES, content.size - start)
                 data = np.fromfile(sources[content], np.uint8, count, offset=start)
-                piece = Piece(sha256=content.sha256, offset=start, content=data)
+                piece = FileChunk(sha256=content.sha256, offset=start, content=data)
                 list(exchange(self.broadcast, piece, lacking[content.sha256]))
                 advance(1)
-        for _, reply in exchange(self.broadcast, parcel, set().union(*lacking.values())):
+        for _, reply in exchange(self.broadcast, manifest, set().union(*lacking.values())):
             if reply.lacking:
                 raise CorneafedError(f"The {what} did not reach {reply.site} intact.")
 
 
-def _content(file: Path) -> Content:
-    return Content(sha256=sha256_of(file), size=file.stat().st_size)
+def _content(file: Path) -> FileRef:
+    return FileRef(sha256=sha256_of(file), size=file.stat().st_size)

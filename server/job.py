@@ -55,7 +55,7 @@ class _JobFile(Spec):
 
 
 @dataclass(frozen=True)
-class Assignment:
+class JobEntry:
     study: Study
     sites: tuple[str, ...] | None  # None for every site that offers the task
     model: Path | None = None  # the folder of the one to evaluate
@@ -63,7 +63,7 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Job:
-    assignments: tuple[Assignment, ...]
+    entries: tuple[JobEntry, ...]
     synthetic: bool = False
     id: str = field(default_factory=lambda: secrets.token_hex(8))  # the same again to resume it
 
@@ -73,7 +73,7 @@ def load_job(path: Path, *, seed: int = 0) -> Job:
 
 
 def parse_job(data: object, *, source: str, beside: Path, seed: int) -> Job:
-    file, assignments = validate(_JobFile, data, source), []
+    file, entries = validate(_JobFile, data, source), []
     privacy = file.privacy and _part(file.privacy, len(file.tasks), source)
     for name, given in file.tasks.items():
         task, entry, where = task_named(name), given or _Entry(), f"{source}, task {name}"
@@ -83,7 +83,7 @@ def parse_job(data: object, *, source: str, beside: Path, seed: int) -> Job:
                 f"{', '.join(_KEYS[file.kind])}."
             )
         if file.kind == "evaluate":
-            assignments.append(_evaluation(task, entry, privacy, where=where, beside=beside))
+            entries.append(_evaluation(task, entry, privacy, where=where, beside=beside))
             continue
         targets = _targets(task, entry.classes, where) if entry.classes else task.targets
         rules = validate(task.rules, entry.rules, f"{where}, rules")
@@ -101,8 +101,8 @@ def parse_job(data: object, *, source: str, beside: Path, seed: int) -> Job:
                 recipe=_recipe(task, entry, privacy, where=where, beside=beside),
                 sensitivity=entry.sensitivity,
             )
-        assignments.append(Assignment(study, entry.sites))
-    return Job(tuple(assignments))
+        entries.append(JobEntry(study, entry.sites))
+    return Job(tuple(entries))
 
 
 def _recipe(
@@ -113,19 +113,19 @@ def _recipe(
         return recipe
     if entry.sensitivity:
         raise InputError(f"{where}: a private job chooses no threshold, so remove sensitivity.")
-    return recipe.model_copy(update={"learner": recipe.learner.private(privacy)})
+    return recipe.model_copy(update={"learner": recipe.learner.with_dp(privacy)})
 
 
 def _evaluation(
     task: Task, entry: _Entry, privacy: Budget | None, *, where: str, beside: Path
-) -> Assignment:
+) -> JobEntry:
     if entry.model is None:
         raise InputError(f"{where}: name the folder of the model to evaluate, as `model`.")
     folder = model_folder(beside / entry.model.expanduser()).absolute()
     study = evaluation_study(folder, privacy=privacy)
     if study.task != task.name:
         raise InputError(f"{where}: the model in {folder} is for {study.task}.")
-    return Assignment(study, entry.sites, folder)
+    return JobEntry(study, entry.sites, folder)
 
 
 def _part(budget: Budget, tasks: int, source: str) -> Budget:

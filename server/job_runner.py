@@ -11,37 +11,37 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from corneafed.common.activity import Activity, Mirror, Step
+from corneafed.common.activity import Activity, ProgressMirror, Step
 from corneafed.common.errors import CorneafedError, InputError
-from corneafed.common.folders import holding, is_held
+from corneafed.common.folders import exclusive_lock, is_held
 from corneafed.common.progress import Progress
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.version import VERSION
-from corneafed.federation.enrolment import Member, Presence, Presences
+from corneafed.federation.enrolment import EnrolledSite, Presence, Presences
 from corneafed.federation.messages import Refusal, RefusedError
-from corneafed.federation.transport import Broadcast, LinkLostError
+from corneafed.federation.transport import Broadcast, SuperLinkLostError
 from corneafed.flower.endpoint import Endpoint
 from corneafed.flower.runs import open_run, presence, wait_for_cohort
 from corneafed.server.app import coordinate
-from corneafed.server.coordinator import Outcome, run_job
+from corneafed.server.coordinator import JobResult, run_job
 from corneafed.server.job import Job
 from corneafed.server.job_plan import agreed_sites
-from corneafed.server.job_store import Submission, Submissions
+from corneafed.server.job_store import JobStore, StoredJob
 from corneafed.server.state import ServerState
 
 _LOOK_SECONDS = 1.0
 _MOST_RESTARTS = 20  # of one site; a step that always crashes it must not be replayed for ever
 
 
-def start_job(state: ServerState, job: Job, out: Path, progress: Progress) -> Outcome:
+def start_job(state: ServerState, job: Job, out: Path, progress: Progress) -> JobResult:
     with _only_job(state):
-        return _finish(state, Submissions(state).add(job, out), progress)
+        return _finish(state, JobStore(state).add(job, out), progress)
 
 
-def resume_job(state: ServerState, out: Path | None, progress: Progress) -> tuple[Outcome, Path]:
+def resume_job(state: ServerState, out: Path | None, progress: Progress) -> tuple[JobResult, Path]:
     with _only_job(state):
-        submission = Submissions(state).unfinished(out)
-        return _finish(state, submission, progress), submission.out
+        stored_job = JobStore(state).unfinished(out)
+        return _finish(state, stored_job, progress), stored_job.out
 
 
 def look(state: ServerState) -> Presences:
@@ -51,7 +51,9 @@ def look(state: ServerState) -> Presences:
 def _endpoint(state: ServerState) -> Endpoint:
     def stopped() -> None:
         if not is_held(state.server_lock):
-            raise LinkLostError("The server is not running. `corneafed server start` starts it.")
+            raise SuperLinkLostError(
+                "The server is not running. `corneafed server start` starts it."
+            )
 
     stopped()  # a killed server leaves its file behind
     return Endpoint.wait_for(state.endpoint_file, stopped)
@@ -59,48 +61,50 @@ def _endpoint(state: ServerState) -> Endpoint:
 
 @contextmanager
 def _only_job(state: ServerState) -> Iterator[None]:
-    with holding(state.job_lock, otherwise="A job is running, and sites take one at a time."):
+    with exclusive_lock(
+        state.job_lock, otherwise="A job is running, and sites take one at a time."
+    ):
         look(state)
         yield
 
 
-def _finish(state: ServerState, submission: Submission, progress: Progress) -> Outcome:
-    submissions, folder = Submissions(state), submission.folder
+def _finish(state: ServerState, stored_job: StoredJob, progress: Progress) -> JobResult:
+    store, folder = JobStore(state), stored_job.folder
     activity = Activity(state.activity_file, progress)
     try:
-        with activity(f"Job of {submission.submitted}: {', '.join(submission.tasks)}", None):
-            outcome = _persist(state, submission, activity)
+        with activity(f"Job of {stored_job.submitted}: {', '.join(stored_job.tasks)}", None):
+            outcome = _persist(state, stored_job, activity)
     except (CorneafedError, OSError) as error:
         if isinstance(error, InputError) and agreed_sites(folder) is None:
-            submissions.forget(submission)  # the job itself is wrong, and no site has seen it
+            store.forget(stored_job)  # the job itself is wrong, and no site has seen it
             folder.release()
             raise
         cause = str(error)
         if isinstance(error, OSError):
             cause = f"A file could not be written or read: {error}."
         with suppress(OSError):
-            submissions.save(submission.model_copy(update={"stopped_by": cause}))
+            store.save(stored_job.model_copy(update={"stopped_by": cause}))
         kind = InputError if isinstance(error, InputError) else CorneafedError
         raise kind(
             f"{cause}\nFinished work is kept in {folder.path}. If the cause can be put right, "
             "`corneafed server resume` goes on from there."
         ) from error
-    submissions.save(submission.model_copy(update={"finished": True, "stopped_by": None}))
+    store.save(stored_job.model_copy(update={"finished": True, "stopped_by": None}))
     folder.release()
     return outcome
 
 
-def _persist(state: ServerState, submission: Submission, progress: Progress) -> Outcome:
-    job, bench = submission.job(), Workbench.default(progress)
+def _persist(state: ServerState, stored_job: StoredJob, progress: Progress) -> JobResult:
+    job, resources = stored_job.job(), Resources.default(progress)
 
-    def work(broadcast: Broadcast) -> Outcome:
-        return run_job(broadcast, job, submission.folder, bench, send_files=True)
+    def work(broadcast: Broadcast) -> JobResult:
+        return run_job(broadcast, job, stored_job.folder, resources, send_files=True)
 
     restarts: Counter[str] = Counter()
-    with closing(Mirror(progress)) as pause:
+    with closing(ProgressMirror(progress)) as pause:
         while True:
             try:
-                return _Attempt(state, submission, pause).run(work)
+                return _Attempt(state, stored_job, pause).run(work)
             except RefusedError as error:
                 if error.refusal is not Refusal.UNKNOWN_RUN:
                     raise
@@ -111,7 +115,7 @@ def _persist(state: ServerState, submission: Submission, progress: Progress) -> 
                         "may be running out of memory."
                     ) from error
                 pause.show([Step(text=f"{error.site} has restarted; catching up")])
-            except LinkLostError:
+            except SuperLinkLostError:
                 pause.show([Step(text="Paused: waiting for the server to start again")])
             time.sleep(_LOOK_SECONDS)
 
@@ -119,17 +123,17 @@ def _persist(state: ServerState, submission: Submission, progress: Progress) -> 
 class _Attempt:
     """One Flower run."""
 
-    def __init__(self, state: ServerState, submission: Submission, pause: Mirror) -> None:
+    def __init__(self, state: ServerState, stored_job: StoredJob, pause: ProgressMirror) -> None:
         self._state = state
         self._pause = pause
-        self._roster = submission.roster
-        names = agreed_sites(submission.folder)
-        self._members: dict[str, Member] = {
-            each.name: each for each in submission.members if names is None or each.name in names
+        self._roster = stored_job.roster
+        names = agreed_sites(stored_job.folder)
+        self._members: dict[str, EnrolledSite] = {
+            each.name: each for each in stored_job.members if names is None or each.name in names
         }
         self._looked = time.monotonic()
 
-    def run(self, work: Callable[[Broadcast], Outcome]) -> Outcome:
+    def run(self, work: Callable[[Broadcast], JobResult]) -> JobResult:
         while self._hindrances(self._members):
             time.sleep(_LOOK_SECONDS)
         keys = {member.node_key.encode(): name for name, member in self._members.items()}

@@ -7,7 +7,7 @@ from corneafed.common.errors import InputError
 from corneafed.common.spec import Spec
 from corneafed.common.stored import Stored, now
 from corneafed.common.text import quote, suggestion
-from corneafed.federation.enrolment import Member
+from corneafed.federation.enrolment import EnrolledSite
 from corneafed.server.job import Job
 from corneafed.server.run_folder import RunFolder
 from corneafed.server.state import ServerState
@@ -20,12 +20,12 @@ class _Kept(Spec):
     job: Job
 
 
-class Submission(Stored):
+class StoredJob(Stored):
     id: str
     submitted: str
     out: Path
     tasks: tuple[str, ...]
-    members: tuple[Member, ...]  # the sites that it asks for
+    members: tuple[EnrolledSite, ...]  # the sites that it asks for
     roster: int
     finished: bool = False
     stopped_by: str | None = None
@@ -41,45 +41,45 @@ class Submission(Stored):
         return kept.job
 
 
-class Submissions:
+class JobStore:
     def __init__(self, state: ServerState) -> None:
         self._state = state
         self._folder = state.folder / "jobs"
 
-    def all(self) -> list[Submission]:
-        found = map(Submission.load, self._folder.glob("*.json"))
+    def all(self) -> list[StoredJob]:
+        found = map(StoredJob.load, self._folder.glob("*.json"))
         return sorted(found, key=lambda each: each.submitted)
 
-    def add(self, job: Job, out: Path) -> Submission:
+    def add(self, job: Job, out: Path) -> StoredJob:
         roster = self._state.register().roster
         members = roster.by_name()
         if not members:
             raise InputError("No site has been admitted yet.")
-        asked = dict.fromkeys(name for each in job.assignments for name in each.sites or members)
+        asked = dict.fromkeys(name for each in job.entries for name in each.sites or members)
         for name in asked:
             if name not in members:
                 raise InputError(
                     f"The job names the site {quote(name)}, which is not admitted"
                     f"{suggestion(name, list(members))}"
                 )
-        submission = Submission(
+        stored_job = StoredJob(
             id=job.id,
             submitted=now(),
             out=out.resolve(),
-            tasks=tuple(each.study.task for each in job.assignments),
+            tasks=tuple(each.study.task for each in job.entries),
             members=tuple(members[name] for name in asked),
             roster=roster.number,
         )
-        submission.folder.claim()
-        submission.folder.keep(_JOB, _Kept(job=job))
+        stored_job.folder.claim()
+        stored_job.folder.keep(_JOB, _Kept(job=job))
         # A job whose folder was deleted must not be resumed into its successor's.
         for earlier in self.all():
-            if earlier.out == submission.out and not earlier.finished:
+            if earlier.out == stored_job.out and not earlier.finished:
                 self.forget(earlier)
-        self.save(submission)
-        return submission
+        self.save(stored_job)
+        return stored_job
 
-    def unfinished(self, out: Path | None) -> Submission:
+    def unfinished(self, out: Path | None) -> StoredJob:
         """The one that writes to `out`, or else the only one."""
         found = [each for each in self.all() if out is None or each.out == out.resolve()]
         waiting = [each for each in found if not each.finished and each.out.exists()]
@@ -90,11 +90,11 @@ class Submissions:
             raise InputError(f"There is no unfinished job{f' in {out}' if out else ''} to resume.")
         return waiting[0]
 
-    def save(self, submission: Submission) -> None:
-        submission.save(self._file(submission))
+    def save(self, stored_job: StoredJob) -> None:
+        stored_job.save(self._file(stored_job))
 
-    def forget(self, submission: Submission) -> None:
-        self._file(submission).unlink()
+    def forget(self, stored_job: StoredJob) -> None:
+        self._file(stored_job).unlink()
 
-    def _file(self, submission: Submission) -> Path:
-        return self._folder / f"{submission.id}.json"
+    def _file(self, stored_job: StoredJob) -> Path:
+        return self._folder / f"{stored_job.id}.json"

@@ -10,12 +10,12 @@ from typing import TypeVar
 from safetensors import SafetensorError
 
 from corneafed.common.errors import InputError
-from corneafed.common.files import write_whole
+from corneafed.common.files import write_atomic
 from corneafed.common.spec import Spec, pack, unpack
 from corneafed.evaluation.results import TaskResult
 from corneafed.report.page import render
 from corneafed.studies.model_card import CARD, model_card
-from corneafed.studies.registry import vocabulary
+from corneafed.studies.registry import registry
 from corneafed.studies.saved_model import Model, fingerprint
 
 REPORT, METRICS, MODEL = "report.html", "metrics.json", "model"
@@ -37,10 +37,10 @@ class RunFolder:
         folder = self._of(result.task)
         if model is not None:
             model.save(folder / MODEL, weights=weights)
-            write_whole(folder / MODEL / CARD, model_card(model, result).encode())
-        write_whole(folder / REPORT, render([result]).encode())
+            write_atomic(folder / MODEL / CARD, model_card(model, result).encode())
+        write_atomic(folder / REPORT, render([result]).encode())
         # Last, since it marks the task as done.
-        write_whole(folder / METRICS, result.model_dump_json(indent=1).encode())
+        write_atomic(folder / METRICS, result.model_dump_json(indent=1).encode())
 
     def saved(self, task: str) -> TaskResult | None:
         file = self._of(task) / METRICS
@@ -69,17 +69,17 @@ class RunFolder:
 
     def summarise(self, results: Sequence[TaskResult], skipped: Sequence[str]) -> None:
         if self.several:
-            write_whole(self.path / REPORT, render(results, skipped).encode())
+            write_atomic(self.path / REPORT, render(results, skipped).encode())
 
     def keep(self, name: str, spec: Spec) -> None:
         """Until the job has finished."""
-        write_whole(self.path / _CHECKPOINTS / f"{name}.kept", pack(spec))
+        write_atomic(self.path / _CHECKPOINTS / f"{name}.kept", pack(spec))
 
     def recall(self, name: str, cls: type[S]) -> S | None:
         if not (file := self.path / _CHECKPOINTS / f"{name}.kept").exists():
             return None
         try:
-            return unpack(cls, file.read_bytes(), vocabulary())
+            return unpack(cls, file.read_bytes(), registry())
         except (ValueError, KeyError, SafetensorError) as error:
             raise InputError(f"{file} is damaged, or is from another corneafed.") from error
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from corneafed.common.activity import Step, read_activity
 from corneafed.common.errors import CorneafedError
-from corneafed.common.folders import holding, is_held
+from corneafed.common.folders import exclusive_lock, is_held
 from corneafed.federation.enrolment import Address
 from corneafed.flower.endpoint import LOOPBACK
 from corneafed.flower.superlink import run_superlink
@@ -23,7 +23,9 @@ _RENEWAL_CHECK_SECONDS = 3600.0
 
 def serve(state: ServerState, listen: Address | None, on_ready: Callable[[Address], None]) -> None:
     """Until the process is told to end."""
-    with holding(state.server_lock, otherwise=f"The server of {state.folder} is already running."):
+    with exclusive_lock(
+        state.server_lock, otherwise=f"The server of {state.folder} is already running."
+    ):
         state.endpoint_file.unlink(missing_ok=True)
         where = listen or _default_listener(state.register().address)
         public = _bind(where)

@@ -8,11 +8,18 @@ from pathlib import Path
 from typing import Self
 
 from corneafed.common.errors import InputError
-from corneafed.common.files import OWNER_ONLY, write_whole
-from corneafed.common.folders import holding, make_private
+from corneafed.common.files import OWNER_ONLY, write_atomic
+from corneafed.common.folders import exclusive_lock, make_private
 from corneafed.common.stored import Stored
 from corneafed.common.text import quote, suggestion
-from corneafed.federation.enrolment import Address, Invitation, Member, Register, Roster, plain_name
+from corneafed.federation.enrolment import (
+    Address,
+    EnrolledSite,
+    Invitation,
+    Register,
+    Roster,
+    plain_name,
+)
 from corneafed.flower import credentials
 
 _AUTHORITY_LIFETIME = timedelta(days=20 * 365)
@@ -66,7 +73,7 @@ class ServerState:
                 self._save(register.model_copy(update={"invited": (*register.invited, name)}))
         return self._invitation(name)
 
-    def admit(self, member: Member) -> Roster:
+    def admit(self, member: EnrolledSite) -> Roster:
         with self._editing():
             register = self.register()
             others = register.roster.by_name()
@@ -113,9 +120,9 @@ class ServerState:
     def renew_certificate(self) -> None:
         """Sites trust the authority, so they notice nothing."""
         stored = _Authority.load(self._authority_file)
-        authority = credentials.Identity(stored.certificate.encode(), stored.key.encode())
+        authority = credentials.CertifiedKey(stored.certificate.encode(), stored.key.encode())
         own = credentials.new_server_identity(authority, self.register().address.host, _LIFETIME)
-        write_whole(self.certificate_file, own.certificate + own.key, mode=OWNER_ONLY)
+        write_atomic(self.certificate_file, own.certificate + own.key, mode=OWNER_ONLY)
 
     @property
     def endpoint_file(self) -> Path:
@@ -139,7 +146,7 @@ class ServerState:
             name=name, address=register.address, authority=authority, fold_key=register.fold_key
         )
 
-    def _change_roster(self, register: Register, members: list[Member]) -> Roster:
+    def _change_roster(self, register: Register, members: list[EnrolledSite]) -> Roster:
         ordered = tuple(sorted(members, key=lambda member: member.name))
         roster = Roster(number=register.roster.number + 1, members=ordered)
         self._save(register.model_copy(update={"roster": roster}))
@@ -147,7 +154,7 @@ class ServerState:
 
     def _editing(self) -> AbstractContextManager[None]:
         busy = "Another command is changing the register. Try again."
-        return holding(self.folder / "register.lock", otherwise=busy)
+        return exclusive_lock(self.folder / "register.lock", otherwise=busy)
 
     def _save(self, register: Register) -> None:
         register.save(self._register_file)

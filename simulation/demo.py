@@ -11,11 +11,11 @@ import yaml
 
 from corneafed.client.site_file import SiteFile, load_site_file
 from corneafed.common.progress import Progress, silent
-from corneafed.server.coordinator import Outcome
+from corneafed.server.coordinator import JobResult
 from corneafed.server.job import load_job, parse_job
 from corneafed.server.run_folder import RunFolder, refuse_existing
 from corneafed.simulation.simulate import simulate_sites
-from corneafed.simulation.synthetic.hospitals import Hospital
+from corneafed.simulation.synthetic.hospitals import SiteProfile
 
 HOSPITALS = 3
 # At each hospital.
@@ -28,7 +28,7 @@ def write_hospitals(folder: Path, *, seed: int, progress: Progress = silent) -> 
     files = []
     with progress("Drawing synthetic patients", HOSPITALS * len(PATIENTS)) as advance:
         for number in range(HOSPITALS):
-            name = Hospital.numbered(number).name
+            name = SiteProfile.numbered(number).name
             home, exports = folder / name.lower().replace(" ", "-"), {}
             for task, patients in PATIENTS.items():
                 write = importlib.import_module(f"corneafed.simulation.synthetic.{task}").write
@@ -44,7 +44,7 @@ def write_hospitals(folder: Path, *, seed: int, progress: Progress = silent) -> 
 
 def demo(
     out: Path, *, seed: int = 0, network: bool = False, progress: Progress = silent
-) -> Outcome:
+) -> JobResult:
     """The synthetic hospitals are kept in `out/hospitals`, to try other commands on."""
     refuse_existing(out)
     with tempfile.TemporaryDirectory(prefix="corneafed-") as temporary:
@@ -58,7 +58,7 @@ def demo(
 
 
 def _add_weight_averaging(
-    outcome: Outcome, files: Sequence[SiteFile], out: Path, *, seed: int, progress: Progress
+    outcome: JobResult, files: Sequence[SiteFile], out: Path, *, seed: int, progress: Progress
 ) -> None:
     """A short run of its own, since it holds patients out. Its curve joins the combined report."""
     entry = {"privacy": "none", "tasks": {AVERAGED: {"recipe": f"{FEDAVG}.yaml"}}}

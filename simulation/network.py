@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from corneafed.client.membership import join
-from corneafed.common.activity import Mirror, read_activity
-from corneafed.common.processes import Children, thread_limit
+from corneafed.common.activity import ProgressMirror, read_activity
+from corneafed.common.processes import ChildProcesses, thread_limit
 from corneafed.common.progress import Progress, silent
 from corneafed.federation.enrolment import Address
 from corneafed.federation.transport import Broadcast
@@ -32,10 +32,10 @@ _NO_PROXY = {"no_proxy": "*", "NO_PROXY": "*"}  # these processes dial loopback 
 
 
 @dataclass(frozen=True)
-class Network:
+class LoopbackNetwork:
     server: ServerState
     sites: dict[str, Path]
-    children: Children
+    children: ChildProcesses
 
     def run(self, work: Callable[[Broadcast], T], progress: Progress = silent) -> T:
         """`progress` shows what the sites are doing."""
@@ -47,12 +47,14 @@ class Network:
             mirror.show(s for name in awaited for s in read_activity(self.sites[name] / ACTIVITY))
 
         superlink = Endpoint.wait_for(self.server.endpoint_file, check)
-        with closing(Mirror(progress)) as mirror, open_run(superlink, check) as grid:
+        with closing(ProgressMirror(progress)) as mirror, open_run(superlink, check) as grid:
             return coordinate(work, grid, wait_for_cohort(grid, names, check), while_waiting)
 
 
 @contextmanager
-def start_network(workers: Sequence[Sequence[str | Path]], scratch: Path) -> Iterator[Network]:
+def start_network(
+    workers: Sequence[Sequence[str | Path]], scratch: Path
+) -> Iterator[LoopbackNetwork]:
     """Each of `workers` is Python's arguments for one site. The site's folder is appended."""
     scratch.mkdir(parents=True, exist_ok=True)
     # A new folder, so that no process can read the ports of an earlier run.
@@ -63,12 +65,12 @@ def start_network(workers: Sequence[Sequence[str | Path]], scratch: Path) -> Ite
         server.admit(join(folder, server.invite(name)).member)
     variables = thread_limit(max(1, _cores() // len(workers))) | _NO_PROXY
     variables["FLWR_HOME"] = str(root / "flower")
-    with Children() as children:
+    with ChildProcesses() as children:
         arguments: list[str | Path] = ["-m", "corneafed.simulation.server_process", server.folder]
         children.start("The SuperLink", arguments, server.folder / "server.log", variables)
         for (name, folder), worker in zip(sites.items(), workers, strict=True):
             children.start(f"{name}'s worker", [*worker, folder], folder / "worker.log", variables)
-        yield Network(server, sites, children)
+        yield LoopbackNetwork(server, sites, children)
 
 
 def _cores() -> int:

@@ -13,17 +13,17 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from corneafed.client.export_loading import read_export
 from corneafed.client.identity import Identity
-from corneafed.client.local_records import Desk
+from corneafed.client.local_records import LocalRecords
 from corneafed.client.policy import Policy
 from corneafed.client.site_file import SiteFile
 from corneafed.common.errors import InputError
 from corneafed.common.progress import Progress, silent
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.transport import Broadcast
-from corneafed.server.coordinator import Outcome, run_job
+from corneafed.server.coordinator import JobResult, run_job
 from corneafed.server.job import Job
 from corneafed.server.run_folder import LOCAL, METRICS, new_run_folder
 from corneafed.simulation import engines
@@ -45,14 +45,14 @@ def simulate_split(
     network: bool = False,
     mistakes: bool = False,
     progress: Progress = silent,
-) -> Outcome:
+) -> JobResult:
     """Deal the patients of one export out to `sites` hospitals, and run a job of one task."""
     if not 1 <= sites <= MAX_SITES:
         raise InputError(f"The number of sites must be from 1 to {MAX_SITES}, not {sites}.")
     if not 0 < skew <= 1e6:
         raise InputError(f"The skew must be above 0 and at most 1000000, not {skew}.")
-    study = job.assignments[0].study
-    export = read_export(settings, study, progress).sound()
+    study = job.entries[0].study
+    export = read_export(settings, study, progress).validated()
     shares = partition(export, study.targets[0], sites=sites, skew=skew, seed=study.seed)
     policy = Policy(
         minimum_sites=min(sites, Policy().minimum_sites),
@@ -82,7 +82,7 @@ def simulate_sites(
     network: bool = False,
     mistakes: bool = False,
     progress: Progress = silent,
-) -> Outcome:
+) -> JobResult:
     """Run a job over hospitals that each have their own exports."""
     names = [file.name for file in files]
     if repeated := [name for name in names if names.count(name) > 1]:
@@ -93,10 +93,10 @@ def simulate_sites(
     def read_once(settings: ExportSettings, study: Study) -> Export:
         key = study.task, repr(settings.model_copy(update={"export": settings.export.absolute()}))
         if key not in exports:
-            exports[key] = read_export(settings, study, progress).sound()
+            exports[key] = read_export(settings, study, progress).validated()
         return exports[key]
 
-    for each in job.assignments:
+    for each in job.entries:
         for file in files:
             if each.study.task in file.exports and file.name in (each.sites or names):
                 read_once(file.exports[each.study.task], each.study)
@@ -123,10 +123,10 @@ def _simulate(
     network: bool,
     mistakes: bool,
     progress: Progress,
-) -> Outcome:
-    keys = identities([file.name for file in files], seed=job.assignments[0].study.seed)
+) -> JobResult:
+    keys = identities([file.name for file in files], seed=job.entries[0].study.seed)
     with (
-        new_run_folder(out, several=len(job.assignments) > 1) as folder,
+        new_run_folder(out, several=len(job.entries) > 1) as folder,
         tempfile.TemporaryDirectory(prefix="corneafed-") as temporary,
     ):
         scratch = Path(temporary)
@@ -137,7 +137,7 @@ def _simulate(
                 settings=SimulatedSite.describe(file),
                 identity=keys[file.name],
                 patients=frozenset(shares[file.name]) if shares else None,
-                desk=Desk(
+                records=LocalRecords(
                     reports=homes[file.name],
                     # Only a site with its own export can later be asked to validate the model.
                     trained=None if shares else homes[file.name] / _TRAINED,
@@ -149,8 +149,8 @@ def _simulate(
             for number, file in enumerate(files)
         }
 
-        def work(broadcast: Broadcast) -> Outcome:
-            return run_job(broadcast, job, folder, Workbench.default(progress))
+        def work(broadcast: Broadcast) -> JobResult:
+            return run_job(broadcast, job, folder, Resources.default(progress))
 
         try:
             if network:
@@ -177,7 +177,7 @@ def _folder_name(site: str) -> str:
 
 def _recall_training(job: Job, homes: Iterable[Path]) -> None:
     """A simulated site's records lie in the folder of the run that trained the model."""
-    runs = [run for each in job.assignments if each.model for run in each.model.parents[:2]]
+    runs = [run for each in job.entries if each.model for run in each.model.parents[:2]]
     for home, run in itertools.product(homes, runs):
         if (records := run / LOCAL / home.name / _TRAINED).exists():
             shutil.copytree(records, home / _TRAINED, dirs_exist_ok=True)

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from corneafed.client.export_loading import read_export
-from corneafed.client.handler import Hospital
+from corneafed.client.handler import SiteHandler
 from corneafed.client.identity import Identity
-from corneafed.client.local_records import Desk
+from corneafed.client.local_records import LocalRecords
 from corneafed.client.site_file import SiteFile, parse_site_file
 from corneafed.common.errors import CorneafedError, InputError
-from corneafed.common.files import write_whole
+from corneafed.common.files import write_atomic
 from corneafed.common.progress import Progress, silent
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
@@ -28,7 +28,7 @@ class SimulatedSite(Spec):
     settings: dict[str, Any]  # as in a site file
     identity: Identity
     patients: frozenset[str] | None  # its share of an export that all sites read
-    desk: Desk = Desk()
+    records: LocalRecords = LocalRecords()
     error_file: Path
 
     @staticmethod
@@ -44,7 +44,7 @@ class SimulatedSite(Spec):
         return cls.model_validate_json(path.read_bytes())
 
     def save(self, path: Path) -> Path:
-        write_whole(path, self.model_dump_json().encode(), mode=0o600)
+        write_atomic(path, self.model_dump_json().encode(), mode=0o600)
         return path
 
     def open(self, progress: Progress = silent, read: Reader = read_export) -> Handler:
@@ -60,14 +60,16 @@ class SimulatedSite(Spec):
                 left_out=tuple(each for each in export.left_out if each.patient in self.patients),
             )
 
-        bench = Workbench.default(lambda what, total: progress(f"{file.name}: {what}", total))
-        return Hospital(file, self.identity, bench, self._record, own_share, desk=self.desk).handle
+        resources = Resources.default(lambda what, total: progress(f"{file.name}: {what}", total))
+        return SiteHandler(
+            file, self.identity, resources, self._record, own_share, records=self.records
+        ).handle
 
     def _record(self, error: Exception) -> None:
         """One person runs every simulated site, so they may read what the coordinator may not."""
         expected = isinstance(error, CorneafedError)
         text = str(error) if expected else "".join(traceback.format_exception(error))
-        write_whole(self.error_file, text.encode())
+        write_atomic(self.error_file, text.encode())
 
     def explain(self, *, bad_input: bool) -> CorneafedError | None:
         if not self.error_file.exists():

@@ -11,10 +11,10 @@ from corneafed.client.app import client_app
 from corneafed.client.membership import Membership
 from corneafed.common.activity import Activity
 from corneafed.common.processes import end_with_parent
-from corneafed.federation.enrolment import Bulletin
+from corneafed.federation.enrolment import ServerStatus
 from corneafed.federation.transport import Handler
 from corneafed.flower.endpoint import read_when_published
-from corneafed.flower.site_connection import Link
+from corneafed.flower.site_connection import SiteConnection
 from corneafed.flower.status_client import NoContactError, Route
 
 ACTIVITY = "activity.json"
@@ -26,10 +26,10 @@ class _Unattended:
     def roster(self) -> int:
         return 0
 
-    def heard(self, news: Bulletin | NoContactError) -> None:
+    def heard(self, news: ServerStatus | NoContactError) -> None:
         pass
 
-    def mishap(self, error: Exception) -> None:
+    def on_error(self, error: Exception) -> None:
         sys.exit(str(error))
 
 
@@ -38,7 +38,7 @@ def serve_site(open_site: Callable[[], Handler], folder: Path) -> None:
     membership = Membership.of(folder)
     address = read_when_published(folder.parent / "server" / "address").decode()
     route = Route(address, membership.invitation.authority, membership.node_key)
-    Link(route, folder / "link", _Unattended()).serve(lambda: client_app(open_site()))
+    SiteConnection(route, folder / "link", _Unattended()).serve(lambda: client_app(open_site()))
 
 
 def _open(site_file: Path, folder: Path) -> Handler:

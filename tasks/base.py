@@ -15,7 +15,7 @@ from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import Field
 
 
-class Rules(Variant):
+class TaskRules(Variant):
     """What a job fixes for every site besides the classes. A task that has any subclasses this."""
 
     kind = "none"
@@ -34,13 +34,18 @@ class Task(ABC):
     form: ClassVar[tuple[Field, ...]]  # what one exam may hold
     two_eyed: ClassVar[bool] = False  # whether one picture may serve both eyes' cases
     settings: ClassVar[type[ExportSettings]] = ExportSettings
-    rules: ClassVar[type[Rules]] = Rules
+    rules: ClassVar[type[TaskRules]] = TaskRules
     reasons: ClassVar[tuple[str, ...]] = (EXCLUDED,)  # for which `read` leaves a case out
-    vocabulary: ClassVar[tuple[type[Variant], ...]] = ()  # its own encoders, learners and queries
+    kinds: ClassVar[tuple[type[Variant], ...]] = ()  # its own encoders, learners and queries
 
     @abstractmethod
     def read(
-        self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
+        self,
+        settings: ExportSettings,
+        *,
+        targets: Sequence[Target],
+        rules: TaskRules,
+        training: bool,
     ) -> Export:
         """With `training` false, neither patients nor labels are needed."""
 
@@ -58,4 +63,4 @@ class Task(ABC):
 
     def preview(self, case: Case, size: int) -> dict[str, Pixels]:
         """What the model will see of a case, for `check`: RGB or grey, about `size` high."""
-        return {name: picture.pixels(size) for name, picture in case.pictures.items()}
+        return {name: picture.pixels(size) for name, picture in case.images.items()}

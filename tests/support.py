@@ -4,25 +4,25 @@ from pathlib import Path
 
 import numpy as np
 
-from corneafed.client.handler import Hospital
+from corneafed.client.handler import SiteHandler
 from corneafed.client.policy import Policy
 from corneafed.client.site_file import SiteFile
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import unpack
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.features.encoders import Columns
-from corneafed.federation.aggregator import Cohort, exchange
+from corneafed.federation.aggregator import FederatedAggregator, exchange
 from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.messages import Envelope, Request
 from corneafed.learners.closed_form.learner import ClosedForm
 from corneafed.simulation.simulate import identities
-from corneafed.studies.protocol import Open, Recipe, TrainingStudy
-from corneafed.studies.registry import vocabulary
-from corneafed.studies.run_context import Setting, plan_noise
+from corneafed.studies.protocol import OpenRun, Recipe, TrainingStudy
+from corneafed.studies.registry import registry
+from corneafed.studies.run_context import RunContext, plan_noise
 from corneafed.studies.training import train
-from corneafed.tasks.base import Rules
+from corneafed.tasks.base import TaskRules
 
 CLASSES = ("a", "b", "c")
 TARGET = Target(name="kind", classes=dict.fromkeys(CLASSES, ""), contrasts=(("a", "b"),))
@@ -67,13 +67,13 @@ class Federation:
     def __init__(self, shares, learner=None, *, targets=(TARGET,), minimum=1, seed=0, epsilon=None):
         self.names = [f"site {number}" for number in range(len(shares))]
         self.minimum = minimum
-        self.bench = Workbench.default()
+        self.resources = Resources.default()
         self.payloads, self.replies = [], []
         self._order = np.random.default_rng(seed)
         self.study = TrainingStudy(
             task="keratoconus",
             targets=targets,
-            rules=Rules(),
+            rules=TaskRules(),
             recipe_name="test",
             recipe=Recipe(learner=learner or ClosedForm(members={"all": columns(6)})),
             seed=seed,
@@ -81,7 +81,7 @@ class Federation:
         )
         self.keys = identities(self.names, seed=0)
         self.hospitals = [self._hospital(*each) for each in zip(self.names, shares, strict=True)]
-        self.opening = Open(
+        self.opening = OpenRun(
             run="run",
             study=self.study,
             cohort=self.names,
@@ -89,13 +89,13 @@ class Federation:
             plan=plan_noise(self.study, shared=False),
         )
         list(exchange(self.broadcast, self.opening, None))
-        self.ask = Cohort(self.broadcast, run="run", nodes=range(len(shares)))
+        self.aggregator = FederatedAggregator(self.broadcast, run="run", nodes=range(len(shares)))
 
     def _hospital(self, name, cases):
         policy = Policy(minimum_patients=self.minimum, minimum_sites=1)
         file = SiteFile(name, {"keratoconus": ExportSettings(export=Path())}, policy)
         export = Export(Path(), tuple(cases))
-        return Hospital(file, self.keys[name], self.bench, _reraise, lambda *_: export)
+        return SiteHandler(file, self.keys[name], self.resources, _reraise, lambda *_: export)
 
     def broadcast(self, payload, nodes):
         self.payloads.append(payload)
@@ -104,7 +104,7 @@ class Federation:
             yield int(node), self.replies[-1]
 
     def queries(self):
-        messages = [unpack(Envelope, each, vocabulary()).message for each in self.payloads]
+        messages = [unpack(Envelope, each, registry()).message for each in self.payloads]
         return [query for each in messages if isinstance(each, Request) for query in each.queries]
 
     def sites(self):
@@ -112,8 +112,10 @@ class Federation:
         return [hospital._runs["run"].gate._site for hospital in self.hospitals]
 
     def train(self):
-        setting = Setting(tuple(self.names), self.minimum, synthetic=True, noise=self.opening.plan)
-        return train(self.ask, self.study, self.bench, setting)
+        context = RunContext(
+            tuple(self.names), self.minimum, synthetic=True, noise=self.opening.plan
+        )
+        return train(self.aggregator, self.study, self.resources, context)
 
 
 def _reraise(error):

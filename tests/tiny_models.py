@@ -12,9 +12,9 @@ from corneafed.client.site_file import load_site_file
 from corneafed.common.spec import rewrite
 from corneafed.data.form import Files
 from corneafed.features.backbone import Backbone
-from corneafed.features.encoders import PictureEncoder
+from corneafed.features.encoders import ImageEncoder
 from corneafed.learners.gradient.architecture import Architecture
-from corneafed.learners.gradient.settings import PrivateTraining, Training
+from corneafed.learners.gradient.settings import DPTraining, Training
 from corneafed.server.job import parse_job
 from corneafed.simulation.simulate import simulate_sites
 from corneafed.studies.registry import task_named
@@ -57,9 +57,9 @@ def train(task, folder, *, recipe="fast", privacy="none", patients=16):
     site = replace(load_site_file(folder / "site.yaml"), policy=policy)
     entry = {"privacy": privacy, "tasks": {task: {"recipe": recipe}}}
     job = parse_job(entry, source="a test", beside=Path(), seed=0)
-    (assignment,) = job.assignments
-    shrunk = replace(assignment, study=small(assignment.study))
-    simulate_sites(replace(job, assignments=(shrunk,), synthetic=True), [site], folder / "run")
+    (job_entry,) = job.entries
+    shrunk = replace(job_entry, study=small(job_entry.study))
+    simulate_sites(replace(job, entries=(shrunk,), synthetic=True), [site], folder / "run")
     sheet = folder / "export" / "cases.csv"
     sheet.write_bytes(b"".join(sheet.read_bytes().splitlines(keepends=True)[:2]))
     return Tiny(task, folder / "run", folder / "site.yaml")
@@ -69,7 +69,7 @@ def small(study):
     def shrunk(it):
         return it.model_copy(update={"size": 64} if hasattr(it, "size") else {})
 
-    study = rewrite(rewrite(study, PictureEncoder, shrunk), Architecture, shrunk)
+    study = rewrite(rewrite(study, ImageEncoder, shrunk), Architecture, shrunk)
     study = rewrite(study, Training, lambda it: it.model_copy(update={"rounds": 1}))
-    one_step = PrivateTraining(rounds=1, steps=1, sampling=1)
-    return rewrite(rewrite(study, Backbone, lambda _: _TINY), PrivateTraining, lambda _: one_step)
+    one_step = DPTraining(rounds=1, steps=1, sampling=1)
+    return rewrite(rewrite(study, Backbone, lambda _: _TINY), DPTraining, lambda _: one_step)

@@ -19,9 +19,9 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.held_out import DATA, Exams, read_exams
 from benchmarks.privacy import untouched
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.features.backbone import Backbone
-from corneafed.features.encoders import Network
+from corneafed.features.encoders import NetworkEncoder
 
 EPSILON, DELTA = 3.0, 1e-5
 SEEDS = range(20)
@@ -61,10 +61,12 @@ def mean_areas(exams: Exams, epsilon: float, seeds: Sequence[int]) -> dict[float
 
 def features(exams: Exams) -> Tensor:
     """Each exam is scaled by its own mean and spread, which costs no privacy."""
-    bench = Workbench.default()
-    backbone = Backbone(name=BACKBONE).pinned(bench.weights)
-    encoders = [Network(picture=name, backbone=backbone, depths=DEPTHS) for name in exams.pictures]
-    joined = torch.tensor(np.hstack([each.encode(exams.cases, bench) for each in encoders]))
+    resources = Resources.default()
+    backbone = Backbone(name=BACKBONE).pinned(resources.weights)
+    encoders = [
+        NetworkEncoder(picture=name, backbone=backbone, depths=DEPTHS) for name in exams.images
+    ]
+    joined = torch.tensor(np.hstack([each.encode(exams.cases, resources) for each in encoders]))
     return nn.functional.layer_norm(joined.float(), joined.shape[1:])
 
 

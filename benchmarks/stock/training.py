@@ -90,11 +90,11 @@ def _quickly() -> torch.autocast:
 @_quickly()
 def tune(training: Exams) -> float:
     """By AUC on a part of the training exams. To keep it short, one member stands for all."""
-    fitted, judged = replace(training, pictures=training.pictures[-1:]).hold_out()
+    fitted, eval_mask = replace(training, images=training.images[-1:]).hold_out()
     merit = {}
     for rate in CANDIDATE_RATES:
         areas = []
-        for scores in in_process(fitted, judged, rounds=TUNING_ROUNDS, rate=rate):
+        for scores in in_process(fitted, eval_mask, rounds=TUNING_ROUNDS, rate=rate):
             areas.append(statistics.mean(each.auc for each in scores.values()))
             print(f"rate {rate}, round {len(areas)}: {_listed(scores)}", flush=True)
         merit[rate] = statistics.mean(areas[-3:])
@@ -103,7 +103,7 @@ def tune(training: Exams) -> float:
 
 
 def _problem(exams: Exams) -> task.Problem:
-    return task.Problem(list(exams.pictures), {t.name: list(t.classes) for t in exams.targets})
+    return task.Problem(list(exams.images), {t.name: list(t.classes) for t in exams.targets})
 
 
 def _write(training: Exams, scored: Exams, folder: Path) -> tuple[list[Path], Path]:

@@ -10,11 +10,11 @@ from corneafed.client.site_file import load_site_file
 from corneafed.client.state import SiteState
 from corneafed.common.errors import InputError
 from corneafed.common.progress import Progress, silent
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.federation.dp.accounting import DELTA
 from corneafed.inference.check.inspection import Inspection, inspect
-from corneafed.inference.prediction import Predictions
-from corneafed.server.coordinator import Outcome
+from corneafed.inference.prediction import PredictionTable
+from corneafed.server.coordinator import JobResult
 from corneafed.server.job import load_job, parse_job
 from corneafed.server.run_folder import LOCAL, new_run_folder
 from corneafed.simulation.simulate import simulate_sites, simulate_split
@@ -36,7 +36,7 @@ def check(
     named = task_named(task)
     targets, rules = named.targets, named.rules()
     if job:
-        studies = {each.study.task: each.study for each in load_job(Path(job)).assignments}
+        studies = {each.study.task: each.study for each in load_job(Path(job)).entries}
         if task not in studies:
             raise InputError(f"{job} has no task {task}.")
         targets, rules = studies[task].targets, studies[task].rules
@@ -60,7 +60,7 @@ def simulate(
     network: bool = False,
     mistakes: bool = False,
     progress: Progress = silent,
-) -> Outcome:
+) -> JobResult:
     """Split one export over simulated sites and train on it: privately, given an `epsilon`."""
     if epsilon is None and delta is not None:
         raise InputError("A δ means nothing without an ε: give --epsilon too.")
@@ -92,7 +92,7 @@ def simulate_job(
     network: bool = False,
     mistakes: bool = False,
     progress: Progress = silent,
-) -> Outcome:
+) -> JobResult:
     """Run a job file over hospitals described by site files."""
     files = [load_site_file(Path(site)) for site in sites]
     return simulate_sites(
@@ -113,16 +113,16 @@ def evaluate(
     state: Location | None = None,
     mistakes: bool = False,
     progress: Progress = silent,
-) -> Outcome:
+) -> JobResult:
     """Score a model on a labelled export. A site's `state` folder knows who trained it there."""
-    loaded, bench = load(model), Workbench.default(progress)
+    loaded, resources = load(model), Resources.default(progress)
     settings = export_settings(loaded.task.name, data)
     site = SiteState.open(Path(state)) if state else None
     with new_run_folder(Path(out), several=False) as folder:
         page = folder.path / LOCAL / f"{loaded.task.name}.html" if mistakes else None
-        result = validate(loaded.folder, settings, bench, state=site, mistakes=page)
-        folder.save(None, result, weights=bench.weights)
-    return Outcome((result,), ())
+        result = validate(loaded.folder, settings, resources, state=site, mistakes=page)
+        folder.save(None, result, weights=resources.weights)
+    return JobResult((result,), ())
 
 
 def load(model: Location, *, site: Location | None = None) -> LoadedModel:
@@ -130,5 +130,5 @@ def load(model: Location, *, site: Location | None = None) -> LoadedModel:
     return LoadedModel(model, site=site)
 
 
-def predict(model: Location, data: Location, *, progress: Progress = silent) -> Predictions:
+def predict(model: Location, data: Location, *, progress: Progress = silent) -> PredictionTable:
     return load(model).predict(data, progress=progress)

@@ -6,14 +6,14 @@ from pathlib import Path
 from corneafed.api.locations import SITE_FILE, Location, export_settings
 from corneafed.common.errors import InputError
 from corneafed.common.progress import Progress, silent
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.text import read_bytes
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import Files
 from corneafed.inference import prediction
 from corneafed.inference.exam import MAX_EXAM_BYTES, Exam, File
-from corneafed.inference.exam_result import Opinion, examine, warm_up
-from corneafed.inference.prediction import Predictions
+from corneafed.inference.exam_result import ExamResult, examine, warm_up
+from corneafed.inference.prediction import PredictionTable
 from corneafed.inference.view.server import Viewer
 from corneafed.studies.registry import task_named
 from corneafed.studies.saved_model import load_model, model_folder
@@ -28,12 +28,12 @@ class LoadedModel:
         self.task = task_named(self.model.task)
         self._site = self._settings_in(site) if site else self.task.settings(export=Path())
 
-    def predict(self, data: Location, *, progress: Progress = silent) -> Predictions:
+    def predict(self, data: Location, *, progress: Progress = silent) -> PredictionTable:
         """`data` is an export, or a site file that describes one."""
         settings = export_settings(self.task.name, data)
-        return prediction.predict(self.model, self.folder, settings, Workbench.default(progress))
+        return prediction.predict(self.model, self.folder, settings, Resources.default(progress))
 
-    def examine(self, row: Mapping[str, Given]) -> Opinion:
+    def examine(self, row: Mapping[str, Given]) -> ExamResult:
         """`row` is like one of `cases.csv`. Where an input is several files, list them all."""
         uploads = {field.column for field in self.task.form if isinstance(field, Files)}
         files: dict[str, list[File]] = {}

@@ -12,8 +12,7 @@ from corneafed.cli.terminal import console, printable
 from corneafed.common.errors import InputError
 
 if TYPE_CHECKING:
-    from corneafed.client.approvals import Application
-    from corneafed.client.audit import Record
+    from corneafed.client.approvals import ApprovalRequest
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Take part as a hospital.")
 
@@ -114,17 +113,17 @@ def approve(
     if job is not None and "-" in job:
         raise InputError("No roster with that fingerprint is waiting. Leave it out to see what is.")
     if job is not None:
-        application = site.approvals.find(job)
-        _show(application)
-        site.approvals.decide(application, "declined" if decline else "approved")
+        request = site.approvals.find(job)
+        _show(request)
+        site.approvals.decide(request, "declined" if decline else "approved")
         console.print("Declined." if decline else "Approved.")
         return
     if decline:
         raise InputError("Give the hash of the job to decline.")
     waiting = site.approvals.waiting()
-    for application in waiting:
-        _show(application)
-        short = application.job[:_HASH_SHOWN]
+    for request in waiting:
+        _show(request)
+        short = request.job[:_HASH_SHOWN]
         console.print(f"To approve it, add {short} to this command; to refuse it, --decline too.\n")
     if not waiting:
         console.print("No job is waiting for approval.")
@@ -163,11 +162,11 @@ def purge(
 ) -> None:
     """Withdraw a patient from every later sum, and clear what is cached of them."""
     from corneafed.client.state import SiteState
-    from corneafed.common.resources import Workbench
+    from corneafed.common.resources import Resources
 
     if not patient.strip():
         raise InputError("The patient's id is empty.")
-    was_read = SiteState.open(state).purge(patient, Workbench.default().cache)
+    was_read = SiteState.open(state).purge(patient, Resources.default().cache)
     console.print(f"{patient} is withdrawn, whatever the export says, and the caches are empty.")
     console.print(
         "Sums that have left cannot be recalled. Unfinished exact runs have been ended."
@@ -176,10 +175,10 @@ def purge(
     )
 
 
-def _show(application: "Application") -> None:
-    console.print(f"Job {application.job}", style="bold")
-    console.print(f"Received {application.received}")
-    for part in application.parts.values():
+def _show(request: "ApprovalRequest") -> None:
+    console.print(f"Job {request.job}", style="bold")
+    console.print(f"Received {request.received}")
+    for part in request.parts.values():
         console.print()
         for sentence in part.summary:
             console.print(f"  {printable(sentence)}")
@@ -188,7 +187,7 @@ def _show(application: "Application") -> None:
     console.print()
 
 
-def _line(record: "Record | None") -> str:
+def _line(record: "AuditRecord | None") -> str:
     if record is None:
         return "a record that cannot be read"
     kinds = (f"{kind} × {record.query.count(kind)}" for kind in dict.fromkeys(record.query))

@@ -58,10 +58,10 @@ def admit(
     fingerprint: Annotated[str | None, Option(help="As the site read it out by phone.")] = None,
 ) -> None:
     """Let a site in. A running server and a running job carry on."""
-    from corneafed.federation.enrolment import Member
+    from corneafed.federation.enrolment import EnrolledSite
     from corneafed.server.state import ServerState
 
-    server, member = ServerState.open(state), Member.read(request)
+    server, member = ServerState.open(state), EnrolledSite.read(request)
     member.verify(fingerprint or typer.prompt(f"Phone {member.name}, and type their fingerprint"))
     roster = server.admit(member)
     console.print(f"{member.name} is admitted. {_CONFIRM}")

@@ -9,7 +9,7 @@ from corneafed.common.activity import Step, read_activity
 from corneafed.common.folders import is_held
 from corneafed.common.version import VERSION
 from corneafed.federation.enrolment import Presence, Roster
-from corneafed.federation.transport import LinkLostError
+from corneafed.federation.transport import SuperLinkLostError
 
 if TYPE_CHECKING:
     from corneafed.client.state import SiteState
@@ -20,12 +20,12 @@ _FINISHED_SHOWN = 3
 
 def show_server(state: "ServerState") -> None:
     from corneafed.server.job_runner import look
-    from corneafed.server.job_store import Submissions
+    from corneafed.server.job_store import JobStore
 
     register = state.register()
     try:
         sites = look(state).sites
-    except LinkLostError:
+    except SuperLinkLostError:
         sites = None
     console.print(f"corneafed {VERSION} at {register.address}: {_running(sites is not None)}")
     console.print(f"Its certificate is valid until {state.certificate_expiry():%Y-%m-%d}.")
@@ -36,7 +36,7 @@ def show_server(state: "ServerState") -> None:
             console.print(f"  {name}: {'invited' if name in register.invited else 'revoked'}")
     running = is_held(state.job_lock)
     _show_job(read_activity(state.activity_file) if running else ())
-    jobs = Submissions(state).all()
+    jobs = JobStore(state).all()
     for job in [each for each in jobs if each.finished][-_FINISHED_SHOWN:]:
         console.print(f"Finished: {job.out} ({', '.join(job.tasks)})")
     for job in jobs:
@@ -55,10 +55,10 @@ def show_client(state: "SiteState") -> None:
     console.print(f"{membership.member.name}, corneafed {VERSION}: {_running(running)}")
     if running and contact.fault:
         console.print(f"Not connected. {printable(contact.fault)}", style="bold")
-    elif running and contact.bulletin:
+    elif running and contact.status:
         console.print(f"Connected to {server}.")
-        _show_sites(contact.bulletin.roster, contact.bulletin.sites)
-        _show_job(contact.bulletin.steps)
+        _show_sites(contact.status.roster, contact.status.sites)
+        _show_job(contact.status.steps)
     elif running:
         console.print(f"Dialling {server}.")
     for step in read_activity(state.activity_file) if running else ():

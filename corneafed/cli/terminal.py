@@ -13,7 +13,7 @@ from corneafed.common.progress import Advance, Progress
 
 if TYPE_CHECKING:
     from corneafed.inference.check.inspection import Inspection
-    from corneafed.server.coordinator import Outcome
+    from corneafed.server.coordinator import JobResult
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
@@ -50,7 +50,7 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else " " for each in text)
 
 
-def summarise(outcome: "Outcome", out: Path) -> None:
+def summarise(outcome: "JobResult", out: Path) -> None:
     from corneafed.report.headline import headline
     from corneafed.server.run_folder import LOCAL
 

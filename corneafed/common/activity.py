@@ -74,7 +74,7 @@ class _Bar:
     done: int = 0
 
 
-class Mirror:
+class ProgressMirror:
     """Shows steps that are looked up from time to time, rather than entered and left."""
 
     def __init__(self, progress: Progress) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 OWNER_ONLY = 0o600
 
 
-def write_whole(path: Path, content: bytes, *, mode: int = 0o666) -> None:
+def write_atomic(path: Path, content: bytes, *, mode: int = 0o666) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     partial.touch(mode, exist_ok=False)

@@ -22,7 +22,7 @@ def require_writable(folder: Path) -> None:
 
 
 @contextmanager
-def holding(lock: Path, *, otherwise: str) -> Iterator[None]:
+def exclusive_lock(lock: Path, *, otherwise: str) -> Iterator[None]:
     """The system releases the lock however the process ends."""
     require_writable(lock.parent)
     try:

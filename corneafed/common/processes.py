@@ -20,7 +20,7 @@ class _Child:
     process: subprocess.Popen[bytes]
     log: Path
 
-    def obituary(self) -> str:
+    def exit_message(self) -> str:
         status = self.process.returncode
         if status < 0:
             hint = ", which often means that memory ran out" if status == -9 else ""
@@ -29,7 +29,7 @@ class _Child:
         return f"{self.name} stopped with status {status}. Its log ends: {last_line}"
 
 
-class Children:
+class ChildProcesses:
     """Python processes that end with the `with` block. Each must call `end_with_parent`."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class Children:
         """Raise if a child has ended. Of several, the one that started first is named."""
         for child in self.started:
             if child.process.poll() is not None:
-                raise CorneafedError(child.obituary())
+                raise CorneafedError(child.exit_message())
 
     def kill(self) -> None:
         for child in self.started:

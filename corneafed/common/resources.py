@@ -9,12 +9,12 @@ from corneafed.common.progress import Progress, silent
 
 
 @dataclass(frozen=True)
-class Workbench:
+class Resources:
     weights: Path  # safetensors files, each named by its SHA-256
     cache: Cache
     progress: Progress = silent
 
     @classmethod
-    def default(cls, progress: Progress = silent) -> "Workbench":
+    def default(cls, progress: Progress = silent) -> "Resources":
         folder = Path(os.environ.get("CORNEAFED_CACHE") or Path.home() / ".cache" / "corneafed")
         return cls(folder / "weights", Cache(folder / "features.sqlite"), progress)

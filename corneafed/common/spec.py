@@ -60,7 +60,7 @@ class Variant(Spec):
         return known[kind].model_validate(fields, context=info.context)
 
 
-Vocabulary = Iterable[type[Variant]]
+Registry = Iterable[type[Variant]]
 S = TypeVar("S", bound=Spec)
 T = TypeVar("T", bound=Spec)
 
@@ -116,13 +116,13 @@ def _written(spec: Spec) -> dict[str, Any]:
     }
 
 
-def join(cls: type[S], text: str | bytes, tensors: bytes, vocabulary: Vocabulary = ()) -> S:
+def join(cls: type[S], text: str | bytes, tensors: bytes, registry: Registry = ()) -> S:
     arrays = safetensors.numpy.load(tensors)
 
     def restore(node: Mapping[str, Any]) -> object:
         return arrays[node[_ARRAY]] if _ARRAY in node else node
 
-    return cls.model_validate(json.loads(text, object_hook=restore), context=tuple(vocabulary))
+    return cls.model_validate(json.loads(text, object_hook=restore), context=tuple(registry))
 
 
 def pack(spec: Spec) -> bytes:
@@ -138,6 +138,6 @@ def digest_of(spec: Spec) -> bytes:
     return hashlib.sha256(pack(spec)).digest()
 
 
-def unpack(cls: type[S], message: bytes, vocabulary: Vocabulary = ()) -> S:
+def unpack(cls: type[S], message: bytes, registry: Registry = ()) -> S:
     end = _LENGTH_BYTES + int.from_bytes(message[:_LENGTH_BYTES])
-    return join(cls, message[_LENGTH_BYTES:end], message[end:], vocabulary)
+    return join(cls, message[_LENGTH_BYTES:end], message[end:], registry)

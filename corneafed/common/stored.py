@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from corneafed.common.errors import CorneafedError
-from corneafed.common.files import OWNER_ONLY, write_whole
+from corneafed.common.files import OWNER_ONLY, write_atomic
 from corneafed.common.spec import Spec
 
 FORMAT = 1
@@ -32,7 +32,7 @@ class Stored(Spec):
             raise StateError(f"{path} is damaged. Restore it from a backup.") from error
 
     def save(self, path: Path) -> None:
-        write_whole(path, self.model_dump_json(indent=1).encode(), mode=OWNER_ONLY)
+        write_atomic(path, self.model_dump_json(indent=1).encode(), mode=OWNER_ONLY)
 
 
 def now() -> str:

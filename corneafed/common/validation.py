@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from corneafed.common.errors import InputError
-from corneafed.common.spec import S, Variant, Vocabulary
+from corneafed.common.spec import Registry, S, Variant
 from corneafed.common.text import nearest, quote
 
 _EXPECTED = {
@@ -23,14 +23,14 @@ _EXPECTED = {
 }
 
 
-def validate(cls: type[S], data: object, source: str, vocabulary: Vocabulary = ()) -> S:
-    vocabulary = tuple(vocabulary)
+def validate(cls: type[S], data: object, source: str, registry: Registry = ()) -> S:
+    registry = tuple(registry)
     try:
-        return cls.model_validate(data, context=vocabulary)
+        return cls.model_validate(data, context=registry)
     except ValidationError as error:
         causes: dict[str, list[str]] = {}
         for fault in error.errors():
-            path, keys = _locate(cls, data, fault, vocabulary)
+            path, keys = _locate(cls, data, fault, registry)
             causes.setdefault(path or "the file", []).append(_cause(fault, keys))
         # Of a union's members, report the one that the value was meant for: it got further in.
         lines = [
@@ -57,13 +57,13 @@ def _cause(fault: ErrorDetails, keys: Sequence[str]) -> str:
 
 
 def _locate(
-    cls: type[BaseModel], data: Any, fault: ErrorDetails, vocabulary: Sequence[type[Variant]]
+    cls: type[BaseModel], data: Any, fault: ErrorDetails, registry: Sequence[type[Variant]]
 ) -> tuple[str, list[str]]:
     """A fault's key path as the file spells it, and the keys allowed beside its last key."""
     path, keys = "", []
     annotations: list[Any] = [cls]
     for depth, step in enumerate(fault["loc"], start=1):
-        shapes = [shape for each in annotations for shape in _shapes(each, data, vocabulary)]
+        shapes = [shape for each in annotations for shape in _shapes(each, data, registry)]
         fields = [shape.model_fields for shape in shapes if hasattr(shape, "model_fields")]
         annotations = [arg for shape in shapes for arg in get_args(shape)]
         if isinstance(data, list | tuple) and isinstance(step, int) and step < len(data):
@@ -79,17 +79,17 @@ def _locate(
     return path.removeprefix("."), keys
 
 
-def _shapes(annotation: Any, data: object, vocabulary: Sequence[type[Variant]]) -> Iterator[Any]:
+def _shapes(annotation: Any, data: object, registry: Sequence[type[Variant]]) -> Iterator[Any]:
     """The models and containers that an annotation stands for."""
     origin = get_origin(annotation)
     if isinstance(origin, type) and hasattr(origin, "__iter__"):
         yield annotation
     elif origin:
         for member in get_args(annotation):
-            yield from _shapes(member, data, vocabulary)
+            yield from _shapes(member, data, registry)
     elif isinstance(annotation, type) and issubclass(annotation, BaseModel):
         kind = data.get("kind") if isinstance(data, dict) else None
         chosen: list[Any] = [
-            each for each in vocabulary if issubclass(each, annotation) and each.kind == kind
+            each for each in registry if issubclass(each, annotation) and each.kind == kind
         ]
         yield from chosen or [annotation]

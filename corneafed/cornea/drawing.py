@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from corneafed.common.arrays import Flags, Floats
+from corneafed.common.arrays import Bools, Floats
 from corneafed.cornea.topography import CENTRE, RADIUS, STEP
 
 # Evenly spaced colours from flat, thick or sunken to steep, thin or raised. The middle is normal.
@@ -21,7 +21,7 @@ DISC = 0.92  # of the picture's width
 
 
 @dataclass(frozen=True)
-class Scale:
+class DisplayScale:
     """A device's display settings. The defaults are the standard scale."""
 
     sagittal_palette: str = "rainbow"
@@ -44,10 +44,12 @@ class Scale:
         return self.sagittal_palette, 33.0, 54.0
 
 
-STANDARD = Scale()
+STANDARD = DisplayScale()
 
 
-def draw(name: str, values: Floats, scale: Scale = STANDARD, *, size: int = 224) -> Image.Image:
+def draw(
+    name: str, values: Floats, scale: DisplayScale = STANDARD, *, size: int = 224
+) -> Image.Image:
     """The map called `name` in `topography.MAPS`, as an RGB square. Unmeasured parts stay grey."""
     palette, first, last = scale.colouring(name, values)
     steps = Image.fromarray(((values - first) * (_STEPS / (last - first))).astype(np.float32))
@@ -105,7 +107,7 @@ def _text(text: str, height: int) -> Image.Image:
 
 
 @cache
-def _disc(size: int) -> Flags:
+def _disc(size: int) -> Bools:
     offset = (np.arange(size) + 0.5) / size - 0.5
     return np.hypot(offset[:, None], offset) <= DISC / 2
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from corneafed.common.arrays import Floats, Pixels
 from corneafed.common.version import VERSION
-from corneafed.cornea.drawing import PALETTES, Scale, draw
+from corneafed.cornea.drawing import PALETTES, DisplayScale, draw
 from corneafed.cornea.model import Cornea, Surface, sample_eyes
 from corneafed.cornea.topography import Topography
 from corneafed.data.cases import Case
@@ -24,7 +24,7 @@ _EXTRA_ASTIGMATISM = 0.014  # on average, as a share of each radius: about 1.2 D
 class _Map:
     name: str
     values: Floats
-    scale: Scale
+    scale: DisplayScale
 
     def digest(self) -> str:
         settings = f"{VERSION} {self.name} {self.scale}".encode()
@@ -45,7 +45,7 @@ def reference_exams() -> tuple[Case, ...]:
         diagnosis = list(SEVERITY)[number % len(SEVERITY)]
         severity = rng.triangular(*SEVERITY[diagnosis])
         cornea = sample_eyes(rng, right=severity, left=severity)[("OD", "OS")[number % 2]]
-        scale = Scale(numbers=True)
+        scale = DisplayScale(numbers=True)
         if number >= _EXAMS / 2:
             cornea, scale = _more_astigmatic(cornea, rng), _other_scale(rng)
         exam = Topography.of(cornea)
@@ -65,8 +65,8 @@ def _more_astigmatic(cornea: Cornea, rng: np.random.Generator) -> Cornea:
     return replace(cornea, front=stretched(cornea.front), back=stretched(cornea.back))
 
 
-def _other_scale(rng: np.random.Generator) -> Scale:
-    return Scale(
+def _other_scale(rng: np.random.Generator) -> DisplayScale:
+    return DisplayScale(
         sagittal_palette=str(rng.choice(list(PALETTES))),
         thickness_palette=str(rng.choice(["warm", "warm", "rainbow"])),
         relative=bool(rng.random() < 0.3),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corneafed.common.arrays import Flags, Floats
+from corneafed.common.arrays import Bools, Floats
 from corneafed.common.errors import InputError
 from corneafed.cornea.model import KERATOMETRIC, Cornea
 
@@ -96,7 +96,7 @@ def _eccentricity(sagittal: Floats) -> float:
     return float(np.sign(squared) * np.sqrt(abs(squared)))
 
 
-def _measured(grid: Floats, zone: Flags) -> tuple[Floats, Floats, Floats]:
+def _measured(grid: Floats, zone: Bools) -> tuple[Floats, Floats, Floats]:
     known = zone & np.isfinite(grid)
     if np.count_nonzero(known) < np.count_nonzero(zone) / 2:
         raise InputError("less than half of the central cornea was measured")

@@ -13,7 +13,7 @@ from corneafed.common.spec import Spec
 Eye = Literal["OD", "OS"]
 
 
-class Picture(Protocol):
+class ImageInput(Protocol):
     """An image input, read only when it is needed. Both methods raise `InputError`."""
 
     def digest(self) -> str:
@@ -34,7 +34,7 @@ class Case:
     id: str
     patient: str
     origin: str  # where a person would look to correct it: "cases.csv, row 7"
-    pictures: Mapping[str, Picture] = field(default_factory=dict)
+    images: Mapping[str, ImageInput] = field(default_factory=dict)
     numbers: Mapping[str, float] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
     values: Mapping[str, float] = field(default_factory=dict)  # of numeric targets
@@ -44,7 +44,7 @@ class Case:
     sex: Literal["female", "male"] | None = None
 
     def has(self, name: str) -> bool:
-        return name in self.pictures or name in self.numbers
+        return name in self.images or name in self.numbers
 
 
 class Target(Spec):

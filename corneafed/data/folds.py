@@ -16,7 +16,7 @@ def fold_of(patient: str, key: bytes) -> int:
     return int.from_bytes(hmac.digest(key, patient.encode(), "sha256")[:8]) % FOLDS
 
 
-class Folding(Spec):
+class FoldScheme(Spec):
     """Either every patient is scored by a model fitted without them, or two folds are held out."""
 
     holds_out: bool = False

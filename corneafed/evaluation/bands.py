@@ -12,12 +12,12 @@ import numpy as np
 from corneafed.common.arrays import Floats, Ints
 from corneafed.data.cases import Target
 from corneafed.data.folds import FOLDS
-from corneafed.evaluation.classification import View
+from corneafed.evaluation.classification import EvalSlice
 from corneafed.evaluation.ensemble import Scorer, outputs_of
-from corneafed.evaluation.predictions import judged
-from corneafed.federation.contributions import Tally, Terms
+from corneafed.evaluation.predictions import eval_mask
+from corneafed.federation.contributions import Contributions, Tally
 from corneafed.federation.query import Statistic
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 
 _STEPS = 190  # of the scale, between the thresholds that are tried
 
@@ -27,7 +27,7 @@ def decision_classes(target: Target) -> tuple[str, str]:
     return f"not {top}", top
 
 
-class Cuts(View):
+class BandSlice(EvalSlice):
     """Estimates cut into classes. A case's score for a class is how far inside it it lies."""
 
     kind = "cuts"
@@ -56,9 +56,9 @@ class Cuts(View):
             by_fold=tuple((threshold,) for threshold in thresholds),
         )
 
-    def cells(self, site: Site) -> tuple[Ints, Ints, Ints, Ints]:
+    def cells(self, site: SiteContext) -> tuple[Ints, Ints, Ints, Ints]:
         outputs = outputs_of(self.scorer, site, self.target)
-        cases = judged(site, self.target, outputs, site.folding.scored)
+        cases = eval_mask(site, self.target, outputs, site.folding.scored)
         estimates = outputs[cases]
         truth = np.searchsorted(self.edges, site.values(self.target)[cases], side="right")
         predicted = (estimates >= np.array(self.by_fold)[site.folds[cases]]).sum(axis=1)
@@ -76,9 +76,9 @@ class CountSides(Statistic[Floats]):
     target: str
     scorer: Scorer
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         target, outputs = site.targets[self.target], outputs_of(self.scorer, site, self.target)
-        cases = judged(site, self.target, outputs, site.folding.choosing)
+        cases = eval_mask(site, self.target, outputs, site.folding.choosing)
         in_top = (site.values(self.target)[cases] >= target.edges[-2]).astype(int)
         reached = np.searchsorted(_tried(target)[1:], outputs[cases, 0], side="right")
         cells = site.folds[cases], in_top, reached

@@ -8,10 +8,10 @@ import numpy as np
 from corneafed.common.arrays import Floats
 from corneafed.data.cases import Case
 from corneafed.features.encoders import Columns
-from corneafed.federation.contributions import Products, Terms
+from corneafed.federation.contributions import Contributions, Products
 from corneafed.federation.minimum.site import reopen
 from corneafed.federation.query import Notice, Statistic
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 
 AGE, SEX = "age", "sex"  # as a number, sex is 1 for female and 0 for male
 
@@ -20,9 +20,9 @@ class AsInputs(Notice):
     """Age, sex and numeric labels become inputs, so that the patient minimum covers them too."""
 
     kind = "as_inputs"
-    private = True
+    dp_safe = True
 
-    def apply(self, site: Site) -> None:
+    def apply(self, site: SiteContext) -> None:
         for name in (AGE, SEX, *site.targets):
             reopen(site, name)
         site.replace([replace(case, numbers=_numbers(case)) for case in site.cases])
@@ -43,7 +43,7 @@ class SumNumbers(Statistic[Floats]):
     def once(self) -> str:
         return self.kind
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         cases = site.training & site.labelled(self.target)
         values, size = self.numbers.at(site)[cases], len(site.targets[self.target].classes)
         known, classes = ~np.isnan(values), np.eye(size)[site.classes(self.target)[cases]]

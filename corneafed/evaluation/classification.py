@@ -9,18 +9,24 @@ from pydantic import Field, model_validator
 from corneafed.common.arrays import Floats, Ints
 from corneafed.common.spec import Variant
 from corneafed.data.cases import Target
-from corneafed.evaluation.ensemble import Ensemble, Scorer, Selection, on_every_fold, outputs_of
+from corneafed.evaluation.ensemble import (
+    DerivedOutputs,
+    Ensemble,
+    Scorer,
+    on_every_fold,
+    outputs_of,
+)
 from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.metrics import (
-    Tables,
+    MetricTables,
     bin_of,
     binning_bound,
     coarse_bin_of,
-    measure,
+    compute_metrics,
     one_against_rest,
     wilson,
 )
-from corneafed.evaluation.predictions import judged
+from corneafed.evaluation.predictions import eval_mask
 from corneafed.evaluation.results import (
     Candidate,
     ClassResult,
@@ -29,20 +35,20 @@ from corneafed.evaluation.results import (
     Performance,
     Rates,
 )
-from corneafed.federation.contributions import Rows, Tally, Terms, by_patient
-from corneafed.federation.query import Ask, Bound, Statistic
-from corneafed.federation.site_context import Site
+from corneafed.federation.contributions import Contributions, Rows, Tally, by_patient
+from corneafed.federation.query import Aggregator, Bound, Statistic
+from corneafed.federation.site_context import SiteContext
 
 K = TypeVar("K")
 
-METRICS, FLOOR = "metrics", "no-patient-data floor"  # purposes in a private run
+METRICS, PRIOR_ONLY = "metrics", "no-patient-data floor"  # purposes in a private run
 BINS = 512
 _CANDIDATE_BINS = 128  # there are many candidates, and they get no interval
 _ROC_STEPS = np.linspace(0, 1, 51)  # coarse, so that the report holds no point per patient
 _RECALL_STEPS = np.linspace(0.05, 1, 20)
 
 
-class View(Variant):
+class EvalSlice(Variant):
     """Some outputs, judged on the scored folds among the cases of some classes."""
 
     kind = "view"
@@ -59,12 +65,12 @@ class View(Variant):
             raise ValueError(f"those scores may have {finest(self.scorer)} bins at most")
         return self
 
-    def cells(self, site: Site) -> tuple[Ints, Ints, Ints, Ints]:
+    def cells(self, site: SiteContext) -> tuple[Ints, Ints, Ints, Ints]:
         """For each case: its patient, true class, predicted class, and the bin of each class."""
         outputs = outputs_of(self.scorer, site, self.target)
         columns = [list(site.targets[self.target].classes).index(name) for name in self.classes]
         is_class = site.classes(self.target)[:, None] == columns
-        cases = judged(site, self.target, outputs, site.folding.scored) & is_class.any(axis=1)
+        cases = eval_mask(site, self.target, outputs, site.folding.scored) & is_class.any(axis=1)
         weights = outputs[cases][:, columns] + np.finfo(float).tiny
         binning = coarse_bin_of if self.coarse else bin_of
         bins = binning(weights / weights.sum(axis=1, keepdims=True), self.bins)
@@ -73,19 +79,19 @@ class View(Variant):
 
 def finest(scorer: Scorer) -> int:
     """The most bins that a histogram of these outputs may have."""
-    return (isinstance(scorer, Selection) and scorer.most_bins) or BINS
+    return (isinstance(scorer, DerivedOutputs) and scorer.most_bins) or BINS
 
 
-class Tabulate(Statistic[Tables]):
+class Tabulate(Statistic[MetricTables]):
     kind = "tabulate"
 
-    view: View
+    view: EvalSlice
     purpose: str = METRICS
 
     def bound(self) -> Bound:
         return Bound(self.purpose, (1 + len(self.view.classes)) ** 0.5)
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         patients, truth, predicted, bins = self.view.cells(site)
         size = len(self.view.classes)
         scored_class = np.tile(np.arange(size), len(truth))
@@ -98,8 +104,8 @@ class Tabulate(Statistic[Tables]):
             ),
         ]
 
-    def read(self, totals: Sequence[Floats]) -> Tables:
-        return Tables(confusion=totals[0], histograms=totals[1])
+    def read(self, totals: Sequence[Floats]) -> MetricTables:
+        return MetricTables(confusion=totals[0], histograms=totals[1])
 
 
 class Influence(Statistic[Performance]):
@@ -108,19 +114,19 @@ class Influence(Statistic[Performance]):
     kind = "influence"
     wide = True
 
-    view: View
-    tables: Tables
+    view: EvalSlice
+    tables: MetricTables
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         patients, truth, predicted, bins = self.view.cells(site)
         scored_class = np.arange(len(self.view.classes))
-        terms = []
-        for metric in measure(self.tables).values():
+        contributions = []
+        for metric in compute_metrics(self.tables).values():
             of_cases = metric.by_confusion[:, truth, predicted]
             of_cases += metric.by_histograms[:, scored_class, truth[:, None], bins].sum(axis=-1)
             distinct, influence = by_patient(patients, np.nan_to_num(of_cases.T))
-            terms.append(Rows(distinct, influence**2))
-        return [Rows(distinct, np.ones(len(distinct))), *terms]
+            contributions.append(Rows(distinct, influence**2))
+        return [Rows(distinct, np.ones(len(distinct))), *contributions]
 
     def read(self, totals: Sequence[Floats]) -> Performance:
         patients, *variances = totals
@@ -129,20 +135,20 @@ class Influence(Statistic[Performance]):
         estimates = {
             name: list(map(_estimate, metric.value, variance, metric.cases * independent))
             for (name, metric), variance in zip(
-                measure(self.tables).items(), variances, strict=True
+                compute_metrics(self.tables).items(), variances, strict=True
             )
         }
         return summarise(self.tables, classes, estimates, patients=float(patients))
 
 
 def summarise(
-    tables: Tables,
+    tables: MetricTables,
     classes: tuple[str, ...],
     estimates: Mapping[str, Sequence[Estimate | None]],
     *,
     patients: float,
 ) -> Performance:
-    """`estimates` has each of the metrics that `measure` gives."""
+    """`estimates` has each of the metrics that `compute_metrics` gives."""
     confusion = tables.confusion
     by_class = {
         name: Rates(**{rate: estimates[rate][k] for rate in Rates.model_fields})
@@ -169,27 +175,31 @@ def summarise(
     )
 
 
-def perform(ask: Ask, views: Mapping[K, View]) -> dict[K, Performance]:
-    tables = ask.each({key: Tabulate(view=view) for key, view in views.items()})
-    return ask.each({key: Influence(view=view, tables=tables[key]) for key, view in views.items()})
+def evaluate_slices(aggregator: Aggregator, slices: Mapping[K, EvalSlice]) -> dict[K, Performance]:
+    tables = aggregator.sum_many({key: Tabulate(view=view) for key, view in slices.items()})
+    return aggregator.sum_many(
+        {key: Influence(view=view, tables=tables[key]) for key, view in slices.items()}
+    )
 
 
 def evaluate_classes(
-    ask: Ask, targets: Sequence[Target], ensembles: Mapping[str, Ensemble]
+    aggregator: Aggregator, targets: Sequence[Target], ensembles: Mapping[str, Ensemble]
 ) -> dict[str, ClassResult]:
-    found = perform(
-        ask,
+    found = evaluate_slices(
+        aggregator,
         {
-            (target.name, classes, member): View(target=target.name, scorer=scorer, classes=classes)
+            (target.name, classes, member): EvalSlice(
+                target=target.name, scorer=scorer, classes=classes
+            )
             for target in targets
             for classes in (tuple(target.classes), *_contrasts(target))
             for member, scorer in ensembles[target.name].scorers().items()
         },
     )
-    tried = ask.each(
+    tried = aggregator.sum_many(
         {
             (target.name, fusion): Tabulate(
-                view=View(
+                view=EvalSlice(
                     target=target.name,
                     scorer=on_every_fold(fusion),
                     classes=tuple(target.classes),
@@ -231,8 +241,8 @@ def _estimate(value: float, variance: float, cases: float) -> Estimate | None:
     return Estimate(value=value, low=low, high=high)
 
 
-def _candidate(fusion: Fusion, tables: Tables) -> Candidate:
-    metrics = measure(tables)
+def _candidate(fusion: Fusion, tables: MetricTables) -> Candidate:
+    metrics = compute_metrics(tables)
     accuracy, balanced, auc = (
         None if np.isnan(value := metrics[name].value[0]) else value
         for name in ("accuracy", "macro_sensitivity", "macro_auc")

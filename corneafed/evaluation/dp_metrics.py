@@ -7,28 +7,28 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from corneafed.common.arrays import Flags, Floats
+from corneafed.common.arrays import Bools, Floats
 from corneafed.data.cases import Target
-from corneafed.data.folds import FOLDS, Folding
-from corneafed.evaluation.bands import Cuts
-from corneafed.evaluation.classification import FLOOR, METRICS, Tabulate, View, summarise
+from corneafed.data.folds import FOLDS, FoldScheme
+from corneafed.evaluation.bands import BandSlice
+from corneafed.evaluation.classification import METRICS, PRIOR_ONLY, EvalSlice, Tabulate, summarise
 from corneafed.evaluation.ensemble import KeepVerdicts, Scorer, on_every_fold
 from corneafed.evaluation.fusion import Fusion
-from corneafed.evaluation.interfaces import Fitted, Plan
-from corneafed.evaluation.metrics import Metric, Tables, Z, measure, wilson
+from corneafed.evaluation.interfaces import FitContext, Fitted
+from corneafed.evaluation.metrics import Metric, MetricTables, Z, compute_metrics, wilson
 from corneafed.evaluation.regression import SumErrors, estimate_of
 from corneafed.evaluation.results import (
     ClassResult,
     Errors,
     Estimate,
     Flow,
+    NumberPerformance,
     NumberResult,
     Performance,
-    Readings,
     Table,
 )
-from corneafed.federation.dp.accounting import Demand, NoisePlan
-from corneafed.federation.query import Ask
+from corneafed.federation.dp.accounting import BudgetRequest, NoisePlan
+from corneafed.federation.query import Aggregator
 
 _SHARE = 0.14
 _REDRAWS = 200
@@ -36,30 +36,37 @@ _USELESS = 0.5  # a share with this margin either side could be anything
 _FEWEST_BINS, _MOST_BINS = 5, 32
 
 
-def metric_demands(targets: Sequence[Target], folding: Folding) -> dict[str, Demand]:
+def metric_budget_requests(
+    targets: Sequence[Target], folding: FoldScheme
+) -> dict[str, BudgetRequest]:
     times = sum(3 if target.numeric else 1 for target in targets)
-    return {METRICS: Demand(_SHARE, times, folds=tuple(folding.scored))}
+    return {METRICS: BudgetRequest(_SHARE, times, folds=tuple(folding.scored))}
 
 
 def evaluate_privately(
-    ask: Ask, plan: Plan, fitted: Fitted, thresholds: Mapping[str, float] = {}
+    aggregator: Aggregator,
+    context: FitContext,
+    fitted: Fitted,
+    thresholds: Mapping[str, float] = {},
 ) -> dict[str, ClassResult | NumberResult]:
     """A numeric target with no threshold is decided at its top band's edge."""
     fusions = {name: Fusion(members=members) for name, members in fitted.targets.items() if members}
-    ask.tell(KeepVerdicts(by_target={name: on_every_fold(each) for name, each in fusions.items()}))
+    aggregator.notify(
+        KeepVerdicts(by_target={name: on_every_fold(each) for name, each in fusions.items()})
+    )
 
     def result(target: Target) -> ClassResult | NumberResult:
-        fusion, has_floor = fusions[target.name], target.name in fitted.floors
+        fusion, has_floor = fusions[target.name], target.name in fitted.prior_only
         if not target.numeric:
-            return _classes(ask, plan, target, fusion, has_floor)
+            return _classes(aggregator, context, target, fusion, has_floor)
         edge = thresholds.get(target.name, target.edges[-2])
-        return _numbers(ask, plan, target, fusion, has_floor, edge)
+        return _numbers(aggregator, context, target, fusion, has_floor, edge)
 
-    return {target.name: result(target) for target in plan.targets if target.name in fusions}
+    return {target.name: result(target) for target in context.targets if target.name in fusions}
 
 
-def noisy_flow(plan: Plan) -> Flow:
-    patients = round(plan.patients * FOLDS / len(plan.folding.training))
+def noisy_flow(context: FitContext) -> Flow:
+    patients = round(context.patients * FOLDS / len(context.folding.training))
     return Flow(patients=patients, cases=patients, left_out={})
 
 
@@ -76,21 +83,23 @@ def spending(noise: NoisePlan, *, trained: bool) -> Table:
         header=("Purpose", "Noisy sums", "Noise", "Share of patients in each"),
         rows=tuple(
             (purpose, it.times * it.steps, it.noise, it.rate * len(it.folds) / FOLDS)
-            for purpose, it in noise.allowances.items()
+            for purpose, it in noise.allocations.items()
         ),
     )
 
 
-def _classes(ask: Ask, plan: Plan, target: Target, fusion: Fusion, has_floor: bool) -> ClassResult:
-    def perform(scorer: Scorer, purpose: str) -> Performance:
-        view = View(target=target.name, scorer=scorer, classes=tuple(target.classes))
-        return _perform(ask, plan, Tabulate(view=view, purpose=purpose))
+def _classes(
+    aggregator: Aggregator, context: FitContext, target: Target, fusion: Fusion, has_floor: bool
+) -> ClassResult:
+    def evaluate_slices(scorer: Scorer, purpose: str) -> Performance:
+        view = EvalSlice(target=target.name, scorer=scorer, classes=tuple(target.classes))
+        return _perform(aggregator, context, Tabulate(view=view, purpose=purpose))
 
     return ClassResult(
         target=target,
         fusion=fusion,
-        ensemble=perform(on_every_fold(fusion), METRICS),
-        without_patients=perform(FLOOR, FLOOR) if has_floor else None,
+        ensemble=evaluate_slices(on_every_fold(fusion), METRICS),
+        without_patients=evaluate_slices(PRIOR_ONLY, PRIOR_ONLY) if has_floor else None,
         members={},
         candidates=(),
         contrasts={},
@@ -98,33 +107,42 @@ def _classes(ask: Ask, plan: Plan, target: Target, fusion: Fusion, has_floor: bo
 
 
 def _numbers(
-    ask: Ask, plan: Plan, target: Target, fusion: Fusion, has_floor: bool, edge: float
+    aggregator: Aggregator,
+    context: FitContext,
+    target: Target,
+    fusion: Fusion,
+    has_floor: bool,
+    edge: float,
 ) -> NumberResult:
     scorer = on_every_fold(fusion)
-    decision = Cuts.decision(target, scorer, [edge] * len(scorer))
-    readings = Readings(
-        errors=_errors(ask, plan, target, scorer, METRICS),
-        bands=_perform(ask, plan, Tabulate(view=Cuts.bands(target, scorer))),
+    decision = BandSlice.decision(target, scorer, [edge] * len(scorer))
+    readings = NumberPerformance(
+        errors=_errors(aggregator, context, target, scorer, METRICS),
+        bands=_perform(aggregator, context, Tabulate(view=BandSlice.bands(target, scorer))),
         threshold=edge,
-        decision=_perform(ask, plan, Tabulate(view=decision)),
+        decision=_perform(aggregator, context, Tabulate(view=decision)),
     )
     return NumberResult(
         target=target,
         fusion=fusion,
         ensemble=readings,
-        without_patients=_errors(ask, plan, target, FLOOR, FLOOR) if has_floor else None,
+        without_patients=_errors(aggregator, context, target, PRIOR_ONLY, PRIOR_ONLY)
+        if has_floor
+        else None,
         members={},
         candidates=(),
     )
 
 
-def _errors(ask: Ask, plan: Plan, target: Target, scorer: Scorer, purpose: str) -> Errors:
+def _errors(
+    aggregator: Aggregator, context: FitContext, target: Target, scorer: Scorer, purpose: str
+) -> Errors:
     query = SumErrors(target=target.name, scorer=scorer, purpose=purpose)
-    means, span = ask(query), float(np.ptp(target.edges))
+    means, span = aggregator.sum(query), float(np.ptp(target.edges))
     mae = rmse = None
-    if means.cases >= plan.census.minimum:
+    if means.cases >= context.cell_counts.minimum:
         # Errors are within ±1, so the mean square is at least the variance of either mean's terms.
-        noise = plan.deviation(query) / means.cases
+        noise = context.deviation(query) / means.cases
         half = Z * np.sqrt(noise**2 * (1 + means.absolute**2) + means.squared / means.cases)
         around = np.array([-half, 0, half])
         mae = estimate_of(span * (means.absolute + around).clip(0, 1))
@@ -137,17 +155,23 @@ def _errors(ask: Ask, plan: Plan, target: Target, scorer: Scorer, purpose: str) 
     )
 
 
-def _perform(ask: Ask, plan: Plan, query: Tabulate) -> Performance:
-    deviation, view, folding = plan.deviation(query), query.view, plan.folding
-    scored = plan.census.patients(view.target).sum() * len(folding.scored) / len(folding.training)
+def _perform(aggregator: Aggregator, context: FitContext, query: Tabulate) -> Performance:
+    deviation, view, folding = context.deviation(query), query.view, context.folding
+    scored = (
+        context.cell_counts.patients(view.target).sum()
+        * len(folding.scored)
+        / len(folding.training)
+    )
     bins = np.clip(round(scored / len(view.classes) / deviation / 2), _FEWEST_BINS, _MOST_BINS)
     view = view.model_copy(update={"bins": int(bins), "coarse": True})
-    tables = ask(query.model_copy(update={"view": view}))
-    return performance(tables, view.classes, deviation=deviation, minimum=plan.census.minimum)
+    tables = aggregator.sum(query.model_copy(update={"view": view}))
+    return performance(
+        tables, view.classes, deviation=deviation, minimum=context.cell_counts.minimum
+    )
 
 
 def performance(
-    noisy: Tables, classes: tuple[str, ...], *, deviation: float, minimum: int
+    noisy: MetricTables, classes: tuple[str, ...], *, deviation: float, minimum: int
 ) -> Performance:
     """Cells below zero stay in the estimates, which would otherwise lean toward chance.
 
@@ -159,14 +183,14 @@ def performance(
         minimum, 2 * deviation / np.sqrt(1 / size + size / bins)
     )
     tables = _reconciled(noisy, kept)
-    shown = Tables(confusion=tables.confusion.clip(0), histograms=tables.histograms.clip(0))
+    shown = MetricTables(confusion=tables.confusion.clip(0), histograms=tables.histograms.clip(0))
     rng = np.random.default_rng(0)  # it only draws again what the sites' noise could have been
     redrawn = []
     for _ in range(_REDRAWS):
-        again = Tables(**{name: rng.normal(cells, deviation) for name, cells in shown})
-        redrawn.append(measure(_reconciled(again, kept)))
-    found, estimates = measure(tables), {}
-    for name, metric in measure(shown).items():
+        again = MetricTables(**{name: rng.normal(cells, deviation) for name, cells in shown})
+        redrawn.append(compute_metrics(_reconciled(again, kept)))
+    found, estimates = compute_metrics(tables), {}
+    for name, metric in compute_metrics(shown).items():
         shifts = np.abs([each[name].value - metric.value for each in redrawn])
         noise = np.quantile(np.nan_to_num(shifts, nan=1), 0.95, axis=0)
         halves = np.hypot(noise, Z * _sampling_error(metric, shown))
@@ -181,19 +205,19 @@ def performance(
     return summary.model_copy(update={"cases": round(count)})
 
 
-def _reconciled(tables: Tables, kept: Flags) -> Tables:
+def _reconciled(tables: MetricTables, kept: Bools) -> MetricTables:
     """Every table counts each true class once. Make them agree on the best estimate of its size."""
     confusion, histograms = tables.confusion, tables.histograms
     size, _, bins = histograms.shape
     in_confusion, in_histograms = confusion.sum(axis=1), histograms.sum(axis=2)
     best = (in_confusion / size + in_histograms.sum(axis=0) / bins) / (1 / size + size / bins)
-    return Tables(
+    return MetricTables(
         confusion=kept[:, None] * (confusion + (best - in_confusion)[:, None] / size),
         histograms=kept[:, None] * (histograms + (best - in_histograms)[..., None] / bins),
     )
 
 
-def _sampling_error(metric: Metric, tables: Tables) -> Floats:
+def _sampling_error(metric: Metric, tables: MetricTables) -> Floats:
     """Clipping leaves each patient about one count. The histograms may be fully correlated."""
     in_confusion = np.sqrt((metric.by_confusion**2 * tables.confusion).sum(axis=(1, 2)))
     in_histograms = np.sqrt((metric.by_histograms**2 * tables.histograms).sum(axis=(2, 3)))

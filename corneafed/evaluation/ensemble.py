@@ -10,12 +10,12 @@ import numpy as np
 from corneafed.common.arrays import Floats
 from corneafed.common.spec import Variant
 from corneafed.data.folds import FOLDS, choose
-from corneafed.evaluation.fusion import Fusion, Search
-from corneafed.evaluation.interfaces import Plan
-from corneafed.evaluation.predictions import Scores, judged, losses_by_fold
-from corneafed.federation.contributions import Terms
-from corneafed.federation.query import Ask, Notice, Statistic
-from corneafed.federation.site_context import Site
+from corneafed.evaluation.fusion import Fusion, FusionSearch
+from corneafed.evaluation.interfaces import FitContext
+from corneafed.evaluation.predictions import Scores, eval_mask, losses_by_fold
+from corneafed.federation.contributions import Contributions
+from corneafed.federation.query import Aggregator, Notice, Statistic
+from corneafed.federation.site_context import SiteContext
 
 _SHARPNESS = 2.0 ** np.linspace(-2, 2, 17)
 # What doubling or halving must gain, in Brier score summed over cases. Without it a few cases that
@@ -23,7 +23,7 @@ _SHARPNESS = 2.0 ** np.linspace(-2, 2, 17)
 _RELUCTANCE = 0.25
 
 
-class Selection(Variant):
+class DerivedOutputs(Variant):
     """Outputs that follow from an ensemble's: for some of the cases, or under other conditions."""
 
     most_bins: ClassVar[int | None] = None  # of a histogram of them
@@ -31,21 +31,23 @@ class Selection(Variant):
     by_fold: tuple[Fusion, ...]
 
     @abstractmethod
-    def outputs(self, site: Site, target: str) -> Floats: ...
+    def outputs(self, site: SiteContext, target: str) -> Floats: ...
 
 
-Scorer = str | tuple[Fusion, ...] | Selection
+Scorer = str | tuple[Fusion, ...] | DerivedOutputs
 """Whose outputs are judged: a member by name, an ensemble for each fold, or a selection."""
 
 
-def outputs_of(scorer: Scorer, site: Site, target: str) -> Floats:
-    if isinstance(scorer, Selection):
+def outputs_of(scorer: Scorer, site: SiteContext, target: str) -> Floats:
+    if isinstance(scorer, DerivedOutputs):
         return scorer.outputs(site, target)
     members = site.kept(Scores)[target]
     return members[scorer] if isinstance(scorer, str) else fuse_by_fold(scorer, members, site)
 
 
-def fuse_by_fold(by_fold: Sequence[Fusion], members: Mapping[str, Floats], site: Site) -> Floats:
+def fuse_by_fold(
+    by_fold: Sequence[Fusion], members: Mapping[str, Floats], site: SiteContext
+) -> Floats:
     fused = {fusion: fusion(members) for fusion in set(by_fold)}
     return np.stack([fused[fusion] for fusion in by_fold])[site.folds, np.arange(len(site.cases))]
 
@@ -61,14 +63,14 @@ class FusionLosses(Statistic[Floats]):
     candidates: tuple[Fusion, ...]
     class_weights: Floats
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         members = site.kept(Scores)[self.target]
         plain = {each: each.with_sharpness(1) for each in self.candidates}
         fused = {each: each(members) for each in set(plain.values())}
         outputs = np.stack(
             [each.sharpened(fused[plain[each]], members) for each in self.candidates]
         )
-        cases = np.flatnonzero(judged(site, self.target, outputs[0], site.folding.choosing))
+        cases = np.flatnonzero(eval_mask(site, self.target, outputs[0], site.folding.choosing))
         return [losses_by_fold(site, self.target, cases, outputs[:, cases], self.class_weights)]
 
     def read(self, totals: Sequence[Floats]) -> Floats:
@@ -81,11 +83,11 @@ class Verdicts(dict[str, Floats]):
 
 class KeepVerdicts(Notice):
     kind = "keep_verdicts"
-    private = True
+    dp_safe = True
 
     by_target: dict[str, tuple[Fusion, ...]]
 
-    def apply(self, site: Site) -> None:
+    def apply(self, site: SiteContext) -> None:
         site.keep(Verdicts({t: outputs_of(each, site, t) for t, each in self.by_target.items()}))
 
 
@@ -105,19 +107,22 @@ class Ensemble:
 
 
 def choose_ensembles(
-    ask: Ask, plan: Plan, members: Mapping[str, tuple[str, ...]], search: Search
+    aggregator: Aggregator,
+    context: FitContext,
+    members: Mapping[str, tuple[str, ...]],
+    search: FusionSearch,
 ) -> dict[str, Ensemble]:
     queries = {
         target.name: FusionLosses(
             target=target.name,
             candidates=search.candidates(members[target.name], numeric=target.numeric),
-            class_weights=plan.class_weights(target.name),
+            class_weights=context.class_weights(target.name),
         )
-        for target in plan.targets
+        for target in context.targets
         if members[target.name]
     }
     ensembles = {}
-    for target, losses in ask.each(queries).items():
+    for target, losses in aggregator.sum_many(queries).items():
         candidates = queries[target].candidates
         best, by_fold = choose(losses)
         ensembles[target] = Ensemble(
@@ -127,17 +132,17 @@ def choose_ensembles(
 
 
 def calibrate_ensembles(
-    ask: Ask, plan: Plan, ensembles: Mapping[str, Ensemble]
+    aggregator: Aggregator, context: FitContext, ensembles: Mapping[str, Ensemble]
 ) -> dict[str, Ensemble]:
     """Give each chosen fusion its sharpness (temperature scaling), again never on its own fold."""
-    losses = ask.each(
+    losses = aggregator.sum_many(
         {
             (target.name, fusion): FusionLosses(
                 target=target.name,
                 candidates=tuple(map(fusion.with_sharpness, _SHARPNESS)),
-                class_weights=plan.class_weights(target.name),
+                class_weights=context.class_weights(target.name),
             )
-            for target in plan.targets
+            for target in context.targets
             if target.name in ensembles and not target.numeric
             for fusion in ensembles[target.name].chosen()
         }

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 import numpy as np
 from pydantic import Field
 
-from corneafed.common.arrays import Flags, Floats
+from corneafed.common.arrays import Bools, Floats
 from corneafed.common.errors import InputError
 from corneafed.common.spec import Spec
 
@@ -40,14 +40,14 @@ class Fusion(Spec):
     def with_sharpness(self, sharpness: float) -> "Fusion":
         return Fusion(members=self.members, rule=self.rule, sharpness=sharpness)
 
-    def used(self, outputs: Mapping[str, Floats]) -> Flags:
+    def used(self, outputs: Mapping[str, Floats]) -> Bools:
         """By member and case: those of these that a case has; if none, all its others."""
         present = np.stack([~np.isnan(rows[:, 0]) for rows in outputs.values()])
         chosen = present & np.isin(list(outputs), self.members)[:, None]
         return np.where(chosen.any(axis=0), chosen, present)
 
 
-class Search(Spec):
+class FusionSearch(Spec):
     """The `fusion` of a recipe: which ensembles compete. By default, all of them."""
 
     rules: tuple[Rule, ...] = Field(get_args(Rule), min_length=1)

@@ -8,18 +8,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from corneafed.common.arrays import Flags, Floats
+from corneafed.common.arrays import Bools, Floats
 from corneafed.common.errors import InputError
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import Variant, find
 from corneafed.data.cases import Case, Target
-from corneafed.data.folds import Folding
-from corneafed.evaluation.results import Exhibit
+from corneafed.data.folds import FoldScheme
+from corneafed.evaluation.results import ReportItem
 from corneafed.features.explanation.heat import Explanation, Outcomes
 from corneafed.features.joined import Joined
-from corneafed.federation.dp.accounting import Budget, Demand
-from corneafed.federation.minimum.coordinator import Census
-from corneafed.federation.query import Ask, Statistic
+from corneafed.federation.dp.accounting import Budget, BudgetRequest
+from corneafed.federation.minimum.coordinator import CellCounts
+from corneafed.federation.query import Aggregator, Statistic
 from corneafed.federation.site_context import PATIENTS
 
 Cell = str | float | None
@@ -29,38 +29,38 @@ class Predictor(Variant):
     """One trained member. It is stored in `model/`, so its fields are part of that format."""
 
     @abstractmethod
-    def predict(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
+    def predict(self, cases: Sequence[Case], resources: Resources) -> dict[str, Floats]:
         """By target, a row for each case, as in `Scores`."""
 
     @abstractmethod
     def inputs(self) -> tuple[str, ...]: ...
 
     @abstractmethod
-    def explain(self, case: Case, bench: Workbench, outcomes: Outcomes) -> list[Explanation]:
+    def explain(self, case: Case, resources: Resources, outcomes: Outcomes) -> list[Explanation]:
         """One for each picture that it reads and the case has."""
 
-    def unfamiliar(self, cases: Sequence[Case], bench: Workbench) -> Flags | None:
+    def unfamiliar(self, cases: Sequence[Case], resources: Resources) -> Bools | None:
         """The cases whose input is unlike those it was trained on; None if it cannot tell."""
         return None
 
 
-class Preparer(Variant):
+class Preprocessor(Variant):
     """A trained first stage, which makes the members' inputs. It is stored in `model/` too."""
 
     @abstractmethod
-    def prepare(self, cases: Sequence[Case], bench: Workbench) -> Sequence[Case]:
+    def prepare(self, cases: Sequence[Case], resources: Resources) -> Sequence[Case]:
         """The same cases in the same order, with the inputs that could be made."""
 
     @abstractmethod
-    def columns(self, cases: Sequence[Case], bench: Workbench) -> Sequence[dict[str, Cell]]:
+    def columns(self, cases: Sequence[Case], resources: Resources) -> Sequence[dict[str, Cell]]:
         """What `predict` adds to each case's row."""
 
 
 @dataclass(frozen=True)
-class Plan:
-    census: Census
-    folding: Folding
-    bench: Workbench
+class FitContext:
+    cell_counts: CellCounts
+    folding: FoldScheme
+    resources: Resources
     seed: int
     checkpoints: Path | None = None  # where training saves each round, and resumes from
     # Of a private run: the noise in a total over its bound, by purpose, and cases of no patient.
@@ -69,12 +69,12 @@ class Plan:
 
     @property
     def targets(self) -> tuple[Target, ...]:
-        return self.census.targets
+        return self.cell_counts.targets
 
     @property
     def patients(self) -> float:
         """How many training patients have a label, on average over the targets."""
-        return float(np.mean([self.census.patients(t.name).sum() for t in self.targets]))
+        return float(np.mean([self.cell_counts.patients(t.name).sum() for t in self.targets]))
 
     def deviation(self, query: Statistic[Any]) -> float:
         """Of the noise in each number of its total."""
@@ -82,13 +82,13 @@ class Plan:
 
     def class_weights(self, target: str, inputs: Iterable[str] = (PATIENTS,)) -> Floats:
         """Weights that make each class count equally among the patients who have `inputs`."""
-        patients = np.max([self.census.patients(target, name) for name in inputs], axis=0)
+        patients = np.max([self.cell_counts.patients(target, name) for name in inputs], axis=0)
         return patients.mean() / np.maximum(patients, 1)
 
     def targets_for(self, inputs: Iterable[str]) -> tuple[str, ...]:
         """The targets that a member with these inputs can learn."""
         names = tuple(inputs)
-        return tuple(t.name for t in self.targets if self.census.covers(t, names))
+        return tuple(t.name for t in self.targets if self.cell_counts.covers(t, names))
 
 
 @dataclass(frozen=True)
@@ -96,16 +96,20 @@ class Fitted:
     members: dict[str, Predictor]
     targets: dict[str, tuple[str, ...]]  # the members that predict each
     notes: tuple[str, ...] = ()
-    exhibits: tuple[Exhibit, ...] = ()
-    preparer: Preparer | None = None
-    floors: tuple[str, ...] = ()  # targets with scores, under FLOOR, from no patient's data
+    exhibits: tuple[ReportItem, ...] = ()
+    preparer: Preprocessor | None = None
+    prior_only: tuple[str, ...] = ()  # targets with scores, under FLOOR, from no patient's data
 
     @staticmethod
     def of(
-        members: Mapping[str, Predictor], learned: Mapping[str, Collection[str]], plan: Plan
+        members: Mapping[str, Predictor],
+        learned: Mapping[str, Collection[str]],
+        context: FitContext,
     ) -> "Fitted":
         """`learned` has the targets of every member of the recipe, trained or not."""
-        targets = {t.name: tuple(m for m in members if t.name in learned[m]) for t in plan.targets}
+        targets = {
+            t.name: tuple(m for m in members if t.name in learned[m]) for t in context.targets
+        }
         notes = [
             f"{target}: the {name} member was not trained, for want of patients with its inputs."
             for target, trained in targets.items()
@@ -127,16 +131,16 @@ class Learner(Variant):
         """What must pass the patient minimum: see `Encoder.counted`."""
         return [*self.inputs(), *(name for each in find(self, Joined) for name in each.counted())]
 
-    def private(self, budget: Budget) -> "Learner":
+    def with_dp(self, budget: Budget) -> "Learner":
         """What is trained instead in a private job. Its notes name each step that it replaces."""
         raise InputError(f"The learner {self.kind} cannot be trained with differential privacy.")
 
-    def demands(
-        self, targets: Sequence[Target], folding: Folding, reference: Sequence[Case]
-    ) -> dict[str, Demand]:
+    def budget_requests(
+        self, targets: Sequence[Target], folding: FoldScheme, reference: Sequence[Case]
+    ) -> dict[str, BudgetRequest]:
         """Of a private learner: all that `fit` may release, by purpose. Shares add to about 0.8."""
         return {}
 
     @abstractmethod
-    def fit(self, ask: Ask, plan: Plan) -> Fitted:
+    def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
         """Train the members, and have the sites put their outputs in `Scores`."""

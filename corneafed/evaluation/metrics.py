@@ -16,7 +16,7 @@ _LOGIT_RANGE = 8.0
 Z = 1.959964  # 95% of a normal distribution
 
 
-class Tables(Spec):
+class MetricTables(Spec):
     confusion: Floats  # cases by true and predicted class
     histograms: Floats  # cases by scored class, true class, and bin of that class's probability
 
@@ -56,7 +56,7 @@ def coarse_bin_of(probabilities: Floats, bins: int) -> Ints:
     return np.searchsorted(odds / (1 + odds), probabilities)
 
 
-def measure(tables: Tables) -> dict[str, Metric]:
+def compute_metrics(tables: MetricTables) -> dict[str, Metric]:
     """Each class against the rest, then the same averaged as `macro_*`, and accuracy."""
     size = len(tables.confusion)
     is_class = np.eye(size)
@@ -75,13 +75,13 @@ def measure(tables: Tables) -> dict[str, Metric]:
     return by_class | macro | {"accuracy": accuracy}
 
 
-def one_against_rest(tables: Tables) -> tuple[Floats, Floats]:
+def one_against_rest(tables: MetricTables) -> tuple[Floats, Floats]:
     """For each class, the histogram of its probability among its own cases and among the rest."""
     positives = np.einsum("kkb->kb", tables.histograms)
     return positives, tables.histograms.sum(axis=1) - positives
 
 
-def binning_bound(tables: Tables) -> float:
+def binning_bound(tables: MetricTables) -> float:
     """The most that any AUC can differ from the exact one: half the pairs that share a bin."""
     positives, negatives = one_against_rest(tables)
     pairs = positives.sum(axis=1) * negatives.sum(axis=1)
@@ -96,7 +96,7 @@ def wilson(value: float, variance: float, cases: float) -> tuple[float, float]:
     return max(0.0, float(middle - half)), min(1.0, float(middle + half))
 
 
-def _ratio(tables: Tables, above: Floats, below: Floats) -> Metric:
+def _ratio(tables: MetricTables, above: Floats, below: Floats) -> Metric:
     """One weighted sum of the confusion matrix over another."""
     cases = np.tensordot(below, tables.confusion)
     value = np.tensordot(above, tables.confusion) / cases
@@ -104,7 +104,7 @@ def _ratio(tables: Tables, above: Floats, below: Floats) -> Metric:
     return Metric(value, gradient, np.zeros((len(value), *tables.histograms.shape)), cases)
 
 
-def _auc(tables: Tables) -> Metric:
+def _auc(tables: MetricTables) -> Metric:
     positives, negatives = one_against_rest(tables)
     n_positive, n_negative = (h.sum(axis=1, keepdims=True) for h in (positives, negatives))
     negatives_below = (negatives.cumsum(axis=1) - negatives / 2) / n_negative

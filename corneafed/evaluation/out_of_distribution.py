@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from corneafed.common.arrays import Flags, Floats
+from corneafed.common.arrays import Bools, Floats
 from corneafed.evaluation.predictions import Scores
 
 # Standard deviations from the training mean. One such feature makes an input unfamiliar, so the
@@ -13,12 +13,12 @@ from corneafed.evaluation.predictions import Scores
 FAMILIAR_WITHIN = 5.0
 
 
-class Votes(Scores):
+class MemberPredictions(Scores):
     """A saved model's outputs, and for each guarded member the cases that are unfamiliar to it."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.unfamiliar: dict[str, Flags] = {}
+        self.unfamiliar: dict[str, Bools] = {}
 
     @classmethod
     def end_to_end(cls, parts: Sequence[Self]) -> Self:

@@ -6,13 +6,13 @@ import numpy as np
 
 from corneafed.common.arrays import Floats
 from corneafed.evaluation.results import Flow
-from corneafed.federation.contributions import Rows, Tally, Terms
+from corneafed.federation.contributions import Contributions, Rows, Tally
 from corneafed.federation.query import Statistic
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 
 
 class Exclusions(list[tuple[int, str]]):
-    """The patient and the reason of each case left out, numbered as in `Site.patients`."""
+    """The patient and the reason of each case left out, numbered as in `SiteContext.patients`."""
 
 
 class CountFlow(Statistic[Flow]):
@@ -21,7 +21,7 @@ class CountFlow(Statistic[Flow]):
 
     reasons: tuple[str, ...]
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         excluded = [(patient, self.reasons.index(why)) for patient, why in site.kept(Exclusions)]
         patients, reasons = np.array(excluded, dtype=int).reshape(-1, 2).T
         distinct = np.unique(site.patients)

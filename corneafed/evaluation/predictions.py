@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from corneafed.common.arrays import Flags, Floats, Ints
+from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.data.folds import FOLDS
 from corneafed.federation.contributions import Products
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 
 
 class Scores(dict[str, dict[str, Floats]]):
@@ -25,7 +25,7 @@ class ScoresWithoutSite(Scores):
     """The same, from heads fitted without any patient of this site."""
 
 
-def spread_out(rows: Floats, cases: Ints, count: int) -> Floats:
+def scatter_rows(rows: Floats, cases: Ints, count: int) -> Floats:
     """A row for each of `count` cases, NaN for those not among `cases`."""
     everyone = np.full((count, rows.shape[1]), np.nan)
     everyone[cases] = rows
@@ -37,20 +37,20 @@ def softmax(logits: Floats) -> Floats:
     return powers / powers.sum(axis=-1, keepdims=True)
 
 
-def judged(site: Site, target: str, outputs: Floats, folds: Collection[int]) -> Flags:
+def eval_mask(site: SiteContext, target: str, outputs: Floats, folds: Collection[int]) -> Bools:
     """The cases of these folds that have both a label and an output."""
     return site.within(list(folds)) & site.labelled(target) & ~np.isnan(outputs[:, 0])
 
 
-def patients_by_class(site: Site, target: str, outputs: Floats) -> Ints:
+def patients_by_class(site: SiteContext, target: str, outputs: Floats) -> Ints:
     """Of the scored cases."""
-    cases, classes = judged(site, target, outputs, site.folding.scored), site.classes(target)
+    cases, classes = eval_mask(site, target, outputs, site.folding.scored), site.classes(target)
     kinds = range(len(site.targets[target].classes))
     return np.array([len(set(site.patients[cases & (classes == kind)])) for kind in kinds])
 
 
 def losses_by_fold(
-    site: Site, target: str, cases: Ints, outputs: Floats, class_weights: Floats
+    site: SiteContext, target: str, cases: Ints, outputs: Floats, class_weights: Floats
 ) -> Products:
     """From outputs by option and case, the loss by fold and option.
 

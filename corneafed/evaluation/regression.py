@@ -12,15 +12,21 @@ from corneafed.common.arrays import Floats, Ints
 from corneafed.common.spec import Spec
 from corneafed.data.cases import Target
 from corneafed.data.folds import FOLDS
-from corneafed.evaluation.bands import CountSides, Cuts, Threshold
-from corneafed.evaluation.classification import METRICS, perform
+from corneafed.evaluation.bands import BandSlice, CountSides, Threshold
+from corneafed.evaluation.classification import METRICS, evaluate_slices
 from corneafed.evaluation.ensemble import Ensemble, Scorer, on_every_fold, outputs_of
 from corneafed.evaluation.metrics import Z
-from corneafed.evaluation.predictions import judged
-from corneafed.evaluation.results import Errors, Estimate, NumberCandidate, NumberResult, Readings
-from corneafed.federation.contributions import Rows, Terms, by_patient
-from corneafed.federation.query import Ask, Bound, Statistic
-from corneafed.federation.site_context import Site
+from corneafed.evaluation.predictions import eval_mask
+from corneafed.evaluation.results import (
+    Errors,
+    Estimate,
+    NumberCandidate,
+    NumberPerformance,
+    NumberResult,
+)
+from corneafed.federation.contributions import Contributions, Rows, by_patient
+from corneafed.federation.query import Aggregator, Bound, Statistic
+from corneafed.federation.site_context import SiteContext
 
 K = TypeVar("K")
 
@@ -28,7 +34,7 @@ _ROUNDING = 1e-9  # a mean square below this is zero
 _WIDEST = 10.0  # on the log scale; an interval that wide says nothing already
 
 
-class Means(Spec):
+class ErrorMeans(Spec):
     """Over the scored cases, in shares of the scale."""
 
     cases: float
@@ -43,10 +49,10 @@ class Means(Spec):
         return self.squared / max(self.variance, _ROUNDING)
 
 
-def _scored(site: Site, target: str, scorer: Scorer) -> tuple[Ints, Floats, Floats]:
+def _scored(site: SiteContext, target: str, scorer: Scorer) -> tuple[Ints, Floats, Floats]:
     """For each scored case: its patient, its true value and its error."""
     outputs, edges = outputs_of(scorer, site, target), site.targets[target].edges
-    cases = judged(site, target, outputs, site.folding.scored)
+    cases = eval_mask(site, target, outputs, site.folding.scored)
     values, estimates = (
         np.interp(each[cases], (edges[0], edges[-1]), (0, 1))
         for each in (site.values(target), outputs[:, 0])
@@ -54,7 +60,7 @@ def _scored(site: Site, target: str, scorer: Scorer) -> tuple[Ints, Floats, Floa
     return site.patients[cases], values, estimates - values
 
 
-class SumErrors(Statistic[Means]):
+class SumErrors(Statistic[ErrorMeans]):
     kind = "sum_errors"
 
     target: str
@@ -64,16 +70,16 @@ class SumErrors(Statistic[Means]):
     def bound(self) -> Bound:
         return Bound(self.purpose, 3**0.5)  # of an exact estimate at the top of the scale
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         patients, values, errors = _scored(site, self.target, self.scorer)
         columns = np.ones(len(values)), np.abs(errors), errors**2, values, values**2
         return [Rows(patients, np.column_stack(columns))]
 
-    def read(self, totals: Sequence[Floats]) -> Means:
+    def read(self, totals: Sequence[Floats]) -> ErrorMeans:
         cases, *sums = totals[0].clip(min=0)
         absolute, squared, value, square = np.minimum(np.divide(sums, max(cases, 1)), 1)
         variance = max(square - value**2, 0)
-        return Means(
+        return ErrorMeans(
             cases=cases, absolute=absolute, squared=squared, value=value, variance=variance
         )
 
@@ -86,9 +92,9 @@ class ErrorInfluence(Statistic[Floats]):
 
     target: str
     scorer: Scorer
-    means: Means
+    means: ErrorMeans
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         patients, values, errors = _scored(site, self.target, self.scorer)
         means, deviations = self.means, values - self.means.value
         of_cases = (
@@ -108,29 +114,36 @@ class ErrorInfluence(Statistic[Floats]):
 
 
 def evaluate_numbers(
-    ask: Ask,
+    aggregator: Aggregator,
     targets: Sequence[Target],
     ensembles: Mapping[str, Ensemble],
     fixed: Mapping[str, float] = {},
 ) -> dict[str, NumberResult]:
     """Thresholds are chosen, but for those that are `fixed` already."""
-    return {t.name: _evaluate(ask, t, ensembles[t.name], fixed.get(t.name)) for t in targets}
+    return {t.name: _evaluate(aggregator, t, ensembles[t.name], fixed.get(t.name)) for t in targets}
 
 
-def _evaluate(ask: Ask, target: Target, ensemble: Ensemble, fixed: float | None) -> NumberResult:
+def _evaluate(
+    aggregator: Aggregator, target: Target, ensemble: Ensemble, fixed: float | None
+) -> NumberResult:
     name, scorers = target.name, ensemble.scorers()
     if fixed is None:
-        sides = ask.each({key: CountSides(target=name, scorer=s) for key, s in scorers.items()})
+        sides = aggregator.sum_many(
+            {key: CountSides(target=name, scorer=s) for key, s in scorers.items()}
+        )
         thresholds = {key: Threshold.of(target, counts) for key, counts in sides.items()}
     else:
         thresholds = dict.fromkeys(scorers, Threshold(fixed, (fixed,) * FOLDS))
-    decisions = perform(
-        ask, {key: Cuts.decision(target, s, thresholds[key].by_fold) for key, s in scorers.items()}
+    decisions = evaluate_slices(
+        aggregator,
+        {key: BandSlice.decision(target, s, thresholds[key].by_fold) for key, s in scorers.items()},
     )
-    bands = perform(ask, {key: Cuts.bands(target, s) for key, s in scorers.items()})
-    errors = measure_errors(ask, target, scorers)
+    bands = evaluate_slices(
+        aggregator, {key: BandSlice.bands(target, s) for key, s in scorers.items()}
+    )
+    errors = measure_errors(aggregator, target, scorers)
     found = {
-        key: Readings(
+        key: NumberPerformance(
             errors=errors[key],
             bands=bands[key],
             threshold=thresholds[key].best,
@@ -138,7 +151,7 @@ def _evaluate(ask: Ask, target: Target, ensemble: Ensemble, fixed: float | None)
         )
         for key in scorers
     }
-    tried = ask.each(
+    tried = aggregator.sum_many(
         {each: SumErrors(target=name, scorer=on_every_fold(each)) for each in ensemble.candidates}
     )
     span = np.ptp(target.edges)
@@ -155,9 +168,13 @@ def _evaluate(ask: Ask, target: Target, ensemble: Ensemble, fixed: float | None)
     )
 
 
-def measure_errors(ask: Ask, target: Target, scorers: Mapping[K, Scorer]) -> dict[K, Errors]:
-    means = ask.each({key: SumErrors(target=target.name, scorer=s) for key, s in scorers.items()})
-    influences = ask.each(
+def measure_errors(
+    aggregator: Aggregator, target: Target, scorers: Mapping[K, Scorer]
+) -> dict[K, Errors]:
+    means = aggregator.sum_many(
+        {key: SumErrors(target=target.name, scorer=s) for key, s in scorers.items()}
+    )
+    influences = aggregator.sum_many(
         {
             key: ErrorInfluence(target=target.name, scorer=scorer, means=means[key])
             for key, scorer in scorers.items()
@@ -167,7 +184,7 @@ def measure_errors(ask: Ask, target: Target, scorers: Mapping[K, Scorer]) -> dic
     return {key: _errors(means[key], influences[key], span) for key in scorers}
 
 
-def _errors(means: Means, influences: Floats, span: float) -> Errors:
+def _errors(means: ErrorMeans, influences: Floats, span: float) -> Errors:
     patients, floor, *squares = influences
     counts = {"cases": round(means.cases), "patients": round(patients)}
     if min(counts.values()) < 2:

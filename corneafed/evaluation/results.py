@@ -77,7 +77,7 @@ class Errors(Spec):
     floor_rmse: float | None
 
 
-class Readings(Spec):
+class NumberPerformance(Spec):
     """One set of estimates, read as numbers, as bands, and as a decision on the top band."""
 
     errors: Errors
@@ -95,8 +95,8 @@ class NumberCandidate(Spec):
 class NumberResult(Spec):
     target: Target
     fusion: Fusion
-    ensemble: Readings
-    members: dict[str, Readings]
+    ensemble: NumberPerformance
+    members: dict[str, NumberPerformance]
     candidates: tuple[NumberCandidate, ...]
     without_patients: Errors | None = None
 
@@ -133,7 +133,7 @@ class OperatingPoint(Spec):
     found: Performance
 
 
-class Grid(Spec):
+class ValueGrid(Spec):
     edges: tuple[float, ...]
     patients: tuple[tuple[int | None, ...], ...]  # by true and predicted cell; None if too few
 
@@ -148,7 +148,7 @@ class Analyses(Spec):
 
     calibration: Calibration | Withheld | None = None
     operating_point: OperatingPoint | Withheld | None = None
-    grid: Grid | Withheld | None = None
+    grid: ValueGrid | Withheld | None = None
     without_site: Scorecard | Withheld | None = None  # pooled over the sites, each left out in turn
     sites: dict[str, Scorecard | None] | Withheld
     each_without_site: dict[str, Scorecard | None] = {}
@@ -171,7 +171,7 @@ class Curves(Spec):
     lines: dict[str, tuple[tuple[float, float], ...]]
 
 
-Exhibit = Table | Curves
+ReportItem = Table | Curves
 """What one task or method adds to the report."""
 
 
@@ -211,5 +211,5 @@ class TaskResult(Spec):
     notes: tuple[str, ...]
     targets: dict[str, ClassResult | NumberResult]
     analyses: dict[str, Analyses]
-    exhibits: tuple[Exhibit, ...]
+    exhibits: tuple[ReportItem, ...]
     provenance: Provenance

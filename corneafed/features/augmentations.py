@@ -11,10 +11,10 @@ from pydantic import Field
 
 from corneafed.common.arrays import Pixels
 from corneafed.common.spec import Spec
-from corneafed.data.cases import Case, Picture
+from corneafed.data.cases import Case, ImageInput
 
 
-class Alteration(Spec):
+class Augmentation(Spec):
     """Whatever it uncovers is black."""
 
     flip: Literal["left_right", "top_bottom"] | None = None
@@ -30,15 +30,15 @@ class Alteration(Spec):
         return np.array(image.rotate(self.angle, Image.Resampling.BILINEAR))
 
 
-def altered(case: Case, change: Callable[[Pixels], Pixels], *, name: str) -> Case:
+def augmented(case: Case, change: Callable[[Pixels], Pixels], *, name: str) -> Case:
     """The same patient and labels, with changed pictures. `name` keys the change in the caches."""
-    pictures = {key: _Altered(picture, change, name) for key, picture in case.pictures.items()}
-    return replace(case, pictures=pictures)
+    images = {key: _Augmented(picture, change, name) for key, picture in case.images.items()}
+    return replace(case, images=images)
 
 
 @dataclass(frozen=True)
-class _Altered:
-    picture: Picture
+class _Augmented:
+    picture: ImageInput
     change: Callable[[Pixels], Pixels]
     name: str
 

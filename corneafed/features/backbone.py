@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from corneafed.common.errors import CorneafedError
-from corneafed.common.files import write_whole
+from corneafed.common.files import write_atomic
 from corneafed.common.spec import Spec
 
 PRETRAINED, RANDOM = "pretrained", "random"
@@ -50,13 +50,13 @@ class Backbone(Spec):
             from corneafed.features.model_zoo import fetch_weights
 
             content = fetch_weights(self.name, pretrained=self.weights == PRETRAINED)
-            write_whole(record, self.stored(content, store).weights.encode())
+            write_atomic(record, self.stored(content, store).weights.encode())
         return self.model_copy(update={"weights": record.read_text()})
 
     def stored(self, content: bytes, store: Path) -> Self:
         """This network, with `content` as its weights."""
         digest = hashlib.sha256(content).hexdigest()
-        write_whole(weights_file(store, digest), content)
+        write_atomic(weights_file(store, digest), content)
         return self.model_copy(update={"weights": digest})
 
     def read(self, store: Path) -> bytes:

@@ -12,24 +12,24 @@ from typing import Any, ParamSpec, TypeVar
 
 from corneafed.common.batches import batched
 from corneafed.common.progress import silent
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case
 
 T = TypeVar("T")
 P = ParamSpec("P")
 
-TURN = 64  # cases
+BATCH_SIZE = 64  # cases
 
 _decoded: ContextVar[dict[Hashable, Any]] = ContextVar("decoded")
 
 
-def in_turns(
-    cases: Sequence[Case], bench: Workbench, work: Callable[[Sequence[Case], Workbench], T]
+def map_batches(
+    cases: Sequence[Case], resources: Resources, work: Callable[[Sequence[Case], Resources], T]
 ) -> list[T]:
     """There is one turn even with no case, so that the shape of the result is known."""
-    results, quiet = [], replace(bench, progress=silent)
-    with bench.progress("Measuring the cases", len(cases)) as advance:
-        for turn in list(batched(cases, TURN)) or [[]]:
+    results, quiet = [], replace(resources, progress=silent)
+    with resources.progress("Measuring the cases", len(cases)) as advance:
+        for turn in list(batched(cases, BATCH_SIZE)) or [[]]:
             outside = _decoded.set({})
             try:
                 results.append(work(turn, quiet))
@@ -39,7 +39,7 @@ def in_turns(
     return results
 
 
-def once_a_turn(decode: Callable[P, T]) -> Callable[P, T]:
+def cached_per_batch(decode: Callable[P, T]) -> Callable[P, T]:
     """Outside a turn, nothing is remembered."""
 
     @wraps(decode)

@@ -11,20 +11,20 @@ from pydantic import Field
 
 from corneafed.common.arrays import Floats, Pixels
 from corneafed.common.batches import batched
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import Variant, pack
-from corneafed.data.cases import Case, Picture
+from corneafed.data.cases import Case, ImageInput
 from corneafed.features.backbone import Backbone
-from corneafed.features.batching import TURN, in_turns
+from corneafed.features.batching import BATCH_SIZE, map_batches
 from corneafed.features.explanation.heat import Evidence, Explanation
 from corneafed.features.explanation.occlusion import occlusion
 from corneafed.federation.query import Notice
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from corneafed.features.feature_extractor import Trunk
+    from corneafed.features.feature_extractor import FeatureExtractor
 
 
 class Encoder(Variant):
@@ -36,16 +36,16 @@ class Encoder(Variant):
         return self.inputs()
 
     @abstractmethod
-    def encode(self, cases: Sequence[Case], bench: Workbench) -> Floats:
+    def encode(self, cases: Sequence[Case], resources: Resources) -> Floats:
         """A row for each case, with NaN where it lacks an input."""
 
-    def explain(self, case: Case, bench: Workbench, evidence: Evidence) -> list[Explanation]:
+    def explain(self, case: Case, resources: Resources, evidence: Evidence) -> list[Explanation]:
         """What in each of the case's pictures gave the `evidence` that a head finds in its row."""
         return []
 
-    def at(self, site: Site) -> Floats:
+    def at(self, site: SiteContext) -> Floats:
         """The features of a site's cases, computed once in a run."""
-        Measure(encoders=(self,)).apply(site)
+        ExtractFeatures(encoders=(self,)).apply(site)
         return site.kept(_Encoded)[pack(self)]
 
 
@@ -53,19 +53,19 @@ class _Encoded(dict[bytes, Floats]):
     pass
 
 
-class Measure(Notice):
+class ExtractFeatures(Notice):
     """Sites work out these features together, ahead of the queries that use them."""
 
     kind = "measure"
-    private = True
+    dp_safe = True
 
     encoders: tuple[Encoder, ...]
 
-    def apply(self, site: Site) -> None:
+    def apply(self, site: SiteContext) -> None:
         known = site.kept(_Encoded)
         if new := [each for each in self.encoders if pack(each) not in known]:
-            turns = in_turns(
-                site.cases, site.kept(Workbench), lambda *turn: [e.encode(*turn) for e in new]
+            turns = map_batches(
+                site.cases, site.kept(Resources), lambda *turn: [e.encode(*turn) for e in new]
             )
             known |= zip(map(pack, new), map(np.vstack, zip(*turns, strict=True)), strict=True)
 
@@ -78,61 +78,63 @@ class Columns(Encoder):
     def inputs(self) -> tuple[str, ...]:
         return self.columns
 
-    def encode(self, cases: Sequence[Case], bench: Workbench) -> Floats:
+    def encode(self, cases: Sequence[Case], resources: Resources) -> Floats:
         rows = [[case.numbers.get(name, np.nan) for name in self.columns] for case in cases]
         return np.array(rows, dtype=float).reshape(len(cases), len(self.columns))
 
 
-class PictureEncoder(Encoder):
+class ImageEncoder(Encoder):
     """Features of one picture, cached by its content and by every setting of the encoder."""
 
-    revision: ClassVar[int] = 1  # raise it when `measure` changes, so that old features go unused
+    revision: ClassVar[int] = 1  # raise it when `extract` changes, so that old features go unused
 
     picture: str
 
     @abstractmethod
-    def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats: ...
+    def extract(self, images: Sequence[ImageInput], resources: Resources) -> Floats: ...
 
     def inputs(self) -> tuple[str, ...]:
         return (self.picture,)
 
-    def blank(self) -> Picture:
+    def blank(self) -> ImageInput:
         """Something to measure at a site that has no such picture, to learn the row's length."""
         return _Blank()
 
-    def encode(self, cases: Sequence[Case], bench: Workbench) -> Floats:
-        present = [index for index, case in enumerate(cases) if self.picture in case.pictures]
-        pictures = [cases[index].pictures[self.picture] for index in present]
-        rows = self._cached(pictures or [self.blank()], bench)
+    def encode(self, cases: Sequence[Case], resources: Resources) -> Floats:
+        present = [index for index, case in enumerate(cases) if self.picture in case.images]
+        images = [cases[index].images[self.picture] for index in present]
+        rows = self._cached(images or [self.blank()], resources)
         features = np.full((len(cases), rows.shape[1]), np.nan)
         features[present] = rows[: len(present)]
         return features
 
-    def explain(self, case: Case, bench: Workbench, evidence: Evidence) -> list[Explanation]:
-        picture = case.pictures.get(self.picture)
-        return [self.locate(picture, bench, evidence)] if picture else []
+    def explain(self, case: Case, resources: Resources, evidence: Evidence) -> list[Explanation]:
+        picture = case.images.get(self.picture)
+        return [self.locate(picture, resources, evidence)] if picture else []
 
-    def locate(self, picture: Picture, bench: Workbench, evidence: Evidence) -> Explanation:
-        return occlusion(self.picture, picture, lambda some: self.measure(some, bench), evidence)
+    def locate(self, picture: ImageInput, resources: Resources, evidence: Evidence) -> Explanation:
+        return occlusion(
+            self.picture, picture, lambda some: self.extract(some, resources), evidence
+        )
 
-    def _cached(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
+    def _cached(self, images: Sequence[ImageInput], resources: Resources) -> Floats:
         settings = pack(self.model_copy(update={"picture": ""}))
         method = f"{self.revision}-{hashlib.sha256(settings).hexdigest()}"
-        digests = [picture.digest() for picture in pictures]
-        by_digest = dict(zip(digests, pictures, strict=True))
-        known = bench.cache.get(method, by_digest)
+        digests = [picture.digest() for picture in images]
+        by_digest = dict(zip(digests, images, strict=True))
+        known = resources.cache.get(method, by_digest)
         if new := [digest for digest in by_digest if digest not in known]:
-            with bench.progress(f"Reading {self.picture}", len(new)) as advance:
-                for batch in batched(new, TURN):
-                    rows = self.measure([by_digest[digest] for digest in batch], bench)
+            with resources.progress(f"Reading {self.picture}", len(new)) as advance:
+                for batch in batched(new, BATCH_SIZE):
+                    rows = self.extract([by_digest[digest] for digest in batch], resources)
                     fresh = dict(zip(batch, map(bytes, rows.astype("<f4")), strict=True))
-                    bench.cache.put(method, fresh)
+                    resources.cache.put(method, fresh)
                     known |= fresh
                     advance(len(batch))
         return np.stack([np.frombuffer(known[digest], "<f4") for digest in digests])
 
 
-class Network(PictureEncoder):
+class NetworkEncoder(ImageEncoder):
     """The mean, and optionally the spread, of each channel at a frozen network's last stages."""
 
     kind = "network"
@@ -143,16 +145,16 @@ class Network(PictureEncoder):
     depths: int = Field(3, ge=1, le=5)
     spread: bool = False
 
-    def pixels(self, picture: Picture) -> Pixels:
+    def pixels(self, picture: ImageInput) -> Pixels:
         return picture.pixels(self.size, self.crop)
 
     def average(self, maps: "Tensor") -> "Tensor":
         return maps.mean((2, 3))
 
-    def features(self, trunk: "Trunk", batch: "Tensor") -> "Tensor":
+    def features(self, extractor: "FeatureExtractor", batch: "Tensor") -> "Tensor":
         import torch
 
-        stages = trunk.stages(batch, self.depths)
+        stages = extractor.stages(batch, self.depths)
         means = [self.average(maps) for maps in stages]
         # torch.std is slow on channels-last maps, and has no gradient at zero.
         spreads = (
@@ -161,19 +163,19 @@ class Network(PictureEncoder):
         )
         return torch.cat([*means, *spreads] if self.spread else means, dim=1)
 
-    def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
-        from corneafed.features.frozen_forward import frozen_trunk, rows_of
+    def extract(self, images: Sequence[ImageInput], resources: Resources) -> Floats:
+        from corneafed.features.frozen_forward import frozen_extractor, rows_of
 
-        trunk = frozen_trunk(self.backbone, bench.weights, self.size)
-        return rows_of(partial(self.features, trunk), map(self.pixels, pictures), self.size)
+        extractor = frozen_extractor(self.backbone, resources.weights, self.size)
+        return rows_of(partial(self.features, extractor), map(self.pixels, images), self.size)
 
-    def locate(self, picture: Picture, bench: Workbench, evidence: Evidence) -> Explanation:
+    def locate(self, picture: ImageInput, resources: Resources, evidence: Evidence) -> Explanation:
         from corneafed.features.explanation.grad_cam import of_frozen
-        from corneafed.features.frozen_forward import frozen_trunk
+        from corneafed.features.frozen_forward import frozen_extractor
 
-        trunk = frozen_trunk(self.backbone, bench.weights, self.size)
-        features = partial(self.features, trunk)
-        return of_frozen(self.picture, self.pixels(picture), trunk, features, evidence)
+        extractor = frozen_extractor(self.backbone, resources.weights, self.size)
+        features = partial(self.features, extractor)
+        return of_frozen(self.picture, self.pixels(picture), extractor, features, evidence)
 
 
 class _Blank:

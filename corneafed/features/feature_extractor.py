@@ -24,7 +24,7 @@ _WITHOUT_MAPS = torchvision.models.VisionTransformer, torchvision.models.SwinTra
 _maps: ContextVar[dict[int, Tensor]] = ContextVar("maps")  # by height; one for each thread
 
 
-class Trunk(nn.Module):
+class FeatureExtractor(nn.Module):
     """It takes cases by height by width by channels, and uses bfloat16 where that is fast."""
 
     mean: Tensor

@@ -10,14 +10,14 @@ import torch
 from corneafed.common.arrays import Floats, Pixels
 from corneafed.common.batches import batched
 from corneafed.features.backbone import Backbone
-from corneafed.features.feature_extractor import Trunk
+from corneafed.features.feature_extractor import FeatureExtractor
 from corneafed.features.hardware import hardware, on_every_core
 
 _PIXELS_PER_BATCH = {"cpu": 4 * 224**2, "cuda": 64 * 224**2}  # a CPU slows past its cache
 
 
 def rows_of(
-    network: Callable[[torch.Tensor], torch.Tensor], pictures: Iterable[Pixels], size: int
+    network: Callable[[torch.Tensor], torch.Tensor], images: Iterable[Pixels], size: int
 ) -> Floats:
     device, _ = hardware()
 
@@ -25,15 +25,17 @@ def rows_of(
     def run(batch: list[Pixels]) -> Floats:
         return network(torch.tensor(np.stack(batch), device=device)).cpu().numpy()
 
-    batches = batched(pictures, max(1, _PIXELS_PER_BATCH[device.type] // size**2))
+    batches = batched(images, max(1, _PIXELS_PER_BATCH[device.type] // size**2))
     return np.concatenate(list(on_every_core(run, batches)))
 
 
 @lru_cache(maxsize=8)  # a model may have a backbone for each member, and be asked exam by exam
 @torch.inference_mode(False)  # whoever asks first, a heat map may later need its gradients
-def frozen_trunk(backbone: Backbone, store: Path, size: int, *, whole: bool = False) -> Trunk:
+def frozen_extractor(
+    backbone: Backbone, store: Path, size: int, *, whole: bool = False
+) -> FeatureExtractor:
     device, dtype = hardware()
-    trunk = Trunk(backbone, store, size=size, whole=whole).fix_norms()
-    trunk.requires_grad_(False).to(device)
-    trunk.network.to(dtype, memory_format=torch.channels_last)
-    return trunk
+    extractor = FeatureExtractor(backbone, store, size=size, whole=whole).fix_norms()
+    extractor.requires_grad_(False).to(device)
+    extractor.network.to(dtype, memory_format=torch.channels_last)
+    return extractor

@@ -11,12 +11,12 @@ import numpy as np
 from pydantic import Field
 
 from corneafed.common.arrays import Floats
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case
 from corneafed.features.encoders import Encoder
 from corneafed.features.explanation.heat import Evidence, Explanation
 from corneafed.federation.minimum.site import lacking
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 
 
 class Joined(Encoder):
@@ -31,26 +31,26 @@ class Joined(Encoder):
         """With a wide part, the Gram matrix also gives away the sums of those who lack it."""
         return (*self.inputs(), *(lacking(part.inputs()) for part in parts_of(self)))
 
-    def encode(self, cases: Sequence[Case], bench: Workbench) -> Floats:
-        return np.hstack([part.encode(cases, bench) for part in parts_of(self)])
+    def encode(self, cases: Sequence[Case], resources: Resources) -> Floats:
+        return np.hstack([part.encode(cases, resources) for part in parts_of(self)])
 
-    def explain(self, case: Case, bench: Workbench, evidence: Evidence) -> list[Explanation]:
+    def explain(self, case: Case, resources: Resources, evidence: Evidence) -> list[Explanation]:
         return explain_side_by_side(
-            parts_of(self), case, bench, lambda rows: evidence(np.hstack(rows))
+            parts_of(self), case, resources, lambda rows: evidence(np.hstack(rows))
         )
 
-    def at(self, site: Site) -> Floats:
+    def at(self, site: SiteContext) -> Floats:
         return np.hstack([part.at(site) for part in parts_of(self)])
 
 
 def explain_side_by_side(
     parts: Sequence[Encoder],
     case: Case,
-    bench: Workbench,
+    resources: Resources,
     evidence: Callable[[Sequence[Floats]], Mapping[str, Floats]],
 ) -> list[Explanation]:
     """Each part is explained with the others held as they are."""
-    found = [part.encode([case], bench) for part in parts]
+    found = [part.encode([case], resources) for part in parts]
 
     def with_only(changed: int, rows: Floats) -> Mapping[str, Floats]:
         return evidence(
@@ -60,7 +60,7 @@ def explain_side_by_side(
     return [
         explanation
         for number, part in enumerate(parts)
-        for explanation in part.explain(case, bench, partial(with_only, number))
+        for explanation in part.explain(case, resources, partial(with_only, number))
     ]
 
 
@@ -73,7 +73,7 @@ def parts_of(*encoders: Encoder) -> list[Encoder]:
     return parts
 
 
-def wholes(encoders: Iterable[Encoder]) -> list[Encoder]:
+def merge_overlapping(encoders: Iterable[Encoder]) -> list[Encoder]:
     """Encoders with no part in common, such that each of these lies within one of them."""
     groups: list[list[Encoder]] = []
     for encoder in encoders:

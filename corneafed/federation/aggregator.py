@@ -41,8 +41,8 @@ def exchange(
         yield node, reply
 
 
-class Cohort:
-    """The `Ask` of one run."""
+class FederatedAggregator:
+    """The `Aggregator` of one run."""
 
     def __init__(self, broadcast: Broadcast, *, run: str, nodes: Collection[int]) -> None:
         self._broadcast = broadcast
@@ -51,10 +51,10 @@ class Cohort:
         self._notices: list[Notice] = []
         self._step = 0
 
-    def __call__(self, query: Query[T], /) -> T:
-        return self.each({None: query})[None]
+    def sum(self, query: Query[T], /) -> T:
+        return self.sum_many({None: query})[None]
 
-    def each(self, queries: Mapping[K, Query[T]], /) -> dict[K, T]:
+    def sum_many(self, queries: Mapping[K, Query[T]], /) -> dict[K, T]:
         if not queries:
             return {}
         self._step += 1
@@ -74,7 +74,7 @@ class Cohort:
             for (key, query), arrays in zip(queries.items(), totals, strict=True)
         }
 
-    def tell(self, notice: Notice, /) -> None:
+    def notify(self, notice: Notice, /) -> None:
         self._notices.append(notice)
 
     def _add_shares(self, request: Request) -> Share:

@@ -14,7 +14,7 @@ from corneafed.common.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
-class Terms(ABC):
+class Contributions(ABC):
     patients: Ints
 
     @abstractmethod
@@ -26,7 +26,7 @@ class Terms(ABC):
 
 
 @dataclass(frozen=True)
-class Rows(Terms):
+class Rows(Contributions):
     values: Floats
 
     def total(self) -> Floats:
@@ -34,7 +34,7 @@ class Rows(Terms):
 
 
 @dataclass(frozen=True)
-class Products(Terms):
+class Products(Contributions):
     """Each row contributes the outer product of its `left` and `right`."""
 
     left: Floats
@@ -45,7 +45,7 @@ class Products(Terms):
 
 
 @dataclass(frozen=True)
-class Gram(Terms):
+class Gram(Contributions):
     """Each row contributes the upper triangle of its outer product with itself."""
 
     rows: Floats
@@ -66,7 +66,7 @@ class Gram(Terms):
 
 
 @dataclass(frozen=True)
-class Tally(Terms):
+class Tally(Contributions):
     """Each row adds one to a cell of a table. `cells` has an array of positions for each axis."""
 
     cells: tuple[Ints, ...]

@@ -15,7 +15,7 @@ from pydantic import AfterValidator, Field
 
 from corneafed.common.activity import Step
 from corneafed.common.errors import InputError
-from corneafed.common.files import OWNER_ONLY, write_whole
+from corneafed.common.files import OWNER_ONLY, write_atomic
 from corneafed.common.spec import Spec
 from corneafed.common.stored import FORMAT, Stored
 
@@ -68,7 +68,7 @@ class Fingerprinted(Stored):
         return re.sub(r"[\W_]", "", typed.lower()) == self.fingerprint.replace("-", "")
 
 
-class Passed(Fingerprinted):
+class EnrolmentFile(Fingerprinted):
     """A file that one person sends to another."""
 
     kind: str
@@ -77,7 +77,7 @@ class Passed(Fingerprinted):
         content = self.model_dump_json(indent=1).encode()
         if path.exists() and not (path.is_file() and path.read_bytes() == content):
             raise InputError(f"{path} already exists. Name a new file.")
-        write_whole(path, content, mode=OWNER_ONLY)
+        write_atomic(path, content, mode=OWNER_ONLY)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -108,7 +108,7 @@ class Passed(Fingerprinted):
             )
 
 
-class Invitation(Passed):
+class Invitation(EnrolmentFile):
     kind: str = "corneafed invitation"
 
     name: Name
@@ -121,7 +121,7 @@ class Invitation(Passed):
         return hashlib.sha256(self.authority.encode()).hexdigest()
 
 
-class Member(Passed):
+class EnrolledSite(EnrolmentFile):
     """A site's public keys."""
 
     kind: str = "corneafed join request"
@@ -134,9 +134,9 @@ class Member(Passed):
 
 class Roster(Fingerprinted):
     number: int = 0  # goes up with each admission and revocation
-    members: tuple[Member, ...] = ()
+    members: tuple[EnrolledSite, ...] = ()
 
-    def by_name(self) -> dict[str, Member]:
+    def by_name(self) -> dict[str, EnrolledSite]:
         return {member.name: member for member in self.members}
 
 
@@ -147,7 +147,7 @@ class Register(Stored):
     fold_key: Hex32
     invited: tuple[str, ...] = ()
     roster: Roster = Roster()
-    revoked: tuple[Member, ...] = ()
+    revoked: tuple[EnrolledSite, ...] = ()
 
 
 class Presence(Spec):
@@ -168,7 +168,7 @@ class Presences(Spec):
     sites: dict[str, Presence]
 
 
-class Bulletin(Spec):
+class ServerStatus(Spec):
     """What the server tells an admitted site every few seconds."""
 
     session: str  # changes when the server restarts

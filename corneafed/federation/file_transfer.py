@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 from corneafed.common.spec import Spec
 from corneafed.federation.messages import Message
 
-PIECE = 16_000_000
+CHUNK_BYTES = 16_000_000
 _LARGEST_FILE, _MOST_FILES = 2**31, 200
 
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
@@ -32,22 +32,22 @@ RelativeName = Annotated[
 ]
 
 
-class Content(Spec):
+class FileRef(Spec):
     sha256: Sha256
     size: int = Field(ge=0, le=_LARGEST_FILE)
 
 
-class Parcel(Message):
+class FileManifest(Message):
     """A site puts in place the files whose content it has, and replies with those it lacks."""
 
     kind = "parcel"
 
     run: str
-    weights: tuple[Content, ...] = Field((), max_length=_MOST_FILES)
-    results: dict[RelativeName, Content] = Field({}, max_length=_MOST_FILES)
+    weights: tuple[FileRef, ...] = Field((), max_length=_MOST_FILES)
+    results: dict[RelativeName, FileRef] = Field({}, max_length=_MOST_FILES)
 
 
-class Piece(Message):
+class FileChunk(Message):
     """Part of a content that the last parcel found lacking."""
 
     kind = "piece"

@@ -8,10 +8,10 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from corneafed.federation import secure_aggregation
 from corneafed.federation.dp.accounting import NoisePlan
-from corneafed.federation.dp.release_cache import Journal
+from corneafed.federation.dp.release_cache import ReleaseCache
 from corneafed.federation.messages import Refusal, RefusedError, Request, Share
-from corneafed.federation.release_policy import ExactRules, PrivateRules, Rules
-from corneafed.federation.site_context import Site
+from corneafed.federation.release_policy import DPPolicy, ExactPolicy, ReleasePolicy
+from corneafed.federation.site_context import SiteContext
 
 
 class Gate:
@@ -22,12 +22,12 @@ class Gate:
 
     def __init__(
         self,
-        site: Site,
+        site: SiteContext,
         *,
         key: X25519PrivateKey,
         peers: Sequence[bytes],
         plan: NoisePlan | None,
-        journal: Journal,
+        release_cache: ReleaseCache,
     ) -> None:
         self._site = site
         self._key = key
@@ -35,19 +35,19 @@ class Gate:
         own = key.public_key().public_bytes_raw()
         self._cohort = hashlib.sha256(b"".join(sorted([own, *peers]))).digest()
         sites = len(peers) + 1
-        self._rules: Rules = (
-            PrivateRules(site, plan, journal, sites=sites)
+        self._rules: ReleasePolicy = (
+            DPPolicy(site, plan, release_cache, sites=sites)
             if plan
-            else ExactRules(site, sites=sites)
+            else ExactPolicy(site, sites=sites)
         )
-        self._journal = journal
+        self._release_cache = release_cache
         self._answered: bytes | None = None  # the digest of the last request
         self._last: tuple[int, Share] | None = None
 
     def release(self, request: Request, *, digest: bytes) -> Share:
         """`digest` is of the request as received: masks cancel only if all sites got the same."""
         # A mask hides one answer only. The last request, sent again, gets the very same bytes.
-        if digest != self._answered and not self._journal.first_sight(request.attempt):
+        if digest != self._answered and not self._release_cache.first_sight(request.attempt):
             raise RefusedError(Refusal.REPEATED)
         # A retry gets the stored answer, under a new mask.
         if self._last is None or self._last[0] != request.step:

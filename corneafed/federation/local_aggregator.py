@@ -5,23 +5,23 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from corneafed.federation.query import Notice, Query
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 
 T = TypeVar("T")
 K = TypeVar("K")
 
 
 @dataclass(frozen=True)
-class Local:
-    """The `Ask` of one site alone."""
+class LocalAggregator:
+    """The `Aggregator` of one site alone."""
 
-    site: Site
+    site: SiteContext
 
-    def __call__(self, query: Query[T], /) -> T:
+    def sum(self, query: Query[T], /) -> T:
         return query.read(query.answer(self.site))
 
-    def each(self, queries: Mapping[K, Query[T]], /) -> dict[K, T]:
-        return {key: self(query) for key, query in queries.items()}
+    def sum_many(self, queries: Mapping[K, Query[T]], /) -> dict[K, T]:
+        return {key: self.sum(query) for key, query in queries.items()}
 
-    def tell(self, notice: Notice, /) -> None:
+    def notify(self, notice: Notice, /) -> None:
         notice.apply(self.site)

@@ -67,7 +67,7 @@ class Share(Spec):
     words: Words  # the arrays end to end, then a 1 that shows whether the masks cancelled
 
 
-class Offer(Spec):
+class Capabilities(Spec):
     """What a site says of itself. It comes from the site's settings, never from its patients."""
 
     tasks: tuple[str, ...]
@@ -79,6 +79,6 @@ class Offer(Spec):
 class Reply(Spec):
     site: str
     refusal: Refusal | None = None
-    offer: Offer | None = None
+    capabilities: Capabilities | None = None
     share: Share | None = None
     lacking: tuple[str, ...] = ()  # the hashes of a parcel's files that it has yet to receive

@@ -7,8 +7,8 @@ from typing import ClassVar, Generic, Protocol, TypeVar
 
 from corneafed.common.arrays import Floats
 from corneafed.common.spec import Variant
-from corneafed.federation.contributions import Terms
-from corneafed.federation.site_context import Site
+from corneafed.federation.contributions import Contributions
+from corneafed.federation.site_context import SiteContext
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -26,10 +26,10 @@ class Notice(Variant):
     """Tells the sites something. Nothing comes back."""
 
     # True if it changes what a patient contributes only by their own rows and its own fields.
-    private: ClassVar[bool] = False
+    dp_safe: ClassVar[bool] = False
 
     @abstractmethod
-    def apply(self, site: Site) -> None: ...
+    def apply(self, site: SiteContext) -> None: ...
 
 
 class Query(Variant, Generic[T]):
@@ -48,7 +48,7 @@ class Query(Variant, Generic[T]):
         return None
 
     @abstractmethod
-    def answer(self, site: Site) -> Sequence[Floats]: ...
+    def answer(self, site: SiteContext) -> Sequence[Floats]: ...
 
     @abstractmethod
     def read(self, totals: Sequence[Floats]) -> T: ...
@@ -66,19 +66,19 @@ class Statistic(Query[T]):
         return None
 
     @abstractmethod
-    def contribute(self, site: Site) -> Sequence[Terms]: ...
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]: ...
 
-    def answer(self, site: Site) -> Sequence[Floats]:
-        return [terms.total() for terms in self.contribute(site)]
+    def answer(self, site: SiteContext) -> Sequence[Floats]:
+        return [contributions.total() for contributions in self.contribute(site)]
 
 
-class Ask(Protocol):
+class Aggregator(Protocol):
     """All that a learner knows of the federation."""
 
-    def __call__(self, query: Query[T], /) -> T: ...
+    def sum(self, query: Query[T], /) -> T: ...
 
-    def each(self, queries: Mapping[K, Query[T]], /) -> dict[K, T]:
+    def sum_many(self, queries: Mapping[K, Query[T]], /) -> dict[K, T]:
         """Several queries in one exchange."""
 
-    def tell(self, notice: Notice, /) -> None:
+    def notify(self, notice: Notice, /) -> None:
         """Sites apply it, in order, before the next query."""

@@ -9,27 +9,27 @@ import numpy as np
 from corneafed.common.arrays import Ints
 from corneafed.common.spec import digest_of
 from corneafed.federation import secure_aggregation, training_step
-from corneafed.federation.dp.accounting import Allowance, NoisePlan
+from corneafed.federation.dp.accounting import BudgetAllocation, NoisePlan
 from corneafed.federation.dp.noise import clipped_sums, noised
-from corneafed.federation.dp.release_cache import Journal
-from corneafed.federation.dp.training_step import PrivateStep
+from corneafed.federation.dp.release_cache import ReleaseCache
+from corneafed.federation.dp.training_step import DPStep
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.query import Bound, Notice, Query, Statistic
 from corneafed.federation.secure_aggregation import Words
-from corneafed.federation.site_context import PATIENTS, Site
+from corneafed.federation.site_context import PATIENTS, SiteContext
 
 # Noise at the least is far coarser than the grid; a million patients at the largest fit the sum.
 _LEAST_BOUND, _LARGEST_BOUND = 0.001, 1000.0
 
 
-class Rules(Protocol):
+class ReleasePolicy(Protocol):
     def apply(self, notice: Notice) -> None: ...
 
     def answer(self, query: Query[object]) -> Sequence[Words]: ...
 
 
-class ExactRules:
-    def __init__(self, site: Site, *, sites: int) -> None:
+class ExactPolicy:
+    def __init__(self, site: SiteContext, *, sites: int) -> None:
         self._site = site
         self._sites = sites
         self._given_once: set[str] = set()
@@ -61,18 +61,20 @@ class ExactRules:
             raise RefusedError(Refusal.OVERFLOW) from error
 
 
-class PrivateRules:
+class DPPolicy:
     """Every refusal here follows from the request and the plan, never from the patients."""
 
-    def __init__(self, site: Site, plan: NoisePlan, journal: Journal, *, sites: int) -> None:
+    def __init__(
+        self, site: SiteContext, plan: NoisePlan, release_cache: ReleaseCache, *, sites: int
+    ) -> None:
         self._site = site
         self._plan = plan
-        self._journal = journal
+        self._release_cache = release_cache
         self._sites = sites
         self._asked: set[bytes] = set()
 
     def apply(self, notice: Notice) -> None:
-        if not notice.private:
+        if not notice.dp_safe:
             raise RefusedError(Refusal.UNBOUNDED)
         notice.apply(self._site)
 
@@ -83,7 +85,7 @@ class PrivateRules:
         if (asked := digest_of(query)) in self._asked:
             raise RefusedError(Refusal.REPEATED)
         self._asked.add(asked)
-        if isinstance(query, PrivateStep):
+        if isinstance(query, DPStep):
             whole = query.model_copy(update={"start": 0})
             (change,) = self._once(whole, query.bound(), partial(self._train, query))
             part = secure_aggregation.encode(np.array(1 / self._sites), sites=self._sites)
@@ -96,32 +98,36 @@ class PrivateRules:
         self,
         query: Query[Any],
         bound: Bound,
-        release: Callable[[Ints, Allowance], Sequence[Words]],
+        release: Callable[[Ints, BudgetAllocation], Sequence[Words]],
     ) -> Sequence[Words]:
         site, asked = self._site, digest_of(query)
-        if (arrays := self._journal.recall(bound.purpose, asked)) is not None:
+        if (arrays := self._release_cache.recall(bound.purpose, asked)) is not None:
             return arrays
-        allowance = self._plan.allowances.get(bound.purpose)
-        if allowance is None or self._journal.releases(bound.purpose) >= allowance.times:
+        allocation = self._plan.allocations.get(bound.purpose)
+        if allocation is None or self._release_cache.releases(bound.purpose) >= allocation.times:
             raise RefusedError(Refusal.PLAN)
         if not _LEAST_BOUND <= bound.norm <= _LARGEST_BOUND:
             raise RefusedError(Refusal.OVERFLOW)
-        arrays = release(np.unique(site.patients[site.within(allowance.folds)]), allowance)
-        self._journal.keep(bound.purpose, asked, arrays)
+        arrays = release(np.unique(site.patients[site.within(allocation.folds)]), allocation)
+        self._release_cache.keep(bound.purpose, asked, arrays)
         return arrays
 
     def _sum(
-        self, statistic: Statistic[object], bound: Bound, patients: Ints, allowance: Allowance
+        self,
+        statistic: Statistic[object],
+        bound: Bound,
+        patients: Ints,
+        allocation: BudgetAllocation,
     ) -> Sequence[Words]:
-        if allowance.rate < 1:  # it was paid for as a sample, and this is everyone
+        if allocation.rate < 1:  # it was paid for as a sample, and this is everyone
             raise RefusedError(Refusal.PLAN)
         sums = clipped_sums(statistic.contribute(self._site), patients, bound.norm)
         deviation = bound.norm * self._plan.at_site(bound.purpose, sites=self._sites)
         return [np.asarray(noised(each, deviation)).view(np.uint64) for each in sums]
 
-    def _train(self, step: PrivateStep, patients: Ints, allowance: Allowance) -> Sequence[Words]:
-        from corneafed.federation.dp.dp_sgd import DpSgd
+    def _train(self, step: DPStep, patients: Ints, allocation: BudgetAllocation) -> Sequence[Words]:
+        from corneafed.federation.dp.dp_sgd import DPSGD
 
-        change = step.train_with(self._site, DpSgd(patients, allowance, step.clip))
+        change = step.train_with(self._site, DPSGD(patients, allocation, step.clip))
         bounded = np.nan_to_num(change).clip(-_LARGEST_BOUND, _LARGEST_BOUND)
         return [secure_aggregation.encode(bounded, sites=self._sites)]

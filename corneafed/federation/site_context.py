@@ -5,22 +5,22 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from corneafed.common.arrays import Flags, Floats, Ints
+from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.data.cases import Case, Target
-from corneafed.data.folds import Folding, fold_of
+from corneafed.data.folds import FoldScheme, fold_of
 
 T = TypeVar("T")
 
 PATIENTS = "patients"  # stands among the names of inputs for the patients themselves
 
 
-class Site:
+class SiteContext:
     def __init__(
         self,
         cases: Sequence[Case],
         targets: Sequence[Target],
         *,
-        folding: Folding,
+        folding: FoldScheme,
         fold_key: bytes,
         minimum: int,
     ) -> None:
@@ -43,7 +43,7 @@ class Site:
     def number(self, patient: str) -> int:
         return self._numbers.setdefault(patient, len(self._numbers))
 
-    def within(self, folds: Sequence[int]) -> Flags:
+    def within(self, folds: Sequence[int]) -> Bools:
         return np.isin(self.folds, folds)
 
     def classes(self, target: str) -> Ints:
@@ -52,7 +52,7 @@ class Site:
         labels = [case.labels.get(target, "") for case in self.cases]
         return np.array([position.get(label, len(position)) for label in labels], dtype=int)
 
-    def labelled(self, target: str) -> Flags:
+    def labelled(self, target: str) -> Bools:
         return self.classes(target) < len(self.targets[target].classes)
 
     def values(self, target: str) -> Floats:

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from corneafed.common.arrays import Floats
 from corneafed.common.spec import pack
-from corneafed.federation.query import Ask, Query
-from corneafed.federation.site_context import Site
+from corneafed.federation.query import Aggregator, Query
+from corneafed.federation.site_context import SiteContext
 
 CHUNK = 7_900_000  # values of 8 bytes in the secure sum: with its header, a message is under 64 MB
 
@@ -27,9 +27,9 @@ class TrainingStep(Query[tuple[Floats, float]]):
     start: int = Field(0, ge=0)
 
     @abstractmethod
-    def train(self, site: Site) -> Update: ...
+    def train(self, site: SiteContext) -> Update: ...
 
-    def answer(self, site: Site) -> Sequence[Floats]:
+    def answer(self, site: SiteContext) -> Sequence[Floats]:
         pending, step = site.kept(_Pending), pack(self.model_copy(update={"start": 0}))
         update = pending.pop(step, None) or self.train(site)
         pending.clear()
@@ -46,10 +46,10 @@ class _Pending(dict[bytes, Update]):
     pass
 
 
-def mean_change(ask: Ask, step: TrainingStep, *, size: int) -> Floats:
+def mean_change(aggregator: Aggregator, step: TrainingStep, *, size: int) -> Floats:
     """The weighted mean of the sites' changes, which are `size` long."""
     change = np.empty(size, np.float32)
     for start in range(0, size, CHUNK):
-        total, weight = ask(step.model_copy(update={"start": start}))
+        total, weight = aggregator.sum(step.model_copy(update={"start": start}))
         change[start : start + CHUNK] = total / weight
     return change

@@ -16,5 +16,5 @@ that fails raises `CorneafedError`. Replies left unread are awaited and dropped 
 """
 
 
-class LinkLostError(CorneafedError):
+class SuperLinkLostError(CorneafedError):
     """The coordinator's own server has stopped. The work can be started again when it is back."""

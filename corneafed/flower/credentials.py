@@ -17,7 +17,7 @@ from flwr.supercore.primitives.asymmetric import (
 
 
 @dataclass(frozen=True)
-class Identity:
+class CertifiedKey:
     certificate: bytes
     key: bytes
 
@@ -44,7 +44,7 @@ def as_pem(certificates: bytes) -> str:
     return "".join(each.public_bytes(Encoding.PEM).decode() for each in found)
 
 
-def new_authority(lifetime: timedelta) -> Identity:
+def new_authority(lifetime: timedelta) -> CertifiedKey:
     key = new_key()
     signs_certificates = x509.KeyUsage(
         digital_signature=False,
@@ -63,10 +63,10 @@ def new_authority(lifetime: timedelta) -> Identity:
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(signs_certificates, critical=True)
     )
-    return Identity(_sign(draft, name, key), key)
+    return CertifiedKey(_sign(draft, name, key), key)
 
 
-def new_server_identity(authority: Identity, host: str, lifetime: timedelta) -> Identity:
+def new_server_identity(authority: CertifiedKey, host: str, lifetime: timedelta) -> CertifiedKey:
     """`host` is the name or address that sites dial."""
     key = new_key()
     draft = (
@@ -75,7 +75,7 @@ def new_server_identity(authority: Identity, host: str, lifetime: timedelta) -> 
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
     )
     issuer = x509.load_pem_x509_certificate(authority.certificate).subject
-    return Identity(_sign(draft, issuer, authority.key), key)
+    return CertifiedKey(_sign(draft, issuer, authority.key), key)
 
 
 def _name(text: str) -> x509.Name:

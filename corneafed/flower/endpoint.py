@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from corneafed.common.files import OWNER_ONLY, write_whole
+from corneafed.common.files import OWNER_ONLY, write_atomic
 from corneafed.flower.polling import Backoff
 
 LOOPBACK = "127.0.0.1"
@@ -23,7 +23,7 @@ class Endpoint:
     secret: str
 
     def write(self, file: Path) -> None:
-        write_whole(file, json.dumps(asdict(self)).encode(), mode=OWNER_ONLY)
+        write_atomic(file, json.dumps(asdict(self)).encode(), mode=OWNER_ONLY)
 
     @classmethod
     def wait_for(cls, file: Path, while_waiting: Callable[[], None] = lambda: None) -> Self:

@@ -23,16 +23,16 @@ from starlette.responses import Response
 
 from corneafed.common.activity import Step
 from corneafed.common.version import VERSION
-from corneafed.federation.enrolment import Bulletin, Presence, Presences, Register, Roster
+from corneafed.federation.enrolment import Presence, Presences, Register, Roster, ServerStatus
 
 _FLEET = "/v1/fleet/"
-HELLO, PRESENCE = _FLEET + "hello", "/presence"
+HEARTBEAT, PRESENCE = _FLEET + "hello", "/presence"
 REFUSAL_HEADER, DETAIL_HEADER = "x-corneafed-refusal", "x-corneafed-detail"
 CLOCK_TOLERANCE = 300  # seconds, either way
 _SILENT_SECONDS = 20  # several hellos
 
 
-class Unwelcome(StrEnum):
+class RejectionReason(StrEnum):
     UNKNOWN = "unknown"
     REVOKED = "revoked"
     CLOCK = "clock"
@@ -41,7 +41,7 @@ class Unwelcome(StrEnum):
 
 
 @dataclass
-class _Visitor:
+class _NodeStatus:
     heard: int | None = None
     why: str = ""  # its last hello was refused
     greeted: bool = False
@@ -50,12 +50,12 @@ class _Visitor:
 
 
 @dataclass
-class Door:
+class FleetAuth:
     register: Callable[[], Register]  # read for each request, so that a change applies at once
     steps: Callable[[], tuple[Step, ...]]
     welcome: Callable[[bytes], None]  # makes a key known to Flower
     busy_since: Callable[[bytes], int | None]
-    _visitors: dict[bytes, _Visitor] = field(default_factory=lambda: defaultdict(_Visitor))
+    _nodes: dict[bytes, _NodeStatus] = field(default_factory=lambda: defaultdict(_NodeStatus))
     _session: str = field(default_factory=lambda: secrets.token_hex(8))
 
     def public(self, request: Request) -> Response | None:
@@ -66,17 +66,17 @@ class Door:
         key, register = _decoded(request, FLEET_HTTP_PUBLIC_KEY_HEADER), self.register()
         if key not in (member.node_key.encode() for member in register.roster.members):
             revoked = key in (member.node_key.encode() for member in register.revoked)
-            return _refuse(Unwelcome.REVOKED if revoked else Unwelcome.UNKNOWN)
+            return _refuse(RejectionReason.REVOKED if revoked else RejectionReason.UNKNOWN)
         if (ahead := _signed_ahead(request, key)) is None:
             return Response(status_code=401)
-        visitor = self._visitors[key]
-        visitor.heard = int(time.time())
+        node = self._nodes[key]
+        node.heard = int(time.time())
         if abs(ahead) > CLOCK_TOLERANCE:
-            visitor.why = f"its clock is {describe_skew(ahead)} this server's"
-            return _refuse(Unwelcome.CLOCK, str(round(ahead)))
-        if path == HELLO:
+            node.why = f"its clock is {describe_skew(ahead)} this server's"
+            return _refuse(RejectionReason.CLOCK, str(round(ahead)))
+        if path == HEARTBEAT:
             return self._greet(key, request, register.roster)
-        return None if visitor.greeted else Response(status_code=401)
+        return None if node.greeted else Response(status_code=401)
 
     def local(self, request: Request) -> Response | None:
         if request.scope["path"] != PRESENCE:
@@ -85,38 +85,38 @@ class Door:
         return Response(Presences(version=VERSION, sites=sites).model_dump_json())
 
     def _greet(self, key: bytes, request: Request, roster: Roster) -> Response:
-        visitor, said = self._visitors[key], request.query_params
+        node, said = self._nodes[key], request.query_params
         if (version := said.get("version", "")[:20]) != VERSION:
-            visitor.greeted = False
-            visitor.why = f"it runs corneafed {version!r}, and this server runs {VERSION!r}"
-            return _refuse(Unwelcome.VERSION, VERSION)
+            node.greeted = False
+            node.why = f"it runs corneafed {version!r}, and this server runs {VERSION!r}"
+            return _refuse(RejectionReason.VERSION, VERSION)
         # Two copies of one state folder would each answer half of a run, from separate ledgers.
-        if (start := said.get("start", "")[:32]) not in visitor.starts:
-            visitor.starts.append(start)
-        if start != visitor.starts[-1]:
-            return _refuse(Unwelcome.COPY)
+        if (start := said.get("start", "")[:32]) not in node.starts:
+            node.starts.append(start)
+        if start != node.starts[-1]:
+            return _refuse(RejectionReason.COPY)
         confirmed = said.get("roster", "")[:9]
-        visitor.roster = int(confirmed) if confirmed.isdecimal() else 0
-        visitor.greeted, visitor.why = True, ""
+        node.roster = int(confirmed) if confirmed.isdecimal() else 0
+        node.greeted, node.why = True, ""
         self.welcome(key)
-        bulletin = Bulletin(
+        status = ServerStatus(
             session=self._session, roster=roster, sites=self._presence(roster), steps=self.steps()
         )
-        return Response(bulletin.model_dump_json(), media_type="application/json")
+        return Response(status.model_dump_json(), media_type="application/json")
 
     def _presence(self, roster: Roster) -> dict[str, Presence]:
         return {member.name: self._of(member.node_key.encode()) for member in roster.members}
 
     def _of(self, key: bytes) -> Presence:
-        visitor = self._visitors.get(key, _Visitor())
-        if visitor.heard is None:
+        node = self._nodes.get(key, _NodeStatus())
+        if node.heard is None:
             return Presence()
-        if time.time() - visitor.heard > _SILENT_SECONDS:
-            return Presence(state="offline", since=visitor.heard, roster=visitor.roster)
-        if not visitor.greeted or visitor.why:
-            return Presence(state="refused", why=visitor.why) if visitor.why else Presence()
+        if time.time() - node.heard > _SILENT_SECONDS:
+            return Presence(state="offline", since=node.heard, roster=node.roster)
+        if not node.greeted or node.why:
+            return Presence(state="refused", why=node.why) if node.why else Presence()
         since = self.busy_since(key)
-        return Presence(state="working" if since else "idle", since=since, roster=visitor.roster)
+        return Presence(state="working" if since else "idle", since=since, roster=node.roster)
 
 
 def describe_skew(ahead: float) -> str:
@@ -139,5 +139,5 @@ def _signed_ahead(request: Request, key: bytes) -> float | None:
     return datetime.fromisoformat(stamp).timestamp() - time.time()
 
 
-def _refuse(why: Unwelcome, detail: str = "") -> Response:
+def _refuse(why: RejectionReason, detail: str = "") -> Response:
     return Response(status_code=401, headers={REFUSAL_HEADER: why, DETAIL_HEADER: detail})

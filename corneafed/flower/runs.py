@@ -20,7 +20,7 @@ from flwr.supercore.inflatable.inflatable_utils import ObjectPushError
 from flwr.superlink.grid import HttpGrid
 
 from corneafed.federation.enrolment import Presences
-from corneafed.federation.transport import LinkLostError
+from corneafed.federation.transport import SuperLinkLostError
 from corneafed.flower.endpoint import Endpoint
 from corneafed.flower.fleet_auth import PRESENCE
 from corneafed.flower.messages import send_as_server
@@ -122,7 +122,7 @@ def _plain_errors() -> Iterator[None]:
     try:
         yield
     except (httpx.HTTPError, ObjectPushError) as error:
-        raise LinkLostError(f"The SuperLink stopped serving this run: {error}") from error
+        raise SuperLinkLostError(f"The SuperLink stopped serving this run: {error}") from error
 
 
 def _empty_bundle() -> bytes:

@@ -9,41 +9,41 @@ from pathlib import Path
 from typing import NoReturn, Protocol
 
 from corneafed.common.errors import CorneafedError
-from corneafed.common.files import OWNER_ONLY, write_whole
-from corneafed.common.processes import Children, thread_limit
-from corneafed.federation.enrolment import Bulletin
+from corneafed.common.files import OWNER_ONLY, write_atomic
+from corneafed.common.processes import ChildProcesses, thread_limit
+from corneafed.federation.enrolment import ServerStatus
 from corneafed.flower import ClientApp
 from corneafed.flower.endpoint import Endpoint
 from corneafed.flower.polling import Backoff
-from corneafed.flower.status_client import Caller, NoContactError, Route, TurnedAwayError
+from corneafed.flower.status_client import NoContactError, RejectedError, Route, StatusClient
 from corneafed.flower.worker import run_worker
 
-_HELLO_SECONDS, _RESTART_SECONDS = 3.0, 1.0
+_HEARTBEAT_SECONDS, _RESTART_SECONDS = 3.0, 1.0
 
 
-class Keeper(Protocol):
-    """The site's side of a `Link`, which calls it from two threads."""
+class ConnectionListener(Protocol):
+    """The site's side of a `SiteConnection`, which calls it from two threads."""
 
     def roster(self) -> int:
         """The number of the one that is pinned."""
 
-    def heard(self, news: Bulletin | NoContactError) -> None: ...
+    def heard(self, news: ServerStatus | NoContactError) -> None: ...
 
-    def mishap(self, error: Exception) -> None:
+    def on_error(self, error: Exception) -> None:
         """The link carries on when this returns."""
 
 
-class Link:
+class SiteConnection:
     """The worker outlives its SuperNodes, so an open run survives a lost connection."""
 
-    def __init__(self, route: Route, folder: Path, keeper: Keeper) -> None:
+    def __init__(self, route: Route, folder: Path, listener: ConnectionListener) -> None:
         self._route = route
-        self._caller = Caller(route)
+        self._status_client = StatusClient(route)
         self._folder = folder
-        self._keeper = keeper
+        self._listener = listener
         self._route_file = folder / "route.json"  # a SuperNode dials only once this exists
         self._session: str | None = None
-        self._relay = Children()
+        self._relay = ChildProcesses()
         self._dismissed = False
 
     def serve(self, open_app: Callable[[], ClientApp]) -> NoReturn:
@@ -52,7 +52,7 @@ class Link:
         threading.Thread(target=self._keep_in_touch, daemon=True).start()
         app = None
         while True:
-            with Children() as self._relay:
+            with ChildProcesses() as self._relay:
                 endpoint_file = self._start_supernode()
                 app = app or open_app()  # while the SuperNode starts
                 try:
@@ -75,29 +75,33 @@ class Link:
         status = supernode.process.poll()
         # It ends with status 0 when the server no longer knows it, which the next hello explains.
         if not self._dismissed and status != 0:
-            self._keeper.mishap(error if status is None else CorneafedError(supernode.obituary()))
+            self._listener.on_error(
+                error if status is None else CorneafedError(supernode.exit_message())
+            )
 
     def _keep_in_touch(self) -> None:
-        backoff = Backoff(longest=_HELLO_SECONDS)
+        backoff = Backoff(longest=_HEARTBEAT_SECONDS)
         while True:
             try:
-                self._keeper.heard(self._hello())
+                self._listener.heard(self._heartbeat())
             except Exception as error:  # such as a full disk, which may pass
-                self._keeper.mishap(error)
+                self._listener.on_error(error)
             backoff.wait()
 
-    def _hello(self) -> Bulletin | NoContactError:
+    def _heartbeat(self) -> ServerStatus | NoContactError:
         try:
-            bulletin = self._caller.hello(roster=self._keeper.roster())
+            status = self._status_client.heartbeat(roster=self._listener.roster())
         except NoContactError as error:
-            if isinstance(error, TurnedAwayError):
+            if isinstance(error, RejectedError):
                 self._dismiss()
             return error
-        if bulletin.session != self._session:
+        if status.session != self._session:
             self._dismiss()  # a restarted server has forgotten the SuperNode
-            write_whole(self._route_file, json.dumps(asdict(self._route)).encode(), mode=OWNER_ONLY)
-            self._session = bulletin.session
-        return bulletin
+            write_atomic(
+                self._route_file, json.dumps(asdict(self._route)).encode(), mode=OWNER_ONLY
+            )
+            self._session = status.session
+        return status
 
     def _dismiss(self) -> None:
         if self._session is not None:

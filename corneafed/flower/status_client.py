@@ -16,12 +16,12 @@ from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from corneafed.common.errors import CorneafedError, InputError
 from corneafed.common.version import VERSION
-from corneafed.federation.enrolment import Bulletin
+from corneafed.federation.enrolment import ServerStatus
 from corneafed.flower.fleet_auth import (
     DETAIL_HEADER,
-    HELLO,
+    HEARTBEAT,
     REFUSAL_HEADER,
-    Unwelcome,
+    RejectionReason,
     describe_skew,
 )
 
@@ -40,11 +40,11 @@ class NoContactError(CorneafedError):
     """The server could not be reached."""
 
 
-class TurnedAwayError(NoContactError):
+class RejectedError(NoContactError):
     """The server was reached, and refused this site."""
 
 
-class Caller:
+class StatusClient:
     """Like Flower's own client, it obeys `https_proxy` and `no_proxy`."""
 
     def __init__(self, route: Route, *, timeout: float = 15) -> None:
@@ -61,9 +61,11 @@ class Caller:
             ) from error
         self._start = secrets.token_hex(8)
 
-    def hello(self, *, roster: int) -> Bulletin:
+    def heartbeat(self, *, roster: int) -> ServerStatus:
         said = {"version": VERSION, "start": self._start, "roster": str(roster)}
-        request = self._client.build_request("POST", f"https://{self._address}{HELLO}", params=said)
+        request = self._client.build_request(
+            "POST", f"https://{self._address}{HEARTBEAT}", params=said
+        )
         try:
             response = self._signer.intercept(
                 ProtobufRequestContext("hello", Node(), request),
@@ -71,11 +73,11 @@ class Caller:
             )
         except httpx.HTTPError as error:
             raise NoContactError(_unreached(error, self._address)) from error
-        if response.headers.get(REFUSAL_HEADER) in tuple(Unwelcome):
-            why = Unwelcome(response.headers[REFUSAL_HEADER])
-            raise TurnedAwayError(_turned_away(why, response.headers[DETAIL_HEADER]))
+        if response.headers.get(REFUSAL_HEADER) in tuple(RejectionReason):
+            why = RejectionReason(response.headers[REFUSAL_HEADER])
+            raise RejectedError(_turned_away(why, response.headers[DETAIL_HEADER]))
         try:
-            return Bulletin.model_validate_json(response.content)
+            return ServerStatus.model_validate_json(response.content)
         except ValueError as error:
             raise NoContactError(
                 f"{self._address} answered with HTTP {response.status_code}, and not as a "
@@ -83,23 +85,23 @@ class Caller:
             ) from error
 
 
-def _turned_away(why: Unwelcome, detail: str) -> str:
+def _turned_away(why: RejectionReason, detail: str) -> str:
     match why:
-        case Unwelcome.UNKNOWN:
+        case RejectionReason.UNKNOWN:
             return "This site has not been admitted yet. Send its join request to the coordinator."
-        case Unwelcome.REVOKED:
+        case RejectionReason.REVOKED:
             return "The coordinator has revoked this site. Ask them why."
-        case Unwelcome.CLOCK:
+        case RejectionReason.CLOCK:
             return (
                 f"This machine's clock is {describe_skew(float(detail))} the server's, and may "
                 "differ by 5 at most. Correct whichever is wrong, and check its time zone."
             )
-        case Unwelcome.VERSION:
+        case RejectionReason.VERSION:
             return (
                 f"This site runs corneafed {VERSION}, and the server runs {detail}. Both must run "
                 "the same version."
             )
-        case Unwelcome.COPY:
+        case RejectionReason.COPY:
             return (
                 "Another copy of this site has connected since this one started. Stop one of the "
                 "two, and start the other again."

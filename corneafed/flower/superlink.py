@@ -20,7 +20,7 @@ from flwr.superlink.routers.fleet import node_auth
 
 from corneafed.common.activity import Step
 from corneafed.federation.enrolment import Register
-from corneafed.flower.fleet_auth import CLOCK_TOLERANCE, Door
+from corneafed.flower.fleet_auth import CLOCK_TOLERANCE, FleetAuth
 from corneafed.flower.serving import serve, serve_locally
 
 
@@ -51,9 +51,9 @@ def run_superlink(
             int(datetime.fromisoformat(owed[0].metadata.delivered_at).timestamp()) if owed else None
         )
 
-    door = Door(register, steps, welcome, busy_since)
-    serve_locally(app, endpoint_file, door.local)
-    serve(app, public, door.public, tls)
+    auth = FleetAuth(register, steps, welcome, busy_since)
+    serve_locally(app, endpoint_file, auth.local)
+    serve(app, public, auth.public, tls)
 
 
 def _register_trees_atomically(store: InMemoryObjectStore) -> None:

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from corneafed.common.arrays import Floats
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Finding, LeftOut
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.evaluation.analyses.operating_point import concern
+from corneafed.evaluation.analyses.operating_point import positive_score
 from corneafed.evaluation.bands import decision_classes
 from corneafed.evaluation.interfaces import Cell
-from corneafed.evaluation.out_of_distribution import Votes
+from corneafed.evaluation.out_of_distribution import MemberPredictions
 from corneafed.studies.registry import task_named
 from corneafed.studies.saved_model import BACKBONES, Model
 
@@ -23,23 +23,25 @@ _DECIMALS = 6
 
 
 @dataclass(frozen=True)
-class Predictions:
+class PredictionTable:
     """A row for each case. Its cells are None where the case has none of the model's inputs."""
 
     rows: list[dict[str, Cell]]
     left_out: tuple[LeftOut, ...]
     warnings: tuple[Finding, ...]
     cases: tuple[Case, ...]
-    votes: Votes
+    votes: MemberPredictions
 
 
-def predict(model: Model, folder: Path, settings: ExportSettings, bench: Workbench) -> Predictions:
+def predict(
+    model: Model, folder: Path, settings: ExportSettings, resources: Resources
+) -> PredictionTable:
     task = task_named(model.task)
-    with task.reading(bench.progress):
+    with task.reading(resources.progress):
         read = task.read(settings, targets=model.targets, rules=model.rules, training=False)
-    export = read.sound()
-    bench = replace(bench, weights=folder / BACKBONES)
-    votes = model.votes(export.cases, bench)
+    export = read.validated()
+    resources = replace(resources, weights=folder / BACKBONES)
+    votes = model.votes(export.cases, resources)
     fused = model.fuse(votes)
     rows: list[dict[str, Cell]] = [{"case": case.id} for case in export.cases]
     for target in model.targets:
@@ -49,9 +51,9 @@ def predict(model: Model, folder: Path, settings: ExportSettings, bench: Workben
     for index, row in enumerate(rows if votes.unfamiliar else ()):
         row[UNFAMILIAR] = " ".join(name for name, odd in votes.unfamiliar.items() if odd[index])
     if model.preparer is not None:
-        for row, cells in zip(rows, model.preparer.columns(export.cases, bench), strict=True):
+        for row, cells in zip(rows, model.preparer.columns(export.cases, resources), strict=True):
             row |= cells
-    return Predictions(rows, export.left_out, export.warnings, export.cases, votes)
+    return PredictionTable(rows, export.left_out, export.warnings, export.cases, votes)
 
 
 def _cells(model: Model, target: Target, output: Floats) -> Iterator[tuple[str, Cell]]:
@@ -67,4 +69,7 @@ def _cells(model: Model, target: Target, output: Floats) -> Iterator[tuple[str, 
                 names = (f"{prefix}_{target.name}_{name}" for name in target.classes)
                 yield from zip(names, row.round(_DECIMALS).tolist(), strict=True)
     if flag := model.flags.get(target.name):
-        yield f"{target.name}_flag", "yes" if concern(target, output) >= flag.threshold else "no"
+        yield (
+            f"{target.name}_flag",
+            "yes" if positive_score(target, output) >= flag.threshold else "no",
+        )

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corneafed.common.arrays import Flags, Floats, Ints
-from corneafed.data.folds import Folding, choose
+from corneafed.common.arrays import Bools, Floats, Ints
+from corneafed.data.folds import FoldScheme, choose
 from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.metrics import Z, wilson
 from corneafed.evaluation.predictions import Scores
@@ -14,16 +14,21 @@ from corneafed.evaluation.results import Estimate
 from corneafed.features.encoders import Encoder
 from corneafed.features.joined import parts_of
 from corneafed.federation.contributions import by_patient
-from corneafed.federation.local_aggregator import Local
-from corneafed.federation.site_context import Site
+from corneafed.federation.local_aggregator import LocalAggregator
+from corneafed.federation.site_context import SiteContext
 from corneafed.learners.closed_form.learner import PenaltyLosses, UsePenalties, score_left_out
-from corneafed.learners.closed_form.moments import Scale, Scaler, SumMoments, training_scores
+from corneafed.learners.closed_form.moments import (
+    Scaler,
+    SumForScaler,
+    SumMoments,
+    standardised_features,
+)
 
 FEWEST = 10  # patients, to fit or to compare
 
 
 @dataclass(frozen=True)
-class Worth:
+class FederationGain:
     """Balanced accuracy over the classes that the site has, or the MAE of a numeric target."""
 
     cases: int
@@ -33,12 +38,12 @@ class Worth:
     gain: Estimate | None = None  # positive where the federated model is the better
 
 
-def fit_alone(site: Site, encoders: Sequence[Encoder]) -> dict[str, Floats]:
+def fit_local_baseline(site: SiteContext, encoders: Sequence[Encoder]) -> dict[str, Floats]:
     """By target, the mean of a linear head on each encoder, leaving one patient out.
 
     It uses the site's folds and scores for itself, so the run must have ended.
     """
-    site.folding = Folding()
+    site.folding = FoldScheme()
     site.replace(site.cases)
     site.keep(Scores())
     for number, encoder in enumerate(encoders):
@@ -46,7 +51,9 @@ def fit_alone(site: Site, encoders: Sequence[Encoder]) -> dict[str, Floats]:
     return {t: Fusion(members=tuple(it))(it) for t, it in site.kept(Scores).items()}
 
 
-def worth(site: Site, target: str, cases: Flags, federated: Floats, alone: Floats | None) -> Worth:
+def federation_gain(
+    site: SiteContext, target: str, cases: Bools, federated: Floats, alone: Floats | None
+) -> FederationGain:
     """On those of `cases` that both answer, or on all if too few patients are left."""
     both = cases & (alone is not None and ~np.isnan(alone[:, 0]))
     paired = alone is not None and len(set(site.patients[both])) >= FEWEST
@@ -68,20 +75,22 @@ def worth(site: Site, target: str, cases: Flags, federated: Floats, alone: Float
         return Estimate(value=value, low=low, high=high)
 
     if alone is None or not paired:
-        return Worth(len(patients), len(set(patients)), score(federated))
+        return FederationGain(len(patients), len(set(patients)), score(federated))
     gains = (marks(federated) - marks(alone)) * (-1 if numeric else 1)
     value, variance = _balanced_mean(gains, strata, patients)
     # Where the two agree on a small class, its cases show no variance, yet there is some.
     half = Z * (variance + (0 if numeric else _one_more_case(strata, patients))) ** 0.5
     gain = Estimate(value=value, low=value - half, high=value + half)
-    return Worth(len(patients), len(set(patients)), score(federated), score(alone), gain)
+    return FederationGain(len(patients), len(set(patients)), score(federated), score(alone), gain)
 
 
-def _fit_member(site: Site, name: str, encoder: Encoder) -> None:
-    ask = Local(site)
-    scaler = Scaler.side_by_side([ask(Scale(encoder=part)) for part in parts_of(encoder)])
-    cases, scores = training_scores(site, encoder, scaler)
-    width = scores.shape[1]
+def _fit_member(site: SiteContext, name: str, encoder: Encoder) -> None:
+    aggregator = LocalAggregator(site)
+    scaler = Scaler.side_by_side(
+        [aggregator.sum(SumForScaler(encoder=part)) for part in parts_of(encoder)]
+    )
+    cases, standardised = standardised_features(site, encoder, scaler)
+    width = standardised.shape[1]
     targets = tuple(
         target
         for target in site.targets
@@ -90,15 +99,21 @@ def _fit_member(site: Site, name: str, encoder: Encoder) -> None:
     if not targets:
         return
     # A ridge depends only on inner products, and a few cases span few dimensions.
-    reduced = np.transpose(np.linalg.qr(scores.T, "r")) if len(cases) < width else scores
+    reduced = (
+        np.transpose(np.linalg.qr(standardised.T, "r")) if len(cases) < width else standardised
+    )
     query = SumMoments(encoder=encoder, scaler=scaler, targets=targets)
-    moments = query.read([terms.total() for terms in query.terms(site, cases, reduced)])
+    moments = query.read(
+        [contributions.total() for contributions in query.contributions(site, cases, reduced)]
+    )
     score_left_out(site, name, moments, cases, reduced, width=width)
     for target in targets:
         sizes = moments.sizes[target][:-1]
         weights = 1 / np.maximum(sizes, 1)
-        _, by_fold = choose(ask(PenaltyLosses(member=name, target=target, class_weights=weights)))
-        ask.tell(UsePenalties(member=name, target=target, by_fold=by_fold))
+        _, by_fold = choose(
+            aggregator.sum(PenaltyLosses(member=name, target=target, class_weights=weights))
+        )
+        aggregator.notify(UsePenalties(member=name, target=target, by_fold=by_fold))
 
 
 def _balanced_mean(values: Floats, strata: Ints, patients: Ints) -> tuple[float, float]:

@@ -10,23 +10,23 @@ from corneafed.data.cases import Target
 from corneafed.evaluation.baseline_table import SEX, AsInputs, SumNumbers
 from corneafed.evaluation.results import Flow, Table, TaskResult, Withheld
 from corneafed.features.encoders import Columns
-from corneafed.federation.minimum.coordinator import settle
-from corneafed.federation.minimum.site import COUNTS, Count, Redefine
-from corneafed.federation.query import Ask
+from corneafed.federation.minimum.coordinator import suppress_small_cells
+from corneafed.federation.minimum.site import COUNTS, CountPatients, RedefineClasses
+from corneafed.federation.query import Aggregator
 from corneafed.federation.site_context import PATIENTS
 from corneafed.studies.protocol import DescriptionStudy
-from corneafed.studies.run_context import Setting
+from corneafed.studies.run_context import RunContext
 
 _FEW = Withheld(why="Too few patients.")
 
 
-def describe(ask: Ask, study: DescriptionStudy, setting: Setting) -> TaskResult:
-    flow, first = setting.flow(ask, study), study.targets[0]
-    ask.tell(AsInputs())
-    query = Count(targets=tuple(t.name for t in study.targets), of=(PATIENTS, *study.reads))
-    counts = {target: table.clip(0) for target, table in ask(query).items()}
-    deviation = setting.deviations.get(COUNTS, 0) * query.bound().norm
-    fewest = max(setting.minimum, 2 * deviation)
+def describe(aggregator: Aggregator, study: DescriptionStudy, context: RunContext) -> TaskResult:
+    flow, first = context.flow(aggregator, study), study.targets[0]
+    aggregator.notify(AsInputs())
+    query = CountPatients(targets=tuple(t.name for t in study.targets), of=(PATIENTS, *study.reads))
+    counts = {target: table.clip(0) for target, table in aggregator.sum(query).items()}
+    deviation = context.deviations.get(COUNTS, 0) * query.bound().norm
+    fewest = max(context.minimum, 2 * deviation)
     noisy = f" Each count has noise, of standard deviation {deviation:.0f}." if deviation else ""
     tables = [
         *(_classes(target, counts[target.name][0], fewest, noisy) for target in study.targets),
@@ -38,16 +38,20 @@ def describe(ask: Ask, study: DescriptionStudy, setting: Setting) -> TaskResult:
         notes: Sequence[str] = ["The baseline table is withheld: it has no private form."]
     else:
         # Sums by the classes of a second target could be subtracted from these.
-        ask.tell(Redefine(targets=(first,)))
+        aggregator.notify(RedefineClasses(targets=(first,)))
         try:
-            census = settle(ask, [first], study.reads, minimum=setting.minimum)
+            cell_counts = suppress_small_cells(
+                aggregator, [first], study.reads, minimum=context.minimum
+            )
         except InputError as error:
             notes = [f"The baseline table is withheld. {error}"]
         else:
-            first, notes = census.targets[0], census.notes
-            sums = ask(SumNumbers(target=first.name, numbers=Columns(columns=study.reads)))
+            first, notes = cell_counts.targets[0], cell_counts.notes
+            sums = aggregator.sum(
+                SumNumbers(target=first.name, numbers=Columns(columns=study.reads))
+            )
             tables += _baseline(first, study.reads, sums)
-    return setting.result(study, flow=flow, notes=notes, exhibits=tables)
+    return context.result(study, flow=flow, notes=notes, exhibits=tables)
 
 
 def _classes(target: Target, patients: Ints, fewest: float, noisy: str) -> Table:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from corneafed.common.errors import InputError
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import find, unpack
 from corneafed.data.folds import FOLDS
 from corneafed.evaluation.analyses.analysis import Scored, analyse, withheld_for_privacy
@@ -12,18 +12,18 @@ from corneafed.evaluation.classification import evaluate_classes
 from corneafed.evaluation.dp_metrics import evaluate_privately, noisy_flow
 from corneafed.evaluation.ensemble import Ensemble, on_every_fold
 from corneafed.evaluation.fusion import Fusion
-from corneafed.evaluation.interfaces import Fitted, Plan
+from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.evaluation.regression import evaluate_numbers
 from corneafed.evaluation.results import Analyses, ClassResult, NumberResult, TaskResult
-from corneafed.evaluation.saved_model_scoring import WHOLE, ScoreFinished
+from corneafed.evaluation.saved_model_scoring import WHOLE, ScoreSavedModel
 from corneafed.features.backbone import Backbone
 from corneafed.federation.dp.accounting import Budget
-from corneafed.federation.minimum.coordinator import settle
-from corneafed.federation.minimum.site import COUNTS, Redefine
-from corneafed.federation.query import Ask
+from corneafed.federation.minimum.coordinator import suppress_small_cells
+from corneafed.federation.minimum.site import COUNTS, RedefineClasses
+from corneafed.federation.query import Aggregator
 from corneafed.studies.protocol import EvaluationStudy
-from corneafed.studies.registry import vocabulary
-from corneafed.studies.run_context import Setting
+from corneafed.studies.registry import registry
+from corneafed.studies.run_context import RunContext
 from corneafed.studies.saved_model import BACKBONES, Model, fingerprint, load_model, packed
 
 _WHOLE = Fusion(members=(WHOLE,))
@@ -46,7 +46,7 @@ def evaluation_study(folder: Path, *, privacy: Budget | None) -> EvaluationStudy
     )
 
 
-def stock(study: EvaluationStudy, folder: Path, store: Path) -> None:
+def store_model(study: EvaluationStudy, folder: Path, store: Path) -> None:
     """Put the model's files among the weights, from where they reach the sites."""
     if study.model.stored(packed(folder), store) != study.model:
         raise InputError(f"The model in {folder} has changed since the job was read.")
@@ -54,59 +54,69 @@ def stock(study: EvaluationStudy, folder: Path, store: Path) -> None:
         backbone.copy_weights(folder / BACKBONES, store)
 
 
-def stocked(study: EvaluationStudy, store: Path) -> Model:
-    return unpack(Model, study.model.read(store), vocabulary())
+def load_stored_model(study: EvaluationStudy, store: Path) -> Model:
+    return unpack(Model, study.model.read(store), registry())
 
 
 def evaluate(
-    ask: Ask, study: EvaluationStudy, model: Model, bench: Workbench, setting: Setting
+    aggregator: Aggregator,
+    study: EvaluationStudy,
+    model: Model,
+    resources: Resources,
+    context: RunContext,
 ) -> TaskResult:
-    flow, notes = setting.flow(ask, study), _caveats(study, model)
-    ask.tell(Redefine(targets=model.targets, renamed=model.renamed))
-    if not setting.local:
-        census = settle(
-            ask,
+    flow, notes = context.flow(aggregator, study), _caveats(study, model)
+    aggregator.notify(RedefineClasses(targets=model.targets, renamed=model.renamed))
+    if not context.local:
+        cell_counts = suppress_small_cells(
+            aggregator,
             model.targets,
             study.reads,
-            minimum=setting.minimum,
-            noise=setting.deviations.get(COUNTS),
+            minimum=context.minimum,
+            noise=context.deviations.get(COUNTS),
             keep_classes=True,
         )
         notes += ["Each site left out the patients that it had trained this model on."]
-        notes += census.notes
-    ask.tell(ScoreFinished())
+        notes += cell_counts.notes
+    aggregator.notify(ScoreSavedModel())
     if flow is None:
-        plan = Plan(census, study.folding, bench, study.seed, noise=setting.deviations)
-        flow, (results, analyses) = noisy_flow(plan), _privately(ask, model, plan)
+        plan = FitContext(
+            cell_counts, study.folding, resources, study.seed, noise=context.deviations
+        )
+        flow, (results, analyses) = noisy_flow(plan), _privately(aggregator, model, plan)
     else:
-        results, analyses = _exactly(ask, model, setting)
+        results, analyses = _exactly(aggregator, model, context)
     results = {t: it.model_copy(update={"fusion": model.fusions[t]}) for t, it in results.items()}
-    setting = replace(setting, synthetic=setting.synthetic or model.synthetic)
-    return setting.result(study, flow=flow, notes=notes, targets=results, analyses=analyses)
+    context = replace(context, synthetic=context.synthetic or model.synthetic)
+    return context.result(study, flow=flow, notes=notes, targets=results, analyses=analyses)
 
 
-def _exactly(ask: Ask, model: Model, setting: Setting) -> Findings:
+def _exactly(aggregator: Aggregator, model: Model, context: RunContext) -> Findings:
     by_fold = on_every_fold(_WHOLE)
     ensembles = {t.name: Ensemble((*model.members,), (), _WHOLE, by_fold) for t in model.targets}
     numeric = [target for target in model.targets if target.numeric]
     results: dict[str, ClassResult | NumberResult] = {
-        **evaluate_classes(ask, [each for each in model.targets if not each.numeric], ensembles),
-        **evaluate_numbers(ask, numeric, ensembles, fixed=model.thresholds),
+        **evaluate_classes(
+            aggregator, [each for each in model.targets if not each.numeric], ensembles
+        ),
+        **evaluate_numbers(aggregator, numeric, ensembles, fixed=model.thresholds),
     }
     if not any(each.overall.cases for each in results.values()):
-        raise InputError(_nobody(setting))
+        raise InputError(_nobody(context))
     flags = {name: (flag, (flag.threshold,) * FOLDS) for name, flag in model.flags.items()}
     scored = {
         name: Scored(found, by_fold, model.prevalence.get(name), flags.get(name))
         for name, found in results.items()
     }
-    sites, minimum = setting.sites, setting.minimum
-    return results, analyse(ask, scored, sites=sites, minimum=minimum, leaves_sites_out=False)
+    sites, minimum = context.sites, context.minimum
+    return results, analyse(
+        aggregator, scored, sites=sites, minimum=minimum, leaves_sites_out=False
+    )
 
 
-def _privately(ask: Ask, model: Model, plan: Plan) -> Findings:
+def _privately(aggregator: Aggregator, model: Model, plan: FitContext) -> Findings:
     whole: dict[str, tuple[str, ...]] = {target.name: (WHOLE,) for target in model.targets}
-    results = evaluate_privately(ask, plan, Fitted({}, whole), thresholds=model.thresholds)
+    results = evaluate_privately(aggregator, plan, Fitted({}, whole), thresholds=model.thresholds)
     return results, {
         name: withheld_for_privacy(found.target, flagged=name in model.flags)
         for name, found in results.items()
@@ -130,10 +140,10 @@ def _caveats(study: EvaluationStudy, model: Model) -> list[str]:
     return notes
 
 
-def _nobody(setting: Setting) -> str:
-    if setting.local:
+def _nobody(context: RunContext) -> str:
+    if context.local:
         return "No case could be scored: none has both a label and an input that the model reads."
     return (
         "No patient could be scored. Those who trained the model are left out, and a class needs "
-        f"at least {setting.minimum} new patients with a label and the model's inputs."
+        f"at least {context.minimum} new patients with a label and the model's inputs."
     )

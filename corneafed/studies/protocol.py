@@ -5,19 +5,19 @@ from collections.abc import Sequence
 
 from corneafed.common.spec import Spec, Variant, digest_of
 from corneafed.data.cases import Target
-from corneafed.data.folds import Folding
-from corneafed.evaluation.fusion import Search
+from corneafed.data.folds import FoldScheme
+from corneafed.evaluation.fusion import FusionSearch
 from corneafed.evaluation.interfaces import Learner
 from corneafed.features.backbone import Backbone
 from corneafed.federation.dp.accounting import Budget, NoisePlan
-from corneafed.federation.file_transfer import Parcel, Piece, Sha256
+from corneafed.federation.file_transfer import FileChunk, FileManifest, Sha256
 from corneafed.federation.messages import Message
-from corneafed.tasks.base import Rules
+from corneafed.tasks.base import TaskRules
 
 
 class Recipe(Spec):
     learner: Learner
-    fusion: Search = Search()
+    fusion: FusionSearch = FusionSearch()
     guarded: tuple[str, ...] = ()  # members that sit out a case whose input is unfamiliar to them
     merge: dict[str, tuple[str, str]] = {}  # by target, two neighbouring classes to learn as one
     leave_out: dict[str, tuple[str, ...]] = {}  # by target, classes that the method does not have
@@ -28,13 +28,13 @@ class Study(Variant):
 
     task: str
     targets: tuple[Target, ...]
-    rules: Rules
+    rules: TaskRules
     seed: int
     privacy: Budget | None = None
 
     @property
-    def folding(self) -> Folding:
-        return Folding()
+    def folding(self) -> FoldScheme:
+        return FoldScheme()
 
     @abstractmethod
     def inputs(self) -> Sequence[str]: ...
@@ -53,8 +53,8 @@ class TrainingStudy(Study):
     sensitivity: float | None = None  # wanted of the operating point
 
     @property
-    def folding(self) -> Folding:
-        return Folding(holds_out=self.recipe.learner.holds_out, validates=self.privacy is None)
+    def folding(self) -> FoldScheme:
+        return FoldScheme(holds_out=self.recipe.learner.holds_out, validates=self.privacy is None)
 
     def inputs(self) -> Sequence[str]:
         return list(dict.fromkeys(self.recipe.learner.inputs()))
@@ -85,13 +85,13 @@ class DescriptionStudy(Study):
         return self.reads
 
 
-class RollCall(Message):
-    """Each site answers with its `Offer`."""
+class ListCapabilities(Message):
+    """Each site answers with its `Capabilities`."""
 
     kind = "roll_call"
 
 
-class Open(Message):
+class OpenRun(Message):
     kind = "open"
 
     run: str
@@ -101,19 +101,19 @@ class Open(Message):
     plan: NoisePlan | None = None  # of a private run
 
 
-class Propose(Message):
+class ProposeJob(Message):
     """A whole job, for each site to check and a person to approve before any of it opens."""
 
     kind = "propose"
 
-    runs: tuple[Open, ...]
+    runs: tuple[OpenRun, ...]
 
     @property
     def hash(self) -> str:
         return digest_of(self).hex()
 
 
-class Close(Message):
+class CloseRun(Message):
     """Sites forget the run's totals."""
 
     kind = "close"
@@ -122,5 +122,5 @@ class Close(Message):
     model: Sha256 | None = None  # the fingerprint of the one that it trained
 
 
-MESSAGES = (RollCall, Propose, Open, Close, Parcel, Piece)
+MESSAGES = (ListCapabilities, ProposeJob, OpenRun, CloseRun, FileManifest, FileChunk)
 STUDIES = (TrainingStudy, EvaluationStudy, DescriptionStudy)

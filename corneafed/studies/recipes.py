@@ -10,7 +10,7 @@ from corneafed.common.validation import validate
 from corneafed.common.yaml_file import read_yaml
 from corneafed.features.backbone import Backbone
 from corneafed.studies.protocol import Recipe
-from corneafed.studies.registry import FOLDER, vocabulary
+from corneafed.studies.registry import FOLDER, registry
 from corneafed.tasks.base import Task
 
 DEFAULT = "fast"
@@ -24,7 +24,7 @@ def load_recipe(task: Task, name: str, *, beside: Path = Path()) -> Recipe:
             f"The recipe {quote(name)} is neither a file nor one of {task.name}'s own: "
             f"{', '.join(shipped)}{suggestion(name, list(shipped))}"
         )
-    recipe = validate(Recipe, read_yaml(path), str(path), vocabulary())
+    recipe = validate(Recipe, read_yaml(path), str(path), registry())
     for each in recipe.learner.inputs():
         if each not in task.inputs:
             raise InputError(

@@ -8,7 +8,7 @@ from corneafed import tasks
 from corneafed.common.errors import InputError
 from corneafed.common.spec import Variant
 from corneafed.common.text import quote, suggestion
-from corneafed.learners.registry import VOCABULARY
+from corneafed.learners.registry import KINDS
 from corneafed.studies.protocol import MESSAGES, STUDIES
 from corneafed.tasks.base import Task
 
@@ -31,7 +31,7 @@ def task_named(name: str) -> Task:
 
 
 @cache
-def vocabulary() -> tuple[type[Variant], ...]:
+def registry() -> tuple[type[Variant], ...]:
     """Every class that a recipe, a message or a saved model may name."""
-    own = [kind for task in installed().values() for kind in (task.rules, *task.vocabulary)]
-    return tuple(dict.fromkeys([*VOCABULARY, *MESSAGES, *STUDIES, *own]))
+    own = [kind for task in installed().values() for kind in (task.rules, *task.kinds)]
+    return tuple(dict.fromkeys([*KINDS, *MESSAGES, *STUDIES, *own]))

@@ -10,21 +10,21 @@ import yaml
 
 from corneafed.common.spec import find, split
 from corneafed.common.version import VERSION
-from corneafed.evaluation.dp_metrics import metric_demands, spending
+from corneafed.evaluation.dp_metrics import metric_budget_requests, spending
 from corneafed.evaluation.patient_flow import CountFlow
 from corneafed.evaluation.results import (
     Analyses,
     ClassResult,
-    Exhibit,
     Flow,
     NumberResult,
     Provenance,
+    ReportItem,
     TaskResult,
 )
 from corneafed.features.backbone import Backbone
-from corneafed.federation.dp.accounting import Demand, NoisePlan, calibrate
+from corneafed.federation.dp.accounting import BudgetRequest, NoisePlan, calibrate
 from corneafed.federation.minimum.site import COUNTS
-from corneafed.federation.query import Ask
+from corneafed.federation.query import Aggregator
 from corneafed.studies.protocol import DescriptionStudy, Study, TrainingStudy
 from corneafed.studies.registry import task_named
 
@@ -37,17 +37,19 @@ def plan_noise(study: Study, *, shared: bool) -> NoisePlan | None:
     """All that the study will release, if it is private."""
     if study.privacy is None:
         return None
-    demands = {COUNTS: Demand(_COUNTS_SHARE, folds=tuple(study.folding.training))}
+    budget_requests = {COUNTS: BudgetRequest(_COUNTS_SHARE, folds=tuple(study.folding.training))}
     if isinstance(study, TrainingStudy):
         reference = task_named(study.task).reference()
-        demands |= study.recipe.learner.demands(study.targets, study.folding, reference)
+        budget_requests |= study.recipe.learner.budget_requests(
+            study.targets, study.folding, reference
+        )
     if not isinstance(study, DescriptionStudy):
-        demands |= metric_demands(study.targets, study.folding)
-    return calibrate(study.privacy, demands, shared=shared)
+        budget_requests |= metric_budget_requests(study.targets, study.folding)
+    return calibrate(study.privacy, budget_requests, shared=shared)
 
 
 @dataclass(frozen=True)
-class Setting:
+class RunContext:
     sites: tuple[str, ...]
     minimum: int
     synthetic: bool = False
@@ -58,10 +60,10 @@ class Setting:
     def deviations(self) -> dict[str, float]:
         return self.noise.in_totals(sites=len(self.sites)) if self.noise else {}
 
-    def flow(self, ask: Ask, study: Study) -> Flow | None:
+    def flow(self, aggregator: Aggregator, study: Study) -> Flow | None:
         """None in a private run, which spends nothing on it."""
         reasons = (*task_named(study.task).reasons, UNLABELLED, TRAINED)
-        return None if self.noise else ask(CountFlow(reasons=reasons))
+        return None if self.noise else aggregator.sum(CountFlow(reasons=reasons))
 
     def result(
         self,
@@ -72,7 +74,7 @@ class Setting:
         trained: Mapping[str, dict[str, int]] = {},
         targets: Mapping[str, ClassResult | NumberResult] = {},
         analyses: Mapping[str, Analyses] = {},
-        exhibits: Sequence[Exhibit] = (),
+        exhibits: Sequence[ReportItem] = (),
     ) -> TaskResult:
         task = task_named(study.task)
         spent = [spending(self.noise, trained=study.kind == "train")] if self.noise else []

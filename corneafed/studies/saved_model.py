@@ -10,21 +10,21 @@ from safetensors import SafetensorError
 
 from corneafed.common.arrays import Floats
 from corneafed.common.errors import InputError
-from corneafed.common.files import write_whole
-from corneafed.common.resources import Workbench
+from corneafed.common.files import write_atomic
+from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec, find, framed, join, split
 from corneafed.data.cases import Case, Target
 from corneafed.evaluation.analyses.calibration import risks
-from corneafed.evaluation.analyses.operating_point import Flag
+from corneafed.evaluation.analyses.operating_point import OperatingThreshold
 from corneafed.evaluation.fusion import Fusion
-from corneafed.evaluation.interfaces import Predictor, Preparer
-from corneafed.evaluation.out_of_distribution import Votes
+from corneafed.evaluation.interfaces import Predictor, Preprocessor
+from corneafed.evaluation.out_of_distribution import MemberPredictions
 from corneafed.features.backbone import Backbone
-from corneafed.features.batching import in_turns
+from corneafed.features.batching import map_batches
 from corneafed.features.explanation.heat import Explanation
 from corneafed.federation.dp.accounting import Budget
-from corneafed.studies.registry import vocabulary
-from corneafed.tasks.base import Rules
+from corneafed.studies.registry import registry
+from corneafed.tasks.base import TaskRules
 
 FORMAT = 1
 DESCRIPTION, TENSORS, BACKBONES = "model.json", "model.safetensors", "backbones"
@@ -36,41 +36,41 @@ class Model(Spec):
     task: str
     synthetic: bool
     privacy: Budget | None = None
-    rules: Rules
+    rules: TaskRules
     targets: tuple[Target, ...]
     # For validating it: the job's targets, and the class that each of theirs became.
     declared: tuple[Target, ...] = ()
     renamed: dict[str, dict[str, str]] = {}
     sites: tuple[str, ...] = ()
-    preparer: Preparer | None = None
+    preparer: Preprocessor | None = None
     members: dict[str, Predictor]
     fusions: dict[str, Fusion]
     guarded: tuple[str, ...] = ()
     # By target:
     thresholds: dict[str, float] = {}  # if numeric, the estimate that decides for the top band
     prevalence: dict[str, tuple[float, ...]] = {}  # if calibrated, its training cases' classes
-    flags: dict[str, Flag] = {}  # if the job asked for a sensitivity
+    flags: dict[str, OperatingThreshold] = {}  # if the job asked for a sensitivity
 
-    def votes(self, cases: Sequence[Case], bench: Workbench) -> Votes:
-        return Votes.end_to_end(in_turns(cases, bench, self._votes))
+    def votes(self, cases: Sequence[Case], resources: Resources) -> MemberPredictions:
+        return MemberPredictions.end_to_end(map_batches(cases, resources, self._votes))
 
-    def _votes(self, cases: Sequence[Case], bench: Workbench) -> Votes:
+    def _votes(self, cases: Sequence[Case], resources: Resources) -> MemberPredictions:
         if self.preparer is not None:
-            cases = self.preparer.prepare(cases, bench)
-        votes = Votes()
+            cases = self.preparer.prepare(cases, resources)
+        votes = MemberPredictions()
         for name, member in self.members.items():
-            for target, outputs in member.predict(cases, bench).items():
+            for target, outputs in member.predict(cases, resources).items():
                 votes[target][name] = outputs
-            if name in self.guarded and (odd := member.unfamiliar(cases, bench)) is not None:
+            if name in self.guarded and (odd := member.unfamiliar(cases, resources)) is not None:
                 votes.unfamiliar[name] = odd
         return votes
 
-    def fuse(self, votes: Votes) -> dict[str, Floats]:
+    def fuse(self, votes: MemberPredictions) -> dict[str, Floats]:
         """Probabilities are for equally common classes, so the highest is a balanced decision."""
         return {target: fusion(votes.trusted(target)) for target, fusion in self.fusions.items()}
 
     def explain(
-        self, case: Case, bench: Workbench, classes: Mapping[str, object]
+        self, case: Case, resources: Resources, classes: Mapping[str, object]
     ) -> dict[str, list[Explanation]]:
         """By member: what speaks for these classes, and for a higher value of a numeric target."""
         outcomes = {
@@ -79,8 +79,10 @@ class Model(Spec):
             if classes.get(t.name) is not None
         }
         if self.preparer is not None:
-            (case,) = self.preparer.prepare([case], bench)
-        found = {name: each.explain(case, bench, outcomes) for name, each in self.members.items()}
+            (case,) = self.preparer.prepare([case], resources)
+        found = {
+            name: each.explain(case, resources, outcomes) for name, each in self.members.items()
+        }
         return {name: explanations for name, explanations in found.items() if explanations}
 
     def risks(self, target: str, probabilities: Floats) -> Floats | None:
@@ -92,8 +94,8 @@ class Model(Spec):
         for backbone in find(self, Backbone):
             backbone.copy_weights(weights, folder / BACKBONES)
         text, tensors = split(self, indent=1)
-        write_whole(folder / TENSORS, tensors)
-        write_whole(folder / DESCRIPTION, text.encode())
+        write_atomic(folder / TENSORS, tensors)
+        write_atomic(folder / DESCRIPTION, text.encode())
 
 
 def model_folder(path: Path) -> Path:
@@ -120,6 +122,6 @@ def load_model(folder: Path) -> Model:
         text = (folder / DESCRIPTION).read_bytes()
         if (stored := json.loads(text)["format"]) > FORMAT:
             raise InputError(f"{folder} has model format {stored}: upgrade corneafed to read it.")
-        return join(Model, text, (folder / TENSORS).read_bytes(), vocabulary())
+        return join(Model, text, (folder / TENSORS).read_bytes(), registry())
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise InputError(f"The model in {folder} is damaged: {error}") from error

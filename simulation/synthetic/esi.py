@@ -9,7 +9,7 @@ from corneafed.cornea.model import Cornea, sample_eyes
 from corneafed.cornea.topography import Topography
 from corneafed.devices.casia2.settings import ScanSettings, XpfKeys
 from corneafed.devices.casia2.volume import Frames, Layout
-from corneafed.simulation.synthetic.hospitals import Hospital
+from corneafed.simulation.synthetic.hospitals import SiteProfile
 from corneafed.simulation.synthetic.oct import Capture, render
 from corneafed.simulation.synthetic.records import cohort, write_sheet
 
@@ -23,7 +23,7 @@ _PROTOCOL = ScanSettings(export=Path()).protocol
 def write(
     folder: Path, *, hospital: int, patients: int, seed: int, layout: Layout = SMALL
 ) -> dict[str, object]:
-    site, as_device = Hospital.numbered(hospital), hospital % 2 == 0
+    site, as_device = SiteProfile.numbered(hospital), hospital % 2 == 0
     rows: list[Mapping[str, object]] = []
     for patient, rng in cohort("esi", site, patients=patients, seed=seed):
         worse = rng.triangular(*_SEVERITY[rng.choice(len(_SHARES), p=site.case_mix(_SHARES))])

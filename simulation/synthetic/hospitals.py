@@ -7,28 +7,28 @@ from string import ascii_uppercase
 import numpy as np
 
 from corneafed.common.arrays import Floats
-from corneafed.cornea.drawing import STANDARD, Scale
+from corneafed.cornea.drawing import STANDARD, DisplayScale
 
 _SCALES = (
-    Scale(numbers=True),
-    Scale(sagittal_palette="warm", elevation_range=150, numbers=True),
-    Scale(relative=True, thickness_palette="rainbow", diameter=10),
+    DisplayScale(numbers=True),
+    DisplayScale(sagittal_palette="warm", elevation_range=150, numbers=True),
+    DisplayScale(relative=True, thickness_palette="rainbow", diameter=10),
     STANDARD,
-    Scale(sagittal_palette="spectrum", elevation_palette="rainbow", elevation_range=150),
+    DisplayScale(sagittal_palette="spectrum", elevation_palette="rainbow", elevation_range=150),
 )
 
 
 @dataclass(frozen=True)
-class Hospital:
+class SiteProfile:
     name: str
     referral: float  # -1 screens mostly healthy eyes, 1 is sent the worst
-    scale: Scale
+    scale: DisplayScale
     exports_indices: bool
     exposure: float  # its cameras' brightness, about 1
     zoom: float  # its cameras' magnification, about 1
 
     @classmethod
-    def numbered(cls, number: int) -> "Hospital":
+    def numbered(cls, number: int) -> "SiteProfile":
         """The same hospital for every task and seed. Numbers start at 0."""
         rng = np.random.default_rng(number)
         return cls(

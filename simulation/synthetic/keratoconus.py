@@ -8,8 +8,8 @@ from corneafed.cornea.drawing import draw
 from corneafed.cornea.model import sample_eyes
 from corneafed.cornea.reference import SEVERITY
 from corneafed.cornea.topography import Topography
-from corneafed.simulation.synthetic.hospitals import Hospital
-from corneafed.simulation.synthetic.records import cohort, save_picture, write_sheet
+from corneafed.simulation.synthetic.hospitals import SiteProfile
+from corneafed.simulation.synthetic.records import cohort, save_image, write_sheet
 
 CLASSES = ("normal", "suspect", "keratoconus")
 _SHARES = (0.4, 0.25, 0.35)
@@ -19,7 +19,7 @@ _MILDER_FELLOW = 0.25  # how often one eye is a class behind the other
 def write(
     folder: Path, *, hospital: int, patients: int, seed: int, size: int = 224
 ) -> dict[str, object]:
-    site = Hospital.numbered(hospital)
+    site = SiteProfile.numbered(hospital)
     rows = []
     for patient, rng in cohort("keratoconus", site, patients=patients, seed=seed):
         diagnoses = _diagnoses(rng, site)
@@ -30,7 +30,7 @@ def write(
             row = patient.row(eye) | {"diagnosis": diagnoses[eye]}
             for name, values in exam.maps().items():
                 picture = draw(name, values, site.scale, size=size)
-                row[name] = save_picture(folder, f"{row['case']}-{name}", picture)
+                row[name] = save_image(folder, f"{row['case']}-{name}", picture)
             if site.exports_indices:
                 row |= {name: round(value, 2) for name, value in exam.indices().items()}
             rows.append(row)
@@ -38,7 +38,7 @@ def write(
     return {}
 
 
-def _diagnoses(rng: np.random.Generator, site: Hospital) -> dict[str, str]:
+def _diagnoses(rng: np.random.Generator, site: SiteProfile) -> dict[str, str]:
     worse = int(rng.choice(len(CLASSES), p=site.case_mix(_SHARES)))
     fellow = max(worse - (rng.random() < _MILDER_FELLOW), 0)
     right, left = rng.permutation([worse, fellow])

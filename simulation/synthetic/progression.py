@@ -13,8 +13,8 @@ import numpy as np
 from corneafed.cornea.drawing import draw
 from corneafed.cornea.model import Cornea, sample_eyes
 from corneafed.cornea.topography import Topography
-from corneafed.simulation.synthetic.hospitals import Hospital
-from corneafed.simulation.synthetic.records import Patient, cohort, save_picture, write_sheet
+from corneafed.simulation.synthetic.hospitals import SiteProfile
+from corneafed.simulation.synthetic.records import Patient, cohort, save_image, write_sheet
 
 # Each factor's typical value, and the log-odds that one unit more adds.
 RISK = {"age": (30.0, -0.15), "kmax": (53.0, 0.2), "max_back_elevation": (50.0, 0.04)}
@@ -28,7 +28,7 @@ _EARLY_CROSS_LINKING, _EARLIER_SURGERY = 0.12, 0.03
 def write(
     folder: Path, *, hospital: int, patients: int, seed: int, size: int = 224
 ) -> dict[str, object]:
-    site = Hospital.numbered(hospital)
+    site = SiteProfile.numbered(hospital)
     rows = []
     for patient, rng in cohort("progression", site, patients=patients, seed=seed, ages=(12, 60)):
         worse = rng.triangular(0.3, 0.8 + 0.2 * site.referral, 1.8)
@@ -39,7 +39,7 @@ def write(
             first = Topography.of(cornea)
             own = list(_follow(rng, patient, eye, cornea, first.indices(), days))
             picture = draw("back_elevation", first.back_elevation, site.scale, size=size)
-            own[0]["back_elevation"] = save_picture(folder, str(own[0]["case"]), picture)
+            own[0]["back_elevation"] = save_image(folder, str(own[0]["case"]), picture)
             rows += own
     write_sheet(folder, rows)
     return {}

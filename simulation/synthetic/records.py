@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from corneafed.simulation.synthetic.hospitals import Hospital
+from corneafed.simulation.synthetic.hospitals import SiteProfile
 
 _OPENING_DAY = datetime.date(2019, 1, 1)
 
@@ -38,7 +38,7 @@ class Patient:
 
 def cohort(
     task: str,
-    hospital: Hospital,
+    hospital: SiteProfile,
     *,
     patients: int,
     seed: int,
@@ -59,7 +59,7 @@ def cohort(
         yield patient, rng
 
 
-def save_picture(folder: Path, name: str, picture: Image.Image) -> str:
+def save_image(folder: Path, name: str, picture: Image.Image) -> str:
     """Returns the path to put in the sheet."""
     relative = f"images/{name}.jpg"
     (folder / "images").mkdir(parents=True, exist_ok=True)

@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from corneafed.common.arrays import Floats
-from corneafed.simulation.synthetic.hospitals import Hospital
-from corneafed.simulation.synthetic.records import cohort, save_picture, write_sheet
+from corneafed.simulation.synthetic.hospitals import SiteProfile
+from corneafed.simulation.synthetic.records import cohort, save_image, write_sheet
 
 CLASSES = ("normal", "mild", "advanced")
 _SHARES = (0.34, 0.33, 0.33)
@@ -28,7 +28,7 @@ def write(
     folder: Path, *, hospital: int, patients: int, seed: int, size: int = 160
 ) -> dict[str, object]:
     """Hospitals take turns: box columns; YOLO files and mirrored photos; no boxes."""
-    site, style = Hospital.numbered(hospital), hospital % 3
+    site, style = SiteProfile.numbered(hospital), hospital % 3
     rows = []
     for patient, rng in cohort("staging", site, patients=patients, seed=seed):
         worse = int(rng.choice(3, p=site.case_mix(_SHARES)))
@@ -36,7 +36,7 @@ def write(
         stages = dict(zip(_BESIDE_THE_NOSE, rng.permutation([worse, milder]), strict=True))
         severity = {eye: max(0, rng.normal(*_SEVERITY[stage])) for eye, stage in stages.items()}
         photo, boxes = photograph(severity, site, rng, size)
-        image = save_picture(folder, patient.id, ImageOps.mirror(photo) if style == 1 else photo)
+        image = save_image(folder, patient.id, ImageOps.mirror(photo) if style == 1 else photo)
         if style == 1:
             _write_mirrored_yolo(folder / "labels" / f"{patient.id}.txt", boxes, photo.size)
         for eye in patient.eyes:
@@ -86,7 +86,7 @@ class _Face:
 
 
 def photograph(
-    severity: dict[str, float], site: Hospital, rng: np.random.Generator, size: int
+    severity: dict[str, float], site: SiteProfile, rng: np.random.Generator, size: int
 ) -> tuple[Image.Image, dict[str, Floats]]:
     """A face, `size` pixels high, and the box of each eye."""
     face = _Face(size * _OVERSAMPLING, site.zoom * np.exp(rng.uniform(-0.15, 0.35)), rng)

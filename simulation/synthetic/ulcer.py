@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from corneafed.common.arrays import Floats
-from corneafed.simulation.synthetic.hospitals import Hospital
+from corneafed.simulation.synthetic.hospitals import SiteProfile
 from corneafed.simulation.synthetic.lesions import CLASSES, CORNEA_RADIUS, Lesions, sample_lesions
-from corneafed.simulation.synthetic.records import cohort, save_picture, write_sheet
+from corneafed.simulation.synthetic.records import cohort, save_image, write_sheet
 
 _TYPE_SHARES = (0.14, 0.18, 0.2, 0.18, 0.3)
 _GRADE_SHARES = (0.22, 0.2, 0.2, 0.38)  # grades 1 to 4
@@ -20,7 +20,7 @@ _STAIN = (125, 250, 60)
 def write(
     folder: Path, *, hospital: int, patients: int, seed: int, size: int = 224
 ) -> dict[str, object]:
-    site = Hospital.numbered(hospital)
+    site = SiteProfile.numbered(hospital)
     rows = []
     for patient, rng in cohort(
         "ulcer", site, patients=patients, seed=seed, ages=(18, 90), both_eyes=0.1
@@ -32,7 +32,7 @@ def write(
                 extent=1 + int(rng.choice(4, p=site.case_mix(_GRADE_SHARES))),
             )
             row = patient.row(eye) | _as_graded(lesions, rng)
-            row["image"] = save_picture(
+            row["image"] = save_image(
                 folder, str(row["case"]), photograph(lesions, site, rng, size)
             )
             rows.append(row)
@@ -73,7 +73,7 @@ class _Canvas:
 
 
 def photograph(
-    lesions: Lesions, site: Hospital, rng: np.random.Generator, size: int
+    lesions: Lesions, site: SiteProfile, rng: np.random.Generator, size: int
 ) -> Image.Image:
     """An eye under cobalt-blue light, `size` pixels high."""
     canvas = _Canvas(

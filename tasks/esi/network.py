@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import Field
 
 from corneafed.common.arrays import Pixels
-from corneafed.common.resources import Workbench
-from corneafed.data.cases import Case, Picture, Target
+from corneafed.common.resources import Resources
+from corneafed.data.cases import Case, ImageInput, Target
 from corneafed.devices.casia2.scan import SCAN
 from corneafed.devices.casia2.volume import FRAMES
 from corneafed.features.backbone import Backbone
@@ -32,16 +32,16 @@ class StackedScan(Architecture):
     def inputs(self) -> tuple[str, ...]:
         return (SCAN,)
 
-    def example(self, case: Case, bench: Workbench) -> Example:
+    def example(self, case: Case, resources: Resources) -> Example:
         eye = np.array([case.eye == "OD", case.eye == "OS"], np.float32)
-        return {SCAN: self._pixels(case.pictures[SCAN], bench), EYE: eye}
+        return {SCAN: self._pixels(case.images[SCAN], resources), EYE: eye}
 
-    def _pixels(self, scan: Picture, bench: Workbench) -> Pixels:
+    def _pixels(self, scan: ImageInput, resources: Resources) -> Pixels:
         """A large export does not fit in memory, and each epoch would read its scans again."""
         method, digest = f"{self.kind}-{self.size}", scan.digest()
-        if not (known := bench.cache.get(method, [digest])):
+        if not (known := resources.cache.get(method, [digest])):
             known = {digest: scan.pixels(self.size).tobytes()}
-            bench.cache.put(method, known)
+            resources.cache.put(method, known)
         return np.frombuffer(known[digest], np.uint8).reshape(self.size, self.size, FRAMES)
 
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from corneafed.data.cases import Target
 from corneafed.devices.casia2.scan import SCAN
 from corneafed.devices.casia2.volume import FRAMES
-from corneafed.features.feature_extractor import Trunk
+from corneafed.features.feature_extractor import FeatureExtractor
 from corneafed.learners.gradient.layers import Heads
 from corneafed.tasks.esi.network import EYE, StackedScan
 
@@ -17,7 +17,7 @@ from corneafed.tasks.esi.network import EYE, StackedScan
 class StackedScanModule(nn.Module):
     def __init__(self, settings: StackedScan, targets: Sequence[Target], store: Path) -> None:
         super().__init__()
-        self.trunk = Trunk(settings.backbone, store, size=settings.size, channels=FRAMES)
+        self.trunk = FeatureExtractor(settings.backbone, store, size=settings.size, channels=FRAMES)
         self.trunk.train_last(None)
         self.summary = nn.Linear(self.trunk.width, 1)
         self.heads = Heads(3, targets)

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from corneafed.common.arrays import Floats
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.cornea.model import KERATOMETRIC
 from corneafed.data.cases import Case
 from corneafed.devices.casia2.scan import SCAN, Scan
@@ -48,19 +48,19 @@ class Traced(Encoder):
     def inputs(self) -> tuple[str, ...]:
         return (SCAN,)
 
-    def encode(self, cases: Sequence[Case], bench: Workbench) -> Floats:
+    def encode(self, cases: Sequence[Case], resources: Resources) -> Floats:
         """The index is flat over healthy eyes and then rises, so each measure enters as ramps."""
         usual, step = np.transpose(_USUAL[self.of])
         values = np.full((len(cases), len(usual)), np.nan)
         for row, case in zip(values, cases, strict=True):
-            if isinstance(scan := case.pictures.get(SCAN), Scan) and scan.surfaces:
+            if isinstance(scan := case.images.get(SCAN), Scan) and scan.surfaces:
                 row[:] = measures(scan.surfaces)[self.of]
         scores = np.arcsinh((values - usual) / step).clip(max=_LARGEST)
         return np.hstack([np.maximum(scores - knot, 0) for knot in _KNOTS])
 
-    def explain(self, case: Case, bench: Workbench, evidence: Evidence) -> list[Explanation]:
+    def explain(self, case: Case, resources: Resources, evidence: Evidence) -> list[Explanation]:
         """The features keep no direction, so there is no place to point at: only the surfaces."""
-        if not isinstance(scan := case.pictures.get(SCAN), Scan):
+        if not isinstance(scan := case.images.get(SCAN), Scan):
             return []
         a, b, c, d = slices(replace(scan, frames=_FRAMES_SHOWN), 224).values()
         return [Explanation(SCAN, TRACED, np.vstack([np.hstack([a, b]), np.hstack([c, d])]))]

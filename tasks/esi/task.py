@@ -10,7 +10,7 @@ from corneafed.devices.casia2.device import SUFFIX
 from corneafed.devices.casia2.export import REASONS, read_scans
 from corneafed.devices.casia2.scan import GROUPS, SCAN, Scan
 from corneafed.devices.casia2.settings import ScanSettings
-from corneafed.tasks.base import Rules, Task
+from corneafed.tasks.base import Task, TaskRules
 from corneafed.tasks.esi.network import StackedScan
 from corneafed.tasks.esi.preview import slices
 from corneafed.tasks.esi.reference import reference_scans
@@ -25,7 +25,7 @@ class Esi(Task):
     form = (Files(SCAN, "Scan", "The .3dv and its .xpf together", most=2, named=SUFFIX), EYE)
     settings = ScanSettings
     reasons = REASONS
-    vocabulary = (Traced, StackedScan)
+    kinds = (Traced, StackedScan)
     targets = (
         Target(
             name="esi",
@@ -42,7 +42,12 @@ class Esi(Task):
         return (SCAN,)
 
     def read(
-        self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
+        self,
+        settings: ExportSettings,
+        *,
+        targets: Sequence[Target],
+        rules: TaskRules,
+        training: bool,
     ) -> Export:
         return read_scans(ScanSettings(**dict(settings)), targets=targets, training=training)
 
@@ -50,7 +55,7 @@ class Esi(Task):
         return reference_scans()
 
     def preview(self, case: Case, size: int) -> dict[str, Pixels]:
-        return slices(cast(Scan, case.pictures[SCAN]), size)
+        return slices(cast(Scan, case.images[SCAN]), size)
 
 
 TASK = Esi()

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from corneafed.common.arrays import Floats, Pixels
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.cornea.drawing import DISC
-from corneafed.data.cases import Picture
-from corneafed.features.encoders import PictureEncoder
+from corneafed.data.cases import ImageInput
+from corneafed.features.encoders import ImageEncoder
 
 _SIZE = 112
 _RINGS, _SECTORS = 6, 24
@@ -27,13 +27,13 @@ _COLUMNS = (_SIZE / 2 + np.outer(_RADII, np.cos(_ANGLES))).astype(int)
 _USUAL_HUE, _BRIGHTEST_HUE = -2.0, -1.3
 
 
-class Shape(PictureEncoder):
+class Shape(ImageEncoder):
     """Angular harmonics of each ring. They are the same for an eye and its mirror image."""
 
     kind = "shape"
 
-    def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
-        samples = np.stack([each.pixels(_SIZE)[_ROWS, _COLUMNS] for each in pictures])
+    def extract(self, images: Sequence[ImageInput], resources: Resources) -> Floats:
+        samples = np.stack([each.pixels(_SIZE)[_ROWS, _COLUMNS] for each in images])
         parts = _levels(samples).reshape(-1, _RINGS, _DEEP, _SECTORS, _WIDE)
         rings = np.median(parts, axis=(2, 4))
         rings -= rings.mean(axis=(1, 2), keepdims=True)

@@ -11,7 +11,7 @@ from corneafed.data.exports.settings import ExportSettings
 from corneafed.devices.pentacam.form import exam_form
 from corneafed.devices.pentacam.reader import FAILED_QUALITY, read_exams
 from corneafed.devices.pentacam.settings import PentacamSettings
-from corneafed.tasks.base import Rules, Task
+from corneafed.tasks.base import Task, TaskRules
 from corneafed.tasks.keratoconus.shapes import Shape
 
 NUMBERS = {name: INDICES[name] for name in INDICES if name != "max_back_elevation"}
@@ -25,7 +25,7 @@ class Keratoconus(Task):
     form = exam_form(MAPS, NUMBERS)
     settings = PentacamSettings
     reasons = (EXCLUDED, FAILED_QUALITY)
-    vocabulary = (Shape,)
+    kinds = (Shape,)
     targets = (
         Target(
             name="diagnosis",
@@ -39,11 +39,16 @@ class Keratoconus(Task):
     )
 
     def read(
-        self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
+        self,
+        settings: ExportSettings,
+        *,
+        targets: Sequence[Target],
+        rules: TaskRules,
+        training: bool,
     ) -> Export:
         return read_exams(
             cast(PentacamSettings, settings),
-            pictures=MAPS,
+            images=MAPS,
             numbers=NUMBERS,
             targets=targets,
             training=training,

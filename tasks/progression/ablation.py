@@ -10,15 +10,15 @@ from pydantic import model_validator
 
 from corneafed.common.arrays import Floats
 from corneafed.common.spec import Spec
-from corneafed.evaluation.interfaces import Fitted, Plan
+from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.evaluation.predictions import softmax
 from corneafed.evaluation.results import Table
 from corneafed.features.encoders import Columns
-from corneafed.federation.contributions import Gram, Products, Tally, Terms
-from corneafed.federation.query import Ask, Statistic
-from corneafed.federation.site_context import Site
+from corneafed.federation.contributions import Contributions, Gram, Products, Tally
+from corneafed.federation.query import Aggregator, Statistic
+from corneafed.federation.site_context import SiteContext
 from corneafed.learners.closed_form.learner import ClosedForm
-from corneafed.learners.closed_form.moments import Moments, Scaler, responses, training_scores
+from corneafed.learners.closed_form.moments import Moments, Scaler, responses, standardised_features
 from corneafed.learners.closed_form.solver import Solver
 
 T = TypeVar("T")
@@ -64,14 +64,14 @@ class ScoreSubsets(Statistic[SubsetScores]):
     def once(self) -> str:
         return self.kind
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
-        cases, scores = training_scores(site, self.encoder, self.scaler)
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
+        cases, standardised = standardised_features(site, self.encoder, self.scaler)
         patients, truth = site.patients[cases], responses(site, self.target)[cases]
         logits = [
             Solver(self.moments.select(np.array(subset))).left_out(
                 self.target,
                 np.array([_PENALTY * len(subset)]),
-                scores=scores[:, subset],
+                standardised=standardised[:, subset],
                 responses=truth,
                 patients=patients,
                 numeric=False,
@@ -112,13 +112,13 @@ class WithAblation(ClosedForm):
             raise ValueError(f"ablate must name a member of 2 to {_MOST_FACTORS} columns")
         return self
 
-    def not_private(self) -> tuple[str, ...]:
+    def dp_omissions(self) -> tuple[str, ...]:
         skipped = "The ablation of the risk factors was left out: it needs the Gram matrix."
-        return (*super().not_private(), skipped)
+        return (*super().dp_omissions(), skipped)
 
-    def fit(self, ask: Ask, plan: Plan) -> Fitted:
-        totals = self.totals(ask, plan)
-        fitted = self.fit_from(ask, plan, totals)
+    def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
+        totals = self.totals(aggregator, context)
+        fitted = self.fit_from(aggregator, context, totals)
         table = next((each for each in totals if each.member == self.ablate), None)
         if table is None:
             return fitted
@@ -128,13 +128,13 @@ class WithAblation(ClosedForm):
             return fitted
         columns = table.encoder.inputs()
         names = [columns[factor] for factor in factors]
-        scores = ask(
+        scores = aggregator.sum(
             ScoreSubsets(
                 encoder=Columns(columns=columns),
                 scaler=table.scaler,
                 moments=table.moments,
                 factors=factors,
-                target=plan.targets[0].name,
+                target=context.targets[0].name,
             )
         )
         return replace(fitted, exhibits=(_by_factor(names, scores), _by_subset(names, scores)))

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
-from corneafed.evaluation.interfaces import Plan
+from corneafed.evaluation.interfaces import FitContext
 from corneafed.features.backbone import Backbone
-from corneafed.federation.query import Ask
+from corneafed.federation.query import Aggregator
 from corneafed.learners.gradient.architecture import Architecture, Example
 from corneafed.learners.gradient.classifiers import PIXELS, Perceptron
 
@@ -35,16 +35,18 @@ class CnnAndMlp(Architecture):
     def inputs(self) -> tuple[str, ...]:
         return (self.picture, *(self.table.inputs() if self.table else ()))
 
-    def prepared(self, ask: Ask, plan: Plan) -> Self:
-        return self.model_copy(update={"table": self.table and self.table.prepared(ask, plan)})
+    def prepared(self, aggregator: Aggregator, context: FitContext) -> Self:
+        return self.model_copy(
+            update={"table": self.table and self.table.prepared(aggregator, context)}
+        )
 
-    def example(self, case: Case, bench: Workbench) -> Example:
-        picture = case.pictures.get(self.picture)
+    def example(self, case: Case, resources: Resources) -> Example:
+        picture = case.images.get(self.picture)
         black = np.zeros((self.size, self.size, 3), np.uint8)
         return {
             PIXELS: picture.pixels(self.size) if picture else black,
             HAS_MAP: np.array([picture is not None], np.float32),
-            **(self.table.example(case, bench) if self.table else {}),
+            **(self.table.example(case, resources) if self.table else {}),
         }
 
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from corneafed.common.arrays import Pixels
-from corneafed.data.cases import Picture
+from corneafed.data.cases import ImageInput
 
 # Of a cropped map's shorter side. The rim's ticks and the "OD" in the corner lie outside it.
 _DISC = 0.92
@@ -14,7 +14,7 @@ _DISC = 0.92
 
 @dataclass(frozen=True)
 class OnBlack:
-    source: Picture
+    source: ImageInput
 
     def digest(self) -> str:
         return hashlib.sha256(f"{self.source.digest()} on black {_DISC}".encode()).hexdigest()

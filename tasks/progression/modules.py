@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from corneafed.data.cases import Target
 from corneafed.features.backbone import Backbone
-from corneafed.features.feature_extractor import Trunk
+from corneafed.features.feature_extractor import FeatureExtractor
 from corneafed.learners.gradient.classifiers import NUMBERS, PIXELS
 from corneafed.learners.gradient.layers import Heads, perceptron
 from corneafed.tasks.progression.architecture import HAS_MAP, CnnAndMlp
@@ -36,7 +36,7 @@ class Concatenated(nn.Module):
     def __init__(self, design: CnnAndMlp, targets: Sequence[Target], store: Path) -> None:
         super().__init__()
         self.cnn = (
-            Trunk(design.backbone, store, size=design.size).train_last(None)
+            FeatureExtractor(design.backbone, store, size=design.size).train_last(None)
             if isinstance(design.backbone, Backbone)
             else ThreeLayers()
         )

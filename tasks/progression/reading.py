@@ -125,11 +125,9 @@ class _EyeReader:
         }
         if sex := next((exam.sex for exam in exams if exam.sex), None):
             numbers["sex"] = float(sex == "male")
-        picture = exams[0].pictures.get(MAP)
-        pictures = {MAP: OnBlack(picture)} if picture else {}
-        return replace(
-            exams[0], pictures=pictures, numbers=numbers, age=numbers.get("age"), sex=sex
-        )
+        picture = exams[0].images.get(MAP)
+        images = {MAP: OnBlack(picture)} if picture else {}
+        return replace(exams[0], images=images, numbers=numbers, age=numbers.get("age"), sex=sex)
 
     def _own_label(self, history: History) -> str | None:
         given: dict[str, Row] = {}

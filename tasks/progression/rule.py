@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from corneafed.tasks.base import Rules
+from corneafed.tasks.base import TaskRules
 
 STABLE, PROGRESSIVE = "stable", "progressive"
 
@@ -22,7 +22,7 @@ UNDECIDED = (NO_BASELINE, CROSS_LINKED, OPERATED, UNCONFIRMED, LATE_RISE, SHORT)
 _ROUNDING = 1e-6  # in binary, 64.1 less 63.1 falls just short of 1
 
 
-class KmaxRule(Rules):
+class KmaxRule(TaskRules):
     kind = "kmax_rise"
 
     rise: float = Field(1.0, gt=0, le=20)  # dioptres

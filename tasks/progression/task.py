@@ -11,7 +11,7 @@ from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import SEX
 from corneafed.devices.pentacam.form import exam_form
 from corneafed.devices.pentacam.settings import PentacamSettings
-from corneafed.tasks.base import Rules, Task
+from corneafed.tasks.base import Task, TaskRules
 from corneafed.tasks.progression.ablation import ScoreSubsets, WithAblation
 from corneafed.tasks.progression.architecture import CnnAndMlp
 from corneafed.tasks.progression.reading import FACTORS, LABEL, MAP, MEASURED, REASONS, read_visits
@@ -39,10 +39,15 @@ class Progression(Task):
     settings = PentacamSettings
     rules = KmaxRule
     reasons = REASONS
-    vocabulary = (WithAblation, ScoreSubsets, CnnAndMlp)
+    kinds = (WithAblation, ScoreSubsets, CnnAndMlp)
 
     def read(
-        self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
+        self,
+        settings: ExportSettings,
+        *,
+        targets: Sequence[Target],
+        rules: TaskRules,
+        training: bool,
     ) -> Export:
         own, rule = cast(PentacamSettings, settings), cast(KmaxRule, rules)
         return read_visits(own, targets=targets, rule=rule, training=training)

@@ -10,20 +10,20 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from corneafed.common.arrays import Floats, Pixels
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
 from corneafed.features.backbone import Backbone
 from corneafed.learners.gradient.architecture import Architecture, Batch, Example
-from corneafed.learners.gradient.classifiers import PIXELS, Classifier
+from corneafed.learners.gradient.classifiers import PIXELS, ImageClassifier
 from corneafed.tasks.staging.jitter import Jitter
-from corneafed.tasks.staging.photos import BOXES, Marked
-from corneafed.tasks.staging.pyramid import CELLS, Level, lesson, window
+from corneafed.tasks.staging.photos import BOXES, BoxedPhoto
+from corneafed.tasks.staging.pyramid import CELLS, Level, detection_targets, window
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
 
-class PhotoClassifier(Classifier):
+class PhotoClassifier(ImageClassifier):
     kind = "photo_classifier"
 
     hidden: tuple[PositiveInt, ...] = (512, 256)
@@ -46,8 +46,8 @@ class DetectorNetwork(Architecture):
     def inputs(self) -> tuple[str, ...]:
         return (BOXES,)
 
-    def example(self, case: Case, bench: Workbench) -> Example:
-        return _taught(*window(cast(Marked, case.pictures[BOXES]), self.window))
+    def example(self, case: Case, resources: Resources) -> Example:
+        return _taught(*window(cast(BoxedPhoto, case.images[BOXES]), self.window))
 
     def augment(self, example: Example, rng: np.random.Generator) -> Example:
         jitter = Jitter.drawn(rng, self.window, octaves=1.5)
@@ -65,7 +65,7 @@ class DetectorNetwork(Architecture):
 
 def _taught(pixels: Pixels, boxes: Floats) -> Example:
     """Examples must be of one shape, so a single box is kept twice."""
-    taught = lesson(Level(pixels, scale=1), np.unique(boxes, axis=0))
+    taught = detection_targets(Level(pixels, scale=1), np.unique(boxes, axis=0))
     return {
         PIXELS: pixels,
         BOXES: boxes[[0, -1]].astype(np.float32),

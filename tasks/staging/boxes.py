@@ -8,7 +8,7 @@ from pathlib import Path
 from corneafed.common.errors import InputError
 from corneafed.common.text import MEGABYTE, decode, quote, read_bytes
 from corneafed.data.cases import Eye
-from corneafed.data.exports.files import ExportFiles, Misnamed
+from corneafed.data.exports.files import ExportFiles, FileNameError
 from corneafed.data.exports.rows import Row
 from corneafed.data.exports.spellings import number_readings
 from corneafed.tasks.staging.photos import Box, Photo, overlap
@@ -72,7 +72,7 @@ def _yolo_file(image: Path, files: ExportFiles) -> Path | None:
     folder = image.parent
     parallel = Path(*("labels" if part.casefold() == "images" else part for part in folder.parts))
     for place in (parallel, folder.parent / "labels", folder / "labels", folder):
-        with suppress(Misnamed):
+        with suppress(FileNameError):
             return files.find(str(place / f"{image.stem}.txt"))
     return None
 

@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from corneafed.common.arrays import Floats
 from corneafed.features.backbone import Backbone
-from corneafed.features.feature_extractor import Trunk
-from corneafed.features.frozen_forward import frozen_trunk
+from corneafed.features.feature_extractor import FeatureExtractor
+from corneafed.features.frozen_forward import frozen_extractor
 from corneafed.features.hardware import hardware
 from corneafed.learners.gradient.classifiers import PIXELS
 from corneafed.tasks.staging.pyramid import CELLS, STRIDE, Level
@@ -33,7 +33,7 @@ def cell_features(stages: Sequence[torch.Tensor], height: int, width: int) -> to
 @torch.inference_mode()
 def frozen_features(backbone: Backbone, store: Path, level: Level) -> Floats:
     batch = torch.tensor(level.pixels[None], device=hardware()[0])
-    stages = frozen_trunk(backbone, store, _ANY_SIZE).before_last(batch, _DEPTHS)
+    stages = frozen_extractor(backbone, store, _ANY_SIZE).before_last(batch, _DEPTHS)
     return cell_features(stages, *level.pixels.shape[:2])[0].cpu().numpy()
 
 
@@ -44,7 +44,7 @@ class DetectorModule(torch.nn.Module):
         self, backbone: Backbone, store: Path, head: Floats, stages: int | None, *, size: int
     ) -> None:
         super().__init__()
-        self.body = Trunk(backbone, store, size=size)
+        self.body = FeatureExtractor(backbone, store, size=size)
         self.body.train_last(None if stages is None else stages + 1, depths=_DEPTHS + 1)
         self.head = torch.nn.Parameter(torch.tensor(head, dtype=torch.float32))
         # The last stage is not read, so it has no gradient, and need not travel.

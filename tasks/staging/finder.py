@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from corneafed.common.errors import InputError
-from corneafed.common.resources import Workbench
-from corneafed.data.cases import Case, Picture
-from corneafed.evaluation.interfaces import Cell, Preparer
+from corneafed.common.resources import Resources
+from corneafed.data.cases import Case, ImageInput
+from corneafed.evaluation.interfaces import Cell, Preprocessor
 from corneafed.tasks.staging.boxes import COLUMNS
 from corneafed.tasks.staging.detector import Detector
 from corneafed.tasks.staging.photos import EYE_CROP, WHOLE_PHOTO, Box, EyeCrop, photo_of
@@ -15,7 +15,7 @@ from corneafed.tasks.staging.photos import EYE_CROP, WHOLE_PHOTO, Box, EyeCrop, 
 _FELLOW = 2.1  # eye widths from one eye's centre to the other's
 
 
-class Outcome(StrEnum):
+class DetectionStatus(StrEnum):
     FOUND = "eye found"
     CROPPED = "already cropped"
     NO_EYE = "no eye found"
@@ -25,67 +25,69 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True)
-class Sighting:
-    outcome: Outcome
+class Detection:
+    outcome: DetectionStatus
     eyes: Sequence[Box] = ()  # all that were found
     box: Box | None = None  # the case's own
 
     def given_to(self, case: Case) -> Case:
         photo = photo_of(case)
         if self.box is not None:
-            made: dict[str, Picture] = {EYE_CROP: EyeCrop(photo, self.box), WHOLE_PHOTO: photo}
-            return replace(case, pictures={**case.pictures, **made})
-        if self.outcome is Outcome.CROPPED:
-            return replace(case, pictures={**case.pictures, EYE_CROP: photo})
+            made: dict[str, ImageInput] = {EYE_CROP: EyeCrop(photo, self.box), WHOLE_PHOTO: photo}
+            return replace(case, images={**case.images, **made})
+        if self.outcome is DetectionStatus.CROPPED:
+            return replace(case, images={**case.images, EYE_CROP: photo})
         return case
 
 
-def choose(case: Case, eyes: Sequence[Box]) -> Sighting:
+def choose(case: Case, eyes: Sequence[Box]) -> Detection:
     """`eyes` run from left to right, and OD is on the left."""
     if not eyes:
-        return Sighting(Outcome.NO_EYE)
+        return Detection(DetectionStatus.NO_EYE)
     if len(eyes) == 2 and case.eye is None:
-        return Sighting(Outcome.UNNAMED, eyes)
+        return Detection(DetectionStatus.UNNAMED, eyes)
     if len(eyes) == 1 and case.eye is not None:
         # Were this the fellow, would the named eye be in the frame, closed or missed?
         x0, _, x1, _ = eyes[0]
         middle = (x0 + x1) / 2
         room = middle if case.eye == "OD" else photo_of(case).size[0] - middle
         if room > _FELLOW * (x1 - x0):
-            return Sighting(Outcome.ONE_OF_TWO, eyes)
-    return Sighting(Outcome.FOUND, eyes, eyes[0 if case.eye == "OD" else -1])
+            return Detection(DetectionStatus.ONE_OF_TWO, eyes)
+    return Detection(DetectionStatus.FOUND, eyes, eyes[0 if case.eye == "OD" else -1])
 
 
-def sight(cases: Sequence[Case], detector: Detector | None, bench: Workbench) -> list[Sighting]:
+def detect(
+    cases: Sequence[Case], detector: Detector | None, resources: Resources
+) -> list[Detection]:
     """The cases come from one export, so all or none of them are cropped."""
     if all(photo_of(case).cropped for case in cases):
-        return [Sighting(Outcome.CROPPED)] * len(cases)
+        return [Detection(DetectionStatus.CROPPED)] * len(cases)
     if detector is None:
-        return [Sighting(Outcome.NO_DETECTOR)] * len(cases)
-    return list(map(choose, cases, detector.eyes(cases, bench)))
+        return [Detection(DetectionStatus.NO_DETECTOR)] * len(cases)
+    return list(map(choose, cases, detector.eyes(cases, resources)))
 
 
-class EyeFinder(Preparer):
+class EyeFinder(Preprocessor):
     kind = "eye_finder"
 
     detector: Detector | None  # None where every site's photos were cropped
 
-    def prepare(self, cases: Sequence[Case], bench: Workbench) -> Sequence[Case]:
-        return list(map(Sighting.given_to, self._sight(cases, bench), cases))
+    def prepare(self, cases: Sequence[Case], resources: Resources) -> Sequence[Case]:
+        return list(map(Detection.given_to, self._detect(cases, resources), cases))
 
-    def columns(self, cases: Sequence[Case], bench: Workbench) -> Sequence[dict[str, Cell]]:
+    def columns(self, cases: Sequence[Case], resources: Resources) -> Sequence[dict[str, Cell]]:
         rows: list[dict[str, Cell]] = []
-        for case, seen in zip(cases, self._sight(cases, bench), strict=True):
+        for case, seen in zip(cases, self._detect(cases, resources), strict=True):
             corners = [*map(round, photo_of(case).as_stored(seen.box))] if seen.box else [""] * 4
             rows.append({**dict(zip(COLUMNS, corners, strict=True)), "remark": str(seen.outcome)})
         return rows
 
-    def _sight(self, cases: Sequence[Case], bench: Workbench) -> list[Sighting]:
-        sightings = sight(cases, self.detector, bench)
-        if any(seen.outcome is Outcome.NO_DETECTOR for seen in sightings):
+    def _detect(self, cases: Sequence[Case], resources: Resources) -> list[Detection]:
+        detections = detect(cases, self.detector, resources)
+        if any(seen.outcome is DetectionStatus.NO_DETECTOR for seen in detections):
             raise InputError(
                 "This model was trained on cropped photos, so it cannot find eyes. If these "
                 "photos are cropped too, give a site file that says `cropped: true` for them, or "
                 "tick the box in `view`."
             )
-        return sightings
+        return detections

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from corneafed.common.arrays import Floats, Pixels
-from corneafed.data.cases import Case, Picture
+from corneafed.data.cases import Case, ImageInput
 from corneafed.data.exports.images import ImageFile, open_image, square_pixels, upright_size
 
 IMAGE, BOXES = "image", "boxes"  # as read
@@ -55,7 +55,7 @@ class Photo:
 
 
 @dataclass(frozen=True)
-class Marked:
+class BoxedPhoto:
     """A photo with the eye boxes that a site drew on it."""
 
     photo: Photo
@@ -89,11 +89,11 @@ class EyeCrop:
 
 
 def photo_of(case: Case) -> Photo:
-    return cast(Photo, case.pictures[IMAGE])
+    return cast(Photo, case.images[IMAGE])
 
 
-def marked_of(case: Case) -> Marked | None:
-    return cast(Marked | None, case.pictures.get(BOXES))
+def boxed_photo_of(case: Case) -> BoxedPhoto | None:
+    return cast(BoxedPhoto | None, case.images.get(BOXES))
 
 
 def overlap(one: Box | Floats, other: Box | Floats) -> float:
@@ -103,5 +103,5 @@ def overlap(one: Box | Floats, other: Box | Floats) -> float:
     return float(shared / ((boxes[:, 2:] - boxes[:, :2]).prod(axis=1).sum() - shared))
 
 
-def _digest(picture: Picture, setting: object) -> str:
+def _digest(picture: ImageInput, setting: object) -> str:
     return hashlib.sha256(f"{picture.digest()} {setting}".encode()).hexdigest()

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from corneafed.common.arrays import Flags, Floats, Pixels
+from corneafed.common.arrays import Bools, Floats, Pixels
 from corneafed.tasks.staging.jitter import GREY
-from corneafed.tasks.staging.photos import Box, Marked, Photo
+from corneafed.tasks.staging.photos import Box, BoxedPhoto, Photo
 
 CELLS = "cells"  # what a network calls its outputs
 EYE = 28  # pixels
@@ -42,12 +42,12 @@ class Level:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class DetectionTargets:
     """What a level's cells should say."""
 
     outputs: Floats
     weights: Floats  # of each cell's first output, up to 1: background is plentiful
-    boxed: Flags  # the cells whose other outputs count
+    boxed: Bools  # the cells whose other outputs count
 
 
 def levels(photo: Photo, size: int) -> Iterator[Level]:
@@ -64,18 +64,18 @@ def levels(photo: Photo, size: int) -> Iterator[Level]:
         scale /= _STEP
 
 
-def window(marked: Marked, size: int) -> tuple[Pixels, Floats]:
+def window(boxed_photo: BoxedPhoto, size: int) -> tuple[Pixels, Floats]:
     """A square around the eyes, at the scale that the head answers for, and their boxes in it."""
-    middles, sizes = _middles_and_sizes(boxes := np.array(marked.boxes))
+    middles, sizes = _middles_and_sizes(boxes := np.array(boxed_photo.boxes))
     scale = EYE / sizes[:, 0].mean()
-    level = _resized(marked.photo.open(scale), marked.photo, scale)
+    level = _resized(boxed_photo.photo.open(scale), boxed_photo.photo, scale)
     corner = np.rint(middles.mean(axis=0) * scale - size / 2).astype(int)
     square = Image.new("RGB", (size, size), (GREY,) * 3)
     square.paste(level, tuple((-corner).tolist()))
     return np.array(square), boxes * scale - np.tile(corner, 2)
 
 
-def lesson(level: Level, boxes: Sequence[Box] | Floats) -> Lesson:
+def detection_targets(level: Level, boxes: Sequence[Box] | Floats) -> DetectionTargets:
     middles, sizes = _middles_and_sizes(np.array(boxes) * level.scale / EYE)
     offsets = middles - level.centres[:, None] / EYE
     nearest = np.linalg.norm(offsets, axis=2).argmin(axis=1)
@@ -93,7 +93,7 @@ def lesson(level: Level, boxes: Sequence[Box] | Floats) -> Lesson:
         across, down = (np.abs(offset) / size[:, :1]).T
         weights[in_reach & (distance >= _RIM) & (across < _APART[1]) & (down < across / 2)] = 0
     boxed = (distance < _CORE) & (octaves < _OCTAVES)
-    return Lesson(np.column_stack([score, offset, np.log(size)]), weights, boxed)
+    return DetectionTargets(np.column_stack([score, offset, np.log(size)]), weights, boxed)
 
 
 def proposals(level: Level, outputs: Floats) -> Floats:

@@ -7,32 +7,38 @@ import numpy as np
 
 from corneafed.common.arrays import Floats
 from corneafed.common.progress import silent
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.evaluation.metrics import wilson
 from corneafed.evaluation.results import Estimate, Table
-from corneafed.federation.contributions import Gram, Tally, Terms, by_patient, rows_by_patient
+from corneafed.federation.contributions import (
+    Contributions,
+    Gram,
+    Tally,
+    by_patient,
+    rows_by_patient,
+)
 from corneafed.federation.minimum.site import reopen, without
 from corneafed.federation.query import Notice, Statistic
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 from corneafed.learners.gradient.examples import half_of
 from corneafed.tasks.staging.detector import Detector
-from corneafed.tasks.staging.finder import Outcome, Sighting, sight
+from corneafed.tasks.staging.finder import Detection, DetectionStatus, detect
 from corneafed.tasks.staging.photos import BOXES, EYE_CROP, WHOLE_PHOTO, overlap
-from corneafed.tasks.staging.solving import CellMoments, heads_without, marked_photos
+from corneafed.tasks.staging.solving import CellMoments, boxed_photos, heads_without
 
 FOUND_AT = 0.5  # IoU
 
 
-class Sightings(list[Sighting]):
+class Sightings(list[Detection]):
     """One for each of the site's cases."""
 
 
-class Halve(Notice):
+class SplitPatients(Notice):
     """Half of the training patients give up their boxes, and so are left to the classifier."""
 
     kind = "halve"
 
-    def apply(self, site: Site) -> None:
+    def apply(self, site: SiteContext) -> None:
         reopen(site, BOXES)
         cases = zip(site.cases, site.training, strict=True)
         site.replace(
@@ -43,7 +49,7 @@ class Halve(Notice):
         )
 
 
-class Locate(Notice):
+class DetectEyes(Notice):
     """Sites find each case's eye, and make the classifier's inputs where they do."""
 
     kind = "locate"
@@ -53,60 +59,62 @@ class Locate(Notice):
     totals: CellMoments | None = None
     halves: bool = False  # whether the detector's patients are kept from the classifier
 
-    def apply(self, site: Site) -> None:
+    def apply(self, site: SiteContext) -> None:
         for name in (EYE_CROP, WHOLE_PHOTO):
             reopen(site, name)
-        sightings = self._sight(site)
-        site.keep(Sightings(sightings))
-        taught = site.patients[list(marked_photos(site, site.folding.training))]
+        detections = self._detect(site)
+        site.keep(Sightings(detections))
+        taught = site.patients[list(boxed_photos(site, site.folding.training))]
         kept_back = np.isin(site.patients, taught) & self.halves
-        cases = zip(site.cases, sightings, kept_back, strict=True)
+        cases = zip(site.cases, detections, kept_back, strict=True)
         site.replace([case if back else seen.given_to(case) for case, seen, back in cases])
 
-    def _sight(self, site: Site) -> list[Sighting]:
-        found: dict[int, Sighting] = {}
+    def _detect(self, site: SiteContext) -> list[Detection]:
+        found: dict[int, Detection] = {}
         if self.detector is not None and self.totals is not None:
-            found = _sight_unseen(site, self.detector, self.totals)
+            found = _detect_unseen(site, self.detector, self.totals)
         others = [position for position in range(len(site.cases)) if position not in found]
         cases = [site.cases[position] for position in others]
-        found |= zip(others, sight(cases, self.detector, site.kept(Workbench)), strict=True)
+        found |= zip(others, detect(cases, self.detector, site.kept(Resources)), strict=True)
         return [found[position] for position in range(len(site.cases))]
 
 
-def _sight_unseen(site: Site, detector: Detector, totals: CellMoments) -> dict[int, Sighting]:
+def _detect_unseen(
+    site: SiteContext, detector: Detector, totals: CellMoments
+) -> dict[int, Detection]:
     """By position, the cases of the detector's own patients, each by a head solved without them."""
     from corneafed.features.hardware import on_every_core
 
     heads, positions = heads_without(site, detector.scanner, totals), rows_by_patient(site.patients)
-    bench = site.kept(Workbench)
-    found: dict[int, Sighting] = {}
+    resources = site.kept(Resources)
+    found: dict[int, Detection] = {}
 
-    def look(patient: int) -> list[Sighting]:
+    def look(patient: int) -> list[Detection]:
         unseen = detector.model_copy(update={"head": heads[patient]()})
         cases = [site.cases[position] for position in positions[patient]]
-        return sight(cases, unseen, replace(bench, progress=silent))
+        return detect(cases, unseen, replace(resources, progress=silent))
 
-    with bench.progress("Finding eyes", len(heads)) as advance:
+    with resources.progress("Finding eyes", len(heads)) as advance:
         for patient, seen in zip(heads, on_every_core(look, heads), strict=True):
             found.update(zip(positions[patient].tolist(), seen, strict=True))
             advance(1)
     return found
 
 
-class CountOutcomes(Statistic[dict[Outcome, int]]):
+class CountOutcomes(Statistic[dict[DetectionStatus, int]]):
     kind = "count_outcomes"
     counts_only = True
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
-        outcomes = [list(Outcome).index(seen.outcome) for seen in site.kept(Sightings)]
-        return [Tally(site.patients, (np.array(outcomes, dtype=int),), (len(Outcome),))]
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
+        outcomes = [list(DetectionStatus).index(seen.outcome) for seen in site.kept(Sightings)]
+        return [Tally(site.patients, (np.array(outcomes, dtype=int),), (len(DetectionStatus),))]
 
-    def read(self, totals: Sequence[Floats]) -> dict[Outcome, int]:
-        counts = zip(Outcome, np.rint(totals[0]).astype(int).tolist(), strict=True)
+    def read(self, totals: Sequence[Floats]) -> dict[DetectionStatus, int]:
+        counts = zip(DetectionStatus, np.rint(totals[0]).astype(int).tolist(), strict=True)
         return {outcome: count for outcome, count in counts if count > 0}
 
 
-class JudgeDetector(Statistic[Table]):
+class EvaluateDetector(Statistic[Table]):
     """Sums products of each patient's boxes, hits and IoU: the means, and their intervals."""
 
     kind = "judge_detector"
@@ -114,10 +122,10 @@ class JudgeDetector(Statistic[Table]):
     def inputs(self) -> Collection[str]:
         return (BOXES,)
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         patients, rows = [], []
-        for index, marked in marked_photos(site, site.folding.scored).items():
-            for box in marked.boxes:
+        for index, boxed_photo in boxed_photos(site, site.folding.scored).items():
+            for box in boxed_photo.boxes:
                 eyes = site.kept(Sightings)[index].eyes
                 best = max((overlap(box, eye) for eye in eyes), default=0.0)
                 patients.append(site.patients[index])

@@ -15,7 +15,7 @@ from corneafed.data.exports.images import ImageFile
 from corneafed.data.exports.rows import Row
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.tasks.staging.boxes import COLUMNS, BadBox, check_together, from_columns, from_yolo
-from corneafed.tasks.staging.photos import BOXES, IMAGE, Box, Marked, Photo, photo_of
+from corneafed.tasks.staging.photos import BOXES, IMAGE, Box, BoxedPhoto, Photo, photo_of
 
 
 class PhotoSettings(ExportSettings):
@@ -36,13 +36,13 @@ def read_photos(settings: PhotoSettings, targets: Sequence[Target], *, training:
         case = reader.case(row)
         if not case.has(IMAGE):
             return case
-        photo = Photo(cast(ImageFile, case.pictures[IMAGE]), settings.mirrored, settings.cropped)
+        photo = Photo(cast(ImageFile, case.images[IMAGE]), settings.mirrored, settings.cropped)
         try:
             if box := from_columns(row, photo):
                 in_sheet[case.origin] = box
         except (BadBox, InputError) as error:
             row.problems.append(Finding.at(case.origin, str(error)))
-        return replace(case, pictures={IMAGE: photo})
+        return replace(case, images={IMAGE: photo})
 
     export = gather(settings, sheet, build, inputs=[IMAGE], targets=targets, training=training)
     return _with_boxes(export, in_sheet, reader.files) if boxed else export
@@ -61,21 +61,23 @@ def _with_boxes(export: Export, in_sheet: dict[str, Box], files: ExportFiles) ->
             cause = f"its photo is also that of another patient, in {other.origin}"
             problems.append(Finding(same[-1].origin, cause))
         try:
-            marked = _marked(same, in_sheet, files)
+            boxed_photo = _boxed_photo(same, in_sheet, files)
         except (BadBox, InputError) as error:
             problems.append(Finding.at(same[-1].origin, str(error)))
             continue
         for case in same:
-            cases[case.origin] = replace(case, pictures={**case.pictures, **marked})
+            cases[case.origin] = replace(case, images={**case.images, **boxed_photo})
     kept = tuple(cases[case.origin] for case in export.cases if case.origin in cases)
     return replace(export, cases=kept, problems=tuple(problems))
 
 
-def _marked(same: list[Case], in_sheet: dict[str, Box], files: ExportFiles) -> dict[str, Marked]:
+def _boxed_photo(
+    same: list[Case], in_sheet: dict[str, Box], files: ExportFiles
+) -> dict[str, BoxedPhoto]:
     photo = photo_of(same[-1])
     drawn = [case for case in same if case.origin in in_sheet]
     named: dict[Eye | None, Box] = {case.eye: in_sheet[case.origin] for case in drawn}
     pairs = dict.fromkeys((case.eye, in_sheet[case.origin]) for case in drawn)
     boxes = sorted(box for _, box in pairs) or sorted(from_yolo(photo, files))
     check_together(boxes, named, photo)
-    return {BOXES: Marked(photo, tuple(boxes))} if boxes else {}
+    return {BOXES: BoxedPhoto(photo, tuple(boxes))} if boxes else {}

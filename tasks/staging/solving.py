@@ -8,22 +8,22 @@ import numpy as np
 
 from corneafed.common.arrays import Floats
 from corneafed.common.batches import batched
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec
 from corneafed.federation.contributions import Gram
 from corneafed.federation.query import Query
-from corneafed.federation.site_context import Site
-from corneafed.tasks.staging.detector import Scanner
-from corneafed.tasks.staging.photos import BOXES, Marked, marked_of
+from corneafed.federation.site_context import SiteContext
+from corneafed.tasks.staging.detector import DetectorBackbone
+from corneafed.tasks.staging.photos import BOXES, BoxedPhoto, boxed_photo_of
 from corneafed.tasks.staging.pyramid import OUTPUTS
-from corneafed.tasks.staging.sampled_cells import DrawnCells
+from corneafed.tasks.staging.sampled_cells import SampledCells
 
 _PENALTY = 0.2  # a share of each feature's own scatter, so it suits any backbone and cohort
 _PHOTOS_AT_ONCE = 32
 
 
 class CellMoments(Spec):
-    """Upper triangles of the Gram matrices of `DrawnCells`."""
+    """Upper triangles of the Gram matrices of `SampledCells`."""
 
     score: Floats
     box: Floats
@@ -38,7 +38,7 @@ class SumCells(Query[CellMoments]):
     kind = "sum_cells"
     wide = True
 
-    scanner: Scanner
+    scanner: DetectorBackbone
 
     def inputs(self) -> Collection[str]:
         return (BOXES,)
@@ -46,12 +46,12 @@ class SumCells(Query[CellMoments]):
     def once(self) -> str:
         return self.kind
 
-    def answer(self, site: Site) -> Sequence[Floats]:
-        bench, photos = site.kept(Workbench), marked_photos(site, site.folding.training)
+    def answer(self, site: SiteContext) -> Sequence[Floats]:
+        resources, photos = site.kept(Resources), boxed_photos(site, site.folding.training)
         score, box = np.zeros(()), np.zeros(())
-        with bench.progress("Reading eye boxes", len(photos)) as advance:
+        with resources.progress("Reading eye boxes", len(photos)) as advance:
             for some in list(batched(photos.values(), _PHOTOS_AT_ONCE)) or [[]]:
-                more = DrawnCells.of(some, self.scanner, bench).products()
+                more = SampledCells.of(some, self.scanner, resources).products()
                 score, box = score + more[0], box + more[1]
                 advance(len(some))
         return [Gram.triangle(score), Gram.triangle(box)]
@@ -61,29 +61,29 @@ class SumCells(Query[CellMoments]):
 
 
 def heads_without(
-    site: Site, scanner: Scanner, totals: CellMoments
+    site: SiteContext, scanner: DetectorBackbone, totals: CellMoments
 ) -> dict[int, Callable[[], Floats]]:
     """For each of the site's patients in the totals, what solves the head without them."""
     photos = defaultdict(list)
-    for index, marked in marked_photos(site, site.folding.training).items():
-        photos[int(site.patients[index])].append(marked)
+    for index, boxed_photo in boxed_photos(site, site.folding.training).items():
+        photos[int(site.patients[index])].append(boxed_photo)
     score, box = Gram.square(totals.score), Gram.square(totals.box)
 
-    def solve(own: Sequence[Marked]) -> Floats:
-        own_score, own_box = DrawnCells.of(own, scanner, site.kept(Workbench)).products()
+    def solve(own: Sequence[BoxedPhoto]) -> Floats:
+        own_score, own_box = SampledCells.of(own, scanner, site.kept(Resources)).products()
         return _head(score - own_score, box - own_box)
 
     return {patient: partial(solve, own) for patient, own in photos.items()}
 
 
-def marked_photos(site: Site, folds: Sequence[int]) -> dict[int, Marked]:
+def boxed_photos(site: SiteContext, folds: Sequence[int]) -> dict[int, BoxedPhoto]:
     """The photos with boxes in these folds, each once, by the position of one of its cases."""
     found = {
-        marked: index
+        boxed_photo: index
         for index in np.flatnonzero(site.within(folds)).tolist()
-        if (marked := marked_of(site.cases[index]))
+        if (boxed_photo := boxed_photo_of(site.cases[index]))
     }
-    return {index: marked for marked, index in found.items()}
+    return {index: boxed_photo for boxed_photo, index in found.items()}
 
 
 def _head(score: Floats, box: Floats) -> Floats:

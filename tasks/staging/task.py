@@ -6,13 +6,18 @@ from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import EYE, Files, Switch
-from corneafed.tasks.base import Rules, Task
+from corneafed.tasks.base import Task, TaskRules
 from corneafed.tasks.staging.architectures import DetectorNetwork, PhotoClassifier
 from corneafed.tasks.staging.detector import Detector
 from corneafed.tasks.staging.finder import EyeFinder
 from corneafed.tasks.staging.photos import BOXES, EYE_CROP, IMAGE, WHOLE_PHOTO
 from corneafed.tasks.staging.preview import preview
-from corneafed.tasks.staging.queries import CountOutcomes, Halve, JudgeDetector, Locate
+from corneafed.tasks.staging.queries import (
+    CountOutcomes,
+    DetectEyes,
+    EvaluateDetector,
+    SplitPatients,
+)
 from corneafed.tasks.staging.reader import PhotoSettings, read_photos
 from corneafed.tasks.staging.solving import SumCells
 from corneafed.tasks.staging.two_stage import TwoStage
@@ -31,8 +36,8 @@ class Staging(Task):
     )
     two_eyed = True
     settings = PhotoSettings
-    vocabulary = (
-        *(TwoStage, Halve, SumCells, Locate, CountOutcomes, JudgeDetector),
+    kinds = (
+        *(TwoStage, SplitPatients, SumCells, DetectEyes, CountOutcomes, EvaluateDetector),
         *(Detector, EyeFinder, DetectorNetwork, PhotoClassifier),
     )
     # The published method never defines its stages. A job that means others writes its own.
@@ -52,7 +57,12 @@ class Staging(Task):
         return (IMAGE, BOXES)
 
     def read(
-        self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
+        self,
+        settings: ExportSettings,
+        *,
+        targets: Sequence[Target],
+        rules: TaskRules,
+        training: bool,
     ) -> Export:
         return read_photos(cast(PhotoSettings, settings), targets, training=training)
 

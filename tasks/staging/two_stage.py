@@ -8,23 +8,28 @@ from pydantic import Field, model_validator
 
 from corneafed.common.errors import InputError
 from corneafed.common.spec import Spec, rewrite
-from corneafed.evaluation.interfaces import Fitted, Learner, Plan
-from corneafed.evaluation.results import Exhibit, Table
-from corneafed.features.encoders import PictureEncoder
+from corneafed.evaluation.interfaces import FitContext, Fitted, Learner
+from corneafed.evaluation.results import ReportItem, Table
+from corneafed.features.encoders import ImageEncoder
 from corneafed.federation.dp.accounting import Budget
-from corneafed.federation.minimum.coordinator import resettle
-from corneafed.federation.query import Ask
-from corneafed.learners.dp_linear.learner import Descent
-from corneafed.learners.gradient.classifiers import Classifier
-from corneafed.learners.gradient.dp_learner import PrivateGradient
+from corneafed.federation.minimum.coordinator import recount
+from corneafed.federation.query import Aggregator
+from corneafed.learners.dp_linear.learner import DPLinear
+from corneafed.learners.gradient.classifiers import ImageClassifier
+from corneafed.learners.gradient.dp_learner import DPGradient
 from corneafed.learners.gradient.rounds import learning_curves, train_network
 from corneafed.learners.gradient.settings import Training
 from corneafed.learners.gradient.tuned_backbone import tuned_backbone
 from corneafed.tasks.staging.architectures import DetectorNetwork
-from corneafed.tasks.staging.detector import Detector, Scanner
-from corneafed.tasks.staging.finder import EyeFinder, Outcome
+from corneafed.tasks.staging.detector import Detector, DetectorBackbone
+from corneafed.tasks.staging.finder import DetectionStatus, EyeFinder
 from corneafed.tasks.staging.photos import BOXES, IMAGE
-from corneafed.tasks.staging.queries import CountOutcomes, Halve, JudgeDetector, Locate
+from corneafed.tasks.staging.queries import (
+    CountOutcomes,
+    DetectEyes,
+    EvaluateDetector,
+    SplitPatients,
+)
 from corneafed.tasks.staging.solving import SumCells
 
 _DETECTOR = "eye detector"
@@ -45,7 +50,7 @@ class Tuning(Spec):
 class TwoStage(Learner):
     kind = "two_stage"
 
-    detector: Scanner
+    detector: DetectorBackbone
     tuning: Tuning | None = None
     halves: bool = False  # no patient trains both the detector and the classifier
     classifier: Learner
@@ -66,10 +71,10 @@ class TwoStage(Learner):
     def counted(self) -> Sequence[str]:
         return [BOXES, *self.classifier.counted()]
 
-    def private(self, budget: Budget) -> Learner:
+    def with_dp(self, budget: Budget) -> Learner:
         """One stage, on the photos as they are."""
-        learner = cast(Descent | PrivateGradient, self.classifier.private(budget))
-        for kind in (PictureEncoder, Classifier):
+        learner = cast(DPLinear | DPGradient, self.classifier.with_dp(budget))
+        for kind in (ImageEncoder, ImageClassifier):
             learner = rewrite(learner, kind, lambda it: it.model_copy(update={"picture": IMAGE}))
         # The eye crop and the whole photo are now one input.
         members = {it: name for name, it in learner.members.items()}
@@ -79,42 +84,52 @@ class TwoStage(Learner):
         }
         return learner.model_copy(update=update)
 
-    def fit(self, ask: Ask, plan: Plan) -> Fitted:
-        census = plan.census
+    def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
+        cell_counts = context.cell_counts
         notes: tuple[str, ...] = ()
         if self.halves:
-            ask.tell(Halve())
-            census = resettle(ask, census)
-            notes = tuple(note for note in census.notes if note not in plan.census.notes)
+            aggregator.notify(SplitPatients())
+            cell_counts = recount(aggregator, cell_counts)
+            notes = tuple(
+                note for note in cell_counts.notes if note not in context.cell_counts.notes
+            )
         detector = totals = None
-        if census.patients(plan.targets[0].name, BOXES).any():
-            totals = ask(SumCells(scanner=self.detector))
+        if cell_counts.patients(context.targets[0].name, BOXES).any():
+            totals = aggregator.sum(SumCells(scanner=self.detector))
             detector = Detector(scanner=self.detector, head=totals.head())
-        curves: list[Exhibit] = []
+        curves: list[ReportItem] = []
         if detector and self.tuning:
-            detector, curves = _tuned(ask, plan, detector, self.tuning)
+            detector, curves = _tuned(aggregator, context, detector, self.tuning)
         scored_totals = None if self.holds_out else totals
-        ask.tell(Locate(detector=detector, totals=scored_totals, halves=self.halves))
-        outcomes = ask(CountOutcomes())
-        if Outcome.NO_DETECTOR in outcomes:
-            raise InputError(" ".join([_no_detector(census.minimum), *plan.census.notes, *notes]))
-        exhibits = [ask(JudgeDetector()), _outcome_table(outcomes), *curves] if detector else []
-        census = resettle(ask, census)
-        fitted = self.classifier.fit(ask, replace(plan, census=census))
+        aggregator.notify(DetectEyes(detector=detector, totals=scored_totals, halves=self.halves))
+        outcomes = aggregator.sum(CountOutcomes())
+        if DetectionStatus.NO_DETECTOR in outcomes:
+            raise InputError(
+                " ".join([_no_detector(cell_counts.minimum), *context.cell_counts.notes, *notes])
+            )
+        exhibits = (
+            [aggregator.sum(EvaluateDetector()), _outcome_table(outcomes), *curves]
+            if detector
+            else []
+        )
+        cell_counts = recount(aggregator, cell_counts)
+        fitted = self.classifier.fit(aggregator, replace(context, cell_counts=cell_counts))
         return replace(
             fitted,
             preparer=EyeFinder(detector=detector),
-            notes=(*notes, *_unstaged(outcomes), *census.notes, *fitted.notes),
+            notes=(*notes, *_unstaged(outcomes), *cell_counts.notes, *fitted.notes),
             exhibits=(*exhibits, *fitted.exhibits),
         )
 
 
-def _tuned(ask: Ask, plan: Plan, start: Detector, tuning: Tuning) -> tuple[Detector, list[Exhibit]]:
+def _tuned(
+    aggregator: Aggregator, context: FitContext, start: Detector, tuning: Tuning
+) -> tuple[Detector, list[ReportItem]]:
     network = DetectorNetwork(
         backbone=start.scanner.backbone, head=start.head, stages=tuning.stages, window=tuning.window
     )
-    trained = train_network(ask, plan, _DETECTOR, network, tuning.training, targets=())
-    backbone = tuned_backbone(ask, trained, plan.bench.weights)
+    trained = train_network(aggregator, context, _DETECTOR, network, tuning.training, targets=())
+    backbone = tuned_backbone(aggregator, trained, context.resources.weights)
     scanner = start.scanner.model_copy(update={"backbone": backbone})
     detector = Detector(scanner=scanner, head=trained.predictor.tensors["head"])
     curves = learning_curves({_DETECTOR: trained})
@@ -129,7 +144,7 @@ def _no_detector(minimum: int) -> str:
     )
 
 
-def _outcome_table(outcomes: dict[Outcome, int]) -> Table:
+def _outcome_table(outcomes: dict[DetectionStatus, int]) -> Table:
     return Table(
         title="What was found in the photos",
         caption="Only a case whose eye was found or already cropped is staged. A cropped one has "
@@ -139,10 +154,10 @@ def _outcome_table(outcomes: dict[Outcome, int]) -> Table:
     )
 
 
-def _unstaged(outcomes: dict[Outcome, int]) -> list[str]:
+def _unstaged(outcomes: dict[DetectionStatus, int]) -> list[str]:
     return [
         f"{count} of {sum(outcomes.values())} cases were not staged, and are in no figure for "
         f"the stage: {outcome}."
         for outcome, count in outcomes.items()
-        if outcome not in (Outcome.FOUND, Outcome.CROPPED)
+        if outcome not in (DetectionStatus.FOUND, DetectionStatus.CROPPED)
     ]

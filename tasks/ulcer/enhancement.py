@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from corneafed.common.arrays import Floats, Pixels
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case
-from corneafed.features.augmentations import altered
+from corneafed.features.augmentations import augmented
 from corneafed.features.encoders import Encoder
 from corneafed.features.explanation.heat import Evidence, Explanation
 
@@ -38,8 +38,8 @@ class Enhanced(Encoder):
     def inputs(self) -> tuple[str, ...]:
         return self.of.inputs()
 
-    def encode(self, cases: Sequence[Case], bench: Workbench) -> Floats:
-        return self.of.encode([altered(case, enhance, name=_NAME) for case in cases], bench)
+    def encode(self, cases: Sequence[Case], resources: Resources) -> Floats:
+        return self.of.encode([augmented(case, enhance, name=_NAME) for case in cases], resources)
 
-    def explain(self, case: Case, bench: Workbench, evidence: Evidence) -> list[Explanation]:
-        return self.of.explain(altered(case, enhance, name=_NAME), bench, evidence)
+    def explain(self, case: Case, resources: Resources, evidence: Evidence) -> list[Explanation]:
+        return self.of.explain(augmented(case, enhance, name=_NAME), resources, evidence)

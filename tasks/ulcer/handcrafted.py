@@ -7,24 +7,24 @@ from PIL import Image
 from pydantic import Field
 
 from corneafed.common.arrays import Floats, Pixels
-from corneafed.common.resources import Workbench
-from corneafed.data.cases import Picture
-from corneafed.features.encoders import PictureEncoder
+from corneafed.common.resources import Resources
+from corneafed.data.cases import ImageInput
+from corneafed.features.encoders import ImageEncoder
 
 _GREY_LEVELS = 32
 _DIRECTIONS = np.radians([0, 45, 90, 135])
 _TEXTURES = ("contrast", "correlation", "dissimilarity", "ASM", "entropy", "homogeneity")
 
 
-class Handmade(PictureEncoder):
+class Handcrafted(ImageEncoder):
     kind = "handmade"
 
     size: int = Field(256, ge=32, le=1024)
     crop: float | None = Field(None, gt=0, le=1)
 
-    def measure(self, pictures: Sequence[Picture], bench: Workbench) -> Floats:
-        images = (Image.fromarray(each.pixels(self.size, self.crop)) for each in pictures)
-        return np.array([np.concatenate([texture(image), colour(image)]) for image in images])
+    def extract(self, images: Sequence[ImageInput], resources: Resources) -> Floats:
+        photos = (Image.fromarray(each.pixels(self.size, self.crop)) for each in images)
+        return np.array([np.concatenate([texture(image), colour(image)]) for image in photos])
 
 
 def texture(image: Image.Image) -> Floats:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from corneafed.common.arrays import Pixels
-from corneafed.data.cases import Picture
-from corneafed.features.encoders import Network
+from corneafed.data.cases import ImageInput
+from corneafed.features.encoders import NetworkEncoder
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -22,10 +22,10 @@ _DARK, _GAIN = 12, 4  # the first keeps the noise of black parts from being stre
 _FOCUS = 0.2  # of the side: how fast a place's weight falls with its distance from the middle
 
 
-class Stain(Network):
+class Stain(NetworkEncoder):
     kind = "stain"
 
-    def pixels(self, picture: Picture) -> Pixels:
+    def pixels(self, picture: ImageInput) -> Pixels:
         """Local contrast of the logarithm, which no exposure or uneven light changes."""
         from scipy.ndimage import uniform_filter
 

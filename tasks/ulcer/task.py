@@ -5,9 +5,9 @@ from corneafed.data.exports.cases import read_cases
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import Files
-from corneafed.tasks.base import Rules, Task
+from corneafed.tasks.base import Task, TaskRules
 from corneafed.tasks.ulcer.enhancement import Enhanced
-from corneafed.tasks.ulcer.handcrafted import Handmade
+from corneafed.tasks.ulcer.handcrafted import Handcrafted
 from corneafed.tasks.ulcer.stain import Stain
 from corneafed.tasks.ulcer.sustech import read_release
 from corneafed.tasks.ulcer.tuning import EnhancedClassifier, UlcerSvm
@@ -19,7 +19,7 @@ class Ulcer(Task):
     caution = "The outputs describe fluorescein staining, not its cause."
     inputs = ("image",)
     form = (Files("image", "Fluorescein photograph"),)
-    vocabulary = (Handmade, Stain, Enhanced, EnhancedClassifier, UlcerSvm)
+    kinds = (Handcrafted, Stain, Enhanced, EnhancedClassifier, UlcerSvm)
     # Neither "no ulcer" nor the most severe class is ever merged with a neighbour.
     targets = (
         Target(
@@ -55,10 +55,15 @@ class Ulcer(Task):
     )
 
     def read(
-        self, settings: ExportSettings, *, targets: Sequence[Target], rules: Rules, training: bool
+        self,
+        settings: ExportSettings,
+        *,
+        targets: Sequence[Target],
+        rules: TaskRules,
+        training: bool,
     ) -> Export:
         return read_release(settings, targets=targets, training=training) or read_cases(
-            settings, pictures=self.inputs, targets=targets, training=training
+            settings, images=self.inputs, targets=targets, training=training
         )
 
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from corneafed.common.errors import InputError
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case
-from corneafed.evaluation.interfaces import Fitted, Plan
-from corneafed.features.augmentations import Alteration
+from corneafed.evaluation.interfaces import FitContext, Fitted
+from corneafed.features.augmentations import Augmentation
 from corneafed.features.logits import Logits
-from corneafed.federation.query import Ask
+from corneafed.federation.query import Aggregator
 from corneafed.learners.gradient.architecture import Example
-from corneafed.learners.gradient.classifiers import PIXELS, Classifier
+from corneafed.learners.gradient.classifiers import PIXELS, ImageClassifier
 from corneafed.learners.gradient.rounds import learning_curves, train_network
 from corneafed.learners.gradient.settings import Training
 from corneafed.learners.gradient.tuned_backbone import tuned_backbone
@@ -20,13 +20,13 @@ from corneafed.learners.svm.learner import Svm
 from corneafed.tasks.ulcer.enhancement import Enhanced, enhance
 
 
-class EnhancedClassifier(Classifier):
+class EnhancedClassifier(ImageClassifier):
     kind = "enhanced_classifier"
 
-    alterations: tuple[Alteration, ...] = ()
+    alterations: tuple[Augmentation, ...] = ()
 
-    def example(self, case: Case, bench: Workbench) -> Example:
-        return {PIXELS: enhance(super().example(case, bench)[PIXELS])}
+    def example(self, case: Case, resources: Resources) -> Example:
+        return {PIXELS: enhance(super().example(case, resources)[PIXELS])}
 
     def augment(self, example: Example, rng: np.random.Generator) -> Example:
         """Half of the time, it goes through one of the alterations."""
@@ -40,20 +40,22 @@ class UlcerSvm(Svm):
 
     tuning: Training | None = None
 
-    def fit(self, ask: Ask, plan: Plan) -> Fitted:
+    def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
         if self.tuning is None:
-            return super().fit(ask, plan)
+            return super().fit(aggregator, context)
         members, trained = dict(self.members), {}
         for name, encoder in self.members.items():
             if isinstance(encoder, Enhanced) and isinstance(encoder.of, Logits):
                 network = EnhancedClassifier(**dict(encoder.of), alterations=self.copies)
-                targets = plan.targets_for(encoder.inputs())
+                targets = context.targets_for(encoder.inputs())
                 trained[name] = train_network(
-                    ask, plan, name, network, self.tuning, targets=targets
+                    aggregator, context, name, network, self.tuning, targets=targets
                 )
-                backbone = tuned_backbone(ask, trained[name], plan.bench.weights)
+                backbone = tuned_backbone(aggregator, trained[name], context.resources.weights)
                 members[name] = Enhanced(of=encoder.of.model_copy(update={"backbone": backbone}))
         if not trained:
             raise InputError("The recipe has tuning, but no member of enhanced logits to tune.")
-        fitted = self.model_copy(update={"members": members, "tuning": None}).fit(ask, plan)
+        fitted = self.model_copy(update={"members": members, "tuning": None}).fit(
+            aggregator, context
+        )
         return replace(fitted, exhibits=(learning_curves(trained), *fitted.exhibits))

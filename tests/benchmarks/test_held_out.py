@@ -36,9 +36,7 @@ def test_stock_gets_the_sites_that_simulate_makes_of_the_written_export(exams, t
 
 def test_a_written_export_keeps_each_exams_label_and_pictures(exams, tmp_path):
     def contents(each):
-        return [
-            (c.id, c.labels, [c.pictures[p].digest() for p in each.pictures]) for c in each.cases
-        ]
+        return [(c.id, c.labels, [c.images[p].digest() for p in each.images]) for c in each.cases]
 
     few = replace(exams, cases=exams.cases[::7])
     few.write(tmp_path / "keratoconus")

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.server import coordinator
 from corneafed.studies.registry import task_named
 
@@ -48,7 +48,7 @@ def test_predict_reproduces_the_trained_model_without_labels_or_the_training_cac
     cases = task.read(
         task.settings(export=export), targets=task.targets, rules=model.rules, training=True
     ).cases
-    expected = model.fuse(model.votes(cases, Workbench.default()))["diagnosis"]
+    expected = model.fuse(model.votes(cases, Resources.default()))["diagnosis"]
 
     table = rows(export / "cases.csv")
     hidden = ("diagnosis", "patient")

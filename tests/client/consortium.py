@@ -4,12 +4,12 @@ import itertools
 from dataclasses import replace
 from pathlib import Path
 
-from corneafed.client.handler import Hospital
+from corneafed.client.handler import SiteHandler
 from corneafed.client.policy import Policy
 from corneafed.client.site_file import SiteFile
 from corneafed.client.state import SiteState
 from corneafed.common.cache import Cache
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import unpack
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
@@ -48,7 +48,7 @@ class Consortium:
         self.states = [SiteState.create(folder / name) for name in self.names]
         self.keys = identities(self.names, seed=0)
         self.policy = Policy(**policy)
-        self.bench = Workbench(folder / "weights", Cache(folder / "features.sqlite"))
+        self.resources = Resources(folder / "weights", Cache(folder / "features.sqlite"))
         self.replies, self.errors = [], []
         self.before_exchange = lambda: None
         self._outs = (folder / f"run-{number}" for number in itertools.count())
@@ -59,10 +59,10 @@ class Consortium:
         """As after a kill: only the state folders are left."""
         exports = {"keratoconus": ExportSettings(export=Path())}
         self.hospitals = [
-            Hospital(
+            SiteHandler(
                 SiteFile(name, exports, self.policy),
                 self.keys[name],
-                self.bench,
+                self.resources,
                 self.errors.append,
                 lambda *_, node=node: Export(Path(), tuple(self.cases[node])),
                 self.states[node],
@@ -84,9 +84,9 @@ class Consortium:
 
     def run(self, job):
         self.out = next(self._outs)
-        return run_job(self.broadcast, job, RunFolder(self.out, several=False), self.bench).results[
-            0
-        ]
+        return run_job(
+            self.broadcast, job, RunFolder(self.out, several=False), self.resources
+        ).results[0]
 
     def kill_after(self, exchanges):
         count = itertools.count()
@@ -104,6 +104,6 @@ class Consortium:
     def approve(self):
         """Returns what the people read."""
         waiting = [(state, each) for state in self.states for each in state.approvals.waiting()]
-        for state, application in waiting:
-            state.approvals.decide(application, "approved")
-        return [application for _, application in waiting]
+        for state, request in waiting:
+            state.approvals.decide(request, "approved")
+        return [request for _, request in waiting]

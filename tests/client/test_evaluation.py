@@ -47,7 +47,7 @@ def test_only_new_patients_are_scored_and_nothing_sent_names_one(sites):
     sites.broadcast = lambda payload, nodes: payloads.append(payload) or broadcast(payload, nodes)
     result, model = sites.run(evaluation(sites)), load_model(sites.model)
 
-    outputs = model.fuse(model.votes(new, sites.bench))["diagnosis"]
+    outputs = model.fuse(model.votes(new, sites.resources))["diagnosis"]
     truth = np.array(["abc".index(case.labels["diagnosis"]) for case in new])
     found = result.targets["diagnosis"].ensemble
     assert result.flow.left_out == {TRAINED: old}
@@ -73,9 +73,9 @@ def test_only_new_patients_are_scored_and_nothing_sent_names_one(sites):
 def test_the_model_reaches_sites_that_share_no_disk_with_the_coordinator(sites):
     next_year(sites)
     for number, hospital in enumerate(sites.hospitals):
-        hospital.bench = replace(sites.bench, weights=sites.folder / f"weights-{number}")
+        hospital.resources = replace(sites.resources, weights=sites.folder / f"weights-{number}")
     folder = RunFolder(sites.folder / "out", several=False)
-    outcome = run_job(sites.broadcast, evaluation(sites), folder, sites.bench, send_files=True)
+    outcome = run_job(sites.broadcast, evaluation(sites), folder, sites.resources, send_files=True)
     assert outcome.results[0].targets["diagnosis"].ensemble.patients == 270
     assert len(list(sites.states[0].local_reports.iterdir())) == 2
     assert not sites.errors
@@ -86,7 +86,7 @@ def test_one_site_can_validate_by_itself_on_its_new_patients(sites, cli, tmp_pat
     rows = [(c.patient, c.labels["diagnosis"], 40 + i % 9) for i, c in enumerate(sites.cases[0])]
     (tmp_path / "export").mkdir()
     write_csv(tmp_path / "export" / "cases.csv", ["patient", "diagnosis", "kmax"], rows)
-    sites.states[0].purge("new0-5", sites.bench.cache)
+    sites.states[0].purge("new0-5", sites.resources.cache)
     out, state = tmp_path / "out", sites.states[0].folder
     status, printed = cli(
         "evaluate", sites.model, tmp_path / "export", "--out", out, "--state", state

@@ -9,9 +9,9 @@ from corneafed.common.progress import silent
 from corneafed.common.spec import pack, unpack
 from corneafed.federation import file_transfer
 from corneafed.federation.aggregator import exchange
-from corneafed.federation.file_transfer import Content, Parcel, Piece
+from corneafed.federation.file_transfer import FileChunk, FileManifest, FileRef
 from corneafed.federation.messages import Envelope, Refusal, RefusedError, Reply
-from corneafed.server.file_sender import Courier
+from corneafed.server.file_sender import FileSender
 from corneafed.server.run_folder import RunFolder
 from tests.client.consortium import KilledError
 
@@ -24,7 +24,7 @@ def sites(consortium):
     made = consortium(require_approval=False)
     job = made.job()
     made.run(job)
-    made.finished, made.courier = f"{job.id}-keratoconus", Courier(made.broadcast, silent)
+    made.finished, made.sender = f"{job.id}-keratoconus", FileSender(made.broadcast, silent)
     return made
 
 
@@ -35,7 +35,7 @@ def file(tmp_path):
 
 
 def content_of(data):
-    return Content(sha256=hashlib.sha256(data).hexdigest(), size=len(data))
+    return FileRef(sha256=hashlib.sha256(data).hexdigest(), size=len(data))
 
 
 def received(state):
@@ -43,17 +43,17 @@ def received(state):
 
 
 def test_a_file_travels_in_bounded_pieces_and_only_once(sites, file, monkeypatch):
-    monkeypatch.setattr(file_transfer, "PIECE", 3000)
+    monkeypatch.setattr(file_transfer, "CHUNK_BYTES", 3000)
     sizes = []
 
     def measured(payload, nodes):
         sizes.append(len(payload))
         return sites.broadcast(payload, nodes)
 
-    courier = Courier(measured, silent)
-    courier.send_weights(sites.finished, NODES, [file])
+    sender = FileSender(measured, silent)
+    sender.send_weights(sites.finished, NODES, [file])
     assert (len(sizes), max(sizes) < 3500) == (6, True)
-    courier.send_results(sites.finished, NODES[:2], {"model/backbones/a.safetensors": file})
+    sender.send_results(sites.finished, NODES[:2], {"model/backbones/a.safetensors": file})
     assert len(sizes) == 7
     copy = {"a.safetensors": file.read_bytes()}
     assert [received(state) for state in sites.states] == [copy, copy, {}]
@@ -64,22 +64,22 @@ def test_content_that_fails_its_hash_is_not_kept(sites, file):
         return sites.broadcast(payload.replace(file.read_bytes()[:8], bytes(8)), nodes)
 
     with pytest.raises(CorneafedError, match="did not reach site 0 intact"):
-        Courier(corrupting, silent).send_weights(sites.finished, NODES, [file])
-    assert not list(sites.bench.weights.glob("*"))
+        FileSender(corrupting, silent).send_weights(sites.finished, NODES, [file])
+    assert not list(sites.resources.weights.glob("*"))
 
 
 def test_an_interrupted_delivery_is_made_again(sites, file):
     sites.kill_after(1)
     with pytest.raises(KilledError):
-        sites.courier.send_results(sites.finished, NODES, {"report.html": file})
-    sites.courier.send_results(sites.finished, NODES, {"report.html": file})
+        sites.sender.send_results(sites.finished, NODES, {"report.html": file})
+    sites.sender.send_results(sites.finished, NODES, {"report.html": file})
     assert received(sites.states[2]) == {"report.html": file.read_bytes()}
     assert not (sites.states[2].folder / "incoming").exists()
 
 
 def test_a_run_that_never_began_here_can_send_nothing(sites, file):
     with pytest.raises(RefusedError) as caught:
-        sites.courier.send_results("another", NODES, {"report.html": file})
+        sites.sender.send_results("another", NODES, {"report.html": file})
     assert caught.value.refusal is Refusal.UNKNOWN_RUN
 
 
@@ -102,7 +102,7 @@ def test_a_name_that_could_leave_the_results_folder_is_refused(sites, name):
     results = {name.format(folder=sites.folder): content_of(b"")}
     payload = pack(
         Envelope.model_construct(
-            message=Parcel.model_construct(run=sites.finished, weights=(), results=results)
+            message=FileManifest.model_construct(run=sites.finished, weights=(), results=results)
         )
     )
     before = set(sites.folder.rglob("*"))
@@ -113,10 +113,12 @@ def test_a_name_that_could_leave_the_results_folder_is_refused(sites, name):
 @pytest.mark.parametrize(("announced", "offset"), [(b"abcd", 1), (b"other", 0)])
 def test_a_piece_must_lie_within_a_file_that_was_announced(sites, announced, offset):
     list(
-        exchange(sites.broadcast, Parcel(run=sites.finished, weights=(content_of(announced),)), [0])
+        exchange(
+            sites.broadcast, FileManifest(run=sites.finished, weights=(content_of(announced),)), [0]
+        )
     )
     data = np.frombuffer(b"abcd", np.uint8)
-    piece = Piece(sha256=content_of(b"abcd").sha256, offset=offset, content=data)
+    piece = FileChunk(sha256=content_of(b"abcd").sha256, offset=offset, content=data)
     with pytest.raises(RefusedError):
         list(exchange(sites.broadcast, piece, [0]))
 

@@ -9,7 +9,7 @@ from corneafed.server.run_folder import LOCAL, RunFolder
 
 def deployed(sites):
     folder = RunFolder(sites.folder / "out", several=False)
-    outcome = run_job(sites.broadcast, sites.job(), folder, sites.bench, send_files=True)
+    outcome = run_job(sites.broadcast, sites.job(), folder, sites.resources, send_files=True)
     return outcome.results[0]
 
 
@@ -29,7 +29,7 @@ def test_each_site_keeps_its_comparison_and_its_own_mistakes(consortium):
 def test_purging_a_patient_deletes_the_reports_that_could_name_them(consortium):
     sites = consortium()
     deployed(sites)
-    sites.states[0].purge("s0-1", sites.bench.cache)
+    sites.states[0].purge("s0-1", sites.resources.cache)
     assert [state.local_reports.exists() for state in sites.states] == [False, True, True]
 
 

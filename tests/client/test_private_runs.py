@@ -7,18 +7,18 @@ from corneafed.client.policy import Policy
 from corneafed.data.exports.export import Export, Finding
 from corneafed.data.exports.images import ImageFile
 from corneafed.evaluation.patient_flow import CountFlow
-from corneafed.federation.aggregator import Cohort, exchange
-from corneafed.federation.dp.accounting import Allowance, Budget, NoisePlan
+from corneafed.federation.aggregator import FederatedAggregator, exchange
+from corneafed.federation.dp.accounting import Budget, BudgetAllocation, NoisePlan
 from corneafed.federation.messages import Refusal, RefusedError
-from corneafed.federation.minimum.site import COUNTS, Count
+from corneafed.federation.minimum.site import COUNTS, CountPatients
 from corneafed.federation.site_context import PATIENTS
 from corneafed.learners.dp_linear.projection import Projection
 from corneafed.learners.dp_linear.queries import CENTRE, SumOffsets
-from corneafed.studies.protocol import Open, Propose
+from corneafed.studies.protocol import OpenRun, ProposeJob
 from tests.client.consortium import KilledError
 from tests.support import columns
 
-COUNT = Count(targets=("diagnosis",), of=(PATIENTS,))
+COUNT = CountPatients(targets=("diagnosis",), of=(PATIENTS,))
 WIDE = 20_000
 
 
@@ -28,13 +28,13 @@ def refusal(action):
     return caught.value.refusal
 
 
-def opened(sites, allowances, *, epsilon=3, shared=False, propose=True):
-    study = sites.job(epsilon).assignments[0].study
-    plan = NoisePlan(allowances=allowances, shared=shared)
-    opening = Open(run="run", study=study, cohort=sites.names, minimum=10, plan=plan)
-    for message in [Propose(runs=(opening,))] * propose + [opening]:
+def opened(sites, allocations, *, epsilon=3, shared=False, propose=True):
+    study = sites.job(epsilon).entries[0].study
+    plan = NoisePlan(allocations=allocations, shared=shared)
+    opening = OpenRun(run="run", study=study, cohort=sites.names, minimum=10, plan=plan)
+    for message in [ProposeJob(runs=(opening,))] * propose + [opening]:
         list(exchange(sites.broadcast, message, None))
-    return Cohort(sites.broadcast, run="run", nodes=range(len(sites.names)))
+    return FederatedAggregator(sites.broadcast, run="run", nodes=range(len(sites.names)))
 
 
 def pure_noise(radius):
@@ -54,8 +54,8 @@ def totals(sites):
 @pytest.mark.parametrize(("noise", "variance"), [("own", 3), ("shared", 3 / 2)])
 def test_a_total_has_the_noise_that_the_plan_pays_for(consortium, noise, variance):
     sites = consortium(require_approval=False, noise=noise)
-    ask = opened(sites, {CENTRE: Allowance(noise=2)}, shared=noise == "shared")
-    (total,) = ask(pure_noise(radius=5))
+    aggregator = opened(sites, {CENTRE: BudgetAllocation(noise=2)}, shared=noise == "shared")
+    (total,) = aggregator.sum(pure_noise(radius=5))
     assert total.var() == pytest.approx(variance * (2 * 5) ** 2, rel=6 * (2 / WIDE) ** 0.5)
 
 
@@ -64,52 +64,54 @@ def test_noise_is_shared_only_if_every_policy_allows_it(consortium):
     assert "sites shared the noise" in sites.run(sites.job(1)).exhibits[-1].caption
     sites.hospitals[0].file = replace(sites.hospitals[0].file, policy=Policy())
     assert "added its own noise" in sites.run(sites.job(1)).exhibits[-1].caption
-    plan = {COUNTS: Allowance(noise=2)}
+    plan = {COUNTS: BudgetAllocation(noise=2)}
     assert refusal(lambda: opened(sites, plan, shared=True)) is Refusal.SHARED_NOISE
 
 
 def test_a_site_checks_the_cost_of_a_plan_itself(consortium):
     sites = consortium(require_approval=False)
-    assert refusal(lambda: opened(sites, {COUNTS: Allowance(noise=1.38)})) is Refusal.PLAN
+    assert refusal(lambda: opened(sites, {COUNTS: BudgetAllocation(noise=1.38)})) is Refusal.PLAN
     assert not sites.states[0].ledger().entries
 
 
 def test_nothing_beyond_the_plan_is_answered_even_after_a_restart(consortium):
-    sites, plan = consortium(require_approval=False), {CENTRE: Allowance(noise=2, times=2)}
-    ask = opened(sites, plan)
-    assert refusal(lambda: ask(COUNT)) is Refusal.PLAN
-    assert refusal(lambda: ask(CountFlow(reasons=()))) is Refusal.UNBOUNDED
-    (first,), _ = ask(pure_noise(1)), ask(pure_noise(2))
-    assert refusal(lambda: ask(pure_noise(3))) is Refusal.PLAN
+    sites, plan = consortium(require_approval=False), {CENTRE: BudgetAllocation(noise=2, times=2)}
+    aggregator = opened(sites, plan)
+    assert refusal(lambda: aggregator.sum(COUNT)) is Refusal.PLAN
+    assert refusal(lambda: aggregator.sum(CountFlow(reasons=()))) is Refusal.UNBOUNDED
+    (first,), _ = aggregator.sum(pure_noise(1)), aggregator.sum(pure_noise(2))
+    assert refusal(lambda: aggregator.sum(pure_noise(3))) is Refusal.PLAN
     sites.restart()
-    ask = opened(sites, plan)
-    assert np.array_equal(ask(pure_noise(1))[0], first)
-    assert refusal(lambda: ask(pure_noise(3))) is Refusal.PLAN
+    aggregator = opened(sites, plan)
+    assert np.array_equal(aggregator.sum(pure_noise(1))[0], first)
+    assert refusal(lambda: aggregator.sum(pure_noise(3))) is Refusal.PLAN
 
 
 def test_a_run_cannot_be_opened_again_with_another_plan(consortium):
     sites = consortium(require_approval=False)
-    opened(sites, {COUNTS: Allowance(noise=2)})
-    assert refusal(lambda: opened(sites, {CENTRE: Allowance(noise=2)})) is Refusal.DIVERGED
+    opened(sites, {COUNTS: BudgetAllocation(noise=2)})
+    assert refusal(lambda: opened(sites, {CENTRE: BudgetAllocation(noise=2)})) is Refusal.DIVERGED
 
 
 def test_a_run_that_was_never_proposed_does_not_open(consortium):
     sites = consortium()
-    plan = {COUNTS: Allowance(noise=2)}
+    plan = {COUNTS: BudgetAllocation(noise=2)}
     assert refusal(lambda: opened(sites, plan, propose=False)) is Refusal.UNKNOWN_RUN
 
 
 def test_a_sum_of_everyone_cannot_be_paid_for_as_a_sample(consortium):
-    ask = opened(consortium(require_approval=False), {COUNTS: Allowance(noise=2, rate=0.1)})
-    assert refusal(lambda: ask(COUNT)) is Refusal.PLAN
+    aggregator = opened(
+        consortium(require_approval=False), {COUNTS: BudgetAllocation(noise=2, rate=0.1)}
+    )
+    assert refusal(lambda: aggregator.sum(COUNT)) is Refusal.PLAN
 
 
 def test_patients_outside_an_allowance_s_folds_add_nothing(consortium):
     sites = consortium(require_approval=False, lifetime_epsilon=1000)
-    ask = opened(sites, {COUNTS: Allowance(noise=0.03, folds=(0,))}, epsilon=1000)
+    aggregator = opened(sites, {COUNTS: BudgetAllocation(noise=0.03, folds=(0,))}, epsilon=1000)
     in_fold = [run.gate._site for h in sites.hospitals for run in h._runs.values()]
     expected = sum(len(np.unique(site.patients[site.folds == 0])) for site in in_fold)
-    assert ask(COUNT)["diagnosis"].sum() == expected
+    assert aggregator.sum(COUNT)["diagnosis"].sum() == expected
 
 
 @pytest.mark.parametrize("exchanges", [4, 7, 12])
@@ -152,8 +154,8 @@ def test_whether_a_site_replies_does_not_depend_on_its_patients(consortium, tmp_
     sites.run(sites.job(1))
     usual = [share.shapes for share in sites.shares()]
     sites.replies.clear()
-    pictures = {"sagittal": ImageFile(damaged, "row 2")}
-    odd = replace(sites.cases[0][0], pictures=pictures, numbers={"k1": float("inf")})
+    images = {"sagittal": ImageFile(damaged, "row 2")}
+    odd = replace(sites.cases[0][0], images=images, numbers={"k1": float("inf")})
     faulty = Export(tmp_path, (odd,), problems=(Finding("row 3", "k1 is not a number"),))
     sites.hospitals[0].read = lambda *_: faulty
     sites.cases[1].clear()

@@ -18,8 +18,8 @@ def refusal(sites, job):
     return caught.value.refusal
 
 
-def concerns(applications):
-    return " ".join(c for each in applications for p in each.parts.values() for c in p.concerns)
+def concerns(requests):
+    return " ".join(c for each in requests for p in each.parts.values() for c in p.concerns)
 
 
 def test_a_new_site_sends_no_sum_until_a_person_approves(consortium, monkeypatch, cli):
@@ -148,10 +148,10 @@ def test_a_run_that_picks_other_patients_needs_a_person(consortium):
 def test_purge_withdraws_a_patient_and_empties_the_cache_that_the_site_uses(consortium, cli):
     sites = consortium(require_approval=False)
     before = sites.run(sites.job()).flow.patients
-    sites.bench.cache.put("method", {"digest": b"features of a patient"})
+    sites.resources.cache.put("method", {"digest": b"features of a patient"})
     status, said = cli("client", "purge", "S0-7", "--state", sites.states[0].folder)
     assert (status, "spelling" in said) == (0, False)
-    assert b"features of a patient" not in sites.bench.cache.path.read_bytes()
+    assert b"features of a patient" not in sites.resources.cache.path.read_bytes()
     assert sites.run(sites.job()).flow.patients == before - 1
     assert "s0-7" in concerns(sites.read)
     assert "spelling" in cli("client", "purge", "S9-7", "--state", sites.states[0].folder)[1]
@@ -160,7 +160,7 @@ def test_purge_withdraws_a_patient_and_empties_the_cache_that_the_site_uses(cons
 def test_a_purge_stops_a_run_that_is_going_on(consortium):
     sites = consortium(require_approval=False)
     sites.before_exchange = lambda: (
-        sites.shares() and sites.states[0].purge("s0-7", sites.bench.cache)
+        sites.shares() and sites.states[0].purge("s0-7", sites.resources.cache)
     )
     assert refusal(sites, sites.job()) is Refusal.UNKNOWN_RUN
     assert len(sites.shares()) == 3

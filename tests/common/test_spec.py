@@ -3,7 +3,7 @@ import pytest
 
 from corneafed.common.spec import find, pack, rewrite, unpack
 from corneafed.features.backbone import Backbone
-from corneafed.features.encoders import Columns, Network
+from corneafed.features.encoders import Columns, NetworkEncoder
 from corneafed.learners.closed_form.learner import ClosedForm
 from corneafed.learners.closed_form.moments import Scaler, SumMoments
 
@@ -20,11 +20,11 @@ def test_a_query_survives_the_wire_with_its_arrays_and_its_kinds():
 def test_a_kind_outside_the_vocabulary_is_refused():
     learner = ClosedForm(members={"a": Columns(columns=("k1",))})
     with pytest.raises(ValueError, match="kind is 'columns'"):
-        unpack(ClosedForm, pack(learner), [ClosedForm, Network])
+        unpack(ClosedForm, pack(learner), [ClosedForm, NetworkEncoder])
 
 
 def test_rewrite_reaches_every_depth():
-    learner = ClosedForm(members={n: Network(picture=n, backbone="resnet18") for n in "ab"})
+    learner = ClosedForm(members={n: NetworkEncoder(picture=n, backbone="resnet18") for n in "ab"})
     changed = rewrite(learner, Backbone, lambda _: Backbone(name="resnet50"))
     assert find(changed, Backbone) == [Backbone(name="resnet50")]
     assert find(learner, Backbone) == [Backbone(name="resnet18")]

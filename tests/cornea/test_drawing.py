@@ -1,6 +1,6 @@
 import numpy as np
 
-from corneafed.cornea.drawing import Scale, draw
+from corneafed.cornea.drawing import DisplayScale, draw
 from corneafed.cornea.topography import X, Y
 
 GREY = (240, 240, 240)
@@ -14,19 +14,19 @@ def test_superior_is_at_the_top_and_steep_is_red():
 
 
 def test_corners_and_unmeasured_parts_are_grey():
-    picture = draw("thickness", np.where(X > 2, np.nan, 550), Scale(numbers=True))
+    picture = draw("thickness", np.where(X > 2, np.nan, 550), DisplayScale(numbers=True))
     assert picture.getpixel((0, 0)) == picture.getpixel((200, 112)) == GREY
     assert picture.getpixel((24, 112)) != GREY
 
 
 def test_a_doubled_range_gives_doubled_elevations_the_same_colours():
-    wide = Scale(elevation_range=150)
+    wide = DisplayScale(elevation_range=150)
     assert draw("back_elevation", 20 * X, wide) == draw("back_elevation", 10 * X)
     assert draw("back_elevation", 10 * X, wide) != draw("back_elevation", 10 * X)
 
 
 def test_only_a_relative_scale_hides_overall_power():
-    relative = Scale(relative=True)
+    relative = DisplayScale(relative=True)
     power = 42 + Y.round()
     assert draw("sagittal", power, relative) == draw("sagittal", power + 4, relative)
     assert draw("sagittal", power) != draw("sagittal", power + 4)

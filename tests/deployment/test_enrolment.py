@@ -6,7 +6,7 @@ import pytest
 
 from corneafed.client.membership import Contact, Membership
 from corneafed.common.errors import InputError
-from corneafed.federation.enrolment import Address, Bulletin
+from corneafed.federation.enrolment import Address, ServerStatus
 from corneafed.server.state import ServerState
 from tests.deployment.hospitals import write_yaml
 from tests.deployment.rig import Federation, command, fingerprint_in
@@ -15,7 +15,7 @@ from tests.deployment.rig import Federation, command, fingerprint_in
 def offer_roster(federation, site, change=lambda roster: roster):
     """As the running client would, on hearing it."""
     roster = change(ServerState(federation.state).register().roster)
-    Contact(bulletin=Bulletin(session="", roster=roster, sites={}, steps=())).keep(site.state)
+    Contact(status=ServerStatus(session="", roster=roster, sites={}, steps=())).keep(site.state)
     return roster.fingerprint
 
 

@@ -45,7 +45,7 @@ def parse(words):
 
 def test_the_example_files_load():
     job = load_job(DEPLOY / "examples" / "job.yaml")
-    assert {each.study.task for each in job.assignments} == set(installed())
+    assert {each.study.task for each in job.entries} == set(installed())
     assert load_site_file(DEPLOY / "examples" / "site.yaml").policy == Policy()
 
 

@@ -16,10 +16,10 @@ from corneafed.client.membership import Membership
 from corneafed.common.errors import CorneafedError, InputError
 from corneafed.common.version import VERSION
 from corneafed.flower import credentials, messages
-from corneafed.flower import status_client as hello
+from corneafed.flower import status_client as heartbeat
 from corneafed.flower.endpoint import LOOPBACK, Endpoint
 from corneafed.flower.runs import open_run, wait_for_cohort
-from corneafed.flower.status_client import Caller, NoContactError, Route
+from corneafed.flower.status_client import NoContactError, Route, StatusClient
 from corneafed.server import service
 from corneafed.server.app import coordinate
 from corneafed.server.state import ServerState
@@ -63,7 +63,7 @@ def site(federation, tmp_path):
 
 def fault(route, **options):
     with pytest.raises(NoContactError) as caught:
-        Caller(route, **options).hello(roster=0)
+        StatusClient(route, **options).heartbeat(roster=0)
     return str(caught.value)
 
 
@@ -91,7 +91,7 @@ def node(site):
 
 
 def test_admission_and_revocation_apply_at_once(federation, site):
-    assert site.name in Caller(site.route).hello(roster=0).roster.by_name()
+    assert site.name in StatusClient(site.route).heartbeat(roster=0).roster.by_name()
     assert f"{site.name}: online, idle; has not confirmed" in federation.do("status")
     assert "not been admitted" in fault(replace(site.route, key=credentials.new_key().decode()))
     key, trust = credentials.bytes_to_private_key(site.route.key.encode()), site.route.trust
@@ -110,14 +110,14 @@ def test_admission_and_revocation_apply_at_once(federation, site):
 
 
 def test_knowing_a_sites_public_key_is_not_enough(site):
-    caller = Caller(replace(site.route, key=credentials.new_key().decode()))
+    caller = StatusClient(replace(site.route, key=credentials.new_key().decode()))
     caller._signer._public_key_bytes = credentials.public_key(site.route.key.encode())
     with pytest.raises(NoContactError, match="HTTP 401"):
-        caller.hello(roster=0)
+        caller.heartbeat(roster=0)
 
 
 def test_another_version_is_refused_with_both_named(federation, site, monkeypatch):
-    monkeypatch.setattr(hello, "VERSION", "0.0.7")
+    monkeypatch.setattr(heartbeat, "VERSION", "0.0.7")
     assert f"runs corneafed 0.0.7, and the server runs {VERSION}" in fault(site.route)
     assert f"runs corneafed '0.0.7', and this server runs '{VERSION}'" in federation.do("status")
 
@@ -133,18 +133,18 @@ def test_a_wrong_clock_is_named_on_both_sides(federation, site, monkeypatch, min
 def test_a_clock_that_is_two_minutes_fast_is_let_through(site, monkeypatch):
     skewed = datetime.now(UTC) + timedelta(minutes=2)
     monkeypatch.setattr(node_auth_http_interceptor, "now", lambda: skewed)
-    Caller(site.route).hello(roster=0)
+    StatusClient(site.route).heartbeat(roster=0)
     with node(site) as (node_id, *_):
         assert node_id
 
 
 def test_of_two_copies_of_a_site_only_the_later_is_served(site):
-    first, second = Caller(site.route), Caller(site.route)
-    first.hello(roster=0)
-    second.hello(roster=0)
+    first, second = StatusClient(site.route), StatusClient(site.route)
+    first.heartbeat(roster=0)
+    second.heartbeat(roster=0)
     with pytest.raises(NoContactError, match="Another copy"):
-        first.hello(roster=0)
-    assert second.hello(roster=0).sites[site.name].online
+        first.heartbeat(roster=0)
+    assert second.heartbeat(roster=0).sites[site.name].online
 
 
 def test_each_fault_of_the_network_has_its_own_message(site, monkeypatch):
@@ -163,7 +163,7 @@ def test_each_fault_of_the_network_has_its_own_message(site, monkeypatch):
             assert "port of the proxy in https_proxy is closed" in fault(site.route)
             patch.setenv("https_proxy", f"http://{LOOPBACK}:port")
             with pytest.raises(InputError, match="http://HOST:PORT"):
-                Caller(site.route)
+                StatusClient(site.route)
 
     def unknown_name(*arguments):
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
@@ -244,7 +244,7 @@ class PlayedNode:
 def asking(federation, site, *payloads):
     """A coordinator sends each payload in turn. Yields the node, and the replies to come."""
 
-    def ask():
+    def aggregator():
         key = Membership.of(site.state).member.node_key.encode()
         with open_run(Endpoint.wait_for(federation.state / "endpoint.json"), in_time) as grid:
             cohort = wait_for_cohort(grid, {key: site.name}, in_time)
@@ -254,9 +254,9 @@ def asking(federation, site, *payloads):
         assert time.monotonic() < deadline
 
     deadline = time.monotonic() + 120  # less than Flower's own wait for half a reply
-    Caller(site.route).hello(roster=0)
+    StatusClient(site.route).heartbeat(roster=0)
     with node(site) as calls, ThreadPoolExecutor() as threads:
-        replies = threads.submit(ask)
+        replies = threads.submit(aggregator)
         yield PlayedNode(calls, replies), replies
 
 

@@ -6,9 +6,9 @@ from scipy.stats import norm
 from sklearn import metrics
 
 from corneafed.data.cases import Target
-from corneafed.evaluation.classification import View, perform
+from corneafed.evaluation.classification import EvalSlice, evaluate_slices
 from corneafed.evaluation.predictions import Scores, softmax
-from corneafed.federation.minimum.coordinator import settle
+from corneafed.federation.minimum.coordinator import suppress_small_cells
 from tests.support import CLASSES, TARGET, Federation, deal, make_cases
 
 BINARY = Target(name="kind", classes={"a": "", "b": ""})
@@ -17,12 +17,12 @@ BINARY = Target(name="kind", classes={"a": "", "b": ""})
 def performance(shares, target=TARGET, classes=None):
     """Each case's numbers are taken as a member's probabilities."""
     federation = Federation(shares, targets=(target,))
-    settle(federation.ask, [target], [], minimum=1)
+    suppress_small_cells(federation.aggregator, [target], [], minimum=1)
     for site in federation.sites():
         rows = [list(case.numbers.values()) for case in site.cases]
         site.kept(Scores)["kind"]["m"] = np.reshape(rows, (len(rows), len(target.classes)))
-    view = View(target="kind", scorer="m", classes=classes or tuple(target.classes))
-    return perform(federation.ask, {0: view})[0]
+    view = EvalSlice(target="kind", scorer="m", classes=classes or tuple(target.classes))
+    return evaluate_slices(federation.aggregator, {0: view})[0]
 
 
 def scored(rng, count=150):

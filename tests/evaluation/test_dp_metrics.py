@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from corneafed.evaluation import dp_metrics as evaluation
-from corneafed.evaluation.metrics import Tables, coarse_bin_of, measure
+from corneafed.evaluation.metrics import MetricTables, coarse_bin_of, compute_metrics
 from corneafed.evaluation.predictions import softmax
 
 CLASSES = ("a", "b", "c")
@@ -14,19 +14,19 @@ def tables(rng, patients, shares=(0.4, 0.25, 0.35)):
     confusion, histograms = np.zeros((3, 3)), np.zeros((3, 3, 5))
     np.add.at(confusion, (truth, scores.argmax(axis=1)), 1)
     np.add.at(histograms, (np.arange(3), truth[:, None], coarse_bin_of(scores, 5)), 1)
-    return Tables(confusion=confusion, histograms=histograms)
+    return MetricTables(confusion=confusion, histograms=histograms)
 
 
 def noisy(rng, exact, deviation):
     cells = {name: rng.normal(each, deviation) for name, each in exact}
-    return evaluation.performance(Tables(**cells), CLASSES, deviation=deviation, minimum=10)
+    return evaluation.performance(MetricTables(**cells), CLASSES, deviation=deviation, minimum=10)
 
 
 @pytest.mark.parametrize(("deviation", "widest"), [(0.1, 0.13), (15, 0.33)])
 def test_intervals_cover_the_truth_through_the_noise(monkeypatch, deviation, widest):
     monkeypatch.setattr(evaluation, "_REDRAWS", 40)
     rng = np.random.default_rng(0)
-    truth = measure(tables(rng, 200_000))
+    truth = compute_metrics(tables(rng, 200_000))
     found = [noisy(rng, tables(rng, 400), deviation) for _ in range(50)]
     for ours, name in (("auc", "macro_auc"), ("balanced_accuracy", "macro_sensitivity")):
         estimates, value = [getattr(each, ours) for each in found], truth[name].value[0]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from corneafed.evaluation.fusion import Fusion, Search
+from corneafed.evaluation.fusion import Fusion, FusionSearch
 
 OUTPUTS = {"a": np.array([[0.9, 0.1]]), "b": np.array([[0.4, 0.6]]), "c": np.array([[0.3, 0.7]])}
 ROOTS = np.cbrt([0.9 * 0.4 * 0.3, 0.1 * 0.6 * 0.7])
@@ -38,12 +38,12 @@ def test_a_case_that_lacks_a_member_is_fused_from_the_others(rule):
 
 
 def test_every_subset_competes_under_every_rule():
-    assert len(Search().candidates(list("abcde"), numeric=False)) == 26 * 4 + 5
-    assert len(Search().candidates(list("abc"), numeric=True)) == 4 * 2 + 3
+    assert len(FusionSearch().candidates(list("abcde"), numeric=False)) == 26 * 4 + 5
+    assert len(FusionSearch().candidates(list("abc"), numeric=True)) == 4 * 2 + 3
 
 
 def test_a_search_can_fix_the_size_and_a_member():
-    found = Search(sizes=(3,), always=("e",), rules=("mean",)).candidates(
+    found = FusionSearch(sizes=(3,), always=("e",), rules=("mean",)).candidates(
         list("abcde"), numeric=False
     )
     assert len(found) == 6

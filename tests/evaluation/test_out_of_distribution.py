@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from corneafed.evaluation.out_of_distribution import Votes
+from corneafed.evaluation.out_of_distribution import MemberPredictions
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ from corneafed.evaluation.out_of_distribution import Votes
     ],
 )
 def test_unfamiliar_members_sit_out_unless_no_other_is_left(present, odd, kept):
-    votes = Votes()
+    votes = MemberPredictions()
     votes["t"] = {name: np.full((1, 2), 0.5 if name in present else np.nan) for name in "abcds"}
     votes.unfamiliar = {name: np.array([name in odd]) for name in "abcd"}
     trusted = votes.trusted("t")

@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from corneafed.data.cases import Target
-from corneafed.data.folds import FOLDS, TEST, VALIDATION, Folding
+from corneafed.data.folds import FOLDS, TEST, VALIDATION, FoldScheme
 from corneafed.evaluation.bands import Threshold, youden
 from corneafed.evaluation.ensemble import Ensemble
 from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.predictions import Scores
 from corneafed.evaluation.regression import ErrorInfluence, SumErrors, evaluate_numbers
 from corneafed.evaluation.results import TaskResult
-from corneafed.federation.minimum.coordinator import settle
+from corneafed.federation.minimum.coordinator import suppress_small_cells
 from corneafed.report.page import render
 from tests.support import Federation, deal, make_cases
 
@@ -32,16 +32,16 @@ def estimated(values, estimates, patients=None, *, sites=3, holds_out=False):
     """A federation whose one member has given these estimates."""
     cases = cases_of(np.reshape(estimates, (-1, 1)), values, patients)
     federation = Federation(deal(cases, sites, np.random.default_rng(0)), targets=(SCALE,))
-    settle(federation.ask, [SCALE], [], minimum=1)
+    suppress_small_cells(federation.aggregator, [SCALE], [], minimum=1)
     for site in federation.sites():
-        site.folding = Folding(holds_out=holds_out)
+        site.folding = FoldScheme(holds_out=holds_out)
         outputs = [case.numbers["x0"] for case in site.cases]
         site.kept(Scores)["size"]["only"] = np.reshape(outputs, (-1, 1))
     return federation
 
 
 def evaluate(federation):
-    return evaluate_numbers(federation.ask, [SCALE], {"size": ENSEMBLE})["size"].ensemble
+    return evaluate_numbers(federation.aggregator, [SCALE], {"size": ENSEMBLE})["size"].ensemble
 
 
 def folds_of(federation):

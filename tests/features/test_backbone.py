@@ -8,9 +8,9 @@ import torchvision
 from corneafed.common.errors import CorneafedError, InputError
 from corneafed.features import model_zoo as networks
 from corneafed.features.backbone import Backbone
-from corneafed.features.encoders import Network
-from corneafed.features.feature_extractor import Trunk
-from corneafed.features.frozen_forward import frozen_trunk
+from corneafed.features.encoders import NetworkEncoder
+from corneafed.features.feature_extractor import FeatureExtractor
+from corneafed.features.frozen_forward import frozen_extractor
 from corneafed.features.model_zoo import build
 from corneafed.learners.closed_form.learner import ClosedForm
 from tests.support import Federation, blobs, make_cases
@@ -68,7 +68,7 @@ def test_a_wrong_weights_file_is_named(tmp_path):
 @pytest.mark.parametrize("weights", ["pretrained", "random", "../own.safetensors", "A" * 64])
 def test_a_site_takes_weights_by_their_hash_and_no_other_way(monkeypatch, weights):
     monkeypatch.setattr(networks, "_create", lambda *_: pytest.fail("a network was built"))
-    encoder = Network(picture="map", backbone=Backbone(name="test_resnet", weights=weights))
+    encoder = NetworkEncoder(picture="map", backbone=Backbone(name="test_resnet", weights=weights))
     cases = make_cases(*blobs(np.random.default_rng(0)))
     with pytest.raises(CorneafedError, match="not named by their SHA-256"):
         encoder.at(Federation([cases], ClosedForm(members={"map": encoder})).sites()[0])
@@ -101,21 +101,21 @@ def test_an_unknown_tag_is_bad_input(tmp_path):
     ],
 )
 def test_frozen_features_come_from_the_last_stages_of_any_network(tmp_path, name, channels):
-    encoder = Network(picture="map", backbone=pinned(name, tmp_path), size=64)
-    trunk, batch = frozen_trunk(encoder.backbone, tmp_path, 64), torch.tensor(PIXELS)
-    assert [each.shape[1] for each in trunk.stages(batch, 3)] == channels
-    before_last = zip(trunk.before_last(batch, 2), trunk.stages(batch, 3), strict=False)
+    encoder = NetworkEncoder(picture="map", backbone=pinned(name, tmp_path), size=64)
+    extractor, batch = frozen_extractor(encoder.backbone, tmp_path, 64), torch.tensor(PIXELS)
+    assert [each.shape[1] for each in extractor.stages(batch, 3)] == channels
+    before_last = zip(extractor.before_last(batch, 2), extractor.stages(batch, 3), strict=False)
     assert [torch.equal(*pair) for pair in before_last] == [True, True]
-    rows = encoder.features(trunk, batch).numpy()
+    rows = encoder.features(extractor, batch).numpy()
     assert rows.shape == (2, sum(channels))
     assert not np.array_equal(*rows)
 
 
 def test_a_size_that_a_network_cannot_take_is_named(tmp_path):
     with pytest.raises(InputError, match="cannot take pictures of 64 pixels; it was made for 224"):
-        Trunk(pinned("mixer_s32_224", tmp_path), tmp_path, size=64)
+        FeatureExtractor(pinned("mixer_s32_224", tmp_path), tmp_path, size=64)
 
 
 def test_a_trunk_takes_any_number_of_channels(tmp_path):
-    trunk = Trunk(pinned("test_resnet", tmp_path), tmp_path, size=32, channels=16)
-    assert trunk(torch.zeros(2, 32, 32, 16, dtype=torch.uint8)).shape == (2, trunk.width)
+    extractor = FeatureExtractor(pinned("test_resnet", tmp_path), tmp_path, size=32, channels=16)
+    assert extractor(torch.zeros(2, 32, 32, 16, dtype=torch.uint8)).shape == (2, extractor.width)

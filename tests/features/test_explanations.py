@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 import torch
 
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
 from corneafed.features.backbone import Backbone
-from corneafed.features.encoders import Columns, Network, PictureEncoder
+from corneafed.features.encoders import Columns, ImageEncoder, NetworkEncoder
 from corneafed.features.explanation.grad_cam import of_trained
 from corneafed.features.joined import Joined
 from corneafed.features.logits import Logits
 from corneafed.learners.closed_form.learner import Head, LinearMember
 from corneafed.learners.closed_form.moments import Scaler
-from corneafed.learners.gradient.architecture import Blueprint
+from corneafed.learners.gradient.architecture import ModelSpec
 from corneafed.learners.gradient.member import NetworkMember
-from corneafed.learners.gradient.model_runner import Engine, engine_for
-from corneafed.learners.gradient.refined import Refined
+from corneafed.learners.gradient.model_runner import ModelRunner, runner_for
+from corneafed.learners.gradient.refined import FinetuneNetwork
 
 TARGET = Target(name="kind", classes={"a": "", "b": ""})
 RED_AT, BLUE_AT = (0.25, 0.75), (0.75, 0.25)
@@ -37,14 +37,14 @@ class Spots:
         return pixels
 
 
-class MeanColour(PictureEncoder):
+class MeanColour(ImageEncoder):
     kind = "mean_colour"
 
-    def measure(self, pictures, bench):
-        return np.array([each.pixels(64).mean(axis=(0, 1)) for each in pictures])
+    def extract(self, images, resources):
+        return np.array([each.pixels(64).mean(axis=(0, 1)) for each in images])
 
 
-CASE = Case("", "", "", pictures={"image": Spots()}, numbers={"x": 1.0})
+CASE = Case("", "", "", images={"image": Spots()}, numbers={"x": 1.0})
 
 
 def peak(explanation):
@@ -58,25 +58,25 @@ def linear(encoder, weights):
     return LinearMember(encoder=encoder, scaler=scaler, heads=heads)
 
 
-def at_random(encoder, bench):
-    width = encoder.encode([CASE], bench).shape[1]
+def at_random(encoder, resources):
+    width = encoder.encode([CASE], resources).shape[1]
     return linear(encoder, np.random.default_rng(0).normal(size=(width, 2)))
 
 
 @pytest.fixture
-def bench():
-    return Workbench.default()
+def resources():
+    return Resources.default()
 
 
-def backbone(bench, name="test_efficientnet"):
-    return Backbone(name=name, weights="random").pinned(bench.weights)
+def backbone(resources, name="test_efficientnet"):
+    return Backbone(name=name, weights="random").pinned(resources.weights)
 
 
 @pytest.mark.parametrize(("outcome", "place"), [(0, RED_AT), (1, BLUE_AT)])
-def test_occlusion_points_at_what_speaks_for_each_class(bench, outcome, place):
+def test_occlusion_points_at_what_speaks_for_each_class(resources, outcome, place):
     encoder = Joined(parts=(Columns(columns=("x",)), MeanColour(picture="image")))
     member = linear(encoder, [[5, -5], [1, 0], [0, 0], [0, 1]])
-    (found,) = member.explain(CASE, bench, {"kind": outcome})
+    (found,) = member.explain(CASE, resources, {"kind": outcome})
     assert found.method == "occlusion"
     assert peak(found) == pytest.approx(place, abs=0.07)
 
@@ -99,38 +99,38 @@ def test_grad_cam_points_at_what_speaks_for_each_class(outcome, place):
     assert not module.layer._forward_hooks
 
 
-def test_a_frozen_member_and_the_network_that_starts_at_it_give_one_heat_map(bench):
+def test_a_frozen_member_and_the_network_that_starts_at_it_give_one_heat_map(resources):
     """One finds the head's slope by differences, and the other by backpropagation."""
     absent, image = (
-        Network(picture=name, backbone=backbone(bench), size=128, spread=True)
+        NetworkEncoder(picture=name, backbone=backbone(resources), size=128, spread=True)
         for name in ("absent", "image")
     )
     encoder = Joined(parts=(Columns(columns=("x",)), absent, image))
-    start = at_random(encoder, bench)
-    refined = Refined(start=start, stages=1, mirror=False)
-    blueprint = Blueprint(architecture=refined, targets=(TARGET,), seed=0)
-    engine = Engine(blueprint, bench.weights)
-    trained = NetworkMember(blueprint=blueprint, tensors=engine.named(engine.initial))
-    (one,), (other,) = (member.explain(CASE, bench, {"kind": 1}) for member in (start, trained))
+    start = at_random(encoder, resources)
+    refined = FinetuneNetwork(start=start, stages=1, mirror=False)
+    spec = ModelSpec(architecture=refined, targets=(TARGET,), seed=0)
+    engine = ModelRunner(spec, resources.weights)
+    trained = NetworkMember(spec=spec, tensors=engine.named(engine.initial))
+    (one,), (other,) = (member.explain(CASE, resources, {"kind": 1}) for member in (start, trained))
     assert (one.picture, other.picture) == ("image", "image")
     np.testing.assert_allclose(one.heat["kind"], other.heat["kind"], atol=0.05)
 
 
-def test_predicting_keeps_every_network_built_and_training_keeps_one(bench):
+def test_predicting_keeps_every_network_built_and_training_keeps_one(resources):
     start = linear(Columns(columns=("x",)), [[1, 0]])
-    refined = Refined(start=start, stages=0, mirror=False)
-    a, b, c = (Blueprint(architecture=refined, targets=(TARGET,), seed=n) for n in range(3))
-    first = engine_for(a, bench.weights, held=2)
-    engine_for(b, bench.weights, held=2)
-    assert engine_for(a, bench.weights, held=2) is first
-    engine_for(c, bench.weights)
-    assert engine_for(a, bench.weights) is not first
+    refined = FinetuneNetwork(start=start, stages=0, mirror=False)
+    a, b, c = (ModelSpec(architecture=refined, targets=(TARGET,), seed=n) for n in range(3))
+    first = runner_for(a, resources.weights, held=2)
+    runner_for(b, resources.weights, held=2)
+    assert runner_for(a, resources.weights, held=2) is first
+    runner_for(c, resources.weights)
+    assert runner_for(a, resources.weights) is not first
 
 
-@pytest.mark.parametrize("kind", [Network, Logits])
+@pytest.mark.parametrize("kind", [NetworkEncoder, Logits])
 @pytest.mark.parametrize("name", ["test_resnet", "test_vit", "squeezenet1_1"])
-def test_any_family_of_backbone_has_a_heat_map_and_a_first_layer(bench, name, kind):
-    encoder = kind(picture="image", backbone=backbone(bench, name), size=96)
-    (found,) = at_random(encoder, bench).explain(CASE, bench, {"kind": 0})
+def test_any_family_of_backbone_has_a_heat_map_and_a_first_layer(resources, name, kind):
+    encoder = kind(picture="image", backbone=backbone(resources, name), size=96)
+    (found,) = at_random(encoder, resources).explain(CASE, resources, {"kind": 0})
     assert found.heat["kind"].max() == 1
     assert found.first_layer.std() > 0

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from corneafed.features.joined import Joined, wholes
+from corneafed.features.joined import Joined, merge_overlapping
 from corneafed.federation.messages import Refusal, RefusedError
-from corneafed.federation.minimum.coordinator import settle
+from corneafed.federation.minimum.coordinator import suppress_small_cells
 from corneafed.learners.closed_form.learner import ClosedForm
-from corneafed.learners.closed_form.moments import Scale, SumMoments
+from corneafed.learners.closed_form.moments import SumForScaler, SumMoments
 from tests.support import TARGET, Federation, blobs, columns, deal, make_cases
 
 WIDE, NARROW = columns(20), columns(2, start=20)
@@ -23,7 +23,9 @@ def shares(without_wide, patients=200):
 
 def test_encoders_that_overlap_make_one_whole():
     a, b, c, d = (columns(1, start=n) for n in range(4))
-    found = wholes([Joined(parts=(a, b)), d, c, Joined(parts=(c, Joined(parts=(b, a)))), d])
+    found = merge_overlapping(
+        [Joined(parts=(a, b)), d, c, Joined(parts=(c, Joined(parts=(b, a)))), d]
+    )
     assert found == [Joined(parts=(a, b, c)), d]
 
 
@@ -35,7 +37,7 @@ def test_members_share_one_gram_matrix_yet_equal_training_each_alone(name):
     assert [query.kind for query in together.queries()].count("moments") == 1
     cases = shares(60)[0]
     np.testing.assert_allclose(
-        *(m.votes(cases, alone.bench)["kind"][name] for m in (model, expected)), atol=1e-6
+        *(m.votes(cases, alone.resources)["kind"][name] for m in (model, expected)), atol=1e-6
     )
     found, wanted = (each.targets["kind"].members[name] for each in (result, expected_result))
     assert found.confusion == wanted.confusion
@@ -64,10 +66,14 @@ def test_a_lone_case_without_a_part_enters_no_sum():
 
 
 def test_a_site_refuses_a_joined_sum_until_those_who_lack_a_part_are_counted():
-    ask = Federation(shares(1, patients=300), minimum=10).ask
-    settle(ask, [TARGET], BOTH.inputs(), minimum=10)
+    aggregator = Federation(shares(1, patients=300), minimum=10).aggregator
+    suppress_small_cells(aggregator, [TARGET], BOTH.inputs(), minimum=10)
     with pytest.raises(RefusedError) as refused:
-        ask(SumMoments(encoder=BOTH, scaler=ask(Scale(encoder=BOTH)), targets=("kind",)))
+        aggregator.sum(
+            SumMoments(
+                encoder=BOTH, scaler=aggregator.sum(SumForScaler(encoder=BOTH)), targets=("kind",)
+            )
+        )
     assert refused.value.refusal is Refusal.MINIMUM
 
 

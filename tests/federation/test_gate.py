@@ -4,14 +4,14 @@ import pytest
 from corneafed.common.errors import CorneafedError
 from corneafed.common.spec import pack, unpack
 from corneafed.federation.messages import Envelope, Refusal, RefusedError, Reply, Request
-from corneafed.federation.minimum.coordinator import settle
-from corneafed.federation.minimum.site import Count, Withhold
+from corneafed.federation.minimum.coordinator import suppress_small_cells
+from corneafed.federation.minimum.site import CountPatients, SuppressCell
 from corneafed.federation.secure_aggregation import decode
 from corneafed.federation.site_context import PATIENTS
-from corneafed.learners.closed_form.moments import Scale, Scaler, SumMoments
+from corneafed.learners.closed_form.moments import Scaler, SumForScaler, SumMoments
 from tests.support import TARGET, Federation, blobs, columns, deal, make_cases
 
-COUNT = Count(targets=(TARGET.name,), of=(PATIENTS,))
+COUNT = CountPatients(targets=(TARGET.name,), of=(PATIENTS,))
 
 
 @pytest.fixture
@@ -21,8 +21,8 @@ def federation():
 
 
 def settled(federation, width=6):
-    settle(federation.ask, [TARGET], columns(width).inputs(), minimum=10)
-    return federation.ask
+    suppress_small_cells(federation.aggregator, [TARGET], columns(width).inputs(), minimum=10)
+    return federation.aggregator
 
 
 def refusal(action):
@@ -37,30 +37,33 @@ def moments(spread=1e3):
 
 
 def test_no_feature_is_summed_before_the_counts_are_accepted(federation):
-    assert refusal(lambda: federation.ask(Scale(encoder=columns(6)))) is Refusal.MINIMUM
+    assert (
+        refusal(lambda: federation.aggregator.sum(SumForScaler(encoder=columns(6))))
+        is Refusal.MINIMUM
+    )
 
 
 def test_an_input_that_was_not_counted_cannot_be_summed(federation):
-    ask = settled(federation, width=5)
-    assert refusal(lambda: ask(Scale(encoder=columns(6)))) is Refusal.MINIMUM
+    aggregator = settled(federation, width=5)
+    assert refusal(lambda: aggregator.sum(SumForScaler(encoder=columns(6)))) is Refusal.MINIMUM
 
 
 def test_a_second_gram_matrix_of_one_member_is_refused(federation):
-    ask = settled(federation)
-    ask(moments())
-    assert refusal(lambda: ask(moments(spread=2e3))) is Refusal.REPEATED
+    aggregator = settled(federation)
+    aggregator.sum(moments())
+    assert refusal(lambda: aggregator.sum(moments(spread=2e3))) is Refusal.REPEATED
 
 
 def test_patients_cannot_be_withdrawn_between_two_sums(federation):
-    ask = settled(federation)
-    ask(Scale(encoder=columns(6)))
-    ask.tell(Withhold(target=TARGET.name, position=0, of=PATIENTS))
-    assert refusal(lambda: ask(COUNT)) is Refusal.REPEATED
+    aggregator = settled(federation)
+    aggregator.sum(SumForScaler(encoder=columns(6)))
+    aggregator.notify(SuppressCell(target=TARGET.name, position=0, of=PATIENTS))
+    assert refusal(lambda: aggregator.sum(COUNT)) is Refusal.REPEATED
 
 
 def test_overflow_is_an_error_and_not_a_total(federation):
-    ask = settled(federation)
-    assert refusal(lambda: ask(moments(spread=1e-3))) is Refusal.OVERFLOW
+    aggregator = settled(federation)
+    assert refusal(lambda: aggregator.sum(moments(spread=1e-3))) is Refusal.OVERFLOW
 
 
 def test_a_retry_gives_the_same_total_under_fresh_masks_and_a_replay_is_refused(federation):
@@ -83,4 +86,4 @@ def test_a_retry_gives_the_same_total_under_fresh_masks_and_a_replay_is_refused(
 def test_a_missing_site_gives_an_error_and_not_a_total(federation):
     federation.hospitals.pop()
     with pytest.raises(CorneafedError, match="did not cancel"):
-        federation.ask(COUNT)
+        federation.aggregator.sum(COUNT)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from corneafed.common.errors import InputError
 from corneafed.data.cases import Target
-from corneafed.federation.minimum.coordinator import settle
+from corneafed.federation.minimum.coordinator import suppress_small_cells
 from tests.support import TARGET, Federation, make_cases
 
 GRADE = Target(name="grade", classes=dict.fromkeys("01234", ""), mergeable=("1", "2", "3"))
@@ -19,7 +19,7 @@ def census_of(labels_by_site, targets=(TARGET,), values=None):
         for site, labels in enumerate(labels_by_site)
     ]
     federation = Federation(shares, targets=targets, minimum=10)
-    return settle(federation.ask, targets, ["x0"], minimum=10), federation
+    return suppress_small_cells(federation.aggregator, targets, ["x0"], minimum=10), federation
 
 
 def grades(*sites):
@@ -27,39 +27,39 @@ def grades(*sites):
 
 
 def test_small_parts_of_a_large_class_all_count():
-    census, _ = census_of(["a" * 5 + "b" * 5 + "c" * 5] * 3)
-    assert census.patients("kind").tolist() == [15, 15, 15]
-    assert census.notes == ()
+    cell_counts, _ = census_of(["a" * 5 + "b" * 5 + "c" * 5] * 3)
+    assert cell_counts.patients("kind").tolist() == [15, 15, 15]
+    assert cell_counts.notes == ()
 
 
 def test_a_few_patients_beside_one_large_site_are_left_out():
     common = "a" * 10 + "b" * 10
-    census, _ = census_of([common + "c" * 30, common + "c" * 4, common + "c" * 5])
-    assert census.patients("kind").tolist() == [30, 30, 30]
-    assert "fewer than 10 patients of class c left those patients out" in census.notes[0]
+    cell_counts, _ = census_of([common + "c" * 30, common + "c" * 4, common + "c" * 5])
+    assert cell_counts.patients("kind").tolist() == [30, 30, 30]
+    assert "fewer than 10 patients of class c left those patients out" in cell_counts.notes[0]
 
 
 def test_a_tiny_class_is_merged_with_its_smaller_neighbour_and_an_empty_one_is_named():
     common = "1" * 20 + "2" * 8 + "4" * 20
-    census, _ = census_of(grades(common + "333", common + "3", common), [GRADE])
-    assert list(census.targets[0].classes) == ["1", "2+3", "4"]
-    assert census.patients("grade").tolist() == [60, 28, 60]
-    assert census.renamed["grade"]["3"] == "2+3"
-    assert "class 0" in census.notes[0]
-    assert "2 and 3 were merged" in census.notes[1]
+    cell_counts, _ = census_of(grades(common + "333", common + "3", common), [GRADE])
+    assert list(cell_counts.targets[0].classes) == ["1", "2+3", "4"]
+    assert cell_counts.patients("grade").tolist() == [60, 28, 60]
+    assert cell_counts.renamed["grade"]["3"] == "2+3"
+    assert "class 0" in cell_counts.notes[0]
+    assert "2 and 3 were merged" in cell_counts.notes[1]
 
 
 def test_a_tiny_class_that_may_not_be_merged_is_dropped():
     common = "1" * 20 + "4" * 20
-    census, _ = census_of(grades(common + "000", common, common), [GRADE])
-    assert list(census.targets[0].classes) == ["1", "4"]
+    cell_counts, _ = census_of(grades(common + "000", common, common), [GRADE])
+    assert list(cell_counts.targets[0].classes) == ["1", "4"]
 
 
 def test_unlabelled_is_a_class():
     full = [{"kind": kind, "grade": grade} for kind, grade in ["a1", "b4"] * 10]
-    census, _ = census_of([[*full, {"kind": "a"}], full, full], [TARGET, GRADE])
-    assert census.patients("kind").tolist() == [30, 30]
-    assert any("class unlabelled" in note for note in census.notes)
+    cell_counts, _ = census_of([[*full, {"kind": "a"}], full, full], [TARGET, GRADE])
+    assert cell_counts.patients("kind").tolist() == [30, 30]
+    assert any("class unlabelled" in note for note in cell_counts.notes)
 
 
 def test_two_targets_that_nearly_coincide_do_not_give_away_the_exceptions():
@@ -67,26 +67,28 @@ def test_two_targets_that_nearly_coincide_do_not_give_away_the_exceptions():
         {"kind": kind, "grade": grade} for kind, grade in ["a0", "b1", "b4", "c1", "c4"] * 10
     ]
     exception = {"kind": "a", "grade": "1"}
-    census, _ = census_of([[*agreeing, exception], agreeing, agreeing], [TARGET, GRADE])
-    assert census.patients("kind").tolist() == [30, 60, 60]
-    assert "kind and grade nearly coincide" in census.notes[-1]
-    census, _ = census_of([agreeing + [exception] * 5] * 3, [TARGET, GRADE])
-    assert census.patients("kind").tolist() == [45, 60, 60]
+    cell_counts, _ = census_of([[*agreeing, exception], agreeing, agreeing], [TARGET, GRADE])
+    assert cell_counts.patients("kind").tolist() == [30, 60, 60]
+    assert "kind and grade nearly coincide" in cell_counts.notes[-1]
+    cell_counts, _ = census_of([agreeing + [exception] * 5] * 3, [TARGET, GRADE])
+    assert cell_counts.patients("kind").tolist() == [45, 60, 60]
 
 
 def test_an_input_that_few_patients_have_is_withheld_but_the_patients_stay():
     values = np.full((3, 20, 1), np.nan)
     values[0, :3] = 1
-    census, federation = census_of(["ab" * 10] * 3, values=values)
-    assert census.patients("kind").tolist() == [30, 30]
-    assert census.patients("kind", "x0").tolist() == [0, 0]
+    cell_counts, federation = census_of(["ab" * 10] * 3, values=values)
+    assert cell_counts.patients("kind").tolist() == [30, 30]
+    assert cell_counts.patients("kind", "x0").tolist() == [0, 0]
     assert not any(case.numbers for case in federation.sites()[0].cases)
 
 
 def test_both_eyes_of_a_patient_count_once():
     cases = make_cases(np.ones((24, 1)), ["a"] * 12 + ["b"] * 12, np.arange(24) // 2)
     with pytest.raises(InputError, match="Too few patients"):
-        settle(Federation([cases], minimum=10).ask, [TARGET], ["x0"], minimum=10)
+        suppress_small_cells(
+            Federation([cases], minimum=10).aggregator, [TARGET], ["x0"], minimum=10
+        )
 
 
 @given(st.integers(0, 2**32), st.integers(1, 5))
@@ -101,8 +103,8 @@ def test_whatever_a_site_subtracts_none_or_ten_patients_remain(seed, sites):
         for site, mix in enumerate(rng.dirichlet([0.5] * 3, sites))
     ]
     values = [np.where(rng.random((len(s), 1)) < rng.random() ** 2, 1, np.nan) for s in labels]
-    census, federation = census_of(labels, [TARGET, GRADE], values)
-    for target in census.targets:
+    cell_counts, federation = census_of(labels, [TARGET, GRADE], values)
+    for target in cell_counts.targets:
         for needed in (set(), {"x0"}):
             own = [
                 Counter(c.labels.get(target.name) for c in site.cases if needed <= set(c.numbers))

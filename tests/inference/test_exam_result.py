@@ -10,15 +10,15 @@ import corneafed
 from corneafed.common.errors import InputError
 from corneafed.data.form import Files
 from corneafed.inference.exam import Exam, File, as_export
-from corneafed.inference.exam_result import Say
+from corneafed.inference.exam_result import VoteStatus
 from corneafed.studies.registry import installed, task_named
 from tests.devices.pentacam import device
 
 STEM = "Müller_Anna_OD_01022020_101500"
 
 
-def assert_same(opinion, row):
-    assert opinion.row == pytest.approx({k: v for k, v in row.items() if k != "case"}, abs=1e-4)
+def assert_same(result, row):
+    assert result.row == pytest.approx({k: v for k, v in row.items() if k != "case"}, abs=1e-4)
 
 
 @pytest.fixture
@@ -52,10 +52,10 @@ def test_the_files_of_a_device_give_what_their_folder_gives(tiny, task, column, 
     else:
         device.write_matrices(tmp_path, STEM)
     loaded, files = tiny(task).load(), sorted(tmp_path.iterdir())
-    opinion = loaded.examine({column: files})
+    result = loaded.examine({column: files})
     (tmp_path / "cases.csv").write_text(f"case,{column}\na,{files[0].name}\n", "utf-8")
-    assert_same(opinion, loaded.predict(tmp_path).rows[0])
-    assert (opinion.eye, opinion.warnings) == ("OD", ())
+    assert_same(result, loaded.predict(tmp_path).rows[0])
+    assert (result.eye, result.warnings) == ("OD", ())
 
 
 def test_a_site_file_brings_its_scales_but_not_the_wording_of_its_sheet(tiny, tmp_path):
@@ -74,14 +74,16 @@ def test_a_site_file_brings_its_scales_but_not_the_wording_of_its_sheet(tiny, tm
 def test_each_member_says_what_became_of_its_vote(tiny, tmp_path):
     loaded, exam = tiny("keratoconus").load(), tiny("keratoconus").exam()
     votes = loaded.examine({"kmax": "55,5 D", "eccentricity": -0.2}).votes["diagnosis"]
-    assert {name for name, vote in votes.items() if vote.say != Say.NO_INPUT} == {"indices"}
-    assert votes["indices"].say == Say.COUNTED
+    assert {name for name, vote in votes.items() if vote.status != VoteStatus.NO_INPUT} == {
+        "indices"
+    }
+    assert votes["indices"].status == VoteStatus.COUNTED
     noise = np.random.default_rng(0).integers(2, size=(8, 8, 3), dtype=np.uint8) * 255
     Image.fromarray(noise).save(tmp_path / "noise.png")
-    opinion = loaded.examine(exam | {"sagittal": tmp_path / "noise.png"})
-    assert "sagittal" in opinion.unfamiliar
-    assert opinion.votes["diagnosis"]["sagittal"].say == Say.DISTRUSTED
-    assert opinion.votes["diagnosis"]["shapes"].say == Say.COUNTED
+    result = loaded.examine(exam | {"sagittal": tmp_path / "noise.png"})
+    assert "sagittal" in result.unfamiliar
+    assert result.votes["diagnosis"]["sagittal"].status == VoteStatus.DISTRUSTED
+    assert result.votes["diagnosis"]["shapes"].status == VoteStatus.COUNTED
 
 
 @pytest.mark.parametrize(
@@ -129,9 +131,11 @@ def test_whatever_a_file_is_called_it_stays_in_the_private_folder_and_is_found(n
     task = task_named("ulcer")
     exam = Exam({"image": [File(name, b"content")]}, {})
     with as_export(exam, task.form, task.settings(export=scratch)) as settings:
-        (case,) = task.read(settings, targets=(), rules=task.rules(), training=False).sound().cases
-        assert case.pictures["image"].path.parent == settings.export / "image"
-        assert case.pictures["image"].path.read_bytes() == b"content"
+        (case,) = (
+            task.read(settings, targets=(), rules=task.rules(), training=False).validated().cases
+        )
+        assert case.images["image"].path.parent == settings.export / "image"
+        assert case.images["image"].path.read_bytes() == b"content"
 
 
 def test_every_task_has_somewhere_to_drop_a_file():

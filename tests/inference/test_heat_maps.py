@@ -5,13 +5,13 @@ import pytest
 
 from corneafed import api
 from corneafed.common.cache import MemoryCache
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.cornea.drawing import DISC, STANDARD, draw
 from corneafed.cornea.model import sample_eyes
 from corneafed.cornea.topography import Topography
 from corneafed.data.cases import Case
 from corneafed.features.backbone import Backbone
-from corneafed.features.encoders import Network
+from corneafed.features.encoders import NetworkEncoder
 from corneafed.inference.heat_maps import heat_maps
 from corneafed.learners.closed_form.learner import ClosedForm
 from corneafed.studies.registry import installed, task_named
@@ -78,15 +78,15 @@ def test_captions_name_the_member_and_the_method(tiny):
     loaded = tiny("ulcer").load()
     model, settings = loaded.model, api.export_settings("ulcer", tiny("ulcer").site)
     export = loaded.task.read(settings, targets=model.targets, rules=model.rules, training=False)
-    bench, target = Workbench(loaded.folder / BACKBONES, MemoryCache()), model.targets[0].name
-    pictures = heat_maps(model, export.cases[0], bench, target, answer="point")
-    assert list(pictures) == [
+    resources, target = Resources(loaded.folder / BACKBONES, MemoryCache()), model.targets[0].name
+    images = heat_maps(model, export.cases[0], resources, target, answer="point")
+    assert list(images) == [
         "deep: Grad-CAM of image",
         "stain: Grad-CAM of image",
         "handmade: occlusion of image",
     ]
-    blank = replace(export.cases[0], pictures={})
-    assert heat_maps(model, blank, bench, target, answer="point") == {}
+    blank = replace(export.cases[0], images={})
+    assert heat_maps(model, blank, resources, target, answer="point") == {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,12 +103,12 @@ class Drawn:
 
 def exam_of(cornea, name, **labels):
     maps = {each: Drawn(each, values) for each, values in Topography.of(cornea).maps().items()}
-    return Case(name, name, name, pictures=maps, labels=labels)
+    return Case(name, name, name, images=maps, labels=labels)
 
 
 def test_on_a_synthetic_cone_the_heat_map_peaks_at_the_cone():
     """It is trained on the usual cones, which lie below the centre, and shown ones all around."""
-    rng, bench = np.random.default_rng(7), Workbench.default()
+    rng, resources = np.random.default_rng(7), Resources.default()
     cases = [
         exam_of(
             sample_eyes(rng, right=low + rng.uniform(0, span), left=0)["OD"],
@@ -118,15 +118,17 @@ def test_on_a_synthetic_cone_the_heat_map_peaks_at_the_cone():
         for label, low, span in [("normal", 0, 0.15), ("keratoconus", 0.4, 1.2)]
         for n in range(40)
     ]
-    backbone = Backbone(name="efficientnet_b0.ra_in1k").pinned(bench.weights)
+    backbone = Backbone(name="efficientnet_b0.ra_in1k").pinned(resources.weights)
     names = ("sagittal", "front_elevation", "back_elevation")
-    learner = ClosedForm(members={each: Network(picture=each, backbone=backbone) for each in names})
+    learner = ClosedForm(
+        members={each: NetworkEncoder(picture=each, backbone=backbone) for each in names}
+    )
     model, _ = Federation([cases], learner, targets=task_named("keratoconus").targets).train()
     misses = {name: [] for name in names}
     for angle in np.radians(range(0, 360, 45)):
         cornea, place = sample_eyes(rng, right=1, left=0)["OD"], 1.3 * np.exp(1j * angle)
         cornea = replace(cornea, cone=replace(cornea.cone, x=place.real, y=place.imag))
-        explained = model.explain(exam_of(cornea, "new"), bench, {"diagnosis": "keratoconus"})
+        explained = model.explain(exam_of(cornea, "new"), resources, {"diagnosis": "keratoconus"})
         for name, (each,) in explained.items():
             heat = each.heat["diagnosis"]
             down, across = (np.array(np.unravel_index(heat.argmax(), heat.shape)) + 0.5) / 224 - 0.5

@@ -6,9 +6,9 @@ from sklearn.preprocessing import StandardScaler
 
 from corneafed.data.cases import Target
 from corneafed.evaluation.predictions import softmax
-from corneafed.federation.minimum.coordinator import settle
+from corneafed.federation.minimum.coordinator import suppress_small_cells
 from corneafed.learners.closed_form.learner import GAINS, PENALTIES, ClosedForm
-from corneafed.learners.closed_form.moments import Scale, SumMoments
+from corneafed.learners.closed_form.moments import SumForScaler, SumMoments
 from corneafed.learners.closed_form.solver import Solver
 from tests.support import CLASSES, TARGET, Federation, blobs, columns, deal, make_cases
 
@@ -36,9 +36,11 @@ def one_hot(labels):
 
 def pooled_moments(federation, width):
     encoder = columns(width)
-    settle(federation.ask, [TARGET], encoder.inputs(), minimum=1)
-    scaler = federation.ask(Scale(encoder=encoder))
-    return federation.ask(SumMoments(encoder=encoder, scaler=scaler, targets=(TARGET.name,)))
+    suppress_small_cells(federation.aggregator, [TARGET], encoder.inputs(), minimum=1)
+    scaler = federation.aggregator.sum(SumForScaler(encoder=encoder))
+    return federation.aggregator.sum(
+        SumMoments(encoder=encoder, scaler=scaler, targets=(TARGET.name,))
+    )
 
 
 @pytest.mark.parametrize("sites", [1, 3, 12])

@@ -6,7 +6,7 @@ import pytest
 import safetensors.numpy
 from sklearn.metrics import roc_auc_score
 
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import join
 from corneafed.data.cases import Case, Target
 from corneafed.federation.dp.accounting import Budget
@@ -14,7 +14,7 @@ from corneafed.learners.closed_form.learner import ClosedForm
 from corneafed.learners.dp_linear.heads import ProjectedMember
 from corneafed.learners.dp_linear.projection import Projection
 from corneafed.learners.gradient.finetune import Finetune
-from corneafed.studies.registry import vocabulary
+from corneafed.studies.registry import registry
 from tests.support import TARGET, Federation, columns, deal, make_cases
 
 WIDTH = 30
@@ -28,11 +28,11 @@ def patients(rng, count, separation):
 
 
 def trained(cases, epsilon, *, kind=ClosedForm, **settings):
-    learner = kind(members={"all": columns(WIDTH)}).private(Budget(epsilon=epsilon))
+    learner = kind(members={"all": columns(WIDTH)}).with_dp(Budget(epsilon=epsilon))
     shares = deal(cases, 3, np.random.default_rng(0))
     federation = Federation(shares, learner, epsilon=epsilon, **settings)
     model, result = federation.train()
-    return lambda unseen: model.fuse(model.votes(unseen, federation.bench)), result
+    return lambda unseen: model.fuse(model.votes(unseen, federation.resources)), result
 
 
 @pytest.mark.parametrize("kind", [ClosedForm, Finetune])
@@ -86,9 +86,9 @@ def test_a_stored_private_member_still_predicts():
         "weights": [[0, np.log(3)], [0, 10]],
     }
     tensors = safetensors.numpy.save({name: np.array(each) for name, each in arrays.items()})
-    member = join(ProjectedMember, json.dumps(stored), tensors, vocabulary())
+    member = join(ProjectedMember, json.dumps(stored), tensors, registry())
     cases = [Case("", "", "", numbers=each) for each in ({"kmax": 49}, {"kmax": 47.5}, {})]
-    steep, flat, absent = member.predict(cases, Workbench.default())["diagnosis"]
+    steep, flat, absent = member.predict(cases, Resources.default())["diagnosis"]
     assert [steep[1] / steep[0], flat[1] / flat[0]] == pytest.approx([3 * np.e**3, np.e**3 / 3])
     assert np.isnan(absent).all()
 

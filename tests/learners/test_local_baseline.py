@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from corneafed.data.folds import Folding
+from corneafed.data.folds import FoldScheme
 from corneafed.evaluation.predictions import Scores
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 from corneafed.learners.closed_form.learner import ClosedForm
-from corneafed.learners.local_baseline import fit_alone, worth
+from corneafed.learners.local_baseline import federation_gain, fit_local_baseline
 from tests.evaluation.test_regression import SCALE, cases_of
 from tests.support import CLASSES, TARGET, Federation, blobs, columns, make_cases
 
 
 def site_with(cases, target=TARGET):
-    return Site(cases, [target], folding=Folding(), fold_key=b"", minimum=1)
+    return SiteContext(cases, [target], folding=FoldScheme(), fold_key=b"", minimum=1)
 
 
 def test_alone_is_the_fast_method_on_one_site():
@@ -22,7 +22,7 @@ def test_alone_is_the_fast_method_on_one_site():
     federation.train()
     (site,) = federation.sites()
     trained = site.kept(Scores)["kind"]["all"]
-    assert fit_alone(site, [columns(90)])["kind"] == pytest.approx(trained, abs=1e-4)
+    assert fit_local_baseline(site, [columns(90)])["kind"] == pytest.approx(trained, abs=1e-4)
 
 
 @pytest.mark.parametrize("classes", ["a", "ab", "aaaaaaaaaaab"])
@@ -31,22 +31,22 @@ def test_a_site_that_lacks_a_class_never_names_it(classes):
     site = Federation([make_cases(np.random.default_rng(0).normal(size=(12, 6)), labels)]).sites()[
         0
     ]
-    outputs = fit_alone(site, [columns(6)])["kind"]
+    outputs = fit_local_baseline(site, [columns(6)])["kind"]
     assert outputs.sum(axis=1) == pytest.approx(1)
     assert {CLASSES[each] for each in outputs.argmax(axis=1)} <= set(classes)
 
 
 def test_too_few_patients_get_no_comparison():
     site = Federation([make_cases(np.eye(6), "abcabc")]).sites()[0]
-    assert fit_alone(site, [columns(6)]) == {}
-    found = worth(site, "kind", np.ones(6, bool), np.eye(3)[[0, 1, 2, 0, 1, 1]], None)
+    assert fit_local_baseline(site, [columns(6)]) == {}
+    found = federation_gain(site, "kind", np.ones(6, bool), np.eye(3)[[0, 1, 2, 0, 1, 1]], None)
     assert (found.federated.value, found.gain) == (pytest.approx(5 / 6), None)
 
 
 def test_the_gain_in_a_numeric_target_is_the_fall_in_error():
     values = np.linspace(10, 80, 20)
     site, everyone = site_with(cases_of(values[:, None], values), SCALE), np.ones(20, bool)
-    found = worth(site, "size", everyone, values[:, None] + 1, values[:, None] - 4)
+    found = federation_gain(site, "size", everyone, values[:, None] + 1, values[:, None] - 4)
     assert (found.federated.value, found.alone.value, found.gain.value) == pytest.approx((1, 4, 3))
 
 
@@ -62,7 +62,7 @@ def test_the_gains_interval_covers_the_truth_with_correlated_fellow_eyes():
 
     for _ in range(600):
         federated, alone = answers(0.8), answers(0.7)
-        found = worth(site, "kind", np.ones(160, bool), federated, alone)
+        found = federation_gain(site, "kind", np.ones(160, bool), federated, alone)
         covered.append(found.gain.low <= 0.1 <= found.gain.high)
     assert found.alone.value == pytest.approx(
         metrics.balanced_accuracy_score(truth, alone.argmax(1))

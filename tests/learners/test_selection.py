@@ -5,7 +5,7 @@ from sklearn.feature_selection import f_classif
 from sklearn.metrics import mutual_info_score
 
 from corneafed.federation.messages import RefusedError
-from corneafed.federation.minimum.coordinator import settle
+from corneafed.federation.minimum.coordinator import suppress_small_cells
 from corneafed.learners.closed_form.moments import pool_moments
 from corneafed.learners.selection.choices import Features, select
 from corneafed.learners.selection.ecfs import ecfs, mutual_information
@@ -18,10 +18,13 @@ METHODS = ("pca", "ecfs", "ilfs", "fisher", "relief")
 
 
 def summed(shares, width, *, targets=(TARGET,), minimum=1):
-    ask, encoder = Federation(shares, targets=targets, minimum=minimum).ask, columns(width)
-    settle(ask, targets, encoder.inputs(), minimum=minimum)
-    sums = pool_moments(ask, {"m": encoder}, {"m": (TARGET.name,)})
-    return ask, Features(encoder, *sums["m"])
+    aggregator, encoder = (
+        Federation(shares, targets=targets, minimum=minimum).aggregator,
+        columns(width),
+    )
+    suppress_small_cells(aggregator, targets, encoder.inputs(), minimum=minimum)
+    sums = pool_moments(aggregator, {"m": encoder}, {"m": (TARGET.name,)})
+    return aggregator, Features(encoder, *sums["m"])
 
 
 def query(cls, features):
@@ -48,8 +51,8 @@ def test_federated_fisher_equals_pooled_and_ignores_the_unlabelled():
     other = TARGET.model_copy(update={"name": "other"})
     both = [{"other": c} | ({"kind": c} if k else {}) for c, k in zip(labels, known, strict=True)]
     shares = deal(make_cases(x, both, patients), 4, rng)
-    ask, features = summed(shares, 12, targets=(TARGET, other))
-    squares = ask(query(SumSpreads, features)).squares
+    aggregator, features = summed(shares, 12, targets=(TARGET, other))
+    squares = aggregator.sum(query(SumSpreads, features)).squares
     anova, _ = f_classif(x[known], labels[known])  # the same ratio, times degrees of freedom
     ratios = fisher(*class_means(features.moments, TARGET.name), squares)
     assert ratios == pytest.approx(anova * 2 / (known.sum() - 3), rel=1e-6)
@@ -78,8 +81,8 @@ def with_three_telling_features(rng, count=240):
 
 def test_every_method_finds_the_features_that_tell_the_classes_apart():
     cases = with_three_telling_features(np.random.default_rng(0))
-    ask, features = summed([cases[n::3] for n in range(3)], 20)
-    choices = select(ask, {"m": features}, METHODS, [3, 20, 50])["m", TARGET.name]
+    aggregator, features = summed([cases[n::3] for n in range(3)], 20)
+    choices = select(aggregator, {"m": features}, METHODS, [3, 20, 50])["m", TARGET.name]
     assert set(choices) == {("all", 20), *((method, 3) for method in METHODS)}
     for method in METHODS[1:]:
         assert list(choices[method, 3].columns) == [4, 9, 17], method
@@ -89,8 +92,8 @@ def test_all_but_relief_choose_the_same_however_the_patients_are_spread():
     rng = np.random.default_rng(2)
     cases = with_three_telling_features(rng)
     (pooled,), (spread,) = (
-        select(ask, {"m": features}, METHODS[:-1], [8]).values()
-        for ask, features in (summed([cases], 20), summed(deal(cases, 5, rng), 20))
+        select(aggregator, {"m": features}, METHODS[:-1], [8]).values()
+        for aggregator, features in (summed([cases], 20), summed(deal(cases, 5, rng), 20))
     )
     probe = rng.normal(size=(4, 20))
     for choice in pooled:
@@ -98,28 +101,28 @@ def test_all_but_relief_choose_the_same_however_the_patients_are_spread():
 
 
 def test_pca_is_not_offered_where_its_axes_would_span_the_patients():
-    ask, features = summed([with_three_telling_features(np.random.default_rng(0), 18)], 20)
-    choices = select(ask, {"m": features}, ["pca"], [9, 17])["m", TARGET.name]
+    aggregator, features = summed([with_three_telling_features(np.random.default_rng(0), 18)], 20)
+    choices = select(aggregator, {"m": features}, ["pca"], [9, 17])["m", TARGET.name]
     assert set(choices) == {("all", 20), ("pca", 9)}
 
 
 def test_relief_by_hand_never_takes_a_fellow_eye_as_a_neighbour():
     x = np.array([[0.0], [0], [1], [5], [7]])
-    ask, features = summed([make_cases(x, "aaabb", [0, 0, 1, 2, 3])], 1)
+    aggregator, features = summed([make_cases(x, "aaabb", [0, 0, 1, 2, 3])], 1)
     misses, hits = 5 + 5 + 4 + 4 + 6, 1 + 1 + 1 + 2 + 2
-    two_classes = features.scaler.spread * ask(query(Relief, features))
+    two_classes = features.scaler.spread * aggregator.sum(query(Relief, features))
     assert two_classes == pytest.approx([misses - hits])
 
 
 def test_relief_is_silent_at_a_site_without_the_minimum_of_two_classes():
     labels = "a" * 30 + "b" * 9 + "a" * 9 + "b" * 30 + "a" * 9 + "b" * 9
     cases = make_cases(np.random.default_rng(0).normal(size=(96, 2)), labels)
-    ask, features = summed([cases[:39], cases[39:78], cases[78:]], 2, minimum=10)
-    assert ask(query(Relief, features)) is None
+    aggregator, features = summed([cases[:39], cases[39:78], cases[78:]], 2, minimum=10)
+    assert aggregator.sum(query(Relief, features)) is None
 
 
 def test_a_site_gives_its_class_spreads_once():
-    ask, features = summed([make_cases(*blobs(np.random.default_rng(0)))], 6)
-    ask(query(SumSpreads, features))
+    aggregator, features = summed([make_cases(*blobs(np.random.default_rng(0)))], 6)
+    aggregator.sum(query(SumSpreads, features))
     with pytest.raises(RefusedError):
-        ask(query(SumSpreads, features))
+        aggregator.sum(query(SumSpreads, features))

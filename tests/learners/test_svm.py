@@ -14,23 +14,23 @@ from sklearn.svm import SVC
 from corneafed.common.errors import InputError
 from corneafed.common.spec import join, split
 from corneafed.data.folds import TEST
-from corneafed.learners.selection.choices import Selection
+from corneafed.learners.selection.choices import FeatureSelection
 from corneafed.learners.svm.kernels import draw
 from corneafed.learners.svm.lbfgs import Lbfgs
-from corneafed.learners.svm.learner import Classifier, Svm
+from corneafed.learners.svm.learner import Svm, SvmSettings
 from corneafed.learners.svm.machine import Design, SvmMember, sides
 from corneafed.learners.svm.solver import HingeLoss, hinge
-from corneafed.studies.registry import vocabulary
+from corneafed.studies.registry import registry
 from tests.support import CLASSES, TARGET, Federation, blobs, columns, deal, make_cases
 
 
 def federation(shares, kernel="gaussian", scheme="pairs", **settings):
-    classifiers = {TARGET.name: Classifier(kernel=kernel, scheme=scheme)}
+    classifiers = {TARGET.name: SvmSettings(kernel=kernel, scheme=scheme)}
     return Federation(shares, Svm(members={"m": columns(6)}, classifiers=classifiers, **settings))
 
 
 def outputs(trained, cases):
-    return trained.train()[0].votes(cases, trained.bench)[TARGET.name]["m"]
+    return trained.train()[0].votes(cases, trained.resources)[TARGET.name]["m"]
 
 
 def test_the_random_features_are_those_of_the_kernels():
@@ -39,8 +39,8 @@ def test_the_random_features_are_those_of_the_kernels():
     assert draw("cubic", width=9, size=64, seed=5)(rows) == pytest.approx(
         sketch.fit_transform(rows)
     )
-    lifted = draw("gaussian", width=9, size=8192, seed=5)(rows)
-    assert lifted @ lifted.T == pytest.approx(rbf_kernel(rows, gamma=1), abs=0.05)
+    mapped = draw("gaussian", width=9, size=8192, seed=5)(rows)
+    assert mapped @ mapped.T == pytest.approx(rbf_kernel(rows, gamma=1), abs=0.05)
 
 
 def test_an_outlier_cannot_swamp_the_cubic_sums():
@@ -74,7 +74,7 @@ def test_problems_solved_side_by_side_each_reach_their_own_minimum():
 @given(st.floats(-9, 9).filter(bool), st.floats(-9, 9).filter(bool))
 def test_a_cascade_asks_its_second_svm_only_when_the_first_passes_the_case_on(first, second):
     design = Design(
-        selection=Selection(columns=np.arange(1), length=1),
+        selection=FeatureSelection(columns=np.arange(1), length=1),
         kernel=draw("cubic", width=1, size=1, seed=0),
         sides=sides("cascade", 3),
     )
@@ -169,7 +169,7 @@ def test_the_stored_form_predicts_without_drawing_anything():
             "cubic": machine(cubic, [0.25, 0.125, 0.5, 1, 0]),  # on 8, 4, −2 and −1
         },
     }
-    member = join(SvmMember, json.dumps(stored), safetensors.numpy.save(arrays), vocabulary())
+    member = join(SvmMember, json.dumps(stored), safetensors.numpy.save(arrays), registry())
     found = member.predict(make_cases([[5, 3], [np.nan, np.nan]], "aa"), None)
     assert found["gaussian"][0, 1] == pytest.approx(1 / (1 + np.exp(-1.5)), abs=1e-5)
     assert found["cubic"][0, 1] == pytest.approx(1 / (1 + np.exp(-1.0)), abs=1e-5)

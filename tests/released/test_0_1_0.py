@@ -17,8 +17,8 @@ from corneafed.common.spec import digest_of
 from corneafed.learners.gradient.checkpoint import load_checkpoint
 from corneafed.report.page import render
 from corneafed.server.coordinator import run_job
-from corneafed.server.job_plan import Agreement
-from corneafed.server.job_store import Submissions
+from corneafed.server.job_plan import JobPlan
+from corneafed.server.job_store import JobStore
 from corneafed.server.run_folder import RunFolder
 from corneafed.server.state import ServerState
 from corneafed.studies.saved_model import fingerprint, load_model
@@ -53,7 +53,7 @@ def test_the_enrolment_still_agrees_on_both_sides(consortium):
 
 def test_a_finished_run_predicts_and_is_reported(consortium):
     model, cases = load_model(Path("finished/model")), consortium.cases[0][:1]
-    assert model.fuse(model.votes(cases, consortium.bench))["diagnosis"][0] == pytest.approx(
+    assert model.fuse(model.votes(cases, consortium.resources))["diagnosis"][0] == pytest.approx(
         [0.065408, 0.486926, 0.447666], abs=1e-6
     )
     result = RunFolder(Path("finished"), several=False).saved("keratoconus")
@@ -61,7 +61,7 @@ def test_a_finished_run_predicts_and_is_reported(consortium):
 
 
 def test_a_private_run_and_its_model_keep_the_hashes_by_which_a_site_knows_them(consortium):
-    agreement = RunFolder(Path("finished"), several=False).recall("agreement", Agreement)
+    agreement = RunFolder(Path("finished"), several=False).recall("agreement", JobPlan)
     entry = consortium.states[0].ledger().entries[0]
     assert agreement.proposal.hash == entry.job
     assert digest_of(agreement.proposal.runs[0]).hex() == entry.opening
@@ -70,9 +70,11 @@ def test_a_private_run_and_its_model_keep_the_hashes_by_which_a_site_knows_them(
 
 
 def test_an_unfinished_job_goes_on_from_its_checkpoint_and_is_not_charged_again(consortium):
-    submission = Submissions(ServerState.open(Path("server"))).unfinished(None)
-    before = load_checkpoint(submission.folder.checkpoints("keratoconus"), "all").losses
-    outcome = run_job(consortium.broadcast, submission.job(), submission.folder, consortium.bench)
+    stored_job = JobStore(ServerState.open(Path("server"))).unfinished(None)
+    before = load_checkpoint(stored_job.folder.checkpoints("keratoconus"), "all").losses
+    outcome = run_job(
+        consortium.broadcast, stored_job.job(), stored_job.folder, consortium.resources
+    )
     _, losses = zip(*outcome.results[0].exhibits[0].lines["all"], strict=True)
     assert (len(before), len(losses), losses[:3]) == (3, 5, before)
     assert len(consortium.states[0].ledger().entries) == 2

@@ -26,7 +26,7 @@ def others():
     values = np.clip(30 + 25 * features[:, 0], 0, 95)
     numeric = Federation(deal(cases_of(features, values), 3, rng), targets=(SCALE,))
     cases = make_cases(*blobs(rng, patients=300))
-    learner = numeric.study.recipe.learner.private(Budget(epsilon=5))
+    learner = numeric.study.recipe.learner.with_dp(Budget(epsilon=5))
     return [
         numeric.train()[1],
         Federation([cases[:200], cases[200:]], learner, epsilon=5).train()[1],

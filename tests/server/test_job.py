@@ -14,7 +14,7 @@ def test_a_job_defines_its_targets_and_classes(tmp_path):
     text = (
         "privacy: none\ntasks:\n  keratoconus:\n  ulcer: {classes: {grade: {1: Edge, 4: Centre}}}"
     )
-    keratoconus, ulcer = (each.study for each in job(tmp_path, text).assignments)
+    keratoconus, ulcer = (each.study for each in job(tmp_path, text).entries)
     assert list(keratoconus.targets[0].classes) == ["normal", "suspect", "keratoconus"]
     assert [(t.name, t.classes) for t in ulcer.targets] == [("grade", {"1": "Edge", "4": "Centre"})]
 
@@ -55,7 +55,7 @@ def test_a_recipe_that_names_an_unknown_input_is_refused(tmp_path):
 )
 def test_the_tasks_of_a_job_divide_its_budget(tmp_path, privacy, each):
     loaded = job(tmp_path, f"privacy: {privacy}\ntasks: {{ulcer: , keratoconus: }}")
-    assert [assignment.study.privacy for assignment in loaded.assignments] == [each] * 2
+    assert [job_entry.study.privacy for job_entry in loaded.entries] == [each] * 2
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.server.coordinator import run_job
 from corneafed.server.job import parse_job
@@ -54,7 +54,7 @@ def test_a_marker_in_ids_names_files_and_an_exception_never_reaches_the_server(
         def run(privacy, name):
             data = {"privacy": privacy, "tasks": {"keratoconus": {"recipe": "recipe.yaml"}}}
             job = parse_job(data, source="a test", beside=tmp_path, seed=0)
-            run_job(recorded, job, RunFolder(server / name, several=False), Workbench.default())
+            run_job(recorded, job, RunFolder(server / name, several=False), Resources.default())
 
         run("none", "exact")
         run(1, "private")

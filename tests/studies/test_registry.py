@@ -1,9 +1,9 @@
 from collections import Counter
 
-from corneafed.studies.registry import vocabulary
+from corneafed.studies.registry import registry
 
 
 def test_no_two_classes_share_a_kind():
     """One would silently be built in place of the other."""
-    kinds = Counter(each.kind for each in vocabulary())
+    kinds = Counter(each.kind for each in registry())
     assert [kind for kind, count in kinds.items() if count > 1] == []

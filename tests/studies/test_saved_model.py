@@ -7,7 +7,7 @@ import safetensors.numpy
 
 from corneafed.common.cache import Cache
 from corneafed.common.errors import InputError
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.devices.pentacam.settings import PentacamSettings
 from corneafed.inference.prediction import predict
 from corneafed.studies.saved_model import load_model
@@ -18,9 +18,9 @@ def test_a_saved_model_gives_the_outputs_of_the_trained_one(tmp_path):
     cases = make_cases(*blobs(np.random.default_rng(0)))
     federation = Federation([cases])
     model, _ = federation.train()
-    model.save(tmp_path, weights=federation.bench.weights)
+    model.save(tmp_path, weights=federation.resources.weights)
     before, after = (
-        m.fuse(m.votes(cases, federation.bench)) for m in (model, load_model(tmp_path))
+        m.fuse(m.votes(cases, federation.resources)) for m in (model, load_model(tmp_path))
     )
     assert np.array_equal(before["kind"], after["kind"])
 
@@ -57,15 +57,15 @@ def test_format_1_opens_and_predicts(tmp_path):
         {str(n): np.array(each) for n, each in enumerate(tensors)}, tmp_path / "model.safetensors"
     )
     (tmp_path / "cases.csv").write_text("case,kmax\neye,49\n")
-    settings, bench = PentacamSettings(export=tmp_path), Workbench(tmp_path, Cache(None))
-    (row,) = predict(load_model(tmp_path), tmp_path, settings, bench).rows
+    settings, resources = PentacamSettings(export=tmp_path), Resources(tmp_path, Cache(None))
+    (row,) = predict(load_model(tmp_path), tmp_path, settings, resources).rows
     assert (row["diagnosis"], row["p_diagnosis_keratoconus"]) == ("keratoconus", 0.75)
 
     stored["fusions"]["diagnosis"]["sharpness"] = 2
     stored["prevalence"] = {"diagnosis": [0.95, 0.05]}
     stored["flags"] = {"diagnosis": {"sensitivity": 0.5, "threshold": 0.91}}
     (tmp_path / "model.json").write_text(json.dumps(stored))
-    (row,) = predict(load_model(tmp_path), tmp_path, settings, bench).rows
+    (row,) = predict(load_model(tmp_path), tmp_path, settings, resources).rows
     assert (row["diagnosis"], row["p_diagnosis_keratoconus"]) == ("keratoconus", 0.9)
     assert (row["risk_diagnosis_keratoconus"], row["diagnosis_flag"]) == (0.321429, "no")
 

@@ -20,25 +20,25 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from corneafed import api
-from corneafed.client.handler import Hospital
+from corneafed.client.handler import SiteHandler
 from corneafed.client.policy import Policy
 from corneafed.client.site_file import SiteFile
 from corneafed.client.state import SiteState
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import unpack
 from corneafed.federation import secure_aggregation
-from corneafed.federation.dp.accounting import Allowance, NoisePlan
-from corneafed.federation.dp.release_cache import Journal
-from corneafed.federation.dp.training_step import PrivateStep
+from corneafed.federation.dp.accounting import BudgetAllocation, NoisePlan
+from corneafed.federation.dp.release_cache import ReleaseCache
+from corneafed.federation.dp.training_step import DPStep
 from corneafed.federation.messages import Envelope, Refusal, RefusedError, Reply, Request
 from corneafed.federation.query import Notice, Query, Statistic
-from corneafed.federation.release_policy import PrivateRules
+from corneafed.federation.release_policy import DPPolicy
 from corneafed.learners.gradient.architecture import Architecture
 from corneafed.server.coordinator import run_job
 from corneafed.server.job import parse_job
 from corneafed.server.run_folder import RunFolder
 from corneafed.simulation.simulate import identities
-from corneafed.studies.registry import FOLDER, installed, task_named, vocabulary
+from corneafed.studies.registry import FOLDER, installed, registry, task_named
 from tests.tiny_models import small
 
 RECIPES = [
@@ -63,7 +63,7 @@ EXACT_ONLY = {
     *("count_groups", "check_groups", "sum_numbers"),
 }
 PRIVATE_NOTICES = {"redefine", "score_projected", "load_weights", "score_network", "clear_desk"}
-PRIVATE_NOTICES |= {"keep_verdicts", "score_finished", "as_inputs", "measure"}
+PRIVATE_NOTICES |= {"keep_verdicts", "score_finished", "as_inputs", "extract"}
 
 EXTREMES = ["", "0", "1", "25", "95", "110", "1200", "-3", "1e308", "nan", "45,5", "1,234", "junk"]
 EXTREMES += ["31/12/2020", "12/31/2020", "1900-01-01", "OD", "OS", "white.png", "damaged.png"]
@@ -76,7 +76,7 @@ ROW = st.tuples(
 
 
 def kinds(base):
-    return {each.kind: each for each in vocabulary() if issubclass(each, base)}
+    return {each.kind: each for each in registry() if issubclass(each, base)}
 
 
 class OneSite:
@@ -101,10 +101,10 @@ class OneSite:
         export = task_named(self.task).settings(export=self.sheet.parent, **self.settings)
         policy = Policy(require_approval=False, minimum_sites=1)
         state = SiteState.create(self.folder / f"state-{next(self._numbers)}")
-        return Hospital(
+        return SiteHandler(
             SiteFile(name, {self.task: export}, policy),
             identities([name], seed=0)[name],
-            Workbench.default(),
+            Resources.default(),
             on_error=print,
             state=state,
         )
@@ -117,28 +117,28 @@ class OneSite:
         data = {"kind": kind, "privacy": 0.5, "tasks": {self.task: entry}}
         job = parse_job(data, source="a test", beside=Path(), seed=0)
         if kind == "train":
-            (assignment,) = job.assignments
-            job = replace(job, assignments=(replace(assignment, study=small(assignment.study)),))
+            (job_entry,) = job.entries
+            job = replace(job, entries=(replace(job_entry, study=small(job_entry.study)),))
         hospital, payloads, out = self.hospital(self.rows, recipe), [], self.folder / recipe
 
         def broadcast(payload, nodes):
             payloads.append(payload)
             yield 1, hospital.handle(payload)
 
-        run_job(broadcast, job, RunFolder(out, several=False), Workbench.default())
+        run_job(broadcast, job, RunFolder(out, several=False), Resources.default())
         return payloads, out
 
     def sums(self, payloads, rows):
-        (opening,) = unpack(Envelope, payloads[1], vocabulary()).message.runs
+        (opening,) = unpack(Envelope, payloads[1], registry()).message.runs
         hospital = self.hospital(rows, *opening.cohort)
         for payload in payloads:
             reply = unpack(Reply, hospital.handle(payload))
             assert reply.refusal is None
-            if isinstance(message := unpack(Envelope, payload, vocabulary()).message, Request):
+            if isinstance(message := unpack(Envelope, payload, registry()).message, Request):
                 sizes = [sum(map(math.prod, shapes)) for shapes in reply.share.shapes]
                 parts = np.split(secure_aggregation.decode(reply.share.words), np.cumsum(sizes))
                 for query, part in zip(message.queries, parts, strict=False):
-                    yield query, part[:-1] if isinstance(query, PrivateStep) else part  # its weight
+                    yield query, part[:-1] if isinstance(query, DPStep) else part  # its weight
 
     def with_a_patient(self, changes):
         rows = list(self.rows)
@@ -171,7 +171,7 @@ def without_chance(runs):
 
 
 def limit(query):
-    return query.bound().norm * (query.rate * 1.001 if isinstance(query, PrivateStep) else 1)
+    return query.bound().norm * (query.rate * 1.001 if isinstance(query, DPStep) else 1)
 
 
 def check(runs, recipe, examples):
@@ -221,7 +221,7 @@ def test_one_patient_cannot_change_how_the_dates_of_others_are_read(runs, withou
 
 
 def test_every_query_is_either_tested_here_or_known_to_be_exact(runs):
-    messages = [unpack(Envelope, p, vocabulary()).message for job in QUICK for p in runs[job][1]]
+    messages = [unpack(Envelope, p, registry()).message for job in QUICK for p in runs[job][1]]
     asked = {q.kind for m in messages if isinstance(m, Request) for q in m.queries if not q.empty}
     assert asked == BOUNDED
     assert {kind for kind, each in kinds(Query).items() if not each.empty} == BOUNDED | EXACT_ONLY
@@ -229,14 +229,14 @@ def test_every_query_is_either_tested_here_or_known_to_be_exact(runs):
 
 
 def test_a_query_without_a_bound_and_any_other_notice_are_refused():
-    plan = NoisePlan(allowances={"metrics": Allowance(noise=1)})
-    rules = PrivateRules(None, plan, Journal(), sites=1)
+    plan = NoisePlan(allocations={"metrics": BudgetAllocation(noise=1)})
+    rules = DPPolicy(None, plan, ReleaseCache(), sites=1)
     refused = [(rules.answer, kinds(Query)[kind]) for kind in EXACT_ONLY]
     refused += [(rules.apply, each) for each in kinds(Notice).values() if not each.private]
-    for offer, kind in refused:
+    for capabilities, kind in refused:
         assert getattr(kind, "bound", Statistic.bound) is Statistic.bound
         with pytest.raises(RefusedError) as caught:
-            offer(kind.model_construct())
+            capabilities(kind.model_construct())
         assert caught.value.refusal is Refusal.UNBOUNDED
 
 

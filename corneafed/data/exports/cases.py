@@ -45,7 +45,7 @@ _WITHDRAWN = re.compile(r"consent|withdr[ae]w|opt(ed)?[ -]?out")
 def read_cases(
     settings: ExportSettings,
     *,
-    pictures: Sequence[str],
+    images: Sequence[str],
     numbers: Mapping[str, Quantity] = {},
     targets: Sequence[Target],
     training: bool,
@@ -53,9 +53,9 @@ def read_cases(
 ) -> Export:
     """Raises `InputError` only where there is no sheet to read, or the settings are wrong."""
     targets = targets if training else ()
-    inputs = [*pictures, *numbers]
+    inputs = [*images, *numbers]
     sheet = open_cases(settings, [*inputs, *(target.name for target in targets)])
-    reader = CaseReader(settings, pictures, numbers, targets, dates_matter=dates_matter)
+    reader = CaseReader(settings, images, numbers, targets, dates_matter=dates_matter)
     return gather(settings, sheet, reader.case, inputs=inputs, targets=targets, training=training)
 
 
@@ -84,7 +84,7 @@ class CaseReader:
     def __init__(
         self,
         settings: ExportSettings,
-        pictures: Sequence[str] = (),
+        images: Sequence[str] = (),
         numbers: Mapping[str, Quantity] = {},
         targets: Sequence[Target] = (),
         *,
@@ -93,7 +93,7 @@ class CaseReader:
         self.files = ExportFiles(settings.folder)
         self.eyes = _words(settings, "eye", EYES)
         self.sexes = _words(settings, "sex", SEXES)
-        self._pictures, self._numbers, self._dates_matter = pictures, numbers, dates_matter
+        self._pictures, self._numbers, self._dates_matter = images, numbers, dates_matter
         self._scales = [target for target in targets if target.numeric]
         self._classes = {
             target.name: _words(settings, target.name, {each: each for each in target.classes})
@@ -115,7 +115,7 @@ class CaseReader:
             id=name,
             patient=patient_key(row.identifier("patient") or name),
             origin=row.origin,
-            pictures={each: ImageFile(path, row.origin) for each, path in paths.items() if path},
+            images={each: ImageFile(path, row.origin) for each, path in paths.items() if path},
             numbers={each: value for each, value in numbers.items() if value is not None},
             labels={each: label for each, label in labels.items() if label is not None},
             values=values,
@@ -165,7 +165,7 @@ def gather(
         built = build(row)
         if isinstance(built, LeftOut):
             left_out.append(built)
-        elif not (built.pictures or built.numbers):
+        elif not (built.images or built.numbers):
             if inputs and inputs not in absent and not any(map(row.text, inputs)):
                 row.fault(f"it has no {' or '.join(inputs)}; add one, or fill `exclude`")
             elif not (row.problems or absent):

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from corneafed.common.errors import InputError
 from corneafed.common.text import decode
-from corneafed.data.exports.grid import Grid
+from corneafed.data.exports.grid import CellGrid
 
 _DELIMITERS = ",;\t|"
 _DOS_END_OF_FILE = "\x1a"
 
 
-def delimited_grids(path: Path, data: bytes, encoding: str | None) -> list[Grid]:
+def delimited_grids(path: Path, data: bytes, encoding: str | None) -> list[CellGrid]:
     text = decode(data, encoding)
     if text is None:
         raise InputError(
@@ -22,7 +22,7 @@ def delimited_grids(path: Path, data: bytes, encoding: str | None) -> list[Grid]
             "save it as CSV UTF-8, or set `encoding`"
         )
     text = text.rstrip(_DOS_END_OF_FILE)
-    return [Grid(partial(_rows, path, text, each), delimiter=each) for each in _DELIMITERS]
+    return [CellGrid(partial(_rows, path, text, each), delimiter=each) for each in _DELIMITERS]
 
 
 def _rows(path: Path, text: str, delimiter: str) -> Iterator[list[str]]:

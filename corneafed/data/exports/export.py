@@ -57,7 +57,7 @@ class Export:
     def labelled(self) -> Sequence[Case]:
         return [case for case in self.cases if case.labels]
 
-    def sound(self) -> "Export":
+    def validated(self) -> "Export":
         """This export, or an error that lists what is wrong with it."""
         if self.problems:
             raise InputError(self.listing("cannot be used as it is"))

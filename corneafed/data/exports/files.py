@@ -13,7 +13,7 @@ _SHEET_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods"}
 _NAMES_SHOWN = 6
 
 
-class Misnamed(ValueError):
+class FileNameError(ValueError):
     """A name that leads to no one file in the export."""
 
 
@@ -31,10 +31,10 @@ class ExportFiles:
             return self._find_absolute(name)
         parts = name.split("/")
         if parts[0] == "..":
-            raise Misnamed("is outside the export")
+            raise FileNameError("is outside the export")
         if path := self._walk(parts):
             return path
-        raise Misnamed("is missing from the export")
+        raise FileNameError("is missing from the export")
 
     def _find_absolute(self, name: str) -> Path:
         """A full path names a file of this export, perhaps from before the folder was moved."""
@@ -50,7 +50,7 @@ class ExportFiles:
             self._moved_from = self._moved_from or before
             if before == self._moved_from:  # or two folders' 1.jpg would be taken for one file
                 return path
-        raise Misnamed("is outside the export, or missing from it")
+        raise FileNameError("is outside the export, or missing from it")
 
     def _walk(self, parts: list[str]) -> Path | None:
         path = self.folder
@@ -59,7 +59,7 @@ class ExportFiles:
             if not names:
                 return None
             if len(names) > 1 and part not in names:
-                raise Misnamed(f"could be {' or '.join(map(quote, names))}")
+                raise FileNameError(f"could be {' or '.join(map(quote, names))}")
             path /= part if part in names else names[0]
         return path if path.is_file() else None
 
@@ -96,7 +96,7 @@ def find_sheet(settings: ExportSettings, candidates: list[Path] | None = None) -
     if settings.sheet:
         try:
             return ExportFiles(settings.folder).find(str(settings.sheet))
-        except Misnamed as error:
+        except FileNameError as error:
             raise InputError(f"{settings.folder}: the sheet {settings.sheet} {error}") from error
     if settings.export.is_file():
         return settings.export

@@ -19,7 +19,7 @@ class StoredDate(str):
 
 
 @dataclass(frozen=True)
-class Grid:
+class CellGrid:
     """One way to see a file: a tab of a workbook, or text split at one delimiter."""
 
     rows: Callable[[], Iterator[list[str]]]  # from row 1, blank rows included

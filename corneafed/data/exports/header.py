@@ -7,7 +7,7 @@ from pathlib import Path
 
 from corneafed.common.errors import InputError
 from corneafed.common.text import fold, nearest, quote
-from corneafed.data.exports.grid import MAX_COLUMNS, Grid
+from corneafed.data.exports.grid import MAX_COLUMNS, CellGrid
 from corneafed.data.exports.rows import trim
 
 _HEADER_WITHIN = 50
@@ -25,11 +25,11 @@ def _keys(header: str) -> tuple[str, str]:
 
 
 def find_header(
-    path: Path, grids: Sequence[Grid], spellings: Mapping[str, Sequence[str]]
-) -> tuple[Grid, int, list[str]]:
+    path: Path, grids: Sequence[CellGrid], spellings: Mapping[str, Sequence[str]]
+) -> tuple[CellGrid, int, list[str]]:
     """The delimiter or tab, and the row, under which the columns appear."""
     names = {_key(each): name for name, known in spellings.items() for each in known if _key(each)}
-    best: list[tuple[tuple[int, int], Grid, int, list[str]]] = []
+    best: list[tuple[tuple[int, int], CellGrid, int, list[str]]] = []
     fault = InputError(f"{path} is empty, or has no header in its first {_HEADER_WITHIN} rows")
     for grid in grids:
         top: list[list[str]] = []

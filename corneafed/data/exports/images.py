@@ -66,7 +66,7 @@ def _opened(path: Path, origin: str) -> Iterator[Image.Image]:
 
 
 def square_pixels(image: Image.Image, size: int, crop: float | None = None) -> Pixels:
-    """`Picture.pixels` for an open image."""
+    """`ImageInput.pixels` for an open image."""
     width, height = image.size
     box: tuple[float, float, float, float] = (0, 0, width, height)
     if crop is not None:

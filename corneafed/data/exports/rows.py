@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from corneafed.common.text import fold, quote, suggestion
 from corneafed.data.exports.export import Finding
-from corneafed.data.exports.files import ExportFiles, Misnamed
+from corneafed.data.exports.files import ExportFiles, FileNameError
 from corneafed.data.exports.grid import StoredDate, StoredNumber
 from corneafed.data.exports.quantities import Quantity
 from corneafed.data.exports.settings import ExportSettings
@@ -217,6 +217,6 @@ class Row:
     def file(self, column: str, files: ExportFiles) -> Path | None:
         try:
             return files.find(name) if (name := self.text(column)) else None
-        except Misnamed as error:
+        except FileNameError as error:
             self.reject(column, str(error))
             return None

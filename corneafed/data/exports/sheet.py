@@ -10,7 +10,7 @@ from corneafed.common.errors import InputError
 from corneafed.common.text import MEGABYTE, fold, nearest, quote, read_bytes
 from corneafed.data.exports.delimited import delimited_grids
 from corneafed.data.exports.export import Finding
-from corneafed.data.exports.grid import MAX_COLUMNS, MAX_ROWS, Grid, too_many_rows
+from corneafed.data.exports.grid import MAX_COLUMNS, MAX_ROWS, CellGrid, too_many_rows
 from corneafed.data.exports.header import UNITS, find_header, match_columns
 from corneafed.data.exports.rows import Column, Row, trim
 from corneafed.data.exports.settings import ExportSettings
@@ -90,7 +90,9 @@ def read_sheet(
     return Sheet(path, tuple(headers), found, tuple(rows), problems)
 
 
-def _body(path: Path, grid: Grid, start: int, headers: list[str]) -> list[tuple[int, list[str]]]:
+def _body(
+    path: Path, grid: CellGrid, start: int, headers: list[str]
+) -> list[tuple[int, list[str]]]:
     """Numbered rows, less blank ones, repeats of the header, a row of units and closing totals."""
     body = []
     for number, cells in enumerate(islice(grid.rows(), start, None), start=start + 1):
@@ -112,7 +114,7 @@ def _is_summary(cells: list[str]) -> bool:
     return bool(_SUMMARY.fullmatch(fold(title))) and all(map(number_readings, figures))
 
 
-def _grids(path: Path, settings: ExportSettings) -> list[Grid]:
+def _grids(path: Path, settings: ExportSettings) -> list[CellGrid]:
     data = read_bytes(path, limit=MAX_SHEET_BYTES)
     if data.startswith(_OLD_OFFICE):
         raise InputError(f"{path} is an old .xls or has a password; save it as plain .xlsx or CSV")

@@ -16,7 +16,7 @@ from openpyxl.utils import range_boundaries
 
 from corneafed.common.errors import InputError
 from corneafed.common.text import MEGABYTE
-from corneafed.data.exports.grid import MAX_ROWS, Grid, StoredDate, StoredNumber, too_many_rows
+from corneafed.data.exports.grid import MAX_ROWS, CellGrid, StoredDate, StoredNumber, too_many_rows
 
 MAX_UNPACKED_BYTES = 200 * MEGABYTE
 _NOT_CALCULATED = "#NOT CALCULATED: open and save the workbook"
@@ -26,7 +26,7 @@ _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _BARE_FORMULA = re.compile(rb'<c r="(\w+)"(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 
 
-def workbook_grids(path: Path, data: bytes) -> list[Grid]:
+def workbook_grids(path: Path, data: bytes) -> list[CellGrid]:
     with _reading(path):
         unpacked = sum(each.file_size for each in zipfile.ZipFile(io.BytesIO(data)).infolist())
         if unpacked > MAX_UNPACKED_BYTES:
@@ -35,7 +35,7 @@ def workbook_grids(path: Path, data: bytes) -> list[Grid]:
         with warnings.catch_warnings(action="ignore"):  # about styles that it does not keep
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
     visible = [tab for tab in book.worksheets if tab.sheet_state == "visible"]
-    return [Grid(partial(_rows, path, tab), worksheet=tab.title) for tab in visible]
+    return [CellGrid(partial(_rows, path, tab), worksheet=tab.title) for tab in visible]
 
 
 @contextmanager

@@ -92,7 +92,7 @@ def _with_scan(
     if row.problems:
         return case
     scan = Scan.open(path, settings.layout)
-    case = replace(case, pictures=scan.inputs())
+    case = replace(case, images=scan.inputs())
     return case if scan.surfaces else LeftOut(row.origin, case.patient, UNTRACED, case)
 
 

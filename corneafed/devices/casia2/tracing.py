@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import polynomial
 
-from corneafed.common.arrays import Flags, Floats
+from corneafed.common.arrays import Bools, Floats
 from corneafed.devices.casia2.volume import FRAMES, MERIDIANS, Frames, Layout
 
 CORNEAL_INDEX = 1.389  # the group index at 1310 nm: tissue looks this much deeper than it is
@@ -79,8 +79,8 @@ def trace(crop: Frames, layout: Layout) -> Surfaces | None:
     (front, front_seen), (back, back_seen) = fits
     surfaces = Surfaces(front, back, _vertex(front))
     position = (x - surfaces.vertex[0]) + 1j * (y - surfaces.vertex[1])
-    sound = _plausible(surfaces) and _covered(position, front_seen & back_seen)
-    return surfaces if sound else None
+    validated = _plausible(surfaces) and _covered(position, front_seen & back_seen)
+    return surfaces if validated else None
 
 
 def _terms(x: Floats, y: Floats) -> Floats:
@@ -105,7 +105,7 @@ def _shrink(crop: Frames, layout: Layout) -> tuple[Floats, Floats, Floats]:
     return levels.transpose(0, 2, 1).reshape(-1, rows), across, depths
 
 
-def _first_band(levels: Floats, depths: Floats) -> tuple[Floats, Floats, Flags]:
+def _first_band(levels: Floats, depths: Floats) -> tuple[Floats, Floats, Bools]:
     """Where each column's first tissue starts and ends, and whether it could be cornea."""
     from scipy.ndimage import uniform_filter1d
 
@@ -139,7 +139,7 @@ def _rough_fit(terms: Floats, depths: Floats, trust: Floats) -> Floats:
     return fitted
 
 
-def _sharpest(sharpness: Floats, depths: Floats, near: Floats) -> tuple[Floats, Flags]:
+def _sharpest(sharpness: Floats, depths: Floats, near: Floats) -> tuple[Floats, Bools]:
     """Each column's edge, to a fraction of a row, and whether there is one."""
     row_mm = depths[1] - depths[0]
     reach = max(round(_REACH / row_mm), 2)
@@ -155,8 +155,8 @@ def _sharpest(sharpness: Floats, depths: Floats, near: Floats) -> tuple[Floats, 
 
 
 def _fine_fit(
-    terms: Floats, rough: Floats, edges: Floats, found: Flags
-) -> tuple[Floats, Flags] | None:
+    terms: Floats, rough: Floats, edges: Floats, found: Bools
+) -> tuple[Floats, Bools] | None:
     """The polynomial and the columns that agree with it.
 
     The eye moves between frames, so each gets a shift of its own: all meet on the scan's axis.
@@ -197,7 +197,7 @@ def _plausible(surfaces: Surfaces) -> bool:
     )
 
 
-def _covered(position: np.ndarray, seen: Flags) -> bool:
+def _covered(position: np.ndarray, seen: Bools) -> bool:
     """Most of the zone must have been seen, and much of each eighth of its outer part."""
     inside = np.abs(position) < ZONE
     outer = inside & (np.abs(position) > 0.6 * ZONE)
@@ -206,5 +206,5 @@ def _covered(position: np.ndarray, seen: Flags) -> bool:
     return bool(seen[inside].mean() > 0.6 and (seen_there > 0.35 * there).all())
 
 
-def _within(values: Floats, limits: tuple[float, float]) -> Flags:
+def _within(values: Floats, limits: tuple[float, float]) -> Bools:
     return (values > limits[0]) & (values < limits[1])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from corneafed.common.errors import InputError
 from corneafed.common.text import MEGABYTE, decode, fold, quote, read_bytes
-from corneafed.data.exports.files import ExportFiles, Misnamed
+from corneafed.data.exports.files import ExportFiles, FileNameError
 from corneafed.data.exports.rows import trim
 from corneafed.devices.casia2.settings import ScanSettings
 
@@ -19,7 +19,7 @@ def read_xpf(
     name = scan.relative_to(files.folder).with_suffix(".xpf").as_posix()
     try:
         path = files.find(name)
-    except Misnamed as error:
+    except FileNameError as error:
         raise InputError(f"{name}, which must lie beside the scan, {error}") from error
     text = decode(read_bytes(path, limit=MEGABYTE), settings.encoding) or ""
     pairs = [line.split("=", 1) for line in text.splitlines() if "=" in line]

@@ -45,7 +45,7 @@ def is_device_file(path: Path) -> bool:
 
 
 @dataclass(eq=False)
-class Exam:
+class DeviceExam:
     origin: str
     names: set[str]  # as `person_key` gives them; a renamed file has a number for a name
     identifier: str | None
@@ -72,12 +72,12 @@ class Exam:
             time.replace(second=0) == self.time
         )
 
-    def may_be(self, other: "Exam") -> bool:
+    def may_be(self, other: "DeviceExam") -> bool:
         identifiers = {person_key(each.identifier) for each in (self, other) if each.identifier}
         twice = self.matrices and other.matrices
         return len(identifiers) < 2 and not twice and self.at(other.time)
 
-    def absorb(self, other: "Exam") -> None:
+    def absorb(self, other: "DeviceExam") -> None:
         self.names |= other.names
         self.identifier = self.identifier or other.identifier
         self.screen, self.matrices = self.screen or other.screen, self.matrices or other.matrices
@@ -86,9 +86,9 @@ class Exam:
 
 class DeviceFolder:
     def __init__(self, settings: ExportSettings, files: ExportFiles) -> None:
-        self.exams: list[Exam] = []
-        self.by_person: dict[str, list[Exam]] = defaultdict(list)
-        self.by_file: dict[Path, Exam] = {}
+        self.exams: list[DeviceExam] = []
+        self.by_person: dict[str, list[DeviceExam]] = defaultdict(list)
+        self.by_file: dict[Path, DeviceExam] = {}
         # Tables hold every exam that the device ever took, so a bad row matters only if it is used.
         self.unreadable: dict[str, list[Finding]] = defaultdict(list)
         self._settings, self._files = settings, files
@@ -97,7 +97,7 @@ class DeviceFolder:
             self._add(part)
         self.exams.sort(key=lambda exam: (exam.when, exam.origin))
 
-    def _add(self, part: Exam) -> None:
+    def _add(self, part: DeviceExam) -> None:
         same = {
             exam
             for key in part.keys
@@ -114,7 +114,7 @@ class DeviceFolder:
         if path := part.screen or (part.matrices and part.matrices.path):
             self.by_file[file_key(path)] = exam
 
-    def _parts(self) -> Iterator[Exam]:
+    def _parts(self) -> Iterator[DeviceExam]:
         found = sorted(
             Path(folder, name)
             for folder, _, names in os.walk(self._files.folder)
@@ -129,18 +129,18 @@ class DeviceFolder:
             if (name := _FILE_NAME.fullmatch(path.name)) and (part := self._file(path, name)):
                 yield part
 
-    def _row(self, row: Row) -> Exam | None:
+    def _row(self, row: Row) -> DeviceExam | None:
         name = person_key(row.text("last_name"), row.text("first_name"))
         identifier = row.identifier("patient")
         eye, date, time = row.choice("eye", _EYES), row.date("date"), row.time("time")
         if eye and date and not row.problems:
             own = identifier and patient_key(identifier)
-            return Exam(row.origin, {name} - {""}, own, eye, date, time, rows=[row])
+            return DeviceExam(row.origin, {name} - {""}, own, eye, date, time, rows=[row])
         for key in {name, person_key(identifier)} - {""}:
             self.unreadable[key] += row.problems or [Finding(row.origin, "it has no eye or date")]
         return None
 
-    def _file(self, path: Path, name: re.Match[str]) -> Exam | None:
+    def _file(self, path: Path, name: re.Match[str]) -> DeviceExam | None:
         origin, who = path.relative_to(self._files.folder).as_posix(), person_key(name["who"])
         try:
             stamp = name["date"] + name["time"].ljust(6, "0")
@@ -149,7 +149,9 @@ class DeviceFolder:
             cause = "its name does not give the date and time as DDMMYYYY_HHMMSS"
             self.unreadable[who].append(Finding(origin, cause))
             return None
-        exam = Exam(origin, {who}, None, EYES[name["eye"].lower()], taken.date(), taken.time())
+        exam = DeviceExam(
+            origin, {who}, None, EYES[name["eye"].lower()], taken.date(), taken.time()
+        )
         if name["screen"]:
             exam.screen = path
             return exam

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from corneafed.data.cases import Eye
 from corneafed.data.exports.cases import patient_key
 from corneafed.data.exports.rows import Row
-from corneafed.devices.pentacam.folder import DeviceFolder, Exam, person_key
+from corneafed.devices.pentacam.folder import DeviceExam, DeviceFolder, person_key
 
 _LISTED = 4
 
@@ -21,7 +21,7 @@ class Ambiguous(LookupError):
 
 def exams_of(
     row: Row, eye: Eye | None, date: datetime.date | None, folder: DeviceFolder
-) -> list[Exam]:
+) -> list[DeviceExam]:
     """Those of one eye of one patient that fit the row, earliest first."""
     exams = _of_patient(row, folder)
     if not exams:
@@ -43,12 +43,12 @@ def exams_of(
     return sorted(fitting, key=lambda exam: exam.when)
 
 
-def listed(exams: Sequence[Exam]) -> str:
+def listed(exams: Sequence[DeviceExam]) -> str:
     shown = "; ".join(f"{exam.eye} {exam.when} ({exam.origin})" for exam in exams[:_LISTED])
     return shown + (f"; and {len(exams) - _LISTED} more" if len(exams) > _LISTED else "")
 
 
-def _of_patient(row: Row, folder: DeviceFolder) -> list[Exam]:
+def _of_patient(row: Row, folder: DeviceFolder) -> list[DeviceExam]:
     """A name counts for more than an id: a study's own numbers can be others' on the device."""
     patient = row.text("patient") or ""
     names = _spellings(row.text("name")) or _spellings(
@@ -70,5 +70,5 @@ def _spellings(*parts: str | None) -> list[str]:
     return [key for key in (person_key(*words), *turned) if key]
 
 
-def _several(exams: Sequence[Exam], trait: Callable[[Exam], object]) -> bool:
+def _several(exams: Sequence[DeviceExam], trait: Callable[[DeviceExam], object]) -> bool:
     return len(set(filter(None, map(trait, exams)))) > 1

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corneafed.common.arrays import Flags, Floats, Pixels
+from corneafed.common.arrays import Bools, Floats, Pixels
 from corneafed.cornea.topography import MAPS
 
 MIN_DIAMETER = 80  # pixels
@@ -94,7 +94,7 @@ def _diameter(weakest: Pixels, grey: float, centre: Floats, radii: Floats) -> fl
 Span = tuple[int, int]
 
 
-def _bars(coloured: Flags) -> tuple[tuple[Span, Span], list[Span]]:
+def _bars(coloured: Bools) -> tuple[tuple[Span, Span], list[Span]]:
     """The columns of the left and right bars, and the rows of the upper and lower ones."""
     amounts = coloured[::4].sum(axis=0)
     spans = _spans(amounts > 0.2 * amounts.max(), gap=coloured.shape[1] // 200)
@@ -109,7 +109,7 @@ def _bars(coloured: Flags) -> tuple[tuple[Span, Span], list[Span]]:
     raise NotFound("it does not have four maps between colour bars")
 
 
-def _spans(flags: Flags, *, gap: int) -> list[Span]:
+def _spans(flags: Bools, *, gap: int) -> list[Span]:
     """Runs of true, joined over breaks of up to `gap`, less those that are no longer than it."""
     places = np.flatnonzero(flags)
     runs = np.split(places, np.flatnonzero(np.diff(places) > gap + 1) + 1)

@@ -16,12 +16,12 @@ from corneafed.common.text import MEGABYTE, read_bytes
 from corneafed.cornea.drawing import draw
 from corneafed.cornea.model import KERATOMETRIC
 from corneafed.cornea.topography import MAPS, RADIUS, Topography, X, Y, elevation
-from corneafed.data.cases import Picture
+from corneafed.data.cases import ImageInput
 from corneafed.data.exports.delimited import delimited_grids
-from corneafed.data.exports.files import ExportFiles, Misnamed
+from corneafed.data.exports.files import ExportFiles, FileNameError
 from corneafed.data.exports.images import square_pixels
 from corneafed.data.exports.spellings import number_readings
-from corneafed.features.batching import once_a_turn
+from corneafed.features.batching import cached_per_batch
 
 MAX_MATRIX_BYTES = 2 * MEGABYTE
 KIND = re.compile(r"(?<=_)(CUR|ELE|PAC)(?=\.CSV$)", re.IGNORECASE)
@@ -52,7 +52,7 @@ class Matrices:
     files: ExportFiles
     encoding: str | None = None
 
-    def maps(self) -> dict[str, Picture]:
+    def maps(self) -> dict[str, ImageInput]:
         return {name: _MatrixMap(self, name) for name in MAPS}
 
     @cached_property
@@ -80,7 +80,7 @@ class Matrices:
             stated |= {"k1": k1, "k2": k2, "kmean": (k1 + k2) / 2, "astigmatism": k2 - k1}
         return stated
 
-    @once_a_turn
+    @cached_per_batch
     def values(self, name: str) -> Floats:
         kind, heading, low, high, meaning = _SOURCES[name]
         where = f"{self.origin}: {self.file(kind)}"
@@ -99,7 +99,7 @@ class Matrices:
         name = str(self.path.with_name(KIND.sub(kind, self.path.name)))
         try:
             return self.files.find(str(Path(name).relative_to(self.files.folder)))
-        except Misnamed as error:
+        except FileNameError as error:
             raise InputError(f"{self.origin}: {name} {error}") from error
 
     def content(self, kind: str) -> bytes:

@@ -13,7 +13,7 @@ from corneafed.data.exports.files import find_sheet, sheets_in
 from corneafed.data.exports.quantities import Quantity
 from corneafed.data.exports.rows import Column, Row
 from corneafed.data.exports.sheet import Sheet
-from corneafed.devices.pentacam.folder import DeviceFolder, Exam, file_key, is_device_file
+from corneafed.devices.pentacam.folder import DeviceExam, DeviceFolder, file_key, is_device_file
 from corneafed.devices.pentacam.joining import Ambiguous, NoExam, exams_of, listed
 from corneafed.devices.pentacam.matrices import KIND, Matrices
 from corneafed.devices.pentacam.readings import Readings, failed_status
@@ -30,13 +30,13 @@ _COLUMNS = {**COLUMNS, "name": ("patient name",)}
 def read_exams(
     settings: PentacamSettings,
     *,
-    pictures: Sequence[str],
+    images: Sequence[str],
     numbers: Mapping[str, Quantity],
     targets: Sequence[Target],
     training: bool,
 ) -> Export:
     targets = targets if training else ()
-    reader = ExamReader(settings, pictures, numbers, targets)
+    reader = ExamReader(settings, images, numbers, targets)
     if reader.device.exams and not (settings.sheet or reader.sheets):
         return reader.without_sheet(training=training)
     sheet = reader.open([target.name for target in targets])
@@ -53,15 +53,15 @@ class ExamReader:
     def __init__(
         self,
         settings: PentacamSettings,
-        pictures: Sequence[str],
+        images: Sequence[str],
         numbers: Mapping[str, Quantity],
         targets: Sequence[Target] = (),
     ) -> None:
-        self.own = CaseReader(settings, pictures, numbers, targets)
+        self.own = CaseReader(settings, images, numbers, targets)
         self.device = DeviceFolder(settings, self.own.files)
-        self._settings, self._pictures, self._numbers = settings, pictures, numbers
+        self._settings, self._pictures, self._numbers = settings, images, numbers
         self._screens = Screens(settings, self.own.files)
-        self._taken: dict[Exam, Row] = {}
+        self._taken: dict[DeviceExam, Row] = {}
         self._warnings: list[Finding] = []
 
     @property
@@ -107,9 +107,7 @@ class ExamReader:
             name += f" ({seen[name]})" if seen[name] > 1 else ""
             case = Case(name, exam.identifier or min(exam.names, default=name), exam.origin)
             built.append(self._completed(case, exam, problems))
-        cases = [
-            each for each in built if isinstance(each, Case) and (each.pictures or each.numbers)
-        ]
+        cases = [each for each in built if isinstance(each, Case) and (each.images or each.numbers)]
         if not (cases or problems):
             problems.append(
                 Finding(self._settings.folder.name, "no exam has a usable map or index")
@@ -125,7 +123,7 @@ class ExamReader:
             warnings.append(Finding(export.folder.name, cause))
         return replace(export, warnings=(*export.warnings, *warnings))
 
-    def _exam(self, row: Row, case: Case, file: Path | None) -> Exam | None:
+    def _exam(self, row: Row, case: Case, file: Path | None) -> DeviceExam | None:
         if file and (exam := self.device.by_file.get(file_key(file))):
             if case.eye not in (None, exam.eye):
                 row.reject("eye", f"contradicts the file's name, which says {exam.eye}")
@@ -136,7 +134,7 @@ class ExamReader:
         try:
             exam = self._one(exams_of(row, case.eye, row.date("date"), self.device))
         except LookupError as error:
-            if isinstance(error, NoExam) and (file or case.pictures or case.numbers):
+            if isinstance(error, NoExam) and (file or case.images or case.numbers):
                 self._warnings.append(Finding(row.origin, str(error)))
             elif not row.problems:
                 row.fault(str(error))
@@ -145,7 +143,7 @@ class ExamReader:
             row.fault(f"it means the same exam as row {first.line}: {listed([exam])}")
         return exam
 
-    def _one(self, exams: list[Exam]) -> Exam:
+    def _one(self, exams: list[DeviceExam]) -> DeviceExam:
         choice = self._settings.repeat_exams
         if choice or self._settings.failed_quality == "leave-out":
             exams = [exam for exam in exams if not failed_status(exam.rows, exam.matrices)] or exams
@@ -159,7 +157,7 @@ class ExamReader:
     def _completed(
         self,
         case: Case,
-        exam: Exam | None,
+        exam: DeviceExam | None,
         problems: list[Finding],
         screen: Path | None = None,
         matrices: Matrices | None = None,
@@ -177,17 +175,17 @@ class ExamReader:
             found.add_matrices(matrices)
         elif screen:
             try:
-                found.pictures = self._screens.maps(screen, case.origin, self._pictures)
+                found.images = self._screens.maps(screen, case.origin, self._pictures)
             except InputError as error:
                 found.problems.append(Finding.at(case.origin, str(error)))
         if exam:
             found.add_tables(exam, self._numbers)
         problems += found.problems
         self._warnings += [Finding(case.origin, cause) for cause in found.warnings]
-        pictures, numbers = found.pictures | dict(case.pictures), found.numbers | dict(case.numbers)
+        images, numbers = found.images | dict(case.images), found.numbers | dict(case.numbers)
         return replace(
             case,
-            pictures={name: pictures[name] for name in self._pictures if name in pictures},
+            images={name: images[name] for name in self._pictures if name in images},
             numbers={name: numbers[name] for name in self._numbers if name in numbers},
             age=numbers.get("age") if case.age is None else case.age,
         )

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from corneafed.common.errors import InputError
 from corneafed.common.text import fold, quote
-from corneafed.data.cases import Picture
+from corneafed.data.cases import ImageInput
 from corneafed.data.exports.export import Finding
 from corneafed.data.exports.quantities import INDICES, Quantity
 from corneafed.data.exports.rows import Row
-from corneafed.devices.pentacam.folder import Exam
+from corneafed.devices.pentacam.folder import DeviceExam
 from corneafed.devices.pentacam.matrices import TOLERANCE, Matrices
 from corneafed.devices.pentacam.tables import BIRTH, STATUS
 
@@ -19,7 +19,7 @@ _DAYS_A_YEAR = 365.2425
 
 @dataclass
 class Readings:
-    pictures: dict[str, Picture] = field(default_factory=dict)
+    images: dict[str, ImageInput] = field(default_factory=dict)
     numbers: dict[str, float] = field(default_factory=dict)
     problems: list[Finding] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -30,7 +30,7 @@ class Readings:
         except InputError as error:
             self.problems.append(Finding.at(matrices.origin, str(error)))
             return
-        self.pictures |= matrices.maps()
+        self.images |= matrices.maps()
         for name, value in (computed | stated).items():
             if cause := INDICES[name].fault(value):
                 self.problems.append(Finding(matrices.origin, f"{name} {value:.2f} {cause}"))
@@ -41,7 +41,7 @@ class Readings:
             if name in stated and abs(computed[name] - stated[name]) > tolerance
         ]
 
-    def add_tables(self, exam: Exam, wanted: Mapping[str, Quantity]) -> None:
+    def add_tables(self, exam: DeviceExam, wanted: Mapping[str, Quantity]) -> None:
         first: dict[str, tuple[float, Row]] = {}
         for row in exam.rows:
             for name, quantity in wanted.items():

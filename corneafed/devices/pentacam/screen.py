@@ -12,13 +12,13 @@ from PIL import Image
 from corneafed.common.arrays import Floats, Pixels
 from corneafed.common.errors import InputError
 from corneafed.cornea.drawing import STANDARD, draw, framed
-from corneafed.data.cases import Picture
+from corneafed.data.cases import ImageInput
 from corneafed.data.exports.files import ExportFiles
 from corneafed.data.exports.images import ImageFile, open_image, square_pixels
 from corneafed.devices.pentacam import colour_bar
 from corneafed.devices.pentacam.layout import NotFound, Panel, locate
 from corneafed.devices.pentacam.settings import PentacamSettings
-from corneafed.features.batching import once_a_turn
+from corneafed.features.batching import cached_per_batch
 
 _REVISION = 1  # raise it when the pixels change, so that cached features go unused
 _MARGIN = 0.1  # of a disc: shrinking it reads a little beyond its box
@@ -31,7 +31,7 @@ class Screen:
     path: Path
     origin: str
 
-    def map(self, name: str, scale: Sequence[float] = ()) -> Picture:
+    def map(self, name: str, scale: Sequence[float] = ()) -> ImageInput:
         """Given the numbers on its colour bar, the map is drawn again on the standard scale."""
         return _ScreenMap(self, name, tuple(scale))
 
@@ -46,7 +46,7 @@ class Screen:
         except NotFound as error:
             raise self.fault(f'is not a whole "4 Maps Refractive" screen: {error}') from error
 
-    @once_a_turn
+    @cached_per_batch
     def cut_outs(self) -> dict[str, tuple[Image.Image, tuple[float, float, float, float]]]:
         """Each map's part of the screen, which is all that need be held, and its disc in that."""
         image, found = _image(self), {}
@@ -57,7 +57,7 @@ class Screen:
             found[name] = image.crop(tuple(corners.ravel())), tuple((disc - corners[0]).ravel())
         return found
 
-    @once_a_turn
+    @cached_per_batch
     def values(self, name: str, scale: tuple[float, ...]) -> Floats:
         try:
             return colour_bar.values(_image(self), self.panels[name], scale)
@@ -85,7 +85,7 @@ class Screens:
             example = Screen(path, "`scales_from`")
             self._examples.append({each: example.numerals(each) for each in self._scales})
 
-    def maps(self, path: Path, origin: str, names: Iterable[str]) -> dict[str, Picture]:
+    def maps(self, path: Path, origin: str, names: Iterable[str]) -> dict[str, ImageInput]:
         screen = Screen(path, origin)
         maps = {name: screen.map(name, self._scales.get(name, ())) for name in names}
         for name in filter(self._scales.__contains__, maps):

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from corneafed.common.errors import InputError
-from corneafed.data.exports.files import ExportFiles, Misnamed
+from corneafed.data.exports.files import ExportFiles, FileNameError
 from corneafed.data.exports.settings import ExportSettings, TypedPath
 
 LABELS = 16  # the numbers printed on a colour bar
@@ -51,7 +51,7 @@ class PentacamSettings(ExportSettings):
         for name in self.scales_from:
             try:
                 found.append(files.find(str(name)))
-            except Misnamed as error:
+            except FileNameError as error:
                 raise InputError(f"`scales_from`: {name} {error}") from error
         return found
 

@@ -7,11 +7,15 @@ from typing import Any
 from corneafed.data.cases import Target
 from corneafed.evaluation.analyses.calibration import Risks, calibration
 from corneafed.evaluation.analyses.grid import CountGrid, grid
-from corneafed.evaluation.analyses.operating_point import Flag, Flagging, flag_classes
+from corneafed.evaluation.analyses.operating_point import (
+    OperatingThreshold,
+    ThresholdedSlice,
+    flag_classes,
+)
 from corneafed.evaluation.analyses.scorecards import scorecards
 from corneafed.evaluation.analyses.sites import OwnFigures, WithoutSite
 from corneafed.evaluation.analyses.subgroups import CheckGroups, CountGroups, Split, Within
-from corneafed.evaluation.classification import Tabulate, View, perform
+from corneafed.evaluation.classification import EvalSlice, Tabulate, evaluate_slices
 from corneafed.evaluation.ensemble import Scorer
 from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.results import (
@@ -22,7 +26,7 @@ from corneafed.evaluation.results import (
     Scorecard,
     Withheld,
 )
-from corneafed.federation.query import Ask, Query
+from corneafed.federation.query import Aggregator, Query
 
 _PRIVATE = Withheld(why="It would have taken privacy budget from the model and its main figures.")
 
@@ -34,7 +38,7 @@ class Scored:
     result: ClassResult | NumberResult
     by_fold: tuple[Fusion, ...]
     prevalence: tuple[float, ...] | None  # to which its risks refer, if it gives any
-    flag: tuple[Flag, tuple[float, ...]] | None  # with each fold's threshold
+    flag: tuple[OperatingThreshold, tuple[float, ...]] | None  # with each fold's threshold
 
 
 def withheld_for_privacy(target: Target, *, flagged: bool = False) -> Analyses:
@@ -49,7 +53,7 @@ def withheld_for_privacy(target: Target, *, flagged: bool = False) -> Analyses:
 
 
 def analyse(
-    ask: Ask,
+    aggregator: Aggregator,
     scored: Mapping[str, Scored],
     *,
     sites: Sequence[str],
@@ -57,21 +61,23 @@ def analyse(
     leaves_sites_out: bool,
 ) -> dict[str, Analyses]:
     first = {name: _first_queries(name, it, leaves_sites_out) for name, it in scored.items()}
-    answers = ask.each({(name, key): it for name in first for key, it in first[name].items()})
+    answers = aggregator.sum_many(
+        {(name, key): it for name in first for key, it in first[name].items()}
+    )
     checks = {
         name: CheckGroups(count=first[name]["groups"], pooled=tuple(answers[name, "groups"]))
         for name in scored
     }
-    splits = ask.each(checks)
+    splits = aggregator.sum_many(checks)
     cards = scorecards(
-        ask,
+        aggregator,
         {
             (name, key): (it.result.target, scorer)
             for name, it in scored.items()
             for key, scorer in _compared(it, splits[name], leaves_sites_out).items()
         },
     )
-    points = _operating_points(ask, scored)
+    points = _operating_points(aggregator, scored)
 
     def subgroups(name: str, factor: str) -> dict[str, Scorecard] | Withheld | None:
         if split := splits[name].get(factor):
@@ -115,7 +121,7 @@ def _first_queries(name: str, it: Scored, leaves_sites_out: bool) -> dict[str, A
     elif it.prevalence:
         risks = Risks(by_fold=it.by_fold, prevalence=it.prevalence)
         queries["risks"] = Tabulate(
-            view=View(target=name, scorer=risks, classes=(*target.classes,))
+            view=EvalSlice(target=name, scorer=risks, classes=(*target.classes,))
         )
     return queries
 
@@ -132,10 +138,12 @@ def _compared(
     return scorers | ({None: WithoutSite(by_fold=it.by_fold)} if leaves_sites_out else {})
 
 
-def _operating_points(ask: Ask, scored: Mapping[str, Scored]) -> dict[str, OperatingPoint]:
+def _operating_points(
+    aggregator: Aggregator, scored: Mapping[str, Scored]
+) -> dict[str, OperatingPoint]:
     flags = {name: it.flag for name, it in scored.items() if it.flag}
-    views = {
-        name: Flagging(
+    slices = {
+        name: ThresholdedSlice(
             target=name,
             scorer=scored[name].by_fold,
             classes=flag_classes(scored[name].result.target),
@@ -145,5 +153,5 @@ def _operating_points(ask: Ask, scored: Mapping[str, Scored]) -> dict[str, Opera
     }
     return {
         name: OperatingPoint(**dict(flags[name][0]), found=found)
-        for name, found in perform(ask, views).items()
+        for name, found in evaluate_slices(aggregator, slices).items()
     }

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from corneafed.common.arrays import Floats
-from corneafed.evaluation.ensemble import Selection, outputs_of
-from corneafed.evaluation.metrics import Tables, bin_edges, one_against_rest, wilson
+from corneafed.evaluation.ensemble import DerivedOutputs, outputs_of
+from corneafed.evaluation.metrics import MetricTables, bin_edges, one_against_rest, wilson
 from corneafed.evaluation.results import Calibration, Estimate, Performance, Reliability
-from corneafed.federation.contributions import Tally, Terms
+from corneafed.federation.contributions import Contributions, Tally
 from corneafed.federation.query import Statistic
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 
 _GROUPS = 10
 
@@ -31,7 +31,7 @@ class CountMix(Statistic[tuple[float, ...]]):
 
     target: str
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         cases = site.training & site.labelled(self.target)
         size = len(site.targets[self.target].classes)
         return [Tally(site.patients[cases], (site.classes(self.target)[cases],), (size,))]
@@ -40,17 +40,17 @@ class CountMix(Statistic[tuple[float, ...]]):
         return tuple((totals[0] / totals[0].sum()).tolist())
 
 
-class Risks(Selection):
+class Risks(DerivedOutputs):
     kind = "risks"
 
     prevalence: tuple[float, ...]
 
-    def outputs(self, site: Site, target: str) -> Floats:
+    def outputs(self, site: SiteContext, target: str) -> Floats:
         return risks(outputs_of(self.by_fold, site, target), self.prevalence)
 
 
 def calibration(
-    tables: Tables, scored: Performance, prevalence: Sequence[float], *, minimum: int
+    tables: MetricTables, scored: Performance, prevalence: Sequence[float], *, minimum: int
 ) -> Calibration:
     """From histograms of `Risks`. Each case counts as the middle of its bin."""
     edges = np.array([0, *bin_edges(tables.histograms.shape[-1]), 1])

@@ -8,11 +8,11 @@ import numpy as np
 from corneafed.common.arrays import Floats
 from corneafed.data.cases import Target
 from corneafed.evaluation.ensemble import Scorer, outputs_of
-from corneafed.evaluation.predictions import judged
-from corneafed.evaluation.results import Grid
-from corneafed.federation.contributions import Tally, Terms
+from corneafed.evaluation.predictions import eval_mask
+from corneafed.evaluation.results import ValueGrid
+from corneafed.federation.contributions import Contributions, Tally
 from corneafed.federation.query import Statistic
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 
 _MOST_CELLS = 10  # along a side
 
@@ -25,12 +25,12 @@ class CountGrid(Statistic[Floats]):
     target: str
     scorer: Scorer
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         outputs, edges = (
             outputs_of(self.scorer, site, self.target),
             _edges(site.targets[self.target]),
         )
-        cases = judged(site, self.target, outputs, site.folding.scored)
+        cases = eval_mask(site, self.target, outputs, site.folding.scored)
         cells = tuple(
             np.searchsorted(edges[1:-1], each[cases], side="right")
             for each in (site.values(self.target), outputs[:, 0])
@@ -41,9 +41,9 @@ class CountGrid(Statistic[Floats]):
         return totals[0]
 
 
-def grid(target: Target, patients: Floats, *, minimum: int) -> Grid:
+def grid(target: Target, patients: Floats, *, minimum: int) -> ValueGrid:
     rows = np.rint(patients).astype(int).tolist()
-    return Grid(
+    return ValueGrid(
         edges=_edges(target),
         patients=tuple(tuple(None if 0 < n < minimum else n for n in row) for row in rows),
     )

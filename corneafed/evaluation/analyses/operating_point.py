@@ -8,28 +8,28 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from corneafed.common.arrays import Flags, Floats, Ints
+from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.common.spec import Spec
 from corneafed.data.cases import Target
 from corneafed.data.folds import FOLDS
-from corneafed.evaluation.classification import BINS, View
+from corneafed.evaluation.classification import BINS, EvalSlice
 from corneafed.evaluation.ensemble import Ensemble, on_every_fold, outputs_of
 from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.metrics import bin_edges, bin_of
-from corneafed.evaluation.predictions import judged
-from corneafed.federation.contributions import Tally, Terms
-from corneafed.federation.query import Ask, Statistic
-from corneafed.federation.site_context import Site
+from corneafed.evaluation.predictions import eval_mask
+from corneafed.federation.contributions import Contributions, Tally
+from corneafed.federation.query import Aggregator, Statistic
+from corneafed.federation.site_context import SiteContext
 
 
-class Flag(Spec):
-    """A case is flagged when its `concern` reaches the threshold."""
+class OperatingThreshold(Spec):
+    """A case is flagged when its `positive_score` reaches the threshold."""
 
     sensitivity: float  # the one that was wanted
     threshold: float
 
 
-def concern(target: Target, outputs: Floats) -> Floats:
+def positive_score(target: Target, outputs: Floats) -> Floats:
     """A numeric target's estimate, or the probability of not being in the first class."""
     return outputs[..., 0] if target.numeric else 1 - outputs[..., 0]
 
@@ -39,22 +39,22 @@ def flag_classes(target: Target) -> tuple[str, str]:
     return " or ".join(names[:first]), " or ".join(names[first:])
 
 
-class Flagging(View):
+class ThresholdedSlice(EvalSlice):
     kind = "flagging"
 
     thresholds: tuple[float, ...]  # by fold
 
-    def cells(self, site: Site) -> tuple[Ints, Ints, Ints, Ints]:
+    def cells(self, site: SiteContext) -> tuple[Ints, Ints, Ints, Ints]:
         target, outputs = site.targets[self.target], outputs_of(self.scorer, site, self.target)
-        cases = judged(site, self.target, outputs, site.folding.scored)
-        scores = concern(target, outputs[cases])
+        cases = eval_mask(site, self.target, outputs, site.folding.scored)
+        scores = positive_score(target, outputs[cases])
         flagged = scores >= np.array(self.thresholds)[site.folds[cases]]
         share = np.interp(scores, _scale(target), (0, 1))
         bins = bin_of(np.column_stack([1 - share, share]), self.bins)
         return site.patients[cases], _of_concern(site, target)[cases] * 1, flagged * 1, bins
 
 
-class CountConcern(Statistic[Floats]):
+class CountPositives(Statistic[Floats]):
     """The cases of concern, by fold and by the bin of their score."""
 
     kind = "count_concern"
@@ -62,25 +62,30 @@ class CountConcern(Statistic[Floats]):
     target: str
     fusion: Fusion
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         target = site.targets[self.target]
         outputs = outputs_of(on_every_fold(self.fusion), site, self.target)
-        cases = judged(site, self.target, outputs, site.folding.choosing)
+        cases = eval_mask(site, self.target, outputs, site.folding.choosing)
         cases &= _of_concern(site, target)
-        bins = bin_of(np.interp(concern(target, outputs[cases]), _scale(target), (0, 1)), BINS)
+        bins = bin_of(
+            np.interp(positive_score(target, outputs[cases]), _scale(target), (0, 1)), BINS
+        )
         return [Tally(site.patients[cases], (site.folds[cases], bins), (FOLDS, BINS))]
 
     def read(self, totals: Sequence[Floats]) -> Floats:
         return totals[0]
 
 
-def choose_flags(
-    ask: Ask, targets: Sequence[Target], ensembles: Mapping[str, Ensemble], sensitivity: float
-) -> dict[str, tuple[Flag, tuple[float, ...]]]:
+def choose_thresholds(
+    aggregator: Aggregator,
+    targets: Sequence[Target],
+    ensembles: Mapping[str, Ensemble],
+    sensitivity: float,
+) -> dict[str, tuple[OperatingThreshold, tuple[float, ...]]]:
     """By target: the saved model's flag, and for each fold the threshold chosen without it."""
-    counts = ask.each(
+    counts = aggregator.sum_many(
         {
-            (target.name, fusion): CountConcern(target=target.name, fusion=fusion)
+            (target.name, fusion): CountPositives(target=target.name, fusion=fusion)
             for target in targets
             for fusion in ensembles[target.name].chosen()
         }
@@ -95,7 +100,9 @@ def choose_flags(
 
     return {
         t.name: (
-            Flag(sensitivity=sensitivity, threshold=threshold(t, ensembles[t.name].best, None)),
+            OperatingThreshold(
+                sensitivity=sensitivity, threshold=threshold(t, ensembles[t.name].best, None)
+            ),
             tuple(threshold(t, each, fold) for fold, each in enumerate(ensembles[t.name].by_fold)),
         )
         for t in targets
@@ -106,7 +113,7 @@ def _first_of_concern(target: Target) -> int:
     return len(target.classes) - 1 if target.numeric else 1
 
 
-def _of_concern(site: Site, target: Target) -> Flags:
+def _of_concern(site: SiteContext, target: Target) -> Bools:
     return site.classes(target.name) >= _first_of_concern(target)
 
 

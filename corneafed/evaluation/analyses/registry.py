@@ -1,10 +1,10 @@
 from corneafed.evaluation.analyses.calibration import CountMix, Risks
 from corneafed.evaluation.analyses.grid import CountGrid
-from corneafed.evaluation.analyses.operating_point import CountConcern, Flagging
+from corneafed.evaluation.analyses.operating_point import CountPositives, ThresholdedSlice
 from corneafed.evaluation.analyses.sites import OwnFigures, WithoutSite
 from corneafed.evaluation.analyses.subgroups import CheckGroups, CountGroups, Within
 
 ANALYSES = (
-    *(CountMix, Risks, CountConcern, Flagging, CountGrid),
+    *(CountMix, Risks, CountPositives, ThresholdedSlice, CountGrid),
     *(OwnFigures, WithoutSite, CountGroups, CheckGroups, Within),
 )

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from corneafed.data.cases import Target
-from corneafed.evaluation.classification import View, finest, perform
+from corneafed.evaluation.classification import EvalSlice, evaluate_slices, finest
 from corneafed.evaluation.ensemble import Scorer
 from corneafed.evaluation.regression import measure_errors
 from corneafed.evaluation.results import Errors, Performance, Scorecard
-from corneafed.federation.query import Ask
+from corneafed.federation.query import Aggregator
 
 K = TypeVar("K")
 
@@ -23,9 +23,11 @@ def scorecard(found: Performance | Errors) -> Scorecard:
     return Scorecard(patients=found.patients, figures=(found.balanced_accuracy, found.auc))
 
 
-def scorecards(ask: Ask, scorers: Mapping[K, tuple[Target, Scorer]]) -> dict[K, Scorecard]:
-    views = {
-        key: View(
+def scorecards(
+    aggregator: Aggregator, scorers: Mapping[K, tuple[Target, Scorer]]
+) -> dict[K, Scorecard]:
+    slices = {
+        key: EvalSlice(
             target=target.name,
             scorer=scorer,
             classes=tuple(target.classes),
@@ -34,7 +36,9 @@ def scorecards(ask: Ask, scorers: Mapping[K, tuple[Target, Scorer]]) -> dict[K, 
         for key, (target, scorer) in scorers.items()
         if not target.numeric
     }
-    found: dict[K, Performance | Errors] = {**perform(ask, views)}
+    found: dict[K, Performance | Errors] = {**evaluate_slices(aggregator, slices)}
     for scale in {target.name: target for target, _ in scorers.values() if target.numeric}.values():
-        found |= measure_errors(ask, scale, {k: s for k, (t, s) in scorers.items() if t == scale})
+        found |= measure_errors(
+            aggregator, scale, {k: s for k, (t, s) in scorers.items() if t == scale}
+        )
     return {key: scorecard(each) for key, each in found.items()}

@@ -14,14 +14,14 @@ from pydantic import Field
 from corneafed.common.arrays import Floats
 from corneafed.common.spec import Spec
 from corneafed.data.cases import Case
-from corneafed.evaluation.ensemble import Selection, outputs_of
+from corneafed.evaluation.ensemble import DerivedOutputs, outputs_of
 from corneafed.evaluation.fusion import Fusion
-from corneafed.evaluation.predictions import judged
+from corneafed.evaluation.predictions import eval_mask
 from corneafed.federation.contributions import Tally
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.minimum.site import exposes
 from corneafed.federation.query import Query, Statistic
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 
 SEXES = ("female", "male")
 _AGE_CUTS = ((25, 40), (40, 60), (30,), (40,), (60,))  # in order of preference
@@ -66,9 +66,9 @@ class CountGroups(Statistic[Sequence[Floats]]):
     target: str
     by_fold: tuple[Fusion, ...]
 
-    def contribute(self, site: Site) -> Sequence[Tally]:
+    def contribute(self, site: SiteContext) -> Sequence[Tally]:
         outputs = outputs_of(self.by_fold, site, self.target)
-        cases = np.flatnonzero(judged(site, self.target, outputs, site.folding.scored))
+        cases = np.flatnonzero(eval_mask(site, self.target, outputs, site.folding.scored))
         classes, size = site.classes(self.target)[cases], len(site.targets[self.target].classes)
         return [
             Tally(
@@ -94,7 +94,7 @@ class CheckGroups(Query[dict[str, Split]]):
     def once(self) -> str:
         return f"groups of {self.count.target}"
 
-    def answer(self, site: Site) -> Sequence[Floats]:
+    def answer(self, site: SiteContext) -> Sequence[Floats]:
         objections = []
         for split, pooled, own in zip(SPLITS, self.pooled, self.count.answer(site), strict=True):
             thin = exposes(pooled, own, site.minimum)
@@ -118,14 +118,14 @@ class CheckGroups(Query[dict[str, Split]]):
         return float(table[-1].sum() / max(table.sum(), 1))
 
 
-class Within(Selection):
+class Within(DerivedOutputs):
     kind = "within"
     most_bins = 10
 
     split: Split
     group: int = Field(ge=0)
 
-    def outputs(self, site: Site, target: str) -> Floats:
+    def outputs(self, site: SiteContext, target: str) -> Floats:
         # Two splits of one factor would differ by groups that nobody has counted.
         first = site.kept(_InUse).setdefault((target, self.split.factor), self.split)
         if first != self.split or (target, self.by_fold, first) not in site.kept(_Accepted):

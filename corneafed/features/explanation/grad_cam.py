@@ -22,7 +22,7 @@ from corneafed.features.explanation.heat import (
     contrast,
     heat_map,
 )
-from corneafed.features.feature_extractor import Trunk
+from corneafed.features.feature_extractor import FeatureExtractor
 from corneafed.features.hardware import hardware
 
 _STEP = 1e-3  # of a feature's size, in finding the slope of a head
@@ -32,7 +32,7 @@ _ACROSS, _TILE = 4, 94  # the first layer's sheet: channels a side, and the pixe
 def of_frozen(
     name: str,
     pixels: Pixels,
-    trunk: Trunk,
+    extractor: FeatureExtractor,
     features: Callable[[Tensor], Tensor],
     evidence: Evidence,
 ) -> Explanation:
@@ -43,7 +43,7 @@ def of_frozen(
         slopes = _slopes(evidence, row.detach().double().cpu().numpy())
         return {target: row @ row.new_tensor(slope) for target, slope in slopes.items()}
 
-    return _explain([(name, pixels, trunk)], scores)[0]
+    return _explain([(name, pixels, extractor)], scores)[0]
 
 
 def of_trained(
@@ -59,9 +59,11 @@ def of_trained(
             if target in outcomes
         }
 
-    pictures = [array for array in example.values() if array.dtype == np.uint8]
-    trunks: list[nn.Module] = [each for each in module.modules() if isinstance(each, Trunk)]
-    return _explain(list(zip(names, pictures, trunks or [module], strict=True)), scores)
+    images = [array for array in example.values() if array.dtype == np.uint8]
+    extractors: list[nn.Module] = [
+        each for each in module.modules() if isinstance(each, FeatureExtractor)
+    ]
+    return _explain(list(zip(names, images, extractors or [module], strict=True)), scores)
 
 
 def _explain(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from corneafed.common.arrays import Floats, Pixels
-from corneafed.data.cases import Picture
+from corneafed.data.cases import ImageInput
 from corneafed.features.explanation.heat import OCCLUSION, Evidence, Explanation, heat_map
 
 _CELLS = 8  # a side. A patch covers two by two of them
@@ -14,7 +14,10 @@ _SHOWN = 224  # pixels, at least
 
 
 def occlusion(
-    name: str, picture: Picture, measure: Callable[[Sequence[Picture]], Floats], evidence: Evidence
+    name: str,
+    picture: ImageInput,
+    measure: Callable[[Sequence[ImageInput]], Floats],
+    evidence: Evidence,
 ) -> Explanation:
     source = _Decoded(picture)
     corners = np.ndindex(_CELLS - 1, _CELLS - 1)
@@ -31,7 +34,7 @@ def occlusion(
 
 @dataclass(frozen=True)
 class _Decoded:
-    picture: Picture
+    picture: ImageInput
     asked: dict[tuple[int, float | None], Pixels] = field(default_factory=dict)
 
     def digest(self) -> str:

@@ -26,7 +26,7 @@ class Budget(Spec):
 
 
 @dataclass(frozen=True)
-class Demand:
+class BudgetRequest:
     """What a step of a run asks for. Shares are relative, and are shares of 1/σ²."""
 
     share: float
@@ -36,7 +36,7 @@ class Demand:
     folds: tuple[int, ...] = EVERY_FOLD
 
 
-class Allowance(Spec):
+class BudgetAllocation(Spec):
     """`times` releases over the patients of `folds`. A release of DP-SGD is several `steps`, in
     each of which a patient is taken with chance `rate`."""
 
@@ -50,7 +50,7 @@ class Allowance(Spec):
 class NoisePlan(Spec):
     """Everything that may leave a site in one private run, by purpose."""
 
-    allowances: dict[str, Allowance]
+    allocations: dict[str, BudgetAllocation]
     shared: bool = False  # sites add a part of each statistic's noise, and trust peers for the rest
 
     def fits(self, budget: Budget) -> bool:
@@ -58,7 +58,7 @@ class NoisePlan(Spec):
         paid = {
             tuple(
                 (a.noise, a.rate, a.times * a.steps)
-                for a in self.allowances.values()
+                for a in self.allocations.values()
                 if fold in a.folds
             )
             for fold in EVERY_FOLD
@@ -70,30 +70,34 @@ class NoisePlan(Spec):
 
         Shared noise is still whole after any one site has subtracted its own part.
         """
-        allowance = self.allowances[purpose]
-        shared = self.shared and allowance.steps == allowance.rate == 1
-        return allowance.noise / math.sqrt(max(sites - 1, 1) if shared else 1)
+        allocation = self.allocations[purpose]
+        shared = self.shared and allocation.steps == allocation.rate == 1
+        return allocation.noise / math.sqrt(max(sites - 1, 1) if shared else 1)
 
     def in_totals(self, *, sites: int) -> dict[str, float]:
         return {
-            name: self.at_site(name, sites=sites) * math.sqrt(sites) for name in self.allowances
+            name: self.at_site(name, sites=sites) * math.sqrt(sites) for name in self.allocations
         }
 
 
-def calibrate(budget: Budget, demands: Mapping[str, Demand], *, shared: bool) -> NoisePlan:
+def calibrate(
+    budget: Budget, budget_requests: Mapping[str, BudgetRequest], *, shared: bool
+) -> NoisePlan:
     """The least noise, in the proportions asked for, that stays inside the budget."""
-    load = [sum(d.share for d in demands.values() if fold in d.folds) for fold in EVERY_FOLD]
+    load = [
+        sum(d.share for d in budget_requests.values() if fold in d.folds) for fold in EVERY_FOLD
+    ]
 
     def plan(mu: float) -> NoisePlan:
-        allowances = {}
-        for purpose, it in demands.items():
+        allocations = {}
+        for purpose, it in budget_requests.items():
             each = mu**2 * it.share / max(load[fold] for fold in it.folds) / (it.times * it.steps)
             # The central limit of sampled releases sets the proportions, but never the cost.
             precision = each if it.rate == 1 else math.log1p(each / it.rate**2)
-            allowances[purpose] = Allowance(
+            allocations[purpose] = BudgetAllocation(
                 noise=precision**-0.5, times=it.times, steps=it.steps, rate=it.rate, folds=it.folds
             )
-        return NoisePlan(allowances=allowances, shared=shared)
+        return NoisePlan(allocations=allocations, shared=shared)
 
     mu = _largest(lambda mu: _gaussian_delta(mu, budget.epsilon) < budget.delta, 100.0, steps=30)
     if not plan(mu).fits(budget):

@@ -11,29 +11,29 @@ import torch
 from opacus.optimizers import DPOptimizer
 
 from corneafed.common.arrays import Ints
-from corneafed.federation.dp.accounting import Allowance
+from corneafed.federation.dp.accounting import BudgetAllocation
 from corneafed.federation.dp.noise import gaussian, poisson_sample
 
 
 @dataclass(frozen=True)
-class DpSgd:
+class DPSGD:
     """The steps of one release. Noise is never shared: a site's next step builds on its last."""
 
     patients: Ints
-    allowance: Allowance
+    allocation: BudgetAllocation
     clip: float
 
     def run(self, optimiser: torch.optim.Optimizer, backward: Callable[[int], None]) -> None:
         """`backward` adds one patient's gradient to the parameters. Gradients are summed."""
         private = _Optimiser(
             optimiser,
-            noise_multiplier=self.allowance.noise,
+            noise_multiplier=self.allocation.noise,
             max_grad_norm=self.clip,
             expected_batch_size=None,
             loss_reduction="sum",
         )
-        for _ in range(self.allowance.steps):
-            for patient in self.patients[poisson_sample(len(self.patients), self.allowance.rate)]:
+        for _ in range(self.allocation.steps):
+            for patient in self.patients[poisson_sample(len(self.patients), self.allocation.rate)]:
                 backward(int(patient))
                 private.signal_skip_step()
                 _take(private)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from corneafed.common.arrays import Flags, Floats, Ints
-from corneafed.federation.contributions import Terms, rows_by_patient
+from corneafed.common.arrays import Bools, Floats, Ints
+from corneafed.federation.contributions import Contributions, rows_by_patient
 from corneafed.federation.secure_aggregation import SCALE
 
 _BLOCK = 1 << 16
@@ -15,14 +15,18 @@ _DRAWS = 2  # one floating-point normal leaves gaps in its tails, which a sum of
 _INSIDE = 1 - 1e-9  # so that an error in a norm's last digit cannot carry it past the bound
 
 
-def clipped_sums(terms: Sequence[Terms], patients: Ints, bound: float) -> list[Ints]:
+def clipped_sums(
+    contributions: Sequence[Contributions], patients: Ints, bound: float
+) -> list[Ints]:
     """Sums over `patients` in steps of the fixed-point grid. None of them adds more than `bound`.
 
-    All that a patient has in all of `terms` is one vector. Only one patient's is held at a time.
+    All that a patient has in all of `contributions` is one vector. Only one patient's is held at a time.
     """
     nobody = np.zeros(0, dtype=int)
-    sums: list[Ints] = [np.zeros(each.only(nobody).total().shape, np.int64) for each in terms]
-    indexed = [(each, rows_by_patient(each.patients)) for each in terms]
+    sums: list[Ints] = [
+        np.zeros(each.only(nobody).total().shape, np.int64) for each in contributions
+    ]
+    indexed = [(each, rows_by_patient(each.patients)) for each in contributions]
     with np.errstate(all="ignore"):
         for patient in patients:
             parts = [each.only(rows.get(patient, nobody)).total() for each, rows in indexed]
@@ -50,7 +54,7 @@ def gaussian(shape: tuple[int, ...]) -> Floats:
     return values.reshape(shape)
 
 
-def poisson_sample(count: int, rate: float) -> Flags:
+def poisson_sample(count: int, rate: float) -> Bools:
     return _uniform(count) <= rate
 
 

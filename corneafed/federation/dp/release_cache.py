@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from corneafed.common.files import OWNER_ONLY, write_whole
+from corneafed.common.files import OWNER_ONLY, write_atomic
 from corneafed.common.spec import Spec, pack, unpack
 from corneafed.federation.secure_aggregation import Words
 
@@ -18,7 +18,7 @@ class _Answer(Spec):
     arrays: tuple[Words, ...]
 
 
-class Journal:
+class ReleaseCache:
     """With no folder, answers are counted, and only the last is kept."""
 
     def __init__(self, folder: Path | None = None) -> None:
@@ -34,7 +34,7 @@ class Journal:
             return False
         self._attempts.add(attempt)
         if file:
-            write_whole(file, b"", mode=OWNER_ONLY)
+            write_atomic(file, b"", mode=OWNER_ONLY)
         return True
 
     def releases(self, purpose: str) -> int:
@@ -48,7 +48,7 @@ class Journal:
     def keep(self, purpose: str, asked: bytes, arrays: Sequence[Words]) -> None:
         self._counts[_tag(purpose)] += 1
         if file := self._file(purpose, asked):
-            write_whole(file, pack(_Answer(arrays=tuple(arrays))), mode=OWNER_ONLY)
+            write_atomic(file, pack(_Answer(arrays=tuple(arrays))), mode=OWNER_ONLY)
         self._last = {asked: arrays}
 
     def _file(self, purpose: str, asked: bytes) -> Path | None:

@@ -10,14 +10,14 @@ from pydantic import Field
 from corneafed.common.arrays import Floats
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.query import Bound
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 from corneafed.federation.training_step import TrainingStep, Update
 
 if TYPE_CHECKING:
-    from corneafed.federation.dp.dp_sgd import DpSgd
+    from corneafed.federation.dp.dp_sgd import DPSGD
 
 
-class PrivateStep(TrainingStep):
+class DPStep(TrainingStep):
     """Its total is the sum of the sites' changes. No weight leaves, since it would be a count."""
 
     purpose: str
@@ -26,9 +26,9 @@ class PrivateStep(TrainingStep):
     def bound(self) -> Bound:
         return Bound(self.purpose, self.clip)
 
-    def train(self, site: Site) -> Update:
+    def train(self, site: SiteContext) -> Update:
         raise RefusedError(Refusal.PLAN)
 
     @abstractmethod
-    def train_with(self, site: Site, sgd: DpSgd) -> Floats:
+    def train_with(self, site: SiteContext, sgd: DPSGD) -> Floats:
         """The change in the weights. Patients may reach it through `sgd` alone."""

@@ -6,28 +6,28 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from corneafed.common.arrays import Flags, Floats, Ints
+from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.common.errors import CorneafedError, InputError
 from corneafed.data.cases import Target
 from corneafed.federation.minimum.overlap import CountOverlap, disagreements, fewest_apart, pairs_of
 from corneafed.federation.minimum.site import (
-    Check,
-    Count,
+    CheckCells,
+    CountPatients,
     Counts,
-    Objections,
-    Redefine,
-    Withhold,
-    WithholdOverlap,
+    RedefineClasses,
+    SuppressCell,
+    SuppressOverlap,
+    Violations,
     of_whole_cases,
 )
-from corneafed.federation.query import Ask
+from corneafed.federation.query import Aggregator
 from corneafed.federation.site_context import PATIENTS
 
 _JOINED = "+"
 
 
 @dataclass(frozen=True)
-class Census:
+class CellCounts:
     """Counts that every site has accepted, and what was done to get there."""
 
     targets: tuple[Target, ...]
@@ -47,8 +47,8 @@ class Census:
         return bool(patients.any() if target.numeric else patients.all())
 
 
-def settle(
-    ask: Ask,
+def suppress_small_cells(
+    aggregator: Aggregator,
     targets: Sequence[Target],
     inputs: Iterable[str],
     *,
@@ -57,7 +57,7 @@ def settle(
     leave_out: Mapping[str, Sequence[str]] | None = None,
     noise: float | None = None,
     keep_classes: bool = False,
-) -> Census:
+) -> CellCounts:
     """By target, `merges` are classes to merge and `leave_out` to drop, whatever their size.
 
     With `noise` (on a count, over its bound) the run is private, and no minimum is applied.
@@ -71,7 +71,9 @@ def settle(
     def unite(target: Target, pair: tuple[str, str], why: str) -> None:
         current[target.name], names = _merged(target, pair)
         renamed[target.name] = {k: names.get(v, v) for k, v in renamed[target.name].items()}
-        ask.tell(Redefine(targets=tuple(current.values()), renamed={target.name: names}))
+        aggregator.notify(
+            RedefineClasses(targets=tuple(current.values()), renamed={target.name: names})
+        )
         notes.append(f"{target.name}: classes {pair[0]} and {pair[1]} were merged, {why}.")
 
     for target in targets:
@@ -79,7 +81,7 @@ def settle(
         if 0 < len(unwanted) <= len(target.classes) - 2:
             wanted = {c: text for c, text in target.classes.items() if c not in unwanted}
             current[target.name] = target = target.model_copy(update={"classes": wanted})
-            ask.tell(Redefine(targets=tuple(current.values())))
+            aggregator.notify(RedefineClasses(targets=tuple(current.values())))
             notes.append(
                 f"{target.name}: cases of class {' or '.join(unwanted)} were left out, as the "
                 "recipe asks. The model will put such a case in one of the other classes."
@@ -88,11 +90,11 @@ def settle(
         if pair and set(pair) < set(target.classes):
             unite(target, pair, "as the recipe asks")
     if noise is not None:
-        counts = _noisy_counts(ask, tuple(current), of, noise)
-        return Census(tuple(current.values()), of, counts, renamed, tuple(notes), minimum)
+        counts = _noisy_counts(aggregator, tuple(current), of, noise)
+        return CellCounts(tuple(current.values()), of, counts, renamed, tuple(notes), minimum)
     withheld_at: Counts | None = None
     while True:
-        counts = ask(Count(targets=tuple(current), of=of))
+        counts = aggregator.sum(CountPatients(targets=tuple(current), of=of))
         if withheld_at and all(np.array_equal(counts[t], withheld_at[t]) for t in counts):
             raise CorneafedError("The sites object to the counts, yet none left a patient out.")
         withheld_at = None
@@ -101,18 +103,18 @@ def settle(
         )
         if present != current:
             current = present
-            ask.tell(Redefine(targets=tuple(current.values())))
+            aggregator.notify(RedefineClasses(targets=tuple(current.values())))
             continue
         pairs = tuple(pairs_of(current))
-        overlaps = ask(CountOverlap(pairs=pairs)) if pairs else ()
-        raised = ask(Check(of=of, pooled=counts, overlaps=overlaps))
+        overlaps = aggregator.sum(CountOverlap(pairs=pairs)) if pairs else ()
+        raised = aggregator.sum(CheckCells(of=of, pooled=counts, overlaps=overlaps))
         objections = raised.classes
         if not any(map(np.any, objections.values())):
             if not (thin := _thin_overlap(raised, overlaps)):
                 unique = tuple(dict.fromkeys(notes))
-                return Census(tuple(current.values()), of, counts, renamed, unique, minimum)
+                return CellCounts(tuple(current.values()), of, counts, renamed, unique, minimum)
             withheld_at = counts
-            ask.tell(thin)
+            aggregator.notify(thin)
             notes.append(
                 f"Some classes of {' and '.join(thin.pair)} nearly coincide. Sites with fewer than "
                 f"{fewest_apart(minimum)} patients who tell them apart left those out of every sum."
@@ -124,20 +126,22 @@ def settle(
             withheld_at = counts
             inputs_by_class = defaultdict(list)
             for notice in _to_withhold(of, objections):
-                ask.tell(notice)
+                aggregator.notify(notice)
                 inputs_by_class[notice.target, notice.position].append(notice.of)
             for (name, position), withheld in inputs_by_class.items():
                 notes.append(_withheld_note(current[name], position, withheld, minimum))
 
 
-def _noisy_counts(ask: Ask, targets: tuple[str, ...], of: Sequence[str], noise: float) -> Counts:
+def _noisy_counts(
+    aggregator: Aggregator, targets: tuple[str, ...], of: Sequence[str], noise: float
+) -> Counts:
     """Every patient is taken to have every input, and no class to be smaller than the noise.
 
     Classes are drawn toward their mean size as far as the noise could explain their differences.
     """
-    query, counts = Count(targets=targets, of=(PATIENTS,)), {}
+    query, counts = CountPatients(targets=targets, of=(PATIENTS,)), {}
     deviation = noise * query.bound().norm
-    for target, ((*sizes, unlabelled),) in ask(query).items():
+    for target, ((*sizes, unlabelled),) in aggregator.sum(query).items():
         offsets = np.array(sizes) - np.mean(sizes)
         kept = max(0, 1 - 2 * (len(sizes) - 1) * deviation**2 / max(offsets @ offsets, 1))
         sizes = np.maximum(np.mean(sizes) + kept * offsets, max(deviation / 2, 1))
@@ -145,13 +149,15 @@ def _noisy_counts(ask: Ask, targets: tuple[str, ...], of: Sequence[str], noise: 
     return counts
 
 
-def resettle(ask: Ask, census: Census) -> Census:
+def recount(aggregator: Aggregator, cell_counts: CellCounts) -> CellCounts:
     """Count again after a notice has changed who has some inputs. Only its notes are new.
 
     The patients have passed already, so no class is merged and no earlier sum is disturbed.
     """
-    again = settle(ask, census.targets, census.of[1:], minimum=census.minimum)
-    return replace(again, renamed=census.renamed)
+    again = suppress_small_cells(
+        aggregator, cell_counts.targets, cell_counts.of[1:], minimum=cell_counts.minimum
+    )
+    return replace(again, renamed=cell_counts.renamed)
 
 
 def _without_empty_classes(
@@ -183,7 +189,7 @@ def _without_empty_classes(
 
 
 def _next_merge(
-    targets: dict[str, Target], counts: Counts, objections: dict[str, Flags], minimum: int
+    targets: dict[str, Target], counts: Counts, objections: dict[str, Bools], minimum: int
 ) -> tuple[Target, tuple[str, str]] | None:
     """The smallest class that leaving out could erase, with its smaller mergeable neighbour.
 
@@ -205,10 +211,10 @@ def _next_merge(
     return targets[name], pair
 
 
-def _thin_overlap(raised: Objections, overlaps: Sequence[Floats]) -> WithholdOverlap | None:
+def _thin_overlap(raised: Violations, overlaps: Sequence[Floats]) -> SuppressOverlap | None:
     for (pair, objected), table in zip(raised.overlaps.items(), overlaps, strict=True):
         if objected.any():
-            return WithholdOverlap(pair=pair, cells=disagreements(table)[objected.argmax()])
+            return SuppressOverlap(pair=pair, cells=disagreements(table)[objected.argmax()])
     return None
 
 
@@ -221,10 +227,10 @@ def _merged(target: Target, pair: tuple[str, str]) -> tuple[Target, dict[str, st
     return target.model_copy(update=update), names
 
 
-def _to_withhold(of: Sequence[str], objections: dict[str, Flags]) -> list[Withhold]:
+def _to_withhold(of: Sequence[str], objections: dict[str, Bools]) -> list[SuppressCell]:
     """Whole patients go first, then inputs: each may settle the objections that come after it."""
     notices = [
-        Withhold(target=target, position=int(position), of=of[row])
+        SuppressCell(target=target, position=int(position), of=of[row])
         for target, objected in objections.items()
         for row, position in np.argwhere(objected)
     ]

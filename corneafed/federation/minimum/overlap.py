@@ -10,10 +10,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from corneafed.common.arrays import Flags, Floats
+from corneafed.common.arrays import Bools, Floats
 from corneafed.federation.contributions import Products
 from corneafed.federation.query import Statistic
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 
 
 def fewest_apart(minimum: int) -> int:
@@ -37,7 +37,7 @@ class CountOverlap(Statistic[tuple[Floats, ...]]):
 
     pairs: tuple[tuple[str, str], ...]
 
-    def contribute(self, site: Site) -> Sequence[Products]:
+    def contribute(self, site: SiteContext) -> Sequence[Products]:
         patients = site.patients[site.training]
         share = 1 / np.bincount(patients)[patients, None]
 
@@ -51,17 +51,17 @@ class CountOverlap(Statistic[tuple[Floats, ...]]):
         return tuple(totals)
 
 
-def disagreements(pooled: Floats) -> Flags:
+def disagreements(pooled: Floats) -> Bools:
     """For each way to match some classes of one target with some of the other, who disagrees."""
     first, second = (_proper_subsets(pooled.sum(axis=axis) > 0) for axis in (1, 0))
     return (first[:, None, :, None] != second[None, :, None, :]).reshape(-1, *pooled.shape)
 
 
-def patients_in(cells: Flags, table: Floats) -> Floats:
+def patients_in(cells: Bools, table: Floats) -> Floats:
     return np.tensordot(cells, table)
 
 
-def _proper_subsets(present: Flags) -> Flags:
+def _proper_subsets(present: Bools) -> Bools:
     subsets = np.zeros((2 ** present.sum(), len(present)), dtype=bool)
     subsets[:, present] = list(itertools.product([False, True], repeat=present.sum()))
     return subsets[1:-1]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from corneafed.common.arrays import Flags, Floats, Ints
+from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.data.cases import Case, Target
 from corneafed.federation.contributions import Tally
 from corneafed.federation.messages import Refusal, RefusedError
@@ -22,7 +22,7 @@ from corneafed.federation.minimum.overlap import (
     patients_in,
 )
 from corneafed.federation.query import Bound, Notice, Query, Statistic
-from corneafed.federation.site_context import PATIENTS, Site
+from corneafed.federation.site_context import PATIENTS, SiteContext
 
 Counts = dict[str, Ints]
 """For each target, training patients by input and class. The last class is "unlabelled"."""
@@ -42,7 +42,7 @@ def of_whole_cases(name: str) -> bool:
     return name == PATIENTS or name.startswith(_LACKING)
 
 
-class Count(Statistic[Counts]):
+class CountPatients(Statistic[Counts]):
     kind = "count"
     counts_only = True
 
@@ -52,7 +52,7 @@ class Count(Statistic[Counts]):
     def bound(self) -> Bound:
         return Bound(COUNTS, (len(self.targets) * len(self.of)) ** 0.5)
 
-    def contribute(self, site: Site) -> Sequence[Tally]:
+    def contribute(self, site: SiteContext) -> Sequence[Tally]:
         holds = [[_holds(case, name) for case in site.cases] for name in self.of]
         inputs, cases = np.nonzero(np.array(holds, dtype=bool) & site.training)
         return [
@@ -71,12 +71,12 @@ class Count(Statistic[Counts]):
 
 
 @dataclass(frozen=True)
-class Objections:
-    classes: dict[str, Flags]  # shaped as `Counts`
-    overlaps: dict[tuple[str, str], Flags]  # one for each of the pair's `disagreements`
+class Violations:
+    classes: dict[str, Bools]  # shaped as `Counts`
+    overlaps: dict[tuple[str, str], Bools]  # one for each of the pair's `disagreements`
 
 
-class Check(Query[Objections]):
+class CheckCells(Query[Violations]):
     """Which pooled counts does some site object to? A site that has no objection is cleared."""
 
     kind = "check"
@@ -86,8 +86,8 @@ class Check(Query[Objections]):
     pooled: Counts
     overlaps: tuple[Floats, ...]
 
-    def answer(self, site: Site) -> Sequence[Floats]:
-        own = Count(targets=tuple(self.pooled), of=self.of).answer(site)
+    def answer(self, site: SiteContext) -> Sequence[Floats]:
+        own = CountPatients(targets=tuple(self.pooled), of=self.of).answer(site)
         objections = [
             exposes(pooled, mine, site.minimum)
             for pooled, mine in zip(self.pooled.values(), own, strict=True)
@@ -100,24 +100,24 @@ class Check(Query[Objections]):
             site.cleared |= set(self.of)
         return [objection.astype(float) for objection in objections]
 
-    def read(self, totals: Sequence[Floats]) -> Objections:
+    def read(self, totals: Sequence[Floats]) -> Violations:
         raised = (total > 0 for total in totals)
-        return Objections(
+        return Violations(
             classes={target: next(raised) for target in self.pooled},
             overlaps=dict(zip(pairs_of(self.pooled), raised, strict=True)),
         )
 
 
-class Redefine(Notice):
+class RedefineClasses(Notice):
     """Merge or drop classes. A label that is neither renamed nor kept becomes unlabelled."""
 
     kind = "redefine"
-    private = True
+    dp_safe = True
 
     targets: tuple[Target, ...]
     renamed: dict[str, dict[str, str]] = {}
 
-    def apply(self, site: Site) -> None:
+    def apply(self, site: SiteContext) -> None:
         reopen(site, PATIENTS)
         site.targets = {target.name: target for target in self.targets}
         cases = [replace(case, labels=self._labels(case)) for case in site.cases]
@@ -128,7 +128,7 @@ class Redefine(Notice):
         return {t.name: new[t.name] for t in self.targets if new.get(t.name) in t.classes}
 
 
-class Withhold(Notice):
+class SuppressCell(Notice):
     """A site with too few patients of this class leaves them, or this input of theirs, out."""
 
     kind = "withhold"
@@ -137,9 +137,9 @@ class Withhold(Notice):
     position: int
     of: str
 
-    def apply(self, site: Site) -> None:
+    def apply(self, site: SiteContext) -> None:
         reopen(site, PATIENTS if of_whole_cases(self.of) else self.of)
-        (own,) = Count(targets=(self.target,), of=(self.of,)).answer(site)
+        (own,) = CountPatients(targets=(self.target,), of=(self.of,)).answer(site)
         if own[0, self.position] >= site.minimum:
             return
         concerned = np.isin(
@@ -152,15 +152,15 @@ class Withhold(Notice):
             site.replace([without(case, self.of) if out else case for case, out in cases])
 
 
-class WithholdOverlap(Notice):
+class SuppressOverlap(Notice):
     """A site with too few patients in these cells of two targets' classes leaves them out."""
 
     kind = "withhold_overlap"
 
     pair: tuple[str, str]
-    cells: Flags
+    cells: Bools
 
-    def apply(self, site: Site) -> None:
+    def apply(self, site: SiteContext) -> None:
         reopen(site, PATIENTS)
         (own,) = CountOverlap(pairs=(self.pair,)).answer(site)
         if _too_few(patients_in(self.cells, own), fewest_apart(site.minimum)):
@@ -175,16 +175,16 @@ def _holds(case: Case, name: str) -> bool:
     return name == PATIENTS or case.has(name)
 
 
-def exposes(pooled: Ints | Floats, own: Ints | Floats, minimum: int) -> Flags:
+def exposes(pooled: Ints | Floats, own: Ints | Floats, minimum: int) -> Bools:
     """Whether a count covers too few patients, as it is or once a site takes away its own."""
     return _too_few(pooled, minimum) | _too_few(pooled - own, minimum)
 
 
-def _too_few(patients: Ints | Floats, minimum: int) -> Flags:
+def _too_few(patients: Ints | Floats, minimum: int) -> Bools:
     return (np.abs(patients) > _ROUNDING) & (patients < minimum - _ROUNDING)
 
 
-def reopen(site: Site, name: str) -> None:
+def reopen(site: SiteContext, name: str) -> None:
     """Call before changing who has an input: it must then pass the minimum again.
 
     A sum from before a change, less one from after it, would be the patients who changed.
@@ -197,6 +197,6 @@ def reopen(site: Site, name: str) -> None:
 def without(case: Case, name: str) -> Case:
     return replace(
         case,
-        pictures={key: value for key, value in case.pictures.items() if key != name},
+        images={key: value for key, value in case.images.items() if key != name},
         numbers={key: value for key, value in case.numbers.items() if key != name},
     )

@@ -19,16 +19,16 @@ _ENOUGH_NUMBERS = 5  # fewer often agree by chance
 
 
 @dataclass(frozen=True)
-class Fingerprint:
+class ImageHashes:
     digests: dict[str, str]
     thumbnail: Pixels  # of all the case's pictures, in one row
 
 
-def fingerprint(case: Case) -> Fingerprint:
+def fingerprint(case: Case) -> ImageHashes:
     """Raises a group of errors, one for each picture that cannot be read."""
     digests, parts, faults = {}, [np.empty(0)], []
     block = _DECODED // _KEPT
-    for name, picture in sorted(case.pictures.items()):
+    for name, picture in sorted(case.images.items()):
         try:
             digests[name] = picture.digest()
             blocks = picture.pixels(_DECODED).reshape(_KEPT, block, _KEPT, block, -1)
@@ -37,11 +37,11 @@ def fingerprint(case: Case) -> Fingerprint:
             faults.append(fault)
     if faults:
         raise ExceptionGroup(case.origin, faults)
-    return Fingerprint(digests, np.concatenate(parts).round().astype(np.uint8))
+    return ImageHashes(digests, np.concatenate(parts).round().astype(np.uint8))
 
 
 def duplicates(
-    marked: Sequence[tuple[Case, Fingerprint]], *, patients_known: bool, two_eyed: bool
+    marked: Sequence[tuple[Case, ImageHashes]], *, patients_known: bool, two_eyed: bool
 ) -> tuple[list[Finding], list[Finding]]:
     """Those that contradict each other, and those that only repeat or resemble each other."""
     conflicts, repeats = [], []
@@ -76,7 +76,7 @@ def _differences(first: Case, second: Case, patients_known: bool) -> Iterator[st
             yield f"the {target} labels conflict ({label}, {other})"
 
 
-def _same_files(marks: Sequence[Fingerprint]) -> dict[tuple[int, int], list[str]]:
+def _same_files(marks: Sequence[ImageHashes]) -> dict[tuple[int, int], list[str]]:
     """By pair of cases, the pictures of the second that were first seen in the first."""
     first_seen: dict[str, int] = {}
     pairs = defaultdict(list)
@@ -90,13 +90,13 @@ def _same_files(marks: Sequence[Fingerprint]) -> dict[tuple[int, int], list[str]
 def _same_numbers(cases: Sequence[Case]) -> Iterator[tuple[int, int]]:
     first_seen: dict[object, int] = {}
     for index, case in enumerate(cases):
-        if len(case.numbers) >= _ENOUGH_NUMBERS and not case.pictures:
+        if len(case.numbers) >= _ENOUGH_NUMBERS and not case.images:
             first = first_seen.setdefault(frozenset(case.numbers.items()), index)
             if first != index:
                 yield first, index
 
 
-def _lookalikes(marks: Sequence[Fingerprint]) -> Iterator[tuple[int, int]]:
+def _lookalikes(marks: Sequence[ImageHashes]) -> Iterator[tuple[int, int]]:
     """Each case with an earlier one among its nearest neighbours, so the work stays near linear."""
     from scipy.spatial import KDTree
 

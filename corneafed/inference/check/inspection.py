@@ -11,8 +11,8 @@ from corneafed.common.progress import Progress
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export, Finding, by_row
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.inference.check.duplicates import Fingerprint, duplicates, fingerprint
-from corneafed.tasks.base import Rules, Task
+from corneafed.inference.check.duplicates import ImageHashes, duplicates, fingerprint
+from corneafed.tasks.base import Task, TaskRules
 
 NO_LABEL = "no label"
 CASES_SHOWN = 240
@@ -21,12 +21,12 @@ _PREVIEW_SIZE = 160
 
 
 @dataclass(frozen=True)
-class Count:
+class CaseCount:
     cases: int
     patients: int
 
     @classmethod
-    def of(cls, cases: Sequence[Case]) -> "Count":
+    def of(cls, cases: Sequence[Case]) -> "CaseCount":
         return cls(len(cases), len({case.patient for case in cases}))
 
 
@@ -34,18 +34,18 @@ class Count:
 class Inspection:
     task: Task
     export: Export  # with the problems and warnings that only a full reading finds
-    classes: Mapping[str, Mapping[str, Count]]  # by target
+    classes: Mapping[str, Mapping[str, CaseCount]]  # by target
     previews: Sequence[tuple[Case, Mapping[str, Pixels]]]
     left_out_previews: Sequence[tuple[Case, Mapping[str, Pixels]]]
 
     @property
-    def total(self) -> Count:
-        return Count.of(self.export.cases)
+    def total(self) -> CaseCount:
+        return CaseCount.of(self.export.cases)
 
     @property
     def inputs(self) -> Mapping[str, int]:
         """How many cases have each input."""
-        return Counter(name for c in self.export.cases for name in (*c.pictures, *c.numbers))
+        return Counter(name for c in self.export.cases for name in (*c.images, *c.numbers))
 
 
 def inspect(
@@ -53,7 +53,7 @@ def inspect(
     settings: ExportSettings,
     *,
     targets: Sequence[Target],
-    rules: Rules,
+    rules: TaskRules,
     training: bool,
     progress: Progress,
 ) -> Inspection:
@@ -61,14 +61,14 @@ def inspect(
         export = task.read(settings, targets=targets, rules=rules, training=training)
     every = (*export.cases, *export.faulty)
     shown = range(0, len(export.cases), max(1, math.ceil(len(export.cases) / CASES_SHOWN)))
-    readable: list[tuple[Case, Fingerprint]] = []
+    readable: list[tuple[Case, ImageHashes]] = []
     usable: list[Case] = []
     previews, problems = [], list(export.problems)
     with progress("Opening every picture", len(every)) as advance:
         for number, case in enumerate(every):
             try:
                 mark = fingerprint(case)
-                if number in shown and case.pictures:
+                if number in shown and case.images:
                     previews.append((case, task.preview(case, _PREVIEW_SIZE)))
                 readable.append((case, mark))
                 usable += [case] if number < len(export.cases) else []
@@ -89,8 +89,8 @@ def inspect(
     return Inspection(task, export, classes, previews, left_out_previews)
 
 
-def _counts(target: Target, cases: Sequence[Case]) -> dict[str, Count]:
+def _counts(target: Target, cases: Sequence[Case]) -> dict[str, CaseCount]:
     groups: dict[str, list[Case]] = {name: [] for name in target.classes}
     for case in cases:
         groups.setdefault(case.labels.get(target.name, NO_LABEL), []).append(case)
-    return {name: Count.of(group) for name, group in groups.items()}
+    return {name: CaseCount.of(group) for name, group in groups.items()}

@@ -9,7 +9,7 @@ from corneafed.data.form import Choice, Field, Files, Number, Switch
 from corneafed.evaluation.analyses.operating_point import flag_classes
 from corneafed.features.explanation.heat import RAMP, Explanation
 from corneafed.inference.exam import MAX_EXAM_BYTES, TOO_LARGE, Exam
-from corneafed.inference.exam_result import Opinion, Say
+from corneafed.inference.exam_result import ExamResult, VoteStatus
 from corneafed.inference.pages import templates
 from corneafed.studies.registry import task_named
 from corneafed.studies.saved_model import Model
@@ -32,19 +32,19 @@ def script() -> str:
     return files(_PACKAGE).joinpath("templates", "view.js").read_text("utf-8")
 
 
-def result(model: Model, exam: Exam, opinion: Opinion) -> str:
-    numbers = [f for f in _fields(model) if isinstance(f, Number) and f.column in opinion.numbers]
+def result(model: Model, exam: Exam, result: ExamResult) -> str:
+    numbers = [f for f in _fields(model) if isinstance(f, Number) and f.column in result.numbers]
     return _render(
         "result.html",
         {
             "model": model,
             "task": task_named(model.task),
             "exam": exam,
-            "opinion": opinion,
+            "result": result,
             "numbers": numbers,
-            "pictures": _by_picture(opinion.explanations),
+            "images": _by_picture(result.explanations),
             "untaught": _untaught(model),
-            "counted": Say.COUNTED,
+            "counted": VoteStatus.COUNTED,
             "flag_classes": flag_classes,
             "percent": _percent,
             "now": time.strftime("%Y-%m-%d %H:%M"),

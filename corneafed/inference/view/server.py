@@ -74,8 +74,8 @@ class _Handler(BaseHTTPRequestHandler):
             try:
                 exam = read_exam(self.rfile.read(int(length)))
                 with viewer.turn:
-                    opinion = examine(viewer.model, viewer.folder, exam, viewer.site)
-                self._reply(HTTPStatus.OK, page.result(viewer.model, exam, opinion))
+                    result = examine(viewer.model, viewer.folder, exam, viewer.site)
+                self._reply(HTTPStatus.OK, page.result(viewer.model, exam, result))
             except CorneafedError as error:
                 self._reply(HTTPStatus.UNPROCESSABLE_ENTITY, page.problem(str(error)))
 

@@ -8,36 +8,36 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from corneafed.common.arrays import Flags, Floats, Ints
-from corneafed.common.resources import Workbench
+from corneafed.common.arrays import Bools, Floats, Ints
+from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec
 from corneafed.data.cases import Case, Target
 from corneafed.data.folds import choose
-from corneafed.evaluation.interfaces import Fitted, Learner, Plan, Predictor
+from corneafed.evaluation.interfaces import FitContext, Fitted, Learner, Predictor
 from corneafed.evaluation.out_of_distribution import FAMILIAR_WITHIN
 from corneafed.evaluation.predictions import (
     Scores,
     ScoresWithoutSite,
     losses_by_fold,
+    scatter_rows,
     softmax,
-    spread_out,
 )
 from corneafed.features.encoders import Encoder
 from corneafed.features.explanation.heat import Explanation, Outcomes, leads
 from corneafed.features.joined import parts_of
-from corneafed.federation.contributions import Terms
+from corneafed.federation.contributions import Contributions
 from corneafed.federation.dp.accounting import Budget
-from corneafed.federation.query import Ask, Notice, Statistic
-from corneafed.federation.site_context import Site
+from corneafed.federation.query import Aggregator, Notice, Statistic
+from corneafed.federation.site_context import SiteContext
 from corneafed.learners.closed_form.moments import (
     Moments,
     Scaler,
     pool_moments,
     responses,
-    training_scores,
+    standardised_features,
 )
 from corneafed.learners.closed_form.solver import Solver
-from corneafed.learners.dp_linear.learner import Descent
+from corneafed.learners.dp_linear.learner import DPLinear
 
 # Penalties are multiples of the number of features, so one grid suits any backbone.
 PENALTIES = np.logspace(-2.5, 2, 10)
@@ -50,11 +50,11 @@ class Head(Spec):
     bias: Floats
     limits: tuple[float, float] | None = None  # of a numeric target
 
-    def __call__(self, scores: Floats) -> Floats:
-        return _finish(self.logits(scores), self.limits)
+    def __call__(self, standardised: Floats) -> Floats:
+        return _finish(self.logits(standardised), self.limits)
 
-    def logits(self, scores: Floats) -> Floats:
-        return scores @ self.weights + self.bias
+    def logits(self, standardised: Floats) -> Floats:
+        return standardised @ self.weights + self.bias
 
 
 class LinearMember(Predictor):
@@ -64,24 +64,26 @@ class LinearMember(Predictor):
     scaler: Scaler
     heads: dict[str, Head]
 
-    def predict(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
-        present, scores = self.scaler(self.encoder.encode(cases, bench))
+    def predict(self, cases: Sequence[Case], resources: Resources) -> dict[str, Floats]:
+        present, standardised = self.scaler(self.encoder.encode(cases, resources))
         rows = np.flatnonzero(present)
-        return {t: spread_out(head(scores), rows, len(cases)) for t, head in self.heads.items()}
+        return {
+            t: scatter_rows(head(standardised), rows, len(cases)) for t, head in self.heads.items()
+        }
 
     def inputs(self) -> tuple[str, ...]:
         return self.encoder.inputs()
 
-    def explain(self, case: Case, bench: Workbench, outcomes: Outcomes) -> list[Explanation]:
+    def explain(self, case: Case, resources: Resources, outcomes: Outcomes) -> list[Explanation]:
         def evidence(features: Floats) -> dict[str, Floats]:
-            _, scores = self.scaler(features)
-            return leads({t: head.logits(scores) for t, head in self.heads.items()}, outcomes)
+            _, standardised = self.scaler(features)
+            return leads({t: head.logits(standardised) for t, head in self.heads.items()}, outcomes)
 
-        return self.encoder.explain(case, bench, evidence)
+        return self.encoder.explain(case, resources, evidence)
 
-    def unfamiliar(self, cases: Sequence[Case], bench: Workbench) -> Flags:
-        present, scores = self.scaler(self.encoder.encode(cases, bench))
-        present[present] = (np.abs(scores) > FAMILIAR_WITHIN).any(axis=1)
+    def unfamiliar(self, cases: Sequence[Case], resources: Resources) -> Bools:
+        present, standardised = self.scaler(self.encoder.encode(cases, resources))
+        present[present] = (np.abs(standardised) > FAMILIAR_WITHIN).any(axis=1)
         return present
 
 
@@ -94,42 +96,46 @@ class ClosedForm(Learner):
     def inputs(self) -> Sequence[str]:
         return [name for encoder in self.members.values() for name in encoder.inputs()]
 
-    def private(self, budget: Budget) -> Learner:
-        return Descent.within(budget, self.members, *self.not_private())
+    def with_dp(self, budget: Budget) -> Learner:
+        return DPLinear.within(budget, self.members, *self.dp_omissions())
 
-    def not_private(self) -> tuple[str, ...]:
+    def dp_omissions(self) -> tuple[str, ...]:
         """A sentence on each step that a private run does without."""
         return (
             "That replaced the Gram matrices, each member's own head and the choice of penalties, "
             "which would not survive the noise. No input is checked for being unfamiliar.",
         )
 
-    def fit(self, ask: Ask, plan: Plan) -> Fitted:
-        return self.fit_from(ask, plan, self.totals(ask, plan))
+    def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
+        return self.fit_from(aggregator, context, self.totals(aggregator, context))
 
-    def totals(self, ask: Ask, plan: Plan) -> list["LeaveOut"]:
+    def totals(self, aggregator: Aggregator, context: FitContext) -> list["ScoreLeftOut"]:
         """Of each member that can learn a target, which takes patients with each of its parts."""
         learnable = {
             name: tuple(
                 target.name
-                for target in plan.targets
-                if all(plan.census.covers(target, part.inputs()) for part in parts_of(encoder))
+                for target in context.targets
+                if all(
+                    context.cell_counts.covers(target, part.inputs()) for part in parts_of(encoder)
+                )
             )
             for name, encoder in self.members.items()
         }
         encoders = {name: encoder for name, encoder in self.members.items() if learnable[name]}
         return [
-            LeaveOut(member=name, encoder=encoders[name], scaler=scaler, moments=moments)
-            for name, (scaler, moments) in pool_moments(ask, encoders, learnable).items()
+            ScoreLeftOut(member=name, encoder=encoders[name], scaler=scaler, moments=moments)
+            for name, (scaler, moments) in pool_moments(aggregator, encoders, learnable).items()
         ]
 
-    def fit_from(self, ask: Ask, plan: Plan, totals: Sequence["LeaveOut"]) -> Fitted:
-        members = solve(ask, plan, totals)
+    def fit_from(
+        self, aggregator: Aggregator, context: FitContext, totals: Sequence["ScoreLeftOut"]
+    ) -> Fitted:
+        members = solve(aggregator, context, totals)
         learned = {name: members[name].heads if name in members else () for name in self.members}
-        return Fitted.of(members, learned, plan)
+        return Fitted.of(members, learned, context)
 
 
-class LeaveOut(Notice):
+class ScoreLeftOut(Notice):
     """Gives sites a member's totals. Each scores its patients with their own terms subtracted."""
 
     kind = "leave_out"
@@ -139,13 +145,21 @@ class LeaveOut(Notice):
     scaler: Scaler
     moments: Moments
 
-    def apply(self, site: Site) -> None:
-        cases, scores = training_scores(site, self.encoder, self.scaler)
-        score_left_out(site, self.member, self.moments, cases, scores, width=scores.shape[1])
+    def apply(self, site: SiteContext) -> None:
+        cases, standardised = standardised_features(site, self.encoder, self.scaler)
+        score_left_out(
+            site, self.member, self.moments, cases, standardised, width=standardised.shape[1]
+        )
 
 
 def score_left_out(
-    site: Site, member: str, moments: Moments, cases: Ints, scores: Floats, *, width: int
+    site: SiteContext,
+    member: str,
+    moments: Moments,
+    cases: Ints,
+    standardised: Floats,
+    *,
+    width: int,
 ) -> None:
     """Keeps the outputs at every penalty: without each patient, and without the whole site."""
     units = {_LeftOut: site.patients[cases]}
@@ -157,7 +171,7 @@ def score_left_out(
             outputs = solver.left_out(
                 target,
                 PENALTIES * width,
-                scores=scores,
+                standardised=standardised,
                 responses=responses(site, target)[cases],
                 patients=unit,
                 numeric=site.targets[target].numeric,
@@ -187,7 +201,7 @@ class PenaltyLosses(Statistic[Floats]):
     target: str
     class_weights: Floats
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         cases, outputs = site.kept(_LeftOut).options(self.member, site.targets[self.target])
         known = site.labelled(self.target)[cases]
         return [
@@ -205,28 +219,30 @@ class UsePenalties(Notice):
     target: str
     by_fold: Ints
 
-    def apply(self, site: Site) -> None:
-        scores = site.kept(Scores)[self.target][self.member] = self._chosen(site, _LeftOut)
+    def apply(self, site: SiteContext) -> None:
+        standardised = site.kept(Scores)[self.target][self.member] = self._chosen(site, _LeftOut)
         site.kept(ScoresWithoutSite)[self.target][self.member] = (
             self._chosen(site, _SiteLeftOut)
             if (self.member, self.target) in site.kept(_SiteLeftOut)
-            else np.full_like(scores, np.nan)
+            else np.full_like(standardised, np.nan)
         )
 
-    def _chosen(self, site: Site, store: type[_LeftOut]) -> Floats:
+    def _chosen(self, site: SiteContext, store: type[_LeftOut]) -> Floats:
         cases, outputs = site.kept(store).options(self.member, site.targets[self.target])
         chosen = outputs[self.by_fold[site.folds[cases]], np.arange(len(cases))]
-        return spread_out(chosen, cases, len(site.cases))
+        return scatter_rows(chosen, cases, len(site.cases))
 
 
-def solve(ask: Ask, plan: Plan, members: Sequence[LeaveOut]) -> dict[str, LinearMember]:
+def solve(
+    aggregator: Aggregator, context: FitContext, members: Sequence[ScoreLeftOut]
+) -> dict[str, LinearMember]:
     """Choose each head's penalty by its leave-one-patient-out loss, and solve it."""
     for member in members:
-        ask.tell(member)
-    losses = ask.each(
+        aggregator.notify(member)
+    losses = aggregator.sum_many(
         {
             (each.member, target): PenaltyLosses(
-                member=each.member, target=target, class_weights=plan.class_weights(target)
+                member=each.member, target=target, class_weights=context.class_weights(target)
             )
             for each in members
             for target in each.moments.cross
@@ -235,10 +251,12 @@ def solve(ask: Ask, plan: Plan, members: Sequence[LeaveOut]) -> dict[str, Linear
     solved = {}
     for each in members:
         solver, heads = Solver(each.moments), {}
-        for target in plan.targets:
+        for target in context.targets:
             if target.name in each.moments.cross:
                 best, by_fold = choose(losses[each.member, target.name])
-                ask.tell(UsePenalties(member=each.member, target=target.name, by_fold=by_fold))
+                aggregator.notify(
+                    UsePenalties(member=each.member, target=target.name, by_fold=by_fold)
+                )
                 heads[target.name] = _head(solver, target, best, width=len(each.moments.total))
         solved[each.member] = LinearMember(encoder=each.encoder, scaler=each.scaler, heads=heads)
     return solved

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from corneafed.common.arrays import Flags, Floats, Ints
+from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.common.spec import Spec
-from corneafed.features.encoders import Encoder, Measure
-from corneafed.features.joined import parts_of, wholes
-from corneafed.federation.contributions import Gram, Products, Rows, Terms
-from corneafed.federation.query import Ask, Statistic
-from corneafed.federation.site_context import Site
+from corneafed.features.encoders import Encoder, ExtractFeatures
+from corneafed.features.joined import merge_overlapping, parts_of
+from corneafed.federation.contributions import Contributions, Gram, Products, Rows
+from corneafed.federation.query import Aggregator, Statistic
+from corneafed.federation.site_context import SiteContext
 
 _CONSTANT = 1e-6  # a spread below this is rounding error, and is not stretched
 
@@ -33,11 +33,11 @@ class Scaler(Spec):
         varies = spread > _CONSTANT * np.maximum(1, np.abs(mean))
         return cls(mean=mean, spread=np.where(varies, spread, 1.0))
 
-    def __call__(self, features: Floats) -> tuple[Flags, Floats]:
+    def __call__(self, features: Floats) -> tuple[Bools, Floats]:
         """Which cases have any feature, and their standard scores with gaps filled by the mean."""
-        scores = (features - self.mean) / self.spread
-        present = np.isfinite(scores).sum(axis=1) > 0
-        return present, np.nan_to_num(scores[present])
+        standardised = (features - self.mean) / self.spread
+        present = np.isfinite(standardised).sum(axis=1) > 0
+        return present, np.nan_to_num(standardised[present])
 
     def select(self, columns: Ints) -> "Scaler":
         return Scaler(mean=self.mean[columns], spread=self.spread[columns])
@@ -74,20 +74,22 @@ class Moments(Spec):
         )
 
 
-def responses(site: Site, target: str) -> Floats:
+def responses(site: SiteContext, target: str) -> Floats:
     """A numeric target's value; otherwise 1 under the case's class, "unlabelled" being the last."""
     if site.targets[target].numeric:
         return site.values(target)[:, None]
     return np.eye(len(site.targets[target].classes) + 1)[site.classes(target)]
 
 
-def training_scores(site: Site, encoder: Encoder, scaler: Scaler) -> tuple[Ints, Floats]:
+def standardised_features(
+    site: SiteContext, encoder: Encoder, scaler: Scaler
+) -> tuple[Ints, Floats]:
     """The training cases that have this encoder's inputs, and their standard scores."""
-    present, scores = scaler(encoder.at(site)[site.training])
-    return np.flatnonzero(site.training)[present], scores
+    present, standardised = scaler(encoder.at(site)[site.training])
+    return np.flatnonzero(site.training)[present], standardised
 
 
-class Scale(Statistic[Scaler]):
+class SumForScaler(Statistic[Scaler]):
     kind = "scale"
     wide = True
 
@@ -96,7 +98,7 @@ class Scale(Statistic[Scaler]):
     def inputs(self) -> Collection[str]:
         return self.encoder.inputs()
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         features = self.encoder.at(site)[site.training]
         patients, filled = site.patients[site.training], np.nan_to_num(features)
         known = (~np.isnan(features)).astype(float)
@@ -121,20 +123,22 @@ class SumMoments(Statistic[Moments]):
     def once(self) -> str:
         return f"moments of {self.encoder!r}"
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
-        return self.terms(site, *training_scores(site, self.encoder, self.scaler))
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
+        return self.contributions(site, *standardised_features(site, self.encoder, self.scaler))
 
-    def terms(self, site: Site, cases: Ints, scores: Floats) -> Sequence[Terms]:
+    def contributions(
+        self, site: SiteContext, cases: Ints, standardised: Floats
+    ) -> Sequence[Contributions]:
         patients = site.patients[cases]
-        terms = [
-            Gram(patients, scores),
+        contributions = [
+            Gram(patients, standardised),
             Rows(patients, np.ones(len(cases))),
-            Rows(patients, scores),
+            Rows(patients, standardised),
         ]
         for target in self.targets:
             rows = responses(site, target)[cases]
-            terms += [Products(patients, scores, rows), Rows(patients, rows)]
-        return terms
+            contributions += [Products(patients, standardised, rows), Rows(patients, rows)]
+        return contributions
 
     def read(self, totals: Sequence[Floats]) -> Moments:
         triangle, count, total, *by_target = totals
@@ -162,8 +166,8 @@ class CountCases(Statistic[tuple[float, dict[str, Floats]]]):
     def inputs(self) -> Collection[str]:
         return self.encoder.inputs()
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
-        cases, _ = training_scores(site, self.encoder, self.scaler)
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
+        cases, _ = standardised_features(site, self.encoder, self.scaler)
         rows = [np.ones(len(cases)), *(responses(site, target)[cases] for target in self.targets)]
         return [Rows(site.patients[cases], each) for each in rows]
 
@@ -172,12 +176,14 @@ class CountCases(Statistic[tuple[float, dict[str, Floats]]]):
 
 
 def pool_moments(
-    ask: Ask, encoders: Mapping[str, Encoder], targets: Mapping[str, tuple[str, ...]]
+    aggregator: Aggregator, encoders: Mapping[str, Encoder], targets: Mapping[str, tuple[str, ...]]
 ) -> dict[str, tuple[Scaler, Moments]]:
     """Each member's scaler and moments. No feature enters more than one Gram matrix."""
     parts = parts_of(*encoders.values())
-    ask.tell(Measure(encoders=tuple(parts)))
-    scalers = ask.each({number: Scale(encoder=part) for number, part in enumerate(parts)})
+    aggregator.notify(ExtractFeatures(encoders=tuple(parts)))
+    scalers = aggregator.sum_many(
+        {number: SumForScaler(encoder=part) for number, part in enumerate(parts)}
+    )
 
     def numbers(encoder: Encoder) -> list[int]:
         return [parts.index(part) for part in parts_of(encoder)]
@@ -187,7 +193,7 @@ def pool_moments(
 
     sums, counts = {}, {}
     home: dict[str, int] = {}  # for each member, which of `sums` holds it
-    for position, whole in enumerate(wholes(encoders.values())):
+    for position, whole in enumerate(merge_overlapping(encoders.values())):
         inside = [name for name, e in encoders.items() if numbers(e)[0] in numbers(whole)]
         wanted = tuple(dict.fromkeys(target for name in inside for target in targets[name]))
         sums[position] = SumMoments(encoder=whole, scaler=scaler_of(whole), targets=wanted)
@@ -197,7 +203,7 @@ def pool_moments(
             counts[name] = CountCases(
                 encoder=encoder, scaler=scaler_of(encoder), targets=targets[name]
             )
-    summed, counted = ask.each(sums), ask.each(counts)
+    summed, counted = aggregator.sum_many(sums), aggregator.sum_many(counts)
 
     pooled = {}
     for name, encoder in encoders.items():

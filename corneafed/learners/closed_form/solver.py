@@ -44,16 +44,16 @@ class Solver:
         target: str,
         penalties: Floats,
         *,
-        scores: Floats,
+        standardised: Floats,
         responses: Floats,
         patients: Ints,
         numeric: bool,
     ) -> Floats:
         """By penalty and case, the output of the head refitted without that case's patient."""
         moments = self._moments
-        rotated = (scores - self._mean) @ self._axes
+        rotated = (standardised - self._mean) @ self._axes
         prior = moments.sizes[target] / moments.count
-        with_intercept = np.column_stack([rotated, np.ones(len(scores))])
+        with_intercept = np.column_stack([rotated, np.ones(len(standardised))])
         groups = [(rows, with_intercept[rows]) for rows in _patients_of_equal_size(patients)]
         outputs = np.empty((len(penalties), *responses.shape))
         for penalty, output in zip(penalties, outputs, strict=True):

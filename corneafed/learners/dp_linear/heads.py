@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from corneafed.common.arrays import Floats
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
 from corneafed.evaluation.interfaces import Predictor
 from corneafed.evaluation.predictions import softmax
@@ -27,22 +27,24 @@ class ProjectedMember(Predictor):
     targets: tuple[Target, ...]
     weights: dict[str, Floats]  # by target: from a row of the design to logits
 
-    def rows(self, cases: Sequence[Case], bench: Workbench) -> Floats:
-        return design([part(part.encoder.encode(cases, bench)) for part in self.parts])
+    def rows(self, cases: Sequence[Case], resources: Resources) -> Floats:
+        return design([part(part.encoder.encode(cases, resources)) for part in self.parts])
 
-    def predict(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
-        rows = self.rows(cases, bench)
+    def predict(self, cases: Sequence[Case], resources: Resources) -> dict[str, Floats]:
+        rows = self.rows(cases, resources)
         return {t.name: outputs(t, rows, rows @ self.weights[t.name]) for t in self.targets}
 
     def inputs(self) -> tuple[str, ...]:
         return tuple(name for part in self.parts for name in part.encoder.inputs())
 
-    def explain(self, case: Case, bench: Workbench, outcomes: Outcomes) -> list[Explanation]:
+    def explain(self, case: Case, resources: Resources, outcomes: Outcomes) -> list[Explanation]:
         def evidence(features: Sequence[Floats]) -> dict[str, Floats]:
             rows = design([part(each) for part, each in zip(self.parts, features, strict=True)])
             return leads({t: rows @ weights for t, weights in self.weights.items()}, outcomes)
 
-        return explain_side_by_side([part.encoder for part in self.parts], case, bench, evidence)
+        return explain_side_by_side(
+            [part.encoder for part in self.parts], case, resources, evidence
+        )
 
 
 def outputs(target: Target, rows: Floats, logits: Floats) -> Floats:

@@ -12,17 +12,17 @@ from pydantic import Field
 
 from corneafed.common.arrays import Floats
 from corneafed.common.errors import InputError
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import ADDED
 from corneafed.data.cases import Case, Target
-from corneafed.data.folds import Folding
-from corneafed.evaluation.classification import FLOOR
-from corneafed.evaluation.interfaces import Fitted, Learner, Plan
+from corneafed.data.folds import FoldScheme
+from corneafed.evaluation.classification import PRIOR_ONLY
+from corneafed.evaluation.interfaces import FitContext, Fitted, Learner
 from corneafed.evaluation.predictions import softmax
-from corneafed.features.encoders import Encoder, Measure
+from corneafed.features.encoders import Encoder, ExtractFeatures
 from corneafed.features.joined import parts_of
-from corneafed.federation.dp.accounting import Budget, Demand
-from corneafed.federation.query import Ask
+from corneafed.federation.dp.accounting import Budget, BudgetRequest
+from corneafed.federation.query import Aggregator
 from corneafed.learners.dp_linear.heads import ProjectedMember, responses
 from corneafed.learners.dp_linear.projection import Projection, design
 from corneafed.learners.dp_linear.queries import (
@@ -46,7 +46,7 @@ _FADING = 0.004
 _START_STEPS, _START_RATE, _START_PENALTY = 100, 4.0, 0.01
 
 
-class Descent(Learner):
+class DPLinear(Learner):
     kind = "descent"
     holds_out: ClassVar[bool] = False
 
@@ -63,54 +63,63 @@ class Descent(Learner):
     def inputs(self) -> Sequence[str]:
         return [name for encoder in self.members.values() for name in encoder.inputs()]
 
-    def private(self, budget: Budget) -> Self:
+    def with_dp(self, budget: Budget) -> Self:
         return self
 
-    def demands(
-        self, targets: Sequence[Target], folding: Folding, reference: Sequence[Case]
-    ) -> dict[str, Demand]:
-        demands = {
-            CENTRE: Demand(_CENTRE_SHARE, len(_RADII), folds=tuple(folding.training)),
-            STEPS: Demand(_STEPS_SHARE, self.steps, folds=tuple(folding.training)),
+    def budget_requests(
+        self, targets: Sequence[Target], folding: FoldScheme, reference: Sequence[Case]
+    ) -> dict[str, BudgetRequest]:
+        budget_requests = {
+            CENTRE: BudgetRequest(_CENTRE_SHARE, len(_RADII), folds=tuple(folding.training)),
+            STEPS: BudgetRequest(_STEPS_SHARE, self.steps, folds=tuple(folding.training)),
         }
         if taught := _taught(targets, reference):
-            demands[FLOOR] = Demand(_FLOOR_SHARE, len(taught), folds=tuple(folding.scored))
-        return demands
+            budget_requests[PRIOR_ONLY] = BudgetRequest(
+                _FLOOR_SHARE, len(taught), folds=tuple(folding.scored)
+            )
+        return budget_requests
 
-    def fit(self, ask: Ask, plan: Plan) -> Fitted:
-        if not plan.noise:
+    def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
+        if not context.noise:
             raise InputError(f"The learner {self.kind} is for private jobs: give the job an ε.")
         encoders = parts_of(*self.members.values())
         floor = from_reference(
-            encoders, plan.targets, plan.reference, plan.bench, limited=self.limited
+            encoders, context.targets, context.reference, context.resources, limited=self.limited
         )
-        patients, parts = plan.patients, floor.parts
-        ask.tell(Measure(encoders=tuple(part.encoder for part in parts)))
+        patients, parts = context.patients, floor.parts
+        aggregator.notify(ExtractFeatures(encoders=tuple(part.encoder for part in parts)))
         for radius in _RADII:
-            offsets = ask(SumOffsets(parts=parts, radius=radius))
+            offsets = aggregator.sum(SumOffsets(parts=parts, radius=radius))
             parts = tuple(p.moved(each / patients) for p, each in zip(parts, offsets, strict=True))
         weights = {name: _TRUST * each for name, each in floor.weights.items()}
-        member = ProjectedMember(parts=parts, targets=plan.targets, weights=weights)
-        balance, steps = {t.name: _balance(t, plan) for t in plan.targets}, []
-        noise = plan.deviation(SumGradients(member=member, balance=balance)) * self.steps**0.5
-        longest = min(_LONGEST_NUMERIC_STEP if t.numeric else _LONGEST_STEP for t in plan.targets)
+        member = ProjectedMember(parts=parts, targets=context.targets, weights=weights)
+        balance, steps = {t.name: _balance(t, context) for t in context.targets}, []
+        noise = context.deviation(SumGradients(member=member, balance=balance)) * self.steps**0.5
+        longest = min(
+            _LONGEST_NUMERIC_STEP if t.numeric else _LONGEST_STEP for t in context.targets
+        )
         rate = min(_DRIFT / noise, longest / patients)
         for _ in range(self.steps):
             steps.append(SumGradients(member=member, balance=balance))
-            weights = {name: weights[name] - rate * each for name, each in ask(steps[-1]).items()}
+            weights = {
+                name: weights[name] - rate * each
+                for name, each in aggregator.sum(steps[-1]).items()
+            }
             member = member.model_copy(update={"weights": weights})
         rates = rate * (1 - _FADING * rate * patients) ** np.arange(self.steps)[::-1]
-        ask.tell(ScoreProjected(name=MEMBER, member=member, steps=tuple(steps), rates=tuple(rates)))
-        ask.tell(ScoreProjected(name=FLOOR, member=floor))
+        aggregator.notify(
+            ScoreProjected(name=MEMBER, member=member, steps=tuple(steps), rates=tuple(rates))
+        )
+        aggregator.notify(ScoreProjected(name=PRIOR_ONLY, member=floor))
         note = (
             f"One head over {', '.join(self.members)} was trained by {self.steps} noisy gradient "
             f"steps on {sum(len(part.centre) for part in parts)} projected features."
         )
         return Fitted(
             {MEMBER: member},
-            {target.name: (MEMBER,) for target in plan.targets},
+            {target.name: (MEMBER,) for target in context.targets},
             (note, *self.replaces),
-            floors=_taught(plan.targets, plan.reference),
+            prior_only=_taught(context.targets, context.reference),
         )
 
 
@@ -118,13 +127,13 @@ def from_reference(
     encoders: Sequence[Encoder],
     targets: Sequence[Target],
     cases: Sequence[Case],
-    bench: Workbench,
+    resources: Resources,
     *,
     limited: bool = True,
 ) -> ProjectedMember:
     """The model that no patient has touched."""
     rng = np.random.default_rng(0)
-    features = [encoder.encode(cases, bench) for encoder in encoders]
+    features = [encoder.encode(cases, resources) for encoder in encoders]
     parts = tuple(
         Projection.of(*each, rng, limited=limited) for each in zip(encoders, features, strict=True)
     )
@@ -145,6 +154,6 @@ def _taught(targets: Sequence[Target], reference: Sequence[Case]) -> tuple[str, 
     return tuple(t.name for t in targets if responses(t, reference).any(axis=0).all())
 
 
-def _balance(target: Target, plan: Plan) -> Floats:
-    weights = np.ones(2) if target.numeric else plan.class_weights(target.name)
+def _balance(target: Target, context: FitContext) -> Floats:
+    weights = np.ones(2) if target.numeric else context.class_weights(target.name)
     return weights / weights.max()

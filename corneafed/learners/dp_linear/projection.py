@@ -43,9 +43,9 @@ class Projection(Spec):
             axes *= np.sqrt(len(axes) / count)
             return cls(encoder=encoder, mean=None, axes=axes, centre=np.zeros(count))
         scaler = Scaler.of(reference)
-        _, scores = scaler(reference)
-        _, lengths, directions = np.linalg.svd(scores, full_matrices=False)
-        typical = np.linalg.norm(lengths[:_PRINCIPAL_AXES]) / np.sqrt(len(scores))
+        _, standardised = scaler(reference)
+        _, lengths, directions = np.linalg.svd(standardised, full_matrices=False)
+        typical = np.linalg.norm(lengths[:_PRINCIPAL_AXES]) / np.sqrt(len(standardised))
         axes = directions[:_PRINCIPAL_AXES].T / scaler.spread[:, None] / max(typical, _TINY)
         return cls(
             encoder=encoder,
@@ -57,11 +57,11 @@ class Projection(Spec):
 
     def __call__(self, features: Floats) -> Floats:
         """Zero where a case lacks the input."""
-        scores = _unit(np.arcsinh(features)) if self.mean is None else features - self.mean
-        known = np.isfinite(scores)
+        standardised = _unit(np.arcsinh(features)) if self.mean is None else features - self.mean
+        known = np.isfinite(standardised)
         if self.reach is not None:
-            scores = self.reach * np.tanh(scores / self.reach)
-        rows = np.where(known, scores, 0) @ self.axes - self.centre
+            standardised = self.reach * np.tanh(standardised / self.reach)
+        rows = np.where(known, standardised, 0) @ self.axes - self.centre
         return rows * known.any(axis=1, keepdims=True)
 
     def moved(self, shift: Floats) -> Self:

@@ -6,9 +6,9 @@ import numpy as np
 
 from corneafed.common.arrays import Floats
 from corneafed.evaluation.predictions import Scores
-from corneafed.federation.contributions import Products, Rows, Terms, by_patient
+from corneafed.federation.contributions import Contributions, Products, Rows, by_patient
 from corneafed.federation.query import Bound, Notice, Statistic
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 from corneafed.learners.dp_linear.heads import (
     CLIP,
     ProjectedMember,
@@ -22,7 +22,7 @@ from corneafed.learners.dp_linear.projection import Projection, design
 CENTRE, STEPS = "centre", "steps"
 
 
-def _projected(parts: Sequence[Projection], site: Site) -> list[Floats]:
+def _projected(parts: Sequence[Projection], site: SiteContext) -> list[Floats]:
     return [part(part.encoder.at(site)) for part in parts]
 
 
@@ -37,7 +37,7 @@ class SumOffsets(Statistic[Sequence[Floats]]):
     def bound(self) -> Bound:
         return Bound(CENTRE, self.radius * len(self.parts) ** 0.5)
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         # A patient's mean, since it is their number that the sum is divided by.
         cases = np.bincount(site.patients)[site.patients, None]
         return [Rows(site.patients, rows / cases) for rows in _projected(self.parts, site)]
@@ -55,7 +55,7 @@ class SumGradients(Statistic[dict[str, Floats]]):
     def bound(self) -> Bound:
         return Bound(STEPS, CLIP * len(self.member.targets) ** 0.5)
 
-    def contribute(self, site: Site) -> Sequence[Products]:
+    def contribute(self, site: SiteContext) -> Sequence[Products]:
         rows = design(_projected(self.member.parts, site))
         wanted = {target.name: responses(target, site.cases) for target in self.member.targets}
         return [Products(site.patients, rows, errors(self.member, rows, wanted, self.balance))]
@@ -71,20 +71,22 @@ class ScoreProjected(Notice):
     """
 
     kind = "score_projected"
-    private = True
+    dp_safe = True
 
     name: str
     member: ProjectedMember
     steps: tuple[SumGradients, ...] = ()
     rates: tuple[float, ...] = ()  # how much of a gradient at each step is still in the weights
 
-    def apply(self, site: Site) -> None:
+    def apply(self, site: SiteContext) -> None:
         rows = design(_projected(self.member.parts, site))
         logits = rows @ np.hstack([self.member.weights[t.name] for t in self.member.targets])
         _, owner = np.unique(site.patients, return_inverse=True)
         for step, rate in zip(self.steps, self.rates, strict=True):
-            (terms,) = step.contribute(site)
-            _, own = by_patient(site.patients, terms.left[:, :, None] * terms.right[:, None, :])
+            (contributions,) = step.contribute(site)
+            _, own = by_patient(
+                site.patients, contributions.left[:, :, None] * contributions.right[:, None, :]
+            )
             excess = np.linalg.norm(own, axis=(1, 2), keepdims=True) / step.bound().norm
             logits += rate * np.einsum("cf,cfo->co", rows, (own / np.maximum(excess, 1))[owner])
         split = by_target(self.member, logits)

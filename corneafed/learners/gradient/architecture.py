@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
 
-from corneafed.common.arrays import Flags, Floats
-from corneafed.common.resources import Workbench
+from corneafed.common.arrays import Bools, Floats
+from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec, Variant
 from corneafed.data.cases import Case, Target
-from corneafed.evaluation.interfaces import Plan
+from corneafed.evaluation.interfaces import FitContext
 from corneafed.evaluation.predictions import softmax
 from corneafed.features.explanation.heat import Explanation, Outcomes
-from corneafed.federation.query import Ask
+from corneafed.federation.query import Aggregator
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -42,7 +42,7 @@ class Architecture(Variant):
     def inputs(self) -> tuple[str, ...]: ...
 
     @abstractmethod
-    def example(self, case: Case, bench: Workbench) -> Example:
+    def example(self, case: Case, resources: Resources) -> Example:
         """A site keeps it between rounds, so pixels should stay 8-bit."""
 
     @abstractmethod
@@ -53,7 +53,7 @@ class Architecture(Variant):
         a BatchNorm among them.
         """
 
-    def prepared(self, ask: Ask, plan: Plan) -> Self:
+    def prepared(self, aggregator: Aggregator, context: FitContext) -> Self:
         """At the coordinator, before training: a copy with the pooled statistics that it needs."""
         return self
 
@@ -63,24 +63,24 @@ class Architecture(Variant):
     def learns_from(self, case: Case) -> bool:
         return self.takes(case)
 
-    def unfamiliar(self, cases: Sequence[Case], bench: Workbench) -> Flags | None:
+    def unfamiliar(self, cases: Sequence[Case], resources: Resources) -> Bools | None:
         """As `Predictor.unfamiliar`."""
         return None
 
-    def pictures(self) -> tuple[str, ...]:
+    def images(self) -> tuple[str, ...]:
         """The inputs behind the 8-bit arrays of an example, in their order."""
         return self.inputs()[:1]
 
     def explain(
-        self, module: nn.Module, case: Case, bench: Workbench, outcomes: Outcomes
+        self, module: nn.Module, case: Case, resources: Resources, outcomes: Outcomes
     ) -> list[Explanation]:
         """As `Predictor.explain`, given the trained module."""
         from corneafed.features.explanation.grad_cam import of_trained
 
-        if not case.pictures.keys() & self.pictures():
+        if not case.images.keys() & self.images():
             return []
-        found = of_trained(self.pictures(), module, self.example(case, bench), outcomes)
-        return [each for each in found if each.picture in case.pictures]
+        found = of_trained(self.images(), module, self.example(case, resources), outcomes)
+        return [each for each in found if each.picture in case.images]
 
     def augment(self, example: Example, rng: np.random.Generator) -> Example:
         """It must leave `example` unchanged, and take all its chance from `rng`."""
@@ -102,7 +102,7 @@ class Architecture(Variant):
         }
 
 
-class Blueprint(Spec):
+class ModelSpec(Spec):
     """All that it takes to build the same network on any machine."""
 
     architecture: Architecture

@@ -8,7 +8,7 @@ from safetensors import SafetensorError
 
 from corneafed.common.arrays import Floats
 from corneafed.common.errors import InputError
-from corneafed.common.files import write_whole
+from corneafed.common.files import write_atomic
 from corneafed.common.spec import Spec, pack, unpack
 from corneafed.learners.gradient.server import Momenta
 
@@ -28,7 +28,7 @@ class Checkpoint(Spec):
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path | None, member: str) -> None:
     if folder is not None:
-        write_whole(_file(folder, member), pack(checkpoint))
+        write_atomic(_file(folder, member), pack(checkpoint))
 
 
 def load_checkpoint(folder: Path | None, member: str) -> Checkpoint | None:

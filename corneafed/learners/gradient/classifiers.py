@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
-from corneafed.evaluation.interfaces import Plan
+from corneafed.evaluation.interfaces import FitContext
 from corneafed.features.backbone import Backbone
 from corneafed.features.encoders import Columns
-from corneafed.federation.query import Ask
-from corneafed.learners.closed_form.moments import Scale, Scaler
+from corneafed.federation.query import Aggregator
+from corneafed.learners.closed_form.moments import Scaler, SumForScaler
 from corneafed.learners.gradient.architecture import Architecture, Example
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 PIXELS, NUMBERS = "pixels", "numbers"
 
 
-class Classifier(Architecture):
+class ImageClassifier(Architecture):
     """A backbone whose last layer is replaced."""
 
     kind = "classifier"
@@ -41,19 +41,19 @@ class Classifier(Architecture):
     def inputs(self) -> tuple[str, ...]:
         return (self.picture,)
 
-    def example(self, case: Case, bench: Workbench) -> Example:
-        return {PIXELS: case.pictures[self.picture].pixels(self.size, self.crop)}
+    def example(self, case: Case, resources: Resources) -> Example:
+        return {PIXELS: case.images[self.picture].pixels(self.size, self.crop)}
 
     def augment(self, example: Example, rng: np.random.Generator) -> Example:
         return mirrored(example, rng) if self.mirror else example
 
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
-        from corneafed.features.feature_extractor import Trunk
+        from corneafed.features.feature_extractor import FeatureExtractor
         from corneafed.learners.gradient.layers import Chain, Heads
 
-        trunk = Trunk(self.backbone, weights, size=self.size)
-        (trunk.fix_norms() if self.fixed_norms else trunk).train_last(self.stages)
-        return Chain(PIXELS, trunk, Heads(trunk.width, targets, self.hidden))
+        extractor = FeatureExtractor(self.backbone, weights, size=self.size)
+        (extractor.fix_norms() if self.fixed_norms else extractor).train_last(self.stages)
+        return Chain(PIXELS, extractor, Heads(extractor.width, targets, self.hidden))
 
 
 class Perceptron(Architecture):
@@ -68,16 +68,16 @@ class Perceptron(Architecture):
     def inputs(self) -> tuple[str, ...]:
         return self.columns
 
-    def prepared(self, ask: Ask, plan: Plan) -> Self:
+    def prepared(self, aggregator: Aggregator, context: FitContext) -> Self:
         columns = Columns(columns=self.columns)
-        if not plan.noise:
-            return self.model_copy(update={"scaler": ask(Scale(encoder=columns))})
-        reference = columns.encode(plan.reference, plan.bench)
+        if not context.noise:
+            return self.model_copy(update={"scaler": aggregator.sum(SumForScaler(encoder=columns))})
+        reference = columns.encode(context.reference, context.resources)
         return self.model_copy(update={"scaler": Scaler.of(reference) if len(reference) else None})
 
-    def example(self, case: Case, bench: Workbench) -> Example:
+    def example(self, case: Case, resources: Resources) -> Example:
         """Standard scores, with the pooled mean for a missing number."""
-        (row,) = Columns(columns=self.columns).encode([case], bench)
+        (row,) = Columns(columns=self.columns).encode([case], resources)
         if self.scaler is not None:
             row = (row - self.scaler.mean) / self.scaler.spread
         return {NUMBERS: np.nan_to_num(row).astype(np.float32)}

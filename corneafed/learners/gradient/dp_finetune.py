@@ -9,25 +9,25 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
-from corneafed.data.folds import Folding
-from corneafed.evaluation.interfaces import Fitted, Plan
+from corneafed.data.folds import FoldScheme
+from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.features.explanation.heat import Explanation, Outcomes
-from corneafed.federation.dp.accounting import Demand
-from corneafed.federation.query import Ask
+from corneafed.federation.dp.accounting import BudgetRequest
+from corneafed.federation.query import Aggregator
 from corneafed.learners.dp_linear.heads import ProjectedMember
-from corneafed.learners.dp_linear.learner import MEMBER, Descent
+from corneafed.learners.dp_linear.learner import MEMBER, DPLinear
 from corneafed.learners.dp_linear.queries import STEPS
 from corneafed.learners.gradient.architecture import Architecture, Example
 from corneafed.learners.gradient.dp_learner import (
     DP_SGD,
-    demand,
+    config_for,
     describe,
-    lesson_for,
+    dp_sgd_budget_request,
     train_with_noise,
 )
-from corneafed.learners.gradient.settings import PrivateTraining
+from corneafed.learners.gradient.settings import DPTraining
 
 if TYPE_CHECKING:
     from torch import nn
@@ -45,14 +45,14 @@ class ProjectedHead(Architecture):
     def inputs(self) -> tuple[str, ...]:
         return self.start.inputs()
 
-    def example(self, case: Case, bench: Workbench) -> Example:
-        return {ROW: self.start.rows([case], bench)[0].astype(np.float32)}
+    def example(self, case: Case, resources: Resources) -> Example:
+        return {ROW: self.start.rows([case], resources)[0].astype(np.float32)}
 
     def explain(
-        self, module: nn.Module, case: Case, bench: Workbench, outcomes: Outcomes
+        self, module: nn.Module, case: Case, resources: Resources, outcomes: Outcomes
     ) -> list[Explanation]:
         tuned = cast("SoftmaxHeads", module).matrices()
-        return self.start.model_copy(update={"weights": tuned}).explain(case, bench, outcomes)
+        return self.start.model_copy(update={"weights": tuned}).explain(case, resources, outcomes)
 
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
         from corneafed.learners.gradient.layers import SoftmaxHeads
@@ -60,25 +60,25 @@ class ProjectedHead(Architecture):
         return SoftmaxHeads(ROW, targets, self.start.weights)
 
 
-class TunedDescent(Descent):
+class DPFinetune(DPLinear):
     kind = "tuned_descent"
     holds_out = True
 
-    training: PrivateTraining = PrivateTraining()
+    training: DPTraining = DPTraining()
 
-    def demands(
-        self, targets: Sequence[Target], folding: Folding, reference: Sequence[Case]
-    ) -> dict[str, Demand]:
-        start = super().demands(targets, folding, reference)
+    def budget_requests(
+        self, targets: Sequence[Target], folding: FoldScheme, reference: Sequence[Case]
+    ) -> dict[str, BudgetRequest]:
+        start = super().budget_requests(targets, folding, reference)
         half = replace(start[STEPS], share=start[STEPS].share / 2)
-        tuning = demand(self.training, half.share, members=1, folding=folding)
+        tuning = dp_sgd_budget_request(self.training, half.share, members=1, folding=folding)
         return start | {STEPS: half, DP_SGD: tuning}
 
-    def fit(self, ask: Ask, plan: Plan) -> Fitted:
-        start = super().fit(ask, plan)
+    def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
+        start = super().fit(aggregator, context)
         head = ProjectedHead(start=cast(ProjectedMember, start.members[MEMBER]))
-        lesson = lesson_for(MEMBER, head, self.training, plan)
-        member = train_with_noise(ask, plan, lesson, self.training)
+        config = config_for(MEMBER, head, self.training, context)
+        member = train_with_noise(aggregator, context, config, self.training)
         return replace(
             start, members={MEMBER: member}, notes=(*start.notes, describe(self.training))
         )

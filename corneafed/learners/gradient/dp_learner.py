@@ -9,74 +9,80 @@ from pydantic import Field
 from corneafed.common.arrays import Floats
 from corneafed.common.errors import InputError
 from corneafed.data.cases import Case, Target
-from corneafed.data.folds import Folding
-from corneafed.evaluation.interfaces import Fitted, Learner, Plan
-from corneafed.federation.dp.accounting import Budget, Demand
-from corneafed.federation.query import Ask
+from corneafed.data.folds import FoldScheme
+from corneafed.evaluation.interfaces import FitContext, Fitted, Learner
+from corneafed.federation.dp.accounting import Budget, BudgetRequest
+from corneafed.federation.query import Aggregator
 from corneafed.federation.training_step import mean_change
-from corneafed.learners.gradient.architecture import Architecture, Blueprint
-from corneafed.learners.gradient.dp_round import PrivateRound
-from corneafed.learners.gradient.examples import Lesson
+from corneafed.learners.gradient.architecture import Architecture, ModelSpec
+from corneafed.learners.gradient.dp_round import DPRound
+from corneafed.learners.gradient.examples import TrainConfig
 from corneafed.learners.gradient.member import NetworkMember
-from corneafed.learners.gradient.queries import TAUGHT, CountTaught, send_weights
-from corneafed.learners.gradient.rounds import Trained, score
-from corneafed.learners.gradient.settings import PrivateTraining, Training
+from corneafed.learners.gradient.queries import TRAIN_PATIENTS, CountTrainPatients, send_weights
+from corneafed.learners.gradient.rounds import TrainedNetwork, score
+from corneafed.learners.gradient.settings import DPTraining, Training
 
 DP_SGD = "DP-SGD"
 _COUNTING_SHARE, _TRAINING_SHARE = 0.05, 0.75
 _FEW = 1 / 3  # of the most patients that a member has; with fewer, it would vote by its noise
 
 
-class PrivateGradient(Learner):
+class DPGradient(Learner):
     kind = "private_gradient"
     holds_out = True
 
     members: dict[str, Architecture] = Field(min_length=1, max_length=8)
-    training: PrivateTraining = PrivateTraining()
+    training: DPTraining = DPTraining()
     replaces: tuple[str, ...] = ()
 
     def inputs(self) -> Sequence[str]:
         return [name for architecture in self.members.values() for name in architecture.inputs()]
 
-    def private(self, budget: Budget) -> Self:
+    def with_dp(self, budget: Budget) -> Self:
         return self
 
-    def demands(
-        self, targets: Sequence[Target], folding: Folding, reference: Sequence[Case]
-    ) -> dict[str, Demand]:
+    def budget_requests(
+        self, targets: Sequence[Target], folding: FoldScheme, reference: Sequence[Case]
+    ) -> dict[str, BudgetRequest]:
         count, folds = len(self.members), tuple(folding.training)
         return {
-            TAUGHT: Demand(_COUNTING_SHARE, count, folds=folds),
-            DP_SGD: demand(self.training, _TRAINING_SHARE, members=count, folding=folding),
+            TRAIN_PATIENTS: BudgetRequest(_COUNTING_SHARE, count, folds=folds),
+            DP_SGD: dp_sgd_budget_request(
+                self.training, _TRAINING_SHARE, members=count, folding=folding
+            ),
         }
 
-    def fit(self, ask: Ask, plan: Plan) -> Fitted:
-        if not plan.noise:
+    def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
+        if not context.noise:
             raise InputError(f"The learner {self.kind} is for private jobs: give the job an ε.")
-        lessons = {
-            name: lesson_for(name, architecture.prepared(ask, plan), self.training, plan)
+        configs = {
+            name: config_for(
+                name, architecture.prepared(aggregator, context), self.training, context
+            )
             for name, architecture in self.members.items()
         }
-        counting = {name: CountTaught(lesson=lesson) for name, lesson in lessons.items()}
-        counts = ask.each(counting)
+        counting = {name: CountTrainPatients(config=config) for name, config in configs.items()}
+        counts = aggregator.sum_many(counting)
         most = max(counts.values())
         members = {
-            name: train_with_noise(ask, plan, lesson, self.training)
-            for name, lesson in lessons.items()
-            if counts[name] + plan.deviation(counting[name]) >= min(most, _FEW * most)
+            name: train_with_noise(aggregator, context, config, self.training)
+            for name, config in configs.items()
+            if counts[name] + context.deviation(counting[name]) >= min(most, _FEW * most)
         }
-        names = [target.name for target in plan.targets]
-        fitted = Fitted.of(members, dict.fromkeys(self.members, names), plan)
+        names = [target.name for target in context.targets]
+        fitted = Fitted.of(members, dict.fromkeys(self.members, names), context)
         notes = (describe(self.training), *self.replaces, *fitted.notes)
         return Fitted(fitted.members, fitted.targets, notes)
 
 
-def demand(training: PrivateTraining, share: float, *, members: int, folding: Folding) -> Demand:
+def dp_sgd_budget_request(
+    training: DPTraining, share: float, *, members: int, folding: FoldScheme
+) -> BudgetRequest:
     times, folds = training.rounds * members, tuple(folding.training)
-    return Demand(share, times, steps=training.steps, rate=training.sampling, folds=folds)
+    return BudgetRequest(share, times, steps=training.steps, rate=training.sampling, folds=folds)
 
 
-def describe(training: PrivateTraining) -> str:
+def describe(training: DPTraining) -> str:
     trained = "Whole networks were" if training.whole_network else "Only the heads were"
     return (
         f"{trained} trained, by {training.rounds} rounds of {training.steps} steps of DP-SGD. That "
@@ -85,38 +91,40 @@ def describe(training: PrivateTraining) -> str:
     )
 
 
-def lesson_for(
-    member: str, architecture: Architecture, training: PrivateTraining, plan: Plan
-) -> Lesson:
-    blueprint = Blueprint(
+def config_for(
+    member: str, architecture: Architecture, training: DPTraining, context: FitContext
+) -> TrainConfig:
+    spec = ModelSpec(
         architecture=architecture,
-        targets=plan.targets,
-        seed=plan.seed,
+        targets=context.targets,
+        seed=context.seed,
         private="whole" if training.whole_network else "heads",
     )
-    weights = {target.name: plan.class_weights(target.name) for target in plan.targets}
-    return Lesson(member=member, blueprint=blueprint, training=Training(), class_weights=weights)
+    weights = {target.name: context.class_weights(target.name) for target in context.targets}
+    return TrainConfig(member=member, spec=spec, training=Training(), class_weights=weights)
 
 
 def train_with_noise(
-    ask: Ask, plan: Plan, lesson: Lesson, training: PrivateTraining
+    aggregator: Aggregator, context: FitContext, config: TrainConfig, training: DPTraining
 ) -> NetworkMember:
     """Sites keep their answers, so a resumed run repeats its finished rounds for free."""
-    from corneafed.learners.gradient.model_runner import engine_for
+    from corneafed.learners.gradient.model_runner import runner_for
 
-    engine = engine_for(lesson.blueprint, plan.bench.weights)
-    weights: Floats = engine.initial
-    noise = plan.noise[DP_SGD] * training.clip * np.sqrt(training.rounds * training.steps)
-    rate = min(training.drift / noise, training.learning_rate / (training.sampling * plan.patients))
-    with plan.bench.progress(f"Rounds of {lesson.member}", training.rounds) as advance:
+    runner = runner_for(config.spec, context.resources.weights)
+    weights: Floats = runner.initial
+    noise = context.noise[DP_SGD] * training.clip * np.sqrt(training.rounds * training.steps)
+    rate = min(
+        training.drift / noise, training.learning_rate / (training.sampling * context.patients)
+    )
+    with context.resources.progress(f"Rounds of {config.member}", training.rounds) as advance:
         for number in range(1, training.rounds + 1):
-            send_weights(ask, weights)
-            step = PrivateRound(
-                purpose=DP_SGD, clip=training.clip, lesson=lesson, round=number, rate=rate
+            send_weights(aggregator, weights)
+            step = DPRound(
+                purpose=DP_SGD, clip=training.clip, config=config, round=number, rate=rate
             )
-            weights = weights + mean_change(ask, step, size=len(weights))
+            weights = weights + mean_change(aggregator, step, size=len(weights))
             advance(1)
-    send_weights(ask, weights)
-    member = NetworkMember(blueprint=lesson.blueprint, tensors=engine.named(weights))
-    score(ask, lesson.member, Trained(member, losses=(), best_round=training.rounds))
+    send_weights(aggregator, weights)
+    member = NetworkMember(spec=config.spec, tensors=runner.named(weights))
+    score(aggregator, config.member, TrainedNetwork(member, losses=(), best_round=training.rounds))
     return member

@@ -7,25 +7,25 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from corneafed.common.arrays import Floats
-from corneafed.federation.dp.training_step import PrivateStep
-from corneafed.federation.site_context import Site
-from corneafed.learners.gradient.examples import Lesson
-from corneafed.learners.gradient.queries import engine_at, examples_at, global_weights
+from corneafed.federation.dp.training_step import DPStep
+from corneafed.federation.site_context import SiteContext
+from corneafed.learners.gradient.examples import TrainConfig
+from corneafed.learners.gradient.queries import examples_at, global_weights, runner_at
 
 if TYPE_CHECKING:
-    from corneafed.federation.dp.dp_sgd import DpSgd
+    from corneafed.federation.dp.dp_sgd import DPSGD
 
 
-class PrivateRound(PrivateStep):
+class DPRound(DPStep):
     kind = "private_round"
 
-    lesson: Lesson
+    config: TrainConfig
     round: int = Field(ge=1)
     rate: float = Field(ge=0)  # of the sum of a batch's gradients
 
-    def train_with(self, site: Site, sgd: DpSgd) -> Floats:
+    def train_with(self, site: SiteContext, sgd: DPSGD) -> Floats:
         from corneafed.learners.gradient.local import train_privately
 
-        engine = engine_at(site, self.lesson.blueprint)
-        train_privately(engine, examples_at(site, self.lesson), sgd, rate=self.rate)
-        return engine.read() - global_weights(site)
+        runner = runner_at(site, self.config.spec)
+        train_privately(runner, examples_at(site, self.config), sgd, rate=self.rate)
+        return runner.read() - global_weights(site)

@@ -9,21 +9,21 @@ import numpy as np
 from pydantic import Field
 
 from corneafed.common.arrays import Floats, Ints
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec
 from corneafed.data.folds import VALIDATION
-from corneafed.federation.site_context import Site
-from corneafed.learners.gradient.architecture import Blueprint, Example
+from corneafed.federation.site_context import SiteContext
+from corneafed.learners.gradient.architecture import Example, ModelSpec
 from corneafed.learners.gradient.settings import Training
 
 KEPT_BYTES = 512 * 2**20  # 3,500 pictures of 224 pixels; any more are decoded at each use
 
 
-class Lesson(Spec):
+class TrainConfig(Spec):
     """How one member is to be trained. It does not change between rounds."""
 
     member: str
-    blueprint: Blueprint
+    spec: ModelSpec
     training: Training
     class_weights: dict[str, Floats]
     half: int | None = Field(None, ge=0, le=1)  # of the training patients; None for all
@@ -43,17 +43,17 @@ def half_of(patient: str) -> int:
 class Examples:
     """Indexed by a case's position at the site."""
 
-    def __init__(self, site: Site, lesson: Lesson) -> None:
-        self.lesson = lesson
+    def __init__(self, site: SiteContext, config: TrainConfig) -> None:
+        self.config = config
         self.patients = site.patients
-        self.bench = site.kept(Workbench)
+        self.resources = site.kept(Resources)
         self._cases = site.cases
         self._kept: dict[int, Example] = {}
         self._room = KEPT_BYTES
         self._labels: dict[str, Floats] = {}
         self._weights: dict[str, Floats] = {}
-        usable = np.array([lesson.blueprint.architecture.learns_from(c) for c in site.cases], bool)
-        for target in lesson.blueprint.targets:
+        usable = np.array([config.spec.architecture.learns_from(c) for c in site.cases], bool)
+        for target in config.spec.targets:
             name, known = target.name, site.labelled(target.name)
             classes = np.where(known, site.classes(name), 0)
             if target.numeric:
@@ -61,10 +61,10 @@ class Examples:
                 self._weights[name] = known.astype(float)
             else:
                 self._labels[name] = classes.astype(float)
-                self._weights[name] = known * lesson.class_weights[name][classes]
+                self._weights[name] = known * config.class_weights[name][classes]
         if self._weights:
             usable &= np.any(list(self._weights.values()), axis=0)
-        ours = np.array([lesson.half in (None, half_of(c.patient)) for c in site.cases], bool)
+        ours = np.array([config.half in (None, half_of(c.patient)) for c in site.cases], bool)
         self.training: Ints = np.flatnonzero(usable & site.training & ours)
         self.validation: Ints = np.flatnonzero(usable & site.within([VALIDATION]))
 
@@ -78,21 +78,21 @@ class Examples:
     def _example(self, index: int) -> Example:
         if index in self._kept:
             return self._kept[index]
-        example = self.lesson.blueprint.architecture.example(self._cases[index], self.bench)
+        example = self.config.spec.architecture.example(self._cases[index], self.resources)
         if (size := sum(array.nbytes for array in example.values())) <= self._room:
             self._kept[index] = example
             self._room -= size
         return example
 
     @cached_property
-    def taught(self) -> Sequence[Sample]:
+    def train_samples(self) -> Sequence[Sample]:
         """What an epoch goes through."""
         samples = _Selection(self, self.training)
-        if self.lesson.training.balance == "weights":
+        if self.config.training.balance == "weights":
             return samples
         from corneafed.learners.gradient.smote import oversampled
 
-        return oversampled(list(samples), self.lesson.class_weights, self.lesson.blueprint.seed)
+        return oversampled(list(samples), self.config.class_weights, self.config.spec.seed)
 
 
 class _Selection(Sequence[Sample]):

@@ -6,24 +6,24 @@ from dataclasses import replace
 from pydantic import Field, field_validator
 
 from corneafed.common.errors import InputError
-from corneafed.evaluation.classification import View, perform
+from corneafed.evaluation.classification import EvalSlice, evaluate_slices
 from corneafed.evaluation.ensemble import Scorer, on_every_fold
 from corneafed.evaluation.fusion import Fusion
-from corneafed.evaluation.interfaces import Fitted, Learner, Plan
+from corneafed.evaluation.interfaces import FitContext, Fitted, Learner
 from corneafed.evaluation.regression import measure_errors
 from corneafed.evaluation.results import Estimate, Table
-from corneafed.features.encoders import Network
+from corneafed.features.encoders import NetworkEncoder
 from corneafed.features.joined import parts_of
 from corneafed.federation.dp.accounting import Budget
-from corneafed.federation.query import Ask
-from corneafed.learners.closed_form.learner import ClosedForm, LeaveOut, LinearMember
+from corneafed.federation.query import Aggregator
+from corneafed.learners.closed_form.learner import ClosedForm, LinearMember, ScoreLeftOut
 from corneafed.learners.gradient.architecture import Architecture
-from corneafed.learners.gradient.dp_finetune import TunedDescent
+from corneafed.learners.gradient.dp_finetune import DPFinetune
 from corneafed.learners.gradient.held_out import ScoreHeldOut
-from corneafed.learners.gradient.queries import ClearDesk
-from corneafed.learners.gradient.refined import Refined
+from corneafed.learners.gradient.queries import UnloadNetwork
+from corneafed.learners.gradient.refined import FinetuneNetwork
 from corneafed.learners.gradient.rounds import learning_curves, score, train_network
-from corneafed.learners.gradient.settings import PrivateTraining, Training
+from corneafed.learners.gradient.settings import DPTraining, Training
 
 _GENTLE = {"rounds": 5, "learning_rate": 5e-6}
 _TOGETHER = "mean of all members"
@@ -39,7 +39,7 @@ class Finetune(ClosedForm):
     stages: int | None = Field(1, ge=0)  # how many of a network's last are trained; None for all
     mirror: bool = False
     training: Training = Training.model_validate(_GENTLE)
-    private_training: PrivateTraining = PrivateTraining()
+    private_training: DPTraining = DPTraining()
 
     @field_validator("training")
     @classmethod
@@ -50,28 +50,35 @@ class Finetune(ClosedForm):
         unset = _GENTLE.keys() - training.model_fields_set
         return training.model_copy(update={key: _GENTLE[key] for key in unset})
 
-    def private(self, budget: Budget) -> Learner:
+    def with_dp(self, budget: Budget) -> Learner:
         if self.private_training.whole_network:
             raise InputError("A private finetune trains only its head; use the gradient learner.")
-        start = TunedDescent.within(budget, self.members, *self.not_private())
+        start = DPFinetune.within(budget, self.members, *self.dp_omissions())
         return start.model_copy(update={"training": self.private_training})
 
-    def fit_from(self, ask: Ask, plan: Plan, totals: Sequence[LeaveOut]) -> Fitted:
-        start = super().fit_from(ask, plan, totals)
+    def fit_from(
+        self, aggregator: Aggregator, context: FitContext, totals: Sequence[ScoreLeftOut]
+    ) -> Fitted:
+        start = super().fit_from(aggregator, context, totals)
         for name, member in start.members.items():
-            ask.tell(ScoreHeldOut(member=name, predictor=member))
-        before = _figures(ask, plan, start.targets)
+            aggregator.notify(ScoreHeldOut(member=name, predictor=member))
+        before = _figures(aggregator, context, start.targets)
         members, trained = dict(start.members), {}
         for name, member in start.members.items():
             if isinstance(member, LinearMember) and (architecture := self.architecture(member)):
                 trained[name] = train_network(
-                    ask, plan, name, architecture, self.training, targets=list(member.heads)
+                    aggregator,
+                    context,
+                    name,
+                    architecture,
+                    self.training,
+                    targets=list(member.heads),
                 )
                 if trained[name].best_round:
                     members[name] = trained[name].predictor
-                    score(ask, name, trained[name])
+                    score(aggregator, name, trained[name])
                 else:
-                    ask.tell(ClearDesk())
+                    aggregator.notify(UnloadNetwork())
         if not trained:
             return replace(start, notes=(*start.notes, "No member has a network to fine-tune."))
         notes = [
@@ -79,26 +86,33 @@ class Finetune(ClosedForm):
             for name, each in trained.items()
             if not each.best_round
         ]
-        exhibits = learning_curves(trained), _table(before, _figures(ask, plan, start.targets))
+        exhibits = (
+            learning_curves(trained),
+            _table(before, _figures(aggregator, context, start.targets)),
+        )
         return Fitted(members, start.targets, (*start.notes, *notes), (*start.exhibits, *exhibits))
 
     def architecture(self, start: LinearMember) -> Architecture | None:
         """The network that begins at `start`, or None if that member stays as it is."""
-        if not any(isinstance(part, Network) for part in parts_of(start.encoder)):
+        if not any(isinstance(part, NetworkEncoder) for part in parts_of(start.encoder)):
             return None
-        return Refined(start=start, stages=self.stages, mirror=self.mirror)
+        return FinetuneNetwork(start=start, stages=self.stages, mirror=self.mirror)
 
 
-def _figures(ask: Ask, plan: Plan, members: Mapping[str, tuple[str, ...]]) -> Figures:
+def _figures(
+    aggregator: Aggregator, context: FitContext, members: Mapping[str, tuple[str, ...]]
+) -> Figures:
     figures: Figures = {}
-    for target in plan.targets:
+    for target in context.targets:
         scorers, classes = _scorers(members[target.name]), tuple(target.classes)
         if target.numeric:
-            for name, errors in measure_errors(ask, target, scorers).items():
+            for name, errors in measure_errors(aggregator, target, scorers).items():
                 figures[target.name, name, "MAE"] = errors.mae
             continue
-        views = {n: View(target=target.name, scorer=s, classes=classes) for n, s in scorers.items()}
-        for name, found in perform(ask, views).items():
+        views = {
+            n: EvalSlice(target=target.name, scorer=s, classes=classes) for n, s in scorers.items()
+        }
+        for name, found in evaluate_slices(aggregator, views).items():
             figures[target.name, name, "balanced accuracy"] = found.balanced_accuracy
             figures[target.name, name, "AUC"] = found.auc
     return figures

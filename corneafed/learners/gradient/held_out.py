@@ -5,20 +5,22 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from corneafed.common.arrays import Floats
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case
 from corneafed.evaluation.interfaces import Predictor
-from corneafed.evaluation.predictions import Scores, spread_out
+from corneafed.evaluation.predictions import Scores, scatter_rows
 from corneafed.federation.query import Notice
-from corneafed.federation.site_context import Site
+from corneafed.federation.site_context import SiteContext
 
 
 def keep_held_out(
-    site: Site, member: str, predict: Callable[[Sequence[Case], Workbench], dict[str, Floats]]
+    site: SiteContext,
+    member: str,
+    predict: Callable[[Sequence[Case], Resources], dict[str, Floats]],
 ) -> None:
     cases = np.flatnonzero(~site.training)
-    for target, rows in predict([site.cases[i] for i in cases], site.kept(Workbench)).items():
-        site.kept(Scores)[target][member] = spread_out(rows, cases, len(site.cases))
+    for target, rows in predict([site.cases[i] for i in cases], site.kept(Resources)).items():
+        site.kept(Scores)[target][member] = scatter_rows(rows, cases, len(site.cases))
 
 
 class ScoreHeldOut(Notice):
@@ -29,5 +31,5 @@ class ScoreHeldOut(Notice):
     member: str
     predictor: Predictor
 
-    def apply(self, site: Site) -> None:
+    def apply(self, site: SiteContext) -> None:
         keep_held_out(site, self.member, self.predictor.predict)

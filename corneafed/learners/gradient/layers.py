@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from corneafed.common.arrays import Floats
 from corneafed.data.cases import Target
-from corneafed.features.feature_extractor import Trunk
+from corneafed.features.feature_extractor import FeatureExtractor
 from corneafed.learners.gradient.architecture import Batch
 
 
@@ -77,7 +77,7 @@ def for_noise(module: nn.Module, *, whole: bool) -> None:
     for each in module.modules():
         if isinstance(each, Heads):
             each.register_forward_pre_hook(lambda _, given: nn.functional.normalize(given[0]))
-        elif not whole and isinstance(each, Trunk | nn.Conv2d):
+        elif not whole and isinstance(each, FeatureExtractor | nn.Conv2d):
             each.requires_grad_(False)
 
 

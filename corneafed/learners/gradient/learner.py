@@ -6,14 +6,14 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from corneafed.evaluation.interfaces import Fitted, Learner, Plan
+from corneafed.evaluation.interfaces import FitContext, Fitted, Learner
 from corneafed.federation.dp.accounting import Budget
-from corneafed.federation.query import Ask
+from corneafed.federation.query import Aggregator
 from corneafed.learners.gradient.architecture import Architecture
 from corneafed.learners.gradient.classifiers import Perceptron
-from corneafed.learners.gradient.dp_learner import PrivateGradient
+from corneafed.learners.gradient.dp_learner import DPGradient
 from corneafed.learners.gradient.rounds import learning_curves, score, train_network
-from corneafed.learners.gradient.settings import PrivateTraining, Training
+from corneafed.learners.gradient.settings import DPTraining, Training
 
 
 class Gradient(Learner):
@@ -23,7 +23,7 @@ class Gradient(Learner):
     members: dict[str, Architecture] = Field(min_length=1, max_length=8)
     training: Training = Training()
     training_of: dict[str, Training] = {}  # members that have their own instead
-    private_training: PrivateTraining = PrivateTraining()
+    private_training: DPTraining = DPTraining()
 
     @model_validator(mode="after")
     def _training_suits_the_members(self) -> Self:
@@ -37,20 +37,25 @@ class Gradient(Learner):
     def inputs(self) -> Sequence[str]:
         return [name for architecture in self.members.values() for name in architecture.inputs()]
 
-    def private(self, budget: Budget) -> Learner:
-        return PrivateGradient(members=self.members, training=self.private_training)
+    def with_dp(self, budget: Budget) -> Learner:
+        return DPGradient(members=self.members, training=self.private_training)
 
-    def fit(self, ask: Ask, plan: Plan) -> Fitted:
-        learnable = {name: plan.targets_for(a.inputs()) for name, a in self.members.items()}
+    def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
+        learnable = {name: context.targets_for(a.inputs()) for name, a in self.members.items()}
         trained = {}
         for name, architecture in self.members.items():
             if learnable[name]:
                 trained[name] = train_network(
-                    ask, plan, name, architecture, self._training(name), targets=learnable[name]
+                    aggregator,
+                    context,
+                    name,
+                    architecture,
+                    self._training(name),
+                    targets=learnable[name],
                 )
-                score(ask, name, trained[name])
+                score(aggregator, name, trained[name])
         members = {name: each.predictor for name, each in trained.items()}
-        return replace(Fitted.of(members, learnable, plan), exhibits=(learning_curves(trained),))
+        return replace(Fitted.of(members, learnable, context), exhibits=(learning_curves(trained),))
 
     def _training(self, member: str) -> Training:
         return self.training_of.get(member, self.training)

@@ -16,45 +16,45 @@ from corneafed.common.arrays import Ints
 from corneafed.features.hardware import reuse_freed_memory, seeded
 from corneafed.federation.contributions import rows_by_patient
 from corneafed.learners.gradient.examples import Examples, Sample
-from corneafed.learners.gradient.model_runner import Engine
+from corneafed.learners.gradient.model_runner import ModelRunner
 from corneafed.learners.gradient.settings import Training
 
 if TYPE_CHECKING:
-    from corneafed.federation.dp.dp_sgd import DpSgd
+    from corneafed.federation.dp.dp_sgd import DPSGD
 
 
 def train_locally(
-    engine: Engine, samples: Sequence[Sample], training: Training, *, round: int, rate: float
+    runner: ModelRunner, samples: Sequence[Sample], training: Training, *, round: int, rate: float
 ) -> None:
     reuse_freed_memory()
-    rng = np.random.default_rng([engine.blueprint.seed % 2**64, round])
-    augment = engine.blueprint.architecture.augment
-    parameters = list(engine.parameters.values())
+    rng = np.random.default_rng([runner.spec.seed % 2**64, round])
+    augment = runner.spec.architecture.augment
+    parameters = list(runner.parameters.values())
     optimiser = new_optimiser(parameters, training, rate)
     anchors = [p.detach().clone() for p in parameters] if training.algorithm == "fedprox" else []
     with seeded(int(rng.integers(2**63))):
         for positions in batches(len(samples), training, rng):
             drawn = (samples[position] for position in positions)
             batch = [replace(each, example=augment(each.example, rng)) for each in drawn]
-            with engine.training(norms=len(batch) > 1):  # one case has no spread to measure
-                loss = engine.loss(batch).mean()
+            with runner.training(norms=len(batch) > 1):  # one case has no spread to measure
+                loss = runner.loss(batch).mean()
                 for parameter, anchor in zip(parameters, anchors, strict=False):
                     loss = loss + training.mu / 2 * (parameter - anchor).square().sum()
                 loss.backward()
                 optimiser.step()
 
 
-def train_privately(engine: Engine, examples: Examples, sgd: "DpSgd", *, rate: float) -> None:
+def train_privately(runner: ModelRunner, examples: Examples, sgd: "DPSGD", *, rate: float) -> None:
     """No chance here follows the seed, which would tie one patient's draws to another's."""
-    rng, augment = np.random.default_rng(), engine.blueprint.architecture.augment
+    rng, augment = np.random.default_rng(), runner.spec.architecture.augment
     rows = rows_by_patient(examples.patients[examples.training])
 
     def backward(patient: int) -> None:
         for sample in (examples[examples.training[row]] for row in rows.get(patient, ())):
-            engine.loss([replace(sample, example=augment(sample.example, rng))]).sum().backward()
+            runner.loss([replace(sample, example=augment(sample.example, rng))]).sum().backward()
 
-    with seeded(int(rng.integers(2**63))), engine.training(norms=False):
-        sgd.run(torch.optim.SGD(engine.parameters.values(), rate), backward)
+    with seeded(int(rng.integers(2**63))), runner.training(norms=False):
+        sgd.run(torch.optim.SGD(runner.parameters.values(), rate), backward)
 
 
 def batches(count: int, training: Training, rng: np.random.Generator) -> Iterator[Ints]:

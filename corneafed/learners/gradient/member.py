@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from corneafed.common.arrays import Flags, Floats
-from corneafed.common.resources import Workbench
+from corneafed.common.arrays import Bools, Floats
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case
 from corneafed.evaluation.interfaces import Predictor
 from corneafed.features.explanation.heat import Explanation, Outcomes
-from corneafed.learners.gradient.architecture import Blueprint
+from corneafed.learners.gradient.architecture import ModelSpec
 
 if TYPE_CHECKING:
-    from corneafed.learners.gradient.model_runner import Engine
+    from corneafed.learners.gradient.model_runner import ModelRunner
 
 
 _MOST_MEMBERS = 8
@@ -20,27 +20,27 @@ _MOST_MEMBERS = 8
 class NetworkMember(Predictor):
     kind = "trained_network"
 
-    blueprint: Blueprint
+    spec: ModelSpec
     tensors: dict[str, Floats]  # those that were trained; the backbone has the rest
 
-    def predict(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
-        return self._engine(bench).outputs(cases, bench)
+    def predict(self, cases: Sequence[Case], resources: Resources) -> dict[str, Floats]:
+        return self._runner(resources).outputs(cases, resources)
 
     def inputs(self) -> tuple[str, ...]:
-        return self.blueprint.architecture.inputs()
+        return self.spec.architecture.inputs()
 
-    def explain(self, case: Case, bench: Workbench, outcomes: Outcomes) -> list[Explanation]:
-        return self.blueprint.architecture.explain(
-            self._engine(bench).module, case, bench, outcomes
+    def explain(self, case: Case, resources: Resources, outcomes: Outcomes) -> list[Explanation]:
+        return self.spec.architecture.explain(
+            self._runner(resources).module, case, resources, outcomes
         )
 
-    def _engine(self, bench: Workbench) -> "Engine":
+    def _runner(self, resources: Resources) -> "ModelRunner":
         """Building one takes a second, so a model's members all stay built for the next exam."""
-        from corneafed.learners.gradient.model_runner import engine_for
+        from corneafed.learners.gradient.model_runner import runner_for
 
-        engine = engine_for(self.blueprint, bench.weights, held=_MOST_MEMBERS)
-        engine.load(self.tensors)
-        return engine
+        runner = runner_for(self.spec, resources.weights, held=_MOST_MEMBERS)
+        runner.load(self.tensors)
+        return runner
 
-    def unfamiliar(self, cases: Sequence[Case], bench: Workbench) -> Flags | None:
-        return self.blueprint.architecture.unfamiliar(cases, bench)
+    def unfamiliar(self, cases: Sequence[Case], resources: Resources) -> Bools | None:
+        return self.spec.architecture.unfamiliar(cases, resources)

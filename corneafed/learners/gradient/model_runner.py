@@ -11,30 +11,30 @@ from torch import Tensor, nn
 from corneafed.common.arrays import Floats
 from corneafed.common.batches import batched
 from corneafed.common.errors import CorneafedError
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import pack
 from corneafed.data.cases import Case
 from corneafed.features.hardware import hardware, seeded
-from corneafed.learners.gradient.architecture import Batch, Blueprint
+from corneafed.learners.gradient.architecture import Batch, ModelSpec
 from corneafed.learners.gradient.examples import Sample
 from corneafed.learners.gradient.layers import for_noise
 
-_JUDGED_AT_ONCE = {"cpu": 4, "cuda": 64}
+_EVAL_BATCH_SIZE = {"cpu": 4, "cuda": 64}
 
 
-class Engine:
+class ModelRunner:
     """The vector holds the trainable parameters, then the statistics of trainable BatchNorms.
 
     Integer buffers are no part of it, so nothing ever averages them.
     """
 
-    def __init__(self, blueprint: Blueprint, store: Path) -> None:
-        self.blueprint = blueprint
+    def __init__(self, spec: ModelSpec, store: Path) -> None:
+        self.spec = spec
         self._device, _ = hardware()
-        with seeded(blueprint.seed):
-            self.module = blueprint.architecture.build(blueprint.targets, store)
-        if blueprint.private:
-            for_noise(self.module, whole=blueprint.private == "whole")
+        with seeded(spec.seed):
+            self.module = spec.architecture.build(spec.targets, store)
+        if spec.private:
+            for_noise(self.module, whole=spec.private == "whole")
         self.module.to(self._device).to(memory_format=torch.channels_last)
         self._norms = {
             name: each
@@ -82,8 +82,8 @@ class Engine:
 
     def loss(self, samples: Sequence[Sample]) -> Tensor:
         """One value for each sample."""
-        batch, blueprint = self.batch(samples), self.blueprint
-        return blueprint.architecture.loss(self.module(batch.inputs), batch, blueprint.targets)
+        batch, spec = self.batch(samples), self.spec
+        return spec.architecture.loss(self.module(batch.inputs), batch, spec.targets)
 
     @contextmanager
     def training(self, *, norms: bool) -> Iterator[None]:
@@ -103,16 +103,16 @@ class Engine:
         return np.concatenate([np.zeros(0), *parts])
 
     @torch.no_grad()
-    def outputs(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
+    def outputs(self, cases: Sequence[Case], resources: Resources) -> dict[str, Floats]:
         """By name, a row for each case, with NaN where the network does not take the case."""
         self.module.eval()
-        architecture, targets = self.blueprint.architecture, self.blueprint.targets
+        architecture, targets = self.spec.architecture, self.spec.targets
         found = {
             t.name: np.full((len(cases), 1 if t.numeric else len(t.classes)), np.nan)
             for t in targets
         }
         for group in self._groups(i for i, case in enumerate(cases) if architecture.takes(case)):
-            samples = [Sample(architecture.example(cases[i], bench), {}, {}) for i in group]
+            samples = [Sample(architecture.example(cases[i], resources), {}, {}) for i in group]
             raw = self.module(self.batch(samples).inputs)
             arrays = {name: each.double().cpu().numpy() for name, each in raw.items()}
             for name, rows in architecture.finish(arrays, targets).items():
@@ -122,21 +122,21 @@ class Engine:
         return found
 
     def _groups(self, items: Iterable) -> Iterator[list]:
-        return batched(items, _JUDGED_AT_ONCE[self._device.type])
+        return batched(items, _EVAL_BATCH_SIZE[self._device.type])
 
 
 def _learns(norm: nn.Module) -> bool:
     return all(parameter.requires_grad for parameter in norm.parameters())
 
 
-_built: dict[tuple[bytes, Path], Engine] = {}
+_built: dict[tuple[bytes, Path], ModelRunner] = {}
 
 
-def engine_for(blueprint: Blueprint, store: Path, *, held: int = 1) -> Engine:
+def runner_for(spec: ModelSpec, store: Path, *, held: int = 1) -> ModelRunner:
     """A process holds `held` networks, which simulated sites share: load weights before a use."""
-    key = pack(blueprint), store
+    key = pack(spec), store
     if key not in _built:
         while len(_built) >= held:
             del _built[next(iter(_built))]
-        _built[key] = Engine(blueprint, store)
+        _built[key] = ModelRunner(spec, store)
     return _built[key]

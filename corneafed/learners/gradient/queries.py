@@ -10,98 +10,100 @@ import numpy as np
 from pydantic import Field
 
 from corneafed.common.arrays import Floats
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import pack
 from corneafed.federation import training_step
-from corneafed.federation.contributions import Rows, Terms
+from corneafed.federation.contributions import Contributions, Rows
 from corneafed.federation.messages import Refusal, RefusedError
-from corneafed.federation.query import Ask, Bound, Notice, Statistic
-from corneafed.federation.site_context import Site
+from corneafed.federation.query import Aggregator, Bound, Notice, Statistic
+from corneafed.federation.site_context import SiteContext
 from corneafed.federation.training_step import TrainingStep, Update
-from corneafed.learners.gradient.architecture import Blueprint
-from corneafed.learners.gradient.examples import Examples, Lesson
+from corneafed.learners.gradient.architecture import ModelSpec
+from corneafed.learners.gradient.examples import Examples, TrainConfig
 from corneafed.learners.gradient.held_out import keep_held_out
 
 if TYPE_CHECKING:
-    from corneafed.learners.gradient.model_runner import Engine
+    from corneafed.learners.gradient.model_runner import ModelRunner
 
-TAUGHT = "patients of each member"  # a purpose, in a private run
+TRAIN_PATIENTS = "patients of each member"  # a purpose, in a private run
 
 
 @dataclass
-class _Desk:
+class _TrainingState:
     """What a site holds of the one member that is being trained."""
 
     chunks: list[Floats] = field(default_factory=list)  # of the global weights
     examples: Examples | None = None
 
 
-def examples_at(site: Site, lesson: Lesson) -> Examples:
-    desk = site.kept(_Desk)
-    if desk.examples is None or pack(desk.examples.lesson) != pack(lesson):
-        desk.examples = Examples(site, lesson)
-    return desk.examples
+def examples_at(site: SiteContext, config: TrainConfig) -> Examples:
+    state = site.kept(_TrainingState)
+    if state.examples is None or pack(state.examples.config) != pack(config):
+        state.examples = Examples(site, config)
+    return state.examples
 
 
-def global_weights(site: Site) -> Floats:
-    return np.concatenate(site.kept(_Desk).chunks)
+def global_weights(site: SiteContext) -> Floats:
+    return np.concatenate(site.kept(_TrainingState).chunks)
 
 
-def engine_at(site: Site, blueprint: Blueprint) -> Engine:
+def runner_at(site: SiteContext, spec: ModelSpec) -> ModelRunner:
     """The network, with the global weights."""
-    from corneafed.learners.gradient.model_runner import engine_for
+    from corneafed.learners.gradient.model_runner import runner_for
 
-    engine = engine_for(blueprint, site.kept(Workbench).weights)
-    engine.load(engine.named(global_weights(site)))
-    return engine
+    runner = runner_for(spec, site.kept(Resources).weights)
+    runner.load(runner.named(global_weights(site)))
+    return runner
 
 
 class LoadWeights(Notice):
     kind = "load_weights"
-    private = True
+    dp_safe = True
 
     position: int = Field(ge=0)
     chunk: Floats
 
-    def apply(self, site: Site) -> None:
-        site.kept(_Desk).chunks[self.position :] = [self.chunk]
+    def apply(self, site: SiteContext) -> None:
+        site.kept(_TrainingState).chunks[self.position :] = [self.chunk]
 
 
-class Deliver(Statistic[None]):
+class FlushNotices(Statistic[None]):
     """It asks for nothing, so that the notices before it travel in a message of their own."""
 
     kind = "deliver"
     empty = True
     counts_only = True
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         return []
 
     def read(self, totals: Sequence[Floats]) -> None:
         return None
 
 
-def send_weights(ask: Ask, weights: Floats) -> None:
+def send_weights(aggregator: Aggregator, weights: Floats) -> None:
     """The last chunk goes with the next query."""
     for position, start in enumerate(range(0, len(weights), training_step.CHUNK)):
         if position:
-            ask(Deliver())
-        ask.tell(LoadWeights(position=position, chunk=weights[start : start + training_step.CHUNK]))
+            aggregator.sum(FlushNotices())
+        aggregator.notify(
+            LoadWeights(position=position, chunk=weights[start : start + training_step.CHUNK])
+        )
 
 
-class CountTaught(Statistic[int]):
+class CountTrainPatients(Statistic[int]):
     """How many patients the member would learn from."""
 
     kind = "count_taught"
     counts_only = True
 
-    lesson: Lesson
+    config: TrainConfig
 
     def bound(self) -> Bound:
-        return Bound(TAUGHT, 1)
+        return Bound(TRAIN_PATIENTS, 1)
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
-        patients = np.unique(site.patients[examples_at(site, self.lesson).training])
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
+        patients = np.unique(site.patients[examples_at(site, self.config).training])
         return [Rows(patients, np.ones(len(patients)))]
 
     def read(self, totals: Sequence[Floats]) -> int:
@@ -111,25 +113,25 @@ class CountTaught(Statistic[int]):
 class TrainRound(TrainingStep):
     kind = "train_round"
 
-    lesson: Lesson
-    patients: int = Field(ge=1)  # from `CountTaught`
+    config: TrainConfig
+    patients: int = Field(ge=1)  # from `CountTrainPatients`
     round: int = Field(ge=1)
     rate: float = Field(ge=0)
 
     def inputs(self) -> Collection[str]:
-        return self.lesson.blueprint.architecture.inputs()
+        return self.config.spec.architecture.inputs()
 
-    def train(self, site: Site) -> Update:
+    def train(self, site: SiteContext) -> Update:
         from corneafed.learners.gradient.local import train_locally
 
         # A lesson may take fewer patients than the census cleared: one half, or those with boxes.
-        (own,) = CountTaught(lesson=self.lesson).answer(site)
+        (own,) = CountTrainPatients(config=self.config).answer(site)
         if any(0 < count < site.minimum for count in (self.patients, self.patients - own)):
             raise RefusedError(Refusal.MINIMUM)
-        engine = engine_at(site, self.lesson.blueprint)
-        samples = examples_at(site, self.lesson).taught
-        train_locally(engine, samples, self.lesson.training, round=self.round, rate=self.rate)
-        return Update(engine.read() - global_weights(site), len(samples) / self.patients)
+        runner = runner_at(site, self.config.spec)
+        samples = examples_at(site, self.config).train_samples
+        train_locally(runner, samples, self.config.training, round=self.round, rate=self.rate)
+        return Update(runner.read() - global_weights(site), len(samples) / self.patients)
 
 
 class ValidationLoss(Statistic[float | None]):
@@ -138,15 +140,15 @@ class ValidationLoss(Statistic[float | None]):
     kind = "validation_loss"
     wide = True
 
-    lesson: Lesson
+    config: TrainConfig
 
     def inputs(self) -> Collection[str]:
-        return self.lesson.blueprint.architecture.inputs()
+        return self.config.spec.architecture.inputs()
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
-        examples = examples_at(site, self.lesson)
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
+        examples = examples_at(site, self.config)
         cases = examples.validation
-        losses = engine_at(site, self.lesson.blueprint).losses(examples[i] for i in cases)
+        losses = runner_at(site, self.config.spec).losses(examples[i] for i in cases)
         return [Rows(site.patients[cases], losses), Rows(site.patients[cases], np.ones(len(cases)))]
 
     def read(self, totals: Sequence[Floats]) -> float | None:
@@ -158,18 +160,18 @@ class ScoreNetwork(Notice):
     """Sites keep the outputs of the global weights for the held-out folds."""
 
     kind = "score_network"
-    private = True
+    dp_safe = True
 
     member: str
-    blueprint: Blueprint
+    spec: ModelSpec
 
-    def apply(self, site: Site) -> None:
-        keep_held_out(site, self.member, engine_at(site, self.blueprint).outputs)
+    def apply(self, site: SiteContext) -> None:
+        keep_held_out(site, self.member, runner_at(site, self.spec).outputs)
 
 
-class ClearDesk(Notice):
+class UnloadNetwork(Notice):
     kind = "clear_desk"
-    private = True
+    dp_safe = True
 
-    def apply(self, site: Site) -> None:
-        site.keep(_Desk())
+    def apply(self, site: SiteContext) -> None:
+        site.keep(_TrainingState())

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from corneafed.common.arrays import Flags
-from corneafed.common.resources import Workbench
+from corneafed.common.arrays import Bools
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
-from corneafed.features.encoders import Network
+from corneafed.features.encoders import NetworkEncoder
 from corneafed.features.joined import parts_of
 from corneafed.learners.closed_form.learner import LinearMember
 from corneafed.learners.gradient.architecture import Architecture, Example
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 
-class Refined(Architecture):
+class FinetuneNetwork(Architecture):
     kind = "refined"
     starts_trained = True
 
@@ -33,27 +33,29 @@ class Refined(Architecture):
     def inputs(self) -> tuple[str, ...]:
         return self.start.encoder.inputs()
 
-    def pictures(self) -> tuple[str, ...]:
-        return tuple(p.picture for p in parts_of(self.start.encoder) if isinstance(p, Network))
+    def images(self) -> tuple[str, ...]:
+        return tuple(
+            p.picture for p in parts_of(self.start.encoder) if isinstance(p, NetworkEncoder)
+        )
 
-    def example(self, case: Case, bench: Workbench) -> Example:
+    def example(self, case: Case, resources: Resources) -> Example:
         example = {}
         for index, part in enumerate(parts_of(self.start.encoder)):
-            if isinstance(part, Network):
-                picture = case.pictures.get(part.picture) or part.blank()
+            if isinstance(part, NetworkEncoder):
+                picture = case.images.get(part.picture) or part.blank()
                 example[f"part {index}"] = part.pixels(picture)
-                example[f"lacks {index}"] = np.array([part.picture not in case.pictures])
+                example[f"lacks {index}"] = np.array([part.picture not in case.images])
             else:
-                example[f"part {index}"] = part.encode([case], bench)[0].astype(np.float32)
+                example[f"part {index}"] = part.encode([case], resources)[0].astype(np.float32)
         return example
 
-    def unfamiliar(self, cases: Sequence[Case], bench: Workbench) -> Flags:
-        return self.start.unfamiliar(cases, bench)
+    def unfamiliar(self, cases: Sequence[Case], resources: Resources) -> Bools:
+        return self.start.unfamiliar(cases, resources)
 
     def augment(self, example: Example, rng: np.random.Generator) -> Example:
         return mirrored(example, rng) if self.mirror else example
 
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
-        from corneafed.learners.gradient.refined_module import RefinedModule
+        from corneafed.learners.gradient.refined_module import FinetuneModule
 
-        return RefinedModule(self, weights)
+        return FinetuneModule(self, weights)

@@ -1,4 +1,4 @@
-"""The torch half of `Refined`. Importing this loads torch."""
+"""The torch half of `FinetuneNetwork`. Importing this loads torch."""
 
 from pathlib import Path
 
@@ -7,29 +7,29 @@ import torch
 from torch import Tensor, nn
 
 from corneafed.common.arrays import Floats
-from corneafed.features.encoders import Network
-from corneafed.features.feature_extractor import Trunk
+from corneafed.features.encoders import NetworkEncoder
+from corneafed.features.feature_extractor import FeatureExtractor
 from corneafed.features.joined import parts_of
-from corneafed.learners.gradient.refined import Refined
+from corneafed.learners.gradient.refined import FinetuneNetwork
 
 
-class RefinedModule(nn.Module):
+class FinetuneModule(nn.Module):
     """Each backbone is run just as for the frozen features, with its BatchNorms fixed."""
 
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, refined: Refined, store: Path) -> None:
+    def __init__(self, refined: FinetuneNetwork, store: Path) -> None:
         super().__init__()
         start = refined.start
         self._parts, self._targets = parts_of(start.encoder), list(start.heads)
         self.trunks = nn.ModuleDict(
             {
-                str(index): Trunk(part.backbone, store, size=part.size)
+                str(index): FeatureExtractor(part.backbone, store, size=part.size)
                 .fix_norms()
                 .train_last(refined.stages, depths=part.depths)
                 for index, part in enumerate(self._parts)
-                if isinstance(part, Network)
+                if isinstance(part, NetworkEncoder)
             }
         )
         self.register_buffer("mean", _tensor(start.scaler.mean))
@@ -41,14 +41,14 @@ class RefinedModule(nn.Module):
         rows, gaps = zip(*(self._features(i, inputs) for i in range(len(self._parts))), strict=True)
         # Only a missing input takes the mean: a NaN from the network must reach the gate.
         missing = torch.cat(gaps, dim=1) | self.mean.isnan()
-        scores = ((torch.cat(rows, dim=1) - self.mean) / self.spread).masked_fill(missing, 0)
+        standardised = ((torch.cat(rows, dim=1) - self.mean) / self.spread).masked_fill(missing, 0)
         heads = zip(self._targets, self.weights, self.biases, strict=True)
-        return {target: scores @ weights + bias for target, weights, bias in heads}
+        return {target: standardised @ weights + bias for target, weights, bias in heads}
 
     def _features(self, index: int, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         part, given = self._parts[index], inputs[f"part {index}"]
         trunk = dict(self.trunks.items()).get(str(index))
-        if not (isinstance(trunk, Trunk) and isinstance(part, Network)):
+        if not (isinstance(trunk, FeatureExtractor) and isinstance(part, NetworkEncoder)):
             return given, given.isnan()
         features = part.features(trunk, given)
         return features, inputs[f"lacks {index}"].expand_as(features)

@@ -6,21 +6,21 @@ from dataclasses import dataclass
 
 from corneafed.common.arrays import Floats
 from corneafed.common.errors import CorneafedError, InputError
-from corneafed.evaluation.interfaces import Plan
+from corneafed.evaluation.interfaces import FitContext
 from corneafed.evaluation.results import Curves
 from corneafed.federation.messages import Refusal, RefusedError
-from corneafed.federation.query import Ask
+from corneafed.federation.query import Aggregator
 from corneafed.federation.training_step import mean_change
-from corneafed.learners.gradient.architecture import Architecture, Blueprint
+from corneafed.learners.gradient.architecture import Architecture, ModelSpec
 from corneafed.learners.gradient.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from corneafed.learners.gradient.examples import Lesson
+from corneafed.learners.gradient.examples import TrainConfig
 from corneafed.learners.gradient.member import NetworkMember
 from corneafed.learners.gradient.queries import (
-    ClearDesk,
-    CountTaught,
-    Deliver,
+    CountTrainPatients,
+    FlushNotices,
     ScoreNetwork,
     TrainRound,
+    UnloadNetwork,
     ValidationLoss,
     send_weights,
 )
@@ -29,67 +29,71 @@ from corneafed.learners.gradient.settings import Training
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedNetwork:
     predictor: NetworkMember
     losses: tuple[float, ...]  # on validation, at the start and after each round
     best_round: int
 
 
 def train_network(
-    ask: Ask,
-    plan: Plan,
+    aggregator: Aggregator,
+    context: FitContext,
     member: str,
     architecture: Architecture,
     training: Training,
     *,
     targets: Sequence[str],
     half: int | None = None,
-) -> Trained:
+) -> TrainedNetwork:
     """Sites are left holding the best weights. It continues from a checkpoint, if there is one."""
-    from corneafed.learners.gradient.model_runner import engine_for
+    from corneafed.learners.gradient.model_runner import runner_for
 
-    learned = tuple(target for target in plan.targets if target.name in targets)
+    learned = tuple(target for target in context.targets if target.name in targets)
     if training.balance == "smote" and [target.numeric for target in learned] != [False]:
         raise InputError(f"{member}: SMOTE needs exactly one target, and one that has classes.")
-    blueprint = Blueprint(
-        architecture=architecture.prepared(ask, plan), targets=learned, seed=plan.seed
+    spec = ModelSpec(
+        architecture=architecture.prepared(aggregator, context), targets=learned, seed=context.seed
     )
-    lesson = Lesson(
+    config = TrainConfig(
         member=member,
-        blueprint=blueprint,
+        spec=spec,
         training=training,
-        class_weights={t.name: plan.class_weights(t.name, architecture.inputs()) for t in learned},
+        class_weights={
+            t.name: context.class_weights(t.name, architecture.inputs()) for t in learned
+        },
         half=half,
     )
-    engine = engine_for(blueprint, plan.bench.weights)
-    if (patients := ask(CountTaught(lesson=lesson))) < 1:
+    runner = runner_for(spec, context.resources.weights)
+    if (patients := aggregator.sum(CountTrainPatients(config=config))) < 1:
         raise InputError(f"No training patient has what {member} learns from.")
-    if state := load_checkpoint(plan.checkpoints, member):
-        send_weights(ask, state.weights)
+    if state := load_checkpoint(context.checkpoints, member):
+        send_weights(aggregator, state.weights)
     else:
-        loss = _validate(ask, lesson, engine.initial)
-        state = Checkpoint(weights=engine.initial, best=engine.initial, losses=(loss,))
-    with plan.bench.progress(f"Rounds of {member}", training.rounds) as advance:
+        loss = _validate(aggregator, config, runner.initial)
+        state = Checkpoint(weights=runner.initial, best=runner.initial, losses=(loss,))
+    with context.resources.progress(f"Rounds of {member}", training.rounds) as advance:
         advance(state.round)
         while not _finished(state, training):
             with _explaining_divergence(member, state.round + 1):
-                state = _round(ask, lesson, state, patients=patients, trainable=engine.trainable)
-            save_checkpoint(state, plan.checkpoints, member)
+                state = _round(
+                    aggregator, config, state, patients=patients, trainable=runner.trainable
+                )
+            save_checkpoint(state, context.checkpoints, member)
             advance(1)
     if state.best_round != state.round:
-        send_weights(ask, state.best)
-    predictor = NetworkMember(blueprint=blueprint, tensors=engine.named(state.best))
-    return Trained(predictor, state.losses, state.best_round)
+        send_weights(aggregator, state.best)
+    predictor = NetworkMember(spec=spec, tensors=runner.named(state.best))
+    return TrainedNetwork(predictor, state.losses, state.best_round)
 
 
-def score(ask: Ask, member: str, trained: Trained) -> None:
+def score(aggregator: Aggregator, member: str, trained: TrainedNetwork) -> None:
     """Straight after `train_network`: sites put its outputs in `Scores`, and free its memory."""
-    ask.tell(ScoreNetwork(member=member, blueprint=trained.predictor.blueprint))
-    ask.tell(ClearDesk())
-    ask(Deliver())
+    aggregator.notify(ScoreNetwork(member=member, spec=trained.predictor.spec))
+    aggregator.notify(UnloadNetwork())
+    aggregator.sum(FlushNotices())
 
 
-def learning_curves(trained: Mapping[str, Trained]) -> Curves:
+def learning_curves(trained: Mapping[str, TrainedNetwork]) -> Curves:
     kept = ", ".join(f"{name} {each.best_round}" for name, each in trained.items())
     return Curves(
         title="Validation loss by round",
@@ -101,16 +105,16 @@ def learning_curves(trained: Mapping[str, Trained]) -> Curves:
 
 
 def _round(
-    ask: Ask, lesson: Lesson, state: Checkpoint, *, patients: int, trainable: int
+    aggregator: Aggregator, config: TrainConfig, state: Checkpoint, *, patients: int, trainable: int
 ) -> Checkpoint:
-    number, rate = state.round + 1, next_rate(lesson.training, state.losses[1:])
-    step = TrainRound(lesson=lesson, patients=patients, round=number, rate=rate)
-    change = mean_change(ask, step, size=len(state.weights))
+    number, rate = state.round + 1, next_rate(config.training, state.losses[1:])
+    step = TrainRound(config=config, patients=patients, round=number, rate=rate)
+    change = mean_change(aggregator, step, size=len(state.weights))
     weights, momenta = server_step(
-        state.weights, change, state.momenta, lesson.training, trainable=trainable
+        state.weights, change, state.momenta, config.training, trainable=trainable
     )
-    loss = _validate(ask, lesson, weights)
-    unrivalled = number == 1 and not lesson.blueprint.architecture.starts_trained
+    loss = _validate(aggregator, config, weights)
+    unrivalled = number == 1 and not config.spec.architecture.starts_trained
     better = unrivalled or loss < state.losses[state.best_round]
     return Checkpoint(
         weights=weights,
@@ -121,10 +125,10 @@ def _round(
     )
 
 
-def _validate(ask: Ask, lesson: Lesson, weights: Floats) -> float:
-    send_weights(ask, weights)
-    if (loss := ask(ValidationLoss(lesson=lesson))) is None:
-        raise InputError(f"No validation patient has what {lesson.member} learns from.")
+def _validate(aggregator: Aggregator, config: TrainConfig, weights: Floats) -> float:
+    send_weights(aggregator, weights)
+    if (loss := aggregator.sum(ValidationLoss(config=config))) is None:
+        raise InputError(f"No validation patient has what {config.member} learns from.")
     return loss
 
 

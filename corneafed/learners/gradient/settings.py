@@ -28,7 +28,7 @@ class Training(Spec):
     plateau_factor: float = Field(0.1, gt=0, lt=1)
 
 
-class PrivateTraining(Spec):
+class DPTraining(Spec):
     """The `private_training` of a recipe, which takes the place of `training` in a private job."""
 
     rounds: int = Field(5, ge=1, le=1000)

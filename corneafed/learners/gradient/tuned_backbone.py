@@ -1,4 +1,4 @@
-"""A trained `Classifier`'s body as a backbone of its own, to be used frozen."""
+"""A trained `ImageClassifier`'s body as a backbone of its own, to be used frozen."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,14 +7,14 @@ from typing import cast
 import safetensors.numpy
 
 from corneafed.common.arrays import Floats
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.features.backbone import Backbone
-from corneafed.federation.query import Ask, Notice
-from corneafed.federation.site_context import Site
-from corneafed.learners.gradient.architecture import Blueprint
-from corneafed.learners.gradient.classifiers import Classifier
-from corneafed.learners.gradient.queries import ClearDesk, engine_at, global_weights
-from corneafed.learners.gradient.rounds import Trained
+from corneafed.federation.query import Aggregator, Notice
+from corneafed.federation.site_context import SiteContext
+from corneafed.learners.gradient.architecture import ModelSpec
+from corneafed.learners.gradient.classifiers import ImageClassifier
+from corneafed.learners.gradient.queries import UnloadNetwork, global_weights, runner_at
+from corneafed.learners.gradient.rounds import TrainedNetwork
 
 _BODY = "body.network."
 
@@ -24,22 +24,22 @@ class KeepBackbone(Notice):
 
     kind = "keep_backbone"
 
-    blueprint: Blueprint
+    spec: ModelSpec
 
-    def apply(self, site: Site) -> None:
-        tensors = engine_at(site, self.blueprint).named(global_weights(site))
-        _stored(self.blueprint, tensors, site.kept(Workbench).weights)
+    def apply(self, site: SiteContext) -> None:
+        tensors = runner_at(site, self.spec).named(global_weights(site))
+        _stored(self.spec, tensors, site.kept(Resources).weights)
 
 
-def tuned_backbone(ask: Ask, trained: Trained, store: Path) -> Backbone:
+def tuned_backbone(aggregator: Aggregator, trained: TrainedNetwork, store: Path) -> Backbone:
     """Straight after `train_network`. The backbone keeps its original last layer."""
-    ask.tell(KeepBackbone(blueprint=trained.predictor.blueprint))
-    ask.tell(ClearDesk())
-    return _stored(trained.predictor.blueprint, trained.predictor.tensors, store)
+    aggregator.notify(KeepBackbone(spec=trained.predictor.spec))
+    aggregator.notify(UnloadNetwork())
+    return _stored(trained.predictor.spec, trained.predictor.tensors, store)
 
 
-def _stored(blueprint: Blueprint, tensors: Mapping[str, Floats], store: Path) -> Backbone:
-    backbone = cast(Classifier, blueprint.architecture).backbone
+def _stored(spec: ModelSpec, tensors: Mapping[str, Floats], store: Path) -> Backbone:
+    backbone = cast(ImageClassifier, spec.architecture).backbone
     tuned = {name.removeprefix(_BODY): t for name, t in tensors.items() if name.startswith(_BODY)}
     state = safetensors.numpy.load(backbone.read(store)) | tuned
     return backbone.stored(safetensors.numpy.save(state), store)

@@ -10,7 +10,7 @@ import numpy as np
 from corneafed.common.arrays import Floats, Ints
 from corneafed.common.spec import Spec
 from corneafed.features.encoders import Encoder
-from corneafed.federation.query import Ask, Query
+from corneafed.federation.query import Aggregator, Query
 from corneafed.learners.closed_form.moments import Moments, Scaler
 from corneafed.learners.selection.ecfs import ecfs
 from corneafed.learners.selection.fisher import fisher
@@ -23,15 +23,15 @@ Method = Literal["pca", "ecfs", "ilfs", "fisher", "relief"]
 ALL = "all"
 
 
-class Selection(Spec):
+class FeatureSelection(Spec):
     """Some of the standard scores, or their projections, scaled to a mean squared length of 1."""
 
     columns: Ints
     axes: Floats | None = None
     length: float
 
-    def __call__(self, scores: Floats) -> Floats:
-        kept = scores[:, self.columns]
+    def __call__(self, standardised: Floats) -> Floats:
+        kept = standardised[:, self.columns]
         return (kept if self.axes is None else kept @ self.axes) / self.length
 
     @property
@@ -39,7 +39,7 @@ class Selection(Spec):
         return len(self.columns) if self.axes is None else self.axes.shape[1]
 
 
-Choices = dict[tuple[str, int], Selection]
+Choices = dict[tuple[str, int], FeatureSelection]
 """By method and number of features."""
 
 
@@ -59,24 +59,27 @@ class Features:
     def components(self) -> tuple[Floats, Floats]:
         return principal_axes(self.moments)
 
-    def best(self, merits: Floats, count: int) -> Selection:
+    def best(self, merits: Floats, count: int) -> FeatureSelection:
         # Rounding keeps ties from being settled by how the patients are spread over sites.
         columns = np.sort(np.argsort(-merits.round(7), kind="stable")[:count])
-        return Selection(columns=columns, length=_length(self.variances[columns]))
+        return FeatureSelection(columns=columns, length=_length(self.variances[columns]))
 
-    def leading(self, count: int) -> Selection:
+    def leading(self, count: int) -> FeatureSelection:
         variances, axes = self.components
-        return Selection(
+        return FeatureSelection(
             columns=np.arange(len(axes)), axes=axes[:, :count], length=_length(variances[:count])
         )
 
 
 def select(
-    ask: Ask, members: Mapping[str, Features], methods: Collection[Method], counts: Sequence[int]
+    aggregator: Aggregator,
+    members: Mapping[str, Features],
+    methods: Collection[Method],
+    counts: Sequence[int],
 ) -> dict[tuple[str, str], Choices]:
     """By member and target. Using all the features is always among the choices."""
     pairs = [(name, target) for name, each in members.items() for target in each.moments.cross]
-    merits = _merits(ask, members, pairs, methods)
+    merits = _merits(aggregator, members, pairs, methods)
     choices = {}
     for name, target in pairs:
         features, width = members[name], len(members[name].variances)
@@ -93,7 +96,7 @@ def select(
 
 
 def _merits(
-    ask: Ask,
+    aggregator: Aggregator,
     members: Mapping[str, Features],
     pairs: Sequence[tuple[str, str]],
     methods: Collection[Method],
@@ -110,7 +113,7 @@ def _merits(
             queries[name, target, "ilfs"] = Ilfs(**about, means=means)
         if "relief" in methods:
             queries[name, target, "relief"] = Relief(**about)
-    merits = ask.each(queries)
+    merits = aggregator.sum_many(queries)
     for name, target in pairs:
         if spreads := merits.pop((name, target, "spreads"), None):
             each = members[name]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from corneafed.common.arrays import Floats
-from corneafed.federation.contributions import Tally, Terms
-from corneafed.federation.site_context import Site
+from corneafed.federation.contributions import Contributions, Tally
+from corneafed.federation.site_context import SiteContext
 from corneafed.learners.selection.profile import OfLabelled
 
 _EDGES = (0.5, 1.0, 1.5)  # 1 is a case as far from its own class as from the average class
@@ -22,14 +22,16 @@ class Ilfs(OfLabelled[Floats]):
 
     means: Floats  # by class and feature
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
-        patients, classes, scores = self.rows(site)
-        own = (scores - self.means[classes]) ** 2
-        average = (scores - self.means.mean(axis=0)) ** 2 + self.means.var(axis=0)
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
+        patients, classes, standardised = self.rows(site)
+        own = (standardised - self.means[classes]) ** 2
+        average = (standardised - self.means.mean(axis=0)) ** 2 + self.means.var(axis=0)
         # A constant feature comes out as 1: it tells nothing.
         tokens = np.digitize((own + _TINY) / (average + _TINY), _EDGES)
-        cases, features = np.indices(scores.shape).reshape(2, -1)
-        return [Tally(patients[cases], (features, tokens.ravel()), (scores.shape[1], _TOKENS))]
+        cases, features = np.indices(standardised.shape).reshape(2, -1)
+        return [
+            Tally(patients[cases], (features, tokens.ravel()), (standardised.shape[1], _TOKENS))
+        ]
 
     def read(self, totals: Sequence[Floats]) -> Floats:
         return relevance(totals[0])

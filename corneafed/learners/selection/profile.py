@@ -8,10 +8,10 @@ import numpy as np
 
 from corneafed.common.arrays import Floats, Ints
 from corneafed.features.encoders import Encoder
-from corneafed.federation.contributions import Products, Tally, Terms
+from corneafed.federation.contributions import Contributions, Products, Tally
 from corneafed.federation.query import Statistic
-from corneafed.federation.site_context import Site
-from corneafed.learners.closed_form.moments import Moments, Scaler, training_scores
+from corneafed.federation.site_context import SiteContext
+from corneafed.learners.closed_form.moments import Moments, Scaler, standardised_features
 
 T = TypeVar("T")
 
@@ -33,11 +33,15 @@ class OfLabelled(Statistic[T]):
     def once(self) -> str:
         return f"{self.kind} of {self.encoder!r} for {self.target}"
 
-    def rows(self, site: Site) -> tuple[Ints, Ints, Floats]:
+    def rows(self, site: SiteContext) -> tuple[Ints, Ints, Floats]:
         """The patient, class and standard scores of each case."""
-        cases, scores = training_scores(site, self.encoder, self.scaler)
+        cases, standardised = standardised_features(site, self.encoder, self.scaler)
         known = site.labelled(self.target)[cases]
-        return site.patients[cases[known]], site.classes(self.target)[cases[known]], scores[known]
+        return (
+            site.patients[cases[known]],
+            site.classes(self.target)[cases[known]],
+            standardised[known],
+        )
 
 
 @dataclass(frozen=True)
@@ -49,13 +53,13 @@ class Spreads:
 class SumSpreads(OfLabelled[Spreads]):
     kind = "class_spreads"
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
-        patients, classes, scores = self.rows(site)
-        size, width = len(site.targets[self.target].classes), scores.shape[1]
-        cases, features = np.indices(scores.shape).reshape(2, -1)
-        cells = (classes[cases], features, np.digitize(scores, _EDGES).ravel())
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
+        patients, classes, standardised = self.rows(site)
+        size, width = len(site.targets[self.target].classes), standardised.shape[1]
+        cases, features = np.indices(standardised.shape).reshape(2, -1)
+        cells = (classes[cases], features, np.digitize(standardised, _EDGES).ravel())
         return [
-            Products(patients, np.eye(size)[classes], scores**2),
+            Products(patients, np.eye(size)[classes], standardised**2),
             Tally(patients[cases], cells, (size, width, BINS)),
         ]
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from corneafed.common.arrays import Floats
-from corneafed.federation.contributions import Rows, Terms
-from corneafed.federation.site_context import Site
+from corneafed.federation.contributions import Contributions, Rows
+from corneafed.federation.site_context import SiteContext
 from corneafed.learners.selection.profile import OfLabelled
 
 
@@ -20,21 +20,27 @@ class Relief(OfLabelled[Floats | None]):
 
     kind = "relief"
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         from scipy.spatial.distance import cdist
 
-        patients, classes, scores = self.rows(site)
+        patients, classes, standardised = self.rows(site)
         sizes = np.bincount(np.unique([classes, patients], axis=1)[0])
         large = np.flatnonzero(sizes >= max(site.minimum, 2))
         if len(large) < 2:
-            return [Rows(patients[:0], scores[:0])]
+            return [Rows(patients[:0], standardised[:0])]
         used = np.isin(classes, large)
-        patients, classes, scores = patients[used], classes[used], scores[used]
-        distances = cdist(scores, scores, "cityblock")
+        patients, classes, standardised = patients[used], classes[used], standardised[used]
+        distances = cdist(standardised, standardised, "cityblock")
         distances[patients[:, None] == patients] = np.inf  # a fellow eye is no neighbour
         alike = classes[:, None] == classes
         hit, miss = (np.where(among, distances, np.inf).argmin(axis=1) for among in (alike, ~alike))
-        return [Rows(patients, np.abs(scores - scores[miss]) - np.abs(scores - scores[hit]))]
+        return [
+            Rows(
+                patients,
+                np.abs(standardised - standardised[miss])
+                - np.abs(standardised - standardised[hit]),
+            )
+        ]
 
     def read(self, totals: Sequence[Floats]) -> Floats | None:
         return totals[0] if totals[0].any() else None

@@ -5,21 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from corneafed.common.arrays import Floats, Ints
-from corneafed.evaluation.predictions import Scores, losses_by_fold, softmax, spread_out
-from corneafed.federation.contributions import Tally, Terms
+from corneafed.evaluation.predictions import Scores, losses_by_fold, scatter_rows, softmax
+from corneafed.federation.contributions import Contributions, Tally
 from corneafed.federation.query import Notice, Statistic
-from corneafed.federation.site_context import Site
-from corneafed.learners.svm.solver import Posed, Problem
+from corneafed.federation.site_context import SiteContext
+from corneafed.learners.svm.solver import Problem, ProblemRef
 
 GAINS = 2.0 ** np.arange(-1, 2.5, 0.5)  # from margins to logits
 
 
-def _held_out(site: Site, problem: Problem, folds: Sequence[int]) -> tuple[Ints, Floats]:
+def _held_out(site: SiteContext, problem: Problem, folds: Sequence[int]) -> tuple[Ints, Floats]:
     """The labelled cases of these folds, never copied, and their lifted features."""
     examples = problem.examples
     cases = np.flatnonzero(site.within(folds) & site.labelled(examples.target))
-    present, scores = examples.scaler(examples.encoder.at(site)[cases])
-    return cases[present], problem.design.lift(scores)
+    present, standardised = examples.scaler(examples.encoder.at(site)[cases])
+    return cases[present], problem.design.feature_map(standardised)
 
 
 class ValidationLosses(Statistic[Floats]):
@@ -27,13 +27,13 @@ class ValidationLosses(Statistic[Floats]):
 
     kind = "svm_losses"
 
-    posed: Posed
+    problem_ref: ProblemRef
     weights: Floats  # by cost, SVM and lifted feature
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
-        problem = self.posed.at(site)
-        cases, lifted = _held_out(site, problem, site.folding.choosing)
-        margins = [problem.design.margins(lifted, each) for each in self.weights]
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
+        problem = self.problem_ref.at(site)
+        cases, mapped = _held_out(site, problem, site.folding.choosing)
+        margins = [problem.design.margins(mapped, each) for each in self.weights]
         outputs = softmax(np.array([gain * each for each in margins for gain in GAINS]))
         examples = problem.examples
         return [losses_by_fold(site, examples.target, cases, outputs, examples.class_weights)]
@@ -48,13 +48,13 @@ class Hits(Statistic[Floats]):
 
     kind = "svm_hits"
 
-    posed: Posed
+    problem_ref: ProblemRef
     weights: Floats  # by SVM and lifted feature
 
-    def contribute(self, site: Site) -> Sequence[Terms]:
-        problem = self.posed.at(site)
-        cases, lifted = _held_out(site, problem, site.folding.scored)
-        margins = problem.design.margins(lifted, self.weights)
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
+        problem = self.problem_ref.at(site)
+        cases, mapped = _held_out(site, problem, site.folding.scored)
+        margins = problem.design.margins(mapped, self.weights)
         truth = site.classes(problem.examples.target)[cases]
         hit = (margins.argmax(axis=1) == truth).astype(int)
         return [Tally(site.patients[cases], (truth, hit), (margins.shape[1], 2))]
@@ -63,19 +63,19 @@ class Hits(Statistic[Floats]):
         return totals[0]
 
 
-class Adopt(Notice):
+class SetWeights(Notice):
     """These weights become a member's, and sites score their held-out cases with them."""
 
     kind = "svm_adopt"
 
     member: str
-    posed: Posed
+    problem_ref: ProblemRef
     weights: Floats  # by SVM and lifted feature
 
-    def apply(self, site: Site) -> None:
-        problem = self.posed.at(site)
-        cases, lifted = _held_out(site, problem, [*site.folding.choosing, *site.folding.scored])
-        outputs = spread_out(
-            softmax(problem.design.margins(lifted, self.weights)), cases, len(site.cases)
+    def apply(self, site: SiteContext) -> None:
+        problem = self.problem_ref.at(site)
+        cases, mapped = _held_out(site, problem, [*site.folding.choosing, *site.folding.scored])
+        outputs = scatter_rows(
+            softmax(problem.design.margins(mapped, self.weights)), cases, len(site.cases)
         )
         site.kept(Scores)[problem.examples.target][self.member] = outputs

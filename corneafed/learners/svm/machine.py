@@ -7,15 +7,15 @@ from typing import Literal
 import numpy as np
 
 from corneafed.common.arrays import Floats, Ints
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec
 from corneafed.data.cases import Case
 from corneafed.evaluation.interfaces import Predictor
-from corneafed.evaluation.predictions import softmax, spread_out
+from corneafed.evaluation.predictions import scatter_rows, softmax
 from corneafed.features.encoders import Encoder
 from corneafed.features.explanation.heat import Explanation, Outcomes, leads
 from corneafed.learners.closed_form.moments import Scaler
-from corneafed.learners.selection.choices import Selection
+from corneafed.learners.selection.choices import FeatureSelection
 from corneafed.learners.svm.kernels import Cubic, Gaussian
 
 Scheme = Literal["cascade", "pairs"]
@@ -32,21 +32,21 @@ def sides(scheme: Scheme, classes: int) -> Ints:
 class Design(Spec):
     """All that is fixed before the SVMs are solved."""
 
-    selection: Selection
+    selection: FeatureSelection
     kernel: Gaussian | Cubic
     sides: Ints
 
-    def lift(self, scores: Floats) -> Floats:
+    def feature_map(self, standardised: Floats) -> Floats:
         """The random features of some standard scores, and a constant for the bias."""
-        features = self.kernel(self.selection(scores).astype(np.float32))
-        return np.hstack([features, np.ones((len(scores), 1))], dtype=np.float32)
+        features = self.kernel(self.selection(standardised).astype(np.float32))
+        return np.hstack([features, np.ones((len(standardised), 1))], dtype=np.float32)
 
-    def margins(self, lifted: Floats, weights: Floats) -> Floats:
+    def margins(self, mapped: Floats, weights: Floats) -> Floats:
         """By case and class, the narrowest margin by which the class passes one of its SVMs.
 
         At most one class passes them all, so the largest is the answer that a cascade gives.
         """
-        signed = (lifted @ weights.T)[:, :, None] * self.sides
+        signed = (mapped @ weights.T)[:, :, None] * self.sides
         return np.where(self.sides != 0, signed, np.inf).min(axis=1)
 
 
@@ -54,11 +54,11 @@ class Machine(Spec):
     design: Design
     weights: Floats  # by SVM and lifted feature, scaled so that margins are logits
 
-    def __call__(self, scores: Floats) -> Floats:
-        return softmax(self.logits(scores))
+    def __call__(self, standardised: Floats) -> Floats:
+        return softmax(self.logits(standardised))
 
-    def logits(self, scores: Floats) -> Floats:
-        return self.design.margins(self.design.lift(scores), self.weights)
+    def logits(self, standardised: Floats) -> Floats:
+        return self.design.margins(self.design.feature_map(standardised), self.weights)
 
 
 class SvmMember(Predictor):
@@ -68,17 +68,22 @@ class SvmMember(Predictor):
     scaler: Scaler
     machines: dict[str, Machine]
 
-    def predict(self, cases: Sequence[Case], bench: Workbench) -> dict[str, Floats]:
-        present, scores = self.scaler(self.encoder.encode(cases, bench))
+    def predict(self, cases: Sequence[Case], resources: Resources) -> dict[str, Floats]:
+        present, standardised = self.scaler(self.encoder.encode(cases, resources))
         rows = np.flatnonzero(present)
-        return {t: spread_out(each(scores), rows, len(cases)) for t, each in self.machines.items()}
+        return {
+            t: scatter_rows(each(standardised), rows, len(cases))
+            for t, each in self.machines.items()
+        }
 
     def inputs(self) -> tuple[str, ...]:
         return self.encoder.inputs()
 
-    def explain(self, case: Case, bench: Workbench, outcomes: Outcomes) -> list[Explanation]:
+    def explain(self, case: Case, resources: Resources, outcomes: Outcomes) -> list[Explanation]:
         def evidence(features: Floats) -> dict[str, Floats]:
-            _, scores = self.scaler(features)
-            return leads({t: each.logits(scores) for t, each in self.machines.items()}, outcomes)
+            _, standardised = self.scaler(features)
+            return leads(
+                {t: each.logits(standardised) for t, each in self.machines.items()}, outcomes
+            )
 
-        return self.encoder.explain(case, bench, evidence)
+        return self.encoder.explain(case, resources, evidence)

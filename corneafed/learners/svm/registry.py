@@ -4,10 +4,10 @@ from corneafed.features.logits import Logits
 from corneafed.learners.selection.ilfs import Ilfs
 from corneafed.learners.selection.profile import SumSpreads
 from corneafed.learners.selection.relief import Relief
-from corneafed.learners.svm.held_out import Adopt, Hits, ValidationLosses
+from corneafed.learners.svm.held_out import Hits, SetWeights, ValidationLosses
 from corneafed.learners.svm.learner import Svm
 from corneafed.learners.svm.machine import SvmMember
-from corneafed.learners.svm.solver import HingeLoss, Pose
+from corneafed.learners.svm.solver import HingeLoss, PrepareProblems
 
 SVM = (
     Svm,
@@ -15,10 +15,10 @@ SVM = (
     SumSpreads,
     Ilfs,
     Relief,
-    Pose,
+    PrepareProblems,
     HingeLoss,
     ValidationLosses,
     Hits,
-    Adopt,
+    SetWeights,
     SvmMember,
 )

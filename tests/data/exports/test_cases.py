@@ -56,7 +56,7 @@ def read(folder):
             (folder / "cases.csv").write_bytes(data)
         return read_cases(
             ExportSettings(**{"export": folder} | site),
-            pictures=["image"],
+            images=["image"],
             numbers=INDICES,
             targets=TARGETS,
             training=training,
@@ -70,9 +70,9 @@ def summary(export):
     return [
         (
             *(case.id, case.patient, case.eye, str(case.date), case.age, case.sex),
-            *(case.pictures["image"].path.name, [*case.numbers.values()], case.labels["diagnosis"]),
+            *(case.images["image"].path.name, [*case.numbers.values()], case.labels["diagnosis"]),
         )
-        for case in export.sound().cases
+        for case in export.validated().cases
     ]
 
 
@@ -161,7 +161,7 @@ def test_a_merged_cell_holds_for_each_of_its_rows(read):
     made = book(["k1", "patient", "grade"], [44, "a", 1], [45], [46, "b"])
     made.active.merge_cells("B2:B3")
     made.active.merge_cells("C2:C3")
-    cases = read(made).sound().cases
+    cases = read(made).validated().cases
     assert [(c.patient, c.labels.get("grade")) for c in cases] == [("a", "1")] * 2 + [("b", None)]
 
 
@@ -240,14 +240,14 @@ def test_a_problem_names_its_cause(read, text, cause):
 def test_a_full_path_must_lead_into_the_export(read, folder):
     (folder / "outside.png").touch()
     export = read(column("image", folder / "maps/a.png", folder.parent / "outside.png"))
-    assert [case.pictures["image"].path for case in export.cases] == [folder / "maps/a.png"]
+    assert [case.images["image"].path for case in export.cases] == [folder / "maps/a.png"]
     assert "outside the export" in causes(export)
 
 
 def test_an_ambiguous_date_is_settled_by_the_setting_or_dropped_where_unused(read):
     text = column("date", "03/04/2021")
     assert read(text, date_order="month-first").cases[0].date == datetime.date(2021, 3, 4)
-    assert read(text, dates_matter=False).sound().cases[0].date is None
+    assert read(text, dates_matter=False).validated().cases[0].date is None
     assert "is not month-first" in causes(
         read(column("date", "25/3/2021"), date_order="month-first")
     )
@@ -259,7 +259,7 @@ def test_labels_pass_through_the_sites_words_and_columns(read):
         columns={"patient": "nr", "diagnosis": "Befund"},
         words={"diagnosis": {"KC": "Keratoconus", "-": "normal", "unklar": "unknown"}},
     )
-    assert [(case.patient, case.labels, case.values) for case in export.sound().cases] == [
+    assert [(case.patient, case.labels, case.values) for case in export.validated().cases] == [
         ("a", {"diagnosis": "keratoconus", "grade": "2", "esi": "ectasia"}, {"esi": 30}),
         ("a", {"diagnosis": "normal", "esi": "none"}, {"esi": 4.9}),
         ("b", {"grade": "1"}, {}),
@@ -274,7 +274,7 @@ def test_a_wrong_setting_is_not_ignored(read):
 
 
 def test_predicting_needs_no_patient_and_ignores_labels(read):
-    (case,) = read("image,diagnosis\nmaps/a.png,nonsense", training=False).sound().cases
+    (case,) = read("image,diagnosis\nmaps/a.png,nonsense", training=False).validated().cases
     assert (case.id, case.labels) == ("row 2", {})
 
 
@@ -283,7 +283,7 @@ def test_an_exclusion_takes_its_row_and_a_withdrawal_takes_the_patient(read):
         "patient,k1,grade,exclude\na,44,1,No\na,bad,1,graft\nb,44,1,\nB,44,1,Consent withdrawn\n"
         "c,44,1,0\nd,44,1,FALSE\ne,44,1,widerrufen\ne,44,1,\n",
         words={"exclude": {"Widerrufen": "consent withdrawn"}},
-    ).sound()
+    ).validated()
     assert [case.patient for case in export.cases] == ["a", "c", "d"]
     assert [(each.patient, each.reason) for each in export.left_out] == [
         (patient, EXCLUDED) for patient in "abbee"

@@ -12,7 +12,7 @@ from corneafed.devices.casia2 import scan as scan_module
 from corneafed.devices.casia2.settings import ScanSettings
 from corneafed.simulation.synthetic.esi import SMALL, save_scan
 from corneafed.simulation.synthetic.oct import Capture, render
-from corneafed.tasks.base import Rules
+from corneafed.tasks.base import TaskRules
 from corneafed.tasks.esi.task import TASK
 
 HEADER = "Patient ID,Eye,Date,Time,ESI(Anterior),ESI(Posterior),exclude"
@@ -36,11 +36,11 @@ def table(folder, *rows, header=HEADER, name="ESI.csv"):
 
 def read(folder, training=True, **settings):
     given = ScanSettings(**{"export": folder, "layout": SMALL} | settings)
-    return TASK.read(given, targets=TASK.targets, rules=Rules(), training=training)
+    return TASK.read(given, targets=TASK.targets, rules=TaskRules(), training=training)
 
 
 def values(export):
-    return {case.id: case.values["esi"] for case in export.sound().cases}
+    return {case.id: case.values["esi"] for case in export.validated().cases}
 
 
 def problem(export):
@@ -120,7 +120,7 @@ def test_consent_withdrawn_on_any_row_takes_all_of_that_patients_scans(tmp_path,
     scan(tmp_path, "2", "other")
     rows = "007,OD,2022-03-04,,1,1,", "other,OD,2022-03-04,,1,1,"
     table(tmp_path, *rows, "7,OS,2019-01-01,,1,1,consent withdrawn")
-    assert [case.id for case in read(tmp_path, training).sound().cases] == ["2.3dv"]
+    assert [case.id for case in read(tmp_path, training).validated().cases] == ["2.3dv"]
 
 
 @pytest.mark.parametrize("sheet", ["ESI.csv", "cases.csv"])
@@ -133,7 +133,7 @@ def test_a_truncated_scan_and_a_missing_xpf_are_named(tmp_path, sheet):
     rows = (f"{name},OD,2022-03-04,3,{name}.3dv" for name in ("whole", "short", "alone"))
     table(tmp_path, *rows, header=f"patient,eye,date,esi,{'scan' if named else 'note'}", name=sheet)
     with pytest.raises(InputError) as refusal:
-        read(tmp_path).sound()
+        read(tmp_path).validated()
     message = str(refusal.value)
     assert "short.3dv has 1,000 bytes" in message
     assert "it is truncated" in message
@@ -173,15 +173,19 @@ def test_key_names_and_the_protocol_are_settings(tmp_path):
     assert "its keys are 'Auge', 'ScanType', 'Name'" in problem(read(tmp_path, False))
     keys = {"eye": "auge", "protocol": "Scan Type"}
     assert "set `protocol`" in problem(read(tmp_path, False, xpf_keys=keys))
-    (case,) = read(tmp_path, False, xpf_keys=keys, protocol="hornhaut karte").sound().cases
+    (case,) = read(tmp_path, False, xpf_keys=keys, protocol="hornhaut karte").validated().cases
     assert case.eye == "OD"
 
 
 def test_predicting_needs_no_table_and_ignores_n_a(tmp_path):
     path = scan(tmp_path, "1")
-    assert len(read(tmp_path, False).sound().cases) == len(read(path, False).sound().cases) == 1
+    assert (
+        len(read(tmp_path, False).validated().cases)
+        == len(read(path, False).validated().cases)
+        == 1
+    )
     table(tmp_path, "007,OD,2022-03-04,,N/A,N/A,")
-    assert len(read(tmp_path, False).sound().cases) == 1
+    assert len(read(tmp_path, False).validated().cases) == 1
 
 
 def test_a_wrong_layout_of_the_right_size_stops_a_run(tmp_path):
@@ -201,6 +205,6 @@ def test_each_scan_is_read_once_and_its_pixels_are_not_kept(tmp_path, monkeypatc
     export = read(tmp_path, False)
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert len({case.pictures["scan"].digest() for case in export.cases}) == 1
+    assert len({case.images["scan"].digest() for case in export.cases}) == 1
     assert len(reads) == len(set(reads)) == 12
     assert kept / 12 < read_crop(reads[0], SMALL).nbytes / 8

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
-from corneafed.cornea.drawing import PALETTES, Scale, draw
+from corneafed.cornea.drawing import PALETTES, DisplayScale, draw
 from corneafed.cornea.model import KERATOMETRIC, sample_eyes
 from corneafed.cornea.topography import MAPS, RADIUS, Topography, X, Y
 
@@ -13,7 +13,7 @@ PATIENT_BOX = (10, 47, 325, 183)
 CENTRES = dict(zip(MAPS, [(592, 275), (592, 652), (967, 275), (967, 652)], strict=True))
 DIAMETER = 285
 # A site whose colours are not the standard ones, and the numbers at the top and bottom of its bars.
-SITE = Scale(sagittal_palette="spectrum", thickness_palette="rainbow", elevation_range=150)
+SITE = DisplayScale(sagittal_palette="spectrum", thickness_palette="rainbow", elevation_range=150)
 SCALES = {
     "sagittal": (54, 33),
     "thickness": (370, 790),
@@ -41,7 +41,7 @@ def screen(
 ):
     image = Image.new("RGB", (1200, 910), (240, 240, 240))
     pen = ImageDraw.Draw(image)
-    shown = Scale(**vars(scale) | {"diameter": 9 if zoomed else 12})
+    shown = DisplayScale(**vars(scale) | {"diameter": 9 if zoomed else 12})
     for name, values in topography(severity, person).maps().items():
         (x, y), size, radius = CENTRES[name], round(DIAMETER / 0.92), DIAMETER / 2
         image.paste(draw(name, values, shown, size=size), (x - size // 2, y - size // 2))

@@ -50,8 +50,8 @@ def read(folder):
 
 def joined(export):
     return [
-        (case.pictures["sagittal"].screen.path.name, case.numbers["kmax"])
-        for case in export.sound().cases
+        (case.images["sagittal"].screen.path.name, case.numbers["kmax"])
+        for case in export.validated().cases
     ]
 
 
@@ -82,7 +82,7 @@ def test_tables_of_one_exam_are_joined_and_the_sheet_comes_first(read, folder):
         header="Last Name:;First Name:;Pat-ID:;Exam Date:;Exam Time:;Exam Eye:;"
         "AC Depth;Pachy Min.:;",
     )
-    (case,) = read("patient,eye,kmax,diagnosis\n42,OD,46,normal\n").sound().cases
+    (case,) = read("patient,eye,kmax,diagnosis\n42,OD,46,normal\n").validated().cases
     assert case.numbers == pytest.approx(
         {"k1": 43.1, "k2": 44.5, "kmean": 43.8, "kmax": 46, "astigmatism": 1.4}
         | {"thinnest": 541, "acd": 3.05}
@@ -98,9 +98,9 @@ def test_a_sheet_that_names_a_screen_gets_its_indices(read):
 
 def test_matrices_join_by_the_id_in_their_footer(read, folder):
     device.write_matrices(folder, "anon_OS_01022022_0930", PatientID="A-5", **{"Pachy Min": "400"})
-    export = read("patient,diagnosis\na5,suspect\n").sound()
+    export = read("patient,diagnosis\na5,suspect\n").validated()
     (case,) = export.cases
-    assert (tuple(case.pictures), case.eye, case.numbers["thinnest"]) == (MAPS, "OS", 400)
+    assert (tuple(case.images), case.eye, case.numbers["thinnest"]) == (MAPS, "OS", 400)
     assert case.numbers["kmax"] == pytest.approx(device.topography(0.5).indices()["kmax"], abs=0.1)
     assert "and their footer 400" in export.warnings[0].cause
 
@@ -125,11 +125,11 @@ def test_matrices_join_by_the_id_in_their_footer(read, folder):
 )
 def test_a_join_that_is_not_certain_is_named(read, sheet, more_rows, cause):
     with pytest.raises(InputError, match=cause):
-        read(sheet, *more_rows).sound()
+        read(sheet, *more_rows).validated()
 
 
 def test_a_bad_row_of_a_patient_who_is_not_in_the_sheet_stops_nothing(read):
-    assert len(read(SHEET, "Roth;Ida;5;;soon;;Both;;7;;;;;;", ROWS[0]).sound().cases) == 3
+    assert len(read(SHEET, "Roth;Ida;5;;soon;;Both;;7;;;;;;", ROWS[0]).validated().cases) == 3
 
 
 @pytest.mark.parametrize(
@@ -143,20 +143,20 @@ def test_a_bad_row_of_a_patient_who_is_not_in_the_sheet_stops_nothing(read):
 )
 def test_a_date_a_time_or_the_setting_picks_one_of_several_exams(read, sheet, site, kmax):
     repeat = SECOND_VISIT.replace("10:00", "10:05").replace(";57;", ";58;")
-    (case,) = read(sheet, SECOND_VISIT, repeat, **site).sound().cases
+    (case,) = read(sheet, SECOND_VISIT, repeat, **site).validated().cases
     assert case.numbers["kmax"] == kmax
 
 
 def test_a_failed_quality_status_is_shown_and_left_out_only_on_request(read):
     (warning,) = read().warnings
     assert (warning.origin, "'Blinking !'" in warning.cause) == ("our labels.csv, row 4", True)
-    strict = read(failed_quality="leave-out").sound()
+    strict = read(failed_quality="leave-out").validated()
     assert (len(strict.cases), [each.reason for each in strict.left_out]) == (2, [FAILED_QUALITY])
 
 
 def test_without_a_sheet_cases_are_named_by_id_and_never_by_name(read, folder):
     (folder / "Roth_Ida_OS_05052021_101010_4 Maps Refr.JPG").touch()
-    assert [case.id for case in read(None, training=False).sound().cases] == [
+    assert [case.id for case in read(None, training=False).validated().cases] == [
         "77 OD 2021-04-03 14:00:11",
         "0042 OD 2021-04-23 09:15:02",
         "0042 OS 2021-04-23 09:16:40",

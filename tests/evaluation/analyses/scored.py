@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from corneafed.data.folds import FOLDS, Folding
+from corneafed.data.folds import FOLDS, FoldScheme
 from corneafed.evaluation.analyses.analysis import Scored, analyse
-from corneafed.evaluation.analyses.sites import Standing
+from corneafed.evaluation.analyses.sites import SitePosition
 from corneafed.evaluation.classification import evaluate_classes
 from corneafed.evaluation.ensemble import Ensemble
 from corneafed.evaluation.fusion import Fusion
-from corneafed.evaluation.interfaces import Plan
+from corneafed.evaluation.interfaces import FitContext
 from corneafed.evaluation.predictions import Scores, softmax
 from corneafed.evaluation.regression import evaluate_numbers
-from corneafed.federation.minimum.coordinator import settle
+from corneafed.federation.minimum.coordinator import suppress_small_cells
 from tests.support import CLASSES, TARGET, Federation, make_cases
 
 ALONE = Fusion(members=("only",))
@@ -37,20 +37,20 @@ class Given(Federation):
     def __init__(self, shares, *, target=TARGET, minimum=1, opting=()):
         super().__init__(shares, targets=(target,), minimum=minimum)
         self.target = target
-        census = settle(self.ask, [target], [], minimum=minimum)
-        self.plan = Plan(census, Folding(), self.bench, 0)
+        cell_counts = suppress_small_cells(self.aggregator, [target], [], minimum=minimum)
+        self.plan = FitContext(cell_counts, FoldScheme(), self.resources, 0)
         for number, site in enumerate(self.sites()):
             rows = [list(case.numbers.values()) for case in site.cases]
             site.kept(Scores)[target.name]["only"] = np.array(rows)
-            site.keep(Standing(number, len(shares), opts_in=number in opting))
+            site.keep(SitePosition(number, len(shares), opts_in=number in opting))
 
     def analyse(self, *, ensemble=ENSEMBLE, prevalence=None, flag=None):
         name = self.target.name
         evaluate = evaluate_numbers if self.target.numeric else evaluate_classes
-        self.result = evaluate(self.ask, [self.target], {name: ensemble})[name]
+        self.result = evaluate(self.aggregator, [self.target], {name: ensemble})[name]
         scored = {name: Scored(self.result, ensemble.by_fold, prevalence, flag)}
         return analyse(
-            self.ask, scored, sites=self.names, minimum=self.minimum, leaves_sites_out=False
+            self.aggregator, scored, sites=self.names, minimum=self.minimum, leaves_sites_out=False
         )[name]
 
     def folds(self):

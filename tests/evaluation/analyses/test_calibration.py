@@ -11,7 +11,7 @@ from tests.evaluation.analyses.scored import ALONE, ENSEMBLE, Given, cases_with,
 
 def calibrated(outputs, truth):
     given = Given(thirds(cases_with(outputs, truth)))
-    return given, calibrate_ensembles(given.ask, given.plan, {"kind": ENSEMBLE})["kind"]
+    return given, calibrate_ensembles(given.aggregator, given.plan, {"kind": ENSEMBLE})["kind"]
 
 
 @pytest.mark.parametrize("distortion", [0.5, 1, 2])
@@ -48,7 +48,7 @@ def test_a_case_that_lacks_members_is_sharpened_less():
 def test_risks_match_the_observed_mix_and_scikit_learn():
     truth, outputs = draw(np.random.default_rng(1), 1500)
     given = Given(thirds(cases_with(outputs, truth)), minimum=10)
-    prevalence = given.ask(CountMix(target="kind"))
+    prevalence = given.aggregator.sum(CountMix(target="kind"))
     assert prevalence == pytest.approx(np.bincount(truth) / 1500)
     found, exact = given.analyse(prevalence=prevalence).calibration, risks(outputs, prevalence)
     assert found.brier == pytest.approx(metrics.brier_score_loss(truth, exact), abs=0.001)

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from corneafed.evaluation.analyses.operating_point import choose_flags
+from corneafed.evaluation.analyses.operating_point import choose_thresholds
 from tests.evaluation.analyses.scored import ENSEMBLE, Given, cases_with, draw, thirds
 from tests.evaluation.test_regression import SCALE, cases_of
 
 
 def flags(given, sensitivity):
     name = given.target.name
-    return choose_flags(given.ask, [given.target], {name: ENSEMBLE}, sensitivity)[name]
+    return choose_thresholds(given.aggregator, [given.target], {name: ENSEMBLE}, sensitivity)[name]
 
 
 def test_the_operating_point_is_scored_with_thresholds_from_other_folds():

@@ -8,7 +8,7 @@ from corneafed.evaluation.predictions import ScoresWithoutSite
 from corneafed.federation import secure_aggregation
 from corneafed.federation.messages import Reply
 from corneafed.learners.closed_form.learner import PENALTIES, ClosedForm, _SiteLeftOut
-from corneafed.learners.closed_form.moments import Scale, SumMoments, training_scores
+from corneafed.learners.closed_form.moments import SumForScaler, SumMoments, standardised_features
 from corneafed.learners.closed_form.solver import Solver
 from tests.evaluation.analyses.scored import ENSEMBLE, Given, cases_with, draw
 from tests.support import Federation, blobs, columns, make_cases
@@ -27,10 +27,12 @@ def test_leaving_a_site_out_equals_refitting_on_the_others(width):
     federation.train()
     first, *others = federation.sites()
     query = SumMoments(
-        encoder=encoder, scaler=federation.ask(Scale(encoder=encoder)), targets=("kind",)
+        encoder=encoder,
+        scaler=federation.aggregator.sum(SumForScaler(encoder=encoder)),
+        targets=("kind",),
     )
     moments = query.read([sum(each) for each in zip(*map(query.answer, others), strict=True)])
-    _, scores = training_scores(first, encoder, query.scaler)
+    _, scores = standardised_features(first, encoder, query.scaler)
     _, found = first.kept(_SiteLeftOut)["all", "kind"]
     for penalty, outputs in zip(PENALTIES * width, found, strict=True):
         weights, bias = Solver(moments).discriminant("kind", penalty)
@@ -63,7 +65,7 @@ def test_a_site_shows_its_own_figures_only_if_it_opts_in_and_has_ten_of_each_cla
 def test_own_figures_are_rounded_before_they_leave():
     truth, outputs = draw(np.random.default_rng(0), 100, shares=(1 / 3,) * 3)
     given = Given([cases_with(outputs, truth)], opting=(0,))
-    given.ask(OwnFigures(target="kind", scorer=ENSEMBLE.by_fold))
+    given.aggregator.sum(OwnFigures(target="kind", scorer=ENSEMBLE.by_fold))
     sent = secure_aggregation.decode(unpack(Reply, given.replies[-1]).share.words)
     assert sent.all()
     assert sent == pytest.approx(sent.round(2), abs=1e-6)

@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 
 from corneafed.evaluation.analyses.subgroups import Split, Within
-from corneafed.evaluation.classification import Tabulate, View
+from corneafed.evaluation.classification import EvalSlice, Tabulate
 from corneafed.evaluation.results import Withheld
 from corneafed.federation.messages import Refusal, RefusedError
 from tests.evaluation.analyses.scored import ENSEMBLE, Given, cases_with, draw, thirds
@@ -21,7 +21,7 @@ def given(**fields):
 
 def within(split, bins=10):
     scorer = Within(by_fold=ENSEMBLE.by_fold, split=split, group=0)
-    return Tabulate(view=View(target="kind", scorer=scorer, classes=CLASSES, bins=bins))
+    return Tabulate(view=EvalSlice(target="kind", scorer=scorer, classes=CLASSES, bins=bins))
 
 
 def test_subgroups_equal_scikit_learn_on_their_own_cases():
@@ -51,7 +51,7 @@ def test_a_group_that_is_small_beyond_one_site_is_withheld():
     federation = given(sex=sexes)
     assert isinstance(federation.analyse().subgroups["sex"], Withheld)
     with pytest.raises(RefusedError) as refused:
-        federation.ask(within(Split(factor="sex")))
+        federation.aggregator.sum(within(Split(factor="sex")))
     assert refused.value.refusal is Refusal.MINIMUM
 
 
@@ -66,8 +66,8 @@ def test_a_few_patients_in_no_group_cannot_be_had_by_subtraction():
 def test_a_site_refuses_a_second_split_of_one_factor_and_finer_bins():
     federation = given(age=AGES)
     federation.analyse()
-    federation.ask(within(Split(factor="age", cuts=(25, 40))))
+    federation.aggregator.sum(within(Split(factor="age", cuts=(25, 40))))
     with pytest.raises(RefusedError):
-        federation.ask(within(Split(factor="age", cuts=(30,))))
+        federation.aggregator.sum(within(Split(factor="age", cuts=(30,))))
     with pytest.raises(ValueError, match="10 bins at most"):
         within(Split(factor="age", cuts=(25, 40)), bins=11)

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from corneafed.federation.dp.accounting import Allowance
-from corneafed.federation.dp.dp_sgd import DpSgd
+from corneafed.federation.dp.accounting import BudgetAllocation
+from corneafed.federation.dp.dp_sgd import DPSGD
 
 
-def change(gradients, allowance, *, size, clip=0.5):
+def change(gradients, allocation, *, size, clip=0.5):
     """After one release at a rate of 1, given each patient's gradients."""
     weights = torch.nn.Parameter(torch.zeros(size))
 
@@ -14,30 +14,30 @@ def change(gradients, allowance, *, size, clip=0.5):
         for gradient in gradients[patient]:
             (weights * torch.tensor(gradient)).sum().backward()
 
-    sgd = DpSgd(np.arange(len(gradients)), allowance, clip)
+    sgd = DPSGD(np.arange(len(gradients)), allocation, clip)
     sgd.run(torch.optim.SGD([weights], 1), backward)
     return -weights.detach().numpy()
 
 
 def test_an_empty_batch_gets_all_the_noise_that_was_paid_for():
-    noise = change([], Allowance(noise=3, steps=4, rate=0.1), size=100_000)
+    noise = change([], BudgetAllocation(noise=3, steps=4, rate=0.1), size=100_000)
     assert noise.std() == pytest.approx(3 * 0.5 * 4**0.5, rel=0.02)
 
 
 def test_torch_s_seed_does_not_repeat_the_noise():
     def noise():
         torch.manual_seed(0)
-        return change([], Allowance(noise=1), size=4)
+        return change([], BudgetAllocation(noise=1), size=4)
 
     assert not np.array_equal(noise(), noise())
 
 
 def test_a_patient_s_cases_are_clipped_together_and_a_broken_one_counts_as_zero():
     many_eyes, small, broken = [[0.4, 0.0]] * 5, [[0.0, 0.1]], [[1.0, 1.0], [np.inf, 0.0]]
-    found = change([many_eyes, broken, small, []], Allowance(noise=1e-6), size=2)
+    found = change([many_eyes, broken, small, []], BudgetAllocation(noise=1e-6), size=2)
     assert found == pytest.approx([0.5, 0.1], abs=1e-4)
 
 
 def test_each_patient_is_in_a_step_at_the_sampling_rate():
-    found = change([[[0.25]]] * 100, Allowance(noise=1e-6, steps=20, rate=0.25), size=1)
+    found = change([[[0.25]]] * 100, BudgetAllocation(noise=1e-6, steps=20, rate=0.25), size=1)
     assert found[0] / 0.25 == pytest.approx(500, abs=6 * 375**0.5)

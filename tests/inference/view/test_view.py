@@ -14,9 +14,8 @@ import pytest
 from PIL import Image
 
 from corneafed.data.form import Choice, Files
-from corneafed.evaluation.analyses.operating_point import Flag
+from corneafed.evaluation.analyses.operating_point import OperatingThreshold
 from corneafed.inference.exam import MAX_EXAM_BYTES, Exam
-from corneafed.inference.view.page import result
 from corneafed.studies.registry import installed
 
 EXAM = json.dumps({"files": [], "cells": {"kmax": "55"}}).encode() + b"\n"
@@ -61,7 +60,10 @@ def test_each_task_shows_what_predict_gives_and_asks_nothing_outside(tiny, brows
     page.on("pageerror", faults.append)
     for task in installed():
         loaded = tiny(task).load()
-        flags = {each.name: Flag(sensitivity=0.95, threshold=0.1) for each in loaded.model.targets}
+        flags = {
+            each.name: OperatingThreshold(sensitivity=0.95, threshold=0.1)
+            for each in loaded.model.targets
+        }
         loaded.model = loaded.model.model_copy(update={"flags": flags})
         row = loaded.predict(tiny(task).site).rows[0]
         with serving(loaded) as viewer:
@@ -125,10 +127,10 @@ def test_text_stays_text_and_an_answer_never_outlives_its_inputs(tiny, browser_p
 
 def test_a_class_that_the_model_was_not_taught_is_named(tiny):
     loaded = tiny("keratoconus").load()
-    opinion, (target,) = loaded.examine({"kmax": 60}), loaded.model.targets
-    assert "never answer" not in result(loaded.model, Exam({}, {}), opinion)
+    result, (target,) = loaded.examine({"kmax": 60}), loaded.model.targets
+    assert "never answer" not in result(loaded.model, Exam({}, {}), result)
     two = target.model_copy(update={"classes": {"normal": "", "keratoconus": ""}})
-    shown = result(loaded.model.model_copy(update={"targets": (two,)}), Exam({}, {}), opinion)
+    shown = result(loaded.model.model_copy(update={"targets": (two,)}), Exam({}, {}), result)
     assert "never answer <b>suspect</b>" in shown
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from corneafed.common.resources import Workbench
-from corneafed.evaluation.interfaces import Plan
+from corneafed.common.resources import Resources
+from corneafed.evaluation.interfaces import FitContext
 from corneafed.features.backbone import Backbone
-from corneafed.federation.minimum.coordinator import settle
-from corneafed.learners.gradient.classifiers import Classifier, Perceptron
+from corneafed.federation.minimum.coordinator import suppress_small_cells
+from corneafed.learners.gradient.classifiers import ImageClassifier, Perceptron
 from corneafed.learners.gradient.learner import Gradient
 from corneafed.learners.gradient.rounds import train_network
 from tests.support import CLASSES, TARGET, Federation, blobs, columns, make_cases
@@ -37,32 +37,34 @@ def pictured(patients=60, seed=0, contrast=60):
     for case in make_cases(*blobs(rng, patients)):
         array = rng.integers(0, 255 - contrast, (8, 8, 3), dtype=np.uint8)
         array[..., CLASSES.index(case.labels[TARGET.name])] += contrast
-        cases.append(replace(case, pictures={"map": Drawn(array)}))
+        cases.append(replace(case, images={"map": Drawn(array)}))
     return cases
 
 
 def backbone(name="test_resnet", weights="random"):
-    return Backbone(name=name, weights=weights).pinned(Workbench.default().weights)
+    return Backbone(name=name, weights=weights).pinned(Resources.default().weights)
 
 
 def classifier(**settings):
-    return Classifier(**{"picture": "map", "backbone": backbone(), "size": 32} | settings)
+    return ImageClassifier(**{"picture": "map", "backbone": backbone(), "size": 32} | settings)
 
 
 def planned(shares, architecture, *, checkpoints=None, **options):
     federation = Federation(shares, Gradient(members={"net": architecture}), **options)
     study = federation.study
-    census = settle(
-        federation.ask, study.targets, architecture.inputs(), minimum=federation.minimum
+    cell_counts = suppress_small_cells(
+        federation.aggregator, study.targets, architecture.inputs(), minimum=federation.minimum
     )
-    return federation, Plan(census, study.folding, federation.bench, study.seed, checkpoints)
+    return federation, FitContext(
+        cell_counts, study.folding, federation.resources, study.seed, checkpoints
+    )
 
 
-def run(federation, plan, training, **options):
+def run(federation, context, training, **options):
     (architecture,) = federation.study.recipe.learner.members.values()
-    targets = [target.name for target in plan.targets]
+    targets = [target.name for target in context.targets]
     return train_network(
-        federation.ask, plan, "net", architecture, training, targets=targets, **options
+        federation.aggregator, context, "net", architecture, training, targets=targets, **options
     )
 
 

@@ -3,12 +3,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.features.backbone import Backbone
-from corneafed.learners.gradient.classifiers import Classifier
-from corneafed.learners.gradient.dp_learner import PrivateGradient
-from corneafed.learners.gradient.model_runner import engine_for
-from corneafed.learners.gradient.settings import PrivateTraining
+from corneafed.learners.gradient.classifiers import ImageClassifier
+from corneafed.learners.gradient.dp_learner import DPGradient
+from corneafed.learners.gradient.model_runner import runner_for
+from corneafed.learners.gradient.settings import DPTraining
 from tests.support import Federation, make_cases
 
 
@@ -27,17 +27,17 @@ class Speckles:
     ("name", "whole"), [("resnet18", True), ("mobilenetv2_100", True), ("resnet18", False)]
 )
 def test_a_network_takes_a_private_step_that_leaves_batchnorm_statistics_alone(name, whole):
-    store = Workbench.default().weights
+    store = Resources.default().weights
     backbone = Backbone(name=name, weights="random").pinned(store)
-    learner = PrivateGradient(
-        members={"net": Classifier(picture="map", backbone=backbone, size=32)},
-        training=PrivateTraining(rounds=1, steps=1, sampling=1, whole_network=whole),
+    learner = DPGradient(
+        members={"net": ImageClassifier(picture="map", backbone=backbone, size=32)},
+        training=DPTraining(rounds=1, steps=1, sampling=1, whole_network=whole),
     )
     cases = make_cases(np.zeros((6, 0)), "abcabc", [0, 0, 1, 2, 3, 3])
-    cases = [replace(case, pictures={"map": Speckles(n)}) for n, case in enumerate(cases)]
+    cases = [replace(case, images={"map": Speckles(n)}) for n, case in enumerate(cases)]
     member = Federation([cases], learner, epsilon=3).train()[0].members["net"]
-    engine = engine_for(member.blueprint, store)
-    start = engine.named(engine.initial)
+    runner = runner_for(member.spec, store)
+    start = runner.named(runner.initial)
     moved = {name for name, now in member.tensors.items() if not np.array_equal(now, start[name])}
     assert moved == {name for name in start if "running_" not in name}
     assert all(np.isfinite(each).all() for each in member.tensors.values())

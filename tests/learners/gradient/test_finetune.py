@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from corneafed.evaluation.predictions import Scores
-from corneafed.features.encoders import Network
+from corneafed.features.encoders import NetworkEncoder
 from corneafed.features.joined import Joined
 from corneafed.learners.closed_form.learner import LinearMember
 from corneafed.learners.gradient import rounds
-from corneafed.learners.gradient.architecture import Blueprint
+from corneafed.learners.gradient.architecture import ModelSpec
 from corneafed.learners.gradient.finetune import Finetune
 from corneafed.learners.gradient.member import NetworkMember
-from corneafed.learners.gradient.model_runner import Engine
-from corneafed.learners.gradient.refined import Refined
+from corneafed.learners.gradient.model_runner import ModelRunner
+from corneafed.learners.gradient.refined import FinetuneNetwork
 from corneafed.learners.gradient.settings import Training
 from corneafed.studies.saved_model import load_model
 from tests.learners.gradient.drawn import Drawn, backbone, pictured
@@ -20,7 +20,9 @@ from tests.support import TARGET, Federation, columns, deal
 
 
 def encoder(**settings):
-    return Network(picture="map", backbone=backbone("test_efficientnet"), size=32, **settings)
+    return NetworkEncoder(
+        picture="map", backbone=backbone("test_efficientnet"), size=32, **settings
+    )
 
 
 def finetuned(monkeypatch, cases, members, losses):
@@ -36,16 +38,18 @@ def finetuned(monkeypatch, cases, members, losses):
 @pytest.mark.parametrize("joined", [False, True])
 def test_the_network_begins_at_the_closed_form_solution(monkeypatch, joined):
     cases = pictured(contrast=15)
-    cases[:9] = [replace(case, pictures={}) for case in cases[:9]]
+    cases[:9] = [replace(case, images={}) for case in cases[:9]]
     cases[6:12] = [replace(case, numbers={}) for case in cases[6:12]]
     member = Joined(parts=(columns(6), encoder())) if joined else encoder(spread=True, depths=5)
     federation, model, _ = finetuned(monkeypatch, cases, {"one": member}, [1, 2])
-    start, bench = model.members["one"], federation.bench
-    refined = Refined(start=start, stages=1, mirror=False)
-    engine = Engine(Blueprint(architecture=refined, targets=(TARGET,), seed=0), bench.weights)
-    expected = start.predict(cases, bench)["kind"]
+    start, resources = model.members["one"], federation.resources
+    refined = FinetuneNetwork(start=start, stages=1, mirror=False)
+    runner = ModelRunner(
+        ModelSpec(architecture=refined, targets=(TARGET,), seed=0), resources.weights
+    )
+    expected = start.predict(cases, resources)["kind"]
     assert np.nanstd(expected) > 0.05
-    np.testing.assert_allclose(engine.outputs(cases, bench)["kind"], expected, atol=1e-3)
+    np.testing.assert_allclose(runner.outputs(cases, resources)["kind"], expected, atol=1e-3)
 
 
 def test_the_start_is_kept_when_validation_prefers_it(monkeypatch):
@@ -65,11 +69,11 @@ def test_a_better_round_is_what_is_saved_scored_and_compared(monkeypatch, tmp_pa
     assert auc["table"][0] == auc["table"][1]
     assert auc["map"][0] != auc["map"][1] == result.targets["kind"].members["map"].auc
 
-    white = replace(pictured(1)[0], pictures={"map": Drawn(np.full((8, 8, 3), 255, np.uint8))})
-    assert model.members["map"].unfamiliar([white], federation.bench).tolist() == [True]
+    white = replace(pictured(1)[0], images={"map": Drawn(np.full((8, 8, 3), 255, np.uint8))})
+    assert model.members["map"].unfamiliar([white], federation.resources).tolist() == [True]
 
-    model.save(tmp_path, weights=federation.bench.weights)
-    elsewhere = replace(federation.bench, weights=tmp_path / "backbones")
+    model.save(tmp_path, weights=federation.resources.weights)
+    elsewhere = replace(federation.resources, weights=tmp_path / "backbones")
     for site in federation.sites():
         votes = load_model(tmp_path).votes(site.cases, elsewhere)["kind"]
         for name, scored in site.kept(Scores)["kind"].items():

@@ -12,15 +12,15 @@ from benchmarks.training_memory import peaks_by_round
 from corneafed import api
 from corneafed.common.cache import Cache
 from corneafed.common.errors import InputError
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.features.model_zoo import build
 from corneafed.inference.prediction import predict
-from corneafed.learners.gradient.architecture import Blueprint
+from corneafed.learners.gradient.architecture import ModelSpec
 from corneafed.learners.gradient.examples import Sample
 from corneafed.learners.gradient.learner import Gradient
 from corneafed.learners.gradient.local import train_locally
-from corneafed.learners.gradient.model_runner import Engine
-from corneafed.learners.gradient.queries import Deliver
+from corneafed.learners.gradient.model_runner import ModelRunner
+from corneafed.learners.gradient.queries import FlushNotices
 from corneafed.learners.gradient.settings import Training
 from corneafed.learners.gradient.tuned_backbone import tuned_backbone
 from corneafed.studies.recipes import load_recipe
@@ -52,13 +52,13 @@ def test_a_member_whose_input_nobody_has_is_named():
 
 
 def test_a_tuned_body_becomes_a_backbone_at_the_sites_too(tmp_path):
-    federation, plan = planned([pictured(30)], classifier(stages=1))
-    result = run(federation, plan, Training(rounds=1, optimiser="rmsprop"))
-    backbone().copy_weights(plan.bench.weights, tmp_path)
-    tuned = tuned_backbone(federation.ask, result, tmp_path)
-    federation.ask(Deliver())
+    federation, context = planned([pictured(30)], classifier(stages=1))
+    result = run(federation, context, Training(rounds=1, optimiser="rmsprop"))
+    backbone().copy_weights(context.resources.weights, tmp_path)
+    tuned = tuned_backbone(federation.aggregator, result, tmp_path)
+    federation.aggregator.sum(FlushNotices())
     original = build(backbone(), tmp_path).state_dict()
-    for name, tensor in build(tuned, federation.bench.weights).state_dict().items():
+    for name, tensor in build(tuned, federation.resources.weights).state_dict().items():
         expected = result.predictor.tensors.get(f"body.network.{name}", original[name])
         assert np.array_equal(tensor, expected)
     assert tuned != backbone()
@@ -67,7 +67,7 @@ def test_a_tuned_body_becomes_a_backbone_at_the_sites_too(tmp_path):
 def test_the_keratoconus_paper_recipe_has_two_classes_and_always_fuses_the_indices(
     small_export, tmp_path
 ):
-    torch.save(build(backbone(), Workbench.default().weights).state_dict(), tmp_path / "own.pt")
+    torch.save(build(backbone(), Resources.default().weights).state_dict(), tmp_path / "own.pt")
     text = (FOLDER / "keratoconus" / "paper.yaml").read_text()
     text = text.replace("rounds: 6", "rounds: 1").replace("rounds: 30", "rounds: 5")
     tiny = "{name: test_resnet, weights: own.pt}\n      size: 32"
@@ -142,8 +142,11 @@ def test_format_1_of_a_trained_network_opens_and_predicts(tmp_path):
         {str(n): np.float32(each) for n, each in enumerate(tensors)}, tmp_path / "model.safetensors"
     )
     (tmp_path / "cases.csv").write_text("case,kmax\neye,49\n")
-    settings, bench = api.export_settings("keratoconus", tmp_path), Workbench(tmp_path, Cache(None))
-    (row,) = predict(load_model(tmp_path), tmp_path, settings, bench).rows
+    settings, resources = (
+        api.export_settings("keratoconus", tmp_path),
+        Resources(tmp_path, Cache(None)),
+    )
+    (row,) = predict(load_model(tmp_path), tmp_path, settings, resources).rows
     assert row["p_diagnosis_keratoconus"] == 0.75
 
 
@@ -159,12 +162,12 @@ def test_format_1_of_a_trained_network_opens_and_predicts(tmp_path):
 )
 def test_every_named_architecture_builds_and_takes_a_step(name, size):
     network = classifier(backbone=backbone(name), size=size)
-    blueprint = Blueprint(architecture=network, targets=(TARGET,), seed=0)
-    engine = Engine(blueprint, Workbench.default().weights)
+    spec = ModelSpec(architecture=network, targets=(TARGET,), seed=0)
+    runner = ModelRunner(spec, Resources.default().weights)
     pixels = np.random.default_rng(0).integers(0, 255, (2, size, size, 3), dtype=np.uint8)
     samples = [Sample({"pixels": each}, {"kind": k}, {"kind": 1}) for k, each in enumerate(pixels)]
-    train_locally(engine, samples, Training(optimiser="sgd"), round=1, rate=1e-3)
-    change = engine.named(engine.read() - engine.initial)
+    train_locally(runner, samples, Training(optimiser="sgd"), round=1, rate=1e-3)
+    change = runner.named(runner.read() - runner.initial)
     assert all(np.isfinite(each).all() for each in change.values())
     assert np.mean([each.any() for each in change.values()]) > 0.1
 

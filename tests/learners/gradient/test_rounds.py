@@ -12,7 +12,7 @@ from corneafed.learners.gradient import examples, local, rounds
 from corneafed.learners.gradient.checkpoint import load_checkpoint
 from corneafed.learners.gradient.classifiers import NUMBERS
 from corneafed.learners.gradient.examples import half_of
-from corneafed.learners.gradient.model_runner import Engine, engine_for
+from corneafed.learners.gradient.model_runner import ModelRunner, runner_for
 from corneafed.learners.gradient.queries import TrainRound, global_weights
 from corneafed.learners.gradient.settings import Training
 from tests.learners.gradient.drawn import (
@@ -46,8 +46,8 @@ def training_cases(federation):
 @pytest.mark.parametrize("sites", [1, 5])
 def test_one_full_batch_step_a_round_is_pooled_gradient_descent(tmp_path, sites):
     network = TABLE.model_copy(update={"hidden": (4,)})
-    federation, plan = planned([*shares(sites), []], network, checkpoints=tmp_path)
-    result = run(federation, plan, FULL_BATCH)
+    federation, context = planned([*shares(sites), []], network, checkpoints=tmp_path)
+    result = run(federation, context, FULL_BATCH)
 
     cases = training_cases(federation)
     rows = np.array([list(case.numbers.values()) for case in cases])
@@ -56,7 +56,7 @@ def test_one_full_batch_step_a_round_is_pooled_gradient_descent(tmp_path, sites)
     patients = torch.tensor(
         [len({c.patient for c in cases if c.labels["kind"] == name}) for name in CLASSES]
     ).float()
-    pooled = Engine(result.predictor.blueprint, federation.bench.weights)
+    pooled = ModelRunner(result.predictor.spec, federation.resources.weights)
     optimiser = torch.optim.SGD(pooled.module.parameters(), FULL_BATCH.learning_rate)
     for _ in range(FULL_BATCH.rounds):
         optimiser.zero_grad()
@@ -72,7 +72,7 @@ def test_fedprox_stays_nearer_to_the_global_weights():
     training = but(FULL_BATCH, rounds=1, epochs=10, mu=2)
     free = trained(shares(), TABLE, training)
     held = trained(shares(), TABLE, but(training, algorithm="fedprox"))
-    start = Engine(free.predictor.blueprint, None).initial
+    start = ModelRunner(free.predictor.spec, None).initial
     assert 0 < np.linalg.norm(flat(held) - start) < 0.6 * np.linalg.norm(flat(free) - start)
 
 
@@ -80,23 +80,23 @@ def test_training_stops_early_and_everyone_is_left_with_the_best_round(monkeypat
     expected = flat(trained(shares(), TABLE, but(FULL_BATCH, rounds=2)))
     losses = iter([0.1, 0.9, 0.5, 0.6, 0.7, 0.2])
     monkeypatch.setattr(rounds.ValidationLoss, "read", lambda *_: next(losses))
-    federation, plan = planned(shares(), TABLE)
-    result = run(federation, plan, but(FULL_BATCH, rounds=9, patience=2))
+    federation, context = planned(shares(), TABLE)
+    result = run(federation, context, but(FULL_BATCH, rounds=9, patience=2))
     assert (result.best_round, len(result.losses)) == (2, 5)  # an untrained start is no rival
     assert np.array_equal(flat(result), expected)
-    federation.ask(rounds.Deliver())
+    federation.aggregator.sum(rounds.FlushNotices())
     assert all(np.array_equal(global_weights(site), expected) for site in federation.sites())
 
 
 def test_held_out_patients_never_move_the_weights():
-    federation, plan = planned(shares(), TABLE)
+    federation, context = planned(shares(), TABLE)
     used = {case.id for case in training_cases(federation)}
     changed = [
         [c if c.id in used else replace(c, numbers={"x0": 9e3}, labels={"kind": "c"}) for c in each]
         for each in shares()
     ]
     once = but(FULL_BATCH, rounds=1)
-    assert np.array_equal(flat(run(federation, plan, once)), flat(trained(changed, TABLE, once)))
+    assert np.array_equal(flat(run(federation, context, once)), flat(trained(changed, TABLE, once)))
 
 
 def test_targets_share_a_network_and_a_missing_label_teaches_nothing():
@@ -114,14 +114,14 @@ def test_targets_share_a_network_and_a_missing_label_teaches_nothing():
     ]
     assert np.array_equal(*map(flat, results))
     truth = np.array([case.numbers["x4"] for case in first])
-    outputs = results[0].predictor.predict(first, planned([first], TABLE)[0].bench)
+    outputs = results[0].predictor.predict(first, planned([first], TABLE)[0].resources)
     assert np.abs(outputs["type"][:, 0] - truth).mean() < np.abs(truth - truth.mean()).mean() / 2
     assert outputs["kind"].shape == (len(first), 3)
 
 
 def test_a_site_without_the_input_changes_nothing():
     cases, training = pictured(30), Training(rounds=1)
-    blind = [replace(c, patient=f"other {c.patient}", pictures={}) for c in cases]
+    blind = [replace(c, patient=f"other {c.patient}", images={}) for c in cases]
     alone, joined = (trained(s, classifier(), training) for s in ([cases], [cases, blind]))
     np.testing.assert_allclose(flat(joined), flat(alone), atol=1e-6)
 
@@ -132,8 +132,8 @@ def test_chunks_bound_each_message_and_change_no_weight(monkeypatch):
     monkeypatch.setattr(training_step, "CHUNK", 100_000)
     trainings, train = [], local.train_locally
     monkeypatch.setattr(local, "train_locally", lambda *a, **k: trainings.append(train(*a, **k)))
-    federation, plan = planned(shares(2, patients=30), classifier())
-    assert np.array_equal(flat(run(federation, plan, training)), flat(whole))
+    federation, context = planned(shares(2, patients=30), classifier())
+    assert np.array_equal(flat(run(federation, context, training)), flat(whole))
     assert len(flat(whole)) > 3 * 100_000
     assert max(map(len, federation.payloads + federation.replies)) < 8.1 * 100_000
     assert len(trainings) == 2
@@ -151,10 +151,12 @@ def test_only_what_is_trained_travels_and_counters_stay_integers():
 
 
 def test_frozen_stages_keep_their_weights_and_statistics():
-    federation, plan = planned(shares(2, patients=30), classifier(stages=1))
-    member = run(federation, plan, Training(rounds=1)).predictor
-    used = engine_for(member.blueprint, plan.bench.weights).module.state_dict()
-    for name, tensor in Engine(member.blueprint, plan.bench.weights).module.state_dict().items():
+    federation, context = planned(shares(2, patients=30), classifier(stages=1))
+    member = run(federation, context, Training(rounds=1)).predictor
+    used = runner_for(member.spec, context.resources.weights).module.state_dict()
+    for name, tensor in (
+        ModelRunner(member.spec, context.resources.weights).module.state_dict().items()
+    ):
         assert used[name].dtype == tensor.dtype
         if tensor.is_floating_point():
             assert torch.equal(used[name], tensor) == (name not in member.tensors), name
@@ -165,7 +167,7 @@ def test_an_update_that_is_not_finite_stops_the_round_and_is_never_saved(
     monkeypatch, tmp_path, poison
 ):
     good, train = trained(shares(), TABLE, but(FULL_BATCH, rounds=2)), TrainRound.train
-    federation, plan = planned(shares(), TABLE, checkpoints=tmp_path)
+    federation, context = planned(shares(), TABLE, checkpoints=tmp_path)
 
     def poisoned(step, site):
         update = train(step, site)
@@ -175,7 +177,7 @@ def test_an_update_that_is_not_finite_stops_the_round_and_is_never_saved(
 
     monkeypatch.setattr(TrainRound, "train", poisoned)
     with pytest.raises(CorneafedError, match=r"net diverged in round 3.*site \d.*learning_rate"):
-        run(federation, plan, FULL_BATCH)
+        run(federation, context, FULL_BATCH)
     assert np.array_equal(load_checkpoint(tmp_path, "net").weights, flat(good))
 
 
@@ -213,8 +215,8 @@ def test_a_resumed_run_ends_exactly_as_an_undisturbed_one(monkeypatch, tmp_path)
             trained(shares(2, patients=30), network, training, checkpoints=tmp_path)
     for to_do in ([3, 4], []):
         torch.manual_seed(len(to_do))
-        federation, plan = planned(shares(2, patients=30), network, checkpoints=tmp_path)
-        resumed = run(federation, plan, training)
+        federation, context = planned(shares(2, patients=30), network, checkpoints=tmp_path)
+        resumed = run(federation, context, training)
         assert [q.round for q in federation.queries() if isinstance(q, TrainRound)] == to_do
         assert resumed.losses == undisturbed.losses
         assert np.array_equal(flat(resumed), flat(undisturbed))
@@ -231,9 +233,9 @@ def test_a_damaged_checkpoint_is_named(tmp_path, keep):
 
 def test_a_half_learns_from_its_own_patients_only():
     cases, plain = pictured(40), Training(rounds=1)
-    federation, plan = planned([cases], classifier(stages=0))
-    run(federation, plan, plain, half=1)
-    read = [case for case in training_cases(federation) if case.pictures["map"].reads]
+    federation, context = planned([cases], classifier(stages=0))
+    run(federation, context, plain, half=1)
+    read = [case for case in training_cases(federation) if case.images["map"].reads]
     assert read == [case for case in training_cases(federation) if half_of(case.patient) == 1]
     assert 0 < len(read) < len(training_cases(federation))
 
@@ -247,10 +249,10 @@ def test_a_site_refuses_an_update_that_would_cover_few_of_its_partners_patients(
         [c for c in odd if c.patient not in stray],
         even + [c for c in odd if c.patient in stray],
     )
-    federation, plan = planned(parts, TABLE, minimum=6)
-    run(federation, plan, but(FULL_BATCH, rounds=1))
+    federation, context = planned(parts, TABLE, minimum=6)
+    run(federation, context, but(FULL_BATCH, rounds=1))
     with pytest.raises(RefusedError) as refused:
-        run(federation, plan, FULL_BATCH, half=1)
+        run(federation, context, FULL_BATCH, half=1)
     assert refused.value.refusal is Refusal.MINIMUM
 
 
@@ -259,5 +261,5 @@ def test_pictures_are_decoded_once_while_there_is_room(monkeypatch, room):
     monkeypatch.setattr(examples, "KEPT_BYTES", room * 32 * 32 * 3)
     cases = pictured(30)
     trained([cases], classifier(stages=0), Training(rounds=2))
-    reads = [count for case in cases if (count := len(case.pictures["map"].reads))]
+    reads = [count for case in cases if (count := len(case.images["map"].reads))]
     assert reads.count(1) == min(room, len(reads))

@@ -15,7 +15,7 @@ def export(task, folder, *, hospital=0, patients=3, seed=0):
     return list(csv.DictReader((folder / "cases.csv").read_text().splitlines()))
 
 
-def pictures(folder):
+def images(folder):
     return {path.read_bytes() for path in folder.glob("images/*")}
 
 
@@ -23,7 +23,7 @@ def pictures(folder):
 def test_a_seed_reproduces_an_export_and_a_larger_one_extends_it(task, tmp_path):
     small, large = export(task, tmp_path / "small"), export(task, tmp_path / "large", patients=5)
     assert large[: len(small)] == small
-    assert pictures(tmp_path / "small") < pictures(tmp_path / "large")
+    assert images(tmp_path / "small") < images(tmp_path / "large")
     assert len({row["patient"] for row in large}) == 5
     assert len({row["case"] for row in large}) == len(large)
 
@@ -33,7 +33,7 @@ def test_a_seed_reproduces_an_export_and_a_larger_one_extends_it(task, tmp_path)
 def test_another_seed_or_hospital_has_other_eyes(task, other, tmp_path):
     export(task, tmp_path / "one")
     export(task, tmp_path / "other", **other)
-    assert pictures(tmp_path / "one").isdisjoint(pictures(tmp_path / "other"))
+    assert images(tmp_path / "one").isdisjoint(images(tmp_path / "other"))
 
 
 def test_keratoconus_classes_are_ordered_but_overlap_and_fellow_eyes_may_differ(tmp_path):

@@ -8,7 +8,7 @@ import safetensors.numpy
 import yaml
 
 from corneafed import api
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.cornea.model import Cornea, Surface
 from corneafed.devices.casia2.settings import XpfKeys
 from corneafed.features.backbone import Backbone
@@ -187,19 +187,19 @@ def test_the_eye_joins_the_network_at_its_last_layer(tmp_path):
     import torch
 
     first, second = api.check("esi", written(tmp_path / "export", patients=2)).export.cases[:2]
-    bench = Workbench.default()
-    network = StackedScan(backbone=Backbone(**TINY).pinned(bench.weights), size=40)
+    resources = Resources.default()
+    network = StackedScan(backbone=Backbone(**TINY).pinned(resources.weights), size=40)
     cases = [replace(case, eye=eye) for case in (first, second) for eye in ("OD", "OS")]
-    examples = [network.example(case, bench) for case in cases]
+    examples = [network.example(case, resources) for case in cases]
     inputs = {key: torch.tensor(np.stack([e[key] for e in examples])) for key in examples[0]}
     assert inputs["scan"].shape == (4, 40, 40, 16)
     a_right, a_left, b_right, b_left = (
-        network.build(TASK.targets, bench.weights).eval()(inputs)["esi"][:, 0].tolist()
+        network.build(TASK.targets, resources.weights).eval()(inputs)["esi"][:, 0].tolist()
     )
     assert a_right - a_left == pytest.approx(b_right - b_left, abs=1e-3)
     assert a_right != a_left
-    first.pictures["scan"].path.unlink()  # a later epoch reads the cache, not the scan
-    assert np.array_equal(network.example(first, bench)["scan"], examples[0]["scan"])
+    first.images["scan"].path.unlink()  # a later epoch reads the cache, not the scan
+    assert np.array_equal(network.example(first, resources)["scan"], examples[0]["scan"])
 
 
 def test_finetune_learns_and_reports_its_start_against_its_finish(site, tmp_path):

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 from benchmarks import colour_scales
 from corneafed import api
 from corneafed.common.spec import find
-from corneafed.cornea.drawing import Scale, draw
+from corneafed.cornea.drawing import DisplayScale, draw
 from corneafed.cornea.topography import MAPS
 from corneafed.data.exports.images import square_pixels
 from corneafed.simulation.synthetic import keratoconus
@@ -18,7 +18,7 @@ from corneafed.tasks.keratoconus.shapes import Shape
 from corneafed.tasks.keratoconus.task import TASK
 from tests.devices.pentacam.device import topography
 
-OTHER = Scale("spectrum", "rainbow", "rainbow", elevation_range=150, numbers=True)
+OTHER = DisplayScale("spectrum", "rainbow", "rainbow", elevation_range=150, numbers=True)
 RECIPE = """
 learner:
   kind: closed_form

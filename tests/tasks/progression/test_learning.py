@@ -9,11 +9,11 @@ import yaml
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from corneafed import api
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import join, split
 from corneafed.data.cases import Target
 from corneafed.simulation.synthetic import progression
-from corneafed.studies.registry import FOLDER, vocabulary
+from corneafed.studies.registry import FOLDER, registry
 from corneafed.studies.saved_model import load_model
 from corneafed.tasks.progression.ablation import WithAblation
 from corneafed.tasks.progression.architecture import CnnAndMlp
@@ -27,7 +27,7 @@ TINY = {"name": "test_efficientnet", "weights": "random"}
 
 def read(folder):
     settings = TASK.settings(export=folder)
-    return TASK.read(settings, targets=TASK.targets, rules=TASK.rules(), training=True).sound()
+    return TASK.read(settings, targets=TASK.targets, rules=TASK.rules(), training=True).validated()
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def shuffled(export):
         sheet.writeheader()
         for case, label in zip(cases, labels, strict=True):
             named = {"patient": case.patient, "eye": case.eye, "progression": label}
-            picture = case.pictures["back_elevation"].source.path.relative_to(export)
+            picture = case.images["back_elevation"].source.path.relative_to(export)
             sheet.writerow({**case.numbers, **named, "sex": case.sex, "back_elevation": picture})
     return export / "shuffled.csv"
 
@@ -168,7 +168,7 @@ def test_a_missing_value_takes_the_pooled_mean(fast_run, export):
     mean = np.mean([case.numbers["k2"] for case in cases if "k2" in case.numbers])
     known = {name: value for name, value in cases[0].numbers.items() if name != "k2"}
     pair = [replace(cases[0], numbers=known | more) for more in ({}, {"k2": mean})]
-    votes = load_model(fast_run[0] / "model").votes(pair, Workbench.default())["progression"]
+    votes = load_model(fast_run[0] / "model").votes(pair, Resources.default())["progression"]
     for name in ("table", "both"):
         np.testing.assert_allclose(*votes[name], atol=1e-6)
 
@@ -182,7 +182,7 @@ def test_the_stored_form_of_the_papers_network_is_fixed():
         "table": {"kind": "perceptron", "columns": ["age"], "hidden": [4], "scaler": None},
         "hidden": [2],
     }
-    design = join(CnnAndMlp, json.dumps(stored), split(TASK.rules())[1], vocabulary())
+    design = join(CnnAndMlp, json.dumps(stored), split(TASK.rules())[1], registry())
     assert json.loads(split(design)[0]) == stored
     tensors = design.build(TASK.targets, None).state_dict()
     assert {name: tuple(t.shape) for name, t in tensors.items() if "weight" in name} == {
@@ -206,15 +206,15 @@ def test_the_stored_form_of_the_papers_network_is_fixed():
 def test_each_backbone_of_the_paper_joins_the_table(name, export):
     import torch
 
-    bench = Workbench.default()
+    resources = Resources.default()
     design = CnnAndMlp(
         picture="back_elevation",
         backbone={"name": name, "weights": "random"},
         table={"columns": ["age"], "hidden": [4]},
     )
-    design = design.model_copy(update={"backbone": design.backbone.pinned(bench.weights)})
-    network = design.build(TASK.targets, bench.weights)
-    example = design.example(read(export).cases[0], bench)
+    design = design.model_copy(update={"backbone": design.backbone.pinned(resources.weights)})
+    network = design.build(TASK.targets, resources.weights)
+    example = design.example(read(export).cases[0], resources)
     logits = network({key: torch.tensor(each)[None] for key, each in example.items()})
     logits["progression"].sum().backward()
     assert logits["progression"].shape == (1, 2)

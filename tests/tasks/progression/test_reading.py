@@ -22,7 +22,9 @@ def read(folder, text, *, training=True, scales=None):
     settings = TASK.settings(
         export=folder, scales=scales or {}, scales_from="screen.png" if scales else ()
     )
-    return TASK.read(settings, targets=TASK.targets, rules=TASK.rules(), training=training).sound()
+    return TASK.read(
+        settings, targets=TASK.targets, rules=TASK.rules(), training=training
+    ).validated()
 
 
 def verdicts(folder, rows, more=""):
@@ -194,14 +196,14 @@ def test_no_later_visit_and_no_order_of_rows_changes_an_input(later, random):
         header = "patient,eye,date,kmax,age,sex,thinnest,back_elevation"
         (case,) = read(Path(name), "\n".join([header, *rows])).cases
         assert case.numbers == pytest.approx({"kmax": 50.1, "age": 20})
-        assert case.pictures["back_elevation"].pixels(8)[4, 4].tolist() == [255, 0, 0]
+        assert case.images["back_elevation"].pixels(8)[4, 4].tolist() == [255, 0, 0]
 
 
 def test_the_map_fills_its_picture_and_all_around_it_is_black(tmp_path, small_export):
     source = next((small_export / "images").glob("*back_elevation*"))
     (tmp_path / "map.jpg").write_bytes(source.read_bytes())
     (case,) = read(tmp_path, "back_elevation\nmap.jpg", training=False).cases
-    pixels = case.pictures["back_elevation"].pixels(64)
+    pixels = case.images["back_elevation"].pixels(64)
     assert pixels.dtype == np.uint8
     assert (pixels.max(axis=2) > 0).mean() == pytest.approx(np.pi / 4, abs=0.01)
     assert (pixels.min(axis=2) > 220).mean() < 0.01  # the device's grey
@@ -211,14 +213,14 @@ def test_a_whole_screen_gives_its_back_elevation_map(tmp_path, public_data):
     source = public_data / "pentacam-screens" / "s00.png"
     (tmp_path / "screen.png").write_bytes(source.read_bytes())
     (case,) = read(tmp_path, "screen\nscreen.png", training=False).cases
-    pixels = case.pictures["back_elevation"].pixels(64).astype(int)
+    pixels = case.images["back_elevation"].pixels(64).astype(int)
     assert not pixels[:8, :8].any()
     assert (np.ptp(pixels, axis=2) > 60).mean() > 0.6
 
     def redrawn(top):
         scales = {"back_elevation": (top, -top)}
         (case,) = read(tmp_path, "screen\nscreen.png", training=False, scales=scales).cases
-        return case.pictures["back_elevation"].pixels(64)[20:44, 20:44].reshape(-1, 3)
+        return case.images["back_elevation"].pixels(64)[20:44, 20:44].reshape(-1, 3)
 
     # The same colours on a finer scale mean a flatter map.
     assert redrawn(10).std(axis=0).sum() < redrawn(150).std(axis=0).sum() / 2
@@ -235,4 +237,4 @@ def test_visits_take_their_kmax_and_map_from_a_device_folder(tmp_path):
     (case,) = read(tmp_path, "patient,eye,date\n5,OD,2021-01-20\n5,OD,2020-04-23").cases
     assert case.labels == {"progression": "progressive"}
     assert case.numbers == {"age": 19, "kmax": 50, "k1": 44, "k2": 46, "thinnest": 480}
-    assert "23042020" in case.pictures["back_elevation"].source.screen.path.name
+    assert "23042020" in case.images["back_elevation"].source.screen.path.name

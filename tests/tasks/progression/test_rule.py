@@ -104,7 +104,7 @@ def test_one_dioptre_as_typed_is_a_rise_from_any_start(tenths):
 def test_the_job_sets_the_rule_and_the_report_states_it(tmp_path):
     def rules(**given):
         job = {"privacy": "none", "tasks": {"progression": {"rules": given}}}
-        return parse_job(job, source="job", beside=tmp_path, seed=0).assignments[0].study.rules
+        return parse_job(job, source="job", beside=tmp_path, seed=0).entries[0].study.rules
 
     rule = rules(rise="1.5", horizon_months="12", follow_up_months="6", confirm="yes")
     assert outcome({0: 50, 3: 51.4, 6: 51.4}, **dict(rule)) == STABLE

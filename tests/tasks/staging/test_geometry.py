@@ -8,14 +8,14 @@ from PIL import Image
 
 from corneafed.data.cases import Case
 from corneafed.data.exports.images import ImageFile
-from corneafed.tasks.staging.finder import Outcome, choose
+from corneafed.tasks.staging.finder import DetectionStatus, choose
 from corneafed.tasks.staging.jitter import GREY, Jitter
-from corneafed.tasks.staging.photos import IMAGE, Marked, Photo, overlap
+from corneafed.tasks.staging.photos import IMAGE, BoxedPhoto, Photo, overlap
 from corneafed.tasks.staging.pyramid import (
     EYE,
     Level,
+    detection_targets,
     eyes_among,
-    lesson,
     levels,
     proposals,
     window,
@@ -42,15 +42,17 @@ def test_overlap_by_hand():
 def test_cells_that_say_what_they_were_taught_give_the_boxes_back(photo, width, x, y, both):
     x, y = x * (400 - 3.2 * width), y * (300 - width / 2)
     boxes = [(at, y, at + width, y + width / 2) for at in (x, x + 2.2 * width)[: 1 + both]]
-    said = [proposals(level, lesson(level, boxes).outputs) for level in levels(photo, 400)]
+    said = [
+        proposals(level, detection_targets(level, boxes).outputs) for level in levels(photo, 400)
+    ]
     assert np.allclose(eyes_among(np.concatenate(said), photo.size), boxes, atol=0.51)
 
 
 def test_an_unboxed_fellow_eye_is_not_taught_as_background():
     level = Level(np.zeros((192, 320, 3), np.uint8), scale=EYE / 40)
     fellow = np.linalg.norm(level.centres - np.array([210, 92]) * level.scale, axis=1) < 10
-    assert not lesson(level, [LEFT]).weights[fellow].any()
-    assert lesson(level, [LEFT, RIGHT]).weights[fellow].all()
+    assert not detection_targets(level, [LEFT]).weights[fellow].any()
+    assert detection_targets(level, [LEFT, RIGHT]).weights[fellow].all()
 
 
 @pytest.mark.parametrize(
@@ -70,14 +72,14 @@ def test_only_a_sure_eye_and_its_fellow_are_kept(proposed, eyes):
 @pytest.mark.parametrize(
     ("eye", "eyes", "width", "outcome", "box"),
     [
-        ("OD", [LEFT, RIGHT], 400, Outcome.FOUND, LEFT),
-        ("OS", [LEFT, RIGHT], 400, Outcome.FOUND, RIGHT),
-        (None, [LEFT, RIGHT], 400, Outcome.UNNAMED, None),
-        ("OD", [], 400, Outcome.NO_EYE, None),
-        (None, [LEFT], 400, Outcome.FOUND, LEFT),
-        ("OS", [LEFT], 180, Outcome.FOUND, LEFT),
-        ("OS", [LEFT], 400, Outcome.ONE_OF_TWO, None),
-        ("OD", [RIGHT], 260, Outcome.ONE_OF_TWO, None),
+        ("OD", [LEFT, RIGHT], 400, DetectionStatus.FOUND, LEFT),
+        ("OS", [LEFT, RIGHT], 400, DetectionStatus.FOUND, RIGHT),
+        (None, [LEFT, RIGHT], 400, DetectionStatus.UNNAMED, None),
+        ("OD", [], 400, DetectionStatus.NO_EYE, None),
+        (None, [LEFT], 400, DetectionStatus.FOUND, LEFT),
+        ("OS", [LEFT], 180, DetectionStatus.FOUND, LEFT),
+        ("OS", [LEFT], 400, DetectionStatus.ONE_OF_TWO, None),
+        ("OD", [RIGHT], 260, DetectionStatus.ONE_OF_TWO, None),
     ],
 )
 def test_the_fellow_eye_is_never_taken_for_the_named_one(eye, eyes, width, outcome, box):
@@ -88,7 +90,7 @@ def test_the_fellow_eye_is_never_taken_for_the_named_one(eye, eyes, width, outco
 
 @given(seed=st.integers(0, 10**6))
 def test_a_box_follows_its_eye_through_the_window_and_any_jitter(photo, seed):
-    pixels, boxes = window(Marked(photo, (LEFT, RIGHT)), 256)
+    pixels, boxes = window(BoxedPhoto(photo, (LEFT, RIGHT)), 256)
     jitter = Jitter.drawn(np.random.default_rng(seed), 256, octaves=1)
     rows, columns = np.nonzero(jitter.pixels(pixels)[..., 0] > GREY + 45)
     seen = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1

@@ -6,7 +6,7 @@ from PIL import Image, ImageOps
 
 from corneafed import api
 from corneafed.simulation.synthetic import staging
-from corneafed.tasks.staging.photos import EyeCrop, marked_of, photo_of
+from corneafed.tasks.staging.photos import EyeCrop, boxed_photo_of, photo_of
 from corneafed.tasks.staging.reader import PhotoSettings
 from corneafed.tasks.staging.task import TASK
 
@@ -37,7 +37,7 @@ def row(eye, box=("",) * 4, image="a.png", patient="p"):
 
 
 def boxes_of(export):
-    return [marked_of(case).boxes for case in export.sound().cases]
+    return [boxed_photo_of(case).boxes for case in export.validated().cases]
 
 
 def middle_of(case, box):
@@ -77,7 +77,7 @@ def test_boxes_are_in_the_pixels_of_the_upright_photo(tmp_path, suffix, orientat
     exif = Image.Exif()
     exif[0x0112] = orientation
     face().transpose(stored).save(tmp_path / "images" / f"a.{suffix}", exif=exif)
-    (case,) = read(tmp_path, row("OS", OS, f"a.{suffix}")).sound().cases
+    (case,) = read(tmp_path, row("OS", OS, f"a.{suffix}")).validated().cases
     assert photo_of(case).size == (200, 100)
     assert np.allclose(middle_of(case, OS), (0, 0, 255), atol=12)
 
@@ -137,8 +137,8 @@ def test_one_photo_cannot_be_in_two_patients_folds(tmp_path):
 
 @pytest.mark.parametrize("unused", [{"training": False}, {"cropped": True}])
 def test_boxes_that_are_not_needed_cannot_stop_a_run(tmp_path, unused):
-    (case,) = read(tmp_path, row("OD", (60, 30, 20, 50)), **unused).sound().cases
-    assert marked_of(case) is None
+    (case,) = read(tmp_path, row("OD", (60, 30, 20, 50)), **unused).validated().cases
+    assert boxed_photo_of(case) is None
 
 
 @given(box=st.tuples(*[st.floats(-50, 250).map(lambda x: round(x, 1))] * 4), mirrored=st.booleans())
@@ -146,7 +146,7 @@ def test_any_box_is_refused_or_lies_in_the_photo(tmp_path_factory, box, mirrored
     export = read(tmp_path_factory.mktemp("export"), row("OD", box), mirrored=mirrored)
     assert len(export.problems) + len(export.cases) == 1
     for case in export.cases:
-        ((x0, y0, x1, y1),) = marked_of(case).boxes
+        ((x0, y0, x1, y1),) = boxed_photo_of(case).boxes
         assert 0 <= x0 < x1 <= 200
         assert 0 <= y0 < y1 <= 100
 
@@ -168,8 +168,10 @@ def test_check_draws_the_boxes_and_the_named_eye(tmp_path):
 def test_synthetic_hospitals_box_their_eyes_each_in_their_own_way(tmp_path, hospital, boxed):
     settings = staging.write(tmp_path, hospital=hospital, patients=4, seed=0)
     settings = PhotoSettings(export=tmp_path, **settings)
-    for case in TASK.read(settings, targets=TASK.targets, rules=None, training=True).sound().cases:
-        assert (marked_of(case) is not None) == boxed
-        for box in marked_of(case).boxes if boxed else ():
+    for case in (
+        TASK.read(settings, targets=TASK.targets, rules=None, training=True).validated().cases
+    ):
+        assert (boxed_photo_of(case) is not None) == boxed
+        for box in boxed_photo_of(case).boxes if boxed else ():
             grey = EyeCrop(photo_of(case), box).pixels(24).mean(axis=2)
             assert grey[12, [6, 17]].min() > grey[12, 8:16].mean()  # white on both sides of an iris

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from corneafed import api
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.features.backbone import Backbone
 from corneafed.simulation.synthetic import staging
 from corneafed.simulation.synthetic.records import write_sheet
@@ -53,7 +53,7 @@ def test_each_recipe_learns_the_stage_but_not_shuffled_labels(tmp_path, name, sh
 
 @pytest.mark.parametrize(("name", "size"), PAPER_NETWORKS.items())
 def test_each_published_network_builds_with_the_published_head(name, size):
-    store = Workbench.default().weights
+    store = Resources.default().weights
     backbone = Backbone(name=name, weights="random").pinned(store)
     network = PhotoClassifier(picture="eye_crop", backbone=backbone, size=size, stages=0)
     trained = [p for p in network.build(TASK.targets, store).parameters() if p.requires_grad]

@@ -9,28 +9,28 @@ from PIL import Image, ImageOps
 
 from corneafed import api
 from corneafed.common.errors import InputError
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import rewrite
 from corneafed.common.validation import validate
 from corneafed.features.backbone import Backbone
 from corneafed.federation.messages import Refusal, RefusedError
-from corneafed.federation.minimum.coordinator import resettle, settle
+from corneafed.federation.minimum.coordinator import recount, suppress_small_cells
 from corneafed.federation.minimum.site import without
-from corneafed.learners.closed_form.moments import Scale
+from corneafed.learners.closed_form.moments import SumForScaler
 from corneafed.simulation.synthetic import staging
 from corneafed.studies.protocol import Recipe
-from corneafed.studies.registry import FOLDER, vocabulary
+from corneafed.studies.registry import FOLDER, registry
 from corneafed.tasks.staging.detector import Detector
 from corneafed.tasks.staging.photos import (
     BOXES,
     EYE_CROP,
     IMAGE,
     WHOLE_PHOTO,
-    marked_of,
+    boxed_photo_of,
     overlap,
     photo_of,
 )
-from corneafed.tasks.staging.queries import Locate, Sightings
+from corneafed.tasks.staging.queries import DetectEyes, Sightings
 from corneafed.tasks.staging.reader import PhotoSettings
 from corneafed.tasks.staging.solving import SumCells, heads_without
 from corneafed.tasks.staging.task import TASK
@@ -54,8 +54,8 @@ def tiny_recipe(name):
 
 
 def learner_of(name):
-    recipe = validate(Recipe, tiny_recipe(name), name, vocabulary())
-    return rewrite(recipe, Backbone, lambda each: each.pinned(Workbench.default().weights)).learner
+    recipe = validate(Recipe, tiny_recipe(name), name, registry())
+    return rewrite(recipe, Backbone, lambda each: each.pinned(Resources.default().weights)).learner
 
 
 def federate(shares, name="fast", minimum=1):
@@ -63,16 +63,18 @@ def federate(shares, name="fast", minimum=1):
 
 
 def cropped(cases):
-    return [replace(c, pictures={IMAGE: replace(photo_of(c), cropped=True)}) for c in cases]
+    return [replace(c, images={IMAGE: replace(photo_of(c), cropped=True)}) for c in cases]
 
 
 def unboxed(cases):
     return [without(case, BOXES) for case in cases]
 
 
-def census(federation):
+def cell_counts(federation):
     counted = federation.study.recipe.learner.counted()
-    return settle(federation.ask, TASK.targets, counted, minimum=federation.minimum)
+    return suppress_small_cells(
+        federation.aggregator, TASK.targets, counted, minimum=federation.minimum
+    )
 
 
 @pytest.fixture(scope="module")
@@ -168,8 +170,8 @@ def test_with_no_eye_no_stage_is_guessed(run, tmp_path, tmp_path_factory, cli):
 
 def test_a_patient_is_cropped_by_the_head_that_pooled_training_without_them_gives(shares):
     def totals_of(federation):
-        census(federation)
-        return federation.ask(SumCells(scanner=federation.study.recipe.learner.detector))
+        cell_counts(federation)
+        return federation.aggregator.sum(SumCells(scanner=federation.study.recipe.learner.detector))
 
     first, second = shares[0][:6], shares[1][:6]
     federation = federate([first, second, shares[2][:6]])
@@ -186,12 +188,12 @@ def test_a_detector_that_only_memorised_its_patients_finds_none_of_them(shares):
     """One patient has boxes, so the head without them has learned nothing."""
     boxed = [case for case in shares[0] if case.patient == shares[0][0].patient]
     federation = federate([[*boxed, *unboxed(shares[1][:8])]])
-    census(federation)
+    cell_counts(federation)
     scanner = federation.study.recipe.learner.detector
-    totals = federation.ask(SumCells(scanner=scanner))
+    totals = federation.aggregator.sum(SumCells(scanner=scanner))
     detector = Detector(scanner=scanner, head=totals.head())
-    assert detector.eyes(boxed, federation.bench)[0]
-    Locate(detector=detector, totals=totals).apply(site := federation.sites()[0])
+    assert detector.eyes(boxed, federation.resources)[0]
+    DetectEyes(detector=detector, totals=totals).apply(site := federation.sites()[0])
     assert not site.kept(Sightings)[0].eyes
 
 
@@ -199,18 +201,18 @@ def test_crops_must_pass_the_minimum_before_they_enter_a_sum(shares):
     federation = federate(
         [cropped(shares[2]), cropped(shares[0][:3]), unboxed(shares[1])], minimum=5
     )
-    first = census(federation)
-    federation.ask.tell(Locate(detector=None))
-    scale = Scale(encoder=federation.study.recipe.learner.classifier.members["eye crop"])
+    first = cell_counts(federation)
+    federation.aggregator.notify(DetectEyes(detector=None))
+    scale = SumForScaler(encoder=federation.study.recipe.learner.classifier.members["eye crop"])
     with pytest.raises(RefusedError) as refused:
-        federation.ask(scale)
+        federation.aggregator.sum(scale)
     assert refused.value.refusal is Refusal.MINIMUM
-    assert "who have eye_crop left that out" in resettle(federation.ask, first).notes[0]
+    assert "who have eye_crop left that out" in recount(federation.aggregator, first).notes[0]
     assert [any(c.has(EYE_CROP) for c in s.cases) for s in federation.sites()] == [1, 0, 0]
-    federation.ask(scale)
-    federation.ask.tell(Locate(detector=None))
+    federation.aggregator.sum(scale)
+    federation.aggregator.notify(DetectEyes(detector=None))
     with pytest.raises(RefusedError) as refused:
-        federation.ask(scale)
+        federation.aggregator.sum(scale)
     assert refused.value.refusal is Refusal.REPEATED
 
 
@@ -221,10 +223,10 @@ def test_without_boxes_a_run_refuses_unless_every_photo_is_cropped(shares):
     model, _ = federation.train()
     assert list(model.members) == ["eye crop"]
     assert np.isfinite(
-        model.votes(cropped(shares[2][:2]), federation.bench)["stage"]["eye crop"]
+        model.votes(cropped(shares[2][:2]), federation.resources)["stage"]["eye crop"]
     ).all()
     with pytest.raises(InputError, match="cannot find eyes"):
-        model.votes(shares[2][:2], federation.bench)
+        model.votes(shares[2][:2], federation.resources)
 
 
 def test_paper_trains_its_stages_on_separate_patients_and_neither_on_the_test_fold(shares):
@@ -249,7 +251,7 @@ def test_finetune_trains_the_detector_and_saves_it_whole(hospitals, shares, tmp_
     assert len(list((folder / "model" / "backbones").iterdir())) == 2
     rows = api.predict(folder, hospitals[0]).rows
     found = [
-        max(overlap([row[name] for name in CORNERS], box) for box in marked_of(case).boxes)
+        max(overlap([row[name] for name in CORNERS], box) for box in boxed_photo_of(case).boxes)
         for row, case in zip(rows, shares[0], strict=True)
         if row["stage"]
     ]
@@ -260,7 +262,7 @@ def test_tuning_is_refused_where_every_patient_is_scored():
     recipe = tiny_recipe("fast")
     recipe["learner"]["tuning"] = {"stages": 1}
     with pytest.raises(InputError, match="need a classifier of kind finetune or gradient"):
-        validate(Recipe, recipe, "recipe.yaml", vocabulary())
+        validate(Recipe, recipe, "recipe.yaml", registry())
 
 
 def test_a_saved_detector_is_its_head_and_keeps_its_stored_form(run):

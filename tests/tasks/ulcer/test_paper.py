@@ -13,17 +13,17 @@ from sklearn.svm import SVC
 
 from corneafed import api
 from corneafed.common.errors import InputError
-from corneafed.common.resources import Workbench
+from corneafed.common.resources import Resources
 from corneafed.common.spec import find, rewrite, unpack
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.features.backbone import Backbone
 from corneafed.federation.messages import Envelope, Request
-from corneafed.learners.svm.solver import Pose
+from corneafed.learners.svm.solver import PrepareProblems
 from corneafed.simulation.synthetic import ulcer
 from corneafed.studies.recipes import load_recipe
-from corneafed.studies.registry import FOLDER, vocabulary
+from corneafed.studies.registry import FOLDER, registry
 from corneafed.studies.saved_model import load_model
-from corneafed.tasks.base import Rules
+from corneafed.tasks.base import TaskRules
 from corneafed.tasks.ulcer.enhancement import enhance
 from corneafed.tasks.ulcer.task import TASK
 from tests.support import Federation, deal
@@ -56,7 +56,7 @@ def aucs(metrics):
 
 def read(export):
     settings = ExportSettings(export=export)
-    return TASK.read(settings, targets=TASK.targets, rules=Rules(), training=True).cases
+    return TASK.read(settings, targets=TASK.targets, rules=TaskRules(), training=True).cases
 
 
 @pytest.fixture(scope="module")
@@ -114,10 +114,13 @@ def test_copies_are_of_training_cases_of_small_classes_and_stay_with_their_patie
     learner = load_recipe(TASK, recipe_file(tmp_path, backbone=None, selection=[])).learner
     federation = Federation([read(photos)], learner, targets=TASK.targets[1:2])
     federation.train()
-    messages = [unpack(Envelope, each, vocabulary()).message for each in federation.payloads]
+    messages = [unpack(Envelope, each, registry()).message for each in federation.payloads]
     notices = [notice for m in messages if isinstance(m, Request) for notice in m.notices]
-    (site,), pose = federation.sites(), next(n for n in notices if isinstance(n, Pose))
-    cases, scores = pose.examples.rows(site)
+    (site,), prepare_problems = (
+        federation.sites(),
+        next(n for n in notices if isinstance(n, PrepareProblems)),
+    )
+    cases, scores = prepare_problems.examples.rows(site)
     assert set(cases) == set(np.flatnonzero(site.training))
     assert len(np.unique(scores, axis=0)) > site.training.sum()
     before, after = (np.bincount(site.classes("type")[rows]) for rows in (site.training, cases))
@@ -138,7 +141,7 @@ def test_the_tuned_network_is_the_one_that_is_saved(photos, tmp_path):
     metrics = run(photos, tmp_path, tuning=tuning, selection=[])
     assert len(metrics["exhibits"][0]["lines"]["deep"]) == 3
     (saved,) = find(load_model(tmp_path / "run" / "model"), Backbone)
-    assert saved.weights != Backbone(**TINY).pinned(Workbench.default().weights).weights
+    assert saved.weights != Backbone(**TINY).pinned(Resources.default().weights).weights
     assert all(row["pattern"] for row in api.predict(tmp_path / "run", photos).rows)
 
 
@@ -153,17 +156,17 @@ def test_it_is_within_two_points_of_an_exact_svc_on_the_public_photos(public_dat
     """The same features, kernels and cost, over 20 splits. `pytest -s` prints the accuracies."""
     plain = {"selection": [], "copies": [], "costs": [1]}
     file = recipe_file(tmp_path, backbone="resnet18.a1_in1k", size=256, **plain)
-    recipe, bench = load_recipe(TASK, file), Workbench.default()
-    learner = rewrite(recipe.learner, Backbone, lambda each: each.pinned(bench.weights))
+    recipe, resources = load_recipe(TASK, file), Resources.default()
+    learner = rewrite(recipe.learner, Backbone, lambda each: each.pinned(resources.weights))
     photos = read(public_data / "ulcer")
-    features = {name: each.encode(photos, bench) for name, each in learner.members.items()}
+    features = {name: each.encode(photos, resources) for name, each in learner.members.items()}
     accuracies = {}
     for seed in range(20):
         cases = [replace(case, patient=f"{seed} {case.patient}") for case in photos]
         shares = deal(cases, 4, np.random.default_rng(seed))
         federation = Federation(shares, learner, targets=TASK.targets, seed=seed)
         model, _ = federation.train()
-        votes, sites = model.votes(cases, bench), federation.sites()
+        votes, sites = model.votes(cases, resources), federation.sites()
         taught = {c.id for s in sites for c, t in zip(s.cases, s.training, strict=True) if t}
         seen = np.array([case.id in taught for case in cases])
         for target in model.targets:

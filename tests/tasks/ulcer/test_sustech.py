@@ -11,7 +11,7 @@ def read(folder, photos):
     for name, *_ in ROWS:
         (folder / photos / name).touch()
     settings = TASK.settings(export=folder)
-    return TASK.read(settings, targets=TASK.targets, rules=TASK.rules(), training=True).sound()
+    return TASK.read(settings, targets=TASK.targets, rules=TASK.rules(), training=True).validated()
 
 
 @pytest.mark.parametrize("photos", ["rawImages", "images"])
@@ -29,7 +29,7 @@ def test_the_release_and_its_repack_are_read_as_published(tmp_path, photos):
         ("1", "1", {"pattern": "point", "type": "1", "grade": "2"}),
         ("700", "700", {"pattern": "flaky", "type": "4", "grade": "4"}),
     ]
-    assert export.cases[1].pictures["image"].path == tmp_path / photos / "700.jpg"
+    assert export.cases[1].images["image"].path == tmp_path / photos / "700.jpg"
     assert "no patient ids" in export.warnings[0].cause
 
 
