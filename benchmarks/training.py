@@ -15,8 +15,8 @@ from corneafed.common.resources import Resources
 from corneafed.features.backbone import Backbone
 from corneafed.features.hardware import hardware
 from corneafed.learners.gradient.architecture import ModelSpec
-from corneafed.learners.gradient.classifiers import PIXELS, ImageClassifier
-from corneafed.learners.gradient.examples import Sample
+from corneafed.learners.gradient.batch import PIXELS, Sample
+from corneafed.learners.gradient.classifiers import ImageClassifier
 from corneafed.learners.gradient.local import train_locally
 from corneafed.learners.gradient.model_runner import ModelRunner
 from corneafed.learners.gradient.settings import Training

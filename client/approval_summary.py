@@ -9,7 +9,7 @@ from corneafed.data.exports.export import Finding
 from corneafed.studies.protocol import (
     DescriptionStudy,
     EvaluationStudy,
-    OpenRun,
+    RunConfig,
     Study,
     TrainingStudy,
 )
@@ -30,34 +30,36 @@ _EXACT = (
 
 
 def describe(
-    opening: OpenRun,
+    config: RunConfig,
     policy: Policy,
     update: SnapshotUpdate | None,
     *,
     problems: Sequence[Finding] = (),
 ) -> RunSummary:
-    study, others = opening.study, len(opening.cohort) - 1
+    study, others = config.study, len(config.sites) - 1
     targets = (f"{target.name} ({', '.join(target.classes)})" for target in study.targets)
     summary = [
         f"{study.task}, {_purpose(study)} {'; '.join(targets)}.",
         f"It reads {', '.join(study.inputs())}.",
-        f"Sites: {', '.join(opening.cohort)}.",
+        f"Sites: {', '.join(config.sites)}.",
     ]
     if others < 2:
         summary.append("With fewer than three sites, the masks do not hide this site's own sums.")
-    if opening.plan is None:
+    if config.noise_plan is None:
         leaving = f"Exact sums over patients leave: {_LEAVING[study.kind]}."
         summary += [f"It has NO differential privacy. {leaving}", *_EXACT]
         if policy.share_own_figures and not isinstance(study, DescriptionStudy):
             summary.append("As the policy allows, this site's own rounded scores leave, by name.")
     else:
-        releases = (f"{name} × {each.times}" for name, each in opening.plan.allocations.items())
+        releases = (
+            f"{name} × {each.times}" for name, each in config.noise_plan.allocations.items()
+        )
         summary += [
             f"It has differential privacy for each patient, at {study.privacy}. All of that is "
             "charged when it starts.",
             f"Only these noisy sums leave: {', '.join(releases)}.",
             "This site adds a part of the noise, and trusts the other sites to add theirs."
-            if opening.plan.shared
+            if config.noise_plan.shared
             else "This site adds all of its own noise.",
         ]
     if problems:
@@ -69,7 +71,7 @@ def describe(
     if update and update.waiting:
         summary.append(
             f"New cases of {update.waiting} patients are held back until their class has "
-            f"{opening.minimum} new patients."
+            f"{config.minimum} new patients."
         )
     return RunSummary(summary=tuple(summary), concerns=_concerns(update) if update else ())
 
@@ -78,7 +80,7 @@ def _purpose(study: Study) -> str:
     if isinstance(study, TrainingStudy):
         return f"with the recipe {study.recipe_name}: predicts"
     if isinstance(study, EvaluationStudy):
-        model = study.model.weights[:12]
+        model = study.model.sha256[:12]
         return f"training nothing: scores the model {model}, on patients who did not train it, for"
     return "training nothing: describes the patients by"
 

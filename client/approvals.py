@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from corneafed.common import migrations
 from corneafed.common.errors import InputError
 from corneafed.common.spec import Spec
 from corneafed.common.stored import Stored, now
@@ -23,9 +24,10 @@ class RunSummary(Spec):
 
 
 class ApprovalRequest(Stored):
+    format: int = 2
     job: str  # the hash of the job as it was sent
     received: str
-    parts: dict[str, RunSummary]  # by the hash of each run's opening
+    runs: dict[str, RunSummary]  # by task
     status: Status
     decided: str | None = None
 
@@ -39,7 +41,10 @@ class Approvals:
     folder: Path
 
     def all(self) -> list[ApprovalRequest]:
-        found = (ApprovalRequest.load(file) for file in self.folder.glob("*.json"))
+        found = (
+            ApprovalRequest.load(file, migrations.approval_request)
+            for file in self.folder.glob("*.json")
+        )
         return sorted(found, key=lambda each: each.received)
 
     def waiting(self) -> list[ApprovalRequest]:
@@ -47,17 +52,14 @@ class Approvals:
 
     def of_job(self, job: str) -> ApprovalRequest | None:
         file = self._file(job)
-        return ApprovalRequest.load(file) if file.exists() else None
-
-    def of_run(self, opening: str) -> ApprovalRequest | None:
-        return next((each for each in reversed(self.all()) if opening in each.parts), None)
+        return ApprovalRequest.load(file, migrations.approval_request) if file.exists() else None
 
     def submit(
-        self, job: str, parts: Mapping[str, RunSummary], *, needs_person: bool
+        self, job: str, runs: Mapping[str, RunSummary], *, needs_person: bool
     ) -> ApprovalRequest:
-        waits = needs_person or any(part.concerns for part in parts.values())
+        waits = needs_person or any(run.concerns for run in runs.values())
         status: Status = "waiting" if waits else "approved"
-        request = ApprovalRequest(job=job, received=now(), parts=dict(parts), status=status)
+        request = ApprovalRequest(job=job, received=now(), runs=dict(runs), status=status)
         request.save(self._file(job))
         return request
 

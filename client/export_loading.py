@@ -10,7 +10,7 @@ from corneafed.data.cases import Case
 from corneafed.data.exports.cases import EXCLUDED
 from corneafed.data.exports.export import Export, Finding, LeftOut
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.evaluation.patient_flow import Exclusions
+from corneafed.evaluation.patient_flow import EXCLUSIONS
 from corneafed.federation.site_context import SiteContext
 from corneafed.studies.protocol import Study
 from corneafed.studies.registry import task_named
@@ -43,12 +43,11 @@ def site_of(
 ) -> SiteContext:
     """It answers from `cases`, and counts what the export left out."""
     site = SiteContext(
-        cases, study.targets, folding=study.folding, fold_key=fold_key, minimum=minimum
+        cases, study.targets, resources, folding=study.folding, fold_key=fold_key, minimum=minimum
     )
     left_out = [(each.patient, each.reason) for each in export.left_out]
     left_out += [(case.patient, UNLABELLED) for case in export.cases if not case.labels]
-    site.keep(Exclusions((site.number(patient), reason) for patient, reason in left_out))
-    site.keep(resources)
+    site.state[EXCLUSIONS] = [(site.number(patient), reason) for patient, reason in left_out]
     return site
 
 

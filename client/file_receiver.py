@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from corneafed.client.state import SiteState
+from corneafed.common.blobs import blob_file
 from corneafed.common.files import sha256_of, write_atomic
-from corneafed.features.backbone import weights_file
 from corneafed.federation.file_transfer import FileChunk, FileManifest, FileRef
 from corneafed.federation.messages import Refusal, RefusedError
 
@@ -22,7 +22,7 @@ class FileReceiver:
         if (entry := self.state.ledger().entry(manifest.run)) is None:
             raise RefusedError(Refusal.UNKNOWN_RUN)
         results = self.state.results_of(entry.job)
-        places = {weights_file(self.weights, each.sha256): each for each in manifest.weights}
+        places = {blob_file(self.weights, each.sha256): each for each in manifest.weights}
         places |= {results / name: each for name, each in manifest.results.items()}
         lacking = {each for place, each in places.items() if not self._fill(place, each)}
         shutil.rmtree(self._incoming, ignore_errors=True)
@@ -44,7 +44,7 @@ class FileReceiver:
         if place.exists() and sha256_of(place) == wanted.sha256:
             return True
         # A model's backbones are in the store already.
-        for source in (self._incoming / wanted.sha256, weights_file(self.weights, wanted.sha256)):
+        for source in (self._incoming / wanted.sha256, blob_file(self.weights, wanted.sha256)):
             if source.exists():
                 content = source.read_bytes()
                 if hashlib.sha256(content).hexdigest() == wanted.sha256:

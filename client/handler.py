@@ -1,9 +1,9 @@
 """A hospital's side of every exchange. Whatever goes wrong, only a fixed refusal leaves."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 
 from corneafed.client.audit import AuditRecord
 from corneafed.client.export_loading import read_export, site_of, without, without_unreadable
@@ -21,8 +21,8 @@ from corneafed.common.stored import StateError, now
 from corneafed.data.cases import Case
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.evaluation.analyses.sites import SitePosition
-from corneafed.evaluation.saved_model_scoring import SavedModelRef
+from corneafed.evaluation.analyses.sites import SITE_POSITION, SitePosition
+from corneafed.evaluation.saved_model_scoring import SAVED_MODEL
 from corneafed.federation.dp.release_cache import ReleaseCache
 from corneafed.federation.file_transfer import FileChunk, FileManifest
 from corneafed.federation.gate import Gate
@@ -42,7 +42,9 @@ from corneafed.studies.protocol import (
     EvaluationStudy,
     ListCapabilities,
     OpenRun,
+    PackedJob,
     ProposeJob,
+    RunConfig,
     Study,
     TrainingStudy,
 )
@@ -75,7 +77,8 @@ class SiteHandler:
     def handle(self, payload: bytes) -> bytes:
         message = None
         try:
-            message = self._understand(payload)
+            with self._parsing():
+                message = unpack(Envelope, payload, registry()).message
             reply = self._reply(message, payload)
         except RefusedError as error:
             reply = Reply(site=self.file.name, refusal=error.refusal)
@@ -88,9 +91,10 @@ class SiteHandler:
             self.state.audit.append(self._record(message, reply, packed))
         return packed
 
-    def _understand(self, payload: bytes) -> Message:
+    @contextmanager
+    def _parsing(self) -> Iterator[None]:
         try:
-            return unpack(Envelope, payload, registry()).message
+            yield
         except ValueError as error:
             self.on_error(error)
             raise RefusedError(Refusal.UNREADABLE) from error
@@ -105,7 +109,7 @@ class SiteHandler:
                     capabilities=self.file.policy.capabilities(self.file.exports),
                 )
             case ProposeJob():
-                self._consider(message)
+                self._consider(message.job)
             case OpenRun():
                 self._runs.clear()  # one run at a time; an abandoned one must not hold memory
                 self._runs[message.run] = self._open(message)
@@ -120,35 +124,41 @@ class SiteHandler:
                 self._close(message)
         return Reply(site=self.file.name)
 
-    def _consider(self, job: ProposeJob) -> None:
-        policy, own = self.file.policy, [run for run in job.runs if self.file.name in run.cohort]
-        for opening in own:
-            policy.check(opening, exports=self.file.exports, roster=self.identity.roster)
+    def _own_runs(self, job: PackedJob) -> list[RunConfig]:
+        with self._parsing():
+            return [config for config in job.runs(registry()) if self.file.name in config.sites]
+
+    def _consider(self, job: PackedJob) -> None:
+        policy, own = self.file.policy, self._own_runs(job)
+        for config in own:
+            policy.check(config, exports=self.file.exports, roster=self.identity.roster)
         if self.state:
             RunAdmission(self.state, policy).propose(job.hash, own, self._export)
         else:
-            policy.afford(Spending.of(opening.study.privacy for opening in own))
+            policy.afford(Spending.of(config.study.privacy for config in own))
 
-    def _open(self, opening: OpenRun) -> _Run:
-        study, policy, roster = opening.study, self.file.policy, self.identity.roster
-        if self.file.name not in opening.cohort:
-            raise RefusedError(Refusal.COHORT)
-        policy.check(opening, exports=self.file.exports, roster=roster)
+    def _open(self, message: OpenRun) -> _Run:
+        config = next((it for it in self._own_runs(message.job) if it.run == message.run), None)
+        if config is None:
+            raise RefusedError(Refusal.SITES)
+        study, policy, roster = config.study, self.file.policy, self.identity.roster
+        policy.check(config, exports=self.file.exports, roster=roster)
         withdrawals, export = self._withdrawals(), self._export(study)
         cases, entry, release_cache = export.labelled, None, ReleaseCache()
         if self.state:
             self.state.note_reading((case.patient for case in export.cases), self.resources.cache)
-            entry, cases, release_cache = RunAdmission(self.state, policy).open(opening, cases)
-        site = self._site(opening, export, cases)
-        peers = [bytes.fromhex(roster[name]) for name in set(opening.cohort) - {self.file.name}]
+            admission = RunAdmission(self.state, policy)
+            entry, cases, release_cache = admission.open(message.job.hash, config, cases)
+        site = self._site(config, export, cases)
+        peers = [bytes.fromhex(roster[name]) for name in set(config.sites) - {self.file.name}]
         key = self.identity.private_key()
-        gate = Gate(site, key=key, peers=peers, plan=opening.plan, release_cache=release_cache)
+        gate = Gate(site, key=key, peers=peers, plan=config.noise_plan, release_cache=release_cache)
         return _Run(study, site, gate, entry, withdrawals)
 
-    def _site(self, opening: OpenRun, export: Export, cases: Sequence[Case]) -> SiteContext:
-        study, records, name = opening.study, self._records(opening.run), self.file.name
+    def _site(self, config: RunConfig, export: Export, cases: Sequence[Case]) -> SiteContext:
+        study, records, name = config.study, self._records(config.run), self.file.name
         if isinstance(study, TrainingStudy):
-            records.begin_training(opening.run, (case.patient for case in cases))
+            records.begin_training(config.run, (case.patient for case in cases))
         if isinstance(study, EvaluationStudy):
             # After the snapshot, to which they would otherwise look withdrawn.
             trained = records.who_trained(study, name=name)
@@ -156,12 +166,14 @@ class SiteHandler:
             cases = [case for case in cases if case.patient not in trained]
         fold_key = bytes.fromhex(self.identity.fold_key)
         site = site_of(
-            export, cases, study, self.resources, fold_key=fold_key, minimum=opening.minimum
+            export, cases, study, self.resources, fold_key=fold_key, minimum=config.minimum
         )
         if isinstance(study, EvaluationStudy):
-            site.keep(SavedModelRef(partial(load_stored_model, study, self.resources.weights)))
+            site.state[SAVED_MODEL] = lambda: load_stored_model(study, self.resources.weights)
         opts_in = self.file.policy.share_own_figures
-        site.keep(SitePosition(opening.cohort.index(name), len(opening.cohort), opts_in))
+        site.state[SITE_POSITION] = SitePosition(
+            config.sites.index(name), len(config.sites), opts_in
+        )
         return site
 
     def _close(self, message: CloseRun) -> None:
@@ -211,7 +223,11 @@ class SiteHandler:
         asked = message.queries if isinstance(message, Request) else [message] if message else []
         return AuditRecord(
             time=now(),
-            job=message.hash if isinstance(message, ProposeJob) else entry.job if entry else None,
+            job=message.job.hash
+            if isinstance(message, ProposeJob)
+            else entry.job
+            if entry
+            else None,
             task=entry.task if entry else None,
             query=tuple(each.kind for each in asked),
             refusal=reply.refusal,

@@ -10,8 +10,9 @@ from corneafed.client.state import SiteState
 from corneafed.client.training_records import TrainingRecords
 from corneafed.common.resources import Resources
 from corneafed.data.exports.settings import ExportSettings
+from corneafed.evaluation.analyses.sites import SITE_POSITION, SitePosition
 from corneafed.evaluation.results import TaskResult
-from corneafed.evaluation.saved_model_scoring import SavedModelRef
+from corneafed.evaluation.saved_model_scoring import SAVED_MODEL
 from corneafed.federation.local_aggregator import LocalAggregator
 from corneafed.studies.evaluation import evaluate, evaluation_study
 from corneafed.studies.run_context import TRAINED, RunContext
@@ -37,12 +38,13 @@ def validate(
     export, trained = read_export(settings, study, resources.progress).validated(), None
     if state:
         export = without(export, state.withdrawals())
-        trained = TrainingRecords(state.trained).of(study.model.weights)
+        trained = TrainingRecords(state.trained).of(study.model.sha256)
         export = without(export, trained or (), TRAINED)
     context = RunContext((_HERE,), Policy().minimum_patients, local=True)
     resources = replace(resources, weights=folder / BACKBONES)
     site = site_of(export, export.labelled, study, resources, fold_key=b"", minimum=context.minimum)
-    site.keep(SavedModelRef(lambda: model))
+    site.state[SAVED_MODEL] = lambda: model
+    site.state[SITE_POSITION] = SitePosition(position=0, sites=1, opts_in=False)
     result = evaluate(LocalAggregator(site), study, model, resources, context)
     if mistakes:
         write_local_report(mistakes, site, study, name=_HERE, model=model, synthetic=False)

@@ -8,7 +8,6 @@ from typing import Self
 from corneafed.client.local_report import write_local_report
 from corneafed.client.state import SiteState
 from corneafed.client.training_records import TrainingRecords
-from corneafed.common.resources import Resources
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.site_context import SiteContext
 from corneafed.studies.evaluation import load_stored_model
@@ -40,7 +39,7 @@ class LocalRecords:
             TrainingRecords(self.trained).finish(close.run, close.model)
 
     def who_trained(self, study: EvaluationStudy, *, name: str) -> Container[str]:
-        found = TrainingRecords(self.trained).of(study.model.weights) if self.trained else None
+        found = TrainingRecords(self.trained).of(study.model.sha256) if self.trained else None
         if found is None and name in study.trained_at:
             raise RefusedError(Refusal.NO_RECORD)
         return found or ()
@@ -48,7 +47,7 @@ class LocalRecords:
     def report(self, site: SiteContext, study: Study, *, name: str) -> None:
         if self.reports:
             path = self.reports / f"{study.task}{self.suffix}.html"
-            model = self._model(study, site.kept(Resources).weights)
+            model = self._model(study, site.resources.weights)
             write_local_report(path, site, study, name=name, model=model, synthetic=self.synthetic)
 
     def _model(self, study: Study, store: Path) -> Model | None:

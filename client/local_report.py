@@ -7,10 +7,9 @@ import numpy as np
 
 from corneafed.common.arrays import Bools, Floats, Pixels
 from corneafed.common.files import OWNER_ONLY, write_atomic
-from corneafed.common.resources import Resources
 from corneafed.common.spec import find
 from corneafed.data.cases import Case, Target
-from corneafed.evaluation.ensemble import Verdicts
+from corneafed.evaluation.ensemble import ENSEMBLE_PREDICTIONS
 from corneafed.evaluation.predictions import eval_mask
 from corneafed.features.encoders import Encoder
 from corneafed.federation.site_context import SiteContext
@@ -49,15 +48,16 @@ def write_local_report(
     path: Path, site: SiteContext, study: Study, *, name: str, model: Model | None, synthetic: bool
 ) -> None:
     """Once the run has ended. Only with the `model` does it name patients, and draw heat maps."""
-    if not (verdicts := site.kept(Verdicts)):
+    if ENSEMBLE_PREDICTIONS not in site.state:
         return
+    predictions = site.state[ENSEMBLE_PREDICTIONS]
     scored = {
-        t: eval_mask(site, t, outputs, site.folding.scored) for t, outputs in verdicts.items()
+        t: eval_mask(site, t, outputs, site.folding.scored) for t, outputs in predictions.items()
     }
     encoders = find(study, Encoder)  # type: ignore[type-abstract]
     alone = fit_local_baseline(site, encoders)
     sections = []
-    for target, outputs in verdicts.items():
+    for target, outputs in predictions.items():
         cases, definition = scored[target], site.targets[target]
         present = {site.cases[case].labels[target] for case in np.flatnonzero(cases)}
         sections.append(
@@ -101,7 +101,7 @@ def _mistakes(
             said = [f"{a} ({b})" if b else a for a, b in zip((label, called), words, strict=True)]
             found.append((size, called, Mistake(case, said[0], said[1], {})))
     found.sort(key=lambda each: -each[0])
-    resources = site.kept(Resources)
+    resources = site.resources
     return [
         replace(it, heat_maps=heat_maps(model, it.case, resources, target.name, answer=called))
         if rank < PICTURED

@@ -8,7 +8,7 @@ from pydantic import Field
 from corneafed.client.privacy_ledger import Spending
 from corneafed.common.spec import Spec
 from corneafed.federation.messages import Capabilities, Refusal, RefusedError
-from corneafed.studies.protocol import OpenRun
+from corneafed.studies.protocol import RunConfig
 
 
 class Policy(Spec):
@@ -30,20 +30,20 @@ class Policy(Spec):
             shared_noise=self.noise == "shared",
         )
 
-    def check(self, opening: OpenRun, *, exports: Iterable[str], roster: Collection[str]) -> None:
-        study, cohort = opening.study, set(opening.cohort)
+    def check(self, config: RunConfig, *, exports: Iterable[str], roster: Collection[str]) -> None:
+        study, cohort = config.study, set(config.sites)
         if study.task not in self.capabilities(exports).tasks:
             raise RefusedError(Refusal.TASK)
-        if opening.minimum < self.minimum_patients:
+        if config.minimum < self.minimum_patients:
             raise RefusedError(Refusal.MINIMUM)
         if not cohort <= set(roster) or len(cohort) < self.minimum_sites:
-            raise RefusedError(Refusal.COHORT)
-        if study.privacy is None and opening.plan is None:
+            raise RefusedError(Refusal.SITES)
+        if study.privacy is None and config.noise_plan is None:
             if self.require_privacy:
                 raise RefusedError(Refusal.PRIVACY)
-        elif not (study.privacy and opening.plan and opening.plan.fits(study.privacy)):
+        elif not (study.privacy and config.noise_plan and config.noise_plan.fits(study.privacy)):
             raise RefusedError(Refusal.PLAN)
-        elif opening.plan.shared and self.noise != "shared":
+        elif config.noise_plan.shared and self.noise != "shared":
             raise RefusedError(Refusal.SHARED_NOISE)
 
     def afford(self, total: Spending) -> None:

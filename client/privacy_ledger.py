@@ -4,10 +4,11 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from pydantic import model_validator
+from pydantic_core import to_json
 
+from corneafed.common import migrations
 from corneafed.common.spec import Spec
 from corneafed.common.stored import Stored
 from corneafed.federation.dp.accounting import Budget
@@ -15,10 +16,9 @@ from corneafed.federation.dp.accounting import Budget
 
 class LedgerEntry(Spec):
     time: str
-    job: str
+    job: str  # the hash of all that was agreed, the plan of releases included
     run: str
     task: str
-    opening: str  # the hash of all that was agreed, its plan of releases included
     budget: Budget | None  # None for exact sums, whose cost has no bound
 
 
@@ -42,18 +42,18 @@ class Spending:
 
 
 class Ledger(Stored):
+    format: int = 2
     entries: tuple[LedgerEntry, ...]
     checksum: str  # shows damage or a slip in an editor; it cannot stop the site's own staff
 
     @classmethod
-    def holding(cls, entries: tuple[LedgerEntry, ...]) -> Self:
-        return cls(entries=entries, checksum=_checksum(entries))
+    def of(cls, entries: tuple[LedgerEntry, ...]) -> Self:
+        stored = [entry.model_dump(mode="json") for entry in entries]
+        return cls(entries=entries, checksum=_checksum(stored))
 
-    @model_validator(mode="after")
-    def _is_intact(self) -> Self:
-        if self.checksum != _checksum(self.entries):
-            raise ValueError("the checksum does not match")
-        return self
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls.load(path, _verified)
 
     def entry(self, run: str) -> LedgerEntry | None:
         return next((entry for entry in self.entries if entry.run == run), None)
@@ -62,8 +62,15 @@ class Ledger(Stored):
         return Spending.of([*(entry.budget for entry in self.entries), *more])
 
     def add(self, entry: LedgerEntry, path: Path) -> None:
-        self.holding((*self.entries, entry)).save(path)
+        self.of((*self.entries, entry)).save(path)
 
 
-def _checksum(entries: tuple[LedgerEntry, ...]) -> str:
-    return hashlib.sha256("".join(each.model_dump_json() for each in entries).encode()).hexdigest()
+def _verified(stored: dict[str, Any]) -> dict[str, Any]:
+    if stored["checksum"] != _checksum(stored["entries"]):
+        raise ValueError("the checksum does not match")
+    return migrations.ledger(stored)
+
+
+def _checksum(entries: Iterable[dict[str, Any]]) -> str:
+    """Of the entries as they are stored, whatever their format."""
+    return hashlib.sha256(b"".join(map(to_json, entries))).hexdigest()

@@ -1,8 +1,8 @@
 """What a real site does before a run's first reply: approval, snapshot, and the ledger."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from corneafed.client.approval_summary import describe
 from corneafed.client.approvals import RunSummary
@@ -10,13 +10,12 @@ from corneafed.client.policy import Policy
 from corneafed.client.privacy_ledger import LedgerEntry
 from corneafed.client.snapshot import Snapshot, SnapshotUpdate, update_snapshot
 from corneafed.client.state import SiteState
-from corneafed.common.spec import digest_of
 from corneafed.common.stored import now
 from corneafed.data.cases import Case
 from corneafed.data.exports.export import Export
 from corneafed.federation.dp.release_cache import ReleaseCache
 from corneafed.federation.messages import Refusal, RefusedError
-from corneafed.studies.protocol import OpenRun, Study
+from corneafed.studies.protocol import RunConfig, Study
 
 _SNAPSHOT = "snapshot.json"
 
@@ -26,85 +25,84 @@ class RunAdmission:
     state: SiteState
     policy: Policy
 
-    def propose(self, job: str, runs: Sequence[OpenRun], read: Callable[[Study], Export]) -> None:
+    def propose(self, job: str, runs: Sequence[RunConfig], read: Callable[[Study], Export]) -> None:
         """Returns once the job may run here. Asking again is cheap, so a coordinator can poll."""
         ledger, approvals = self.state.ledger(), self.state.approvals
         new = [each for each in runs if ledger.entry(each.run) is None]
         self._afford(new)
         if (request := approvals.of_job(job)) is None:
-            parts = {digest_of(each).hex(): self._part(each, read(each.study)) for each in new}
+            summaries = {each.study.task: self._summary(each, read(each.study)) for each in new}
             needs_person = self.policy.require_approval and bool(new)
-            request = approvals.submit(job, parts, needs_person=needs_person)
+            request = approvals.submit(job, summaries, needs_person=needs_person)
         request.enforce()
 
     def open(
-        self, opening: OpenRun, cases: Sequence[Case]
+        self, job: str, config: RunConfig, cases: Sequence[Case]
     ) -> tuple[LedgerEntry, Sequence[Case], ReleaseCache]:
         """The run's entry in the ledger, the cases to answer from, and the answers so far."""
-        folder = self.state.run_folder(opening.run)
-        if (entry := self.state.ledger().entry(opening.run)) is None:
-            entry, cases = self._begin(opening, cases)
-        elif entry.opening != digest_of(opening).hex():
+        folder = self.state.run_folder(config.run)
+        if (entry := self.state.ledger().entry(config.run)) is None:
+            entry, cases = self._begin(job, config, cases)
+        elif entry.job != job:
             raise RefusedError(Refusal.DIVERGED)
         elif not folder.exists():
             raise RefusedError(Refusal.FINISHED)
-        elif opening.plan is None:
-            update = _renew(Snapshot.load(folder / _SNAPSHOT), opening, cases, minimum=None)
+        elif config.noise_plan is None:
+            update = _updated(folder / _SNAPSHOT, config, cases, minimum=None)
             if update.changed:
                 raise RefusedError(Refusal.CHANGED)
             cases = update.cases
         return entry, cases, ReleaseCache(folder)
 
-    def _begin(self, opening: OpenRun, cases: Sequence[Case]) -> tuple[LedgerEntry, Sequence[Case]]:
-        state, study, key = self.state, opening.study, digest_of(opening).hex()
-        self._afford([opening])
-        if (request := state.approvals.of_run(key)) is None:
+    def _begin(
+        self, job: str, config: RunConfig, cases: Sequence[Case]
+    ) -> tuple[LedgerEntry, Sequence[Case]]:
+        state, task = self.state, config.study.task
+        self._afford([config])
+        request = state.approvals.of_job(job)
+        if request is None or task not in request.runs:
             raise RefusedError(Refusal.UNKNOWN_RUN)
         request.enforce()
-        update = None if opening.plan else self._renewal(opening, cases)
-        part = describe(opening, self.policy, update)
-        if not set(part.concerns) <= set(request.parts[key].concerns):
-            parts = request.parts | {key: part}
-            state.approvals.submit(request.job, parts, needs_person=True).enforce()
-        folder = state.run_folder(opening.run)
+        update = self._snapshot_update(config, cases)
+        summary = describe(config, self.policy, update)
+        if not set(summary.concerns) <= set(request.runs[task].concerns):
+            state.approvals.submit(job, request.runs | {task: summary}, needs_person=True).enforce()
+        folder = state.run_folder(config.run)
         folder.mkdir(parents=True, exist_ok=True)
         if update:
             update.snapshot.save(folder / _SNAPSHOT)
-            update.snapshot.save(state.snapshot_file(study.task))
-        entry = LedgerEntry(
-            time=now(),
-            job=request.job,
-            run=opening.run,
-            task=study.task,
-            opening=key,
-            budget=study.privacy,
-        )
+            update.snapshot.save(state.snapshot_file(task))
+        budget = config.study.privacy
+        entry = LedgerEntry(time=now(), job=job, run=config.run, task=task, budget=budget)
         state.ledger().add(entry, state.ledger_file)
         return entry, update.cases if update else cases
 
-    def _part(self, opening: OpenRun, export: Export) -> RunSummary:
-        update = None if opening.plan else self._renewal(opening, export.labelled)
-        return describe(opening, self.policy, update, problems=export.problems)
+    def _summary(self, config: RunConfig, export: Export) -> RunSummary:
+        update = self._snapshot_update(config, export.labelled)
+        return describe(config, self.policy, update, problems=export.problems)
 
-    def _afford(self, runs: Sequence[OpenRun]) -> None:
+    def _afford(self, runs: Sequence[RunConfig]) -> None:
         if budgets := [each.study.privacy for each in runs if each.study.privacy]:
             self.policy.afford(self.state.ledger().total(budgets))
 
-    def _renewal(self, opening: OpenRun, cases: Sequence[Case]) -> SnapshotUpdate:
-        last = self.state.snapshot(opening.study.task)
-        return _renew(last, opening, cases, minimum=opening.minimum)
+    def _snapshot_update(self, config: RunConfig, cases: Sequence[Case]) -> SnapshotUpdate | None:
+        """None for a private run, which uses the export as it is."""
+        if config.noise_plan:
+            return None
+        task = config.study.task
+        last = self.state.snapshot_file(task) if self.state.has_snapshot(task) else None
+        return _updated(last, config, cases, minimum=config.minimum)
 
 
-def _renew(
-    last: Snapshot | None, opening: OpenRun, cases: Sequence[Case], *, minimum: int | None
+def _updated(
+    last: Path | None, config: RunConfig, cases: Sequence[Case], *, minimum: int | None
 ) -> SnapshotUpdate:
-    targets = [target.name for target in opening.study.targets]
-    selection = hashlib.sha256(repr((opening.study.selection(), opening.minimum)).encode())
+    selection = config.study.selection(config.minimum)
     return update_snapshot(
-        last,
+        Snapshot.read(last, cases, selection) if last else None,
         cases,
-        targets=targets,
-        cohort=opening.cohort,
-        selection=selection.hexdigest(),
+        targets=[target.name for target in config.study.targets],
+        sites=config.sites,
+        selection=selection,
         minimum=minimum,
     )

@@ -1,14 +1,19 @@
 """Which cases exact runs answer from, so that two of them do not differ by a few patients."""
 
+import datetime
 import hashlib
+import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
 
+from corneafed.common import migrations
 from corneafed.common.spec import Spec
 from corneafed.common.stored import Stored
 from corneafed.data.cases import Case
+from corneafed.studies.protocol import CaseSelection
 
 
 class CaseFingerprint(Spec):
@@ -19,11 +24,8 @@ class CaseFingerprint(Spec):
 
     @classmethod
     def of(cls, case: Case, targets: Collection[str]) -> Self:
-        images = {name: picture.digest() for name, picture in case.images.items()}
-        mappings = [sorted(each.items()) for each in (images, case.numbers, case.values)]
-        content = repr((mappings, case.eye, case.date, case.age, case.sex))
         labels = {target: case.labels.get(target) for target in targets}
-        return cls(content=hashlib.sha256(content.encode()).hexdigest(), labels=labels)
+        return cls(content=_digest(_content(case)), labels=labels)
 
     def matches(self, other: "CaseFingerprint") -> bool:
         shared = self.labels.keys() & other.labels.keys()
@@ -33,9 +35,16 @@ class CaseFingerprint(Spec):
 
 
 class Snapshot(Stored):
-    cohort: tuple[str, ...]
-    selection: str  # a hash of the settings that pick among these patients
+    format: int = 2
+    sites: tuple[str, ...]
+    selection: CaseSelection | None  # None if it is only known to differ from the next run's
     patients: dict[str, tuple[CaseFingerprint, ...]]
+
+    @classmethod
+    def read(cls, path: Path, cases: Sequence[Case], selection: CaseSelection) -> Self:
+        """`cases` and `selection` are those that it will be compared with."""
+        known = ((content, _digest(content)) for content in map(_content, cases))
+        return cls.load(path, lambda it: migrations.snapshot(it, known, selection.model_dump()))
 
 
 @dataclass(frozen=True)
@@ -55,21 +64,21 @@ def update_snapshot(
     cases: Sequence[Case],
     *,
     targets: Collection[str],
-    cohort: Collection[str],
-    selection: str,
+    sites: Collection[str],
+    selection: CaseSelection,
     minimum: int | None,
 ) -> SnapshotUpdate:
     """Withdrawals and corrections apply at once. Additions wait until their class has `minimum`.
 
     With no minimum, nothing is added.
     """
-    prints = [CaseFingerprint.of(case, targets) for case in cases]
+    fingerprints = [CaseFingerprint.of(case, targets) for case in cases]
     rows = defaultdict(list)
     for row, case in enumerate(cases):
         rows[case.patient].append(row)
     changed, added = [], dict(rows) if last else {}
     for patient, before in last.patients.items() if last else ():
-        extra = _beyond(before, added.pop(patient, []), prints)
+        extra = _beyond(before, added.pop(patient, []), fingerprints)
         if extra is None:
             changed.append(patient)
         elif extra:
@@ -81,27 +90,45 @@ def update_snapshot(
     held_back = {row for patient in waiting for row in added[patient]}
     used = {patient: [row for row in own if row not in held_back] for patient, own in rows.items()}
     snapshot = Snapshot(
-        cohort=tuple(sorted(cohort)),
+        sites=tuple(sorted(sites)),
         selection=selection,
-        patients={p: tuple(prints[row] for row in own) for p, own in used.items() if own},
+        patients={p: tuple(fingerprints[row] for row in own) for p, own in used.items() if own},
     )
     return SnapshotUpdate(
         [case for row, case in enumerate(cases) if row not in held_back],
         snapshot,
         len(waiting),
         sorted(changed),
-        sorted(set(cohort) ^ set(last.cohort)) if last else [],
+        sorted(set(sites) ^ set(last.sites)) if last else [],
         last is not None and last.selection != selection,
     )
 
 
+def _content(case: Case) -> dict[str, Any]:
+    """All that a sum can take from a case, but for its labels."""
+    return {
+        "images": {name: image.digest() for name, image in case.images.items()},
+        "numbers": dict(case.numbers),
+        "values": dict(case.values),
+        "eye": case.eye,
+        "date": case.date,
+        "age": case.age,
+        "sex": case.sex,
+    }
+
+
+def _digest(content: dict[str, Any]) -> str:
+    text = json.dumps(content, sort_keys=True, default=datetime.date.isoformat)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
 def _beyond(
-    before: Sequence[CaseFingerprint], rows: list[int], prints: Sequence[CaseFingerprint]
+    before: Sequence[CaseFingerprint], rows: list[int], fingerprints: Sequence[CaseFingerprint]
 ) -> list[int] | None:
     """A patient's rows that are new, or None if a case of theirs has changed or gone."""
     extra = list(rows)
     for old in before:
-        if (same := next((row for row in extra if old.matches(prints[row])), None)) is None:
+        if (same := next((row for row in extra if old.matches(fingerprints[row])), None)) is None:
             return None
         extra.remove(same)
     return extra

@@ -13,7 +13,6 @@ from typing import Self
 from corneafed.client.approvals import Approvals
 from corneafed.client.audit import AuditLog
 from corneafed.client.privacy_ledger import Ledger
-from corneafed.client.snapshot import Snapshot
 from corneafed.common.cache import Cache
 from corneafed.common.errors import InputError
 from corneafed.common.files import OWNER_ONLY
@@ -53,7 +52,7 @@ class SiteState:
             make_private(folder)
             Withdrawals().save(state._withdrawals_file)
             Holdings().save(state._holdings_file)
-            Ledger.holding(()).save(state.ledger_file)
+            Ledger.of(()).save(state.ledger_file)
             state.audit.path.touch(OWNER_ONLY)
         return cls.open(folder)
 
@@ -108,7 +107,7 @@ class SiteState:
 
     def ledger(self) -> Ledger:
         try:
-            return Ledger.load(self.ledger_file)
+            return Ledger.read(self.ledger_file)
         except StateError as error:
             raise StateError(f"{error} Without its ledger, this site answers nothing.") from error
 
@@ -118,11 +117,10 @@ class SiteState:
     def snapshot_file(self, task: str) -> Path:
         return self.folder / "snapshots" / f"{task}.json"
 
-    def snapshot(self, task: str) -> Snapshot | None:
-        """Of the task's last exact run."""
+    def has_snapshot(self, task: str) -> bool:
+        """Also where the ledger shows an exact run but the file is lost, so that loading fails."""
         ran = any(each.task == task and not each.budget for each in self.ledger().entries)
-        file = self.snapshot_file(task)
-        return Snapshot.load(file) if ran or file.exists() else None
+        return ran or self.snapshot_file(task).exists()
 
     def run_folder(self, run: str) -> Path:
         """It holds a run's stored answers, and exists only until the run ends."""

@@ -4,17 +4,16 @@ import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from corneafed.common.blobs import blob_file
 from corneafed.common.progress import Advance, Progress
 from corneafed.common.resources import Resources
-from corneafed.common.spec import find
 from corneafed.evaluation.results import TaskResult
-from corneafed.features.backbone import Backbone, weights_file
 from corneafed.federation.aggregator import FederatedAggregator, exchange
 from corneafed.federation.messages import Message, Refusal
 from corneafed.federation.transport import Broadcast
 from corneafed.server.file_sender import FileSender
 from corneafed.server.job import Job
-from corneafed.server.job_plan import agree, list_capabilities
+from corneafed.server.job_plan import list_capabilities, plan_job
 from corneafed.server.run_folder import RunFolder
 from corneafed.studies.description import describe
 from corneafed.studies.evaluation import evaluate, load_stored_model
@@ -23,8 +22,11 @@ from corneafed.studies.protocol import (
     DescriptionStudy,
     EvaluationStudy,
     OpenRun,
+    ProposeJob,
+    RunConfig,
     TrainingStudy,
 )
+from corneafed.studies.registry import registry
 from corneafed.studies.run_context import RunContext
 from corneafed.studies.training import train
 
@@ -47,31 +49,32 @@ def run_job(
     send_files: bool = False,
 ) -> JobResult:
     """Called again with the same folder, it resumes. Simulated sites need no files sent."""
-    federation = list_capabilities(broadcast)
-    agreement = agree(job, federation, folder, resources)
-    proposal, sender = agreement.proposal, FileSender(broadcast, resources.progress)
-    waiting = f"Waiting for approval of job {proposal.hash}"
-    cohorts = [{federation[name].node for name in opening.cohort} for opening in proposal.runs]
-    _until_approved(broadcast, proposal, set.union(*cohorts), waiting, resources.progress)
+    available = list_capabilities(broadcast)
+    proposal = plan_job(job, available, folder, resources)
+    runs, sender = proposal.job.runs(registry()), FileSender(broadcast, resources.progress)
+    waiting = f"Waiting for approval of job {proposal.job.hash}"
+    nodes_of_runs = [{available[name].node for name in config.sites} for config in runs]
+    everyone = set.union(*nodes_of_runs)
+    _until_approved(broadcast, ProposeJob(job=proposal.job), everyone, waiting, resources.progress)
     results = []
-    for opening, nodes in zip(proposal.runs, cohorts, strict=True):
-        run, task = opening.run, opening.study.task
+    for config, nodes in zip(runs, nodes_of_runs, strict=True):
+        run, task = config.run, config.study.task
         if (result := folder.saved(task)) is None:
-            _until_approved(broadcast, opening, nodes, waiting, resources.progress)
+            _until_approved(
+                broadcast, OpenRun(job=proposal.job, run=run), nodes, waiting, resources.progress
+            )
             if send_files:
-                weights = (
-                    weights_file(resources.weights, b.weights) for b in find(opening, Backbone)
-                )
+                weights = (blob_file(resources.weights, each) for each in config.study.blobs())
                 sender.send_weights(run, nodes, weights)
-            result = _run(broadcast, job, opening, nodes, folder, resources)
+            result = _run(broadcast, job, config, nodes, folder, resources)
         if send_files:
             sender.send_results(run, nodes, folder.files(task))
         list(exchange(broadcast, CloseRun(run=run, model=folder.fingerprint(task)), nodes))
         results.append(result)
-    folder.summarise(results, agreement.skipped)
+    folder.summarise(results, proposal.skipped)
     if send_files:  # a site sees nothing of a task that it had no part in
-        sender.send_results(run, set.intersection(*cohorts), folder.files(None))
-    return JobResult(tuple(results), agreement.skipped)
+        sender.send_results(run, set.intersection(*nodes_of_runs), folder.files(None))
+    return JobResult(tuple(results), proposal.skipped)
 
 
 def _until_approved(
@@ -94,13 +97,13 @@ def _until_approved(
 def _run(
     broadcast: Broadcast,
     job: Job,
-    opening: OpenRun,
+    config: RunConfig,
     nodes: Collection[int],
     folder: RunFolder,
     resources: Resources,
 ) -> TaskResult:
-    run, study = opening.run, opening.study
-    context = RunContext(opening.cohort, opening.minimum, job.synthetic, opening.plan)
+    run, study = config.run, config.study
+    context = RunContext(config.sites, config.minimum, job.synthetic, config.noise_plan)
     with resources.progress(f"{_DOING[study.kind]} {study.task}", None) as advance:
         aggregator, model = (
             FederatedAggregator(_counting(broadcast, advance), run=run, nodes=nodes),

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from corneafed.common import migrations
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
-from corneafed.common.spec import Spec, pack, rewrite, unpack
+from corneafed.common.spec import Spec, rewrite
 from corneafed.common.text import quote, suggestion
 from corneafed.features.backbone import Backbone
 from corneafed.federation.aggregator import exchange
@@ -18,14 +19,14 @@ from corneafed.studies.evaluation import store_model
 from corneafed.studies.protocol import (
     EvaluationStudy,
     ListCapabilities,
-    OpenRun,
-    ProposeJob,
+    PackedJob,
+    RunConfig,
     Study,
 )
 from corneafed.studies.registry import registry
 from corneafed.studies.run_context import plan_noise
 
-_AGREEMENT = "agreement"
+_PROPOSAL = "agreement"
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,11 @@ class AvailableSite:
     capabilities: Capabilities
 
 
-class JobPlan(Spec):
+class Proposal(Spec):
     """What was put to the sites. A resumed job must put the very same, or it is a new job."""
 
-    format: Literal[1] = 1
-    proposal: ProposeJob
+    format: Literal[2] = 2
+    job: PackedJob
     skipped: tuple[str, ...]
 
 
@@ -50,52 +51,56 @@ def list_capabilities(broadcast: Broadcast) -> dict[str, AvailableSite]:
     }
 
 
-def agree(
-    job: Job, federation: Mapping[str, AvailableSite], folder: RunFolder, resources: Resources
-) -> JobPlan:
-    if (agreement := folder.recall(_AGREEMENT, JobPlan)) is None:
-        agreement = _drafted(job, federation, resources)
-        folder.keep(_AGREEMENT, agreement)
-    return agreement
+def plan_job(
+    job: Job, available: Mapping[str, AvailableSite], folder: RunFolder, resources: Resources
+) -> Proposal:
+    """The stored proposal of a job that is being resumed, or else a new one, which is stored."""
+    if (proposal := stored_proposal(folder)) is None:
+        proposal = _drafted(job, available, resources)
+        folder.keep(_PROPOSAL, proposal)
+    return proposal
 
 
-def agreed_sites(folder: RunFolder) -> set[str] | None:
+def stored_proposal(folder: RunFolder) -> Proposal | None:
+    return folder.recall(_PROPOSAL, Proposal, migrations.proposal)
+
+
+def planned_sites(folder: RunFolder) -> set[str] | None:
     """None until the job has been put to the sites."""
-    agreement = folder.recall(_AGREEMENT, JobPlan)
-    return {name for each in agreement.proposal.runs for name in each.cohort} if agreement else None
+    if (proposal := stored_proposal(folder)) is None:
+        return None
+    return {name for each in proposal.job.runs(registry()) for name in each.sites}
 
 
-def _drafted(job: Job, federation: Mapping[str, AvailableSite], resources: Resources) -> JobPlan:
-    openings, skipped = [], []
+def _drafted(job: Job, available: Mapping[str, AvailableSite], resources: Resources) -> Proposal:
+    runs, skipped = [], []
     for job_entry in job.entries:
-        cohort = _cohort(job_entry, federation)
-        needed = max((member.capabilities.minimum_sites for member in cohort.values()), default=1)
-        if len(cohort) >= needed:
+        sites = _sites_for(job_entry, available)
+        needed = max((member.capabilities.minimum_sites for member in sites.values()), default=1)
+        if len(sites) >= needed:
             if isinstance(job_entry.study, EvaluationStudy) and job_entry.model:
                 store_model(job_entry.study, job_entry.model, resources.weights)
-            openings.append(_opening(job, job_entry.study, cohort, resources))
+            runs.append(_run_config(job, job_entry.study, sites, resources))
         else:
             skipped.append(
-                f"{job_entry.study.task} was skipped: it is offered by {len(cohort)} of the "
+                f"{job_entry.study.task} was skipped: it is offered by {len(sites)} of the "
                 f"sites, and needs at least {needed}."
             )
-    if not openings:
+    if not runs:
         raise InputError(" ".join(skipped))
-    # As the sites will read it, so that both sides show the same hash.
-    proposal = unpack(ProposeJob, pack(ProposeJob(runs=tuple(openings))), registry())
-    return JobPlan(proposal=proposal, skipped=tuple(skipped))
+    return Proposal(job=PackedJob.of(runs), skipped=tuple(skipped))
 
 
-def _cohort(
-    job_entry: JobEntry, federation: Mapping[str, AvailableSite]
+def _sites_for(
+    job_entry: JobEntry, available: Mapping[str, AvailableSite]
 ) -> dict[str, AvailableSite]:
     task = job_entry.study.task
     offering = {
-        name: member for name, member in federation.items() if task in member.capabilities.tasks
+        name: member for name, member in available.items() if task in member.capabilities.tasks
     }
     for name in job_entry.sites or ():
         if name not in offering:
-            cause = "does not offer it" if name in federation else "is not in the federation"
+            cause = "does not offer it" if name in available else "is not in the federation"
             raise InputError(
                 f"The job names the site {quote(name)} for {task}, but it {cause}"
                 f"{suggestion(name, list(offering))}"
@@ -103,16 +108,16 @@ def _cohort(
     return {name: offering[name] for name in sorted(job_entry.sites or offering)}
 
 
-def _opening(
-    job: Job, study: Study, cohort: Mapping[str, AvailableSite], resources: Resources
-) -> OpenRun:
-    capabilities = [member.capabilities for member in cohort.values()]
-    return OpenRun(
+def _run_config(
+    job: Job, study: Study, sites: Mapping[str, AvailableSite], resources: Resources
+) -> RunConfig:
+    offered = [member.capabilities for member in sites.values()]
+    return RunConfig(
         run=f"{job.id}-{study.task}",
         study=rewrite(study, Backbone, lambda each: each.pinned(resources.weights)),
-        cohort=tuple(cohort),
-        minimum=max(capabilities.minimum_patients for capabilities in capabilities),
-        plan=plan_noise(
-            study, shared=all(capabilities.shared_noise for capabilities in capabilities)
+        sites=tuple(sites),
+        minimum=max(capabilities.minimum_patients for capabilities in offered),
+        noise_plan=plan_noise(
+            study, shared=all(capabilities.shared_noise for capabilities in offered)
         ),
     )

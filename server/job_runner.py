@@ -21,11 +21,11 @@ from corneafed.federation.enrolment import EnrolledSite, Presence, Presences
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.transport import Broadcast, SuperLinkLostError
 from corneafed.flower.endpoint import Endpoint
-from corneafed.flower.runs import open_run, presence, wait_for_cohort
+from corneafed.flower.runs import open_run, presence, wait_for_sites
 from corneafed.server.app import coordinate
 from corneafed.server.coordinator import JobResult, run_job
 from corneafed.server.job import Job
-from corneafed.server.job_plan import agreed_sites
+from corneafed.server.job_plan import planned_sites
 from corneafed.server.job_store import JobStore, StoredJob
 from corneafed.server.state import ServerState
 
@@ -75,7 +75,7 @@ def _finish(state: ServerState, stored_job: StoredJob, progress: Progress) -> Jo
         with activity(f"Job of {stored_job.submitted}: {', '.join(stored_job.tasks)}", None):
             outcome = _persist(state, stored_job, activity)
     except (CorneafedError, OSError) as error:
-        if isinstance(error, InputError) and agreed_sites(folder) is None:
+        if isinstance(error, InputError) and planned_sites(folder) is None:
             store.forget(stored_job)  # the job itself is wrong, and no site has seen it
             folder.release()
             raise
@@ -127,7 +127,7 @@ class _Attempt:
         self._state = state
         self._pause = pause
         self._roster = stored_job.roster
-        names = agreed_sites(stored_job.folder)
+        names = planned_sites(stored_job.folder)
         self._members: dict[str, EnrolledSite] = {
             each.name: each for each in stored_job.members if names is None or each.name in names
         }
@@ -138,7 +138,7 @@ class _Attempt:
             time.sleep(_LOOK_SECONDS)
         keys = {member.node_key.encode(): name for name, member in self._members.items()}
         with open_run(_endpoint(self._state), lambda: None) as grid:
-            cohort = wait_for_cohort(grid, keys, lambda: self._while_waiting(self._members))
+            cohort = wait_for_sites(grid, keys, lambda: self._while_waiting(self._members))
             return coordinate(work, grid, cohort, self._while_waiting)
 
     def _while_waiting(self, awaited: Collection[str]) -> None:

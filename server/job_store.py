@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
+from corneafed.common import migrations
 from corneafed.common.errors import InputError
 from corneafed.common.spec import Spec
 from corneafed.common.stored import Stored, now
@@ -16,7 +17,7 @@ _JOB = "job"
 
 
 class _Kept(Spec):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     job: Job
 
 
@@ -36,7 +37,7 @@ class StoredJob(Stored):
 
     def job(self) -> Job:
         """As it was read then: its files may have been edited since."""
-        if (kept := self.folder.recall(_JOB, _Kept)) is None:
+        if (kept := self.folder.recall(_JOB, _Kept, migrations.job)) is None:
             raise InputError(f"{self.out} no longer holds this job, so it cannot be resumed.")
         return kept.job
 

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 
 from corneafed.common.errors import InputError
 from corneafed.common.files import write_atomic
-from corneafed.common.spec import Spec, pack, unpack
+from corneafed.common.spec import Migration, Spec, pack, unpack
 from corneafed.evaluation.results import TaskResult
 from corneafed.report.page import render
 from corneafed.studies.model_card import CARD, model_card
@@ -75,11 +75,11 @@ class RunFolder:
         """Until the job has finished."""
         write_atomic(self.path / _CHECKPOINTS / f"{name}.kept", pack(spec))
 
-    def recall(self, name: str, cls: type[S]) -> S | None:
+    def recall(self, name: str, cls: type[S], migrate: Migration) -> S | None:
         if not (file := self.path / _CHECKPOINTS / f"{name}.kept").exists():
             return None
         try:
-            return unpack(cls, file.read_bytes(), registry())
+            return unpack(cls, file.read_bytes(), registry(), migrate)
         except (ValueError, KeyError, SafetensorError) as error:
             raise InputError(f"{file} is damaged, or is from another corneafed.") from error
 

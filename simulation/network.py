@@ -21,7 +21,7 @@ from corneafed.common.progress import Progress, silent
 from corneafed.federation.enrolment import Address
 from corneafed.federation.transport import Broadcast
 from corneafed.flower.endpoint import LOOPBACK, Endpoint
-from corneafed.flower.runs import open_run, wait_for_cohort
+from corneafed.flower.runs import open_run, wait_for_sites
 from corneafed.server.app import coordinate
 from corneafed.server.state import ServerState
 from corneafed.simulation.site_process import ACTIVITY
@@ -48,7 +48,7 @@ class LoopbackNetwork:
 
         superlink = Endpoint.wait_for(self.server.endpoint_file, check)
         with closing(ProgressMirror(progress)) as mirror, open_run(superlink, check) as grid:
-            return coordinate(work, grid, wait_for_cohort(grid, names, check), while_waiting)
+            return coordinate(work, grid, wait_for_sites(grid, names, check), while_waiting)
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.messages import Envelope, Request
 from corneafed.learners.closed_form.learner import ClosedForm
 from corneafed.simulation.simulate import identities
-from corneafed.studies.protocol import OpenRun, Recipe, TrainingStudy
+from corneafed.studies.protocol import OpenRun, PackedJob, Recipe, RunConfig, TrainingStudy
 from corneafed.studies.registry import registry
 from corneafed.studies.run_context import RunContext, plan_noise
 from corneafed.studies.training import train
@@ -63,6 +63,10 @@ def deal(cases, sites, rng):
     return [[case for case in cases if home[case.patient] == site] for site in range(sites)]
 
 
+def opening(config):
+    return OpenRun(job=PackedJob.of([config]), run=config.run)
+
+
 class Federation:
     def __init__(self, shares, learner=None, *, targets=(TARGET,), minimum=1, seed=0, epsilon=None):
         self.names = [f"site {number}" for number in range(len(shares))]
@@ -81,14 +85,14 @@ class Federation:
         )
         self.keys = identities(self.names, seed=0)
         self.hospitals = [self._hospital(*each) for each in zip(self.names, shares, strict=True)]
-        self.opening = OpenRun(
+        self.config = RunConfig(
             run="run",
             study=self.study,
-            cohort=self.names,
+            sites=self.names,
             minimum=minimum,
-            plan=plan_noise(self.study, shared=False),
+            noise_plan=plan_noise(self.study, shared=False),
         )
-        list(exchange(self.broadcast, self.opening, None))
+        list(exchange(self.broadcast, opening(self.config), None))
         self.aggregator = FederatedAggregator(self.broadcast, run="run", nodes=range(len(shares)))
 
     def _hospital(self, name, cases):
@@ -113,7 +117,7 @@ class Federation:
 
     def train(self):
         context = RunContext(
-            tuple(self.names), self.minimum, synthetic=True, noise=self.opening.plan
+            tuple(self.names), self.minimum, synthetic=True, noise=self.config.noise_plan
         )
         return train(self.aggregator, self.study, self.resources, context)
 

@@ -13,6 +13,7 @@ from corneafed.common.errors import InputError
 
 if TYPE_CHECKING:
     from corneafed.client.approvals import ApprovalRequest
+    from corneafed.client.audit import AuditRecord
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Take part as a hospital.")
 
@@ -178,11 +179,11 @@ def purge(
 def _show(request: "ApprovalRequest") -> None:
     console.print(f"Job {request.job}", style="bold")
     console.print(f"Received {request.received}")
-    for part in request.parts.values():
+    for run in request.runs.values():
         console.print()
-        for sentence in part.summary:
+        for sentence in run.summary:
             console.print(f"  {printable(sentence)}")
-        for sentence in part.concerns:
+        for sentence in run.concerns:
             console.print(f"  Warning: {printable(sentence)}", style="bold")
     console.print()
 

@@ -20,10 +20,6 @@ from pydantic import (
 _ARRAY = "$array"
 _LENGTH_BYTES = 8
 
-ADDED = object()
-"""Annotates a field that a released spec lacked. It is not written while it is None or False,
-because ledgers and unfinished runs know a spec by its hash."""
-
 
 class Spec(BaseModel):
     model_config = ConfigDict(
@@ -33,6 +29,7 @@ class Spec(BaseModel):
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
         defer_build=True,
+        validate_by_name=True,  # an alias is the key under which a field is stored
     )
 
 
@@ -61,8 +58,20 @@ class Variant(Spec):
 
 
 Registry = Iterable[type[Variant]]
+Migration = Callable[[Any], Any]
+"""From stored data of any released format, as dictionaries and lists, to today's."""
 S = TypeVar("S", bound=Spec)
 T = TypeVar("T", bound=Spec)
+
+
+def build_registry(classes: Iterable[type[Variant]]) -> tuple[type[Variant], ...]:
+    """The distinct classes. Two of one `kind` are an error: a reader could build the wrong one."""
+    by_kind: dict[str, type[Variant]] = {}
+    for each in classes:
+        if (first := by_kind.setdefault(each.kind, each)) is not each:
+            names = " and ".join(f"{it.__module__}.{it.__name__}" for it in (first, each))
+            raise TypeError(f"{names} both have the kind {each.kind!r}")
+    return tuple(by_kind.values())
 
 
 def rewrite(spec: S, cls: type[T], change: Callable[[T], T]) -> S:
@@ -97,7 +106,9 @@ def split(spec: Spec, *, indent: int | None = None) -> tuple[str, bytes]:
             arrays[key] = np.asarray(value, order="C")
             return {_ARRAY: key}
         if isinstance(value, Spec):
-            return ({"kind": value.kind} if isinstance(value, Variant) else {}) | _written(value)
+            fields = type(value).model_fields
+            kind = {"kind": value.kind} if isinstance(value, Variant) else {}
+            return kind | {fields[name].alias or name: each for name, each in value}
         if is_dataclass(value):
             return vars(value)
         if isinstance(value, PurePath):
@@ -107,22 +118,21 @@ def split(spec: Spec, *, indent: int | None = None) -> tuple[str, bytes]:
     return json.dumps(spec, default=plain, indent=indent), safetensors.numpy.save(arrays)
 
 
-def _written(spec: Spec) -> dict[str, Any]:
-    fields = type(spec).model_fields
-    return {
-        name: value
-        for name, value in spec
-        if not (ADDED in fields[name].metadata and (value is None or value is False))
-    }
-
-
-def join(cls: type[S], text: str | bytes, tensors: bytes, registry: Registry = ()) -> S:
+def join(
+    cls: type[S],
+    text: str | bytes,
+    tensors: bytes,
+    registry: Registry = (),
+    migrate: Migration | None = None,
+) -> S:
+    """The inverse of `split`."""
     arrays = safetensors.numpy.load(tensors)
 
     def restore(node: Mapping[str, Any]) -> object:
         return arrays[node[_ARRAY]] if _ARRAY in node else node
 
-    return cls.model_validate(json.loads(text, object_hook=restore), context=tuple(registry))
+    data = json.loads(text, object_hook=restore)
+    return cls.model_validate(migrate(data) if migrate else data, context=tuple(registry))
 
 
 def pack(spec: Spec) -> bytes:
@@ -138,6 +148,9 @@ def digest_of(spec: Spec) -> bytes:
     return hashlib.sha256(pack(spec)).digest()
 
 
-def unpack(cls: type[S], message: bytes, registry: Registry = ()) -> S:
+def unpack(
+    cls: type[S], message: bytes, registry: Registry = (), migrate: Migration | None = None
+) -> S:
+    """The inverse of `pack`."""
     end = _LENGTH_BYTES + int.from_bytes(message[:_LENGTH_BYTES])
-    return join(cls, message[_LENGTH_BYTES:end], message[end:], registry)
+    return join(cls, message[_LENGTH_BYTES:end], message[end:], registry, migrate)

@@ -3,13 +3,11 @@
 import datetime
 import json
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 from corneafed.common.errors import CorneafedError
 from corneafed.common.files import OWNER_ONLY, write_atomic
-from corneafed.common.spec import Spec
-
-FORMAT = 1
+from corneafed.common.spec import Migration, Spec
 
 
 class StateError(CorneafedError):
@@ -17,15 +15,19 @@ class StateError(CorneafedError):
 
 
 class Stored(Spec):
-    format: Literal[1] = 1
+    format: int = 1  # a subclass raises it when its fields change, and gets a migration
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def current_format(cls) -> int:
+        return cls.model_fields["format"].default
+
+    @classmethod
+    def load(cls, path: Path, migrate: Migration | None = None) -> Self:
         try:
-            content = path.read_bytes()
-            if json.loads(content)["format"] > FORMAT:
+            data = json.loads(path.read_bytes())
+            if data["format"] > cls.current_format():
                 raise StateError(f"{path} was written by a later corneafed: upgrade to read it.")
-            return cls.model_validate_json(content)
+            return cls.model_validate(migrate(data) if migrate else data)
         except FileNotFoundError as error:
             raise StateError(f"{path} is missing. Restore it from a backup.") from error
         except (ValueError, KeyError, TypeError) as error:

@@ -3,7 +3,7 @@
 Each further member, contrast or candidate would take its share of the budget from these.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from corneafed.data.cases import Target
 from corneafed.data.folds import FOLDS, FoldScheme
 from corneafed.evaluation.bands import BandSlice
 from corneafed.evaluation.classification import METRICS, PRIOR_ONLY, EvalSlice, Tabulate, summarise
-from corneafed.evaluation.ensemble import KeepVerdicts, Scorer, on_every_fold
+from corneafed.evaluation.ensemble import Ensemble, Scorer, on_every_fold
 from corneafed.evaluation.fusion import Fusion
-from corneafed.evaluation.interfaces import FitContext, Fitted
+from corneafed.evaluation.interfaces import FitContext
 from corneafed.evaluation.metrics import Metric, MetricTables, Z, compute_metrics, wilson
 from corneafed.evaluation.regression import SumErrors, estimate_of
 from corneafed.evaluation.results import (
@@ -43,26 +43,23 @@ def metric_budget_requests(
     return {METRICS: BudgetRequest(_SHARE, times, folds=tuple(folding.scored))}
 
 
-def evaluate_privately(
+def evaluate_with_dp(
     aggregator: Aggregator,
     context: FitContext,
-    fitted: Fitted,
-    thresholds: Mapping[str, float] = {},
+    ensembles: Mapping[str, Ensemble],
+    thresholds: Mapping[str, float],
+    prior_only: Collection[str],
 ) -> dict[str, ClassResult | NumberResult]:
     """A numeric target with no threshold is decided at its top band's edge."""
-    fusions = {name: Fusion(members=members) for name, members in fitted.targets.items() if members}
-    aggregator.notify(
-        KeepVerdicts(by_target={name: on_every_fold(each) for name, each in fusions.items()})
-    )
 
     def result(target: Target) -> ClassResult | NumberResult:
-        fusion, has_floor = fusions[target.name], target.name in fitted.prior_only
+        fusion, has_floor = ensembles[target.name].best, target.name in prior_only
         if not target.numeric:
             return _classes(aggregator, context, target, fusion, has_floor)
         edge = thresholds.get(target.name, target.edges[-2])
         return _numbers(aggregator, context, target, fusion, has_floor, edge)
 
-    return {target.name: result(target) for target in context.targets if target.name in fusions}
+    return {target.name: result(target) for target in context.targets if target.name in ensembles}
 
 
 def noisy_flow(context: FitContext) -> Flow:

@@ -12,9 +12,10 @@ from corneafed.common.spec import Variant
 from corneafed.data.folds import FOLDS, choose
 from corneafed.evaluation.fusion import Fusion, FusionSearch
 from corneafed.evaluation.interfaces import FitContext
-from corneafed.evaluation.predictions import Scores, eval_mask, losses_by_fold
+from corneafed.evaluation.predictions import PREDICTIONS, eval_mask, losses_by_fold
 from corneafed.federation.contributions import Contributions
 from corneafed.federation.query import Aggregator, Notice, Statistic
+from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 
 _SHARPNESS = 2.0 ** np.linspace(-2, 2, 17)
@@ -41,7 +42,7 @@ Scorer = str | tuple[Fusion, ...] | DerivedOutputs
 def outputs_of(scorer: Scorer, site: SiteContext, target: str) -> Floats:
     if isinstance(scorer, DerivedOutputs):
         return scorer.outputs(site, target)
-    members = site.kept(Scores)[target]
+    members = site.state[PREDICTIONS][target]
     return members[scorer] if isinstance(scorer, str) else fuse_by_fold(scorer, members, site)
 
 
@@ -64,7 +65,7 @@ class FusionLosses(Statistic[Floats]):
     class_weights: Floats
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
-        members = site.kept(Scores)[self.target]
+        members = site.state[PREDICTIONS][self.target]
         plain = {each: each.with_sharpness(1) for each in self.candidates}
         fused = {each: each(members) for each in set(plain.values())}
         outputs = np.stack(
@@ -77,18 +78,20 @@ class FusionLosses(Statistic[Floats]):
         return totals[0]
 
 
-class Verdicts(dict[str, Floats]):
-    """By target, the outputs on which a run's figures rest, for the site's own report."""
+# By target, the outputs on which a run's figures rest, for the site's own report.
+ENSEMBLE_PREDICTIONS = StateKey[dict[str, Floats]]("ensemble predictions")
 
 
-class KeepVerdicts(Notice):
+class KeepEnsemblePredictions(Notice):
     kind = "keep_verdicts"
     dp_safe = True
 
     by_target: dict[str, tuple[Fusion, ...]]
 
     def apply(self, site: SiteContext) -> None:
-        site.keep(Verdicts({t: outputs_of(each, site, t) for t, each in self.by_target.items()}))
+        site.state[ENSEMBLE_PREDICTIONS] = {
+            t: outputs_of(each, site, t) for t, each in self.by_target.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,11 @@ class Ensemble:
     candidates: tuple[Fusion, ...]
     best: Fusion
     by_fold: tuple[Fusion, ...]
+
+    @classmethod
+    def fixed(cls, fusion: Fusion, members: Sequence[str]) -> "Ensemble":
+        """One that is not chosen on patients, and so is the same for every fold."""
+        return cls(tuple(members), (), fusion, on_every_fold(fusion))
 
     def scorers(self) -> dict[str | None, Scorer]:
         """The ensemble under None, and each member under its name."""

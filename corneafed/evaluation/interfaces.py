@@ -4,22 +4,19 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from corneafed.common.arrays import Bools, Floats
-from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
-from corneafed.common.spec import Variant, find
+from corneafed.common.spec import Variant
 from corneafed.data.cases import Case, Target
 from corneafed.data.folds import FoldScheme
 from corneafed.evaluation.results import ReportItem
 from corneafed.features.explanation.heat import Explanation, Outcomes
-from corneafed.features.joined import Joined
-from corneafed.federation.dp.accounting import Budget, BudgetRequest
 from corneafed.federation.minimum.coordinator import CellCounts
-from corneafed.federation.query import Aggregator, Statistic
+from corneafed.federation.query import Statistic
 from corneafed.federation.site_context import PATIENTS
 
 Cell = str | float | None
@@ -30,7 +27,7 @@ class Predictor(Variant):
 
     @abstractmethod
     def predict(self, cases: Sequence[Case], resources: Resources) -> dict[str, Floats]:
-        """By target, a row for each case, as in `Scores`."""
+        """By target, a row for each case, as in `Predictions`."""
 
     @abstractmethod
     def inputs(self) -> tuple[str, ...]: ...
@@ -117,30 +114,3 @@ class Fitted:
             if name not in trained
         ]
         return Fitted(dict(members), targets, tuple(notes))
-
-
-class Learner(Variant):
-    """The `learner` of a recipe."""
-
-    holds_out: ClassVar[bool]  # whether it keeps folds for validation and testing
-
-    @abstractmethod
-    def inputs(self) -> Sequence[str]: ...
-
-    def counted(self) -> Sequence[str]:
-        """What must pass the patient minimum: see `Encoder.counted`."""
-        return [*self.inputs(), *(name for each in find(self, Joined) for name in each.counted())]
-
-    def with_dp(self, budget: Budget) -> "Learner":
-        """What is trained instead in a private job. Its notes name each step that it replaces."""
-        raise InputError(f"The learner {self.kind} cannot be trained with differential privacy.")
-
-    def budget_requests(
-        self, targets: Sequence[Target], folding: FoldScheme, reference: Sequence[Case]
-    ) -> dict[str, BudgetRequest]:
-        """Of a private learner: all that `fit` may release, by purpose. Shares add to about 0.8."""
-        return {}
-
-    @abstractmethod
-    def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
-        """Train the members, and have the sites put their outputs in `Scores`."""

@@ -6,14 +6,14 @@ from typing import Self
 import numpy as np
 
 from corneafed.common.arrays import Bools, Floats
-from corneafed.evaluation.predictions import Scores
+from corneafed.evaluation.predictions import Predictions
 
 # Standard deviations from the training mean. One such feature makes an input unfamiliar, so the
 # test needs only the means and spreads that a model holds anyway.
 FAMILIAR_WITHIN = 5.0
 
 
-class MemberPredictions(Scores):
+class MemberPredictions(Predictions):
     """A saved model's outputs, and for each guarded member the cases that are unfamiliar to it."""
 
     def __init__(self) -> None:

@@ -8,11 +8,11 @@ from corneafed.common.arrays import Floats
 from corneafed.evaluation.results import Flow
 from corneafed.federation.contributions import Contributions, Rows, Tally
 from corneafed.federation.query import Statistic
+from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 
-
-class Exclusions(list[tuple[int, str]]):
-    """The patient and the reason of each case left out, numbered as in `SiteContext.patients`."""
+# The patient, numbered as in `SiteContext.patients`, and the reason of each case left out.
+EXCLUSIONS = StateKey[list[tuple[int, str]]]("list of exclusions")
 
 
 class CountFlow(Statistic[Flow]):
@@ -22,7 +22,7 @@ class CountFlow(Statistic[Flow]):
     reasons: tuple[str, ...]
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
-        excluded = [(patient, self.reasons.index(why)) for patient, why in site.kept(Exclusions)]
+        excluded = [(patient, self.reasons.index(why)) for patient, why in site.state[EXCLUSIONS]]
         patients, reasons = np.array(excluded, dtype=int).reshape(-1, 2).T
         distinct = np.unique(site.patients)
         return [

@@ -7,22 +7,24 @@ import numpy as np
 from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.data.folds import FOLDS
 from corneafed.federation.contributions import Products
+from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 
 
-class Scores(dict[str, dict[str, Floats]]):
+class Predictions(dict[str, dict[str, Floats]]):
     """By target and member: a row for each case, from a model that never saw its patient.
 
     A row holds class probabilities, or the one value of a numeric target. It is NaN where the case
     lacks the member or was trained on.
     """
 
-    def __missing__(self, target: str) -> dict[str, Floats]:
-        return self.setdefault(target, {})
+    def add(self, target: str, member: str, rows: Floats) -> None:
+        self.setdefault(target, {})[member] = rows
 
 
-class ScoresWithoutSite(Scores):
-    """The same, from heads fitted without any patient of this site."""
+PREDICTIONS = StateKey("members' predictions", Predictions)
+# The same, from heads fitted without any patient of this site.
+PREDICTIONS_WITHOUT_SITE = StateKey("predictions without this site", Predictions)
 
 
 def scatter_rows(rows: Floats, cases: Ints, count: int) -> Floats:

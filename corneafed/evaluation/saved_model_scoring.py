@@ -1,7 +1,6 @@
 """Scoring a site's cases with a model that has been trained already."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -9,10 +8,10 @@ import numpy as np
 from corneafed.common.arrays import Floats
 from corneafed.common.resources import Resources
 from corneafed.data.cases import Case
-from corneafed.evaluation.ensemble import Verdicts
 from corneafed.evaluation.out_of_distribution import MemberPredictions
-from corneafed.evaluation.predictions import Scores
+from corneafed.evaluation.predictions import PREDICTIONS
 from corneafed.federation.query import Notice
+from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 
 WHOLE = "the whole model"  # stands among the members for the model's own answer
@@ -24,11 +23,8 @@ class ScoringModel(Protocol):
     def fuse(self, votes: MemberPredictions) -> dict[str, Floats]: ...
 
 
-@dataclass(frozen=True)
-class SavedModelRef:
-    """The model that the run's study names. Its files arrive only after the run has opened."""
-
-    load: Callable[[], ScoringModel]
+# Loads the model that the study names, whose files arrive only after the run has opened.
+SAVED_MODEL = StateKey[Callable[[], ScoringModel]]("saved model")
 
 
 class ScoreSavedModel(Notice):
@@ -36,10 +32,9 @@ class ScoreSavedModel(Notice):
     dp_safe = True
 
     def apply(self, site: SiteContext) -> None:
-        model = site.kept(SavedModelRef).load()
-        votes = model.votes(site.cases, site.kept(Resources))
-        site.keep(verdicts := Verdicts(model.fuse(votes)))
+        model = site.state[SAVED_MODEL]()
+        votes = model.votes(site.cases, site.resources)
         members = [name for of_target in votes.values() for name in of_target]
-        for target, outputs in verdicts.items():
+        for target, outputs in model.fuse(votes).items():
             silent = dict.fromkeys(members, outputs * np.nan)
-            site.kept(Scores)[target] = {**silent, **votes[target], WHOLE: outputs}
+            site.state[PREDICTIONS][target] = {**silent, **votes[target], WHOLE: outputs}

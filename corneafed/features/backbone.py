@@ -1,12 +1,12 @@
 """How a network is named, and how its weights get into the store. Loads without torch."""
 
-import hashlib
 import re
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from corneafed.common.blobs import BlobRef, blob_file
 from corneafed.common.errors import CorneafedError
 from corneafed.common.files import write_atomic
 from corneafed.common.spec import Spec
@@ -46,7 +46,7 @@ class Backbone(Spec):
 
             return self.stored(weights_from_file(self.name, Path(self.weights)), store)
         record = store / f"{self.name}.{self.weights}"
-        if not (record.exists() and weights_file(store, record.read_text()).exists()):
+        if not (record.exists() and blob_file(store, record.read_text()).exists()):
             from corneafed.features.model_zoo import fetch_weights
 
             content = fetch_weights(self.name, pretrained=self.weights == PRETRAINED)
@@ -55,24 +55,12 @@ class Backbone(Spec):
 
     def stored(self, content: bytes, store: Path) -> Self:
         """This network, with `content` as its weights."""
-        digest = hashlib.sha256(content).hexdigest()
-        write_atomic(weights_file(store, digest), content)
-        return self.model_copy(update={"weights": digest})
+        return self.model_copy(update={"weights": BlobRef.store(content, store).sha256})
 
     def read(self, store: Path) -> bytes:
         if not self.is_pinned:
             raise CorneafedError(f"The weights of {self.name} are not named by their SHA-256.")
-        file = weights_file(store, self.weights)
-        if not file.exists():
-            raise CorneafedError(f"The weights of {self.name} are missing: there is no {file}.")
-        content = file.read_bytes()
-        if hashlib.sha256(content).hexdigest() != self.weights:
-            raise CorneafedError(f"The weights of {self.name} are damaged: delete {file}.")
-        return content
+        return BlobRef(sha256=self.weights).read(store, f"The weights of {self.name}")
 
     def copy_weights(self, store: Path, destination: Path) -> None:
         self.stored(self.read(store), destination)
-
-
-def weights_file(store: Path, digest: str) -> Path:
-    return store / f"{digest}.safetensors"

@@ -19,12 +19,16 @@ from corneafed.features.batching import BATCH_SIZE, map_batches
 from corneafed.features.explanation.heat import Evidence, Explanation
 from corneafed.features.explanation.occlusion import occlusion
 from corneafed.federation.query import Notice
+from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from corneafed.features.feature_extractor import FeatureExtractor
+
+
+_FEATURES = StateKey[dict[bytes, Floats]]("features", dict)  # by packed encoder
 
 
 class Encoder(Variant):
@@ -46,11 +50,7 @@ class Encoder(Variant):
     def at(self, site: SiteContext) -> Floats:
         """The features of a site's cases, computed once in a run."""
         ExtractFeatures(encoders=(self,)).apply(site)
-        return site.kept(_Encoded)[pack(self)]
-
-
-class _Encoded(dict[bytes, Floats]):
-    pass
+        return site.state[_FEATURES][pack(self)]
 
 
 class ExtractFeatures(Notice):
@@ -62,10 +62,10 @@ class ExtractFeatures(Notice):
     encoders: tuple[Encoder, ...]
 
     def apply(self, site: SiteContext) -> None:
-        known = site.kept(_Encoded)
+        known = site.state[_FEATURES]
         if new := [each for each in self.encoders if pack(each) not in known]:
             turns = map_batches(
-                site.cases, site.kept(Resources), lambda *turn: [e.encode(*turn) for e in new]
+                site.cases, site.resources, lambda *turn: [e.encode(*turn) for e in new]
             )
             known |= zip(map(pack, new), map(np.vstack, zip(*turns, strict=True)), strict=True)
 

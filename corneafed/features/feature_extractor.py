@@ -24,6 +24,10 @@ _WITHOUT_MAPS = torchvision.models.VisionTransformer, torchvision.models.SwinTra
 _maps: ContextVar[dict[int, Tensor]] = ContextVar("maps")  # by height; one for each thread
 
 
+def load_network(backbone: Backbone, store: Path) -> nn.Module:
+    return build(backbone.name, backbone.read(store))
+
+
 class FeatureExtractor(nn.Module):
     """It takes cases by height by width by channels, and uses bfloat16 where that is fast."""
 
@@ -35,7 +39,7 @@ class FeatureExtractor(nn.Module):
     ) -> None:
         """With `whole` the last layer stays, and the features are the logits that it gives."""
         super().__init__()
-        network = build(backbone, store)
+        network = load_network(backbone, store)
         self.network: Any = (network if whole else without_last_layer(network)).eval()
         self.tap = nn.Identity()  # where an explanation's hook sees the stages that a head reads
         self._shape = (1, size, size, channels)

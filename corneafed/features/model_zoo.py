@@ -12,16 +12,15 @@ import torchvision
 from torch import nn
 
 from corneafed.common.errors import CorneafedError, InputError
-from corneafed.features.backbone import Backbone
 from corneafed.features.hardware import seeded
 
 _TORCHVISION = "torchvision."
 _OLD_DENSE = re.compile(r"(denselayer\d+\.(?:norm|conv))\.(\d)")  # published as `norm.1`
 
 
-def build(backbone: Backbone, store: Path) -> nn.Module:
-    content = backbone.read(store)
-    network = _create(backbone.name)
+def build(name: str, content: bytes) -> nn.Module:
+    """The named architecture, with `content` (safetensors) as its weights."""
+    network = _create(name)
     network.load_state_dict(safetensors.torch.load(content))
     return network
 

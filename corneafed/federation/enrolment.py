@@ -17,7 +17,7 @@ from corneafed.common.activity import Step
 from corneafed.common.errors import InputError
 from corneafed.common.files import OWNER_ONLY, write_atomic
 from corneafed.common.spec import Spec
-from corneafed.common.stored import FORMAT, Stored
+from corneafed.common.stored import Stored
 
 LONGEST_NAME = 100
 _LARGEST_FILE = 100_000
@@ -85,7 +85,7 @@ class EnrolmentFile(Fingerprinted):
         try:
             with path.open("rb") as file:
                 fields = json.loads(file.read(_LARGEST_FILE))
-            if fields["format"] > FORMAT:
+            if fields["format"] > cls.current_format():
                 raise InputError(f"{path} was written by a later corneafed: upgrade to read it.")
             if fields["kind"] != wanted:
                 raise InputError(

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import AfterValidator, Field
 
+from corneafed.common.blobs import Sha256
 from corneafed.common.spec import Spec
 from corneafed.federation.messages import Message
 
 CHUNK_BYTES = 16_000_000
 _LARGEST_FILE, _MOST_FILES = 2**31, 200
-
-Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
 def _not_a_device(name: str) -> str:

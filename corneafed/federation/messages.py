@@ -17,7 +17,7 @@ class Refusal(StrEnum):
     OVERFLOW = "its answer was too large for the secure sum"
     MINIMUM = "the sum would cover fewer patients than its policy allows"
     REPEATED = "it has given that sum already, and a second one could be subtracted from it"
-    COHORT = "the run's sites are not on its roster, or are fewer than its policy allows"
+    SITES = "the run's sites are not on its roster, or are fewer than its policy allows"
     TASK = "it does not offer that task"
     UNKNOWN_RUN = "it does not know that run"
     WAITING = "the job is waiting for a person's approval there"

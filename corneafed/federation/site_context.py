@@ -1,15 +1,14 @@
 """One hospital's cases during one run, as queries see them."""
 
 from collections.abc import Sequence
-from typing import TypeVar, cast
 
 import numpy as np
 
 from corneafed.common.arrays import Bools, Floats, Ints
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
 from corneafed.data.folds import FoldScheme, fold_of
-
-T = TypeVar("T")
+from corneafed.federation.run_state import RunState
 
 PATIENTS = "patients"  # stands among the names of inputs for the patients themselves
 
@@ -19,18 +18,20 @@ class SiteContext:
         self,
         cases: Sequence[Case],
         targets: Sequence[Target],
+        resources: Resources,
         *,
         folding: FoldScheme,
         fold_key: bytes,
         minimum: int,
     ) -> None:
         self.targets = {target.name: target for target in targets}
+        self.resources = resources
+        self.state = RunState()
         self.folding = folding
         self.minimum = minimum
         self.cleared: set[str] = set()  # inputs whose pooled counts this site has accepted
         self.summed: set[str] = set()  # inputs that have entered a sum, and so may not change
         self._fold_key = fold_key
-        self._kept: dict[type, object] = {}
         self._numbers: dict[str, int] = {}
         self.replace(cases)
 
@@ -57,13 +58,3 @@ class SiteContext:
 
     def values(self, target: str) -> Floats:
         return np.array([case.values.get(target, np.nan) for case in self.cases], dtype=float)
-
-    def keep(self, thing: object) -> None:
-        """Hold something for later queries of this run, under its class."""
-        self._kept[type(thing)] = thing
-
-    def kept(self, cls: type[T]) -> T:
-        """What is held under `cls`, or a new empty one."""
-        if cls not in self._kept:
-            self._kept[cls] = cls()
-        return cast(T, self._kept[cls])

@@ -10,6 +10,7 @@ from pydantic import Field
 from corneafed.common.arrays import Floats
 from corneafed.common.spec import pack
 from corneafed.federation.query import Aggregator, Query
+from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 
 CHUNK = 7_900_000  # values of 8 bytes in the secure sum: with its header, a message is under 64 MB
@@ -21,6 +22,10 @@ class Update:
     weight: float  # about 1 over all sites, so that the sum is no larger than one site's change
 
 
+# By packed step, an update whose later chunks have yet to be sent.
+_PENDING = StateKey[dict[bytes, Update]]("pending update", dict)
+
+
 class TrainingStep(Query[tuple[Floats, float]]):
     """The site trains once, and gives the result one chunk at a time."""
 
@@ -30,7 +35,7 @@ class TrainingStep(Query[tuple[Floats, float]]):
     def train(self, site: SiteContext) -> Update: ...
 
     def answer(self, site: SiteContext) -> Sequence[Floats]:
-        pending, step = site.kept(_Pending), pack(self.model_copy(update={"start": 0}))
+        pending, step = site.state[_PENDING], pack(self.model_copy(update={"start": 0}))
         update = pending.pop(step, None) or self.train(site)
         pending.clear()
         if self.start + CHUNK < len(update.change):
@@ -40,10 +45,6 @@ class TrainingStep(Query[tuple[Floats, float]]):
 
     def read(self, totals: Sequence[Floats]) -> tuple[Floats, float]:
         return totals[0], float(totals[1])
-
-
-class _Pending(dict[bytes, Update]):
-    pass
 
 
 def mean_change(aggregator: Aggregator, step: TrainingStep, *, size: int) -> Floats:

@@ -59,7 +59,7 @@ def open_run(superlink: Endpoint, while_waiting: Callable[[], None]) -> Iterator
         yield grid
 
 
-def wait_for_cohort(
+def wait_for_sites(
     grid: Grid, sites: Mapping[bytes, str], while_waiting: Callable[[], None]
 ) -> dict[int, str]:
     """Given site names by public key, return them by node id once every site is online."""

@@ -9,20 +9,16 @@ from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.data.folds import FoldScheme, choose
 from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.metrics import Z, wilson
-from corneafed.evaluation.predictions import Scores
+from corneafed.evaluation.predictions import PREDICTIONS
 from corneafed.evaluation.results import Estimate
 from corneafed.features.encoders import Encoder
 from corneafed.features.joined import parts_of
+from corneafed.features.scaler import Scaler
 from corneafed.federation.contributions import by_patient
 from corneafed.federation.local_aggregator import LocalAggregator
 from corneafed.federation.site_context import SiteContext
 from corneafed.learners.closed_form.learner import PenaltyLosses, UsePenalties, score_left_out
-from corneafed.learners.closed_form.moments import (
-    Scaler,
-    SumForScaler,
-    SumMoments,
-    standardised_features,
-)
+from corneafed.learners.closed_form.moments import SumForScaler, SumMoments, standardised_features
 
 FEWEST = 10  # patients, to fit or to compare
 
@@ -45,10 +41,10 @@ def fit_local_baseline(site: SiteContext, encoders: Sequence[Encoder]) -> dict[s
     """
     site.folding = FoldScheme()
     site.replace(site.cases)
-    site.keep(Scores())
+    site.state.discard(PREDICTIONS)
     for number, encoder in enumerate(encoders):
         _fit_member(site, f"alone {number}", encoder)
-    return {t: Fusion(members=tuple(it))(it) for t, it in site.kept(Scores).items()}
+    return {t: Fusion(members=tuple(it))(it) for t, it in site.state[PREDICTIONS].items()}
 
 
 def federation_gain(

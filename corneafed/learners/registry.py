@@ -5,7 +5,7 @@ from corneafed.evaluation.analyses.registry import ANALYSES
 from corneafed.evaluation.bands import BandSlice, CountSides
 from corneafed.evaluation.baseline_table import AsInputs, SumNumbers
 from corneafed.evaluation.classification import EvalSlice, Influence, Tabulate
-from corneafed.evaluation.ensemble import FusionLosses, KeepVerdicts
+from corneafed.evaluation.ensemble import FusionLosses, KeepEnsemblePredictions
 from corneafed.evaluation.patient_flow import CountFlow
 from corneafed.evaluation.regression import ErrorInfluence, SumErrors
 from corneafed.evaluation.saved_model_scoring import ScoreSavedModel
@@ -50,6 +50,6 @@ KINDS: tuple[type[Variant], ...] = (
     *(Columns, NetworkEncoder, Joined, ExtractFeatures, SumForScaler, SumMoments, CountCases),
     *(ClosedForm, ScoreLeftOut, PenaltyLosses, UsePenalties, LinearMember),
     *(SumErrors, ErrorInfluence, CountSides, BandSlice),
-    *(FusionLosses, KeepVerdicts, EvalSlice, Tabulate, Influence),
+    *(FusionLosses, KeepEnsemblePredictions, EvalSlice, Tabulate, Influence),
     *(ScoreSavedModel, AsInputs, SumNumbers),
 )

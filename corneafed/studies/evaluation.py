@@ -3,18 +3,17 @@
 from dataclasses import replace
 from pathlib import Path
 
+from corneafed.common.blobs import BlobRef
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
 from corneafed.common.spec import find, unpack
 from corneafed.data.folds import FOLDS
-from corneafed.evaluation.analyses.analysis import Scored, analyse, withheld_for_privacy
-from corneafed.evaluation.classification import evaluate_classes
-from corneafed.evaluation.dp_metrics import evaluate_privately, noisy_flow
-from corneafed.evaluation.ensemble import Ensemble, on_every_fold
+from corneafed.evaluation.dp_metrics import noisy_flow
+from corneafed.evaluation.ensemble import Ensemble
+from corneafed.evaluation.evaluator import DecisionRules, evaluate_predictions
 from corneafed.evaluation.fusion import Fusion
-from corneafed.evaluation.interfaces import FitContext, Fitted
-from corneafed.evaluation.regression import evaluate_numbers
-from corneafed.evaluation.results import Analyses, ClassResult, NumberResult, TaskResult
+from corneafed.evaluation.interfaces import FitContext
+from corneafed.evaluation.results import TaskResult
 from corneafed.evaluation.saved_model_scoring import WHOLE, ScoreSavedModel
 from corneafed.features.backbone import Backbone
 from corneafed.federation.dp.accounting import Budget
@@ -28,8 +27,6 @@ from corneafed.studies.saved_model import BACKBONES, Model, fingerprint, load_mo
 
 _WHOLE = Fusion(members=(WHOLE,))
 
-Findings = tuple[dict[str, ClassResult | NumberResult], dict[str, Analyses]]
-
 
 def evaluation_study(folder: Path, *, privacy: Budget | None) -> EvaluationStudy:
     model = load_model(folder)
@@ -39,7 +36,7 @@ def evaluation_study(folder: Path, *, privacy: Budget | None) -> EvaluationStudy
         rules=model.rules,
         seed=0,
         privacy=privacy,
-        model=Backbone(name="model", weights=fingerprint(folder)),
+        model=BlobRef(sha256=fingerprint(folder)),
         backbones=tuple(find(model, Backbone)),
         reads=tuple(dict.fromkeys(i for each in model.members.values() for i in each.inputs())),
         trained_at=model.sites,
@@ -48,14 +45,14 @@ def evaluation_study(folder: Path, *, privacy: Budget | None) -> EvaluationStudy
 
 def store_model(study: EvaluationStudy, folder: Path, store: Path) -> None:
     """Put the model's files among the weights, from where they reach the sites."""
-    if study.model.stored(packed(folder), store) != study.model:
+    if BlobRef.store(packed(folder), store) != study.model:
         raise InputError(f"The model in {folder} has changed since the job was read.")
     for backbone in study.backbones:
         backbone.copy_weights(folder / BACKBONES, store)
 
 
 def load_stored_model(study: EvaluationStudy, store: Path) -> Model:
-    return unpack(Model, study.model.read(store), registry())
+    return unpack(Model, study.model.read(store, "The model's files"), registry())
 
 
 def evaluate(
@@ -79,48 +76,34 @@ def evaluate(
         notes += ["Each site left out the patients that it had trained this model on."]
         notes += cell_counts.notes
     aggregator.notify(ScoreSavedModel())
+    dp = None
     if flow is None:
-        plan = FitContext(
-            cell_counts, study.folding, resources, study.seed, noise=context.deviations
-        )
-        flow, (results, analyses) = noisy_flow(plan), _privately(aggregator, model, plan)
-    else:
-        results, analyses = _exactly(aggregator, model, context)
-    results = {t: it.model_copy(update={"fusion": model.fusions[t]}) for t, it in results.items()}
-    context = replace(context, synthetic=context.synthetic or model.synthetic)
-    return context.result(study, flow=flow, notes=notes, targets=results, analyses=analyses)
-
-
-def _exactly(aggregator: Aggregator, model: Model, context: RunContext) -> Findings:
-    by_fold = on_every_fold(_WHOLE)
-    ensembles = {t.name: Ensemble((*model.members,), (), _WHOLE, by_fold) for t in model.targets}
-    numeric = [target for target in model.targets if target.numeric]
-    results: dict[str, ClassResult | NumberResult] = {
-        **evaluate_classes(
-            aggregator, [each for each in model.targets if not each.numeric], ensembles
-        ),
-        **evaluate_numbers(aggregator, numeric, ensembles, fixed=model.thresholds),
-    }
-    if not any(each.overall.cases for each in results.values()):
-        raise InputError(_nobody(context))
-    flags = {name: (flag, (flag.threshold,) * FOLDS) for name, flag in model.flags.items()}
-    scored = {
-        name: Scored(found, by_fold, model.prevalence.get(name), flags.get(name))
-        for name, found in results.items()
-    }
+        noise = context.deviations
+        dp = FitContext(cell_counts, study.folding, resources, study.seed, noise=noise)
+        flow = noisy_flow(dp)
     sites, minimum = context.sites, context.minimum
-    return results, analyse(
-        aggregator, scored, sites=sites, minimum=minimum, leaves_sites_out=False
+    evaluation = evaluate_predictions(
+        aggregator, model.targets, _rules_of(model), sites=sites, minimum=minimum, dp=dp
+    )
+    if not (dp or any(each.overall.cases for each in evaluation.results.values())):
+        raise InputError(_nobody(context))
+    results = {
+        target: result.model_copy(update={"fusion": model.fusions[target]})
+        for target, result in evaluation.results.items()
+    }
+    context = replace(context, synthetic=context.synthetic or model.synthetic)
+    return context.result(
+        study, flow=flow, notes=notes, targets=results, analyses=evaluation.analyses
     )
 
 
-def _privately(aggregator: Aggregator, model: Model, plan: FitContext) -> Findings:
-    whole: dict[str, tuple[str, ...]] = {target.name: (WHOLE,) for target in model.targets}
-    results = evaluate_privately(aggregator, plan, Fitted({}, whole), thresholds=model.thresholds)
-    return results, {
-        name: withheld_for_privacy(found.target, flagged=name in model.flags)
-        for name, found in results.items()
-    }
+def _rules_of(model: Model) -> DecisionRules:
+    return DecisionRules(
+        {target.name: Ensemble.fixed(_WHOLE, list(model.members)) for target in model.targets},
+        model.thresholds,
+        model.prevalence,
+        {name: (flag, (flag.threshold,) * FOLDS) for name, flag in model.flags.items()},
+    )
 
 
 def _caveats(study: EvaluationStudy, model: Model) -> list[str]:

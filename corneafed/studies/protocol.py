@@ -1,17 +1,25 @@
 """What the coordinator and the sites agree on before any sum, and the messages that carry it."""
 
+import hashlib
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import Any, Literal, Self
 
-from corneafed.common.spec import Spec, Variant, digest_of
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import model_validator
+
+from corneafed.common import migrations
+from corneafed.common.blobs import BlobRef, Sha256
+from corneafed.common.spec import Registry, Spec, Variant, find, pack, unpack
 from corneafed.data.cases import Target
 from corneafed.data.folds import FoldScheme
 from corneafed.evaluation.fusion import FusionSearch
-from corneafed.evaluation.interfaces import Learner
 from corneafed.features.backbone import Backbone
 from corneafed.federation.dp.accounting import Budget, NoisePlan
-from corneafed.federation.file_transfer import FileChunk, FileManifest, Sha256
+from corneafed.federation.file_transfer import FileChunk, FileManifest
 from corneafed.federation.messages import Message
+from corneafed.learners.base import Learner
 from corneafed.tasks.base import TaskRules
 
 
@@ -21,6 +29,20 @@ class Recipe(Spec):
     guarded: tuple[str, ...] = ()  # members that sit out a case whose input is unfamiliar to them
     merge: dict[str, tuple[str, str]] = {}  # by target, two neighbouring classes to learn as one
     leave_out: dict[str, tuple[str, ...]] = {}  # by target, classes that the method does not have
+
+
+class CaseSelection(Spec):
+    """Every setting that decides which of a site's cases enter a run's sums."""
+
+    kind: str
+    classes: dict[str, tuple[str, ...]]
+    rules: dict[str, Any]
+    training_folds: tuple[int, ...]
+    inputs: tuple[str, ...]
+    minimum: int
+    counted: tuple[str, ...] = ()
+    merge: dict[str, tuple[str, str]] = {}
+    leave_out: dict[str, tuple[str, ...]] = {}
 
 
 class Study(Variant):
@@ -39,10 +61,20 @@ class Study(Variant):
     @abstractmethod
     def inputs(self) -> Sequence[str]: ...
 
-    def selection(self) -> tuple[object, ...]:
-        """What decides which of a site's patients enter the sums."""
-        classes = [(target.name, *target.classes) for target in self.targets]
-        return self.kind, classes, self.rules, self.folding.training, sorted(self.inputs())
+    def blobs(self) -> list[str]:
+        """The SHA-256 of each file that a site needs from the coordinator's store."""
+        backbones = [each.weights for each in find(self, Backbone)]
+        return [*(each.sha256 for each in find(self, BlobRef)), *backbones]
+
+    def selection(self, minimum: int) -> CaseSelection:
+        return CaseSelection(
+            kind=self.kind,
+            classes={target.name: tuple(target.classes) for target in self.targets},
+            rules={"kind": self.rules.kind, **self.rules.model_dump(mode="json")},
+            training_folds=tuple(self.folding.training),
+            inputs=tuple(sorted(self.inputs())),
+            minimum=minimum,
+        )
 
 
 class TrainingStudy(Study):
@@ -59,15 +91,17 @@ class TrainingStudy(Study):
     def inputs(self) -> Sequence[str]:
         return list(dict.fromkeys(self.recipe.learner.inputs()))
 
-    def selection(self) -> tuple[object, ...]:
-        counted = sorted(set(self.recipe.learner.counted()))
-        return *super().selection(), counted, self.recipe.merge, self.recipe.leave_out
+    def selection(self, minimum: int) -> CaseSelection:
+        recipe = self.recipe
+        counted = tuple(sorted(set(recipe.learner.counted())))
+        own = {"counted": counted, "merge": recipe.merge, "leave_out": recipe.leave_out}
+        return super().selection(minimum).model_copy(update=own)
 
 
 class EvaluationStudy(Study):
     kind = "evaluate"
 
-    model: Backbone  # it travels as weights do, named by its fingerprint
+    model: BlobRef  # it travels as weights do
     backbones: tuple[Backbone, ...]
     reads: tuple[str, ...]
     trained_at: tuple[str, ...]
@@ -91,26 +125,62 @@ class ListCapabilities(Message):
     kind = "roll_call"
 
 
-class OpenRun(Message):
-    kind = "open"
+class RunConfig(Spec):
+    """One study, and the terms on which its sites take part."""
 
     run: str
     study: Study
-    cohort: tuple[str, ...]
-    minimum: int  # the strictest of the cohort's policies
-    plan: NoisePlan | None = None  # of a private run
+    sites: tuple[str, ...]
+    minimum: int  # the strictest of the sites' policies
+    noise_plan: NoisePlan | None = None  # of a private run
 
 
-class ProposeJob(Message):
-    """A whole job, for each site to check and a person to approve before any of it opens."""
+class JobPlan(Spec):
+    """All the runs of a job: what each site checks, and a person there approves."""
 
-    kind = "propose"
+    format: Literal[2] = 2
+    runs: tuple[RunConfig, ...]
 
-    runs: tuple[OpenRun, ...]
+    @model_validator(mode="after")
+    def _runs_are_distinct(self) -> Self:
+        """A site shows one summary for each task, and keeps one ledger entry for each id."""
+        ids, tasks = {each.run for each in self.runs}, {each.study.task for each in self.runs}
+        if not len(ids) == len(tasks) == len(self.runs):
+            raise ValueError("each run of a job needs its own id and task")
+        return self
+
+
+class PackedJob(Spec):
+    """A `JobPlan`, as the bytes that the coordinator first stored.
+
+    Approvals and ledgers know a job by the hash of these, which no later change to a class alters.
+    """
+
+    content: NDArray[np.uint8]
+
+    @classmethod
+    def of(cls, runs: Sequence[RunConfig]) -> Self:
+        return cls(content=np.frombuffer(pack(JobPlan(runs=tuple(runs))), np.uint8))
 
     @property
     def hash(self) -> str:
-        return digest_of(self).hex()
+        return hashlib.sha256(self.content.tobytes()).hexdigest()
+
+    def runs(self, registry: Registry) -> tuple[RunConfig, ...]:
+        return unpack(JobPlan, self.content.tobytes(), registry, migrations.job_plan).runs
+
+
+class ProposeJob(Message):
+    """Each site checks the whole job, and a person approves it, before any run of it opens."""
+
+    kind = "propose"
+    job: PackedJob
+
+
+class OpenRun(Message):
+    kind = "open"
+    job: PackedJob
+    run: str
 
 
 class CloseRun(Message):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from corneafed import tasks
 from corneafed.common.errors import InputError
-from corneafed.common.spec import Variant
+from corneafed.common.spec import Variant, build_registry
 from corneafed.common.text import quote, suggestion
 from corneafed.learners.registry import KINDS
 from corneafed.studies.protocol import MESSAGES, STUDIES
@@ -34,4 +34,4 @@ def task_named(name: str) -> Task:
 def registry() -> tuple[type[Variant], ...]:
     """Every class that a recipe, a message or a saved model may name."""
     own = [kind for task in installed().values() for kind in (task.rules, *task.kinds)]
-    return tuple(dict.fromkeys([*KINDS, *MESSAGES, *STUDIES, *own]))
+    return build_registry([*KINDS, *MESSAGES, *STUDIES, *own])

@@ -8,6 +8,7 @@ from importlib import metadata
 
 import yaml
 
+from corneafed.common.blobs import BlobRef
 from corneafed.common.spec import find, split
 from corneafed.common.version import VERSION
 from corneafed.evaluation.dp_metrics import metric_budget_requests, spending
@@ -106,10 +107,11 @@ def _provenance(study: Study) -> Provenance:
     if isinstance(study, TrainingStudy):
         plain = json.loads(split(study.recipe)[0])
         recipe = yaml.safe_dump(plain, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    models = [("model", each.sha256) for each in find(study, BlobRef)]
     return Provenance(
         libraries={"Python": platform.python_version()}
         | {name: metadata.version(name) for name in _LIBRARIES},
         seed=study.seed,
-        weights=tuple((each.name, each.weights) for each in find(study, Backbone)),
+        weights=(*models, *((each.name, each.weights) for each in find(study, Backbone))),
         recipe=recipe,
     )

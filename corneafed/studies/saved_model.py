@@ -60,7 +60,7 @@ class Model(Spec):
         votes = MemberPredictions()
         for name, member in self.members.items():
             for target, outputs in member.predict(cases, resources).items():
-                votes[target][name] = outputs
+                votes.add(target, name, outputs)
             if name in self.guarded and (odd := member.unfamiliar(cases, resources)) is not None:
                 votes.unfamiliar[name] = odd
         return votes

@@ -5,18 +5,20 @@ from pathlib import Path
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
 from corneafed.common.version import VERSION
-from corneafed.evaluation.analyses.analysis import Scored, analyse, withheld_for_privacy
 from corneafed.evaluation.analyses.calibration import CountMix
 from corneafed.evaluation.analyses.operating_point import choose_thresholds
-from corneafed.evaluation.classification import evaluate_classes
 from corneafed.evaluation.dp_metrics import (
-    evaluate_privately,
     noisy_flow,
 )
-from corneafed.evaluation.ensemble import KeepVerdicts, calibrate_ensembles, choose_ensembles
+from corneafed.evaluation.ensemble import (
+    Ensemble,
+    calibrate_ensembles,
+    choose_ensembles,
+)
+from corneafed.evaluation.evaluator import DecisionRules, evaluate_predictions
+from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.interfaces import FitContext, Fitted
-from corneafed.evaluation.regression import evaluate_numbers
-from corneafed.evaluation.results import ClassResult, NumberResult, TaskResult
+from corneafed.evaluation.results import NumberResult, TaskResult
 from corneafed.federation.minimum.coordinator import suppress_small_cells
 from corneafed.federation.minimum.site import COUNTS
 from corneafed.federation.query import Aggregator
@@ -46,22 +48,24 @@ def train(
         noise=noise.get(COUNTS),
     )
     reference = task_named(study.task).reference() if noise else ()
-    plan = FitContext(
+    fit = FitContext(
         cell_counts, study.folding, resources, study.seed, checkpoints, noise, reference
     )
-    fitted = learner.fit(aggregator, plan)
+    fitted = learner.fit(aggregator, fit)
     if not fitted.members:
         raise InputError(" ".join(["Nothing could be trained.", *cell_counts.notes, *fitted.notes]))
-    if noise:
-        scored, results = {}, evaluate_privately(aggregator, plan, fitted)
-        analyses = {name: withheld_for_privacy(found.target) for name, found in results.items()}
-    else:
-        scored = _evaluate(aggregator, plan, fitted, study)
-        results = {name: each.result for name, each in scored.items()}
-        by_site = len(sites) > 1 and not learner.holds_out
-        analyses = analyse(
-            aggregator, scored, sites=sites, minimum=minimum, leaves_sites_out=by_site
-        )
+    rules = _fixed_rules(fitted) if noise else _chosen_rules(aggregator, fit, fitted, study)
+    evaluation = evaluate_predictions(
+        aggregator,
+        fit.targets,
+        rules,
+        sites=sites,
+        minimum=minimum,
+        dp=fit if noise else None,
+        leave_sites_out=len(sites) > 1 and not learner.holds_out,
+        prior_only=fitted.prior_only,
+    )
+    results = evaluation.results
     model = Model(
         version=VERSION,
         task=study.task,
@@ -81,46 +85,42 @@ def train(
             for target, found in results.items()
             if isinstance(found, NumberResult)
         },
-        prevalence={name: each.prevalence for name, each in scored.items() if each.prevalence},
-        flags={name: each.flag[0] for name, each in scored.items() if each.flag},
+        prevalence=dict(rules.prevalence),
+        flags={name: flag for name, (flag, _) in rules.flags.items()},
     )
     return model, context.result(
         study,
-        flow=flow or noisy_flow(plan),
+        flow=flow or noisy_flow(fit),
         notes=(*cell_counts.notes, *fitted.notes),
         trained={
-            name: dict(
-                zip(it.result.target.classes, cell_counts.patients(name).tolist(), strict=True)
-            )
-            for name, it in scored.items()
+            name: dict(zip(it.target.classes, cell_counts.patients(name).tolist(), strict=True))
+            for name, it in results.items()
+            if not noise
         },
         targets=results,
-        analyses=analyses,
+        analyses=evaluation.analyses,
         exhibits=fitted.exhibits,
     )
 
 
-def _evaluate(
-    aggregator: Aggregator, plan: FitContext, fitted: Fitted, study: TrainingStudy
-) -> dict[str, Scored]:
-    ensembles = choose_ensembles(aggregator, plan, fitted.targets, study.recipe.fusion)
-    ensembles = calibrate_ensembles(aggregator, plan, ensembles)
-    targets = [target for target in plan.targets if target.name in ensembles]
-    classes = [target for target in targets if not target.numeric]
-    aggregator.notify(
-        KeepVerdicts(by_target={name: each.by_fold for name, each in ensembles.items()})
+def _fixed_rules(fitted: Fitted) -> DecisionRules:
+    """A private run has no budget for choosing, so it takes the mean of its members."""
+    return DecisionRules(
+        {
+            target: Ensemble.fixed(Fusion(members=members), members)
+            for target, members in fitted.targets.items()
+            if members
+        }
     )
-    mixes = aggregator.sum_many({target.name: CountMix(target=target.name) for target in classes})
-    flags = (
-        choose_thresholds(aggregator, targets, ensembles, study.sensitivity)
-        if study.sensitivity
-        else {}
-    )
-    results: dict[str, ClassResult | NumberResult] = {
-        **evaluate_classes(aggregator, classes, ensembles),
-        **evaluate_numbers(aggregator, [each for each in targets if each.numeric], ensembles),
-    }
-    return {
-        name: Scored(found, ensembles[name].by_fold, mixes.get(name), flags.get(name))
-        for name, found in results.items()
-    }
+
+
+def _chosen_rules(
+    aggregator: Aggregator, fit: FitContext, fitted: Fitted, study: TrainingStudy
+) -> DecisionRules:
+    ensembles = choose_ensembles(aggregator, fit, fitted.targets, study.recipe.fusion)
+    ensembles = calibrate_ensembles(aggregator, fit, ensembles)
+    targets = [target for target in fit.targets if target.name in ensembles]
+    mixes = {target.name: CountMix(target=target.name) for target in targets if not target.numeric}
+    prevalence, wanted = aggregator.sum_many(mixes), study.sensitivity
+    flags = choose_thresholds(aggregator, targets, ensembles, wanted) if wanted else {}
+    return DecisionRules(ensembles, prevalence=prevalence, flags=flags)

@@ -15,12 +15,11 @@ from corneafed.data.cases import Case, ImageInput, Target
 from corneafed.devices.casia2.scan import SCAN
 from corneafed.devices.casia2.volume import FRAMES
 from corneafed.features.backbone import Backbone
-from corneafed.learners.gradient.architecture import Architecture, Example
+from corneafed.learners.gradient.architecture import Architecture
+from corneafed.learners.gradient.batch import Example
 
 if TYPE_CHECKING:
     from torch import nn
-
-EYE = "eye"
 
 
 class StackedScan(Architecture):
@@ -34,7 +33,7 @@ class StackedScan(Architecture):
 
     def example(self, case: Case, resources: Resources) -> Example:
         eye = np.array([case.eye == "OD", case.eye == "OS"], np.float32)
-        return {SCAN: self._pixels(case.images[SCAN], resources), EYE: eye}
+        return {SCAN: self._pixels(case.images[SCAN], resources), "eye": eye}
 
     def _pixels(self, scan: ImageInput, resources: Resources) -> Pixels:
         """A large export does not fit in memory, and each epoch would read its scans again."""
@@ -47,4 +46,4 @@ class StackedScan(Architecture):
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
         from corneafed.tasks.esi.network_module import StackedScanModule
 
-        return StackedScanModule(self, targets, weights)
+        return StackedScanModule(self.backbone, self.size, targets, weights)

@@ -9,18 +9,20 @@ from torch import Tensor, nn
 from corneafed.data.cases import Target
 from corneafed.devices.casia2.scan import SCAN
 from corneafed.devices.casia2.volume import FRAMES
+from corneafed.features.backbone import Backbone
 from corneafed.features.feature_extractor import FeatureExtractor
 from corneafed.learners.gradient.layers import Heads
-from corneafed.tasks.esi.network import EYE, StackedScan
 
 
 class StackedScanModule(nn.Module):
-    def __init__(self, settings: StackedScan, targets: Sequence[Target], store: Path) -> None:
+    def __init__(
+        self, backbone: Backbone, size: int, targets: Sequence[Target], store: Path
+    ) -> None:
         super().__init__()
-        self.trunk = FeatureExtractor(settings.backbone, store, size=settings.size, channels=FRAMES)
+        self.trunk = FeatureExtractor(backbone, store, size=size, channels=FRAMES)
         self.trunk.train_last(None)
         self.summary = nn.Linear(self.trunk.width, 1)
         self.heads = Heads(3, targets)
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        return self.heads(torch.cat([self.summary(self.trunk(inputs[SCAN])), inputs[EYE]], dim=1))
+        return self.heads(torch.cat([self.summary(self.trunk(inputs[SCAN])), inputs["eye"]], dim=1))

@@ -14,11 +14,12 @@ from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.evaluation.predictions import softmax
 from corneafed.evaluation.results import Table
 from corneafed.features.encoders import Columns
+from corneafed.features.scaler import Scaler
 from corneafed.federation.contributions import Contributions, Gram, Products, Tally
 from corneafed.federation.query import Aggregator, Statistic
 from corneafed.federation.site_context import SiteContext
 from corneafed.learners.closed_form.learner import ClosedForm
-from corneafed.learners.closed_form.moments import Moments, Scaler, responses, standardised_features
+from corneafed.learners.closed_form.moments import Moments, responses, standardised_features
 from corneafed.learners.closed_form.solver import Solver
 
 T = TypeVar("T")

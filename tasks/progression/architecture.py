@@ -14,13 +14,12 @@ from corneafed.data.cases import Case, Target
 from corneafed.evaluation.interfaces import FitContext
 from corneafed.features.backbone import Backbone
 from corneafed.federation.query import Aggregator
-from corneafed.learners.gradient.architecture import Architecture, Example
-from corneafed.learners.gradient.classifiers import PIXELS, Perceptron
+from corneafed.learners.gradient.architecture import Architecture
+from corneafed.learners.gradient.batch import PIXELS, Example
+from corneafed.learners.gradient.classifiers import Perceptron
 
 if TYPE_CHECKING:
     from torch import nn
-
-HAS_MAP = "has map"
 
 
 class CnnAndMlp(Architecture):
@@ -45,11 +44,18 @@ class CnnAndMlp(Architecture):
         black = np.zeros((self.size, self.size, 3), np.uint8)
         return {
             PIXELS: picture.pixels(self.size) if picture else black,
-            HAS_MAP: np.array([picture is not None], np.float32),
+            "has map": np.array([picture is not None], np.float32),
             **(self.table.example(case, resources) if self.table else {}),
         }
 
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
-        from corneafed.tasks.progression.modules import Concatenated
+        from corneafed.features.feature_extractor import FeatureExtractor
+        from corneafed.tasks.progression.modules import Concatenated, ThreeLayers
 
-        return Concatenated(self, targets, weights)
+        cnn = (
+            FeatureExtractor(self.backbone, weights, size=self.size).train_last(None)
+            if isinstance(self.backbone, Backbone)
+            else ThreeLayers()
+        )
+        widths = (len(self.table.columns), *self.table.hidden) if self.table else (0,)
+        return Concatenated(cnn, widths, targets, self.hidden)

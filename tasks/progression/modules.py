@@ -2,17 +2,14 @@
 
 import itertools
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from corneafed.data.cases import Target
-from corneafed.features.backbone import Backbone
 from corneafed.features.feature_extractor import FeatureExtractor
-from corneafed.learners.gradient.classifiers import NUMBERS, PIXELS
+from corneafed.learners.gradient.batch import NUMBERS, PIXELS
 from corneafed.learners.gradient.layers import Heads, perceptron
-from corneafed.tasks.progression.architecture import HAS_MAP, CnnAndMlp
 
 _CHANNELS = (3, 16, 32, 64)
 _GRID = 4  # regions a side that are kept apart, since it matters where the cornea is raised
@@ -33,19 +30,21 @@ class ThreeLayers(nn.Module):
 
 
 class Concatenated(nn.Module):
-    def __init__(self, design: CnnAndMlp, targets: Sequence[Target], store: Path) -> None:
+    def __init__(
+        self,
+        cnn: "ThreeLayers | FeatureExtractor",
+        widths: Sequence[int],
+        targets: Sequence[Target],
+        hidden: Sequence[int],
+    ) -> None:
+        """`widths` are those of the first MLP, from its input on."""
         super().__init__()
-        self.cnn = (
-            FeatureExtractor(design.backbone, store, size=design.size).train_last(None)
-            if isinstance(design.backbone, Backbone)
-            else ThreeLayers()
-        )
-        widths = (len(design.table.columns), *design.table.hidden) if design.table else (0,)
+        self.cnn = cnn
         self.mlp = perceptron(*widths)
-        self.heads = Heads(self.cnn.width + widths[-1], targets, design.hidden)
+        self.heads = Heads(self.cnn.width + widths[-1], targets, hidden)
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        features = [self.cnn(inputs[PIXELS]) * inputs[HAS_MAP]]
+        features = [self.cnn(inputs[PIXELS]) * inputs["has map"]]
         if NUMBERS in inputs:
             features.append(self.mlp(inputs[NUMBERS]))
         return self.heads(torch.cat(features, dim=1))

@@ -13,8 +13,9 @@ from corneafed.common.arrays import Floats, Pixels
 from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
 from corneafed.features.backbone import Backbone
-from corneafed.learners.gradient.architecture import Architecture, Batch, Example
-from corneafed.learners.gradient.classifiers import PIXELS, ImageClassifier
+from corneafed.learners.gradient.architecture import Architecture
+from corneafed.learners.gradient.batch import PIXELS, Batch, Example
+from corneafed.learners.gradient.classifiers import ImageClassifier
 from corneafed.tasks.staging.jitter import Jitter
 from corneafed.tasks.staging.photos import BOXES, BoxedPhoto
 from corneafed.tasks.staging.pyramid import CELLS, Level, detection_targets, window

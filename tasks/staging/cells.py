@@ -11,7 +11,7 @@ from corneafed.features.backbone import Backbone
 from corneafed.features.feature_extractor import FeatureExtractor
 from corneafed.features.frozen_forward import frozen_extractor
 from corneafed.features.hardware import hardware
-from corneafed.learners.gradient.classifiers import PIXELS
+from corneafed.learners.gradient.batch import PIXELS
 from corneafed.tasks.staging.pyramid import CELLS, STRIDE, Level
 
 _DEPTHS = 2  # the stages at strides 8 and 16. The last is too coarse, and made boxes worse

@@ -7,7 +7,6 @@ import numpy as np
 
 from corneafed.common.arrays import Floats
 from corneafed.common.progress import silent
-from corneafed.common.resources import Resources
 from corneafed.evaluation.metrics import wilson
 from corneafed.evaluation.results import Estimate, Table
 from corneafed.federation.contributions import (
@@ -19,6 +18,7 @@ from corneafed.federation.contributions import (
 )
 from corneafed.federation.minimum.site import reopen, without
 from corneafed.federation.query import Notice, Statistic
+from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 from corneafed.learners.gradient.examples import half_of
 from corneafed.tasks.staging.detector import Detector
@@ -29,8 +29,7 @@ from corneafed.tasks.staging.solving import CellMoments, boxed_photos, heads_wit
 FOUND_AT = 0.5  # IoU
 
 
-class Sightings(list[Detection]):
-    """One for each of the site's cases."""
+DETECTIONS = StateKey[list[Detection]]("eye detections")  # one for each of the site's cases
 
 
 class SplitPatients(Notice):
@@ -63,7 +62,7 @@ class DetectEyes(Notice):
         for name in (EYE_CROP, WHOLE_PHOTO):
             reopen(site, name)
         detections = self._detect(site)
-        site.keep(Sightings(detections))
+        site.state[DETECTIONS] = detections
         taught = site.patients[list(boxed_photos(site, site.folding.training))]
         kept_back = np.isin(site.patients, taught) & self.halves
         cases = zip(site.cases, detections, kept_back, strict=True)
@@ -75,7 +74,7 @@ class DetectEyes(Notice):
             found = _detect_unseen(site, self.detector, self.totals)
         others = [position for position in range(len(site.cases)) if position not in found]
         cases = [site.cases[position] for position in others]
-        found |= zip(others, detect(cases, self.detector, site.kept(Resources)), strict=True)
+        found |= zip(others, detect(cases, self.detector, site.resources), strict=True)
         return [found[position] for position in range(len(site.cases))]
 
 
@@ -86,7 +85,7 @@ def _detect_unseen(
     from corneafed.features.hardware import on_every_core
 
     heads, positions = heads_without(site, detector.scanner, totals), rows_by_patient(site.patients)
-    resources = site.kept(Resources)
+    resources = site.resources
     found: dict[int, Detection] = {}
 
     def look(patient: int) -> list[Detection]:
@@ -106,7 +105,7 @@ class CountOutcomes(Statistic[dict[DetectionStatus, int]]):
     counts_only = True
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
-        outcomes = [list(DetectionStatus).index(seen.outcome) for seen in site.kept(Sightings)]
+        outcomes = [list(DetectionStatus).index(seen.outcome) for seen in site.state[DETECTIONS]]
         return [Tally(site.patients, (np.array(outcomes, dtype=int),), (len(DetectionStatus),))]
 
     def read(self, totals: Sequence[Floats]) -> dict[DetectionStatus, int]:
@@ -126,7 +125,7 @@ class EvaluateDetector(Statistic[Table]):
         patients, rows = [], []
         for index, boxed_photo in boxed_photos(site, site.folding.scored).items():
             for box in boxed_photo.boxes:
-                eyes = site.kept(Sightings)[index].eyes
+                eyes = site.state[DETECTIONS][index].eyes
                 best = max((overlap(box, eye) for eye in eyes), default=0.0)
                 patients.append(site.patients[index])
                 rows.append([1, best >= FOUND_AT, best])

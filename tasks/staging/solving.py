@@ -8,7 +8,6 @@ import numpy as np
 
 from corneafed.common.arrays import Floats
 from corneafed.common.batches import batched
-from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec
 from corneafed.federation.contributions import Gram
 from corneafed.federation.query import Query
@@ -47,7 +46,7 @@ class SumCells(Query[CellMoments]):
         return self.kind
 
     def answer(self, site: SiteContext) -> Sequence[Floats]:
-        resources, photos = site.kept(Resources), boxed_photos(site, site.folding.training)
+        resources, photos = site.resources, boxed_photos(site, site.folding.training)
         score, box = np.zeros(()), np.zeros(())
         with resources.progress("Reading eye boxes", len(photos)) as advance:
             for some in list(batched(photos.values(), _PHOTOS_AT_ONCE)) or [[]]:
@@ -70,7 +69,7 @@ def heads_without(
     score, box = Gram.square(totals.score), Gram.square(totals.box)
 
     def solve(own: Sequence[BoxedPhoto]) -> Floats:
-        own_score, own_box = SampledCells.of(own, scanner, site.kept(Resources)).products()
+        own_score, own_box = SampledCells.of(own, scanner, site.resources).products()
         return _head(score - own_score, box - own_box)
 
     return {patient: partial(solve, own) for patient, own in photos.items()}

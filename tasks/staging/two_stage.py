@@ -8,12 +8,13 @@ from pydantic import Field, model_validator
 
 from corneafed.common.errors import InputError
 from corneafed.common.spec import Spec, rewrite
-from corneafed.evaluation.interfaces import FitContext, Fitted, Learner
+from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.evaluation.results import ReportItem, Table
 from corneafed.features.encoders import ImageEncoder
 from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.minimum.coordinator import recount
 from corneafed.federation.query import Aggregator
+from corneafed.learners.base import Learner
 from corneafed.learners.dp_linear.learner import DPLinear
 from corneafed.learners.gradient.classifiers import ImageClassifier
 from corneafed.learners.gradient.dp_learner import DPGradient

@@ -11,8 +11,8 @@ from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.features.augmentations import Augmentation
 from corneafed.features.logits import Logits
 from corneafed.federation.query import Aggregator
-from corneafed.learners.gradient.architecture import Example
-from corneafed.learners.gradient.classifiers import PIXELS, ImageClassifier
+from corneafed.learners.gradient.batch import PIXELS, Example
+from corneafed.learners.gradient.classifiers import ImageClassifier
 from corneafed.learners.gradient.rounds import learning_curves, train_network
 from corneafed.learners.gradient.settings import Training
 from corneafed.learners.gradient.tuned_backbone import tuned_backbone

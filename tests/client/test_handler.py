@@ -8,7 +8,7 @@ from corneafed.client.site_file import load_site_file
 from corneafed.common.errors import InputError
 from corneafed.common.spec import pack, unpack
 from corneafed.federation.messages import Envelope, Refusal, Reply
-from tests.support import Federation, blobs, deal, make_cases
+from tests.support import Federation, blobs, deal, make_cases, opening
 
 
 @pytest.fixture
@@ -22,15 +22,15 @@ def federation():
     [
         ({}, None),
         ({"minimum": 9}, Refusal.MINIMUM),
-        ({"cohort": ("site 0", "site 1")}, Refusal.COHORT),
-        ({"cohort": ("site 0", "site 1", "site 1")}, Refusal.COHORT),
-        ({"cohort": ("site 0", "site 1", "a stranger")}, Refusal.COHORT),
+        ({"sites": ("site 0", "site 1")}, Refusal.SITES),
+        ({"sites": ("site 0", "site 1", "site 1")}, Refusal.SITES),
+        ({"sites": ("site 0", "site 1", "a stranger")}, Refusal.SITES),
     ],
 )
 def test_no_setting_of_the_coordinator_loosens_the_policy(federation, change, refusal):
     hospital = federation.hospitals[0]
     hospital.file = replace(hospital.file, policy=Policy())
-    message = Envelope(message=federation.opening.model_copy(update=change))
+    message = Envelope(message=opening(federation.config.model_copy(update=change)))
     assert unpack(Reply, hospital.handle(pack(message))).refusal is refusal
 
 
@@ -50,7 +50,7 @@ def test_the_text_of_an_error_stays_at_the_site(federation, error, refusal):
 
     told = []
     hospital = replace(federation.hospitals[0], read=failing, on_error=told.append)
-    reply = hospital.handle(pack(Envelope(message=federation.opening)))
+    reply = hospital.handle(pack(Envelope(message=opening(federation.config))))
     assert unpack(Reply, reply).refusal is refusal
     assert b"Jane" not in reply
     assert told == [error]

@@ -14,7 +14,7 @@ from corneafed.federation.minimum.site import COUNTS, CountPatients
 from corneafed.federation.site_context import PATIENTS
 from corneafed.learners.dp_linear.projection import Projection
 from corneafed.learners.dp_linear.queries import CENTRE, SumOffsets
-from corneafed.studies.protocol import OpenRun, ProposeJob
+from corneafed.studies.protocol import OpenRun, PackedJob, ProposeJob, RunConfig
 from tests.client.consortium import KilledError
 from tests.support import columns
 
@@ -31,8 +31,9 @@ def refusal(action):
 def opened(sites, allocations, *, epsilon=3, shared=False, propose=True):
     study = sites.job(epsilon).entries[0].study
     plan = NoisePlan(allocations=allocations, shared=shared)
-    opening = OpenRun(run="run", study=study, cohort=sites.names, minimum=10, plan=plan)
-    for message in [ProposeJob(runs=(opening,))] * propose + [opening]:
+    config = RunConfig(run="run", study=study, sites=sites.names, minimum=10, noise_plan=plan)
+    job = PackedJob.of([config])
+    for message in [ProposeJob(job=job)] * propose + [OpenRun(job=job, run="run")]:
         list(exchange(sites.broadcast, message, None))
     return FederatedAggregator(sites.broadcast, run="run", nodes=range(len(sites.names)))
 
@@ -161,7 +162,7 @@ def test_whether_a_site_replies_does_not_depend_on_its_patients(consortium, tmp_
     sites.cases[1].clear()
     sites.run(sites.job(1))
     assert [share.shapes for share in sites.shares()] == usual
-    (part,) = sites.read[3].parts.values()
+    (part,) = sites.read[3].runs.values()
     assert "Problems: 2," in " ".join(part.summary)
 
 

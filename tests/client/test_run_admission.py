@@ -19,7 +19,7 @@ def refusal(sites, job):
 
 
 def concerns(requests):
-    return " ".join(c for each in requests for p in each.parts.values() for c in p.concerns)
+    return " ".join(c for each in requests for p in each.runs.values() for c in p.concerns)
 
 
 def test_a_new_site_sends_no_sum_until_a_person_approves(consortium, monkeypatch, cli):

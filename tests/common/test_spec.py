@@ -4,8 +4,9 @@ import pytest
 from corneafed.common.spec import find, pack, rewrite, unpack
 from corneafed.features.backbone import Backbone
 from corneafed.features.encoders import Columns, NetworkEncoder
+from corneafed.features.scaler import Scaler
 from corneafed.learners.closed_form.learner import ClosedForm
-from corneafed.learners.closed_form.moments import Scaler, SumMoments
+from corneafed.learners.closed_form.moments import SumMoments
 
 
 def test_a_query_survives_the_wire_with_its_arrays_and_its_kinds():

@@ -18,7 +18,7 @@ from corneafed.common.version import VERSION
 from corneafed.flower import credentials, messages
 from corneafed.flower import status_client as heartbeat
 from corneafed.flower.endpoint import LOOPBACK, Endpoint
-from corneafed.flower.runs import open_run, wait_for_cohort
+from corneafed.flower.runs import open_run, wait_for_sites
 from corneafed.flower.status_client import NoContactError, Route, StatusClient
 from corneafed.server import service
 from corneafed.server.app import coordinate
@@ -244,10 +244,10 @@ class PlayedNode:
 def asking(federation, site, *payloads):
     """A coordinator sends each payload in turn. Yields the node, and the replies to come."""
 
-    def aggregator():
+    def ask():
         key = Membership.of(site.state).member.node_key.encode()
         with open_run(Endpoint.wait_for(federation.state / "endpoint.json"), in_time) as grid:
-            cohort = wait_for_cohort(grid, {key: site.name}, in_time)
+            cohort = wait_for_sites(grid, {key: site.name}, in_time)
             return coordinate(lambda b: [list(b(p, None)) for p in payloads], grid, cohort, in_time)
 
     def in_time(*awaited):
@@ -256,7 +256,7 @@ def asking(federation, site, *payloads):
     deadline = time.monotonic() + 120  # less than Flower's own wait for half a reply
     StatusClient(site.route).heartbeat(roster=0)
     with node(site) as calls, ThreadPoolExecutor() as threads:
-        replies = threads.submit(aggregator)
+        replies = threads.submit(ask)
         yield PlayedNode(calls, replies), replies
 
 

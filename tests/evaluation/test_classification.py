@@ -7,7 +7,7 @@ from sklearn import metrics
 
 from corneafed.data.cases import Target
 from corneafed.evaluation.classification import EvalSlice, evaluate_slices
-from corneafed.evaluation.predictions import Scores, softmax
+from corneafed.evaluation.predictions import PREDICTIONS, softmax
 from corneafed.federation.minimum.coordinator import suppress_small_cells
 from tests.support import CLASSES, TARGET, Federation, deal, make_cases
 
@@ -20,7 +20,7 @@ def performance(shares, target=TARGET, classes=None):
     suppress_small_cells(federation.aggregator, [target], [], minimum=1)
     for site in federation.sites():
         rows = [list(case.numbers.values()) for case in site.cases]
-        site.kept(Scores)["kind"]["m"] = np.reshape(rows, (len(rows), len(target.classes)))
+        site.state[PREDICTIONS].add("kind", "m", np.reshape(rows, (len(rows), len(target.classes))))
     view = EvalSlice(target="kind", scorer="m", classes=classes or tuple(target.classes))
     return evaluate_slices(federation.aggregator, {0: view})[0]
 

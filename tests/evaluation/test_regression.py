@@ -11,7 +11,7 @@ from corneafed.data.folds import FOLDS, TEST, VALIDATION, FoldScheme
 from corneafed.evaluation.bands import Threshold, youden
 from corneafed.evaluation.ensemble import Ensemble
 from corneafed.evaluation.fusion import Fusion
-from corneafed.evaluation.predictions import Scores
+from corneafed.evaluation.predictions import PREDICTIONS
 from corneafed.evaluation.regression import ErrorInfluence, SumErrors, evaluate_numbers
 from corneafed.evaluation.results import TaskResult
 from corneafed.federation.minimum.coordinator import suppress_small_cells
@@ -36,7 +36,7 @@ def estimated(values, estimates, patients=None, *, sites=3, holds_out=False):
     for site in federation.sites():
         site.folding = FoldScheme(holds_out=holds_out)
         outputs = [case.numbers["x0"] for case in site.cases]
-        site.kept(Scores)["size"]["only"] = np.reshape(outputs, (-1, 1))
+        site.state[PREDICTIONS].add("size", "only", np.reshape(outputs, (-1, 1)))
     return federation
 
 

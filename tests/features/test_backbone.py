@@ -9,9 +9,8 @@ from corneafed.common.errors import CorneafedError, InputError
 from corneafed.features import model_zoo as networks
 from corneafed.features.backbone import Backbone
 from corneafed.features.encoders import NetworkEncoder
-from corneafed.features.feature_extractor import FeatureExtractor
+from corneafed.features.feature_extractor import FeatureExtractor, load_network
 from corneafed.features.frozen_forward import frozen_extractor
-from corneafed.features.model_zoo import build
 from corneafed.learners.closed_form.learner import ClosedForm
 from tests.support import Federation, blobs, make_cases
 
@@ -42,7 +41,7 @@ def test_a_weights_file_is_read_as_people_save_it(tmp_path, form):
         torch.save({"epoch": 3, "state_dict": {f"module.{k}": t for k, t in state.items()}}, file)
     backbone = pinned("test_resnet", tmp_path / "store", file)
     assert backbone.is_pinned
-    built = build(backbone, tmp_path / "store").state_dict()
+    built = load_network(backbone, tmp_path / "store").state_dict()
     assert all(torch.equal(built[k], t) for k, t in state.items() if not k.startswith("fc."))
 
 
@@ -82,7 +81,7 @@ def test_torchvisions_weights_are_fetched_without_unpickling(monkeypatch, tmp_pa
         return published
 
     monkeypatch.setattr("torchvision.models._api.load_state_dict_from_url", download)
-    built = build(pinned("squeezenet1_1", tmp_path, "pretrained"), tmp_path).state_dict()
+    built = load_network(pinned("squeezenet1_1", tmp_path, "pretrained"), tmp_path).state_dict()
     assert asked == [{"check_hash": True, "weights_only": True}]
     assert all(torch.equal(built[key], tensor) for key, tensor in published.items())
 

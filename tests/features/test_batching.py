@@ -41,8 +41,7 @@ def test_a_screen_is_decoded_once_for_all_the_members_that_read_it(
         whole = screen.Screen(path, "row")
         cases.append(Case("", str(number), "row", {name: whole.map(name) for name in MAPS}))
     encoders = [Shape(picture=name) for name in MAPS]
-    site = SiteContext(cases, [], folding=FoldScheme(), fold_key=b"", minimum=1)
-    site.keep(resources)
+    site = SiteContext(cases, [], resources, folding=FoldScheme(), fold_key=b"", minimum=1)
     monkeypatch.setattr(screen, "open_image", opened := Mock(wraps=screen.open_image))
 
     ExtractFeatures(encoders=encoders).apply(site)

@@ -26,7 +26,7 @@ def resources(tmp_path):
 @pytest.fixture
 def measured(monkeypatch):
     """How many pictures each call has put through a network."""
-    counts, measure = [], NetworkEncoder.measure
+    counts, measure = [], NetworkEncoder.extract
 
     def counting(self, images, resources):
         counts.append(len(images))
@@ -72,7 +72,7 @@ def test_features_agree_with_plain_float32_timm(resources, name):
     coarse = np.random.default_rng(0).integers(0, 255, (2, 8, 8, 3), dtype=np.uint8)
     pixels = coarse.repeat(8, axis=1).repeat(8, axis=2)
     images = [Mock(pixels=Mock(return_value=each)) for each in pixels]
-    found = NetworkEncoder(picture="map", backbone=backbone, size=64).measure(images, resources)
+    found = NetworkEncoder(picture="map", backbone=backbone, size=64).extract(images, resources)
     plain = timm.create_model(backbone.name, pretrained=True, features_only=True).eval()
     batch = (pixels / 255 - timm.data.IMAGENET_DEFAULT_MEAN) / timm.data.IMAGENET_DEFAULT_STD
     with torch.no_grad():

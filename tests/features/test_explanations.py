@@ -13,12 +13,12 @@ from corneafed.features.encoders import Columns, ImageEncoder, NetworkEncoder
 from corneafed.features.explanation.grad_cam import of_trained
 from corneafed.features.joined import Joined
 from corneafed.features.logits import Logits
+from corneafed.features.scaler import Scaler
 from corneafed.learners.closed_form.learner import Head, LinearMember
-from corneafed.learners.closed_form.moments import Scaler
 from corneafed.learners.gradient.architecture import ModelSpec
+from corneafed.learners.gradient.finetune_network import FinetuneNetwork
 from corneafed.learners.gradient.member import NetworkMember
 from corneafed.learners.gradient.model_runner import ModelRunner, runner_for
-from corneafed.learners.gradient.refined import FinetuneNetwork
 
 TARGET = Target(name="kind", classes={"a": "", "b": ""})
 RED_AT, BLUE_AT = (0.25, 0.75), (0.75, 0.25)

@@ -3,12 +3,13 @@ import pytest
 
 from corneafed.common.errors import CorneafedError
 from corneafed.common.spec import pack, unpack
+from corneafed.features.scaler import Scaler
 from corneafed.federation.messages import Envelope, Refusal, RefusedError, Reply, Request
 from corneafed.federation.minimum.coordinator import suppress_small_cells
 from corneafed.federation.minimum.site import CountPatients, SuppressCell
 from corneafed.federation.secure_aggregation import decode
 from corneafed.federation.site_context import PATIENTS
-from corneafed.learners.closed_form.moments import Scaler, SumForScaler, SumMoments
+from corneafed.learners.closed_form.moments import SumForScaler, SumMoments
 from tests.support import TARGET, Federation, blobs, columns, deal, make_cases
 
 COUNT = CountPatients(targets=(TARGET.name,), of=(PATIENTS,))

@@ -87,7 +87,7 @@ def test_leaving_a_patient_out_equals_refitting(width, numeric):
     (outputs,) = Solver(pooled_moments(federation, width)).left_out(
         "kind",
         np.array([penalty]),
-        scores=scores,
+        standardised=scores,
         responses=one_hot(labels),
         patients=patients,
         numeric=numeric,

@@ -12,7 +12,7 @@ from corneafed.data.cases import Case, Target
 from corneafed.federation.dp.accounting import Budget
 from corneafed.learners.closed_form.learner import ClosedForm
 from corneafed.learners.dp_linear.heads import ProjectedMember
-from corneafed.learners.dp_linear.projection import Projection
+from corneafed.learners.dp_linear.projection import fit_projection
 from corneafed.learners.gradient.finetune import Finetune
 from corneafed.studies.registry import registry
 from tests.support import TARGET, Federation, columns, deal, make_cases
@@ -107,5 +107,5 @@ def test_one_feature_far_outside_the_reference_does_not_decide_a_case():
     reference += np.random.default_rng(1).normal(0, 0.1, reference.shape)
     steep = np.full((1, 40), 1.0)
     odd = np.column_stack([[-1000.0], steep[:, 1:]])
-    part = Projection.of(columns(40), reference, np.random.default_rng(0), limited=True)
+    part = fit_projection(columns(40), reference, np.random.default_rng(0))
     assert part(odd)[0, 0] / part(steep)[0, 0] == pytest.approx(0.9, abs=0.05)

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from corneafed.common.resources import Resources
 from corneafed.data.folds import FoldScheme
-from corneafed.evaluation.predictions import Scores
+from corneafed.evaluation.predictions import PREDICTIONS
 from corneafed.federation.site_context import SiteContext
 from corneafed.learners.closed_form.learner import ClosedForm
 from corneafed.learners.local_baseline import federation_gain, fit_local_baseline
@@ -12,7 +13,9 @@ from tests.support import CLASSES, TARGET, Federation, blobs, columns, make_case
 
 
 def site_with(cases, target=TARGET):
-    return SiteContext(cases, [target], folding=FoldScheme(), fold_key=b"", minimum=1)
+    return SiteContext(
+        cases, [target], Resources.default(), folding=FoldScheme(), fold_key=b"", minimum=1
+    )
 
 
 def test_alone_is_the_fast_method_on_one_site():
@@ -21,7 +24,7 @@ def test_alone_is_the_fast_method_on_one_site():
     federation = Federation([cases], ClosedForm(members={"all": columns(90)}))
     federation.train()
     (site,) = federation.sites()
-    trained = site.kept(Scores)["kind"]["all"]
+    trained = site.state[PREDICTIONS]["kind"]["all"]
     assert fit_local_baseline(site, [columns(90)])["kind"] == pytest.approx(trained, abs=1e-4)
 
 

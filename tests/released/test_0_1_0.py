@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 
 from corneafed.client.membership import Membership
+from corneafed.client.snapshot import Snapshot
 from corneafed.client.state import SiteState
 from corneafed.client.training_records import TrainingRecords
-from corneafed.common.spec import digest_of
 from corneafed.learners.gradient.checkpoint import load_checkpoint
 from corneafed.report.page import render
 from corneafed.server.coordinator import run_job
-from corneafed.server.job_plan import JobPlan
+from corneafed.server.job_plan import stored_proposal
 from corneafed.server.job_store import JobStore
 from corneafed.server.run_folder import RunFolder
 from corneafed.server.state import ServerState
@@ -40,7 +40,8 @@ def test_a_site_keeps_its_ledger_log_approvals_and_withdrawals(consortium):
     assert {record.epsilon for record in records} == {None, 1, "unbounded"}
     assert [each.status for each in site.approvals.all()] == ["approved"] * 2
     assert "s0-999" in site.withdrawals()
-    assert len(site.snapshot("keratoconus").patients) == 80
+    selection = consortium.job().entries[0].study.selection(10)
+    assert len(Snapshot.read(site.snapshot_file("keratoconus"), [], selection).patients) == 80
     assert "s0-7" in TrainingRecords(site.trained).of(fingerprint(Path("finished/model")))
 
 
@@ -61,10 +62,8 @@ def test_a_finished_run_predicts_and_is_reported(consortium):
 
 
 def test_a_private_run_and_its_model_keep_the_hashes_by_which_a_site_knows_them(consortium):
-    agreement = RunFolder(Path("finished"), several=False).recall("agreement", JobPlan)
-    entry = consortium.states[0].ledger().entries[0]
-    assert agreement.proposal.hash == entry.job
-    assert digest_of(agreement.proposal.runs[0]).hex() == entry.opening
+    proposal = stored_proposal(RunFolder(Path("finished"), several=False))
+    assert proposal.job.hash == consortium.states[0].ledger().entries[0].job
     load_model(Path("finished/model")).save(Path("again"), weights=Path())
     assert fingerprint(Path("again")) == fingerprint(Path("finished/model"))
 

@@ -54,7 +54,7 @@ def decoys(tmp_path_factory):
 def network(decoys, tmp_path_factory):
     workers = [[SCRIPT, name] for name in NAMES]
     with start_network(workers, tmp_path_factory.mktemp("scratch")) as network:
-        aggregator.sum(network, b"")
+        ask(network, b"")
         yield network
 
 
@@ -67,7 +67,7 @@ def public(network):
         yield client
 
 
-def aggregator(network, payload):
+def ask(network, payload):
     return network.run(lambda broadcast: dict(broadcast(payload, None)))
 
 
@@ -93,7 +93,7 @@ def test_both_engines_give_the_same_replies(network):
 
 def test_a_large_payload_survives_both_ways(network):
     payload = random.Random(0).randbytes(12_000_000)
-    assert aggregator.sum(network, payload) == {1: payload[::-1], 2: payload[::-1]}
+    assert ask(network, payload) == {1: payload[::-1], 2: payload[::-1]}
 
 
 def test_what_a_site_is_doing_is_shown(network, tmp_path):
@@ -113,17 +113,17 @@ def test_code_in_a_submitted_bundle_never_runs(network, tmp_path, monkeypatch):
     with zipfile.ZipFile(bundle, "a") as files:  # the module that its manifest names
         files.writestr("unused.py", f"open({str(mark)!r}, 'w').close()")
     monkeypatch.setattr(runs, "_empty_bundle", bundle.getvalue)
-    assert aggregator.sum(network, b"ab") == {1: b"ba", 2: b"ba"}
+    assert ask(network, b"ab") == {1: b"ba", 2: b"ba"}
     assert not mark.exists()
     assert not list(network.server.folder.parent.rglob("unused.py"))
 
 
 def test_workers_stay_warm_between_runs(network):
-    assert aggregator.sum(network, b"pid") == aggregator.sum(network, b"pid")
+    assert ask(network, b"pid") == ask(network, b"pid")
 
 
 def test_sites_share_the_cores(network):
-    threads = {int(reply) for reply in aggregator.sum(network, b"getenv OMP_NUM_THREADS").values()}
+    threads = {int(reply) for reply in ask(network, b"getenv OMP_NUM_THREADS").values()}
     assert len(threads) == 1
     assert 1 <= threads.pop() <= max(1, os.cpu_count() // len(NAMES))
 
@@ -135,7 +135,7 @@ def test_exception_text_stays_in_the_sites_own_log(network):
     files = [file for file in network.server.folder.parent.rglob("*") if file.is_file()]
     holders = [file for file in files if b"patient 4711" in file.read_bytes()]
     assert holders == [network.sites["Site 2"] / "worker.log"]
-    assert aggregator.sum(network, b"ab") == {1: b"ba", 2: b"ba"}
+    assert ask(network, b"ab") == {1: b"ba", 2: b"ba"}
 
 
 @pytest.mark.parametrize(
@@ -207,7 +207,7 @@ def test_secrets_are_readable_by_their_owner_alone(network):
 
 def test_nothing_dials_the_proxy_or_imports_ray(network, decoys):
     proxy, ray_mark = decoys
-    aggregator.sum(network, b"")
+    ask(network, b"")
     assert select.select([proxy], [], [], 0)[0] == []
     assert not ray_mark.exists()
     assert "ray" not in sys.modules
@@ -219,7 +219,7 @@ def test_a_worker_that_dies_fails_the_run_and_every_process_ends(tmp_path):
         pytest.raises(CorneafedError, match=r"Site 1's worker stopped with status 1.*out of luck"),
         start_network([[SCRIPT, "north"]], tmp_path) as network,
     ):
-        aggregator.sum(network, b"exit")
+        ask(network, b"exit")
     assert not any(map(is_running, pids(network).values()))
 
 
@@ -309,4 +309,4 @@ def test_eight_sites_with_equal_replies_lose_none(tmp_path):
 
 @pytest.mark.slow
 def test_a_site_slower_than_every_lease_is_waited_for(network):
-    assert aggregator.sum(network, b"sleep 130") == {1: b"031 peels", 2: b"031 peels"}
+    assert ask(network, b"sleep 130") == {1: b"031 peels", 2: b"031 peels"}

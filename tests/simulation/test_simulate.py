@@ -90,10 +90,10 @@ def test_the_network_gives_the_same_model(small_export, small_run, tiny_recipe, 
         ("ulcer", {("pattern", "auc"): 0.83, ("type", "auc"): 0.67}),
     ],
 )
-def test_real_eyes(public_data, tmp_path, task, prior_only):
+def test_real_eyes(public_data, tmp_path, task, floors):
     runs = []
     for seed in range(5):
         api.simulate(task, public_data / task, tmp_path / str(seed), seed=seed)
         runs.append(json.loads((tmp_path / str(seed) / "metrics.json").read_text())["targets"])
-    for (target, metric), floor in prior_only.items():
+    for (target, metric), floor in floors.items():
         assert np.mean([each[target]["ensemble"][metric]["value"] for each in runs]) >= floor

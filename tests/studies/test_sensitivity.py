@@ -63,7 +63,7 @@ EXACT_ONLY = {
     *("count_groups", "check_groups", "sum_numbers"),
 }
 PRIVATE_NOTICES = {"redefine", "score_projected", "load_weights", "score_network", "clear_desk"}
-PRIVATE_NOTICES |= {"keep_verdicts", "score_finished", "as_inputs", "extract"}
+PRIVATE_NOTICES |= {"keep_verdicts", "score_finished", "as_inputs", "measure"}
 
 EXTREMES = ["", "0", "1", "25", "95", "110", "1200", "-3", "1e308", "nan", "45,5", "1,234", "junk"]
 EXTREMES += ["31/12/2020", "12/31/2020", "1900-01-01", "OD", "OS", "white.png", "damaged.png"]
@@ -129,8 +129,8 @@ class OneSite:
         return payloads, out
 
     def sums(self, payloads, rows):
-        (opening,) = unpack(Envelope, payloads[1], registry()).message.runs
-        hospital = self.hospital(rows, *opening.cohort)
+        (config,) = unpack(Envelope, payloads[1], registry()).message.job.runs(registry())
+        hospital = self.hospital(rows, *config.sites)
         for payload in payloads:
             reply = unpack(Reply, hospital.handle(payload))
             assert reply.refusal is None
@@ -225,14 +225,14 @@ def test_every_query_is_either_tested_here_or_known_to_be_exact(runs):
     asked = {q.kind for m in messages if isinstance(m, Request) for q in m.queries if not q.empty}
     assert asked == BOUNDED
     assert {kind for kind, each in kinds(Query).items() if not each.empty} == BOUNDED | EXACT_ONLY
-    assert {kind for kind, each in kinds(Notice).items() if each.private} == PRIVATE_NOTICES
+    assert {kind for kind, each in kinds(Notice).items() if each.dp_safe} == PRIVATE_NOTICES
 
 
 def test_a_query_without_a_bound_and_any_other_notice_are_refused():
     plan = NoisePlan(allocations={"metrics": BudgetAllocation(noise=1)})
     rules = DPPolicy(None, plan, ReleaseCache(), sites=1)
     refused = [(rules.answer, kinds(Query)[kind]) for kind in EXACT_ONLY]
-    refused += [(rules.apply, each) for each in kinds(Notice).values() if not each.private]
+    refused += [(rules.apply, each) for each in kinds(Notice).values() if not each.dp_safe]
     for capabilities, kind in refused:
         assert getattr(kind, "bound", Statistic.bound) is Statistic.bound
         with pytest.raises(RefusedError) as caught:

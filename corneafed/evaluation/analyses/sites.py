@@ -8,10 +8,11 @@ import numpy as np
 from corneafed.common.arrays import Floats
 from corneafed.evaluation.analyses.scorecards import scorecards
 from corneafed.evaluation.ensemble import DerivedOutputs, Scorer, fuse_by_fold, outputs_of
-from corneafed.evaluation.predictions import ScoresWithoutSite, patients_by_class
+from corneafed.evaluation.predictions import PREDICTIONS_WITHOUT_SITE, patients_by_class
 from corneafed.evaluation.results import Estimate, Scorecard
 from corneafed.federation.local_aggregator import LocalAggregator
 from corneafed.federation.query import Query
+from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 
 _FEWEST = 10  # patients of each class, even where a policy sets a lower minimum for pooled sums
@@ -22,16 +23,19 @@ class WithoutSite(DerivedOutputs):
     kind = "without_site"
 
     def outputs(self, site: SiteContext, target: str) -> Floats:
-        return fuse_by_fold(self.by_fold, site.kept(ScoresWithoutSite)[target], site)
+        return fuse_by_fold(self.by_fold, site.state[PREDICTIONS_WITHOUT_SITE][target], site)
 
 
 @dataclass(frozen=True)
 class SitePosition:
     """A site's place in its cohort, and whether its policy lets its own figures leave."""
 
-    position: int = 0
-    sites: int = 1
-    opts_in: bool = False
+    position: int
+    sites: int
+    opts_in: bool
+
+
+SITE_POSITION = StateKey[SitePosition]("position among the sites")
 
 
 class OwnFigures(Query[list[Scorecard | None]]):
@@ -46,12 +50,12 @@ class OwnFigures(Query[list[Scorecard | None]]):
         return f"own figures of {self.target}, {isinstance(self.scorer, WithoutSite)}"
 
     def answer(self, site: SiteContext) -> Sequence[Floats]:
-        standing, target = site.kept(SitePosition), site.targets[self.target]
-        rows = np.zeros((standing.sites, _FIGURES, len(Estimate.model_fields)))
+        place, target = site.state[SITE_POSITION], site.targets[self.target]
+        rows = np.zeros((place.sites, _FIGURES, len(Estimate.model_fields)))
         patients = patients_by_class(site, self.target, outputs_of(self.scorer, site, self.target))
-        if standing.opts_in and patients.min() >= max(site.minimum, _FEWEST):
+        if place.opts_in and patients.min() >= max(site.minimum, _FEWEST):
             card = scorecards(LocalAggregator(site), {None: (target, self.scorer)})[None]
-            for row, it in zip(rows[standing.position], card.figures, strict=True):
+            for row, it in zip(rows[place.position], card.figures, strict=True):
                 row[:] = np.round((it.value, it.low, it.high), 2) if it else 0
         return [rows]
 

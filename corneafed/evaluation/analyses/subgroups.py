@@ -21,6 +21,7 @@ from corneafed.federation.contributions import Tally
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.minimum.site import exposes
 from corneafed.federation.query import Query, Statistic
+from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 
 SEXES = ("female", "male")
@@ -56,6 +57,10 @@ SPLITS = tuple(
     for cuts in options
     for absorbs in (False, True)
 )
+
+
+_ACCEPTED_SPLITS = StateKey[set[tuple[str, tuple[Fusion, ...], Split]]]("accepted splits", set)
+_SPLITS_IN_USE = StateKey[dict[tuple[str, str], Split]]("splits in use", dict)
 
 
 class CountGroups(Statistic[Sequence[Floats]]):
@@ -100,7 +105,7 @@ class CheckGroups(Query[dict[str, Split]]):
             thin = exposes(pooled, own, site.minimum)
             objections.append(thin.any() or not pooled[:-1].all())
             if not objections[-1]:
-                site.kept(_Accepted).add((self.count.target, self.count.by_fold, split))
+                site.state[_ACCEPTED_SPLITS].add((self.count.target, self.count.by_fold, split))
         return [np.array(objections, dtype=float)]
 
     def read(self, totals: Sequence[Floats]) -> dict[str, Split]:
@@ -127,16 +132,8 @@ class Within(DerivedOutputs):
 
     def outputs(self, site: SiteContext, target: str) -> Floats:
         # Two splits of one factor would differ by groups that nobody has counted.
-        first = site.kept(_InUse).setdefault((target, self.split.factor), self.split)
-        if first != self.split or (target, self.by_fold, first) not in site.kept(_Accepted):
+        first = site.state[_SPLITS_IN_USE].setdefault((target, self.split.factor), self.split)
+        if first != self.split or (target, self.by_fold, first) not in site.state[_ACCEPTED_SPLITS]:
             raise RefusedError(Refusal.MINIMUM)
         inside = np.array([self.split.group(case) == self.group for case in site.cases], dtype=bool)
         return np.where(inside[:, None], outputs_of(self.by_fold, site, target), np.nan)
-
-
-class _Accepted(set[tuple[str, tuple[Fusion, ...], Split]]):
-    pass
-
-
-class _InUse(dict[tuple[str, str], Split]):
-    pass

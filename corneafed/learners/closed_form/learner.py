@@ -13,31 +13,33 @@ from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec
 from corneafed.data.cases import Case, Target
 from corneafed.data.folds import choose
-from corneafed.evaluation.interfaces import FitContext, Fitted, Learner, Predictor
+from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.evaluation.out_of_distribution import FAMILIAR_WITHIN
 from corneafed.evaluation.predictions import (
-    Scores,
-    ScoresWithoutSite,
+    PREDICTIONS,
+    PREDICTIONS_WITHOUT_SITE,
     losses_by_fold,
     scatter_rows,
     softmax,
 )
 from corneafed.features.encoders import Encoder
-from corneafed.features.explanation.heat import Explanation, Outcomes, leads
 from corneafed.features.joined import parts_of
+from corneafed.features.scaler import Scaler
 from corneafed.federation.contributions import Contributions
 from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.query import Aggregator, Notice, Statistic
+from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
+from corneafed.learners.base import Learner
 from corneafed.learners.closed_form.moments import (
     Moments,
-    Scaler,
     pool_moments,
     responses,
     standardised_features,
 )
 from corneafed.learners.closed_form.solver import Solver
 from corneafed.learners.dp_linear.learner import DPLinear
+from corneafed.learners.encoder_member import EncoderMember
 
 # Penalties are multiples of the number of features, so one grid suits any backbone.
 PENALTIES = np.logspace(-2.5, 2, 10)
@@ -57,29 +59,12 @@ class Head(Spec):
         return standardised @ self.weights + self.bias
 
 
-class LinearMember(Predictor):
+class LinearMember(EncoderMember):
     kind = "linear"
-
-    encoder: Encoder
-    scaler: Scaler
     heads: dict[str, Head]
 
-    def predict(self, cases: Sequence[Case], resources: Resources) -> dict[str, Floats]:
-        present, standardised = self.scaler(self.encoder.encode(cases, resources))
-        rows = np.flatnonzero(present)
-        return {
-            t: scatter_rows(head(standardised), rows, len(cases)) for t, head in self.heads.items()
-        }
-
-    def inputs(self) -> tuple[str, ...]:
-        return self.encoder.inputs()
-
-    def explain(self, case: Case, resources: Resources, outcomes: Outcomes) -> list[Explanation]:
-        def evidence(features: Floats) -> dict[str, Floats]:
-            _, standardised = self.scaler(features)
-            return leads({t: head.logits(standardised) for t, head in self.heads.items()}, outcomes)
-
-        return self.encoder.explain(case, resources, evidence)
+    def by_target(self) -> dict[str, Head]:
+        return self.heads
 
     def unfamiliar(self, cases: Sequence[Case], resources: Resources) -> Bools:
         present, standardised = self.scaler(self.encoder.encode(cases, resources))
@@ -162,12 +147,12 @@ def score_left_out(
     width: int,
 ) -> None:
     """Keeps the outputs at every penalty: without each patient, and without the whole site."""
-    units = {_LeftOut: site.patients[cases]}
+    units = {_PATIENT_LEFT_OUT: site.patients[cases]}
     if not site.folding.holds_out and moments.count - len(cases) > 0.5:
-        units[_SiteLeftOut] = np.zeros(len(cases), dtype=int)
+        units[_SITE_LEFT_OUT] = np.zeros(len(cases), dtype=int)
     solver = Solver(moments)
     for target in moments.cross:
-        for store, unit in units.items():
+        for key, unit in units.items():
             outputs = solver.left_out(
                 target,
                 PENALTIES * width,
@@ -176,7 +161,7 @@ def score_left_out(
                 patients=unit,
                 numeric=site.targets[target].numeric,
             )
-            site.kept(store)[member, target] = cases, outputs
+            site.state[key][member, target] = cases, outputs
 
 
 class _LeftOut(dict[tuple[str, str], tuple[Ints, Floats]]):
@@ -190,8 +175,9 @@ class _LeftOut(dict[tuple[str, str], tuple[Ints, Floats]]):
         return cases, _finish(outputs, _limits(target))
 
 
-class _SiteLeftOut(_LeftOut):
-    """The same with all of this site's terms subtracted, where other sites have the member too."""
+_PATIENT_LEFT_OUT = StateKey("leave-one-patient-out outputs", _LeftOut)
+# With all of this site's contributions subtracted, where other sites have the member too.
+_SITE_LEFT_OUT = StateKey("leave-one-site-out outputs", _LeftOut)
 
 
 class PenaltyLosses(Statistic[Floats]):
@@ -202,7 +188,9 @@ class PenaltyLosses(Statistic[Floats]):
     class_weights: Floats
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
-        cases, outputs = site.kept(_LeftOut).options(self.member, site.targets[self.target])
+        cases, outputs = site.state[_PATIENT_LEFT_OUT].options(
+            self.member, site.targets[self.target]
+        )
         known = site.labelled(self.target)[cases]
         return [
             losses_by_fold(site, self.target, cases[known], outputs[:, known], self.class_weights)
@@ -220,15 +208,17 @@ class UsePenalties(Notice):
     by_fold: Ints
 
     def apply(self, site: SiteContext) -> None:
-        standardised = site.kept(Scores)[self.target][self.member] = self._chosen(site, _LeftOut)
-        site.kept(ScoresWithoutSite)[self.target][self.member] = (
-            self._chosen(site, _SiteLeftOut)
-            if (self.member, self.target) in site.kept(_SiteLeftOut)
-            else np.full_like(standardised, np.nan)
+        outputs = self._chosen(site, _PATIENT_LEFT_OUT)
+        without_site = (
+            self._chosen(site, _SITE_LEFT_OUT)
+            if (self.member, self.target) in site.state[_SITE_LEFT_OUT]
+            else np.full_like(outputs, np.nan)
         )
+        site.state[PREDICTIONS].add(self.target, self.member, outputs)
+        site.state[PREDICTIONS_WITHOUT_SITE].add(self.target, self.member, without_site)
 
-    def _chosen(self, site: SiteContext, store: type[_LeftOut]) -> Floats:
-        cases, outputs = site.kept(store).options(self.member, site.targets[self.target])
+    def _chosen(self, site: SiteContext, key: StateKey[_LeftOut]) -> Floats:
+        cases, outputs = site.state[key].options(self.member, site.targets[self.target])
         chosen = outputs[self.by_fold[site.folds[cases]], np.arange(len(cases))]
         return scatter_rows(chosen, cases, len(site.cases))
 

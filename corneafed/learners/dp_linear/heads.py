@@ -14,7 +14,7 @@ from corneafed.evaluation.interfaces import Predictor
 from corneafed.evaluation.predictions import softmax
 from corneafed.features.explanation.heat import Explanation, Outcomes, leads
 from corneafed.features.joined import explain_side_by_side
-from corneafed.learners.dp_linear.projection import Projection, design
+from corneafed.learners.dp_linear.projection import AnyProjection, design
 
 CLIP = 0.55  # of one case's gradient for one target. At the start, a wrong guess has about 0.8.
 _NUMERIC_GAIN = 2.0  # such errors are smaller, and would leave most of the bound unused
@@ -23,7 +23,7 @@ _NUMERIC_GAIN = 2.0  # such errors are smaller, and would leave most of the boun
 class ProjectedMember(Predictor):
     kind = "projected"
 
-    parts: tuple[Projection, ...]
+    parts: tuple[AnyProjection, ...]
     targets: tuple[Target, ...]
     weights: dict[str, Floats]  # by target: from a row of the design to logits
 
@@ -48,7 +48,7 @@ class ProjectedMember(Predictor):
 
 
 def outputs(target: Target, rows: Floats, logits: Floats) -> Floats:
-    """As in `Scores`."""
+    """As in `Predictions`."""
     shares = np.where(rows.any(axis=1, keepdims=True), softmax(logits), np.nan)
     return shares @ [[target.edges[0]], [target.edges[-1]]] if target.numeric else shares
 

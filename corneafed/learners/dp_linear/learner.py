@@ -5,7 +5,7 @@ public keratoconus exams; `benchmarks/privacy.py` scores only the other half.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -13,18 +13,18 @@ from pydantic import Field
 from corneafed.common.arrays import Floats
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
-from corneafed.common.spec import ADDED
 from corneafed.data.cases import Case, Target
 from corneafed.data.folds import FoldScheme
 from corneafed.evaluation.classification import PRIOR_ONLY
-from corneafed.evaluation.interfaces import FitContext, Fitted, Learner
+from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.evaluation.predictions import softmax
 from corneafed.features.encoders import Encoder, ExtractFeatures
 from corneafed.features.joined import parts_of
 from corneafed.federation.dp.accounting import Budget, BudgetRequest
 from corneafed.federation.query import Aggregator
+from corneafed.learners.base import Learner
 from corneafed.learners.dp_linear.heads import ProjectedMember, responses
-from corneafed.learners.dp_linear.projection import Projection, design
+from corneafed.learners.dp_linear.projection import design, fit_projection
 from corneafed.learners.dp_linear.queries import (
     CENTRE,
     STEPS,
@@ -53,12 +53,11 @@ class DPLinear(Learner):
     members: dict[str, Encoder] = Field(min_length=1, max_length=8)
     steps: int = Field(ge=1, le=100)
     replaces: tuple[str, ...] = ()  # a sentence on each step of the recipe that this stands in for
-    limited: Annotated[bool, ADDED] = False  # whether a `Projection` has a reach
 
     @classmethod
     def within(cls, budget: Budget, members: Mapping[str, Encoder], *replaces: str) -> Self:
         steps = np.clip(round(3.5 * budget.epsilon**0.5), 3, 30)
-        return cls(members=dict(members), steps=int(steps), replaces=replaces, limited=True)
+        return cls(members=dict(members), steps=int(steps), replaces=replaces)
 
     def inputs(self) -> Sequence[str]:
         return [name for encoder in self.members.values() for name in encoder.inputs()]
@@ -83,9 +82,7 @@ class DPLinear(Learner):
         if not context.noise:
             raise InputError(f"The learner {self.kind} is for private jobs: give the job an ε.")
         encoders = parts_of(*self.members.values())
-        floor = from_reference(
-            encoders, context.targets, context.reference, context.resources, limited=self.limited
-        )
+        floor = from_reference(encoders, context.targets, context.reference, context.resources)
         patients, parts = context.patients, floor.parts
         aggregator.notify(ExtractFeatures(encoders=tuple(part.encoder for part in parts)))
         for radius in _RADII:
@@ -128,15 +125,11 @@ def from_reference(
     targets: Sequence[Target],
     cases: Sequence[Case],
     resources: Resources,
-    *,
-    limited: bool = True,
 ) -> ProjectedMember:
     """The model that no patient has touched."""
     rng = np.random.default_rng(0)
     features = [encoder.encode(cases, resources) for encoder in encoders]
-    parts = tuple(
-        Projection.of(*each, rng, limited=limited) for each in zip(encoders, features, strict=True)
-    )
+    parts = tuple(fit_projection(*each, rng) for each in zip(encoders, features, strict=True))
     rows = design([part(each) for part, each in zip(parts, features, strict=True)])
     weights = {}
     for target in targets:

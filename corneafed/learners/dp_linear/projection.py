@@ -5,14 +5,14 @@ synthetic reference cases; where it has none with this input, they are random.
 """
 
 from collections.abc import Sequence
-from typing import Annotated, Self
+from typing import Self
 
 import numpy as np
 
 from corneafed.common.arrays import Floats
-from corneafed.common.spec import ADDED, Spec
+from corneafed.common.spec import Spec
 from corneafed.features.encoders import Encoder
-from corneafed.learners.closed_form.moments import Scaler
+from corneafed.features.scaler import Scaler
 
 _PRINCIPAL_AXES = 6
 _RANDOM_AXES = 24  # more, since each catches less
@@ -30,42 +30,52 @@ class Projection(Spec):
     mean: Floats | None  # None where no scale is known, so that only a row's direction is used
     axes: Floats
     centre: Floats
-    reach: Annotated[Floats | None, ADDED] = None  # how far from its mean a feature can count
-
-    @classmethod
-    def of(
-        cls, encoder: Encoder, reference: Floats, rng: np.random.Generator, *, limited: bool
-    ) -> Self:
-        """`reference` has the features of the reference cases."""
-        if np.isnan(reference).all():
-            count = min(_RANDOM_AXES, reference.shape[1])
-            axes = np.linalg.qr(rng.normal(size=(reference.shape[1], count)))[0]
-            axes *= np.sqrt(len(axes) / count)
-            return cls(encoder=encoder, mean=None, axes=axes, centre=np.zeros(count))
-        scaler = Scaler.of(reference)
-        _, standardised = scaler(reference)
-        _, lengths, directions = np.linalg.svd(standardised, full_matrices=False)
-        typical = np.linalg.norm(lengths[:_PRINCIPAL_AXES]) / np.sqrt(len(standardised))
-        axes = directions[:_PRINCIPAL_AXES].T / scaler.spread[:, None] / max(typical, _TINY)
-        return cls(
-            encoder=encoder,
-            mean=scaler.mean,
-            axes=axes,
-            centre=np.zeros(axes.shape[1]),
-            reach=_REACH * scaler.spread if limited else None,
-        )
 
     def __call__(self, features: Floats) -> Floats:
         """Zero where a case lacks the input."""
         standardised = _unit(np.arcsinh(features)) if self.mean is None else features - self.mean
         known = np.isfinite(standardised)
-        if self.reach is not None:
-            standardised = self.reach * np.tanh(standardised / self.reach)
-        rows = np.where(known, standardised, 0) @ self.axes - self.centre
+        rows = np.where(known, self._limited(standardised), 0) @ self.axes - self.centre
         return rows * known.any(axis=1, keepdims=True)
 
     def moved(self, shift: Floats) -> Self:
         return self.model_copy(update={"centre": self.centre + shift})
+
+    def _limited(self, offsets: Floats) -> Floats:
+        return offsets
+
+
+class ClippedProjection(Projection):
+    """A projection in which no feature can count for more than its `reach` from the mean."""
+
+    reach: Floats  # (features,)
+
+    def _limited(self, offsets: Floats) -> Floats:
+        return self.reach * np.tanh(offsets / self.reach)
+
+
+AnyProjection = ClippedProjection | Projection
+
+
+def fit_projection(encoder: Encoder, reference: Floats, rng: np.random.Generator) -> Projection:
+    """The principal axes of `reference`, shaped (cases, features); random axes if it is all NaN."""
+    if np.isnan(reference).all():
+        count = min(_RANDOM_AXES, reference.shape[1])
+        axes = np.linalg.qr(rng.normal(size=(reference.shape[1], count)))[0]
+        axes *= np.sqrt(len(axes) / count)
+        return Projection(encoder=encoder, mean=None, axes=axes, centre=np.zeros(count))
+    scaler = Scaler.of(reference)
+    _, standardised = scaler(reference)
+    _, lengths, directions = np.linalg.svd(standardised, full_matrices=False)
+    typical = np.linalg.norm(lengths[:_PRINCIPAL_AXES]) / np.sqrt(len(standardised))
+    axes = directions[:_PRINCIPAL_AXES].T / scaler.spread[:, None] / max(typical, _TINY)
+    return ClippedProjection(
+        encoder=encoder,
+        mean=scaler.mean,
+        axes=axes,
+        centre=np.zeros(axes.shape[1]),
+        reach=_REACH * scaler.spread,
+    )
 
 
 def design(parts: Sequence[Floats]) -> Floats:

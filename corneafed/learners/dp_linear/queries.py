@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from corneafed.common.arrays import Floats
-from corneafed.evaluation.predictions import Scores
+from corneafed.evaluation.predictions import PREDICTIONS
 from corneafed.federation.contributions import Contributions, Products, Rows, by_patient
 from corneafed.federation.query import Bound, Notice, Statistic
 from corneafed.federation.site_context import SiteContext
@@ -17,7 +17,7 @@ from corneafed.learners.dp_linear.heads import (
     outputs,
     responses,
 )
-from corneafed.learners.dp_linear.projection import Projection, design
+from corneafed.learners.dp_linear.projection import AnyProjection, Projection, design
 
 CENTRE, STEPS = "centre", "steps"
 
@@ -31,7 +31,7 @@ class SumOffsets(Statistic[Sequence[Floats]]):
 
     kind = "sum_offsets"
 
-    parts: tuple[Projection, ...]
+    parts: tuple[AnyProjection, ...]
     radius: float  # of a typical part
 
     def bound(self) -> Bound:
@@ -91,4 +91,6 @@ class ScoreProjected(Notice):
             logits += rate * np.einsum("cf,cfo->co", rows, (own / np.maximum(excess, 1))[owner])
         split = by_target(self.member, logits)
         for target in self.member.targets:
-            site.kept(Scores)[target.name][self.name] = outputs(target, rows, split[target.name])
+            site.state[PREDICTIONS].add(
+                target.name, self.name, outputs(target, rows, split[target.name])
+            )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
@@ -18,19 +17,10 @@ from corneafed.evaluation.interfaces import FitContext
 from corneafed.evaluation.predictions import softmax
 from corneafed.features.explanation.heat import Explanation, Outcomes
 from corneafed.federation.query import Aggregator
+from corneafed.learners.gradient.batch import Batch, Example
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
-
-Example = dict[str, np.ndarray]
-"""One case as arrays. Every case gives the same names and shapes."""
-
-
-@dataclass(frozen=True)
-class Batch:
-    inputs: dict[str, Tensor]  # the examples, stacked
-    labels: dict[str, Tensor]  # by target: the class's position, or the value
-    weights: dict[str, Tensor]  # by target: what each label counts for, 0 where it is missing
 
 
 class Architecture(Variant):
@@ -93,7 +83,7 @@ class Architecture(Variant):
         return target_loss(outputs, batch, targets)
 
     def finish(self, outputs: dict[str, Floats], targets: Sequence[Target]) -> dict[str, Floats]:
-        """From the module's outputs for a batch to rows as in `Scores`."""
+        """From the module's outputs for a batch to rows as in `Predictions`."""
         return {
             t.name: outputs[t.name].clip(t.edges[0], t.edges[-1])
             if t.numeric

@@ -14,14 +14,14 @@ from corneafed.data.cases import Case, Target
 from corneafed.evaluation.interfaces import FitContext
 from corneafed.features.backbone import Backbone
 from corneafed.features.encoders import Columns
+from corneafed.features.scaler import Scaler
 from corneafed.federation.query import Aggregator
-from corneafed.learners.closed_form.moments import Scaler, SumForScaler
-from corneafed.learners.gradient.architecture import Architecture, Example
+from corneafed.learners.closed_form.moments import SumForScaler
+from corneafed.learners.gradient.architecture import Architecture
+from corneafed.learners.gradient.batch import NUMBERS, PIXELS, Example
 
 if TYPE_CHECKING:
     from torch import nn
-
-PIXELS, NUMBERS = "pixels", "numbers"
 
 
 class ImageClassifier(Architecture):

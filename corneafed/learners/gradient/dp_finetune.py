@@ -19,7 +19,8 @@ from corneafed.federation.query import Aggregator
 from corneafed.learners.dp_linear.heads import ProjectedMember
 from corneafed.learners.dp_linear.learner import MEMBER, DPLinear
 from corneafed.learners.dp_linear.queries import STEPS
-from corneafed.learners.gradient.architecture import Architecture, Example
+from corneafed.learners.gradient.architecture import Architecture
+from corneafed.learners.gradient.batch import Example
 from corneafed.learners.gradient.dp_learner import (
     DP_SGD,
     config_for,

@@ -10,10 +10,11 @@ from corneafed.common.arrays import Floats
 from corneafed.common.errors import InputError
 from corneafed.data.cases import Case, Target
 from corneafed.data.folds import FoldScheme
-from corneafed.evaluation.interfaces import FitContext, Fitted, Learner
+from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.federation.dp.accounting import Budget, BudgetRequest
 from corneafed.federation.query import Aggregator
 from corneafed.federation.training_step import mean_change
+from corneafed.learners.base import Learner
 from corneafed.learners.gradient.architecture import Architecture, ModelSpec
 from corneafed.learners.gradient.dp_round import DPRound
 from corneafed.learners.gradient.examples import TrainConfig

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class DPRound(DPStep):
     kind = "private_round"
 
-    config: TrainConfig
+    config: TrainConfig = Field(alias="lesson")
     round: int = Field(ge=1)
     rate: float = Field(ge=0)  # of the sum of a batch's gradients
 

@@ -2,18 +2,17 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from pydantic import Field
 
 from corneafed.common.arrays import Floats, Ints
-from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec
 from corneafed.data.folds import VALIDATION
 from corneafed.federation.site_context import SiteContext
-from corneafed.learners.gradient.architecture import Example, ModelSpec
+from corneafed.learners.gradient.architecture import ModelSpec
+from corneafed.learners.gradient.batch import Example, Sample
 from corneafed.learners.gradient.settings import Training
 
 KEPT_BYTES = 512 * 2**20  # 3,500 pictures of 224 pixels; any more are decoded at each use
@@ -23,17 +22,10 @@ class TrainConfig(Spec):
     """How one member is to be trained. It does not change between rounds."""
 
     member: str
-    spec: ModelSpec
+    spec: ModelSpec = Field(alias="blueprint")
     training: Training
     class_weights: dict[str, Floats]
     half: int | None = Field(None, ge=0, le=1)  # of the training patients; None for all
-
-
-@dataclass(frozen=True)
-class Sample:
-    example: Example
-    labels: dict[str, float]
-    weights: dict[str, float]
 
 
 def half_of(patient: str) -> int:
@@ -46,7 +38,7 @@ class Examples:
     def __init__(self, site: SiteContext, config: TrainConfig) -> None:
         self.config = config
         self.patients = site.patients
-        self.resources = site.kept(Resources)
+        self.resources = site.resources
         self._cases = site.cases
         self._kept: dict[int, Example] = {}
         self._room = KEPT_BYTES

@@ -9,19 +9,20 @@ from corneafed.common.errors import InputError
 from corneafed.evaluation.classification import EvalSlice, evaluate_slices
 from corneafed.evaluation.ensemble import Scorer, on_every_fold
 from corneafed.evaluation.fusion import Fusion
-from corneafed.evaluation.interfaces import FitContext, Fitted, Learner
+from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.evaluation.regression import measure_errors
 from corneafed.evaluation.results import Estimate, Table
 from corneafed.features.encoders import NetworkEncoder
 from corneafed.features.joined import parts_of
 from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.query import Aggregator
+from corneafed.learners.base import Learner
 from corneafed.learners.closed_form.learner import ClosedForm, LinearMember, ScoreLeftOut
 from corneafed.learners.gradient.architecture import Architecture
 from corneafed.learners.gradient.dp_finetune import DPFinetune
+from corneafed.learners.gradient.finetune_network import FinetuneNetwork
 from corneafed.learners.gradient.held_out import ScoreHeldOut
 from corneafed.learners.gradient.queries import UnloadNetwork
-from corneafed.learners.gradient.refined import FinetuneNetwork
 from corneafed.learners.gradient.rounds import learning_curves, score, train_network
 from corneafed.learners.gradient.settings import DPTraining, Training
 

@@ -8,7 +8,7 @@ from corneafed.common.arrays import Floats
 from corneafed.common.resources import Resources
 from corneafed.data.cases import Case
 from corneafed.evaluation.interfaces import Predictor
-from corneafed.evaluation.predictions import Scores, scatter_rows
+from corneafed.evaluation.predictions import PREDICTIONS, scatter_rows
 from corneafed.federation.query import Notice
 from corneafed.federation.site_context import SiteContext
 
@@ -19,8 +19,8 @@ def keep_held_out(
     predict: Callable[[Sequence[Case], Resources], dict[str, Floats]],
 ) -> None:
     cases = np.flatnonzero(~site.training)
-    for target, rows in predict([site.cases[i] for i in cases], site.kept(Resources)).items():
-        site.kept(Scores)[target][member] = scatter_rows(rows, cases, len(site.cases))
+    for target, rows in predict([site.cases[i] for i in cases], site.resources).items():
+        site.state[PREDICTIONS].add(target, member, scatter_rows(rows, cases, len(site.cases)))
 
 
 class ScoreHeldOut(Notice):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from corneafed.common.arrays import Floats
 from corneafed.data.cases import Target
 from corneafed.features.feature_extractor import FeatureExtractor
-from corneafed.learners.gradient.architecture import Batch
+from corneafed.learners.gradient.batch import Batch
 
 
 class Heads(nn.Module):

@@ -6,9 +6,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from corneafed.evaluation.interfaces import FitContext, Fitted, Learner
+from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.query import Aggregator
+from corneafed.learners.base import Learner
 from corneafed.learners.gradient.architecture import Architecture
 from corneafed.learners.gradient.classifiers import Perceptron
 from corneafed.learners.gradient.dp_learner import DPGradient

@@ -15,7 +15,8 @@ import torch
 from corneafed.common.arrays import Ints
 from corneafed.features.hardware import reuse_freed_memory, seeded
 from corneafed.federation.contributions import rows_by_patient
-from corneafed.learners.gradient.examples import Examples, Sample
+from corneafed.learners.gradient.batch import Sample
+from corneafed.learners.gradient.examples import Examples
 from corneafed.learners.gradient.model_runner import ModelRunner
 from corneafed.learners.gradient.settings import Training
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from pydantic import Field
+
 from corneafed.common.arrays import Bools, Floats
 from corneafed.common.resources import Resources
 from corneafed.data.cases import Case
@@ -20,7 +22,7 @@ _MOST_MEMBERS = 8
 class NetworkMember(Predictor):
     kind = "trained_network"
 
-    spec: ModelSpec
+    spec: ModelSpec = Field(alias="blueprint")
     tensors: dict[str, Floats]  # those that were trained; the backbone has the rest
 
     def predict(self, cases: Sequence[Case], resources: Resources) -> dict[str, Floats]:

@@ -15,8 +15,8 @@ from corneafed.common.resources import Resources
 from corneafed.common.spec import pack
 from corneafed.data.cases import Case
 from corneafed.features.hardware import hardware, seeded
-from corneafed.learners.gradient.architecture import Batch, ModelSpec
-from corneafed.learners.gradient.examples import Sample
+from corneafed.learners.gradient.architecture import ModelSpec
+from corneafed.learners.gradient.batch import Batch, Sample
 from corneafed.learners.gradient.layers import for_noise
 
 _EVAL_BATCH_SIZE = {"cpu": 4, "cuda": 64}

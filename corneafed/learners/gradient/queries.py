@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
 from corneafed.common.arrays import Floats
-from corneafed.common.resources import Resources
 from corneafed.common.spec import pack
 from corneafed.federation import training_step
 from corneafed.federation.contributions import Contributions, Rows
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.query import Aggregator, Bound, Notice, Statistic
+from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 from corneafed.federation.training_step import TrainingStep, Update
 from corneafed.learners.gradient.architecture import ModelSpec
@@ -28,30 +27,26 @@ if TYPE_CHECKING:
 TRAIN_PATIENTS = "patients of each member"  # a purpose, in a private run
 
 
-@dataclass
-class _TrainingState:
-    """What a site holds of the one member that is being trained."""
-
-    chunks: list[Floats] = field(default_factory=list)  # of the global weights
-    examples: Examples | None = None
+# A site holds these of the one member that is being trained.
+_WEIGHT_CHUNKS = StateKey[list[Floats]]("global weights")
+_EXAMPLES = StateKey[Examples]("training examples")
 
 
 def examples_at(site: SiteContext, config: TrainConfig) -> Examples:
-    state = site.kept(_TrainingState)
-    if state.examples is None or pack(state.examples.config) != pack(config):
-        state.examples = Examples(site, config)
-    return state.examples
+    if _EXAMPLES not in site.state or pack(site.state[_EXAMPLES].config) != pack(config):
+        site.state[_EXAMPLES] = Examples(site, config)
+    return site.state[_EXAMPLES]
 
 
 def global_weights(site: SiteContext) -> Floats:
-    return np.concatenate(site.kept(_TrainingState).chunks)
+    return np.concatenate(site.state[_WEIGHT_CHUNKS])
 
 
 def runner_at(site: SiteContext, spec: ModelSpec) -> ModelRunner:
     """The network, with the global weights."""
     from corneafed.learners.gradient.model_runner import runner_for
 
-    runner = runner_for(spec, site.kept(Resources).weights)
+    runner = runner_for(spec, site.resources.weights)
     runner.load(runner.named(global_weights(site)))
     return runner
 
@@ -64,7 +59,8 @@ class LoadWeights(Notice):
     chunk: Floats
 
     def apply(self, site: SiteContext) -> None:
-        site.kept(_TrainingState).chunks[self.position :] = [self.chunk]
+        earlier = site.state[_WEIGHT_CHUNKS][: self.position] if self.position else []
+        site.state[_WEIGHT_CHUNKS] = [*earlier, self.chunk]
 
 
 class FlushNotices(Statistic[None]):
@@ -97,7 +93,7 @@ class CountTrainPatients(Statistic[int]):
     kind = "count_taught"
     counts_only = True
 
-    config: TrainConfig
+    config: TrainConfig = Field(alias="lesson")
 
     def bound(self) -> Bound:
         return Bound(TRAIN_PATIENTS, 1)
@@ -174,4 +170,5 @@ class UnloadNetwork(Notice):
     dp_safe = True
 
     def apply(self, site: SiteContext) -> None:
-        site.keep(_TrainingState())
+        site.state.discard(_WEIGHT_CHUNKS)
+        site.state.discard(_EXAMPLES)

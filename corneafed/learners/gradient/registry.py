@@ -6,6 +6,7 @@ from corneafed.learners.gradient.dp_finetune import DPFinetune, ProjectedHead
 from corneafed.learners.gradient.dp_learner import DPGradient
 from corneafed.learners.gradient.dp_round import DPRound
 from corneafed.learners.gradient.finetune import Finetune
+from corneafed.learners.gradient.finetune_network import FinetuneNetwork
 from corneafed.learners.gradient.held_out import ScoreHeldOut
 from corneafed.learners.gradient.learner import Gradient
 from corneafed.learners.gradient.member import NetworkMember
@@ -18,7 +19,6 @@ from corneafed.learners.gradient.queries import (
     UnloadNetwork,
     ValidationLoss,
 )
-from corneafed.learners.gradient.refined import FinetuneNetwork
 from corneafed.learners.gradient.tuned_backbone import KeepBackbone
 
 GRADIENT: tuple[type[Variant], ...] = (

@@ -87,7 +87,7 @@ def train_network(
 
 
 def score(aggregator: Aggregator, member: str, trained: TrainedNetwork) -> None:
-    """Straight after `train_network`: sites put its outputs in `Scores`, and free its memory."""
+    """Straight after `train_network`: sites put its outputs in `Predictions`, and free its memory."""
     aggregator.notify(ScoreNetwork(member=member, spec=trained.predictor.spec))
     aggregator.notify(UnloadNetwork())
     aggregator.sum(FlushNotices())

@@ -6,8 +6,7 @@ import numpy as np
 from imblearn.over_sampling import SMOTE
 
 from corneafed.common.arrays import Floats
-from corneafed.learners.gradient.classifiers import NUMBERS
-from corneafed.learners.gradient.examples import Sample
+from corneafed.learners.gradient.batch import NUMBERS, Sample
 
 NEIGHBOURS = 5
 

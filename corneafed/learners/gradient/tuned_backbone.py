@@ -7,7 +7,6 @@ from typing import cast
 import safetensors.numpy
 
 from corneafed.common.arrays import Floats
-from corneafed.common.resources import Resources
 from corneafed.features.backbone import Backbone
 from corneafed.federation.query import Aggregator, Notice
 from corneafed.federation.site_context import SiteContext
@@ -28,7 +27,7 @@ class KeepBackbone(Notice):
 
     def apply(self, site: SiteContext) -> None:
         tensors = runner_at(site, self.spec).named(global_weights(site))
-        _stored(self.spec, tensors, site.kept(Resources).weights)
+        _stored(self.spec, tensors, site.resources.weights)
 
 
 def tuned_backbone(aggregator: Aggregator, trained: TrainedNetwork, store: Path) -> Backbone:

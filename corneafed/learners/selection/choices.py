@@ -10,8 +10,9 @@ import numpy as np
 from corneafed.common.arrays import Floats, Ints
 from corneafed.common.spec import Spec
 from corneafed.features.encoders import Encoder
+from corneafed.features.scaler import Scaler
 from corneafed.federation.query import Aggregator, Query
-from corneafed.learners.closed_form.moments import Moments, Scaler
+from corneafed.learners.closed_form.moments import Moments
 from corneafed.learners.selection.ecfs import ecfs
 from corneafed.learners.selection.fisher import fisher
 from corneafed.learners.selection.ilfs import Ilfs

@@ -8,10 +8,11 @@ import numpy as np
 
 from corneafed.common.arrays import Floats, Ints
 from corneafed.features.encoders import Encoder
+from corneafed.features.scaler import Scaler
 from corneafed.federation.contributions import Contributions, Products, Tally
 from corneafed.federation.query import Statistic
 from corneafed.federation.site_context import SiteContext
-from corneafed.learners.closed_form.moments import Moments, Scaler, standardised_features
+from corneafed.learners.closed_form.moments import Moments, standardised_features
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from corneafed.common.arrays import Floats, Ints
-from corneafed.evaluation.predictions import Scores, losses_by_fold, scatter_rows, softmax
+from corneafed.evaluation.predictions import PREDICTIONS, losses_by_fold, scatter_rows, softmax
 from corneafed.federation.contributions import Contributions, Tally
 from corneafed.federation.query import Notice, Statistic
 from corneafed.federation.site_context import SiteContext
@@ -78,4 +78,4 @@ class SetWeights(Notice):
         outputs = scatter_rows(
             softmax(problem.design.margins(mapped, self.weights)), cases, len(site.cases)
         )
-        site.kept(Scores)[problem.examples.target][self.member] = outputs
+        site.state[PREDICTIONS].add(problem.examples.target, self.member, outputs)

@@ -9,12 +9,13 @@ from pydantic import Field
 
 from corneafed.common.errors import InputError
 from corneafed.common.spec import Spec
-from corneafed.evaluation.interfaces import FitContext, Fitted, Learner
+from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.evaluation.results import Table
 from corneafed.features.augmentations import Augmentation
 from corneafed.features.encoders import Encoder
 from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.query import Aggregator
+from corneafed.learners.base import Learner
 from corneafed.learners.closed_form.moments import pool_moments
 from corneafed.learners.dp_linear.learner import DPLinear
 from corneafed.learners.selection.choices import Choices, Features, FeatureSelection, Method, select

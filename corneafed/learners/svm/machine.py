@@ -1,20 +1,14 @@
 """A trained classifier made of two-class SVMs."""
 
 import itertools
-from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from corneafed.common.arrays import Floats, Ints
-from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec
-from corneafed.data.cases import Case
-from corneafed.evaluation.interfaces import Predictor
-from corneafed.evaluation.predictions import scatter_rows, softmax
-from corneafed.features.encoders import Encoder
-from corneafed.features.explanation.heat import Explanation, Outcomes, leads
-from corneafed.learners.closed_form.moments import Scaler
+from corneafed.evaluation.predictions import softmax
+from corneafed.learners.encoder_member import EncoderMember
 from corneafed.learners.selection.choices import FeatureSelection
 from corneafed.learners.svm.kernels import Cubic, Gaussian
 
@@ -61,29 +55,9 @@ class Machine(Spec):
         return self.design.margins(self.design.feature_map(standardised), self.weights)
 
 
-class SvmMember(Predictor):
+class SvmMember(EncoderMember):
     kind = "svm_member"
-
-    encoder: Encoder
-    scaler: Scaler
     machines: dict[str, Machine]
 
-    def predict(self, cases: Sequence[Case], resources: Resources) -> dict[str, Floats]:
-        present, standardised = self.scaler(self.encoder.encode(cases, resources))
-        rows = np.flatnonzero(present)
-        return {
-            t: scatter_rows(each(standardised), rows, len(cases))
-            for t, each in self.machines.items()
-        }
-
-    def inputs(self) -> tuple[str, ...]:
-        return self.encoder.inputs()
-
-    def explain(self, case: Case, resources: Resources, outcomes: Outcomes) -> list[Explanation]:
-        def evidence(features: Floats) -> dict[str, Floats]:
-            _, standardised = self.scaler(features)
-            return leads(
-                {t: each.logits(standardised) for t, each in self.machines.items()}, outcomes
-            )
-
-        return self.encoder.explain(case, resources, evidence)
+    def by_target(self) -> dict[str, Machine]:
+        return self.machines

@@ -12,14 +12,15 @@ import numpy as np
 
 from corneafed.common.arrays import Floats, Ints
 from corneafed.common.progress import Progress
-from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec
 from corneafed.features.augmentations import Augmentation, augmented
 from corneafed.features.encoders import Encoder
+from corneafed.features.scaler import Scaler
 from corneafed.federation.contributions import Contributions, Products, Rows
 from corneafed.federation.query import Aggregator, Notice, Statistic
+from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
-from corneafed.learners.closed_form.moments import Scaler, standardised_features
+from corneafed.learners.closed_form.moments import standardised_features
 from corneafed.learners.svm.lbfgs import Lbfgs
 from corneafed.learners.svm.machine import Design
 
@@ -51,7 +52,7 @@ class TrainingSet(Spec):
         cases, standardised = cases[known], standardised[known]
         wanted = [(case, how) for case in cases for how in self.copies[classes[case]]]
         copies = [augmented(site.cases[case], how, name=repr(how)) for case, how in wanted]
-        _, copied = self.scaler(self.encoder.encode(copies, site.kept(Resources)))
+        _, copied = self.scaler(self.encoder.encode(copies, site.resources))
         sources = np.array([case for case, _ in wanted], dtype=int)
         return np.concatenate([cases, sources]), np.vstack([standardised, copied])
 
@@ -64,8 +65,7 @@ class Problem:
     mapped: Floats
 
 
-class _Problems(dict[tuple[str, int], Problem]):
-    pass
+_PROBLEMS = StateKey[dict[tuple[str, int], Problem]]("SVM problems", dict)
 
 
 class PrepareProblems(Notice):
@@ -78,7 +78,7 @@ class PrepareProblems(Notice):
     designs: tuple[Design, ...]
 
     def apply(self, site: SiteContext) -> None:
-        problems = site.kept(_Problems)
+        problems = site.state[_PROBLEMS]
         for key in [key for key in problems if key[0] == self.name]:
             del problems[key]
         cases, standardised = self.examples.rows(site)
@@ -96,7 +96,7 @@ class ProblemRef(Spec):
     shape: tuple[int, int]  # its numbers of SVMs and of lifted features
 
     def at(self, site: SiteContext) -> Problem:
-        problem = site.kept(_Problems)[self.name, self.position]
+        problem = site.state[_PROBLEMS][self.name, self.position]
         if problem.examples.encoder.inputs() != self.of:
             raise ValueError(f"{self.name} was posed on other inputs")
         return problem

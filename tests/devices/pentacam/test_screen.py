@@ -104,7 +104,7 @@ def test_a_picture_that_is_no_whole_screen_is_an_error(saved, spoil):
 @pytest.mark.parametrize("stretch", [(1, 1), (0.5, 0.5), (1.3, 1.3), (0.85, 0.95)])
 def test_the_public_screens_are_located_at_any_size(public_data, saved, stretch):
     paths = sorted((public_data / "pentacam-screens").glob("*.*g"))
-    assert len(paths) == 10
+    assert len(paths) == 20
     for path in paths:
         image = open_image(path, "")
         size = np.multiply(image.size, stretch).round().astype(int)

@@ -6,12 +6,12 @@ import numpy as np
 
 from corneafed.data.folds import FOLDS, FoldScheme
 from corneafed.evaluation.analyses.analysis import Scored, analyse
-from corneafed.evaluation.analyses.sites import SitePosition
+from corneafed.evaluation.analyses.sites import SITE_POSITION, SitePosition
 from corneafed.evaluation.classification import evaluate_classes
 from corneafed.evaluation.ensemble import Ensemble
 from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.interfaces import FitContext
-from corneafed.evaluation.predictions import Scores, softmax
+from corneafed.evaluation.predictions import PREDICTIONS, softmax
 from corneafed.evaluation.regression import evaluate_numbers
 from corneafed.federation.minimum.coordinator import suppress_small_cells
 from tests.support import CLASSES, TARGET, Federation, make_cases
@@ -41,8 +41,8 @@ class Given(Federation):
         self.plan = FitContext(cell_counts, FoldScheme(), self.resources, 0)
         for number, site in enumerate(self.sites()):
             rows = [list(case.numbers.values()) for case in site.cases]
-            site.kept(Scores)[target.name]["only"] = np.array(rows)
-            site.keep(SitePosition(number, len(shares), opts_in=number in opting))
+            site.state[PREDICTIONS].add(target.name, "only", np.array(rows))
+            site.state[SITE_POSITION] = SitePosition(number, len(shares), opts_in=number in opting)
 
     def analyse(self, *, ensemble=ENSEMBLE, prevalence=None, flag=None):
         name = self.target.name

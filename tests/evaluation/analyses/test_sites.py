@@ -4,10 +4,10 @@ from sklearn import metrics
 
 from corneafed.common.spec import unpack
 from corneafed.evaluation.analyses.sites import OwnFigures
-from corneafed.evaluation.predictions import ScoresWithoutSite
+from corneafed.evaluation.predictions import PREDICTIONS_WITHOUT_SITE
 from corneafed.federation import secure_aggregation
 from corneafed.federation.messages import Reply
-from corneafed.learners.closed_form.learner import PENALTIES, ClosedForm, _SiteLeftOut
+from corneafed.learners.closed_form.learner import _SITE_LEFT_OUT, PENALTIES, ClosedForm
 from corneafed.learners.closed_form.moments import SumForScaler, SumMoments, standardised_features
 from corneafed.learners.closed_form.solver import Solver
 from tests.evaluation.analyses.scored import ENSEMBLE, Given, cases_with, draw
@@ -33,7 +33,7 @@ def test_leaving_a_site_out_equals_refitting_on_the_others(width):
     )
     moments = query.read([sum(each) for each in zip(*map(query.answer, others), strict=True)])
     _, scores = standardised_features(first, encoder, query.scaler)
-    _, found = first.kept(_SiteLeftOut)["all", "kind"]
+    _, found = first.state[_SITE_LEFT_OUT]["all", "kind"]
     for penalty, outputs in zip(PENALTIES * width, found, strict=True):
         weights, bias = Solver(moments).discriminant("kind", penalty)
         assert outputs[:, :3] == pytest.approx((scores @ weights + bias)[:, :3], abs=1e-3, rel=1e-4)
@@ -43,7 +43,9 @@ def test_only_the_scores_of_left_out_sites_are_pooled():
     federation = three_sites(6)
     _, result = federation.train()
     truth = np.concatenate([site.classes("kind") for site in federation.sites()])
-    outputs = np.vstack([s.kept(ScoresWithoutSite)["kind"]["all"] for s in federation.sites()])
+    outputs = np.vstack(
+        [s.state[PREDICTIONS_WITHOUT_SITE]["kind"]["all"] for s in federation.sites()]
+    )
     balanced, _ = result.analyses["kind"].without_site.figures
     assert balanced.value == pytest.approx(
         metrics.balanced_accuracy_score(truth, outputs.argmax(1))

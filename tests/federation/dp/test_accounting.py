@@ -30,7 +30,7 @@ def independent_epsilon(allocations, delta):
 
 
 @pytest.mark.parametrize(
-    ("demands", "epsilon", "least"),
+    ("budget_requests", "epsilon", "least"),
     [(SUMS, 0.5, 0.995), (SUMS, 3, 0.999), (SUMS, 20, 0.999), (SAMPLED, 3, 0.97)],
 )
 def test_a_plan_spends_its_budget_and_no_more_by_an_independent_accountant(

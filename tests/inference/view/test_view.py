@@ -16,6 +16,7 @@ from PIL import Image
 from corneafed.data.form import Choice, Files
 from corneafed.evaluation.analyses.operating_point import OperatingThreshold
 from corneafed.inference.exam import MAX_EXAM_BYTES, Exam
+from corneafed.inference.view.page import result
 from corneafed.studies.registry import installed
 
 EXAM = json.dumps({"files": [], "cells": {"kmax": "55"}}).encode() + b"\n"
@@ -127,10 +128,10 @@ def test_text_stays_text_and_an_answer_never_outlives_its_inputs(tiny, browser_p
 
 def test_a_class_that_the_model_was_not_taught_is_named(tiny):
     loaded = tiny("keratoconus").load()
-    result, (target,) = loaded.examine({"kmax": 60}), loaded.model.targets
-    assert "never answer" not in result(loaded.model, Exam({}, {}), result)
+    answer, (target,) = loaded.examine({"kmax": 60}), loaded.model.targets
+    assert "never answer" not in result(loaded.model, Exam({}, {}), answer)
     two = target.model_copy(update={"classes": {"normal": "", "keratoconus": ""}})
-    shown = result(loaded.model.model_copy(update={"targets": (two,)}), Exam({}, {}), result)
+    shown = result(loaded.model.model_copy(update={"targets": (two,)}), Exam({}, {}), answer)
     assert "never answer <b>suspect</b>" in shown
 
 

@@ -3,16 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from corneafed.evaluation.predictions import Scores
+from corneafed.evaluation.predictions import PREDICTIONS
 from corneafed.features.encoders import NetworkEncoder
 from corneafed.features.joined import Joined
 from corneafed.learners.closed_form.learner import LinearMember
 from corneafed.learners.gradient import rounds
 from corneafed.learners.gradient.architecture import ModelSpec
 from corneafed.learners.gradient.finetune import Finetune
+from corneafed.learners.gradient.finetune_network import FinetuneNetwork
 from corneafed.learners.gradient.member import NetworkMember
 from corneafed.learners.gradient.model_runner import ModelRunner
-from corneafed.learners.gradient.refined import FinetuneNetwork
 from corneafed.learners.gradient.settings import Training
 from corneafed.studies.saved_model import load_model
 from tests.learners.gradient.drawn import Drawn, backbone, pictured
@@ -76,7 +76,7 @@ def test_a_better_round_is_what_is_saved_scored_and_compared(monkeypatch, tmp_pa
     elsewhere = replace(federation.resources, weights=tmp_path / "backbones")
     for site in federation.sites():
         votes = load_model(tmp_path).votes(site.cases, elsewhere)["kind"]
-        for name, scored in site.kept(Scores)["kind"].items():
+        for name, scored in site.state[PREDICTIONS]["kind"].items():
             assert np.isnan(scored[site.training]).all()
             held_out = ~site.training
             np.testing.assert_allclose(scored[held_out], votes[name][held_out], atol=1e-3)

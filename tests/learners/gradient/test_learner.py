@@ -13,10 +13,10 @@ from corneafed import api
 from corneafed.common.cache import Cache
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
-from corneafed.features.model_zoo import build
+from corneafed.features.feature_extractor import load_network
 from corneafed.inference.prediction import predict
 from corneafed.learners.gradient.architecture import ModelSpec
-from corneafed.learners.gradient.examples import Sample
+from corneafed.learners.gradient.batch import Sample
 from corneafed.learners.gradient.learner import Gradient
 from corneafed.learners.gradient.local import train_locally
 from corneafed.learners.gradient.model_runner import ModelRunner
@@ -57,8 +57,8 @@ def test_a_tuned_body_becomes_a_backbone_at_the_sites_too(tmp_path):
     backbone().copy_weights(context.resources.weights, tmp_path)
     tuned = tuned_backbone(federation.aggregator, result, tmp_path)
     federation.aggregator.sum(FlushNotices())
-    original = build(backbone(), tmp_path).state_dict()
-    for name, tensor in build(tuned, federation.resources.weights).state_dict().items():
+    original = load_network(backbone(), tmp_path).state_dict()
+    for name, tensor in load_network(tuned, federation.resources.weights).state_dict().items():
         expected = result.predictor.tensors.get(f"body.network.{name}", original[name])
         assert np.array_equal(tensor, expected)
     assert tuned != backbone()
@@ -67,7 +67,9 @@ def test_a_tuned_body_becomes_a_backbone_at_the_sites_too(tmp_path):
 def test_the_keratoconus_paper_recipe_has_two_classes_and_always_fuses_the_indices(
     small_export, tmp_path
 ):
-    torch.save(build(backbone(), Resources.default().weights).state_dict(), tmp_path / "own.pt")
+    torch.save(
+        load_network(backbone(), Resources.default().weights).state_dict(), tmp_path / "own.pt"
+    )
     text = (FOLDER / "keratoconus" / "paper.yaml").read_text()
     text = text.replace("rounds: 6", "rounds: 1").replace("rounds: 30", "rounds: 5")
     tiny = "{name: test_resnet, weights: own.pt}\n      size: 32"

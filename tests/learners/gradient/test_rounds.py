@@ -9,8 +9,8 @@ from corneafed.data.cases import Target
 from corneafed.federation import training_step
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.learners.gradient import examples, local, rounds
+from corneafed.learners.gradient.batch import NUMBERS
 from corneafed.learners.gradient.checkpoint import load_checkpoint
-from corneafed.learners.gradient.classifiers import NUMBERS
 from corneafed.learners.gradient.examples import half_of
 from corneafed.learners.gradient.model_runner import ModelRunner, runner_for
 from corneafed.learners.gradient.queries import TrainRound, global_weights

@@ -1,7 +1,6 @@
 import numpy as np
 
-from corneafed.learners.gradient.classifiers import NUMBERS
-from corneafed.learners.gradient.examples import Sample
+from corneafed.learners.gradient.batch import NUMBERS, Sample
 from corneafed.learners.gradient.smote import oversampled
 
 WEIGHTS = {"kind": np.array([0.5, 1.5])}  # the second class is three times rarer over all sites

@@ -44,7 +44,7 @@ class Drawn:
 
 
 def shapes(*images):
-    return Shape(picture="").measure([Drawn(image) for image in images], None)
+    return Shape(picture="").extract([Drawn(image) for image in images], None)
 
 
 @pytest.mark.parametrize("name", ["sagittal", "front_elevation", "back_elevation"])

@@ -30,7 +30,7 @@ from corneafed.tasks.staging.photos import (
     overlap,
     photo_of,
 )
-from corneafed.tasks.staging.queries import DetectEyes, Sightings
+from corneafed.tasks.staging.queries import DETECTIONS, DetectEyes
 from corneafed.tasks.staging.reader import PhotoSettings
 from corneafed.tasks.staging.solving import SumCells, heads_without
 from corneafed.tasks.staging.task import TASK
@@ -194,7 +194,7 @@ def test_a_detector_that_only_memorised_its_patients_finds_none_of_them(shares):
     detector = Detector(scanner=scanner, head=totals.head())
     assert detector.eyes(boxed, federation.resources)[0]
     DetectEyes(detector=detector, totals=totals).apply(site := federation.sites()[0])
-    assert not site.kept(Sightings)[0].eyes
+    assert not site.state[DETECTIONS][0].eyes
 
 
 def test_crops_must_pass_the_minimum_before_they_enter_a_sum(shares):

@@ -10,7 +10,7 @@ from corneafed.common.arrays import Floats
 from corneafed.features.encoders import NetworkEncoder
 from corneafed.features.feature_extractor import FeatureExtractor
 from corneafed.features.joined import parts_of
-from corneafed.learners.gradient.refined import FinetuneNetwork
+from corneafed.learners.closed_form.learner import LinearMember
 
 
 class FinetuneModule(nn.Module):
@@ -19,15 +19,14 @@ class FinetuneModule(nn.Module):
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, refined: FinetuneNetwork, store: Path) -> None:
+    def __init__(self, start: LinearMember, stages: int | None, store: Path) -> None:
         super().__init__()
-        start = refined.start
         self._parts, self._targets = parts_of(start.encoder), list(start.heads)
         self.trunks = nn.ModuleDict(
             {
                 str(index): FeatureExtractor(part.backbone, store, size=part.size)
                 .fix_norms()
-                .train_last(refined.stages, depths=part.depths)
+                .train_last(stages, depths=part.depths)
                 for index, part in enumerate(self._parts)
                 if isinstance(part, NetworkEncoder)
             }

@@ -15,7 +15,8 @@ from corneafed.data.cases import Case, Target
 from corneafed.features.encoders import NetworkEncoder
 from corneafed.features.joined import parts_of
 from corneafed.learners.closed_form.learner import LinearMember
-from corneafed.learners.gradient.architecture import Architecture, Example
+from corneafed.learners.gradient.architecture import Architecture
+from corneafed.learners.gradient.batch import Example
 from corneafed.learners.gradient.classifiers import mirrored
 
 if TYPE_CHECKING:
@@ -56,6 +57,6 @@ class FinetuneNetwork(Architecture):
         return mirrored(example, rng) if self.mirror else example
 
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
-        from corneafed.learners.gradient.refined_module import FinetuneModule
+        from corneafed.learners.gradient.finetune_module import FinetuneModule
 
-        return FinetuneModule(self, weights)
+        return FinetuneModule(self.start, self.stages, weights)

@@ -1,0 +1,76 @@
+"""The figures of a run: the same for a model that was just trained and for a saved one."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from corneafed.data.cases import Target
+from corneafed.evaluation.analyses.analysis import Scored, analyse, withheld_for_privacy
+from corneafed.evaluation.analyses.operating_point import OperatingThreshold
+from corneafed.evaluation.classification import evaluate_classes
+from corneafed.evaluation.dp_metrics import evaluate_with_dp
+from corneafed.evaluation.ensemble import Ensemble, KeepEnsemblePredictions
+from corneafed.evaluation.interfaces import FitContext
+from corneafed.evaluation.regression import evaluate_numbers
+from corneafed.evaluation.results import Analyses, ClassResult, NumberResult
+from corneafed.federation.query import Aggregator
+
+
+@dataclass(frozen=True)
+class DecisionRules:
+    """How members' predictions become answers. Every field is by target."""
+
+    ensembles: Mapping[str, Ensemble]
+    # Of numeric targets: the estimate that decides for the top band. One that is absent is chosen
+    # in an exact run, and is the band's edge in a private one.
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    prevalence: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    # The saved model's operating threshold, and the one for each fold.
+    flags: Mapping[str, tuple[OperatingThreshold, tuple[float, ...]]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    results: dict[str, ClassResult | NumberResult]
+    analyses: dict[str, Analyses]
+
+
+def evaluate_predictions(
+    aggregator: Aggregator,
+    targets: Sequence[Target],
+    rules: DecisionRules,
+    *,
+    sites: Sequence[str],
+    minimum: int,
+    dp: FitContext | None,
+    leave_sites_out: bool = False,
+    prior_only: Collection[str] = (),
+) -> Evaluation:
+    """Score the predictions that the sites hold, for each target that has an ensemble.
+
+    `dp` is the context of a private run, and None in an exact one. `prior_only` names the targets
+    for which the sites also hold the predictions of a model that saw no patient.
+    """
+    ensembles = rules.ensembles
+    targets = [target for target in targets if target.name in ensembles]
+    by_fold = {name: ensemble.by_fold for name, ensemble in ensembles.items()}
+    aggregator.notify(KeepEnsemblePredictions(by_target=by_fold))
+    if dp:
+        results = evaluate_with_dp(aggregator, dp, ensembles, rules.thresholds, prior_only)
+        withheld = {
+            name: withheld_for_privacy(result.target, flagged=name in rules.flags)
+            for name, result in results.items()
+        }
+        return Evaluation(results, withheld)
+    numeric = [target for target in targets if target.numeric]
+    results = {
+        **evaluate_classes(aggregator, [each for each in targets if not each.numeric], ensembles),
+        **evaluate_numbers(aggregator, numeric, ensembles, fixed=rules.thresholds),
+    }
+    scored = {
+        name: Scored(result, by_fold[name], rules.prevalence.get(name), rules.flags.get(name))
+        for name, result in results.items()
+    }
+    analyses = analyse(
+        aggregator, scored, sites=sites, minimum=minimum, leaves_sites_out=leave_sites_out
+    )
+    return Evaluation(results, analyses)

@@ -1,0 +1,41 @@
+"""The base class of every learner."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from corneafed.common.errors import InputError
+from corneafed.common.spec import Variant, find
+from corneafed.data.cases import Case, Target
+from corneafed.data.folds import FoldScheme
+from corneafed.evaluation.interfaces import FitContext, Fitted
+from corneafed.features.joined import Joined
+from corneafed.federation.dp.accounting import Budget, BudgetRequest
+from corneafed.federation.query import Aggregator
+
+
+class Learner(Variant):
+    """The `learner` of a recipe."""
+
+    holds_out: ClassVar[bool]  # whether it keeps folds for validation and testing
+
+    @abstractmethod
+    def inputs(self) -> Sequence[str]: ...
+
+    def counted(self) -> Sequence[str]:
+        """What must pass the patient minimum: see `Encoder.counted`."""
+        return [*self.inputs(), *(name for each in find(self, Joined) for name in each.counted())]
+
+    def with_dp(self, budget: Budget) -> "Learner":
+        """What is trained instead in a private job. Its notes name each step that it replaces."""
+        raise InputError(f"The learner {self.kind} cannot be trained with differential privacy.")
+
+    def budget_requests(
+        self, targets: Sequence[Target], folding: FoldScheme, reference: Sequence[Case]
+    ) -> dict[str, BudgetRequest]:
+        """Of a private learner: all that `fit` may release, by purpose. Shares add to about 0.8."""
+        return {}
+
+    @abstractmethod
+    def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
+        """Train the members, and have the sites put their outputs in `Predictions`."""

@@ -1,0 +1,206 @@
+"""Folders as release 0.2.0 wrote them. If a test here fails, write a migration: never edit them.
+
+All patients are synthetic, and the one backbone has random weights. `models/` has a model of each
+task, with what it said of the exam in `exams/`. In `federation/`, one site finished an exact job
+of three tasks; five more jobs were then killed midway. Private keys and HTML were taken out.
+"""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import corneafed
+from corneafed.client.handler import SiteHandler
+from corneafed.client.membership import Membership
+from corneafed.client.site_file import load_site_file
+from corneafed.client.state import SiteState
+from corneafed.client.training_records import TrainingRecords
+from corneafed.common.cache import Cache
+from corneafed.common.resources import Resources
+from corneafed.common.stored import StateError
+from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.learners.gradient.checkpoint import load_checkpoint
+from corneafed.report.page import render
+from corneafed.server.coordinator import run_job
+from corneafed.server.job import parse_job
+from corneafed.server.job_plan import stored_proposal
+from corneafed.server.job_store import JobStore
+from corneafed.server.run_folder import RunFolder
+from corneafed.server.state import ServerState
+from corneafed.simulation.simulate import identities
+from corneafed.studies.saved_model import fingerprint
+
+RELEASED = Path(__file__).parent / "0.2.0"
+UNFINISHED = ["exact", "evaluation", "private-columns", "private-photos", "private-perceptron"]
+
+
+def rounding():
+    """Differs between processors on which numpy rounds differently."""
+    rows = np.random.default_rng(0).normal(size=(240, 24))
+    results = *np.linalg.svd(rows), *np.linalg.qr(rows), rows.T @ np.tanh(np.exp(rows))
+    return hashlib.sha256(b"".join(each.tobytes() for each in results)).hexdigest()[:8]
+
+
+same_arithmetic = pytest.mark.skipif(
+    rounding() != "2d32ecb7",
+    reason="a site recognises a repeated private query only if its floats are the very same",
+)
+
+
+class NeedsApprovalError(Exception):
+    pass
+
+
+class Federation:
+    def __init__(self):
+        self.site, self.jobs = (
+            SiteState.open(Path("site")),
+            JobStore(ServerState.open(Path("server"))),
+        )
+        self.resources = Resources(Path("weights"), Cache(None))
+        keys = identities(["North"], seed=0)["North"]
+        fold_key = Membership.of(self.site.folder).invitation.fold_key
+        keys = keys.model_copy(update={"fold_key": fold_key})
+        file = load_site_file(Path("site.yaml"))
+        self.handler = SiteHandler(file, keys, self.resources, pytest.fail, state=self.site)
+
+    def run(self, job, folder):
+        def broadcast(payload, nodes):
+            yield 1, self.handler.handle(payload)
+
+        return run_job(broadcast, job, folder, self.resources).results
+
+    def resume(self, name):
+        stored = self.stored(name)
+        return self.run(stored.job(), stored.folder)
+
+    def stored(self, name):
+        return next(each for each in self.jobs.all() if each.out.name == name)
+
+    def concerns_about(self, task, **entry):
+        """What a person would be warned of, before a new exact job."""
+        data = {"privacy": "none", "tasks": {task: entry}}
+        job = parse_job(data, source="a test", beside=Path("recipes"), seed=0)
+        with pytest.raises(NeedsApprovalError):
+            self.run(job, RunFolder(Path(job.id), several=False))
+        (request,) = self.site.approvals.waiting()
+        return " ".join(request.runs[task].concerns)
+
+
+@pytest.fixture
+def federation(tmp_path, monkeypatch):
+    def wait_for_a_person(seconds):
+        raise NeedsApprovalError
+
+    shutil.copytree(RELEASED / "federation", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("corneafed.server.coordinator.time.sleep", wait_for_a_person)
+    return Federation()
+
+
+@pytest.mark.parametrize("name", sorted(each.name for each in (RELEASED / "models").iterdir()))
+def test_a_model_gives_the_answers_that_it_gave(tmp_path, name):
+    shutil.copytree(RELEASED / "models" / name, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(RELEASED / "backbones", tmp_path / "backbones")
+    expected = json.loads((tmp_path / "expected.json").read_text())
+    found = corneafed.predict(tmp_path, RELEASED / "exams" / name.split("-")[0] / "site.yaml")
+    row = {column: found.rows[0][column] for column in expected["row"]}
+    assert row == pytest.approx(expected["row"], abs=2e-3)
+    for target, members in expected["members"].items():
+        for member, outputs in members.items():
+            assert found.votes[target][member][0] == pytest.approx(outputs, abs=2e-3)
+
+
+def test_a_site_keeps_its_ledger_log_approvals_and_withdrawals(federation, cli):
+    site = federation.site
+    total = site.ledger().total()
+    assert (total.epsilon, total.delta, total.exact_runs) == (4.5, 4e-5, 4)
+    assert {record.epsilon for record in site.audit.read()} == {None, 0.5, 1, 2, "unbounded"}
+    assert [each.status for each in site.approvals.all()] == ["approved"] * 6
+    assert "withdrawn-1" in site.withdrawals()
+    model = fingerprint(Path("runs/finished/ulcer/model"))
+    assert "a-ulcer-0007" in TrainingRecords(site.trained).of(model)
+    assert "Total: ε = 4.5, δ = 4e-05" in cli("client", "log", "--state", "site")[1]
+
+
+def test_an_edited_ledger_is_still_noticed(federation):
+    file = federation.site.ledger_file
+    file.write_text(file.read_text().replace('"epsilon": 2.0', '"epsilon": 0.2'))
+    with pytest.raises(StateError, match="damaged"):
+        federation.site.ledger()
+
+
+def test_the_enrolment_still_agrees_on_both_sides(federation):
+    membership, server = Membership.of(Path("site")), ServerState.open(Path("server"))
+    assert server.register().roster == membership.roster
+    assert server.invite("North").fingerprint == membership.invitation.fingerprint
+
+
+@pytest.mark.parametrize("task", ["keratoconus", "progression", "ulcer"])
+def test_a_finished_run_is_reported(federation, task):
+    result = federation.stored("finished").folder.saved(task)
+    assert result.title in render([result])
+
+
+@pytest.mark.parametrize("name", UNFINISHED)
+def test_an_unfinished_job_keeps_the_hash_by_which_the_site_knows_it(federation, name):
+    stored = federation.stored(name)
+    run = f"{stored.job().id}-{stored.tasks[0]}"
+    assert stored_proposal(stored.folder).job.hash == federation.site.ledger().entry(run).job
+
+
+def test_an_exact_job_goes_on_from_its_checkpoint_to_its_next_task(federation):
+    folder = federation.stored("exact").folder
+    before = load_checkpoint(folder.checkpoints("keratoconus"), "all").losses
+    first, second = federation.resume("exact")
+    _, losses = zip(*first.exhibits[0].lines["all"], strict=True)
+    assert (len(before), len(losses), losses[:3]) == (3, 5, before)
+    assert second.task == "progression"
+    total = federation.site.ledger().total()
+    assert (total.epsilon, total.exact_runs) == (4.5, 5)
+
+
+@pytest.mark.parametrize(
+    "name", ["evaluation", *(pytest.param(each, marks=same_arithmetic) for each in UNFINISHED[2:])]
+)
+def test_a_private_job_finishes_from_its_stored_answers_at_no_new_cost(federation, name):
+    before = federation.site.ledger().total()
+    (result,) = federation.resume(name)
+    assert result.privacy
+    assert federation.site.ledger().total() == before
+
+
+def test_an_exact_job_does_not_resume_after_a_correction(federation):
+    sheet = Path("exports/keratoconus/cases.csv")
+    sheet.write_text("".join(sheet.read_text().splitlines(keepends=True)[:-1]))
+    with pytest.raises(RefusedError) as caught:
+        federation.resume("exact")
+    assert caught.value.refusal is Refusal.CHANGED
+
+
+@pytest.mark.parametrize(
+    ("task", "entry"),
+    [
+        ("ulcer", {"recipe": "photos.yaml"}),
+        ("progression", {"recipe": "columns.yaml", "rules": {"rise": 0.8}}),
+    ],
+)
+def test_a_snapshot_recognises_the_same_cases_and_settings(federation, task, entry):
+    assert federation.concerns_about(task, **entry) == ""
+
+
+def test_a_snapshot_notices_other_settings(federation):
+    concerns = federation.concerns_about("keratoconus", recipe="columns.yaml")
+    assert "different classes, inputs, rules or folds" in concerns
+    assert "corrected" not in concerns
+
+
+def test_a_snapshot_notices_a_replaced_photo(federation):
+    first, second, *_ = sorted(Path("exports/ulcer/images").iterdir())
+    shutil.copy(second, first)
+    concerns = federation.concerns_about("ulcer", recipe="photos.yaml")
+    assert concerns.endswith("corrected since: a-ulcer-0001.")
