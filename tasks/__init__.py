@@ -1,1 +1,1 @@
-"""The clinical tasks. Each folder with a `task.py` is one."""
+"""The clinical tasks: one for each folder that has a `task.py`."""

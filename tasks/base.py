@@ -1,4 +1,4 @@
-"""What a clinical task provides. A new one is a folder whose `task.py` defines `TASK`."""
+"""The interface of a clinical task. To add one, make a folder whose `task.py` defines `TASK`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from corneafed.data.form import Field
 
 
 class TaskRules(Variant):
-    """What a job fixes for every site besides the classes. A task that has any subclasses this."""
+    """Options that a job fixes for every site, besides the classes. Tasks subclass this."""
 
     kind = "none"
 
@@ -26,16 +26,18 @@ class TaskRules(Variant):
 
 
 class Task(ABC):
+    """A clinical prediction problem: its targets and inputs, and how to read a site's export."""
+
     name: ClassVar[str]
     title: ClassVar[str]
     caution: ClassVar[str]  # what a reader must not conclude from the model
     targets: ClassVar[tuple[Target, ...]]
-    inputs: ClassVar[tuple[str, ...]]  # what a recipe may name
-    form: ClassVar[tuple[Field, ...]]  # what one exam may hold
-    two_eyed: ClassVar[bool] = False  # whether one picture may serve both eyes' cases
+    inputs: ClassVar[tuple[str, ...]]  # the images and numbers that a recipe may name
+    form: ClassVar[tuple[Field, ...]]  # the fields for entering one exam
+    two_eyed: ClassVar[bool] = False  # whether one image may serve both eyes' cases
     settings: ClassVar[type[ExportSettings]] = ExportSettings
     rules: ClassVar[type[TaskRules]] = TaskRules
-    reasons: ClassVar[tuple[str, ...]] = (EXCLUDED,)  # for which `read` leaves a case out
+    reasons: ClassVar[tuple[str, ...]] = (EXCLUDED,)  # why `read` may leave a case out
     kinds: ClassVar[tuple[type[Variant], ...]] = ()  # its own encoders, learners and queries
 
     @abstractmethod
@@ -47,20 +49,23 @@ class Task(ABC):
         rules: TaskRules,
         training: bool,
     ) -> Export:
-        """With `training` false, neither patients nor labels are needed."""
+        """Reads a site's export. Patient ids and labels are required only if `training`."""
 
     def reading(self, progress: Progress) -> AbstractContextManager[object]:
-        """To hold around `read`, since thousands of scans take minutes."""
+        """A progress indicator to wrap `read` in, since thousands of scans take minutes."""
         return progress(f"Reading the {self.name} export", None)
 
     def recorded(self) -> Sequence[str]:
-        """What a case may hold as it is read, for `describe`."""
+        """The names of the inputs that a case may have as it is read, for `describe`."""
         return self.inputs
 
     def reference(self) -> Sequence[Case]:
-        """Synthetic cases, labelled if possible. A private run learns from them at no cost."""
+        """Synthetic cases, labelled if possible, which cost a private run no privacy budget."""
         return ()
 
     def preview(self, case: Case, size: int) -> dict[str, Pixels]:
-        """What the model will see of a case, for `check`: RGB or grey, about `size` high."""
-        return {name: picture.pixels(size) for name, picture in case.images.items()}
+        """The images that the model will see for a case, by name, for `check`.
+
+        Each is RGB `(height, width, 3)` or grey `(height, width)`, about `size` pixels high.
+        """
+        return {name: image.pixels(size) for name, image in case.images.items()}

@@ -1,1 +1,1 @@
-"""One model of the cornea, and the maps, indices and pictures that follow from its surfaces."""
+"""A geometric model of the cornea, and the maps, indices and images derived from it."""

@@ -1,4 +1,4 @@
-"""A value map as a tomographer would print it: stepped colours in a disc, on a grey square."""
+"""Renders a map of values as a tomographer does: a disc of stepped colours on a grey square."""
 
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -17,7 +17,7 @@ PALETTES = {
 }
 _STEPS = 61
 _BACKGROUND = (240, 240, 240)
-DISC = 0.92  # of the picture's width
+DISC = 0.92  # the disc's diameter, as a share of the image's width
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class DisplayScale:
     numbers: bool = False  # values printed on the map
 
     def colouring(self, name: str, values: Floats) -> tuple[str, float, float]:
-        """A map's palette, and the values at its first and last colour."""
+        """The palette of the map `name`, and the values at the palette's first and last colour."""
         if name == "thickness":
             return self.thickness_palette, 790.0, 370.0
         if name != "sagittal":
@@ -50,47 +50,50 @@ STANDARD = DisplayScale()
 def draw(
     name: str, values: Floats, scale: DisplayScale = STANDARD, *, size: int = 224
 ) -> Image.Image:
-    """The map called `name` in `topography.MAPS`, as an RGB square. Unmeasured parts stay grey."""
+    """Renders the map `name` of `topography.MAPS` as a square RGB image.
+
+    `values` is a `(141, 141)` grid. Unmeasured points (NaN) are drawn in the background grey.
+    """
     palette, first, last = scale.colouring(name, values)
     steps = Image.fromarray(((values - first) * (_STEPS / (last - first))).astype(np.float32))
     middle, reach = CENTRE + 0.5, scale.diameter / 2 / DISC / STEP
     box = (middle - reach, middle - reach, middle + reach, middle + reach)
     zoomed = np.asarray(steps.resize((size, size), Image.Resampling.BILINEAR, box))
     shown = _disc(size) & np.isfinite(zoomed)
-    picture = Image.fromarray(np.where(shown, zoomed.clip(0, _STEPS - 1), _STEPS).astype(np.uint8))
-    picture.putpalette(_colours(palette))
-    picture = picture.convert("RGB")
+    image = Image.fromarray(np.where(shown, zoomed.clip(0, _STEPS - 1), _STEPS).astype(np.uint8))
+    image.putpalette(_colours(palette))
+    image = image.convert("RGB")
     if scale.numbers:
-        _print_numbers(picture, name, values, scale.diameter)
-    return picture
+        _print_numbers(image, name, values, scale.diameter)
+    return image
 
 
 def framed(image: Image.Image, disc: tuple[float, float, float, float], size: int) -> Image.Image:
-    """The map that fills this box of a larger picture, alone and placed as `draw` places it."""
+    """Crops the map in the box `disc` out of `image`, with the margin and background of `draw`."""
     margin = round(size * (1 - DISC) / 2)
-    picture = Image.new("RGB", (size, size), _BACKGROUND)
+    canvas = Image.new("RGB", (size, size), _BACKGROUND)
     inside = image.resize((size - 2 * margin,) * 2, Image.Resampling.BICUBIC, disc)
-    picture.paste(inside, (margin, margin))
-    picture.paste(_BACKGROUND, mask=Image.fromarray(~_disc(size)))
-    return picture
+    canvas.paste(inside, (margin, margin))
+    canvas.paste(_BACKGROUND, mask=Image.fromarray(~_disc(size)))
+    return canvas
 
 
-def _print_numbers(picture: Image.Image, name: str, values: Floats, diameter: float) -> None:
-    form = {"sagittal": ".1f", "thickness": ".0f"}.get(name, "+.0f")
-    size = picture.width
+def _print_numbers(image: Image.Image, name: str, values: Floats, diameter: float) -> None:
+    number_format = {"sagittal": ".1f", "thickness": ".0f"}.get(name, "+.0f")
+    size = image.width
     pixels_per_step = size * DISC / diameter * STEP
     for across, down in _number_places():
         value = values[CENTRE + down, CENTRE + across]
         if np.isfinite(value):
-            text = _text(format(value, form), max(size // 22, 1))
+            text = _text(format(value, number_format), max(size // 22, 1))
             left = (size - text.width) / 2 + across * pixels_per_step
             top = (size - text.height) / 2 + down * pixels_per_step
-            picture.paste((0, 0, 0), (round(left), round(top)), text)
+            image.paste((0, 0, 0), (round(left), round(top)), text)
 
 
 @cache
 def _number_places() -> list[tuple[int, int]]:
-    """Grid steps from the vertex: the vertex itself and two rings."""
+    """Where values are printed, in grid steps from the vertex: the vertex and two rings."""
     return [
         (round(radius * np.cos(angle)), round(radius * np.sin(angle)))
         for radius, count in ((0, 1), (15, 6), (30, 12))
@@ -114,7 +117,7 @@ def _disc(size: int) -> Bools:
 
 @cache
 def _colours(palette: str) -> bytes:
-    """One colour per step, then the background."""
+    """The palette as RGB bytes: one colour per step, then the background."""
     anchors = np.array([ImageColor.getrgb(colour) for colour in PALETTES[palette].split()])
     places = np.linspace(0, len(anchors) - 1, _STEPS)
     ramp = [np.interp(places, np.arange(len(anchors)), channel) for channel in anchors.T]

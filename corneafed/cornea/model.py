@@ -1,7 +1,7 @@
-"""The shape of one cornea, and how such shapes vary between people.
+"""A parametric model of the cornea, and of how its shape varies between people.
 
-Positions are in mm as the examiner sees the eye: x to the right, y up, so the temple is at
-negative x in a right eye. Heights are in mm behind the front vertex.
+Positions are in mm as the examiner sees the eye: x to the right, y up, so the temple is at negative
+x in a right eye. Heights are in mm behind the front vertex.
 """
 
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ KERATOMETRIC = 337.5
 
 @dataclass(frozen=True)
 class Surface:
-    """A biconic, plus the small asymmetries that healthy eyes have."""
+    """A corneal surface: a biconic, plus the small asymmetries that healthy eyes have."""
 
     flat_radius: float  # mm
     steep_radius: float  # mm
@@ -43,7 +43,7 @@ class Surface:
 
 @dataclass(frozen=True)
 class Cone:
-    """What ectasia does to an eye at severity 1. Other severities scale it."""
+    """The deformation caused by ectasia at severity 1. It scales linearly with severity."""
 
     x: float = 0.0
     y: float = -1.0
@@ -53,6 +53,7 @@ class Cone:
     diffuse_thinning: float = 35.0  # µm lost from the whole cornea
 
     def profile(self, x: Floats, y: Floats) -> Floats:
+        """The cone's Gaussian at `x`, `y`, which is 1 at its centre."""
         return np.exp(((x - self.x) ** 2 + (y - self.y) ** 2) / (-2 * self.width**2))
 
 
@@ -72,7 +73,10 @@ class Cornea:
     severity: float = 0.0
 
     def surfaces(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
-        """Heights of the front and the back. The cornea ends about 6 mm from the vertex."""
+        """The heights of the front and back surfaces at `x`, `y`, in their broadcast shape.
+
+        The cornea ends about 6 mm from the vertex.
+        """
         cone, mm = self.cone, self.severity / 1000
         profile = cone.profile(x, y)
         # A device centres on the point that faces it squarely, so the front is level at the origin.
@@ -126,17 +130,20 @@ _FELLOW_CORRELATION = 0.9
 
 
 def sample_eyes(rng: np.random.Generator, *, right: float, left: float) -> dict[str, Cornea]:
-    """One person's "OD" and "OS" at these severities: near mirror images of each other."""
+    """Samples one person's corneas, keyed "OD" and "OS", at the given severities.
+
+    The two are near mirror images of each other.
+    """
     person, *eyes = rng.standard_normal((3, len(_TRAITS)))
-    shared, own = _FELLOW_CORRELATION**0.5, (1 - _FELLOW_CORRELATION) ** 0.5
-    od, os = (shared * person + own * eye for eye in eyes)
+    shared, individual = _FELLOW_CORRELATION**0.5, (1 - _FELLOW_CORRELATION) ** 0.5
+    od, os = (shared * person + individual * eye for eye in eyes)
     return {"OD": _right_eye(od, right), "OS": _right_eye(os, left).mirrored()}
 
 
-def _right_eye(scores: Floats, severity: float) -> Cornea:
+def _right_eye(z_scores: Floats, severity: float) -> Cornea:
     trait = {
-        name: mean + spread * float(score)
-        for (name, (mean, spread)), score in zip(_TRAITS.items(), scores.clip(-3, 3), strict=True)
+        name: mean + std * float(z)
+        for (name, (mean, std)), z in zip(_TRAITS.items(), z_scores.clip(-3, 3), strict=True)
     }
     # Ectatic corneas are steeper and more astigmatic overall, apart from the cone itself.
     power = trait["power"] + 1.5 * severity

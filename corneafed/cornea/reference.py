@@ -1,4 +1,4 @@
-"""Synthetic exams, of no patient. A private run takes its axes and its start from them."""
+"""Synthetic reference exams, from which a private run takes its projection and first weights."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -14,7 +14,8 @@ from corneafed.cornea.topography import Topography
 from corneafed.data.cases import Case
 from corneafed.data.exports.images import square_pixels
 
-# Neighbouring ranges overlap, as clinicians' judgements of one eye do.
+# Triangular distributions of severity, as (low, mode, high).
+# Neighbouring ranges overlap, because clinicians can disagree about the same eye.
 SEVERITY = {"normal": (0.0, 0.0, 0.15), "suspect": (0.05, 0.25, 0.5), "keratoconus": (0.3, 0.8, 2)}
 _EXAMS = 240
 _EXTRA_ASTIGMATISM = 0.014  # on average, as a share of each radius: about 1.2 D
@@ -36,9 +37,10 @@ class _Map:
 
 @cache
 def reference_exams() -> tuple[Case, ...]:
-    """With four maps, all indices and a `diagnosis`.
+    """A fixed set of synthetic cases, each with four maps, all indices and a `diagnosis`.
 
-    Half are more astigmatic and on other colour scales, so that neither is taken for disease.
+    Half have extra astigmatism and other colour scales, so that a model mistakes neither for
+    disease.
     """
     rng, cases = np.random.default_rng(0), []
     for number in range(_EXAMS):
@@ -56,11 +58,11 @@ def reference_exams() -> tuple[Case, ...]:
 
 
 def _more_astigmatic(cornea: Cornea, rng: np.random.Generator) -> Cornea:
-    more = rng.exponential(_EXTRA_ASTIGMATISM)
+    extra = rng.exponential(_EXTRA_ASTIGMATISM)
 
-    def stretched(it: Surface) -> Surface:
-        flat, steep = it.flat_radius * (1 + more), it.steep_radius * (1 - more)
-        return replace(it, flat_radius=flat, steep_radius=steep)
+    def stretched(surface: Surface) -> Surface:
+        flat, steep = surface.flat_radius * (1 + extra), surface.steep_radius * (1 - extra)
+        return replace(surface, flat_radius=flat, steep_radius=steep)
 
     return replace(cornea, front=stretched(cornea.front), back=stretched(cornea.back))
 

@@ -1,4 +1,4 @@
-"""From gridded surfaces to the four maps and the indices that a tomographer reports.
+"""Computes the four maps and the indices that a tomographer reports, from gridded surfaces.
 
 Every grid is Pentacam's: 141 x 141 at 0.1 mm, rows from y = 7 down to -7, columns from x = -7 to
 7, and NaN where nothing was measured. Heights are in mm and grow away from the examiner.
@@ -27,6 +27,8 @@ _RING_3MM = np.abs(RADIUS - 1.5) <= STEP
 
 @dataclass(frozen=True)
 class Topography:
+    """One exam's four maps, each `(141, 141)`, and its anterior chamber depth."""
+
     sagittal: Floats  # dioptres
     thickness: Floats  # µm
     front_elevation: Floats  # µm in front of the best-fit sphere
@@ -35,13 +37,18 @@ class Topography:
 
     @classmethod
     def of(cls, cornea: Cornea) -> "Topography":
+        """The exam that a noise-free tomographer would take of a model cornea."""
         front, back = cornea.surfaces(_AXIS[None, :], -_AXIS[:, None])
         front[RADIUS > 5.8] = back[RADIUS > 5.8] = np.nan
         return cls.from_surfaces(front, back, acd=cornea.acd)
 
     @classmethod
     def from_surfaces(cls, front: Floats, back: Floats, *, acd: float) -> "Topography":
-        """Both heights count from the front vertex. Curvature needs them unrounded."""
+        """Computes the maps from the `(141, 141)` heights of the front and back surfaces.
+
+        Both are measured from the front vertex. They must be unrounded, because curvature is
+        derived from their slope.
+        """
         down, across = np.gradient(front, STEP)
         with np.errstate(invalid="ignore"):
             slope = (across * X - down * Y) / RADIUS
@@ -55,7 +62,7 @@ class Topography:
         return {name: getattr(self, name) for name in MAPS}
 
     def indices(self) -> dict[str, float]:
-        """Powers in dioptres, thickness and elevation in µm, `acd` in mm."""
+        """The indices by name: powers in dioptres, thickness and elevation in µm, `acd` in mm."""
         kmean, astigmatism = _simulated_keratometry(self.sagittal)
         return {
             "k1": kmean - astigmatism / 2,
@@ -72,7 +79,10 @@ class Topography:
 
 
 def elevation(height: Floats) -> Floats:
-    """µm in front of the sphere, free in centre and radius, that best fits the central 8 mm."""
+    """The elevation of a `(141, 141)` height grid, in µm in front of its best-fit sphere.
+
+    The sphere's centre and radius are both fitted, on the central 8 mm.
+    """
     x, y, z = _measured(height, _CENTRAL_8MM)
     # A sphere is linear in these terms: x² + y² + z² = 2ax + 2by + 2cz + d.
     a, b, c, d = _least_squares([2 * x, 2 * y, 2 * z, np.ones_like(z)], x * x + y * y + z * z)
@@ -90,7 +100,7 @@ def _simulated_keratometry(sagittal: Floats) -> tuple[float, float]:
 
 
 def _eccentricity(sagittal: Floats) -> float:
-    """A conic's sagittal radius obeys R² = R0² + e²r². Negative where it steepens outwards."""
+    """Fits e in a conic's sagittal radius, R² = R0² + e²r². Negative if it steepens outwards."""
     x, y, power = _measured(sagittal, _CENTRAL_8MM)
     _, squared = _least_squares([np.ones_like(x), x * x + y * y], (KERATOMETRIC / power) ** 2)
     return float(np.sign(squared) * np.sqrt(abs(squared)))
@@ -103,6 +113,6 @@ def _measured(grid: Floats, zone: Bools) -> tuple[Floats, Floats, Floats]:
     return X[known], Y[known], grid[known]
 
 
-def _least_squares(terms: list[Floats], values: Floats) -> Floats:
-    design = np.stack(terms)
+def _least_squares(regressors: list[Floats], values: Floats) -> Floats:
+    design = np.stack(regressors)
     return np.linalg.lstsq(design @ design.T, design @ values)[0]

@@ -17,6 +17,7 @@ learner:
     indices:
       kind: columns
       columns: [k1, k2, kmean, kmax, astigmatism, thinnest, pachy_apex, acd, eccentricity]
-# The networks read colours, which mean other values at another hospital. Shapes do not change.
+# The networks read colours, which stand for other values at another site. Shapes do not depend on
+# the colour scale, so they always vote, and a network abstains on a case that is unfamiliar to it.
 fusion: {always: [shapes]}
 guarded: [sagittal, thickness, front_elevation, back_elevation]

@@ -19,6 +19,7 @@ learner:
   stages: 1
   mirror: true
   training: {rounds: 5, patience: 2, optimiser: adamw, learning_rate: 0.000005}
-# The networks read colours, which mean other values at another hospital. Shapes do not change.
+# The networks read colours, which stand for other values at another site. Shapes do not depend on
+# the colour scale, so they always vote, and a network abstains on a case that is unfamiliar to it.
 fusion: {always: [shapes]}
 guarded: [sagittal, thickness, front_elevation, back_elevation]

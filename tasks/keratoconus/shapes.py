@@ -1,6 +1,6 @@
-"""A map's pattern, whatever its palette and scale.
+"""An encoder of a map's spatial pattern that does not depend on its palette or scale.
 
-Tomographers' palettes all run through the rainbow, so hue follows the value. Standardising it
+Tomographers' palettes all run through the rainbow, so hue follows the value. Standardising hue
 within each map removes the scale's centre and step. What is left is where the map is high and low:
 a bow tie, a cone below the centre, an island.
 """
@@ -17,7 +17,7 @@ from corneafed.features.encoders import ImageEncoder
 
 _SIZE = 112
 _RINGS, _SECTORS = 6, 24
-_DEEP, _WIDE = 8, 5  # the pixels of which each part of a ring is the median
+_DEEP, _WIDE = 8, 5  # radial and angular samples in each sector of a ring, reduced to their median
 _RADII = np.linspace(0.06, 0.91, _RINGS * _DEEP) * DISC * _SIZE / 2
 _ANGLES = (np.arange(_SECTORS * _WIDE) - _WIDE // 2) * 2 * np.pi / (_SECTORS * _WIDE)
 _ROWS = (_SIZE / 2 - np.outer(_RADII, np.sin(_ANGLES))).astype(int)
@@ -28,7 +28,10 @@ _USUAL_HUE, _BRIGHTEST_HUE = -2.0, -1.3
 
 
 class Shape(ImageEncoder):
-    """Angular harmonics of each ring. They are the same for an eye and its mirror image."""
+    """Encodes a map as the angular harmonics of concentric rings, `(cases, 36)`.
+
+    The features are the same for an eye and its mirror image.
+    """
 
     kind = "shape"
 
@@ -43,20 +46,20 @@ class Shape(ImageEncoder):
 
 
 def _levels(samples: Pixels) -> Floats:
-    """By picture, radius and angle: a number that rises with the value that a colour stands for."""
+    """Maps `(images, radii, angles, 3)` colours to levels that rise with the value they show."""
     red, green, blue = np.moveaxis(samples, -1, 0).astype(np.float32)
     brightness = np.maximum(np.maximum(red, green), blue)
     chroma = brightness - np.minimum(np.minimum(red, green), blue)
     coloured = (chroma > 30) & (chroma > 0.45 * brightness)
     wheel = (red - (green + blue) / 2 + 0.866j * (blue - green)) * coloured
     centre = np.angle(wheel[:, :_DEEP].sum(axis=(1, 2), keepdims=True))
-    # Print and gaps take the last colour on the way out from the centre.
+    # Printed text and gaps take the last colour before them along the radius.
     last = np.maximum.accumulate(np.arange(len(_RADII))[:, None] * coloured, axis=1)
     hue = np.where(coloured, np.angle(wheel * np.exp(-1j * centre)), 0)
     # Purple lies at either end of a palette; the colours passed on the way to it tell which.
     hue = centre + np.unwrap(np.take_along_axis(hue, last, axis=1), axis=1)
-    turns = (np.median(hue, axis=(1, 2), keepdims=True) - _USUAL_HUE) / (2 * np.pi)
-    hue -= 2 * np.pi * turns.round()
+    revolutions = (np.median(hue, axis=(1, 2), keepdims=True) - _USUAL_HUE) / (2 * np.pi)
+    hue -= 2 * np.pi * revolutions.round()
     # Towards its ends a palette darkens more than it changes hue.
     darkness = np.take_along_axis(coloured * (1 - brightness / 255), last, axis=1)
     return hue + 1.5 * darkness * np.tanh(2 * (hue - _BRIGHTEST_HUE))

@@ -1,3 +1,5 @@
+"""The keratoconus task: its target, its inputs and its reader."""
+
 from collections.abc import Sequence
 from typing import cast
 
@@ -18,6 +20,8 @@ NUMBERS = {name: INDICES[name] for name in INDICES if name != "max_back_elevatio
 
 
 class Keratoconus(Task):
+    """Classifies an eye as normal, suspect or keratoconus, from its Pentacam maps and indices."""
+
     name = "keratoconus"
     title = "Keratoconus detection"
     caution = "A normal result does not clear an eye for refractive surgery."

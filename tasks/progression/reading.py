@@ -53,7 +53,7 @@ def read_visits(
     eyes = _EyeReader(exams, labels=CaseReader(settings, targets=targets))
     built: dict[int, Case | LeftOut] = {}
     wholly_excluded = []
-    for history in histories(sheet.rows, exams.own.eyes, training=training):
+    for history in histories(sheet.rows, exams.case_reader.eyes, training=training):
         for row in history.rows:
             built[row.index] = LeftOut(row.origin, history.patient, NOT_FIRST)
         if history.rows:

@@ -7,16 +7,16 @@ GREY = (240, 240, 240)
 
 
 def test_superior_is_at_the_top_and_steep_is_red():
-    picture = draw("sagittal", np.where(Y > 0, 70.0, 20.0), size=64)
-    assert (picture.mode, picture.size) == ("RGB", (64, 64))
-    assert picture.getpixel((32, 10)) == (240, 0, 0)
-    assert picture.getpixel((32, 54)) == (0, 0, 224)
+    image = draw("sagittal", np.where(Y > 0, 70.0, 20.0), size=64)
+    assert (image.mode, image.size) == ("RGB", (64, 64))
+    assert image.getpixel((32, 10)) == (240, 0, 0)
+    assert image.getpixel((32, 54)) == (0, 0, 224)
 
 
 def test_corners_and_unmeasured_parts_are_grey():
-    picture = draw("thickness", np.where(X > 2, np.nan, 550), DisplayScale(numbers=True))
-    assert picture.getpixel((0, 0)) == picture.getpixel((200, 112)) == GREY
-    assert picture.getpixel((24, 112)) != GREY
+    image = draw("thickness", np.where(X > 2, np.nan, 550), DisplayScale(numbers=True))
+    assert image.getpixel((0, 0)) == image.getpixel((200, 112)) == GREY
+    assert image.getpixel((24, 112)) != GREY
 
 
 def test_a_doubled_range_gives_doubled_elevations_the_same_colours():

@@ -29,8 +29,8 @@ def test_concentric_spheres_are_equally_thick_everywhere():
 @pytest.mark.parametrize("axis", [0, 30, 90])
 def test_a_toric_gives_its_two_powers_at_any_axis(axis):
     exam = Topography.of(replace(SPHERE, front=Surface(337.5 / 42, 337.5 / 45, axis)))
-    found = [exam.indices()[name] for name in ("k1", "k2", "kmean", "astigmatism")]
-    assert found == pytest.approx([42, 45, 43.5, 3], abs=0.02)
+    powers = [exam.indices()[name] for name in ("k1", "k2", "kmean", "astigmatism")]
+    assert powers == pytest.approx([42, 45, 43.5, 3], abs=0.02)
     flattest = np.argmin(np.where(abs(RADIUS - 3) < 0.05, exam.sagittal, np.inf))
     direction = np.arctan2(Y.flat[flattest], X.flat[flattest])
     assert np.sin(direction - np.radians(axis)) == pytest.approx(0, abs=0.05)
@@ -42,7 +42,7 @@ def test_a_conic_gives_its_eccentricity(q, eccentricity):
     assert exam.indices()["eccentricity"] == pytest.approx(eccentricity, abs=0.005)
 
 
-def test_a_cone_steepens_thins_and_lifts_the_cornea_where_it_sits():
+def test_a_cone_steepens_thins_and_raises_the_cornea_where_it_sits():
     healthy = Topography.of(SPHERE)
     diseased = Topography.of(replace(SPHERE, cone=Cone(x=-0.5, y=-1.2), severity=1))
     assert diseased.indices()["kmax"] > healthy.indices()["kmax"] + 5

@@ -1,1 +1,1 @@
-"""What an Oculus Pentacam writes: screens, index tables and matrices."""
+"""Readers for Oculus Pentacam exports: screens, index tables and matrices."""

@@ -1,4 +1,4 @@
-"""From a map's colours back to its values, through the colour bar beside it."""
+"""Recovers a map's values from its colours, using the colour bar beside it."""
 
 from collections.abc import Sequence
 
@@ -13,14 +13,18 @@ from corneafed.devices.pentacam.settings import LABELS
 # A bar is 16 numbered boxes beside a strip of 61 steps. Every fourth step has a box's colour.
 _STEPS_PER_LABEL = 4
 _STEPS = _STEPS_PER_LABEL * (LABELS - 1) + 1
-_BOXES, _STRIP = (0.05, 0.58), (0.72, 0.88)  # across the bar
-_MATCH = 48  # how far a pixel may be from a step's colour and still be that step
+_BOXES, _STRIP = (0.05, 0.58), (0.72, 0.88)  # left and right edges, as shares of its width
+_MATCH = 48  # the largest RGB distance at which a pixel matches a step's colour
 _MATCHED = 0.6  # the share of the coloured pixels that must match
-_SAME_NUMBER = 0.75  # the least correlation between two prints of one number
+_SAME_NUMBER = 0.75  # the least correlation between two images of the same number
 
 
 def values(screen: Image.Image, panel: Panel, numbers: Sequence[float]) -> Floats:
-    """The map on `topography`'s grid. `numbers` are the bar's, from top to bottom."""
+    """The map's values on the `(141, 141)` topography grid, with NaN where it shows none.
+
+    `numbers` are the labels of the colour bar, from top to bottom. Raises `NotFound` if too few of
+    the map's colours are on the bar.
+    """
     from scipy import ndimage
 
     disc, shown = panel.disc, 0.49 * panel.diameter >= RADIUS
@@ -42,17 +46,20 @@ def values(screen: Image.Image, panel: Panel, numbers: Sequence[float]) -> Float
 
 
 def numerals(screen: Image.Image, bar: Box) -> Floats:
-    """A small picture of each number on the bar, as ink whatever the colour of its box."""
+    """An image of each number on the bar, `(labels, height, width)`.
+
+    Pixels hold the contrast with the number's box, so the box's colour does not matter.
+    """
     from scipy import ndimage
 
-    grey = np.asarray(_part(screen, bar, _BOXES, (32, 20 * LABELS)).convert("L"), float)
+    grey = np.asarray(_resized_strip(screen, bar, _BOXES, (32, 20 * LABELS)).convert("L"), float)
     boxes = grey.reshape(LABELS, 20, 32)[:, 2:-2]
     ink = np.abs(boxes - np.median(boxes, axis=(1, 2), keepdims=True))
     return ndimage.gaussian_filter(ink, (0, 0.7, 0.7))
 
 
 def numbered_alike(first: Floats, second: Floats) -> bool:
-    """Allows for print that sits a pixel or two apart."""
+    """Whether two results of `numerals` show the same numbers, allowing a two-pixel shift."""
 
     def unit(ink: Floats) -> Floats:
         centred = ink - ink.mean(axis=(1, 2), keepdims=True)
@@ -65,20 +72,27 @@ def numbered_alike(first: Floats, second: Floats) -> bool:
 
 
 def _colours(screen: Image.Image, bar: Box) -> Floats:
-    """Of the steps, from the top. The black lines between them darken a small or blurred copy."""
+    """The colour of each step from the top, `(steps, 3)`.
+
+    The black lines between steps darken a small or blurred screen, so the boxes correct them.
+    """
     rows = 5 * _STEPS_PER_LABEL * LABELS
-    strip = np.asarray(_part(screen, bar, _STRIP, (1, rows)), np.float32)[:, 0]
+    strip = np.asarray(_resized_strip(screen, bar, _STRIP, (1, rows)), np.float32)[:, 0]
     steps = strip[6 : 6 + 5 * _STEPS].reshape(_STEPS, 5, 3)[:, :4]
     steps = steps[np.arange(_STEPS), steps.sum(axis=2).argmax(axis=1)]
-    boxes = np.asarray(_part(screen, bar, _BOXES, (32, rows)))
-    true = np.median(boxes.reshape(LABELS, -1, 32, 3)[:, 2:-2].reshape(LABELS, -1, 3), axis=1)
-    lost = true - steps[::_STEPS_PER_LABEL]
-    every = np.arange(_STEPS)
-    steps += np.transpose([np.interp(every, every[::_STEPS_PER_LABEL], part) for part in lost.T])
+    boxes = np.asarray(_resized_strip(screen, bar, _BOXES, (32, rows)))
+    box_colours = np.median(
+        boxes.reshape(LABELS, -1, 32, 3)[:, 2:-2].reshape(LABELS, -1, 3), axis=1
+    )
+    darkening = box_colours - steps[::_STEPS_PER_LABEL]
+    indices = np.arange(_STEPS)
+    steps += np.transpose(
+        [np.interp(indices, indices[::_STEPS_PER_LABEL], channel) for channel in darkening.T]
+    )
     return steps.clip(0, 255)
 
 
-def _part(
+def _resized_strip(
     screen: Image.Image, bar: Box, across: tuple[float, float], size: tuple[int, int]
 ) -> Image.Image:
     left, right = (bar.left + share * (bar.right - bar.left) for share in across)

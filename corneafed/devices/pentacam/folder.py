@@ -1,7 +1,7 @@
-"""The exams in a folder that the device wrote, each put together from its files and table rows.
+"""Finds the exams in a Pentacam export folder, and groups each one's files and table rows.
 
-File names and table rows hold patients' names. They go into messages for the site's own staff, and
-nowhere else.
+File names and table rows hold patients' names. These may appear in messages for the site's own
+staff, and nowhere else.
 """
 
 import datetime
@@ -34,18 +34,21 @@ _EYES = Words(EYES)
 
 
 def person_key(*parts: str | None) -> str:
-    """The same for a name or id however it is punctuated, and with or without leading zeros."""
+    """A matching key for a name or id, which ignores case, punctuation and leading zeros."""
     text = fold(" ".join(filter(None, parts)))
     return _SEPARATOR.sub(lambda match: "-" if match[1] else "", text).lstrip("0")
 
 
 def is_device_file(path: Path) -> bool:
+    """Whether the name is that of a table or matrix from the device, and so of no label sheet."""
     name = path.name
     return bool(TABLE.fullmatch(name) or KIND.search(name) or name.upper().startswith("ZERNIKE-"))
 
 
 @dataclass(eq=False)
 class DeviceExam:
+    """One exam of one eye, with the screen, matrices and table rows found for it."""
+
     origin: str
     names: set[str]  # as `person_key` gives them; a renamed file has a number for a name
     identifier: str | None
@@ -58,6 +61,7 @@ class DeviceExam:
 
     @property
     def keys(self) -> set[str]:
+        """The `person_key`s under which the exam can be looked up: its names and its id."""
         return {*self.names, person_key(self.identifier)} - {""}
 
     @property
@@ -65,7 +69,7 @@ class DeviceExam:
         return f"{self.date} {self.time or ''}".strip()
 
     def at(self, time: datetime.time | None) -> bool:
-        """Matrices and spreadsheets drop the seconds."""
+        """Whether the exam could be at `time`, given that matrices and sheets drop the seconds."""
         if time is None or self.time is None:
             return True
         return time in (self.time, self.time.replace(second=0)) or (
@@ -73,11 +77,13 @@ class DeviceExam:
         )
 
     def may_be(self, other: "DeviceExam") -> bool:
+        """Whether `other`, of the same person, eye and date, could be part of this exam."""
         identifiers = {person_key(each.identifier) for each in (self, other) if each.identifier}
-        twice = self.matrices and other.matrices
-        return len(identifiers) < 2 and not twice and self.at(other.time)
+        both_have_matrices = self.matrices and other.matrices
+        return len(identifiers) < 2 and not both_have_matrices and self.at(other.time)
 
     def absorb(self, other: "DeviceExam") -> None:
+        """Merges in the names, files and rows of another part of this exam."""
         self.names |= other.names
         self.identifier = self.identifier or other.identifier
         self.screen, self.matrices = self.screen or other.screen, self.matrices or other.matrices
@@ -85,6 +91,8 @@ class DeviceExam:
 
 
 class DeviceFolder:
+    """An index of the exams in an export folder, by person and by file."""
+
     def __init__(self, settings: ExportSettings, files: ExportFiles) -> None:
         self.exams: list[DeviceExam] = []
         self.by_person: dict[str, list[DeviceExam]] = defaultdict(list)
@@ -92,19 +100,19 @@ class DeviceFolder:
         # Tables hold every exam that the device ever took, so a bad row matters only if it is used.
         self.unreadable: dict[str, list[Finding]] = defaultdict(list)
         self._settings, self._files = settings, files
-        # The best timed go first, for the others to join.
+        # Parts timed to the second go first, so that less precise ones are merged into them.
         for part in sorted(self._parts(), key=lambda part: not (part.time and part.time.second)):
             self._add(part)
         self.exams.sort(key=lambda exam: (exam.when, exam.origin))
 
     def _add(self, part: DeviceExam) -> None:
-        same = {
+        matches = {
             exam
             for key in part.keys
             for exam in self.by_person.get(key, ())
             if (exam.eye, exam.date) == (part.eye, part.date) and exam.may_be(part)
         }
-        exam = same.pop() if len(same) == 1 else part
+        exam = matches.pop() if len(matches) == 1 else part
         for key in part.keys if exam is part else part.keys - exam.keys:
             self.by_person[key].append(exam)
         if exam is part:
@@ -115,17 +123,17 @@ class DeviceFolder:
             self.by_file[file_key(path)] = exam
 
     def _parts(self) -> Iterator[DeviceExam]:
-        found = sorted(
+        paths = sorted(
             Path(folder, name)
             for folder, _, names in os.walk(self._files.folder)
             for name in names
             if not name.startswith(("~$", "."))
             and (TABLE.fullmatch(name) or _FILE_NAME.fullmatch(name))
         )
-        for path in found:
+        for path in paths:
             if TABLE.fullmatch(path.name):
                 yield from filter(None, map(self._row, table_rows(path, self._settings)))
-        for path in {file_key(path): path for path in found}.values():
+        for path in {file_key(path): path for path in paths}.values():
             if (name := _FILE_NAME.fullmatch(path.name)) and (part := self._file(path, name)):
                 yield part
 
@@ -134,8 +142,8 @@ class DeviceFolder:
         identifier = row.identifier("patient")
         eye, date, time = row.choice("eye", _EYES), row.date("date"), row.time("time")
         if eye and date and not row.problems:
-            own = identifier and patient_key(identifier)
-            return DeviceExam(row.origin, {name} - {""}, own, eye, date, time, rows=[row])
+            patient = identifier and patient_key(identifier)
+            return DeviceExam(row.origin, {name} - {""}, patient, eye, date, time, rows=[row])
         for key in {name, person_key(identifier)} - {""}:
             self.unreadable[key] += row.problems or [Finding(row.origin, "it has no eye or date")]
         return None
@@ -165,5 +173,5 @@ class DeviceFolder:
 
 
 def file_key(path: Path) -> Path:
-    """The same for the three matrices of an exam."""
+    """A lookup key for a file, which the three matrix files of an exam share."""
     return path.with_name(KIND.sub("CUR", path.name).casefold())

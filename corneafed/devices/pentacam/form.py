@@ -1,4 +1,4 @@
-"""The fields of one Pentacam exam."""
+"""The form for entering one Pentacam exam."""
 
 from collections.abc import Iterable, Mapping
 
@@ -22,6 +22,7 @@ _LABELS = {
 
 
 def exam_form(maps: Iterable[str], numbers: Mapping[str, Quantity]) -> tuple[Field, ...]:
+    """Fields for a whole screen, the matrices, each cropped map and each index."""
     return (
         Files(SCREEN, "Screen", "The whole 4 Maps Refractive display"),
         Files(MATRICES, "Matrices", "CUR, ELE and PAC files together", most=3, named=".csv"),

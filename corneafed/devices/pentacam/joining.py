@@ -1,4 +1,4 @@
-"""Which exam a row of the clinic's sheet means. Where it could be two, a person is asked."""
+"""Matches rows of the clinic's sheet to the device's exams. An ambiguous match is an error."""
 
 import datetime
 from collections.abc import Callable, Sequence
@@ -12,17 +12,20 @@ _LISTED = 4
 
 
 class NoExam(LookupError):
-    """Says what the folder has instead."""
+    """No exam matches the row. The message says what the folder has instead."""
 
 
 class Ambiguous(LookupError):
-    """Names the exams, and what would tell them apart."""
+    """Several exams match the row. The message lists them, and says how to tell them apart."""
 
 
 def exams_of(
     row: Row, eye: Eye | None, date: datetime.date | None, folder: DeviceFolder
 ) -> list[DeviceExam]:
-    """Those of one eye of one patient that fit the row, earliest first."""
+    """The exams that match a row, earliest first, all of one eye of one patient.
+
+    Raises `NoExam` if there are none, and `Ambiguous` if they span patients or eyes.
+    """
     exams = _of_patient(row, folder)
     if not exams:
         raise NoExam("the device's files and tables have no exam under this patient's id or name")
@@ -44,12 +47,13 @@ def exams_of(
 
 
 def listed(exams: Sequence[DeviceExam]) -> str:
+    """Describes the first few exams, for a message."""
     shown = "; ".join(f"{exam.eye} {exam.when} ({exam.origin})" for exam in exams[:_LISTED])
     return shown + (f"; and {len(exams) - _LISTED} more" if len(exams) > _LISTED else "")
 
 
 def _of_patient(row: Row, folder: DeviceFolder) -> list[DeviceExam]:
-    """A name counts for more than an id: a study's own numbers can be others' on the device."""
+    """Matches by name before id, since a sheet's ids may belong to other people on the device."""
     patient = row.text("patient") or ""
     names = _spellings(row.text("name")) or _spellings(
         row.text("last_name"), row.text("first_name")
@@ -64,10 +68,10 @@ def _of_patient(row: Row, folder: DeviceFolder) -> list[DeviceExam]:
 
 
 def _spellings(*parts: str | None) -> list[str]:
-    """As written, and with the last word first: the device starts with the family name."""
+    """Keys for a name as written and with its last word first, as the device writes names."""
     words = " ".join(filter(None, parts)).split()
-    turned = [] if len(list(filter(None, parts))) > 1 else [person_key(*words[-1:], *words[:-1])]
-    return [key for key in (person_key(*words), *turned) if key]
+    reordered = [] if len(list(filter(None, parts))) > 1 else [person_key(*words[-1:], *words[:-1])]
+    return [key for key in (person_key(*words), *reordered) if key]
 
 
 def _several(exams: Sequence[DeviceExam], trait: Callable[[DeviceExam], object]) -> bool:

@@ -1,4 +1,4 @@
-"""Where the maps and colour bars are on a "4 Maps Refractive" screen, at any size.
+"""Locates the maps and colour bars on a "4 Maps Refractive" screen of any size.
 
 The colour bars give a first guess, since the device lays everything out in proportion to them.
 Each map's rim must then be found close to that guess.
@@ -18,7 +18,7 @@ _RADIUS = 0.378  # of the distance from one row of maps to the next
 # In radii: a bar's width, how far a map's centre is below the top of its bar, how far the maps
 # sit to the right of the middle between the bars, and what the two panels' borders take up.
 _BAR, _BELOW, _RIGHT, _BORDERS = 0.4, 1.3, 0.11, 0.34
-# A magnifying glass here, in radii from a map's centre, says that it is zoomed.
+# A zoomed map has a magnifying-glass icon in this box, given in radii from the map's centre.
 _MAGNIFIER = np.array([(-1, -1.03), (-0.83, -0.85)])
 _ZOOMED, _WHOLE = 9.0, 12.0  # mm
 
@@ -29,11 +29,13 @@ _RIM_SEEN = 0.7  # the share of each rim that must show
 
 
 class NotFound(ValueError):
-    """Says what is missing from the picture."""
+    """An expected part of the screen is missing. The message says which."""
 
 
 @dataclass(frozen=True)
 class Box:
+    """A rectangle on the screen, in pixels."""
+
     left: float
     top: float
     right: float
@@ -42,18 +44,24 @@ class Box:
 
 @dataclass(frozen=True)
 class Panel:
+    """The position of one map and of its colour bar."""
+
     disc: Box
     bar: Box
     diameter: float  # mm of cornea that the disc shows
 
     def central(self, diameter: float) -> tuple[float, float, float, float]:
+        """The box (left, top, right, bottom) around the central `diameter` mm of the map."""
         disc, share = self.disc, (1 - diameter / self.diameter) / 2
         x, y = share * (disc.right - disc.left), share * (disc.bottom - disc.top)
         return disc.left + x, disc.top + y, disc.right - x, disc.bottom - y
 
 
 def locate(screen: Pixels) -> dict[str, Panel]:
-    """`MAPS` run down the left column, then the right."""
+    """The panel of each map on a `(height, width, 3)` screen. Raises `NotFound` if any is missing.
+
+    The maps are in the order of `MAPS`: down the left column, then down the right.
+    """
     red, green, blue = screen.transpose(2, 0, 1)
     strongest = np.maximum(np.maximum(red, green), blue)
     weakest = np.minimum(np.minimum(red, green), blue)
@@ -74,8 +82,8 @@ def locate(screen: Pixels) -> dict[str, Panel]:
             for top, _ in rows
         ]
         fits.append(_rims(weakest, grey, np.array(guess)))
-    rims, seen = max(fits, key=lambda fit: fit[1])
-    if seen < _RIM_SEEN or rims.sum(axis=1)[:, 1].max() > len(screen):
+    rims, visible = max(fits, key=lambda fit: fit[1])
+    if visible < _RIM_SEEN or rims.sum(axis=1)[:, 1].max() > len(screen):
         raise NotFound("its four maps are not where its colour bars put them")
     return {
         name: Panel(
@@ -109,9 +117,9 @@ def _bars(coloured: Bools) -> tuple[tuple[Span, Span], list[Span]]:
     raise NotFound("it does not have four maps between colour bars")
 
 
-def _spans(flags: Bools, *, gap: int) -> list[Span]:
-    """Runs of true, joined over breaks of up to `gap`, less those that are no longer than it."""
-    places = np.flatnonzero(flags)
+def _spans(mask: Bools, *, gap: int) -> list[Span]:
+    """The runs of true values, joined across breaks of up to `gap`. Drops runs of up to `gap`."""
+    places = np.flatnonzero(mask)
     runs = np.split(places, np.flatnonzero(np.diff(places) > gap + 1) + 1)
     return [(int(run[0]), int(run[-1]) + 1) for run in runs if len(run) > gap]
 
@@ -121,10 +129,10 @@ def _length(span: Span) -> int:
 
 
 def _rims(weakest: Pixels, grey: float, guess: Floats) -> tuple[Floats, float]:
-    """Moves and resizes four ellipses together until each has ink on it and none just outside.
+    """Fits four ellipses to the maps' rims, so that each has ink on it and none just outside.
 
-    An ellipse is a centre and two radii, each as x and y. Also gives the share that shows of the
-    faintest rim.
+    `guess` is `(4, 2, 2)`: a centre and radii for each map, as x and y. Returns the fitted
+    ellipses, and the visible share of the faintest rim.
     """
     step = max(0.007, 0.7 / guess[0, 1].min())  # in radii: about the width of the rim's line
 

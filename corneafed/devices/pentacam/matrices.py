@@ -1,4 +1,4 @@
-"""An exam's CUR, ELE and PAC files: grids of radius, height and thickness above a footer."""
+"""Reads an exam's CUR, ELE and PAC files: grids of radius, height and thickness, and a footer."""
 
 import hashlib
 import re
@@ -28,9 +28,9 @@ KIND = re.compile(r"(?<=_)(CUR|ELE|PAC)(?=\.CSV$)", re.IGNORECASE)
 # How far an index computed from the grids may be from the one that the device wrote below them.
 TOLERANCE = {"kmax": 0.1, "thinnest": 1.0}
 
-_REVISION = 1  # raise it when the pixels change, so that cached features go unused
+_REVISION = 1  # increment when the pixels change, to invalidate cached features
 _SIDE = len(X)
-# By map: its file, the heading of its grid, and what the median of its central 8 mm can be.
+# By map: its file, its grid's heading, the plausible range of its central median, and its meaning.
 _SOURCES = {
     "sagittal": ("CUR", "FRONT", 3, 13, "radii in mm"),
     "thickness": ("PAC", "", 150, 1500, "thickness in µm"),
@@ -47,6 +47,8 @@ _FOOTER = {
 
 @dataclass(frozen=True, eq=False)
 class Matrices:
+    """The three matrix files of one exam, read on demand."""
+
     path: Path  # any one of the three files
     origin: str
     files: ExportFiles
@@ -57,10 +59,12 @@ class Matrices:
 
     @cached_property
     def footer(self) -> Mapping[str, str]:
+        """The keys and values below the PAC grid, such as the patient's id and some indices."""
         rows = _rows(self, "PAC")[_SIDE + 1 :]
         return {row[0]: row[1].strip() for row in rows if len(row) > 1 and row[1] != "..."}
 
     def computed_indices(self) -> dict[str, float]:
+        """The indices that can be computed from the grids."""
         topography = Topography(**{name: self.values(name) for name in MAPS}, acd=np.nan)
         try:
             return {name: value for name, value in topography.indices().items() if value == value}
@@ -68,7 +72,7 @@ class Matrices:
             raise InputError(f"{self.origin}: in {self.path}, {error}") from error
 
     def stated_indices(self) -> dict[str, float]:
-        """Those in the footer. They are what other sites' tables and sheets hold."""
+        """The indices in the footer, which match what other sites' tables and sheets hold."""
 
         def number(key: str) -> float:
             return min(number_readings(self.footer.get(key, "")).values(), default=0)
@@ -82,6 +86,7 @@ class Matrices:
 
     @cached_per_batch
     def values(self, name: str) -> Floats:
+        """The `(141, 141)` values of the map `name`, in the units of `Topography`."""
         kind, heading, low, high, meaning = _SOURCES[name]
         where = f"{self.origin}: {self.file(kind)}"
         grid = _grid(_rows(self, kind), heading, where)
@@ -96,6 +101,7 @@ class Matrices:
         return KERATOMETRIC / positive if kind == "CUR" else positive
 
     def file(self, kind: str) -> Path:
+        """The path of this exam's "CUR", "ELE" or "PAC" file."""
         name = str(self.path.with_name(KIND.sub(kind, self.path.name)))
         try:
             return self.files.find(str(Path(name).relative_to(self.files.folder)))

@@ -1,4 +1,4 @@
-"""Cases from a Pentacam export: a sheet that names files, or the device's folder beside one."""
+"""Reads cases from a Pentacam export: a sheet that names files, or one beside device files."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -35,6 +35,7 @@ def read_exams(
     targets: Sequence[Target],
     training: bool,
 ) -> Export:
+    """Reads one case per row of the sheet or, if there is no sheet, per exam of the device."""
     targets = targets if training else ()
     reader = ExamReader(settings, images, numbers, targets)
     if reader.device.exams and not (settings.sheet or reader.sheets):
@@ -48,7 +49,10 @@ def read_exams(
 
 
 class ExamReader:
-    """What a row itself holds comes first, then its exam's tables, matrices and screen."""
+    """Builds cases from the rows of a sheet and the device's exams that match them.
+
+    A value in the row takes precedence, then the exam's tables, its matrices and its screen.
+    """
 
     def __init__(
         self,
@@ -57,44 +61,53 @@ class ExamReader:
         numbers: Mapping[str, Quantity],
         targets: Sequence[Target] = (),
     ) -> None:
-        self.own = CaseReader(settings, images, numbers, targets)
-        self.device = DeviceFolder(settings, self.own.files)
-        self._settings, self._pictures, self._numbers = settings, images, numbers
-        self._screens = Screens(settings, self.own.files)
-        self._taken: dict[DeviceExam, Row] = {}
+        self.case_reader = CaseReader(settings, images, numbers, targets)
+        self.device = DeviceFolder(settings, self.case_reader.files)
+        self._settings, self._images, self._numbers = settings, images, numbers
+        self._screens = Screens(settings, self.case_reader.files)
+        self._row_of_exam: dict[DeviceExam, Row] = {}
         self._warnings: list[Finding] = []
 
     @property
     def sheets(self) -> list[Path]:
+        """The files that could be the clinic's own sheet."""
         export = self._settings.export
-        found = [export] if export.is_file() else sheets_in(export)
-        return [path for path in found if not is_device_file(path)]
+        paths = [export] if export.is_file() else sheets_in(export)
+        return [path for path in paths if not is_device_file(path)]
 
     @property
     def inputs(self) -> list[str]:
-        """The columns of which the sheet needs one: none, beside the device's own files."""
-        found = self.device.exams or self.device.unreadable
-        return [] if found else [*self._pictures, SCREEN, MATRICES, *self._numbers]
+        """The columns of which the sheet needs at least one. Empty if there are device files."""
+        device_files = self.device.exams or self.device.unreadable
+        return [] if device_files else [*self._images, SCREEN, MATRICES, *self._numbers]
 
     def open(self, columns: Iterable[str], aliases: Mapping[str, Sequence[str]] = {}) -> Sheet:
-        wanted = [*self._pictures, SCREEN, MATRICES, STATUS, *self._numbers, *columns]
+        """Opens the sheet, with `columns` in addition to those that every exam may have."""
+        wanted = [*self._images, SCREEN, MATRICES, STATUS, *self._numbers, *columns]
         wanted += [] if self.inputs else ["name", "last_name", "first_name", "time"]
         path = find_sheet(self._settings, self.sheets)
         return _with_patients(open_cases(self._settings, wanted, {**_COLUMNS, **aliases}, path))
 
     def build(self, row: Row) -> Case | LeftOut:
-        case = self.own.case(row)
-        screen, named = row.file(SCREEN, self.own.files), row.file(MATRICES, self.own.files)
+        """The case for a row, completed from its exam. Faults go into `row.problems`."""
+        case = self.case_reader.case(row)
+        screen, named = (
+            row.file(SCREEN, self.case_reader.files),
+            row.file(MATRICES, self.case_reader.files),
+        )
         if named and not KIND.search(named.name):
             row.reject(MATRICES, "does not end in _CUR.CSV, _ELE.CSV or _PAC.CSV")
             return case
         encoding = self._settings.encoding
-        matrices = Matrices(named, row.origin, self.own.files, encoding) if named else None
+        matrices = Matrices(named, row.origin, self.case_reader.files, encoding) if named else None
         exam = self._exam(row, case, named or screen)
         return self._completed(case, exam, row.problems, screen, matrices, [row])
 
     def without_sheet(self, *, training: bool) -> Export:
-        """A case for each exam, named by what the device knows of it apart from the name."""
+        """One case per exam, named by the device's patient id, the eye and the time.
+
+        The patient's name is kept out of the case's, unless `name_cases_by_file` is set.
+        """
         problems = [fault for faults in self.device.unreadable.values() for fault in faults]
         if training:
             cause = "it has no label sheet; add one, or check it with --unlabelled"
@@ -117,8 +130,9 @@ class ExamReader:
         return Export(self._settings.folder, tuple(cases), left_out, *findings)
 
     def with_warnings(self, export: Export) -> Export:
+        """`export` plus the warnings from reading it, including one for exams that no row used."""
         warnings = list(dict.fromkeys(self._warnings))
-        if unused := [exam for exam in self.device.exams if exam not in self._taken]:
+        if unused := [exam for exam in self.device.exams if exam not in self._row_of_exam]:
             cause = f"{len(unused)} of the device's exams are not used: {listed(unused)}"
             warnings.append(Finding(export.folder.name, cause))
         return replace(export, warnings=(*export.warnings, *warnings))
@@ -127,23 +141,23 @@ class ExamReader:
         if file and (exam := self.device.by_file.get(file_key(file))):
             if case.eye not in (None, exam.eye):
                 row.reject("eye", f"contradicts the file's name, which says {exam.eye}")
-            self._taken.setdefault(exam, row)
+            self._row_of_exam.setdefault(exam, row)
             return exam
         if self.inputs:
             return None
         try:
-            exam = self._one(exams_of(row, case.eye, row.date("date"), self.device))
+            exam = self._choose_exam(exams_of(row, case.eye, row.date("date"), self.device))
         except LookupError as error:
             if isinstance(error, NoExam) and (file or case.images or case.numbers):
                 self._warnings.append(Finding(row.origin, str(error)))
             elif not row.problems:
                 row.fault(str(error))
             return None
-        if (first := self._taken.setdefault(exam, row)) is not row:
+        if (first := self._row_of_exam.setdefault(exam, row)) is not row:
             row.fault(f"it means the same exam as row {first.line}: {listed([exam])}")
         return exam
 
-    def _one(self, exams: list[DeviceExam]) -> DeviceExam:
+    def _choose_exam(self, exams: list[DeviceExam]) -> DeviceExam:
         choice = self._settings.repeat_exams
         if choice or self._settings.failed_quality == "leave-out":
             exams = [exam for exam in exams if not failed_status(exam.rows, exam.matrices)] or exams
@@ -163,36 +177,36 @@ class ExamReader:
         matrices: Matrices | None = None,
         rows: Sequence[Row] = (),
     ) -> Case | LeftOut:
-        found = Readings()
+        readings = Readings()
         if exam:
             screen, matrices = screen or exam.screen, matrices or exam.matrices
             case, rows = replace(case, eye=exam.eye, date=exam.date), [*rows, *exam.rows]
         if status := failed_status(rows, matrices):
             if self._settings.failed_quality == "leave-out":
                 return LeftOut(case.origin, case.patient, FAILED_QUALITY)
-            found.warnings.append(f"it {FAILED_QUALITY}, with the status {status}")
+            readings.warnings.append(f"it {FAILED_QUALITY}, with the status {status}")
         if matrices:
-            found.add_matrices(matrices)
+            readings.add_matrices(matrices)
         elif screen:
             try:
-                found.images = self._screens.maps(screen, case.origin, self._pictures)
+                readings.images = self._screens.maps(screen, case.origin, self._images)
             except InputError as error:
-                found.problems.append(Finding.at(case.origin, str(error)))
+                readings.problems.append(Finding.at(case.origin, str(error)))
         if exam:
-            found.add_tables(exam, self._numbers)
-        problems += found.problems
-        self._warnings += [Finding(case.origin, cause) for cause in found.warnings]
-        images, numbers = found.images | dict(case.images), found.numbers | dict(case.numbers)
+            readings.add_tables(exam, self._numbers)
+        problems += readings.problems
+        self._warnings += [Finding(case.origin, cause) for cause in readings.warnings]
+        images, numbers = readings.images | dict(case.images), readings.numbers | dict(case.numbers)
         return replace(
             case,
-            images={name: images[name] for name in self._pictures if name in images},
+            images={name: images[name] for name in self._images if name in images},
             numbers={name: numbers[name] for name in self._numbers if name in numbers},
             age=numbers.get("age") if case.age is None else case.age,
         )
 
 
 def _with_patients(sheet: Sheet) -> Sheet:
-    """In a sheet with no ids, the name stands for the patient."""
+    """Adds a `patient` column made from the names, if the sheet has no ids."""
     parts = [name for name in ("name", "last_name", "first_name") if name in sheet.columns]
     if "patient" in sheet.columns or not parts:
         return sheet

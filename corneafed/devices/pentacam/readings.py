@@ -1,4 +1,4 @@
-"""What one exam gives a case: its maps, its indices, and whether the device trusted it."""
+"""Extracts an exam's maps, indices and quality status."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,12 +19,15 @@ _DAYS_A_YEAR = 365.2425
 
 @dataclass
 class Readings:
+    """The images and numbers read for one exam, with the problems and warnings that arose."""
+
     images: dict[str, ImageInput] = field(default_factory=dict)
     numbers: dict[str, float] = field(default_factory=dict)
     problems: list[Finding] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def add_matrices(self, matrices: Matrices) -> None:
+        """Adds the four maps and the indices. An index in the footer overrides a computed one."""
         try:
             computed, stated = matrices.computed_indices(), matrices.stated_indices()
         except InputError as error:
@@ -42,6 +45,7 @@ class Readings:
         ]
 
     def add_tables(self, exam: DeviceExam, wanted: Mapping[str, Quantity]) -> None:
+        """Adds the age and the `wanted` indices from the exam's table rows, which must agree."""
         first: dict[str, tuple[float, Row]] = {}
         for row in exam.rows:
             for name, quantity in wanted.items():
@@ -58,7 +62,7 @@ class Readings:
 
 
 def failed_status(rows: Sequence[Row], matrices: Matrices | None) -> str | None:
-    """The device's own words, where they are anything but OK."""
+    """The device's quality status, quoted, or None if it is OK or absent."""
     statuses = [row.text(STATUS) for row in rows]
     with suppress(InputError):  # `add_matrices` reports it
         statuses.append(matrices.footer.get("QS Status") if matrices else None)

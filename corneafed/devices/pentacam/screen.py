@@ -1,4 +1,4 @@
-"""A whole "4 Maps Refractive" screen as pictures. Only what is inside a map's rim is kept."""
+"""Cuts the maps out of a "4 Maps Refractive" screen. Only what is inside a map's rim is kept."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -20,19 +20,19 @@ from corneafed.devices.pentacam.layout import NotFound, Panel, locate
 from corneafed.devices.pentacam.settings import PentacamSettings
 from corneafed.features.batching import cached_per_batch
 
-_REVISION = 1  # raise it when the pixels change, so that cached features go unused
-_MARGIN = 0.1  # of a disc: shrinking it reads a little beyond its box
+_REVISION = 1  # increment when the pixels change, to invalidate cached features
+_MARGIN = 0.1  # as a share of the disc, because resampling reads a little beyond its box
 
 
 @dataclass(frozen=True, eq=False)
 class Screen:
-    """Nothing is read until it is needed."""
+    """An image file of a whole screen, read on demand."""
 
     path: Path
     origin: str
 
     def map(self, name: str, scale: Sequence[float] = ()) -> ImageInput:
-        """Given the numbers on its colour bar, the map is drawn again on the standard scale."""
+        """The map `name`, redrawn on the standard scale if `scale` gives its bar's numbers."""
         return _ScreenMap(self, name, tuple(scale))
 
     @cached_property
@@ -48,17 +48,18 @@ class Screen:
 
     @cached_per_batch
     def cut_outs(self) -> dict[str, tuple[Image.Image, tuple[float, float, float, float]]]:
-        """Each map's part of the screen, which is all that need be held, and its disc in that."""
-        image, found = _image(self), {}
+        """A crop around each map, and the disc's box in it, so the screen need not be kept."""
+        image, crops = _image(self), {}
         for name, panel in self.panels.items():
             disc = np.reshape(panel.central(STANDARD.diameter), (2, 2))
             around = disc + np.outer([-_MARGIN, _MARGIN], disc[1] - disc[0])
             corners = around.clip(0, image.size).round()
-            found[name] = image.crop(tuple(corners.ravel())), tuple((disc - corners[0]).ravel())
-        return found
+            crops[name] = image.crop(tuple(corners.ravel())), tuple((disc - corners[0]).ravel())
+        return crops
 
     @cached_per_batch
     def values(self, name: str, scale: tuple[float, ...]) -> Floats:
+        """The map's `(141, 141)` values, given the numbers on its colour bar."""
         try:
             return colour_bar.values(_image(self), self.panels[name], scale)
         except NotFound as error:
@@ -72,10 +73,11 @@ class Screen:
 
 
 class Screens:
-    """One export's screens, and the scales that its site says they have.
+    """Opens an export's screens, and checks them against the colour scales that the site states.
 
-    Staff change scales between exams, and a relative one moves with the eye. So a stated bar must
-    be numbered like one that the site vouches for, or a map would be drawn with the wrong values.
+    Staff change scales between exams, and a relative scale moves with the eye. So a bar with a
+    stated scale must be numbered like one in `scales_from`, or its map would be redrawn with the
+    wrong values.
     """
 
     def __init__(self, settings: PentacamSettings, files: ExportFiles) -> None:
@@ -86,6 +88,7 @@ class Screens:
             self._examples.append({each: example.numerals(each) for each in self._scales})
 
     def maps(self, path: Path, origin: str, names: Iterable[str]) -> dict[str, ImageInput]:
+        """The named maps of one screen. Raises `InputError` if a bar matches no example."""
         screen = Screen(path, origin)
         maps = {name: screen.map(name, self._scales.get(name, ())) for name in names}
         for name in filter(self._scales.__contains__, maps):
@@ -114,9 +117,9 @@ class _ScreenMap:
         return hashlib.sha256(recipe.encode()).hexdigest()
 
     def pixels(self, size: int, crop: float | None = None) -> Pixels:
-        return square_pixels(self._picture(round(size / (crop or 1))), size, crop)
+        return square_pixels(self._render(round(size / (crop or 1))), size, crop)
 
-    def _picture(self, size: int) -> Image.Image:
+    def _render(self, size: int) -> Image.Image:
         if self.scale:
             return draw(self.name, self.screen.values(self.name, self.scale), size=size)
         return framed(*self.screen.cut_outs()[self.name], size)

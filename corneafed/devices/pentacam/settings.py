@@ -1,4 +1,4 @@
-"""What a site can say about its Pentacam."""
+"""A site's settings for its Pentacam export."""
 
 import shutil
 from itertools import pairwise
@@ -16,7 +16,7 @@ LABELS = 16  # the numbers printed on a colour bar
 MapName = Literal["sagittal", "thickness", "front_elevation", "back_elevation"]
 
 
-def _as_on_a_bar(numbers: tuple[float, ...]) -> tuple[float, ...]:
+def _check_bar_numbers(numbers: tuple[float, ...]) -> tuple[float, ...]:
     if len(numbers) not in (2, LABELS):
         raise ValueError(
             f"give the colour bar's {LABELS} numbers from top to bottom or, if they are evenly "
@@ -27,13 +27,15 @@ def _as_on_a_bar(numbers: tuple[float, ...]) -> tuple[float, ...]:
     return numbers
 
 
-def _listed(given: object) -> object:
+def _as_list(given: object) -> object:
     return [given] if isinstance(given, str) else given
 
 
 class PentacamSettings(ExportSettings):
-    scales: dict[MapName, Annotated[tuple[float, ...], AfterValidator(_as_on_a_bar)]] = {}
-    scales_from: Annotated[tuple[TypedPath, ...], BeforeValidator(_listed)] = ()
+    """Export settings, plus the device's colour scales and how to choose among its exams."""
+
+    scales: dict[MapName, Annotated[tuple[float, ...], AfterValidator(_check_bar_numbers)]] = {}
+    scales_from: Annotated[tuple[TypedPath, ...], BeforeValidator(_as_list)] = ()
     # Advanced cones often fail the device's quality check, so leaving them out biases a cohort.
     failed_quality: Literal["keep", "leave-out"] = "keep"
     repeat_exams: Literal["first", "last"] | None = None
@@ -46,17 +48,17 @@ class PentacamSettings(ExportSettings):
         return self
 
     def examples(self, files: ExportFiles) -> list[Path]:
-        """The screens of `scales_from`."""
-        found = []
+        """The paths of the screens named in `scales_from`."""
+        paths = []
         for name in self.scales_from:
             try:
-                found.append(files.find(str(name)))
+                paths.append(files.find(str(name)))
             except FileNameError as error:
                 raise InputError(f"`scales_from`: {name} {error}") from error
-        return found
+        return paths
 
     def moved_to(self, folder: Path) -> Self:
-        """Examples are copied there, under names that make them no exam."""
+        """Also copies the example screens to `folder`, under names that are not read as exams."""
         examples = self.examples(ExportFiles(self.folder))
         names = tuple(Path(f"scales_from {number}") for number in range(len(examples)))
         for example, name in zip(examples, names, strict=True):

@@ -1,4 +1,4 @@
-"""The *-LOAD.CSV tables, to which the device adds a row for each exam."""
+"""Reads the *-LOAD.CSV tables, to which the device adds a row for each exam."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,8 @@ from corneafed.data.exports.rows import Row
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.exports.sheet import read_sheet
 
-# Staff add dates to the names. In lower case only the known ones count, unlike "case-load.csv".
+# Staff add dates to the file names. In lower case only the known tables match, so that a sheet
+# such as "case-load.csv" does not.
 TABLE = re.compile(
     r".*((?-i:-LOAD)|(SUMMARY|INDEX|BADisplay|CHAMBER|PACHY)-LOAD).*\.CSV", re.IGNORECASE
 )
@@ -32,14 +33,18 @@ COLUMNS: Mapping[str, Sequence[str]] = {
 
 
 def table_rows(path: Path, settings: ExportSettings) -> Sequence[Row]:
-    """The device's dates follow its own computer, so `date_order` only settles what they don't."""
+    """The rows of one device table.
+
+    Its dates follow the locale of the device's computer, so the site's `date_order` applies only if
+    they are ambiguous.
+    """
     wanted = ["patient", "eye", "date", BIRTH, *COLUMNS, *INDICES]
     aliases = {**COMMON_COLUMNS, **COLUMNS, STATUS: ("status",)}
-    own = ExportSettings(export=settings.export, encoding=settings.encoding)
-    sheet = read_sheet(path, own, wanted, aliases)
+    table_settings = ExportSettings(export=settings.export, encoding=settings.encoding)
+    sheet = read_sheet(path, table_settings, wanted, aliases)
     if absent := [name for name in ("eye", "date") if name not in sheet.columns]:
         raise InputError(f"{path} is not a Pentacam table: it has no exam {' or '.join(absent)}")
     if settings.date_order and len(sheet.columns["date"].date_orders) > 1:
-        own = own.model_copy(update={"date_order": settings.date_order})
-        sheet = read_sheet(path, own, wanted, aliases)
+        table_settings = table_settings.model_copy(update={"date_order": settings.date_order})
+        sheet = read_sheet(path, table_settings, wanted, aliases)
     return sheet.rows

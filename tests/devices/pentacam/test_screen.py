@@ -29,16 +29,16 @@ def saved(tmp_path):
     return save
 
 
-def vouched(example, name):
+def screens_with_example(example, name):
     settings = PentacamSettings(
         export=example.parent, scales={name: (0, 1)}, scales_from=example.name
     )
     return Screens(settings, ExportFiles(example.parent))
 
 
-def difference(picture, name, scale):
+def difference(map_image, name, scale):
     expected = np.asarray(draw(name, device.topography(0.5).maps()[name], scale, size=96), float)
-    return np.median(np.abs(picture.pixels(96) - expected).max(axis=2)[20:76, 20:76])
+    return np.median(np.abs(map_image.pixels(96) - expected).max(axis=2)[20:76, 20:76])
 
 
 @pytest.mark.parametrize("zoomed", [True, False])
@@ -47,17 +47,17 @@ def test_each_map_is_cut_out_at_the_standard_diameter(saved, zoomed):
     assert [difference(screen.map(name), name, device.SITE) < 5 for name in MAPS] == [True] * 4
 
 
-def test_nothing_outside_a_rim_reaches_a_picture(saved):
+def test_nothing_outside_a_rim_reaches_a_map_image(saved):
     image = device.screen()
-    marked, (rows, columns) = (
+    scribbled, (rows, columns) = (
         np.array(device.screen(patient="Someone else")),
         np.indices((910, 1200)),
     )
     distances = np.min(
         [np.hypot(columns - x, rows - y) for x, y in device.CENTRES.values()], axis=0
     )
-    marked[(distances > 149) & (distances < 200) & (rows % 50 < 2) & (columns % 375 > 100)] = 200
-    first, second = saved(image), saved(Image.fromarray(marked), "other.png")
+    scribbled[(distances > 149) & (distances < 200) & (rows % 50 < 2) & (columns % 375 > 100)] = 200
+    first, second = saved(image), saved(Image.fromarray(scribbled), "other.png")
     for name in MAPS:
         assert np.array_equal(first.map(name).pixels(224), second.map(name).pixels(224))
 
@@ -75,7 +75,7 @@ def test_a_stated_scale_gives_back_the_values_and_draws_them_on_the_standard_one
 
 
 def test_a_bar_numbered_unlike_the_example_is_not_read_by_the_stated_scale(saved):
-    screens = vouched(saved(device.screen(0), "a.jpg").path, "sagittal")
+    screens = screens_with_example(saved(device.screen(0), "a.jpg").path, "sagittal")
     screens.maps(saved(device.screen(1), "b.png").path, "row 3", MAPS)
     with pytest.raises(InputError, match=r"row 4: .*sagittal colour bar that is not numbered like"):
         screens.maps(saved(device.screen(1, top_number=69), "c.jpg").path, "row 4", MAPS)
@@ -96,7 +96,7 @@ def test_a_bar_numbered_unlike_the_example_is_not_read_by_the_stated_scale(saved
         lambda image: Image.effect_noise(image.size, 80).convert("P").convert("RGB"),
     ],
 )
-def test_a_picture_that_is_no_whole_screen_is_an_error(saved, spoil):
+def test_an_image_that_is_not_a_whole_screen_is_an_error(saved, spoil):
     with pytest.raises(InputError, match=r'row 2: .* is not a whole "4 Maps Refractive" screen'):
         saved(spoil(device.screen()), "screen.jpg").map("sagittal").pixels(32)
 
@@ -109,10 +109,10 @@ def test_the_public_screens_are_located_at_any_size(public_data, saved, stretch)
         image = open_image(path, "")
         size = np.multiply(image.size, stretch).round().astype(int)
         panels = saved(image.resize(tuple(size)), "copy.jpg").panels
-        found = [list(vars(panel.disc).values()) for panel in panels.values()]
+        boxes = [list(vars(panel.disc).values()) for panel in panels.values()]
         columns, rows = EDGES[image.width]
         expected = [(x[0], y[0], x[1], y[1]) for x in columns for y in rows]
-        assert np.abs(np.divide(found, stretch * 2) - expected).max() < 4, path.name
+        assert np.abs(np.divide(boxes, stretch * 2) - expected).max() < 4, path.name
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_public_screens_on_another_scale_are_told_from_recompressed_ones(public_
         ("p53", "p57", "p62", "sagittal"),
         ("p207", "p210", "p214", "back_elevation"),
     ]:
-        screens = vouched(folder / f"{first}.jpg", name)
+        screens = screens_with_example(folder / f"{first}.jpg", name)
         screens.maps(saved(Image.open(folder / f"{same}.jpg"), "copy.jpg").path, "", [name])
         with pytest.raises(InputError, match="not numbered like"):
             screens.maps(folder / f"{other}.jpg", "", [name])

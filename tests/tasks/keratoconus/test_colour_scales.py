@@ -62,7 +62,7 @@ def test_an_eye_and_its_mirror_image_have_one_shape(name):
     assert np.abs(np.subtract(*shapes(image, ImageOps.mirror(image)))).max() < 0.03
 
 
-def test_a_picture_with_no_colour_has_no_shape():
+def test_an_image_with_no_colour_has_no_shape():
     assert not shapes(Image.new("RGB", (64, 64)), Image.new("RGB", (9, 9), "white")).any()
 
 
@@ -72,7 +72,7 @@ def test_the_default_recipe_guards_every_member_that_reads_colours():
     assert recipe.fusion.always == ("shapes",)
 
 
-def test_a_hospital_with_other_palettes_is_flagged_and_judged_by_shape(small_export, tmp_path):
+def test_a_site_with_other_palettes_is_unfamiliar_and_classified_by_shape(small_export, tmp_path):
     (tmp_path / "recipe.yaml").write_text(RECIPE)
     run = tmp_path / "run"
     api.simulate("keratoconus", small_export, run, sites=3, skew=5, recipe=tmp_path / "recipe.yaml")
