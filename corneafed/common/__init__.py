@@ -1,1 +1,1 @@
-"""What every task shares."""
+"""Utilities that every layer uses: specs, files, caches, errors and progress."""

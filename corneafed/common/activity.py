@@ -1,4 +1,4 @@
-"""Progress that another process can read, for `status` and for a simulation's bars."""
+"""Progress written to a file, so that `status` and a simulation can show it from outside."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -14,6 +14,8 @@ _SECONDS_BETWEEN_WRITES = 1.0
 
 
 class Step(Spec):
+    """One piece of work in progress. `total` is None if its length is unknown."""
+
     text: str
     done: int = 0
     total: int | None = None
@@ -27,7 +29,7 @@ class _Steps(Stored):
 
 
 class Activity:
-    """A `Progress` that also keeps the steps under way in a file."""
+    """A `Progress` that also writes the current steps to a file."""
 
     def __init__(self, file: Path, progress: Progress = silent) -> None:
         self._file = file
@@ -42,25 +44,26 @@ class Activity:
         self._write()
 
         def advance(done: int) -> None:
-            shown(done)
+            advance_display(done)
             self._steps[key] = Step(text=text, done=self._steps[key].done + done, total=total)
-            if total and time.monotonic() - self._written > _SECONDS_BETWEEN_WRITES:
+            if total and time.monotonic() - self._written_at > _SECONDS_BETWEEN_WRITES:
                 self._write()
 
         try:
-            with self._progress(text, total) as shown:
+            with self._progress(text, total) as advance_display:
                 yield advance
         finally:
             del self._steps[key]
             self._write()
 
     def _write(self) -> None:
-        self._written = time.monotonic()
-        with suppress(OSError):  # no work should fail for want of a progress report
+        self._written_at = time.monotonic()
+        with suppress(OSError):  # a failed progress report must not stop the work
             _Steps(steps=tuple(self._steps.values())).save(self._file)
 
 
 def read_activity(file: Path) -> tuple[Step, ...]:
+    """Return the steps that an `Activity` wrote, or none if the file is missing or damaged."""
     try:
         return _Steps.load(file).steps
     except (StateError, OSError):
@@ -75,13 +78,14 @@ class _Bar:
 
 
 class ProgressMirror:
-    """Shows steps that are looked up from time to time, rather than entered and left."""
+    """Shows the polled steps of another process as progress bars in this one."""
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._bars: dict[tuple[str, int | None], _Bar] = {}
 
     def show(self, steps: Iterable[Step]) -> None:
+        """Open, advance and close bars so that they match `steps`."""
         current = {(step.text, step.total): step.done for step in steps}
         for key in self._bars.keys() - current.keys():
             self._bars.pop(key).stack.close()

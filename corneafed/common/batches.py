@@ -1,4 +1,4 @@
-"""Python 3.12's `itertools.batched`, for 3.11."""
+"""A backport of Python 3.12's `itertools.batched` that yields lists."""
 
 import itertools
 from collections.abc import Iterable, Iterator

@@ -14,18 +14,22 @@ Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
 class BlobRef(Spec):
-    """Names a file of a store. A message can carry it, and the file can travel apart."""
+    """A reference to a file in a store. Messages carry it, and the file is sent separately."""
 
     sha256: Sha256
 
     @classmethod
     def store(cls, content: bytes, store: Path) -> Self:
+        """Write `content` to the store and return a reference to it."""
         blob = cls(sha256=hashlib.sha256(content).hexdigest())
         write_atomic(blob_file(store, blob.sha256), content)
         return blob
 
     def read(self, store: Path, what: str) -> bytes:
-        """The content, checked against its hash. `what` starts an error, and is a plural."""
+        """Return the file's content, checked against its hash.
+
+        `what` is the plural subject of any error message, such as "The weights".
+        """
         file = blob_file(store, self.sha256)
         if not file.exists():
             raise CorneafedError(f"{what} are missing: there is no {file}.")

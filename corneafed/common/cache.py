@@ -1,4 +1,4 @@
-"""Features kept at the site, by the content of the input and the method that made them."""
+"""A site's feature cache, keyed by the input's digest and the method that encoded it."""
 
 import sqlite3
 from collections import defaultdict
@@ -14,19 +14,26 @@ _WAIT_SECONDS = 120  # simulated sites in separate processes share one cache
 
 @dataclass(frozen=True)
 class Cache:
-    path: Path | None  # None keeps nothing
+    """Features stored in an SQLite file that only its owner can read."""
+
+    path: Path | None  # None disables caching
 
     def get(self, method: str, digests: Iterable[str]) -> dict[str, bytes]:
+        """Return the cached values by digest. Digests that are not cached are omitted."""
         select = "SELECT digest, value FROM features WHERE digest = ? AND method = ?"
         with self._open() as database:
-            return dict(row for each in digests for row in database.execute(select, (each, method)))
+            return dict(
+                row for digest in digests for row in database.execute(select, (digest, method))
+            )
 
     def digests(self, method: str) -> set[str]:
+        """Return the digest of every input that is cached for `method`."""
         with self._open() as database:
             rows = database.execute("SELECT digest FROM features WHERE method = ?", (method,))
             return {digest for (digest,) in rows}
 
     def put(self, method: str, values: Mapping[str, bytes]) -> None:
+        """Store `values`, which are keyed by digest, replacing any that are already cached."""
         with self._open() as database:
             database.executemany(
                 "INSERT OR REPLACE INTO features VALUES (?, ?, ?)",
@@ -34,7 +41,7 @@ class Cache:
             )
 
     def clear(self) -> None:
-        """Rows are overwritten, not merely unlinked."""
+        """Delete every entry and overwrite its bytes, because features are patient data."""
         if self.path is not None and self.path.exists():
             with self._open() as database:
                 database.execute("PRAGMA secure_delete = ON")
@@ -45,7 +52,7 @@ class Cache:
         try:
             if self.path is not None and not self.path.exists():
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-                self.path.touch(mode=0o600)  # features are patients' data
+                self.path.touch(mode=0o600)  # features are patient data
             with closing(sqlite3.connect(self.path or ":memory:", _WAIT_SECONDS)) as db, db:
                 db.execute(
                     "CREATE TABLE IF NOT EXISTS features"
@@ -61,19 +68,20 @@ class Cache:
 
 @dataclass(frozen=True)
 class MemoryCache(Cache):
-    """It writes nothing to disk, and forgets when it is dropped."""
+    """A cache that is held in memory and never written to disk."""
 
     path: None = None
-    _kept: dict[str, dict[str, bytes]] = field(default_factory=lambda: defaultdict(dict))
+    _values: dict[str, dict[str, bytes]] = field(default_factory=lambda: defaultdict(dict))
 
     def get(self, method: str, digests: Iterable[str]) -> dict[str, bytes]:
-        return {each: self._kept[method][each] for each in digests if each in self._kept[method]}
+        cached = self._values[method]
+        return {digest: cached[digest] for digest in digests if digest in cached}
 
     def digests(self, method: str) -> set[str]:
-        return set(self._kept[method])
+        return set(self._values[method])
 
     def put(self, method: str, values: Mapping[str, bytes]) -> None:
-        self._kept[method] |= values
+        self._values[method] |= values
 
     def clear(self) -> None:
-        self._kept.clear()
+        self._values.clear()

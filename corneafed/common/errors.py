@@ -1,4 +1,4 @@
-"""The failures that a user is told about in a sentence, with no traceback."""
+"""Expected failures, which are shown to the user as a message without a traceback."""
 
 
 class CorneafedError(Exception):
@@ -8,5 +8,5 @@ class CorneafedError(Exception):
 class InputError(CorneafedError):
     """A file or argument is wrong. Exit status 2.
 
-    The text may name patients and files, so it never leaves the site.
+    The message may name patients and files, so it never leaves the site.
     """

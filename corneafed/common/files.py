@@ -1,4 +1,4 @@
-"""Writing that a crash or a full disk cannot leave half done."""
+"""Atomic file writes and file hashes."""
 
 import hashlib
 import os
@@ -9,6 +9,7 @@ OWNER_ONLY = 0o600
 
 
 def write_atomic(path: Path, content: bytes, *, mode: int = 0o666) -> None:
+    """Write a file so that a crash or a full disk leaves either the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     partial.touch(mode, exist_ok=False)
@@ -18,9 +19,9 @@ def write_atomic(path: Path, content: bytes, *, mode: int = 0o666) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
-        _keep_name(path)
+        _sync_parent(path)
     except OSError as error:
-        error.filename = str(path)  # a full disk names no file
+        error.filename = str(path)  # a disk-full error has no file name of its own
         raise
     finally:
         partial.unlink(missing_ok=True)
@@ -31,8 +32,8 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _keep_name(path: Path) -> None:
-    """Without this a power cut could undo the renaming. Windows cannot open a folder."""
+def _sync_parent(path: Path) -> None:
+    """Flush the folder so that a rename survives a power cut. Windows cannot open a folder."""
     if os.name == "posix":
         folder = os.open(path.parent, os.O_RDONLY)
         try:

@@ -11,22 +11,27 @@ from corneafed.common.errors import CorneafedError
 
 
 def make_private(folder: Path) -> None:
+    """Create `folder` if necessary, and restrict it to its owner."""
     with _writing(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # on Windows, this sets its ACL
         folder.chmod(0o700)
 
 
 def require_writable(folder: Path) -> None:
+    """Raise `CorneafedError` unless a file can be written in `folder`."""
     with _writing(folder), tempfile.TemporaryFile(dir=folder) as probe:
         probe.write(b"?")
 
 
 @contextmanager
 def exclusive_lock(lock: Path, *, otherwise: str) -> Iterator[None]:
-    """The system releases the lock however the process ends."""
+    """Hold a lock file, or raise with the message `otherwise` if another process holds it.
+
+    The operating system releases the lock however the process ends.
+    """
     require_writable(lock.parent)
     try:
-        held = FileLock(lock).acquire(timeout=2)  # `is_held` takes it for a moment
+        held = FileLock(lock).acquire(timeout=2)  # `is_held` may hold it briefly
     except Timeout as error:
         raise CorneafedError(otherwise) from error
     with held:
@@ -34,6 +39,7 @@ def exclusive_lock(lock: Path, *, otherwise: str) -> Iterator[None]:
 
 
 def is_held(lock: Path) -> bool:
+    """Return whether some process holds the lock file."""
     try:
         with _writing(lock.parent), FileLock(lock, timeout=0):
             return False

@@ -1,7 +1,8 @@
-"""Converts what an earlier release stored to today's format, as it is loaded.
+"""Converts data stored by an earlier release to the current format, as it is loaded.
 
-Each function takes and gives plain data: dictionaries, lists and arrays. No other module knows an
-old format. Models, results, checkpoints, logs and enrolment are still at format 1.
+Each function takes and returns plain data: dictionaries, lists and arrays. No other module knows an
+old format. Models, results, checkpoints, logs and enrolment files are at format 1. The string keys
+here are those of the stored data, so they need not match the names in the code.
 """
 
 import hashlib
@@ -18,7 +19,7 @@ Data = dict[str, Any]
 
 
 def job(stored: Data) -> Data:
-    """A job as it was read from its file, which the coordinator keeps until it has finished."""
+    """Migrate a parsed job file, which the coordinator stores until the job has finished."""
     if stored["format"] != 1:
         return stored
     fields = dict(stored["job"])
@@ -27,7 +28,10 @@ def job(stored: Data) -> Data:
 
 
 def proposal(stored: Data) -> Data:
-    """What the coordinator put to the sites. They know a job by the hash of these very bytes."""
+    """Migrate a job as proposed to the sites.
+
+    Sites identify a job by the hash of its packed bytes, so those bytes are reproduced exactly.
+    """
     if stored["format"] != 1:
         return stored
     content = framed(json.dumps(stored["proposal"]).encode(), safetensors.numpy.save({}))
@@ -36,21 +40,25 @@ def proposal(stored: Data) -> Data:
 
 
 def job_plan(stored: Data) -> Data:
-    """The content of a proposal. Format 1 had no `format`, since it was a message."""
+    """Migrate the content of a proposal. Format 1 was a message, so it has no `format` key."""
     if "format" in stored:
         return stored
     return {"format": 2, "runs": [_run(each) for each in stored["runs"]]}
 
 
 def ledger(stored: Data) -> Data:
-    """Format 1 also named each run by a hash of its settings. Its job's hash covers those."""
+    """Migrate a ledger. Format 1's hash of each run's settings is dropped: the job's covers it."""
     if stored["format"] != 1:
         return stored
     return stored | {"format": 2, "entries": [_without(e, "opening") for e in stored["entries"]]}
 
 
 def approval_request(stored: Data) -> Data:
-    """Format 1 kept each run's summary under that same hash. A summary starts with its task."""
+    """Migrate an approval request.
+
+    Format 1 keyed each run's summary by a hash of its settings. Format 2 keys it by task, which is
+    the first word of the summary.
+    """
     if stored["format"] != 1:
         return stored
     runs = {each["summary"][0].partition(",")[0]: each for each in stored["parts"].values()}
@@ -58,10 +66,11 @@ def approval_request(stored: Data) -> Data:
 
 
 def snapshot(stored: Data, cases: Iterable[tuple[Data, str]], selection: Data) -> Data:
-    """Format 1 held hashes of Python's `repr`, which can only be recognised, not reversed.
+    """Migrate a snapshot.
 
-    `cases` gives the fields and today's digest of each case in the export, and `selection` is that
-    of the run at hand. Whatever is not recognised counts as changed, as it did before.
+    Format 1 held hashes of Python's `repr`, which cannot be reversed, so they are recomputed and
+    matched. `cases` gives the fields and the current digest of each case in the export, and
+    `selection` is that of the current run. Anything without a match counts as changed.
     """
     if stored["format"] != 1:
         return stored
@@ -71,8 +80,8 @@ def snapshot(stored: Data, cases: Iterable[tuple[Data, str]], selection: Data) -
         "sites": stored["cohort"],
         "selection": selection if stored["selection"] == _selection_digest(selection) else None,
         "patients": {
-            patient: [e | {"content": digests.get(e["content"], e["content"])} for e in own]
-            for patient, own in stored["patients"].items()
+            patient: [e | {"content": digests.get(e["content"], e["content"])} for e in entries]
+            for patient, entries in stored["patients"].items()
         },
     }
 

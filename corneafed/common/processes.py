@@ -30,7 +30,10 @@ class _Child:
 
 
 class ChildProcesses:
-    """Python processes that end with the `with` block. Each must call `end_with_parent`."""
+    """Python processes that are killed on leaving the `with` block.
+
+    Each child must call `end_with_parent`, so that it also exits if the parent crashes.
+    """
 
     def __init__(self) -> None:
         self.started: list[_Child] = []
@@ -38,6 +41,7 @@ class ChildProcesses:
     def start(
         self, name: str, arguments: Sequence[str | Path], log: Path, variables: Mapping[str, str]
     ) -> None:
+        """Run Python with `arguments` and extra environment `variables`, writing to `log`."""
         with log.open("wb") as output:
             process = subprocess.Popen(
                 [sys.executable, "-P", *arguments],
@@ -49,7 +53,7 @@ class ChildProcesses:
         self.started.append(_Child(name, process, log))
 
     def check(self) -> None:
-        """Raise if a child has ended. Of several, the one that started first is named."""
+        """Raise if any child has exited, naming the earliest started of those that have."""
         for child in self.started:
             if child.process.poll() is not None:
                 raise CorneafedError(child.exit_message())
@@ -68,18 +72,18 @@ class ChildProcesses:
 
 
 def thread_limit(threads: int) -> dict[str, str]:
-    """Environment variables, which numpy and torch read when they are imported."""
+    """Return environment variables that limit the threads of numpy and torch at import."""
     return dict.fromkeys(_THREAD_VARIABLES, str(threads))
 
 
 def end_with_parent() -> None:
-    """Exit when standard input closes, which it does however the parent ends."""
+    """Exit this process when standard input closes, which happens however the parent ends."""
     # On Windows, a blocked read of descriptor 0 would stall the loading of native libraries.
-    lifeline = os.dup(0)
+    parent_pipe = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
     def watch() -> None:
-        os.read(lifeline, 1)
+        os.read(parent_pipe, 1)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -1,4 +1,4 @@
-"""How long work says where it is, without knowing who is watching."""
+"""The interface through which long-running work reports its progress."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -10,4 +10,5 @@ Progress = Callable[[str, int | None], AbstractContextManager[Advance]]
 
 @contextmanager
 def silent(description: str, total: int | None) -> Iterator[Advance]:
+    """A `Progress` that shows nothing."""
     yield lambda done: None

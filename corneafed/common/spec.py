@@ -1,4 +1,4 @@
-"""Plain, checked data. Recipes, queries and saved models are all trees of `Spec`."""
+"""Validated, serialisable data. Recipes, queries and saved models are all trees of `Spec`."""
 
 import hashlib
 import json
@@ -22,6 +22,8 @@ _LENGTH_BYTES = 8
 
 
 class Spec(BaseModel):
+    """An immutable pydantic model that may hold arrays, and that rejects unknown fields."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
@@ -34,9 +36,9 @@ class Spec(BaseModel):
 
 
 class Variant(Spec):
-    """A spec that stands for one of several classes, told apart by `kind`.
+    """A spec whose concrete class is chosen by its `kind` when it is loaded.
 
-    Only kinds in the reader's own vocabulary are built, so a message or file cannot name code.
+    Only classes in the reader's own registry are built, so a message or file cannot name code.
     """
 
     kind: ClassVar[str]
@@ -59,23 +61,26 @@ class Variant(Spec):
 
 Registry = Iterable[type[Variant]]
 Migration = Callable[[Any], Any]
-"""From stored data of any released format, as dictionaries and lists, to today's."""
+"""Converts stored data (dictionaries and lists) from any released format to the current one."""
 S = TypeVar("S", bound=Spec)
 T = TypeVar("T", bound=Spec)
 
 
 def build_registry(classes: Iterable[type[Variant]]) -> tuple[type[Variant], ...]:
-    """The distinct classes. Two of one `kind` are an error: a reader could build the wrong one."""
+    """Return the distinct classes.
+
+    Raises `TypeError` if two share a `kind`, because a reader could then build the wrong one.
+    """
     by_kind: dict[str, type[Variant]] = {}
     for each in classes:
         if (first := by_kind.setdefault(each.kind, each)) is not each:
-            names = " and ".join(f"{it.__module__}.{it.__name__}" for it in (first, each))
+            names = " and ".join(f"{cls.__module__}.{cls.__name__}" for cls in (first, each))
             raise TypeError(f"{names} both have the kind {each.kind!r}")
     return tuple(by_kind.values())
 
 
 def rewrite(spec: S, cls: type[T], change: Callable[[T], T]) -> S:
-    """A copy of `spec` in which every `cls`, at any depth, has been through `change`."""
+    """Return a copy of `spec` with `change` applied to every `cls`, at any depth."""
 
     def walk(value: Any) -> Any:
         if isinstance(value, cls):
@@ -90,14 +95,14 @@ def rewrite(spec: S, cls: type[T], change: Callable[[T], T]) -> S:
 
 
 def find(spec: Spec, cls: type[T]) -> list[T]:
-    """Every distinct `cls` in `spec`, at any depth."""
-    found: dict[T, T] = {}
-    rewrite(spec, cls, lambda each: found.setdefault(each, each))
-    return list(found)
+    """Return every distinct instance of `cls` in `spec`, at any depth."""
+    distinct: dict[T, T] = {}
+    rewrite(spec, cls, lambda each: distinct.setdefault(each, each))
+    return list(distinct)
 
 
 def split(spec: Spec, *, indent: int | None = None) -> tuple[str, bytes]:
-    """A spec as JSON text, and the arrays that it refers to as safetensors."""
+    """Serialise a spec as JSON text, and the arrays that it refers to as safetensors."""
     arrays: dict[str, np.ndarray] = {}
 
     def plain(value: object) -> object:
@@ -125,7 +130,7 @@ def join(
     registry: Registry = (),
     migrate: Migration | None = None,
 ) -> S:
-    """The inverse of `split`."""
+    """Rebuild a spec from the output of `split`."""
     arrays = safetensors.numpy.load(tensors)
 
     def restore(node: Mapping[str, Any]) -> object:
@@ -136,21 +141,24 @@ def join(
 
 
 def pack(spec: Spec) -> bytes:
+    """Serialise a spec and its arrays as one byte string."""
     text, tensors = split(spec)
     return framed(text.encode(), tensors)
 
 
 def framed(header: bytes, tensors: bytes) -> bytes:
+    """Concatenate the header's length, the header and the tensors: the layout of `pack`."""
     return b"".join([len(header).to_bytes(_LENGTH_BYTES), header, tensors])
 
 
 def digest_of(spec: Spec) -> bytes:
+    """Return the SHA-256 of the packed spec."""
     return hashlib.sha256(pack(spec)).digest()
 
 
 def unpack(
     cls: type[S], message: bytes, registry: Registry = (), migrate: Migration | None = None
 ) -> S:
-    """The inverse of `pack`."""
+    """Rebuild a spec from the output of `pack`."""
     end = _LENGTH_BYTES + int.from_bytes(message[:_LENGTH_BYTES])
     return join(cls, message[_LENGTH_BYTES:end], message[end:], registry, migrate)

@@ -11,11 +11,13 @@ from corneafed.common.spec import Migration, Spec
 
 
 class StateError(CorneafedError):
-    """The state folder cannot be trusted, so its owner must not go on."""
+    """A state file is missing, damaged or too new, so the site or coordinator must stop."""
 
 
 class Stored(Spec):
-    format: int = 1  # a subclass raises it when its fields change, and gets a migration
+    """A spec that is saved as a JSON file with a format version."""
+
+    format: int = 1  # when a subclass's fields change, increase this and add a migration
 
     @classmethod
     def current_format(cls) -> int:
@@ -23,6 +25,7 @@ class Stored(Spec):
 
     @classmethod
     def load(cls, path: Path, migrate: Migration | None = None) -> Self:
+        """Read the file, converting an older format with `migrate`. Raises `StateError`."""
         try:
             data = json.loads(path.read_bytes())
             if data["format"] > cls.current_format():
@@ -38,4 +41,5 @@ class Stored(Spec):
 
 
 def now() -> str:
+    """Return the current UTC time as it is written in state files."""
     return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%d %H:%M:%SZ")

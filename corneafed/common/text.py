@@ -1,4 +1,4 @@
-"""Reading a file within a limit, and comparing what people type."""
+"""Size-limited file reading, text decoding, and fuzzy matching of what users type."""
 
 import difflib
 import unicodedata
@@ -16,6 +16,7 @@ _QUOTED_LENGTH = 80
 
 
 def read_bytes(path: Path, *, limit: int, origin: str = "") -> bytes:
+    """Read a file of at most `limit` bytes. Any `InputError` starts with `origin`, if given."""
     where = f"{origin}: {path}" if origin else str(path)
     try:
         size = path.stat().st_size
@@ -29,7 +30,10 @@ def read_bytes(path: Path, *, limit: int, origin: str = "") -> bytes:
 
 
 def decode(data: bytes, encoding: str | None = None) -> str | None:
-    """None where the bytes are not text in that encoding, or in one that Windows usually saves."""
+    """Decode `data`, or return None if it is not text in `encoding`.
+
+    Without an `encoding`, the usual Windows ones are detected: UTF-8, UTF-16 and cp1252.
+    """
     if encoding:
         try:
             return data.decode(encoding)
@@ -40,22 +44,24 @@ def decode(data: bytes, encoding: str | None = None) -> str | None:
 
 
 def fold(text: str) -> str:
-    """The same for spellings that differ only in letter case, spacing or Unicode form."""
+    """Normalise letter case, spacing and Unicode form, so that spellings can be compared."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def quote(text: str) -> str:
-    """A user's text in a message: on one line, short, and with no control characters."""
+    """Quote a user's text for a message: one line, truncated, with no control characters."""
     shown = "".join(each if each.isprintable() else " " for each in text[:_QUOTED_LENGTH])
     return f"'{shown}{'...' if len(text) > _QUOTED_LENGTH else ''}'"
 
 
 def nearest(text: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """Return the closest of `known`, or None if no similarity (0 to 1) reaches `cutoff`."""
     spelled = {fold(each): each for each in known}
     close = difflib.get_close_matches(fold(text)[:_QUOTED_LENGTH], spelled, n=1, cutoff=cutoff)
     return spelled[close[0]] if close else None
 
 
 def suggestion(text: str, known: Iterable[str]) -> str:
+    """Return a "did you mean" suffix for an error message, or "" if nothing is close."""
     near = nearest(text, known)
     return f" (did you mean {quote(near)}?)" if near else ""

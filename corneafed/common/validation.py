@@ -1,4 +1,4 @@
-"""Checking what a person typed against a `Spec`, with each fault in the file's own keys."""
+"""Validates a user's file against a `Spec`, and reports faults by the file's own keys."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args, get_origin
@@ -24,6 +24,7 @@ _EXPECTED = {
 
 
 def validate(cls: type[S], data: object, source: str, registry: Registry = ()) -> S:
+    """Build `cls` from `data`, or raise one `InputError` that lists every fault in `source`."""
     registry = tuple(registry)
     try:
         return cls.model_validate(data, context=registry)
@@ -32,7 +33,7 @@ def validate(cls: type[S], data: object, source: str, registry: Registry = ()) -
         for fault in error.errors():
             path, keys = _locate(cls, data, fault, registry)
             causes.setdefault(path or "the file", []).append(_cause(fault, keys))
-        # Of a union's members, report the one that the value was meant for: it got further in.
+        # For a union, report only the deepest fault: that is the type the user meant.
         lines = [
             f"{path}: {', or '.join(dict.fromkeys(each))}"
             for path, each in causes.items()
@@ -59,7 +60,7 @@ def _cause(fault: ErrorDetails, keys: Sequence[str]) -> str:
 def _locate(
     cls: type[BaseModel], data: Any, fault: ErrorDetails, registry: Sequence[type[Variant]]
 ) -> tuple[str, list[str]]:
-    """A fault's key path as the file spells it, and the keys allowed beside its last key."""
+    """Return a fault's key path as the file spells it, and the keys allowed at that level."""
     path, keys = "", []
     annotations: list[Any] = [cls]
     for depth, step in enumerate(fault["loc"], start=1):
@@ -80,7 +81,7 @@ def _locate(
 
 
 def _shapes(annotation: Any, data: object, registry: Sequence[type[Variant]]) -> Iterator[Any]:
-    """The models and containers that an annotation stands for."""
+    """Yield the model classes and container types that an annotation allows."""
     origin = get_origin(annotation)
     if isinstance(origin, type) and hasattr(origin, "__iter__"):
         yield annotation

@@ -1,1 +1,3 @@
+"""The version of corneafed."""
+
 VERSION = "0.2.0"

@@ -1,4 +1,4 @@
-"""Job, site and recipe files: YAML as people type it."""
+"""A forgiving, size-limited YAML reader for job, site and recipe files."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _QUOTED_WINDOWS_PATH = re.compile(r'"((?:[A-Za-z]:|\.\.?|\\\\[\w.$-]+)\\(?!\\)[^
 
 class _Composer(yaml.BaseLoader):
     def scan_flow_scalar(self, style: str) -> yaml.ScalarToken:
-        """In "C:\\new\\table" the backslashes are not escapes."""
+        """Read the backslashes of a quoted Windows path ("C:\\new\\table") literally."""
         path = _QUOTED_WINDOWS_PATH.match(self.buffer, self.pointer)
         if not path:
             return super().scan_flow_scalar(style)
@@ -28,9 +28,10 @@ class _Composer(yaml.BaseLoader):
 
 
 def read_yaml(path: Path) -> object:
-    """Mappings, lists, None and text. A scalar stays as typed until `validate` gives it a type.
+    """Parse a file into mappings, lists, None and strings.
 
-    So `no`, `007` and `1e-5` are words where a word belongs, and false, 7 and 0.00001 elsewhere.
+    A scalar stays a string until `validate` gives it a type. So `no`, `007` and `1e-5` are
+    unchanged in a text field, and become false, 7 and 0.00001 elsewhere.
     """
     text = decode(read_bytes(path, limit=MAX_YAML_BYTES))
     if text is None:
@@ -43,7 +44,7 @@ def read_yaml(path: Path) -> object:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise InputError(f"{path}, line {line}: it holds a control character") from error
-    except (ValueError, OverflowError) as error:  # an escape that is no character
+    except (ValueError, OverflowError) as error:  # an escape with an invalid code point
         raise InputError(f"{path}: {QUOTE_BACKSLASHES}") from error
     except RecursionError as error:
         raise InputError(f"{path} is nested more than {_MAX_DEPTH} deep") from error
@@ -59,21 +60,21 @@ def _plain(node: yaml.Node, budget: Iterator[int], depth: int) -> object:
     if isinstance(node, yaml.SequenceNode):
         return [_plain(each, budget, depth + 1) for each in node.value]
     merged: dict[str, object] = {}
-    own: dict[str, object] = {}
+    explicit: dict[str, object] = {}
     for key, child in node.value:
         value = _plain(child, budget, depth + 1)
         if not isinstance(key, yaml.ScalarNode):
             raise _fault(key, "a key must be a word")
-        if key.value in own:
+        if key.value in explicit:
             raise _fault(key, f"the key {quote(key.value)} is a duplicate")
         if key.value != "<<":
-            own[key.value] = value
+            explicit[key.value] = value
             continue
         for base in value if isinstance(value, list) else [value]:
             if not isinstance(base, dict):
                 raise _fault(key, "<< merges only `key: value` lines")
             merged = base | merged
-    return merged | own
+    return merged | explicit
 
 
 def _fault(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:

@@ -17,13 +17,13 @@ class ImageInput(Protocol):
     """An image input, read only when it is needed. Both methods raise `InputError`."""
 
     def digest(self) -> str:
-        """A hash of everything that the pixels depend on. It keys the caches."""
+        """Return a hash of everything that the pixels depend on, for use as a cache key."""
 
     def pixels(self, size: int, crop: float | None = None) -> Pixels:
-        """Height by width by channels, `size` square.
+        """Return the image resized to `(size, size, channels)`.
 
-        `crop` keeps a central square whose side is that share of the shorter side. Without it,
-        the whole picture is stretched to fit.
+        `crop` keeps a central square whose side is that fraction of the shorter side. Without it,
+        the whole image is stretched to fit.
         """
 
 
@@ -33,7 +33,7 @@ class Case:
 
     id: str
     patient: str
-    origin: str  # where a person would look to correct it: "cases.csv, row 7"
+    origin: str  # where to correct it, such as "cases.csv, row 7"
     images: Mapping[str, ImageInput] = field(default_factory=dict)
     numbers: Mapping[str, float] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -44,6 +44,7 @@ class Case:
     sex: Literal["female", "male"] | None = None
 
     def has(self, name: str) -> bool:
+        """Return whether the case has the input `name`."""
         return name in self.images or name in self.numbers
 
 
@@ -52,8 +53,8 @@ class Target(Spec):
 
     name: str
     classes: dict[str, str] = Field(min_length=2, max_length=8)  # in order, with their definitions
-    mergeable: tuple[str, ...] = ()  # neighbours that may be merged when one is too small
-    contrasts: tuple[tuple[str, str], ...] = ()  # (negative, positive), also reported alone
+    mergeable: tuple[str, ...] = ()  # adjacent classes that may merge if one is too small
+    contrasts: tuple[tuple[str, str], ...] = ()  # (negative, positive) pairs to report separately
     edges: tuple[float, ...] = ()  # numeric only: the scale's ends, and where each band starts
 
     @model_validator(mode="after")
@@ -67,4 +68,5 @@ class Target(Spec):
         return bool(self.edges)
 
     def band(self, value: float) -> str:
+        """Return the class of a numeric target that `value` falls in."""
         return list(self.classes)[sum(value >= edge for edge in self.edges[1:-1])]

@@ -1,4 +1,4 @@
-"""Which patients train, which choose settings, and which are scored."""
+"""Assigns patients to folds for training, model selection and testing."""
 
 import hmac
 
@@ -12,32 +12,42 @@ TEST, VALIDATION = 0, 1
 
 
 def fold_of(patient: str, key: bytes) -> int:
-    """A keyed hash, so that a patient's fold never moves as the export grows."""
+    """Return a patient's fold. It is a keyed hash, so it never changes as the export grows."""
     return int.from_bytes(hmac.digest(key, patient.encode(), "sha256")[:8]) % FOLDS
 
 
 class FoldScheme(Spec):
-    """Either every patient is scored by a model fitted without them, or two folds are held out."""
+    """How a run uses the folds.
+
+    By default, every patient is scored by a model fitted without them. With `holds_out`, the test
+    and validation folds are excluded from training instead.
+    """
 
     holds_out: bool = False
-    validates: bool = True  # a private run chooses nothing, so its validation fold can train
+    validates: bool = True  # a private run selects nothing, so it trains on the validation fold
 
     @property
     def training(self) -> list[int]:
+        """The folds that the model is fitted on."""
         held_out = (TEST, VALIDATION) if self.validates else (TEST,)
         return [fold for fold in range(FOLDS) if not (self.holds_out and fold in held_out)]
 
     @property
     def choosing(self) -> list[int]:
+        """The folds that are used for model selection."""
         return [VALIDATION] if self.holds_out else self.training
 
     @property
     def scored(self) -> list[int]:
+        """The folds that the reported metrics come from."""
         return [TEST] if self.holds_out else self.training
 
 
 def choose(losses: Floats) -> tuple[int, Ints]:
-    """From losses by fold and option: the best option, and for each fold the best without it."""
+    """Select the option with the lowest loss, given `losses` of shape `(folds, options)`.
+
+    Returns the best option overall, and a `(folds,)` array of the best with each fold left out.
+    """
     total = losses.sum(axis=0)
-    # Rounding keeps ties from being settled by the order in which sites were added.
+    # Round, so that the order in which sites were summed cannot break a tie.
     return int(total.round(7).argmin()), np.argmin((total - losses).round(7), axis=1)

@@ -1,4 +1,4 @@
-"""What one exam of a task may hold. `view` draws it as a form."""
+"""The fields of one exam of a task, which the `view` command shows as a form."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,15 +6,19 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Files:
+    """A field that takes up to `most` files."""
+
     column: str
     label: str
     hint: str = "JPEG, PNG, BMP or TIFF"
     most: int = 1
-    named: str = ""  # of several files, how the name ends of the one that the sheet names
+    named: str = ""  # with several files, the suffix of the one that the sheet refers to
 
 
 @dataclass(frozen=True)
 class Number:
+    """A field that takes one measurement."""
+
     column: str
     label: str
     unit: str
@@ -22,14 +26,18 @@ class Number:
 
 @dataclass(frozen=True)
 class Choice:
+    """A field that takes one of a fixed set of values."""
+
     column: str
     label: str
-    options: Mapping[str, str]  # a word for the sheet: its label
+    options: Mapping[str, str]  # from the value in the sheet to its label
 
 
 @dataclass(frozen=True)
 class Switch:
-    column: str  # in fact, a setting of the task's exports
+    """A field that turns one export setting on or off."""
+
+    column: str  # the name of the setting; it is not a column of the sheet
     label: str
 
 

@@ -1,1 +1,1 @@
-"""The one path out of a hospital: query, gate, total."""
+"""How data leaves a site: the coordinator sends a query, and the gate releases a masked sum."""

@@ -1,4 +1,4 @@
-"""The coordinator's side of the path: put queries to a run's sites, and add up their shares."""
+"""The coordinator's side of a run: sends queries to the sites, and adds up their shares."""
 
 import math
 import secrets
@@ -34,6 +34,10 @@ def exchange(
     *,
     expected: Collection[Refusal] = (),
 ) -> Iterator[tuple[int, Reply]]:
+    """Send a message to `nodes` (None for all), and yield each node with its reply.
+
+    Raises `RefusedError` for any refusal that is not `expected`.
+    """
     for node, payload in broadcast(pack(Envelope(message=message)), nodes):
         reply = unpack(Reply, payload)
         if reply.refusal is not None and reply.refusal not in expected:
@@ -42,7 +46,7 @@ def exchange(
 
 
 class FederatedAggregator:
-    """The `Aggregator` of one run."""
+    """The `Aggregator` of one run, which sums over its sites by secure aggregation."""
 
     def __init__(self, broadcast: Broadcast, *, run: str, nodes: Collection[int]) -> None:
         self._broadcast = broadcast

@@ -1,7 +1,7 @@
-"""Who is in a federation: the files that people pass to each other, and what the server tells.
+"""Membership of a federation: the enrolment files, the roster and the server's status.
 
-Nothing here is secret from the members. A fingerprint, read out by phone, shows that a file
-arrived as it was sent.
+Nothing here is secret from the sites. A fingerprint, read out by phone, shows that a file arrived
+unchanged.
 """
 
 import hashlib
@@ -25,6 +25,7 @@ _HTTPS = 443
 
 
 def plain_name(name: str) -> str:
+    """Return `name` if it is a valid site name, and raise `InputError` otherwise."""
     if not (name.isprintable() and name == name.strip() and 0 < len(name) <= LONGEST_NAME):
         raise InputError(
             f"A site's name has 1 to {LONGEST_NAME} printable characters, and no space at either "
@@ -38,11 +39,14 @@ Hex32 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
 class Address(Spec):
+    """The host and port of the coordinator's server."""
+
     host: str = Field(pattern=r"^[a-z0-9_.:\-]{1,253}$")
     port: int = Field(ge=0, le=65535)
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Parse HOST or HOST:PORT, with or without https://. The default port is 443."""
         try:
             parts = urlsplit("//" + text.strip().removeprefix("https://").removesuffix("/"))
             if parts.path or parts.query or parts.username or parts.port == 0:
@@ -59,21 +63,25 @@ class Address(Spec):
 
 
 class Fingerprinted(Stored):
+    """Stored data with a short hash that two people can compare by phone."""
+
     @property
     def fingerprint(self) -> str:
         digits = hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:20]
         return "-".join(re.findall("....", digits))
 
     def has_fingerprint(self, typed: str) -> bool:
+        """Compare a typed fingerprint with this one, ignoring case and punctuation."""
         return re.sub(r"[\W_]", "", typed.lower()) == self.fingerprint.replace("-", "")
 
 
 class EnrolmentFile(Fingerprinted):
-    """A file that one person sends to another."""
+    """A file that the coordinator and a site exchange outside the protocol, to enrol the site."""
 
     kind: str
 
     def write(self, path: Path) -> None:
+        """Write the file, refusing to overwrite one with different content."""
         content = self.model_dump_json(indent=1).encode()
         if path.exists() and not (path.is_file() and path.read_bytes() == content):
             raise InputError(f"{path} already exists. Name a new file.")
@@ -81,6 +89,7 @@ class EnrolmentFile(Fingerprinted):
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Read the file, raising `InputError` if it is damaged, too new or of another kind."""
         wanted = cls.model_fields["kind"].default
         try:
             with path.open("rb") as file:
@@ -100,6 +109,7 @@ class EnrolmentFile(Fingerprinted):
             ) from error
 
     def verify(self, typed: str) -> None:
+        """Raise `InputError` unless `typed` is this file's fingerprint."""
         if not self.has_fingerprint(typed):
             raise InputError(
                 f"That is not the fingerprint of this {self.kind}. Check the 20 characters with "
@@ -109,30 +119,35 @@ class EnrolmentFile(Fingerprinted):
 
 
 class Invitation(EnrolmentFile):
+    """The coordinator's invitation to one site: where to connect, and whom to trust."""
+
     kind: str = "corneafed invitation"
 
     name: Name
     address: Address
-    authority: str  # the certificate that signs the server's, as PEM
+    authority: str  # the CA certificate that signs the server's certificate, as PEM
     fold_key: Hex32
 
     @property
     def federation(self) -> str:
+        """The federation's id, which is the hash of its certificate authority."""
         return hashlib.sha256(self.authority.encode()).hexdigest()
 
 
 class EnrolledSite(EnrolmentFile):
-    """A site's public keys."""
+    """A site's name and public keys: its join request, and then its entry in the roster."""
 
     kind: str = "corneafed join request"
 
     name: Name
     federation: Hex32
-    node_key: str  # signs its requests to the server; PEM
+    node_key: str  # verifies the site's requests to the server, as PEM
     mask_key: Hex32
 
 
 class Roster(Fingerprinted):
+    """The sites that are admitted to the federation."""
+
     number: int = 0  # goes up with each admission and revocation
     members: tuple[EnrolledSite, ...] = ()
 
@@ -151,12 +166,12 @@ class Register(Stored):
 
 
 class Presence(Spec):
-    """A site as the server sees it. None of this comes from the site's patients."""
+    """A site's connection state at the server. None of it derives from patient data."""
 
     state: Literal["unheard", "offline", "refused", "idle", "working"] = "unheard"
     since: int | None = None  # seconds since 1970
-    why: str = ""  # it is refused
-    roster: int = 0  # the number of the last one that a person there confirmed
+    why: str = ""  # the reason, if the site is refused
+    roster: int = 0  # the number of the last roster that a person at the site confirmed
 
     @property
     def online(self) -> bool:
@@ -164,6 +179,8 @@ class Presence(Spec):
 
 
 class Presences(Spec):
+    """The connection state of every site, by name."""
+
     version: str  # of the server
     sites: dict[str, Presence]
 

@@ -1,4 +1,4 @@
-"""Files from the coordinator: backbone weights before a run, and its results afterwards."""
+"""Messages that send files to a site: backbone weights before a run, and results after it."""
 
 import re
 from typing import Annotated
@@ -21,7 +21,7 @@ def _not_a_device(name: str) -> str:
     return name
 
 
-# It has no way to leave its folder, and no ending that a double click would run.
+# Such a name cannot escape its folder, and has no suffix that a double click would execute.
 RelativeName = Annotated[
     str,
     Field(
@@ -32,14 +32,16 @@ RelativeName = Annotated[
 
 
 class FileRef(Spec):
+    """Identifies a file's content by its hash and its size in bytes."""
+
     sha256: Sha256
     size: int = Field(ge=0, le=_LARGEST_FILE)
 
 
 class FileManifest(Message):
-    """A site puts in place the files whose content it has, and replies with those it lacks."""
+    """Lists the files of a run. A site installs those it has, and replies with those it lacks."""
 
-    kind = "parcel"
+    kind = "parcel"  # part of the wire format
 
     run: str
     weights: tuple[FileRef, ...] = Field((), max_length=_MOST_FILES)
@@ -47,10 +49,10 @@ class FileManifest(Message):
 
 
 class FileChunk(Message):
-    """Part of a content that the last parcel found lacking."""
+    """Part of a file that the site lacked when it answered the last manifest."""
 
-    kind = "piece"
+    kind = "piece"  # part of the wire format
 
     sha256: Sha256
     offset: int = Field(ge=0)
-    content: NDArray[np.uint8]
+    content: NDArray[np.uint8]  # (bytes,)

@@ -1,4 +1,4 @@
-"""The one way out of a hospital: check the rules, sum, mask."""
+"""The only path by which sums leave a site: apply the release policy, sum, then mask."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,9 +15,9 @@ from corneafed.federation.site_context import SiteContext
 
 
 class Gate:
-    """Serves one run, whose cohort (this site and `peers`) never changes.
+    """Answers the requests of one run, whose sites (this one and `peers`) never change.
 
-    With a `plan`, the run is private.
+    `peers` holds the other sites' public mask keys. With a `plan`, the run is private.
     """
 
     def __init__(
@@ -32,37 +32,41 @@ class Gate:
         self._site = site
         self._key = key
         self._peers = peers
-        own = key.public_key().public_bytes_raw()
-        self._cohort = hashlib.sha256(b"".join(sorted([own, *peers]))).digest()
+        public_key = key.public_key().public_bytes_raw()
+        self._sites_digest = hashlib.sha256(b"".join(sorted([public_key, *peers]))).digest()
         sites = len(peers) + 1
-        self._rules: ReleasePolicy = (
+        self._policy: ReleasePolicy = (
             DPPolicy(site, plan, release_cache, sites=sites)
             if plan
             else ExactPolicy(site, sites=sites)
         )
         self._release_cache = release_cache
-        self._answered: bytes | None = None  # the digest of the last request
-        self._last: tuple[int, Share] | None = None
+        self._last_digest: bytes | None = None
+        self._last: tuple[int, Share] | None = None  # a step and its unmasked answer
 
     def release(self, request: Request, *, digest: bytes) -> Share:
-        """`digest` is of the request as received: masks cancel only if all sites got the same."""
-        # A mask hides one answer only. The last request, sent again, gets the very same bytes.
-        if digest != self._answered and not self._release_cache.first_sight(request.attempt):
+        """Return this site's masked answer to `request`.
+
+        `digest` is the hash of the request as received, so the masks cancel only if every site
+        received the same bytes.
+        """
+        # A mask may hide only one answer. Resending the last request gives identical bytes.
+        if digest != self._last_digest and not self._release_cache.claim_attempt(request.attempt):
             raise RefusedError(Refusal.REPEATED)
         # A retry gets the stored answer, under a new mask.
         if self._last is None or self._last[0] != request.step:
             self._last = request.step, self._answer(request)
-        self._answered, plain = digest, self._last[1]
-        words = plain.words.copy()
+        self._last_digest, unmasked = digest, self._last[1]
+        words = unmasked.words.copy()
         secure_aggregation.mask(
-            words, key=self._key, peers=self._peers, context=digest + self._cohort
+            words, key=self._key, peers=self._peers, context=digest + self._sites_digest
         )
-        return Share(shapes=plain.shapes, words=words)
+        return Share(shapes=unmasked.shapes, words=words)
 
     def _answer(self, request: Request) -> Share:
         for notice in request.notices:
-            self._rules.apply(notice)
-        answers = [self._rules.answer(query) for query in request.queries]
+            self._policy.apply(notice)
+        answers = [self._policy.answer(query) for query in request.queries]
         words = [array.ravel() for answer in answers for array in answer]
         return Share(
             shapes=tuple(tuple(array.shape for array in answer) for answer in answers),

@@ -1,4 +1,4 @@
-"""Putting queries to one site, on its own machine. Nothing leaves, so there is no gate."""
+"""Runs queries on one site's own machine. Nothing leaves it, so there is no gate."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ K = TypeVar("K")
 
 @dataclass(frozen=True)
 class LocalAggregator:
-    """The `Aggregator` of one site alone."""
+    """An `Aggregator` whose sums cover a single site."""
 
     site: SiteContext
 

@@ -1,4 +1,4 @@
-"""What crosses the network during a run."""
+"""The messages and replies that cross the network during a run."""
 
 from enum import StrEnum
 
@@ -9,7 +9,7 @@ from corneafed.federation.secure_aggregation import Words
 
 
 class Refusal(StrEnum):
-    """All that a site ever says of a failure. The details stay in its own log."""
+    """The fixed reasons that a site may give for a failure. Details stay in its own log."""
 
     EXPORT = "its export has a problem"
     FAILED = "it met an error"
@@ -36,6 +36,8 @@ class Refusal(StrEnum):
 
 
 class RefusedError(CorneafedError):
+    """A site refused a message. The gate raises it, and the coordinator raises it again."""
+
     def __init__(self, refusal: Refusal, site: str = "A site") -> None:
         super().__init__(f"{site} stopped the run: {refusal}.")
         self.refusal = refusal
@@ -43,14 +45,18 @@ class RefusedError(CorneafedError):
 
 
 class Message(Variant):
-    """From the coordinator to a site."""
+    """A message from the coordinator to a site."""
 
 
 class Envelope(Spec):
+    """Wraps a message, so that a site can unpack it without knowing its kind."""
+
     message: Message
 
 
 class Request(Message):
+    """One step of a run: notices for a site to apply, then queries for it to answer."""
+
     kind = "request"
 
     run: str
@@ -64,11 +70,11 @@ class Share(Spec):
     """One site's masked answer to a request."""
 
     shapes: tuple[tuple[tuple[int, ...], ...], ...]  # of each array of each query
-    words: Words  # the arrays end to end, then a 1 that shows whether the masks cancelled
+    words: Words  # (words,): the flattened arrays, then a 1 to check that the masks cancelled
 
 
 class Capabilities(Spec):
-    """What a site says of itself. It comes from the site's settings, never from its patients."""
+    """A site's tasks and policy. These come from its settings, never from its patients."""
 
     tasks: tuple[str, ...]
     minimum_patients: int
@@ -77,8 +83,10 @@ class Capabilities(Spec):
 
 
 class Reply(Spec):
+    """A site's reply to any message. Only the fields that apply to that message are set."""
+
     site: str
     refusal: Refusal | None = None
     capabilities: Capabilities | None = None
     share: Share | None = None
-    lacking: tuple[str, ...] = ()  # the hashes of a parcel's files that it has yet to receive
+    lacking: tuple[str, ...] = ()  # the hashes of a manifest's files that the site still needs

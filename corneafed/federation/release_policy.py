@@ -1,4 +1,4 @@
-"""The gate's two sets of rules: for exact sums, and for private ones."""
+"""The gate's two release policies: one for exact runs, and one for private runs."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,21 +18,28 @@ from corneafed.federation.query import Bound, Notice, Query, Statistic
 from corneafed.federation.secure_aggregation import Words
 from corneafed.federation.site_context import PATIENTS, SiteContext
 
-# Noise at the least is far coarser than the grid; a million patients at the largest fit the sum.
+# At the least bound, the noise is still far coarser than the fixed-point grid. At the largest,
+# a million patients still fit in the secure sum.
 _LEAST_BOUND, _LARGEST_BOUND = 0.001, 1000.0
 
 
 class ReleasePolicy(Protocol):
-    def apply(self, notice: Notice) -> None: ...
+    """Decides what a site may release. Both methods may raise `RefusedError`."""
 
-    def answer(self, query: Query[object]) -> Sequence[Words]: ...
+    def apply(self, notice: Notice) -> None:
+        """Apply a notice, if it is allowed."""
+
+    def answer(self, query: Query[object]) -> Sequence[Words]:
+        """Return a query's arrays in fixed point, not yet masked."""
 
 
 class ExactPolicy:
+    """Releases exact sums, but only over inputs that have passed the minimum."""
+
     def __init__(self, site: SiteContext, *, sites: int) -> None:
         self._site = site
         self._sites = sites
-        self._given_once: set[str] = set()
+        self._answered_keys: set[str] = set()
 
     def apply(self, notice: Notice) -> None:
         notice.apply(self._site)
@@ -44,9 +51,9 @@ class ExactPolicy:
                 raise RefusedError(Refusal.MINIMUM)
             self._site.summed |= inputs
         if (key := query.once()) is not None:
-            if key in self._given_once:
+            if key in self._answered_keys:
                 raise RefusedError(Refusal.REPEATED)
-            self._given_once.add(key)
+            self._answered_keys.add(key)
         arrays = query.answer(self._site)
         try:
             return [
@@ -62,7 +69,10 @@ class ExactPolicy:
 
 
 class DPPolicy:
-    """Every refusal here follows from the request and the plan, never from the patients."""
+    """Releases clipped, noisy sums within the run's noise plan.
+
+    Every refusal depends on the request and the plan alone, so it reveals nothing about patients.
+    """
 
     def __init__(
         self, site: SiteContext, plan: NoisePlan, release_cache: ReleaseCache, *, sites: int
@@ -71,7 +81,7 @@ class DPPolicy:
         self._plan = plan
         self._release_cache = release_cache
         self._sites = sites
-        self._asked: set[bytes] = set()
+        self._seen_digests: set[bytes] = set()
 
     def apply(self, notice: Notice) -> None:
         if not notice.dp_safe:
@@ -81,27 +91,27 @@ class DPPolicy:
     def answer(self, query: Query[object]) -> Sequence[Words]:
         if query.empty:
             return []
-        # The journal knows a release by its query alone, so one query cannot mean two things.
-        if (asked := digest_of(query)) in self._asked:
+        # The release cache is keyed by the query alone, so a query may be asked only once.
+        if (digest := digest_of(query)) in self._seen_digests:
             raise RefusedError(Refusal.REPEATED)
-        self._asked.add(asked)
+        self._seen_digests.add(digest)
         if isinstance(query, DPStep):
-            whole = query.model_copy(update={"start": 0})
-            (change,) = self._once(whole, query.bound(), partial(self._train, query))
-            part = secure_aggregation.encode(np.array(1 / self._sites), sites=self._sites)
-            return [change[query.start : query.start + training_step.CHUNK], np.asarray(part)]
+            unchunked = query.model_copy(update={"start": 0})
+            (change,) = self._release_once(unchunked, query.bound(), partial(self._train, query))
+            weight = secure_aggregation.encode(np.array(1 / self._sites), sites=self._sites)
+            return [change[query.start : query.start + training_step.CHUNK], np.asarray(weight)]
         if isinstance(query, Statistic) and not query.wide and (bound := query.bound()):
-            return self._once(query, bound, partial(self._sum, query, bound))
+            return self._release_once(query, bound, partial(self._sum, query, bound))
         raise RefusedError(Refusal.UNBOUNDED)
 
-    def _once(
+    def _release_once(
         self,
         query: Query[Any],
         bound: Bound,
         release: Callable[[Ints, BudgetAllocation], Sequence[Words]],
     ) -> Sequence[Words]:
-        site, asked = self._site, digest_of(query)
-        if (arrays := self._release_cache.recall(bound.purpose, asked)) is not None:
+        site, digest = self._site, digest_of(query)
+        if (arrays := self._release_cache.recall(bound.purpose, digest)) is not None:
             return arrays
         allocation = self._plan.allocations.get(bound.purpose)
         if allocation is None or self._release_cache.releases(bound.purpose) >= allocation.times:
@@ -109,7 +119,7 @@ class DPPolicy:
         if not _LEAST_BOUND <= bound.norm <= _LARGEST_BOUND:
             raise RefusedError(Refusal.OVERFLOW)
         arrays = release(np.unique(site.patients[site.within(allocation.folds)]), allocation)
-        self._release_cache.keep(bound.purpose, asked, arrays)
+        self._release_cache.keep(bound.purpose, digest, arrays)
         return arrays
 
     def _sum(
@@ -119,7 +129,7 @@ class DPPolicy:
         patients: Ints,
         allocation: BudgetAllocation,
     ) -> Sequence[Words]:
-        if allocation.rate < 1:  # it was paid for as a sample, and this is everyone
+        if allocation.rate < 1:  # the budget assumed a sample, but this sums every patient
             raise RefusedError(Refusal.PLAN)
         sums = clipped_sums(statistic.contribute(self._site), patients, bound.norm)
         deviation = bound.norm * self._plan.at_site(bound.purpose, sites=self._sites)

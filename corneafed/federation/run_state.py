@@ -28,6 +28,11 @@ class StateKey(Generic[T]):
 
 
 class RunState:
+    """A mapping from `StateKey` to values of that key's type.
+
+    Reading an entry that was never stored, and has no initial value, raises `MissingStateError`.
+    """
+
     def __init__(self) -> None:
         self._entries: dict[StateKey[Any], Any] = {}
 

@@ -1,7 +1,7 @@
-"""Sums in which no site's own part can be seen: pairwise masks (Bonawitz et al. 2017).
+"""Secure aggregation by pairwise masks (Bonawitz et al. 2017), which hides each site's part.
 
-Each pair of sites derives one stream of random words. One adds it and the other subtracts it, so
-the masks cancel modulo 2^64 only when every site of the cohort has answered the same request.
+Each pair of sites derives one stream of random 64-bit words. One adds it and the other subtracts
+it, so the masks cancel modulo 2^64 only when every site of the run has answered the same request.
 """
 
 from collections.abc import Iterable
@@ -19,11 +19,15 @@ Words = NDArray[np.uint64]
 
 SCALE = 2.0**32
 _LOW_SCALE = 2.0**16
-_BLOCK = 1 << 16  # words masked at a time, so that a mask is never held whole
+_BLOCK = 1 << 16  # words masked at a time, so that a whole mask is never in memory
 
 
 def encode(values: Floats, *, sites: int) -> Words:
-    """To fixed point. Refuses a value so large that the cohort's total could wrap around."""
+    """Convert to fixed-point words of the same shape.
+
+    Raises `FloatingPointError` for a value that is not finite, and `OverflowError` for one so large
+    that the total over `sites` could wrap around.
+    """
     scaled = np.rint(np.multiply(values, SCALE, dtype=np.float64))
     if not np.isfinite(scaled).all():
         raise FloatingPointError("a value is not finite")
@@ -33,27 +37,29 @@ def encode(values: Floats, *, sites: int) -> Words:
 
 
 def decode(words: Words) -> Floats:
+    """Convert fixed-point words back to floats of the same shape."""
     return words.view(np.int64) / SCALE
 
 
 def widen(values: Floats) -> Floats:
-    """Spend two words on each value, for sums whose size is not known beforehand."""
+    """Split values into whole and fractional parts, `(2, ...)`, for sums of unknown magnitude."""
     whole = np.rint(values)
     return np.stack([whole / SCALE, (values - whole) * _LOW_SCALE])
 
 
 def narrow(wide: Floats) -> Floats:
+    """Recombine the `(2, ...)` parts that `widen` made, or a sum of such parts."""
     return wide[0] * SCALE + wide[1] / _LOW_SCALE
 
 
 def mask(words: Words, *, key: X25519PrivateKey, peers: Iterable[bytes], context: bytes) -> None:
-    """Mask `words` in place. `context` must never be used twice."""
-    own = key.public_key().public_bytes_raw()
+    """Mask `words`, `(words,)`, in place. `context` must never be used twice."""
+    public_key = key.public_key().public_bytes_raw()
     for peer in peers:
         secret = key.exchange(X25519PublicKey.from_public_bytes(peer))
         seed = HKDF(SHA256(), 32, salt=None, info=b"corneafed mask" + context).derive(secret)
         stream = Cipher(algorithms.ChaCha20(seed, bytes(16)), mode=None).encryptor()
-        combine = np.add if own < peer else np.subtract
+        combine = np.add if public_key < peer else np.subtract
         for start in range(0, len(words), _BLOCK):
             block = words[start : start + _BLOCK]
             combine(block, np.frombuffer(stream.update(bytes(block.nbytes)), "<u8"), out=block)

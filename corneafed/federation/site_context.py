@@ -1,4 +1,4 @@
-"""One hospital's cases during one run, as queries see them."""
+"""One site's cases and state during one run, as queries see them."""
 
 from collections.abc import Sequence
 
@@ -10,10 +10,16 @@ from corneafed.data.cases import Case, Target
 from corneafed.data.folds import FoldScheme, fold_of
 from corneafed.federation.run_state import RunState
 
-PATIENTS = "patients"  # stands among the names of inputs for the patients themselves
+PATIENTS = "patients"  # a pseudo-input that every case has, for counting all patients
 
 
 class SiteContext:
+    """The data that queries and notices work on at a site.
+
+    `patients` (each case's patient number), `folds` and `training` (whether a case is in a training
+    fold) all have shape `(cases,)`.
+    """
+
     def __init__(
         self,
         cases: Sequence[Case],
@@ -32,29 +38,34 @@ class SiteContext:
         self.cleared: set[str] = set()  # inputs whose pooled counts this site has accepted
         self.summed: set[str] = set()  # inputs that have entered a sum, and so may not change
         self._fold_key = fold_key
-        self._numbers: dict[str, int] = {}
+        self._patient_numbers: dict[str, int] = {}
         self.replace(cases)
 
     def replace(self, cases: Sequence[Case]) -> None:
+        """Replace the run's cases, and recompute the arrays that describe them."""
         self.cases = tuple(cases)
         self.patients: Ints = np.array([self.number(case.patient) for case in cases], dtype=int)
         self.folds: Ints = np.array([fold_of(c.patient, self._fold_key) for c in cases], dtype=int)
         self.training = self.within(self.folding.training)
 
     def number(self, patient: str) -> int:
-        return self._numbers.setdefault(patient, len(self._numbers))
+        """Return a patient's number, which stays the same when the cases are replaced."""
+        return self._patient_numbers.setdefault(patient, len(self._patient_numbers))
 
     def within(self, folds: Sequence[int]) -> Bools:
+        """Return a `(cases,)` mask of the cases in these folds."""
         return np.isin(self.folds, folds)
 
     def classes(self, target: str) -> Ints:
-        """Each case's class by position. One past the last means unlabelled."""
+        """Return each case's class index, `(cases,)`. One past the last means unlabelled."""
         position = {name: index for index, name in enumerate(self.targets[target].classes)}
         labels = [case.labels.get(target, "") for case in self.cases]
         return np.array([position.get(label, len(position)) for label in labels], dtype=int)
 
     def labelled(self, target: str) -> Bools:
+        """Return a `(cases,)` mask of the cases that have a label for `target`."""
         return self.classes(target) < len(self.targets[target].classes)
 
     def values(self, target: str) -> Floats:
+        """Return each case's value of a numeric target, `(cases,)`, with NaN if it has none."""
         return np.array([case.values.get(target, np.nan) for case in self.cases], dtype=float)

@@ -1,4 +1,4 @@
-"""The second kind of query: a site trains, and answers with its weighted update."""
+"""A query in which each site trains locally, and answers with its weighted update."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -13,26 +13,32 @@ from corneafed.federation.query import Aggregator, Query
 from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 
-CHUNK = 7_900_000  # values of 8 bytes in the secure sum: with its header, a message is under 64 MB
+CHUNK = 7_900_000  # values per message: at 8 bytes each, plus a header, it stays under 64 MB
 
 
 @dataclass(frozen=True)
 class Update:
-    change: Floats
-    weight: float  # about 1 over all sites, so that the sum is no larger than one site's change
+    """The change that one site's training made to the model, and its weight in the mean."""
+
+    change: Floats  # (parameters,)
+    weight: float  # sums to about 1 over the sites, so the total is no larger than one change
 
 
-# By packed step, an update whose later chunks have yet to be sent.
+# An update whose later chunks have yet to be sent, keyed by its packed step.
 _PENDING = StateKey[dict[bytes, Update]]("pending update", dict)
 
 
 class TrainingStep(Query[tuple[Floats, float]]):
-    """The site trains once, and gives the result one chunk at a time."""
+    """A query for one chunk of a site's update, from index `start`.
+
+    The site trains once, and keeps the update until its last chunk has been sent.
+    """
 
     start: int = Field(0, ge=0)
 
     @abstractmethod
-    def train(self, site: SiteContext) -> Update: ...
+    def train(self, site: SiteContext) -> Update:
+        """Train on the site's cases, and return the whole update."""
 
     def answer(self, site: SiteContext) -> Sequence[Floats]:
         pending, step = site.state[_PENDING], pack(self.model_copy(update={"start": 0}))
@@ -48,7 +54,7 @@ class TrainingStep(Query[tuple[Floats, float]]):
 
 
 def mean_change(aggregator: Aggregator, step: TrainingStep, *, size: int) -> Floats:
-    """The weighted mean of the sites' changes, which are `size` long."""
+    """Return the weighted mean of the sites' changes, `(size,)`, fetched chunk by chunk."""
     change = np.empty(size, np.float32)
     for start in range(0, size, CHUNK):
         total, weight = aggregator.sum(step.model_copy(update={"start": start}))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from corneafed.common.spec import find, pack, rewrite, unpack
+from corneafed.common.spec import Variant, build_registry, find, pack, rewrite, unpack
 from corneafed.features.backbone import Backbone
 from corneafed.features.encoders import Columns, NetworkEncoder
 from corneafed.features.scaler import Scaler
@@ -18,10 +18,33 @@ def test_a_query_survives_the_wire_with_its_arrays_and_its_kinds():
     np.testing.assert_array_equal(back.scaler.spread, [0, 2])
 
 
-def test_a_kind_outside_the_vocabulary_is_refused():
+def test_a_kind_outside_the_registry_is_refused():
     learner = ClosedForm(members={"a": Columns(columns=("k1",))})
     with pytest.raises(ValueError, match="kind is 'columns'"):
         unpack(ClosedForm, pack(learner), [ClosedForm, NetworkEncoder])
+
+
+class Ellipse(Variant):
+    kind = "ellipse"
+
+
+class Oval(Variant):
+    kind = "ellipse"
+
+
+class Circle(Ellipse):
+    """A subclass that forgot to declare its own kind."""
+
+
+@pytest.mark.parametrize("duplicate", [Oval, Circle])
+def test_a_registry_refuses_two_classes_of_one_kind(duplicate):
+    message = rf"\.Ellipse and .*\.{duplicate.__name__} both have the kind 'ellipse'"
+    with pytest.raises(TypeError, match=message):
+        build_registry([Ellipse, Columns, duplicate])
+
+
+def test_a_class_that_is_listed_twice_is_registered_once():
+    assert build_registry([Ellipse, Columns, Ellipse]) == (Ellipse, Columns)
 
 
 def test_rewrite_reaches_every_depth():

@@ -12,22 +12,22 @@ from corneafed.common.yaml_file import MAX_YAML_BYTES, read_yaml
 from corneafed.data.exports.settings import ExportSettings
 
 
-class Learner(Variant):
+class SampleLearner(Variant):
     pass
 
 
-class Ridge(Learner):
+class Ridge(SampleLearner):
     kind = "ridge"
     penalty: float = 1
 
 
-class Job(Spec):
+class SampleJob(Spec):
     name: str
     rounds: int = 1
     resume: bool = True
     epsilon: float | Literal["none"] = "none"
-    learners: tuple[Learner, ...] = ()
-    best: Learner | None = None
+    learners: tuple[SampleLearner, ...] = ()
+    best: SampleLearner | None = None
     exports: dict[str, Path | ExportSettings] = {}
 
 
@@ -35,7 +35,7 @@ class Job(Spec):
 def load(tmp_path):
     def load(text, encoding="utf-8"):
         (path := tmp_path / "job.yaml").write_bytes(text.encode(encoding))
-        return validate(Job, read_yaml(path), "job.yaml", [Ridge])
+        return validate(SampleJob, read_yaml(path), "job.yaml", [Ridge])
 
     return load
 
@@ -50,7 +50,7 @@ def test_a_word_stays_as_typed(load, word):
 
 def test_a_value_takes_the_type_of_its_key(load):
     job = load("name: a\nrounds: 010\nresume: OFF\nepsilon: 1e-5\nbest:\nlearners: [{kind: ridge}]")
-    assert job == Job(name="a", rounds=10, resume=False, epsilon=1e-5, learners=(Ridge(),))
+    assert job == SampleJob(name="a", rounds=10, resume=False, epsilon=1e-5, learners=(Ridge(),))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

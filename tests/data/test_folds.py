@@ -9,7 +9,7 @@ def test_folds_are_even_and_depend_on_the_key():
     assert 0.17 < np.mean(folds == others) < 0.23
 
 
-def test_a_fold_has_no_say_in_its_own_choice():
+def test_the_choice_for_a_fold_ignores_its_own_losses():
     best, by_fold = choose(np.array([[9.0, 0], [0, 1], [0, 1], [0, 1], [0, 1]]))
     assert best == 1
     assert by_fold.tolist() == [0, 1, 1, 1, 1]

@@ -21,7 +21,7 @@ def federation():
     return Federation(deal(make_cases(*blobs(rng, patients=200)), 3, rng), minimum=10)
 
 
-def settled(federation, width=6):
+def cleared_aggregator(federation, width=6):
     suppress_small_cells(federation.aggregator, [TARGET], columns(width).inputs(), minimum=10)
     return federation.aggregator
 
@@ -32,8 +32,8 @@ def refusal(action):
     return caught.value.refusal
 
 
-def moments(spread=1e3):
-    scaler = Scaler(mean=np.zeros(6), spread=np.full(6, spread))
+def moments(std=1e3):
+    scaler = Scaler(mean=np.zeros(6), spread=np.full(6, std))
     return SumMoments(encoder=columns(6), scaler=scaler, targets=(TARGET.name,))
 
 
@@ -45,30 +45,30 @@ def test_no_feature_is_summed_before_the_counts_are_accepted(federation):
 
 
 def test_an_input_that_was_not_counted_cannot_be_summed(federation):
-    aggregator = settled(federation, width=5)
+    aggregator = cleared_aggregator(federation, width=5)
     assert refusal(lambda: aggregator.sum(SumForScaler(encoder=columns(6)))) is Refusal.MINIMUM
 
 
 def test_a_second_gram_matrix_of_one_member_is_refused(federation):
-    aggregator = settled(federation)
+    aggregator = cleared_aggregator(federation)
     aggregator.sum(moments())
-    assert refusal(lambda: aggregator.sum(moments(spread=2e3))) is Refusal.REPEATED
+    assert refusal(lambda: aggregator.sum(moments(std=2e3))) is Refusal.REPEATED
 
 
 def test_patients_cannot_be_withdrawn_between_two_sums(federation):
-    aggregator = settled(federation)
+    aggregator = cleared_aggregator(federation)
     aggregator.sum(SumForScaler(encoder=columns(6)))
     aggregator.notify(SuppressCell(target=TARGET.name, position=0, of=PATIENTS))
     assert refusal(lambda: aggregator.sum(COUNT)) is Refusal.REPEATED
 
 
 def test_overflow_is_an_error_and_not_a_total(federation):
-    aggregator = settled(federation)
-    assert refusal(lambda: aggregator.sum(moments(spread=1e-3))) is Refusal.OVERFLOW
+    aggregator = cleared_aggregator(federation)
+    assert refusal(lambda: aggregator.sum(moments(std=1e-3))) is Refusal.OVERFLOW
 
 
 def test_a_retry_gives_the_same_total_under_fresh_masks_and_a_replay_is_refused(federation):
-    settled(federation)
+    cleared_aggregator(federation)
 
     def replies(attempt):
         request = Request(run="run", step=99, attempt=attempt, notices=(), queries=(moments(),))

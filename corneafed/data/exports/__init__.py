@@ -1,1 +1,1 @@
-"""Reading a hospital's export. Nothing here writes into it."""
+"""Reading a site's export. Nothing here writes into it."""

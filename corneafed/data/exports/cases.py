@@ -1,4 +1,8 @@
-"""Rows as cases. `read_cases` is `open_cases`, then `gather` over a `CaseReader`."""
+"""Turns the rows of a sheet into cases.
+
+`read_cases` does it in one call. A device's reader can instead combine its parts: `open_cases`,
+`CaseReader` and `gather`.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -38,7 +42,7 @@ SEXES: Mapping[str, Any] = (
     | dict.fromkeys(["other", "diverse", "x", "u", "o", "none"])
 )
 _NOT_EXCLUDED = {"no", "n", "0", "0.0", "0,0", "false", "f", "include", "included"}
-_NOT_EXCLUDED |= {"nein", "falsch", "non", "faux", "falso", "nee", "onwaar"}  # Excel translates
+_NOT_EXCLUDED |= {"nein", "falsch", "non", "faux", "falso", "nee", "onwaar"}  # localised Excel
 _WITHDRAWN = re.compile(r"consent|withdr[ae]w|opt(ed)?[ -]?out")
 
 
@@ -51,7 +55,12 @@ def read_cases(
     training: bool,
     dates_matter: bool = False,
 ) -> Export:
-    """Raises `InputError` only where there is no sheet to read, or the settings are wrong."""
+    """Read an export whose sheet names image files and holds numbers.
+
+    Problems with rows are listed in the result. `InputError` is raised only if there is no readable
+    sheet, or the settings are wrong. Labels are read only when `training`, and an unreadable date
+    is a problem only if `dates_matter`.
+    """
     targets = targets if training else ()
     inputs = [*images, *numbers]
     sheet = open_cases(settings, [*inputs, *(target.name for target in targets)])
@@ -65,22 +74,24 @@ def open_cases(
     aliases: Mapping[str, Sequence[str]] = {},
     path: Path | None = None,
 ) -> Sheet:
-    """The export's sheet, with the common columns and these."""
+    """Read the export's sheet, looking for `COMMON_COLUMNS` and `columns`."""
     wanted = [*COMMON_COLUMNS, *columns]
     return read_sheet(path or find_sheet(settings), settings, wanted, {**COMMON_COLUMNS, **aliases})
 
 
 def patient_key(identifier: str) -> str:
-    """What `Case.patient` holds. Join other tables on it."""
+    """Normalise a patient id as `Case.patient` holds it. Use it to join other tables."""
     return fold(identifier)
 
 
 def plain_id(patient: str) -> str:
-    """A spreadsheet may have dropped an id's leading zeros."""
+    """Strip an id's leading zeros, since a spreadsheet may have dropped them in some rows."""
     return patient.lstrip("0")
 
 
 class CaseReader:
+    """Builds a `Case` from a row. Bad cells are recorded as problems of that row."""
+
     def __init__(
         self,
         settings: ExportSettings,
@@ -93,8 +104,8 @@ class CaseReader:
         self.files = ExportFiles(settings.folder)
         self.eyes = _words(settings, "eye", EYES)
         self.sexes = _words(settings, "sex", SEXES)
-        self._pictures, self._numbers, self._dates_matter = images, numbers, dates_matter
-        self._scales = [target for target in targets if target.numeric]
+        self._images, self._numbers, self._dates_matter = images, numbers, dates_matter
+        self._numeric_targets = [target for target in targets if target.numeric]
         self._classes = {
             target.name: _words(settings, target.name, {each: each for each in target.classes})
             for target in targets
@@ -103,11 +114,11 @@ class CaseReader:
 
     def case(self, row: Row) -> Case:
         name = row.identifier("case") or f"row {row.line}"
-        paths = {each: row.file(each, self.files) for each in self._pictures}
+        paths = {each: row.file(each, self.files) for each in self._images}
         numbers = {each: row.measure(each, kind) for each, kind in self._numbers.items()}
         labels = {each: row.choice(each, words) for each, words in self._classes.items()}
         values = {}
-        for target in self._scales:
+        for target in self._numeric_targets:
             scale = Quantity("", target.edges[0], target.edges[-1])
             if (value := row.measure(target.name, scale)) is not None:
                 values[target.name], labels[target.name] = value, target.band(value)
@@ -128,7 +139,7 @@ class CaseReader:
 
 def _words(settings: ExportSettings, column: str, usual: Mapping[str, Any]) -> Words[Any]:
     folded = {"unknown": None} | {fold(word): meaning for word, meaning in usual.items()}
-    own = {}
+    site_words = {}
     for word, meaning in settings.words.get(column, {}).items():
         if fold(meaning) not in folded:
             known = [each for each in dict.fromkeys(usual.values()) if each]
@@ -136,8 +147,8 @@ def _words(settings: ExportSettings, column: str, usual: Mapping[str, Any]) -> W
                 f"`words: {column}:` gives {quote(word)} the meaning {quote(meaning)}, "
                 f"which is not one of {', '.join(known)}{suggestion(meaning, known)}"
             )
-        own[word] = folded[fold(meaning)]
-    return Words({**usual, **own})
+        site_words[word] = folded[fold(meaning)]
+    return Words({**usual, **site_words})
 
 
 def gather(
@@ -149,9 +160,9 @@ def gather(
     targets: Sequence[Target],
     training: bool,
 ) -> Export:
-    """Builds each row that is not excluded, and keeps those without a problem.
+    """Call `build` on each row that is not excluded, and collect the cases and problems.
 
-    The sheet needs one of the `inputs` columns; give none for a sheet that names no files.
+    The sheet must have one of the `inputs` columns. Pass none for a sheet that names no files.
     """
     needed = [inputs, ["patient"], [each.name for each in targets]] if training else [inputs]
     absent = [names for names in needed if names and not sheet.columns.keys() & names]
@@ -172,7 +183,7 @@ def gather(
                 row.fault("it has no input that can be used")
         else:
             (faulty if row.problems else cases).append(built)
-    # Last, so that no patient's row is dropped on account of another's.
+    # Checked last, so that one patient's row never causes another patient's to be dropped.
     _check_case_ids(rows)
     problems += dict.fromkeys(problem for row in sheet.rows for problem in row.problems)
     if not (cases or problems):
@@ -186,7 +197,10 @@ def gather(
 
 
 def set_aside_excluded(rows: Sequence[Row]) -> tuple[list[Row], list[LeftOut]]:
-    """A withdrawn consent on one row takes all of that patient's rows."""
+    """Split rows into those kept and those excluded.
+
+    If one row records a withdrawal of consent, all of that patient's rows are excluded.
+    """
     reasons = [exclusion(row) for row in rows]
     patients = [patient_key(row.text("patient") or "") for row in rows]
     withdrawn = {
@@ -204,8 +218,10 @@ def set_aside_excluded(rows: Sequence[Row]) -> tuple[list[Row], list[LeftOut]]:
 
 
 def exclusion(row: Row) -> str:
-    own = {fold(word): meaning for word, meaning in row.settings.words.get("exclude", {}).items()}
-    return fold(own.get(fold(row.raw("exclude"))) or row.text("exclude") or "no")
+    """Return the row's normalised reason for exclusion, or "no" if the cell is blank."""
+    site_words = row.settings.words.get("exclude", {})
+    meanings = {fold(word): meaning for word, meaning in site_words.items()}
+    return fold(meanings.get(fold(row.raw("exclude"))) or row.text("exclude") or "no")
 
 
 def _check_case_ids(rows: Sequence[Row]) -> None:

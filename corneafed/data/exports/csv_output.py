@@ -15,15 +15,16 @@ _BEFORE_FORMULA = re.compile(
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Pass numbers as numbers: text that could start a formula gets a leading apostrophe.
+    """Write a CSV file in which no cell can run as a formula.
 
-    None and NaN are blank. Excel needs a byte-order mark to read UTF-8, and Python's `csv` takes
-    one for part of the first name, so only a file that is not plain ASCII has one.
+    Text that could start a formula gets a leading apostrophe, so pass numbers as numbers. None and
+    NaN are blank. Excel needs a byte-order mark to read UTF-8, but Python's `csv` reads the mark as
+    part of the first column name, so it is written only if the text is not plain ASCII.
     """
     buffer = io.StringIO()
     writer = csv.writer(buffer)
-    writer.writerow(map(_inert, header))
-    writer.writerows(map(_inert, row) for row in rows)
+    writer.writerow(map(_escaped, header))
+    writer.writerows(map(_escaped, row) for row in rows)
     text = buffer.getvalue()
     try:
         path.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig", "replace"))
@@ -31,7 +32,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
         raise InputError(f"{path} cannot be written: {error.strerror}") from error
 
 
-def _inert(cell: object) -> object:
+def _escaped(cell: object) -> object:
     if isinstance(cell, str | Path):
         return _BEFORE_FORMULA.sub("'", str(cell))
     return None if cell != cell else cell

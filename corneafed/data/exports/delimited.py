@@ -1,4 +1,4 @@
-"""CSV, with whichever delimiter the spreadsheet's locale chose."""
+"""Reads CSV, with whichever delimiter the spreadsheet's locale uses."""
 
 import csv
 import io
@@ -15,6 +15,7 @@ _DOS_END_OF_FILE = "\x1a"
 
 
 def delimited_grids(path: Path, data: bytes, encoding: str | None) -> list[CellGrid]:
+    """Return one grid for each possible delimiter. `find_header` picks the right one."""
     text = decode(data, encoding)
     if text is None:
         raise InputError(

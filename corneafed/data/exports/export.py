@@ -1,4 +1,4 @@
-"""What reading an export gives."""
+"""The result of reading an export: its cases, and what is wrong or left out."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,13 +13,15 @@ _PROBLEMS_SHOWN = 20
 
 @dataclass(frozen=True)
 class Finding:
+    """A problem or warning, with the place in the export that it concerns."""
+
     origin: str
     cause: str
-    of_header: bool = False  # and so of no patient
+    of_header: bool = False  # it concerns the header, and so no patient
 
     @classmethod
     def at(cls, origin: str, message: str) -> "Finding":
-        """From an error's message, which may itself start with the origin."""
+        """Make a finding from an error message, which may already start with the origin."""
         return cls(origin, message.removeprefix(f"{origin}: "))
 
     def __str__(self) -> str:
@@ -27,6 +29,8 @@ class Finding:
 
 
 def by_row(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Return the distinct findings, sorted by file and row number."""
+
     def place(finding: Finding) -> tuple[str, int]:
         row = re.fullmatch(r"(.*), row (\d+)", finding.origin)
         return (row[1], int(row[2])) if row else (finding.origin, 0)
@@ -36,35 +40,38 @@ def by_row(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 
 @dataclass(frozen=True)
 class LeftOut:
-    """A case that is rightly not used."""
+    """A case that is deliberately not used. This is not a problem with the export."""
 
     origin: str
     patient: str
     reason: str  # one of the task's fixed `reasons`; only their counts leave the site
-    case: Case | None = None  # for `check` to draw, where its picture is the reason
+    case: Case | None = None  # for `check` to draw, if its image is the reason
 
 
 @dataclass(frozen=True)
 class Export:
+    """The cases read from one folder, with everything that was found wrong or left out."""
+
     folder: Path
     cases: tuple[Case, ...]
     left_out: tuple[LeftOut, ...] = ()
     problems: tuple[Finding, ...] = ()  # each stops a run until a person corrects it
     warnings: tuple[Finding, ...] = ()  # for `check` to show; they stop nothing
-    faulty: tuple[Case, ...] = ()  # of rows with a problem, for `check` to look for more
+    faulty: tuple[Case, ...] = ()  # from rows with a problem; `check` inspects these too
 
     @property
     def labelled(self) -> Sequence[Case]:
         return [case for case in self.cases if case.labels]
 
     def validated(self) -> "Export":
-        """This export, or an error that lists what is wrong with it."""
+        """Return this export, or raise an `InputError` that lists its problems."""
         if self.problems:
             raise InputError(self.listing("cannot be used as it is"))
         return self
 
-    def listing(self, verdict: str) -> str:
+    def listing(self, summary: str) -> str:
+        """Return the first problems as text, under a line of the folder and `summary`."""
         lines = [f"  {problem}" for problem in self.problems[:_PROBLEMS_SHOWN]]
         if (more := len(self.problems) - len(lines)) > 0:
             lines.append(f"  and {more} more; `corneafed check` lists them all")
-        return "\n".join([f"{self.folder} {verdict}:", *lines])
+        return "\n".join([f"{self.folder} {summary}:", *lines])

@@ -14,11 +14,14 @@ _NAMES_SHOWN = 6
 
 
 class FileNameError(ValueError):
-    """A name that leads to no one file in the export."""
+    """A file name does not identify exactly one file in the export."""
 
 
 class ExportFiles:
-    """Looks names up as Windows would, on any system. Each folder is listed once."""
+    """Resolves file names as Windows would (ignoring case, with either slash), on any system.
+
+    Each folder is listed only once.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -26,6 +29,7 @@ class ExportFiles:
         self._moved_from: tuple[str, ...] | None = None
 
     def find(self, name: str) -> Path:
+        """Return the file of the export that `name` refers to, or raise `FileNameError`."""
         name = posixpath.normpath(name.strip('"').replace("\\", "/"))
         if PureWindowsPath(name).anchor:
             return self._find_absolute(name)
@@ -37,7 +41,7 @@ class ExportFiles:
         raise FileNameError("is missing from the export")
 
     def _find_absolute(self, name: str) -> Path:
-        """A full path names a file of this export, perhaps from before the folder was moved."""
+        """Resolve an absolute path, which may date from before the export was moved."""
         parts = PureWindowsPath(name).parts
         for start in range(1, len(parts)):
             if not (path := self._walk(list(parts[start:]))):
@@ -46,9 +50,9 @@ class ExportFiles:
                 if path.samefile(name):
                     return path
                 continue
-            before = tuple(map(_key, parts[:start]))
-            self._moved_from = self._moved_from or before
-            if before == self._moved_from:  # or two folders' 1.jpg would be taken for one file
+            prefix = tuple(map(_key, parts[:start]))
+            self._moved_from = self._moved_from or prefix
+            if prefix == self._moved_from:  # or a/1.jpg and b/1.jpg would be taken for one file
                 return path
         raise FileNameError("is outside the export, or missing from it")
 
@@ -80,6 +84,7 @@ def _key(name: str) -> str:
 
 
 def sheets_in(folder: Path) -> list[Path]:
+    """List a folder's spreadsheets, except hidden files and Office's lock files."""
     try:
         paths = sorted(folder.iterdir())
     except OSError as error:
@@ -92,7 +97,10 @@ def sheets_in(folder: Path) -> list[Path]:
 
 
 def find_sheet(settings: ExportSettings, candidates: list[Path] | None = None) -> Path:
-    """A device's reader passes as `candidates` the sheets that are not the device's own."""
+    """Return the path of the export's sheet, or raise `InputError` if it is missing or unclear.
+
+    A device's reader passes `candidates` to rule out the tables that the device itself wrote.
+    """
     if settings.sheet:
         try:
             return ExportFiles(settings.folder).find(str(settings.sheet))

@@ -11,7 +11,7 @@ MAX_COLUMNS = 2_000
 
 
 class StoredNumber(str):
-    """A workbook's numeric cell: its point is a decimal point, whatever the locale."""
+    """A workbook's numeric cell, as text. Its point is a decimal point in every locale."""
 
 
 class StoredDate(str):
@@ -20,7 +20,7 @@ class StoredDate(str):
 
 @dataclass(frozen=True)
 class CellGrid:
-    """One way to see a file: a tab of a workbook, or text split at one delimiter."""
+    """One candidate table in a file: a tab of a workbook, or text split at one delimiter."""
 
     rows: Callable[[], Iterator[list[str]]]  # from row 1, blank rows included
     worksheet: str | None = None

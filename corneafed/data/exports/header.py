@@ -1,4 +1,4 @@
-"""Finding the header, and our columns in it."""
+"""Finds a sheet's header row, and matches its headers to the expected columns."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from corneafed.data.exports.grid import MAX_COLUMNS, CellGrid
 from corneafed.data.exports.rows import trim
 
 _HEADER_WITHIN = 50
-_TYPO = 0.9
+_TYPO_SIMILARITY = 0.9
 UNITS = r"(d|dpt|mm|μm|um|y|yrs|years)"
 _UNIT_SUFFIX = re.compile(rf"[(\[] ?{UNITS} ?[)\]]:?$")
 
@@ -27,9 +27,13 @@ def _keys(header: str) -> tuple[str, str]:
 def find_header(
     path: Path, grids: Sequence[CellGrid], spellings: Mapping[str, Sequence[str]]
 ) -> tuple[CellGrid, int, list[str]]:
-    """The delimiter or tab, and the row, under which the columns appear."""
+    """Find the row, in any of `grids`, that names the most expected columns.
+
+    Returns its grid, its row number (from 1) and its cells. `spellings` gives the accepted headers
+    of each column.
+    """
     names = {_key(each): name for name, known in spellings.items() for each in known if _key(each)}
-    best: list[tuple[tuple[int, int], CellGrid, int, list[str]]] = []
+    candidates: list[tuple[tuple[int, int], CellGrid, int, list[str]]] = []
     fault = InputError(f"{path} is empty, or has no header in its first {_HEADER_WITHIN} rows")
     for grid in grids:
         top: list[list[str]] = []
@@ -39,21 +43,21 @@ def find_header(
         except InputError as error:
             if grid.worksheet:
                 raise
-            fault = error  # a wrong delimiter trips on quotes; the right one is read again later
-        scores = [
+            fault = error  # quotes fail under a wrong delimiter; the right one is reread later
+        ranks = [
             (
                 len({names[k] for each in row for k in _keys(each) if k in names}),
                 sum(map(bool, row)),
             )
             for row in top
         ]
-        if any(filled for _, filled in scores):
-            first = scores.index(max(scores))
-            best.append((scores[first], grid, first + 1, top[first]))
-    if not best:
+        if any(filled for _, filled in ranks):
+            first = ranks.index(max(ranks))
+            candidates.append((ranks[first], grid, first + 1, top[first]))
+    if not candidates:
         raise fault
-    (named, _), grid, start, headers = max(best, key=lambda each: each[0])
-    rivals = [each[1].worksheet or "" for each in best if each[0][0] > named / 2]
+    (named, _), grid, start, headers = max(candidates, key=lambda each: each[0])
+    rivals = [each[1].worksheet or "" for each in candidates if each[0][0] > named / 2]
     if grid.worksheet and len(rivals) > 1:
         raise InputError(
             f"{path} has cases on several tabs ({', '.join(map(quote, rivals))}); "
@@ -65,10 +69,14 @@ def find_header(
 def match_columns(
     headers: Sequence[str], spellings: Mapping[str, Sequence[str]], renamed: Mapping[str, str]
 ) -> tuple[dict[str, int], list[str]]:
+    """Return the position of each column that was found, and any problems with the headers.
+
+    `renamed` is the site's `columns` setting, from our column name to the site's header.
+    """
     keys = [_keys(header) for header in headers]
     positions: dict[str, int] = {}
     causes = []
-    # The site's own names go first: a header that they claim is not also read by its spelling.
+    # Renamed columns go first, so that their headers are not also matched to other columns.
     for name in sorted(spellings, key=lambda name: name not in renamed):
         free = [n for n in range(len(keys)) if name in renamed or n not in positions.values()]
         attempts = (
@@ -79,14 +87,14 @@ def match_columns(
         if matches := next(filter(None, attempts), None):
             positions[name] = matches[0]
             if len(matches) > 1 and headers[matches[0]]:
-                twins = " and ".join(quote(headers[n]) for n in matches)
-                causes.append(f"{twins} could each be the {name} column; rename all but one")
+                duplicates = " and ".join(quote(headers[n]) for n in matches)
+                causes.append(f"{duplicates} could each be the {name} column; rename all but one")
     unread = [header for n, header in enumerate(headers) if n not in positions.values()]
     for name in (name for name in spellings if name not in positions):
         if name in renamed:
             causes.append(f"`columns` says that {name} is {quote(renamed[name])}, which is absent")
         elif near := nearest(name, renamed.keys() - spellings.keys(), cutoff=0.8):
             causes.append(f"`columns` has the unknown key {quote(near)} (did you mean '{name}'?)")
-        elif near := nearest(name, unread, cutoff=_TYPO):
+        elif near := nearest(name, unread, cutoff=_TYPO_SIMILARITY):
             causes.append(f"is {quote(near)} the {name} column? Rename it, or set `columns`")
     return positions, causes

@@ -22,13 +22,13 @@ MAX_PIXELS = 80_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF")
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, IndexError, struct.error)
 
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # ours is the limit
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # see MAX_PIXELS
 
 
 def open_image(path: Path, origin: str, *, shorter_side: int | None = None) -> Image.Image:
-    """The whole image, upright and in RGB.
+    """Return the whole image, upright and in RGB.
 
-    Given `shorter_side`, a JPEG is decoded at the smallest scale that is still that large.
+    Given `shorter_side`, a JPEG is decoded at the smallest scale that is at least that large.
     """
     with _opened(path, origin) as image:
         if shorter_side:
@@ -38,7 +38,7 @@ def open_image(path: Path, origin: str, *, shorter_side: int | None = None) -> I
 
 
 def upright_size(path: Path, origin: str) -> tuple[int, int]:
-    """The width and height of `open_image` at full scale, without decoding a JPEG."""
+    """Return the full width and height of the upright image, without decoding a JPEG."""
     with _opened(path, origin) as image:
         if image.format not in ("JPEG", "MPO"):
             return ImageOps.exif_transpose(image).size
@@ -66,7 +66,7 @@ def _opened(path: Path, origin: str) -> Iterator[Image.Image]:
 
 
 def square_pixels(image: Image.Image, size: int, crop: float | None = None) -> Pixels:
-    """`ImageInput.pixels` for an open image."""
+    """Resize an open image to `(size, size, channels)`, as `ImageInput.pixels` does."""
     width, height = image.size
     box: tuple[float, float, float, float] = (0, 0, width, height)
     if crop is not None:
@@ -80,13 +80,15 @@ def _rgb(image: Image.Image) -> Image.Image:
         values = np.nan_to_num(np.asarray(image, dtype=np.float32))
         white = 1 if image.mode == "F" and values.max() <= 1 else 65535
         image = Image.fromarray(np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:  # as a viewer shows it, not the colours hidden beneath
+    if image.has_transparency_data:  # flatten onto white, as an image viewer does
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
 @dataclass(frozen=True)
 class ImageFile:
+    """An `ImageInput` read from an ordinary image file."""
+
     path: Path
     origin: str
 

@@ -1,4 +1,4 @@
-"""Measured numbers: their units, and the values that an eye can have."""
+"""Measured quantities, with their units and physically possible ranges."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ _SPELLINGS = {
 
 @dataclass(frozen=True)
 class WrongUnit:
-    """Where a quantity's values fall when they are given in another unit."""
+    """The range that a quantity's values fall in when they are given in another unit."""
 
     name: str
     low: float
@@ -22,10 +22,12 @@ class WrongUnit:
 
 @dataclass(frozen=True)
 class Quantity:
+    """The unit and possible range of a measurement."""
+
     unit: str
     low: float
     high: float
-    tolerance: float = 0  # between two tables, which print one index to different precision
+    tolerance: float = 0  # allowed difference between two tables that round it differently
     wrong_unit: WrongUnit | None = None
     magnitude: bool = False  # clinics differ on its sign, so the sign is dropped
 
@@ -34,6 +36,7 @@ class Quantity:
         return _SPELLINGS.get(self.unit, (fold(self.unit),))
 
     def fault(self, value: float) -> str | None:
+        """Return why `value` is impossible, or None if it is in range."""
         if self.low <= value <= self.high:
             return None
         if (wrong := self.wrong_unit) and wrong.low <= value <= wrong.high:

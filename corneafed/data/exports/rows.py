@@ -1,4 +1,7 @@
-"""Typed cells. A blank cell is None; so is a bad one, which the row records as a problem."""
+"""Parses cells into typed values.
+
+A blank cell gives None. A bad cell also gives None, and is recorded as a problem of its row.
+"""
 
 import datetime
 import math
@@ -29,6 +32,7 @@ _SPOILED_ID = re.compile(r"\d[.,]\d+E\+\d+|#(REF!|VALUE!|NAME\?|DIV/0!|NUM!|#+|N
 
 
 def trim(cell: str) -> str:
+    """Remove padding, invisible characters and Excel's markers for text from a cell."""
     if isinstance(cell, StoredNumber | StoredDate):
         return cell
     cell = (cell if cell.isascii() else cell.translate(_INVISIBLE)).strip()
@@ -38,7 +42,7 @@ def trim(cell: str) -> str:
 
 @dataclass(frozen=True)
 class Column:
-    """One column's cells, and the conventions that they show when taken together."""
+    """One column's cells, and the number and date conventions inferred from all of them."""
 
     header: str
     cells: Sequence[str]
@@ -51,6 +55,7 @@ class Column:
 
     @cached_property
     def decimal(self) -> set[str]:
+        """The decimal marks ("point", "comma") that this column could be using."""
         if self.settings.decimal:
             return {self.settings.decimal}
         typed = (cell for cell in self._evidence if not isinstance(cell, StoredNumber))
@@ -58,6 +63,7 @@ class Column:
 
     @cached_property
     def date_orders(self) -> set[str]:
+        """The date orders that this column could be using."""
         if self.settings.date_order:
             return {self.settings.date_order}
         return _conventions(
@@ -66,7 +72,11 @@ class Column:
 
     @cached_property
     def half_converted(self) -> bool:
-        """Excel in another locale swaps day and month where it can, and keeps the rest as text."""
+        """Whether Excel seems to have swapped day and month in this column.
+
+        Excel in another locale converts the dates that are valid when swapped, and leaves the rest
+        as text.
+        """
         stored = [date_readings(cell) for cell in self._evidence if isinstance(cell, StoredDate)]
         if not stored or any(date.day > 12 for each in stored for date in each.values()):
             return False
@@ -78,21 +88,21 @@ class Column:
 def _conventions(
     cells: Iterable[str], read: Callable[[str], Mapping[str, object]], possible: set[str]
 ) -> set[str]:
-    """Those that fit every cell; all of them, where the cells contradict each other."""
+    """Return the conventions that fit every cell, or all of them if the cells disagree."""
     fitting = possible.intersection(
-        *(found for cell in set(cells) if (found := read(cell)) and ANY not in found)
+        *(readings for cell in set(cells) if (readings := read(cell)) and ANY not in readings)
     )
     return fitting or possible
 
 
 def _word(text: str) -> str | float:
-    """2, 2.0 and "2,0" are one word; so are Front_Elevation and "front elevation"."""
+    """Normalise a cell: 2, 2.0 and "2,0" match, as do Front_Elevation and "front elevation"."""
     numbers = list(number_readings(text).values())
     return numbers[0] if numbers else fold(text.replace("_", " ")).removesuffix(".")
 
 
 class Words(dict[str | float, T]):
-    """What each word in a column means, however it is spelled."""
+    """A mapping from the normalised words of a column to their meanings."""
 
     def __init__(self, meanings: Mapping[str, T]) -> None:
         super().__init__({_word(word): meaning for word, meaning in meanings.items()})
@@ -100,27 +110,34 @@ class Words(dict[str | float, T]):
 
 @dataclass
 class Row:
+    """One row of a sheet. Its methods parse a cell, and add to `problems` if the cell is bad."""
+
     origin: str
     line: int  # as a spreadsheet numbers it
-    index: int
+    index: int  # into each column's cells
     columns: Mapping[str, Column]
     settings: ExportSettings
     problems: list[Finding] = field(default_factory=list)
 
     def fault(self, cause: str) -> None:
+        """Record a problem with the row."""
         self.problems.append(Finding(self.origin, cause))
 
     def reject(self, column: str, cause: str) -> None:
+        """Record a problem with one cell, quoting its header and content."""
         self.fault(f"{self.columns[column].header} {quote(self.raw(column))} {cause}")
 
     def raw(self, column: str) -> str:
+        """Return the cell unparsed, or "" if the sheet lacks the column."""
         return self.columns[column].cells[self.index] if column in self.columns else ""
 
     def text(self, column: str) -> str | None:
+        """Return the cell, or None if it is blank or a placeholder such as "n/a"."""
         cell = self.raw(column)
         return None if (word := fold(cell)) in _MISSING or word in _NONE else cell
 
     def identifier(self, column: str) -> str | None:
+        """Return an id, recording a problem if a spreadsheet corrupted it, as in 1.2E+11."""
         text = self.text(column)
         if text and _SPOILED_ID.fullmatch(text):
             self.reject(column, "was spoiled by a spreadsheet; format the column as text")
@@ -133,7 +150,10 @@ class Row:
         within: tuple[float, float] = (-math.inf, math.inf),
         units: Sequence[str] = (),
     ) -> float | None:
-        """`within` rules out a reading: 43.125 D cannot be forty-three thousand."""
+        """Parse a number with either decimal mark, optionally followed by one of `units`.
+
+        `within` only resolves ambiguity: 43.125 D cannot be forty-three thousand.
+        """
         if (text := self.text(column)) is None:
             return None
         if isinstance(text, StoredNumber):
@@ -157,6 +177,7 @@ class Row:
         return None
 
     def measure(self, column: str, quantity: Quantity) -> float | None:
+        """Parse a measurement, and reject it if it is outside the quantity's possible range."""
         value = self.number(
             column, within=(quantity.low, quantity.high), units=quantity.unit_spellings
         )
@@ -169,7 +190,7 @@ class Row:
         return value
 
     def date(self, column: str, *, needed: bool = True) -> datetime.date | None:
-        """A date that is not `needed` is None, with no problem, where it cannot be read."""
+        """Parse a date. An unreadable one is recorded as a problem only if it is `needed`."""
         if (text := self.text(column)) is None:
             return None
         if isinstance(text, StoredDate) and self.columns[column].half_converted:
@@ -202,6 +223,7 @@ class Row:
         return time
 
     def choice(self, column: str, words: Words[T]) -> T | None:
+        """Return the meaning of the cell in `words`, rejecting an unknown word."""
         cell = self.raw(column)
         if (word := _word(cell)) in words:
             return words[word]
@@ -215,6 +237,7 @@ class Row:
         return None
 
     def file(self, column: str, files: ExportFiles) -> Path | None:
+        """Return the path of the file that the cell names."""
         try:
             return files.find(name) if (name := self.text(column)) else None
         except FileNameError as error:

@@ -17,21 +17,21 @@ def _portable(path: Path) -> Path:
     return Path(str(path).replace("\\", "/"))
 
 
-TypedPath = Annotated[Path, AfterValidator(_portable)]  # with either kind of slash
+TypedPath = Annotated[Path, AfterValidator(_portable)]  # accepts either kind of slash
 
 
 class ExportSettings(Spec):
-    """A task with device settings of its own subclasses this."""
+    """Where an export is and how to read it. A task subclasses this to add device settings."""
 
     export: TypedPath  # the folder, or the sheet in it
     sheet: TypedPath | None = None  # within the folder
     worksheet: str | None = None  # the tab of a workbook
-    columns: dict[str, str] = {}  # our column name: the site's
-    words: dict[str, dict[str, str]] = {}  # per target, the site's word: the job's class
+    columns: dict[str, str] = {}  # from our column name to the site's
+    words: dict[str, dict[str, str]] = {}  # per target, from the site's word to the job's class
     encoding: str | None = None
     decimal: Literal["point", "comma"] | None = None
     date_order: DateOrder | None = None
-    infer: bool = True  # whether other rows may settle an ambiguous date or number
+    infer: bool = True  # whether other rows may resolve an ambiguous date or number
 
     @field_validator("encoding")
     @classmethod
@@ -47,6 +47,9 @@ class ExportSettings(Spec):
         return self.export.parent if self.export.is_file() else self.export
 
     def moved_to(self, folder: Path) -> Self:
-        """For the same device's files in another folder, under a sheet in our own words."""
+        """Return settings for this device's files in `folder`, with a sheet that we wrote.
+
+        The device's settings, the encoding and the date order are kept. The rest are reset.
+        """
         ours = ExportSettings(export=folder, encoding=self.encoding, date_order=self.date_order)
         return self.model_copy(update=dict(ours))

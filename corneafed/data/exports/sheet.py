@@ -1,4 +1,4 @@
-"""A sheet's header and rows, wherever in the file they start."""
+"""Reads a sheet's header and rows, wherever in the file they start."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.exports.spellings import number_readings
 
 MAX_SHEET_BYTES = 50 * MEGABYTE
-_LAST_ROW = 1_048_576  # Excel's, which formatted but empty rows can reach
+_LAST_ROW = 1_048_576  # Excel's limit, which formatted but empty rows can reach
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _HEADERS_SHOWN = 30
 _UNIT_CELL = re.compile(rf"{UNITS}|[(\[].*[)\]]|-?")
@@ -26,14 +26,16 @@ _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|count):?")
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table read from a CSV file or a workbook."""
+
     path: Path
     headers: tuple[str, ...]  # as written
-    columns: Mapping[str, Column]  # those asked for and found, by our name
+    columns: Mapping[str, Column]  # the requested columns that were found, by our name
     rows: tuple[Row, ...]
-    problems: tuple[Finding, ...]  # with the header; a row keeps its own
+    problems: tuple[Finding, ...]  # of the header only; each row has its own
 
     def lacks(self, columns: Iterable[str]) -> Finding:
-        """The finding for a sheet that has none of these columns."""
+        """Return the finding to report when the sheet has none of these columns."""
         headers = ", ".join(quote(each) for each in self.headers[:_HEADERS_SHOWN] if each)
         return Finding(
             self.path.name,
@@ -49,9 +51,9 @@ def read_sheet(
     columns: Iterable[str],
     aliases: Mapping[str, Sequence[str]] = {},
 ) -> Sheet:
-    """The header is the row that names the most of `columns`; any of them may be absent.
+    """Read a sheet. Its header is the row that names the most of `columns`, which may be absent.
 
-    `aliases` gives other headers for a column, best first; "" is the first unnamed column.
+    `aliases` gives other headers for a column, best first; "" means the first unnamed column.
     """
     spellings = {
         name: [settings.columns[name]]
@@ -62,7 +64,7 @@ def read_sheet(
     grid, start, headers = find_header(path, _grids(path, settings), spellings)
     positions, causes = match_columns(headers, spellings, settings.columns)
     body = _body(path, grid, start, headers)
-    found = {
+    matched = {
         name: Column(
             headers[position] or name,
             [cells[position] if position < len(cells) else "" for _, cells in body],
@@ -74,9 +76,9 @@ def read_sheet(
     width = max(len(headers), min((len(cells) for _, cells in body), default=0))
     rows = []
     for index, (number, cells) in enumerate(body):
-        rows.append(Row(f"{path.name}, row {number}", number, index, found, settings))
-        # A stray comma moves every later value one column on, even if only a blank falls off.
-        # So does any delimiter that pushes a value under the blank which ends a device's header.
+        rows.append(Row(f"{path.name}, row {number}", number, index, matched, settings))
+        # A stray comma shifts every later value by a column, even if the extra cell is blank.
+        # With any delimiter, a value under the blank that ends a device's header shows a shift.
         spilled = not headers[-1] and any(cells[len(headers) - 1 :])
         shifted = len(cells) > width and (grid.delimiter == "," or (grid.delimiter and spilled))
         if shifted or (grid.delimiter and any(cells[len(headers) :])):
@@ -87,13 +89,13 @@ def read_sheet(
     problems = tuple(
         Finding(f"{path.name}, row {start}", cause, of_header=True) for cause in causes
     )
-    return Sheet(path, tuple(headers), found, tuple(rows), problems)
+    return Sheet(path, tuple(headers), matched, tuple(rows), problems)
 
 
 def _body(
     path: Path, grid: CellGrid, start: int, headers: list[str]
 ) -> list[tuple[int, list[str]]]:
-    """Numbered rows, less blank ones, repeats of the header, a row of units and closing totals."""
+    """Return numbered rows, without blanks, repeated headers, a row of units or final totals."""
     body = []
     for number, cells in enumerate(islice(grid.rows(), start, None), start=start + 1):
         if any(cells[MAX_COLUMNS:]):

@@ -1,6 +1,7 @@
-"""Numbers and dates as people and spreadsheets spell them.
+"""Parses numbers and dates as people and spreadsheets write them.
 
-Each function gives every reading of a cell, keyed by the convention that leads to it.
+A cell can be ambiguous, so the `*_readings` functions return every possible value, keyed by the
+convention that gives it.
 """
 
 import datetime
@@ -46,10 +47,11 @@ _POSITIONS = {"day-first": (2, 1, 0), "month-first": (2, 0, 1), "year-first": (0
 _EXCEL_DAY_ZERO = datetime.date(1899, 12, 30)
 _EXCEL_DAY = re.compile(r"([1-6]\d{4})([.,]\d+)?")
 _YEARS = range(1900, 2100)
-ANY = "any"  # the key of a reading that no convention changes
+ANY = "any"  # the key of a value that is the same under every convention
 
 
 def number_readings(text: str) -> dict[str, float]:
+    """Return the possible values by decimal mark: "point", "comma", or `ANY` if they agree."""
     text = fold(text[: _LONGEST + 1]).translate(_DASHES)
     readings = {
         convention: value
@@ -64,6 +66,7 @@ def number_readings(text: str) -> dict[str, float]:
 
 
 def date_readings(text: str) -> dict[str, datetime.date]:
+    """Return the possible dates by order, such as "day-first", or `ANY` if the order is clear."""
     text = _ORDINAL.sub("", _TIME.sub("", _WEEKDAY.sub("", fold(text[:_LONGEST]))))
     if serial := _EXCEL_DAY.fullmatch(text):
         return {ANY: _EXCEL_DAY_ZERO + datetime.timedelta(int(serial[1]))}
@@ -94,6 +97,7 @@ def date_readings(text: str) -> dict[str, datetime.date]:
 
 
 def time_of_day(text: str) -> datetime.time | None:
+    """Parse a 12-hour or 24-hour time, or return None."""
     if clock := _CLOCK.fullmatch(fold(text[:_LONGEST])):
         hour, minute, second = (int(part or 0) for part in clock.group(1, 2, 3))
         with suppress(ValueError):

@@ -1,4 +1,4 @@
-"""Excel workbooks, with each cell as its user sees it."""
+"""Reads Excel workbooks, with each cell as Excel displays it."""
 
 import datetime
 import io
@@ -21,18 +21,19 @@ from corneafed.data.exports.grid import MAX_ROWS, CellGrid, StoredDate, StoredNu
 MAX_UNPACKED_BYTES = 200 * MEGABYTE
 _NOT_CALCULATED = "#NOT CALCULATED: open and save the workbook"
 
-# What openpyxl's streaming reader does not tell, taken from a tab's XML.
+# openpyxl's streaming reader omits these, so they are taken from a tab's XML.
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _BARE_FORMULA = re.compile(rb'<c r="(\w+)"(?: s="\d+")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 
 
 def workbook_grids(path: Path, data: bytes) -> list[CellGrid]:
+    """Return one grid for each visible tab."""
     with _reading(path):
         unpacked = sum(each.file_size for each in zipfile.ZipFile(io.BytesIO(data)).infolist())
         if unpacked > MAX_UNPACKED_BYTES:
             limit = MAX_UNPACKED_BYTES // MEGABYTE
             raise InputError(f"{path} unpacks to more than the limit of {limit} MB")
-        with warnings.catch_warnings(action="ignore"):  # about styles that it does not keep
+        with warnings.catch_warnings(action="ignore"):  # it warns about styles that it drops
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
     visible = [tab for tab in book.worksheets if tab.sheet_state == "visible"]
     return [CellGrid(partial(_rows, path, tab), worksheet=tab.title) for tab in visible]
@@ -72,7 +73,7 @@ def _rows(path: Path, tab: Any) -> Iterator[list[str]]:
 
 
 def _ranges(pattern: re.Pattern[bytes], xml: bytes) -> dict[int, list[tuple[int, int]]]:
-    """By first row, the first column and last row of each range that the pattern finds."""
+    """Map a first row to the (first column, last row) of each range that the pattern finds."""
     ranges: dict[int, list[tuple[int, int]]] = {}
     for reference in pattern.findall(xml):
         column, first, _, last = range_boundaries(reference.decode())

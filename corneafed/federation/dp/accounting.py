@@ -1,4 +1,4 @@
-"""A private run's plan of noisy releases, and what it costs."""
+"""Privacy accounting: plans a private run's noisy releases, and checks them against a budget."""
 
 import math
 import warnings
@@ -18,6 +18,8 @@ _LEAST_SAMPLED_NOISE = 0.5  # below it that accountant needs gigabytes, and samp
 
 
 class Budget(Spec):
+    """An (ε, δ) differential privacy guarantee for each patient."""
+
     epsilon: float = Field(ge=0.01, le=1000)
     delta: float = Field(DELTA, ge=1e-10, le=1e-3)
 
@@ -27,7 +29,11 @@ class Budget(Spec):
 
 @dataclass(frozen=True)
 class BudgetRequest:
-    """What a step of a run asks for. Shares are relative, and are shares of 1/σ²."""
+    """The part of the budget that one purpose asks for.
+
+    `share` is its relative share of the total precision, 1/σ². The other fields are those of
+    `BudgetAllocation`.
+    """
 
     share: float
     times: int = 1
@@ -37,10 +43,13 @@ class BudgetRequest:
 
 
 class BudgetAllocation(Spec):
-    """`times` releases over the patients of `folds`. A release of DP-SGD is several `steps`, in
-    each of which a patient is taken with chance `rate`."""
+    """Permission for `times` noisy releases over the patients of `folds`.
 
-    noise: float = Field(gt=0, le=1e6)  # its standard deviation over the release's bound
+    One release of DP-SGD has several `steps`, each of which samples a patient with probability
+    `rate`.
+    """
+
+    noise: float = Field(gt=0, le=1e6)  # the noise multiplier: standard deviation / bound
     times: int = Field(1, ge=1, le=1_000_000)
     steps: int = Field(1, ge=1, le=1000)
     rate: float = Field(1.0, gt=0, le=1)
@@ -48,14 +57,17 @@ class BudgetAllocation(Spec):
 
 
 class NoisePlan(Spec):
-    """Everything that may leave a site in one private run, by purpose."""
+    """Every release that a site may make in one private run, by purpose."""
 
     allocations: dict[str, BudgetAllocation]
-    shared: bool = False  # sites add a part of each statistic's noise, and trust peers for the rest
+    shared: bool = False  # each site adds part of the noise, and trusts its peers for the rest
 
     def fits(self, budget: Budget) -> bool:
-        """A patient is in one fold, so pays only for the releases over that fold."""
-        paid = {
+        """Return whether the plan stays within `budget` for every patient.
+
+        A patient is in one fold, so only the releases over that fold count against them.
+        """
+        releases_by_fold = {
             tuple(
                 (a.noise, a.rate, a.times * a.steps)
                 for a in self.allocations.values()
@@ -63,18 +75,20 @@ class NoisePlan(Spec):
             )
             for fold in EVERY_FOLD
         }
-        return all(_fits(releases, budget) for releases in paid if releases)
+        return all(_fits(releases, budget) for releases in releases_by_fold if releases)
 
     def at_site(self, purpose: str, *, sites: int) -> float:
-        """The noise that one site adds to a statistic, over its bound.
+        """Return the noise multiplier that each site applies for `purpose`.
 
-        Shared noise is still whole after any one site has subtracted its own part.
+        Shared noise is sized so that the full amount remains after any one site has subtracted its
+        own part from the total.
         """
         allocation = self.allocations[purpose]
         shared = self.shared and allocation.steps == allocation.rate == 1
         return allocation.noise / math.sqrt(max(sites - 1, 1) if shared else 1)
 
     def in_totals(self, *, sites: int) -> dict[str, float]:
+        """Return the noise multiplier of the sum over all sites, by purpose."""
         return {
             name: self.at_site(name, sites=sites) * math.sqrt(sites) for name in self.allocations
         }
@@ -83,19 +97,25 @@ class NoisePlan(Spec):
 def calibrate(
     budget: Budget, budget_requests: Mapping[str, BudgetRequest], *, shared: bool
 ) -> NoisePlan:
-    """The least noise, in the proportions asked for, that stays inside the budget."""
-    load = [
-        sum(d.share for d in budget_requests.values() if fold in d.folds) for fold in EVERY_FOLD
+    """Return the plan with the least noise that fits `budget`, in the requested proportions."""
+    fold_shares = [
+        sum(request.share for request in budget_requests.values() if fold in request.folds)
+        for fold in EVERY_FOLD
     ]
 
     def plan(mu: float) -> NoisePlan:
         allocations = {}
-        for purpose, it in budget_requests.items():
-            each = mu**2 * it.share / max(load[fold] for fold in it.folds) / (it.times * it.steps)
-            # The central limit of sampled releases sets the proportions, but never the cost.
-            precision = each if it.rate == 1 else math.log1p(each / it.rate**2)
+        for purpose, request in budget_requests.items():
+            all_shares = max(fold_shares[fold] for fold in request.folds)
+            per_step = mu**2 * request.share / all_shares / (request.times * request.steps)
+            # The central limit approximation only sets proportions; `fits` checks the true cost.
+            precision = per_step if request.rate == 1 else math.log1p(per_step / request.rate**2)
             allocations[purpose] = BudgetAllocation(
-                noise=precision**-0.5, times=it.times, steps=it.steps, rate=it.rate, folds=it.folds
+                noise=precision**-0.5,
+                times=request.times,
+                steps=request.steps,
+                rate=request.rate,
+                folds=request.folds,
             )
         return NoisePlan(allocations=allocations, shared=shared)
 
@@ -106,6 +126,7 @@ def calibrate(
 
 
 def _largest(holds: Callable[[float], bool], above: float, *, steps: int) -> float:
+    """Find the largest value under `above` for which `holds` is true, by bisection."""
     while not holds(below := above * 0.8):
         above = below
     for _ in range(steps):
@@ -118,7 +139,7 @@ def _largest(holds: Callable[[float], bool], above: float, *, steps: int) -> flo
 def _fits(releases: tuple[tuple[float, float, int], ...], budget: Budget) -> bool:
     """Releases are (noise, rate, times). Unsampled ones compose exactly, to one Gaussian."""
     sampled = [release for release in releases if release[1] < 1]
-    # Sampling only helps, so a plan that fits without counting on it needs no more.
+    # Sampling only helps, so a plan that fits without it needs no further accounting.
     if (fits := _gaussian_delta(_mu(releases), budget.epsilon) <= budget.delta) or not sampled:
         return fits
     if min(noise for noise, _, _ in sampled) < _LEAST_SAMPLED_NOISE:
@@ -128,7 +149,7 @@ def _fits(releases: tuple[tuple[float, float, int], ...], budget: Budget) -> boo
 
     accountant = PRVAccountant()
     accountant.history = sampled + ([(1 / mu, 1.0, 1)] if mu else [])
-    with warnings.catch_warnings(action="ignore"):  # of log(0) at a rate of 1, and of loose orders
+    with warnings.catch_warnings(action="ignore"):  # about log(0) at a rate of 1, and loose orders
         epsilon = accountant.get_epsilon(budget.delta, eps_error=_PRV_ERROR * budget.epsilon)
     return bool(epsilon <= budget.epsilon)
 
@@ -138,6 +159,6 @@ def _mu(releases: Sequence[tuple[float, float, int]]) -> float:
 
 
 def _gaussian_delta(mu: float, epsilon: float) -> float:
-    """δ at `epsilon`, for noise of 1/`mu` times the bound (Balle and Wang 2018, theorem 8)."""
+    """Return δ at `epsilon` for a noise multiplier of 1/`mu` (Balle and Wang 2018, theorem 8)."""
     above, below = (math.erfc((epsilon / mu + half) / 2**0.5) / 2 for half in (-mu / 2, mu / 2))
     return above - (math.exp(epsilon + math.log(below)) if below else 0.0)

@@ -1,7 +1,8 @@
-"""DP-SGD through Opacus, by patient. Importing this loads torch.
+"""Patient-level DP-SGD through Opacus. Importing this module loads torch.
 
-Opacus would clip each image, and draw noise that follows torch's seed. Here it is handed one
-patient's whole gradient at a time, which also bounds the memory, and the noise is our own.
+By default, Opacus clips each image and draws noise from torch's seeded generator. Here it is given
+one patient's whole gradient at a time, which also bounds the memory, and the noise comes from the
+operating system.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,15 +18,21 @@ from corneafed.federation.dp.noise import gaussian, poisson_sample
 
 @dataclass(frozen=True)
 class DPSGD:
-    """The steps of one release. Noise is never shared: a site's next step builds on its last."""
+    """Runs the DP-SGD steps of one release.
 
-    patients: Ints
+    The noise is never shared among sites, because each of a site's steps builds on its last one.
+    """
+
+    patients: Ints  # (patients,)
     allocation: BudgetAllocation
     clip: float
 
     def run(self, optimiser: torch.optim.Optimizer, backward: Callable[[int], None]) -> None:
-        """`backward` adds one patient's gradient to the parameters. Gradients are summed."""
-        private = _Optimiser(
+        """Take the allocated steps, each on the sum (not the mean) of the clipped gradients.
+
+        `backward(patient)` must add that patient's gradient to the parameters' `grad`.
+        """
+        dp_optimiser = _Optimiser(
             optimiser,
             noise_multiplier=self.allocation.noise,
             max_grad_norm=self.clip,
@@ -35,9 +42,9 @@ class DPSGD:
         for _ in range(self.allocation.steps):
             for patient in self.patients[poisson_sample(len(self.patients), self.allocation.rate)]:
                 backward(int(patient))
-                private.signal_skip_step()
-                _take(private)
-            _take(private)  # of no patient, so that an empty batch gets its noise too
+                dp_optimiser.signal_skip_step()
+                _step(dp_optimiser)
+            _step(dp_optimiser)  # adds no patient, so an empty batch also gets noise
 
 
 class _Optimiser(DPOptimizer):
@@ -47,13 +54,13 @@ class _Optimiser(DPOptimizer):
             each.grad = each.summed_grad + torch.from_numpy(noise).to(each.summed_grad)
 
 
-def _take(private: DPOptimizer) -> None:
-    usable = _finite(private.params)
-    for each in private.params:
+def _step(dp_optimiser: DPOptimizer) -> None:
+    usable = _finite(dp_optimiser.params)
+    for each in dp_optimiser.params:
         known = usable and each.grad is not None
         each.grad_sample = (each.grad if known else torch.zeros_like(each))[None]
-    private.step()
-    private.zero_grad(set_to_none=True)
+    dp_optimiser.step()
+    dp_optimiser.zero_grad(set_to_none=True)
 
 
 def _finite(parameters: Sequence[torch.Tensor]) -> bool:

@@ -1,4 +1,4 @@
-"""Clipping, noise and sampling. All randomness here is the operating system's, never a seed's."""
+"""Clipping, noise and sampling. All randomness comes from the operating system, unseeded."""
 
 import math
 import os
@@ -12,52 +12,55 @@ from corneafed.federation.secure_aggregation import SCALE
 
 _BLOCK = 1 << 16
 _DRAWS = 2  # one floating-point normal leaves gaps in its tails, which a sum of two fills
-_INSIDE = 1 - 1e-9  # so that an error in a norm's last digit cannot carry it past the bound
+_INSIDE = 1 - 1e-9  # a margin, so that rounding error cannot take a norm past the bound
 
 
 def clipped_sums(
     contributions: Sequence[Contributions], patients: Ints, bound: float
 ) -> list[Ints]:
-    """Sums over `patients` in steps of the fixed-point grid. None of them adds more than `bound`.
+    """Sum each of `contributions` over `patients`, `(patients,)`, in fixed-point units.
 
-    All that a patient has in all of `contributions` is one vector. Only one patient's is held at a time.
+    A patient's contributions to all the arrays are treated as one vector, and clipped to the L2
+    norm `bound`. Only one patient's vector is in memory at a time.
     """
-    nobody = np.zeros(0, dtype=int)
+    no_rows = np.zeros(0, dtype=int)
     sums: list[Ints] = [
-        np.zeros(each.only(nobody).total().shape, np.int64) for each in contributions
+        np.zeros(each.only(no_rows).total().shape, np.int64) for each in contributions
     ]
     indexed = [(each, rows_by_patient(each.patients)) for each in contributions]
     with np.errstate(all="ignore"):
         for patient in patients:
-            parts = [each.only(rows.get(patient, nobody)).total() for each, rows in indexed]
+            parts = [each.only(rows.get(patient, no_rows)).total() for each, rows in indexed]
             wide = [np.asarray(part, dtype=np.float64) for part in parts]
             norm = math.sqrt(sum(np.vdot(part, part) for part in wide))
             if 0 < norm < math.inf:  # a contribution that is not finite counts as zero
                 scale = SCALE * min(1.0, _INSIDE * bound / norm)
                 for total, part in zip(sums, wide, strict=True):
-                    total += (part * scale).astype(np.int64)  # toward zero
+                    total += (part * scale).astype(np.int64)  # rounds toward zero
     return sums
 
 
-def noised(steps: Ints, deviation: float) -> Ints:
-    """A sum in steps of the grid, plus Gaussian noise rounded to that grid."""
-    return steps + np.rint(gaussian(steps.shape) * (deviation * SCALE)).astype(np.int64)
+def noised(total: Ints, deviation: float) -> Ints:
+    """Add Gaussian noise, rounded to the fixed-point grid, to a sum in fixed-point units."""
+    return total + np.rint(gaussian(total.shape) * (deviation * SCALE)).astype(np.int64)
 
 
 def gaussian(shape: tuple[int, ...]) -> Floats:
+    """Draw standard normal values."""
     values = np.empty(math.prod(shape))
     for start in range(0, len(values), _BLOCK):
         block = values[start : start + _BLOCK]
-        length, turn = _uniform(2 * _DRAWS * len(block)).reshape(2, _DRAWS, -1)
-        normals = np.sqrt(-2 * np.log(length)) * np.cos(2 * np.pi * turn)  # Box and Muller
+        radial, angular = _uniform(2 * _DRAWS * len(block)).reshape(2, _DRAWS, -1)
+        normals = np.sqrt(-2 * np.log(radial)) * np.cos(2 * np.pi * angular)  # Box-Muller
         block[:] = normals.sum(axis=0) / math.sqrt(_DRAWS)
     return values.reshape(shape)
 
 
 def poisson_sample(count: int, rate: float) -> Bools:
+    """Return a `(count,)` mask in which each entry is true with probability `rate`."""
     return _uniform(count) <= rate
 
 
 def _uniform(count: int) -> Floats:
-    """Above 0 and at most 1."""
+    """Draw uniform values in (0, 1]."""
     return ((np.frombuffer(os.urandom(8 * count), np.uint64) >> 11) + 1) / 2.0**53

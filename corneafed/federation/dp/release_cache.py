@@ -1,7 +1,7 @@
-"""A private run's noisy answers, kept until it ends, so that no release is ever noised twice.
+"""Stores a private run's noisy answers until it ends, so that no release is noised twice.
 
-An exact run keeps no answers: its snapshot gives the same sums again. Both keep their attempts, so
-that no mask is used twice, even after a restart.
+An exact run stores no answers, because its snapshot reproduces the same sums. Both kinds of run
+store their attempt ids, so that no mask is used twice, even after a restart.
 """
 
 import hashlib
@@ -19,16 +19,17 @@ class _Answer(Spec):
 
 
 class ReleaseCache:
-    """With no folder, answers are counted, and only the last is kept."""
+    """One run's releases and attempt ids. Without a folder, only the last answer is kept."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
         files = folder.glob("*.answer") if folder else ()
-        self._last: dict[bytes, Sequence[Words]] = {}  # a large one leaves in several chunks
+        self._last: dict[bytes, Sequence[Words]] = {}  # a large answer is sent in several chunks
         self._counts = Counter(file.name.partition("-")[0] for file in files)
         self._attempts: set[str] = set()
 
-    def first_sight(self, attempt: str) -> bool:
+    def claim_attempt(self, attempt: str) -> bool:
+        """Record an attempt id. Return False if it has been used before."""
         file = self._folder and self._folder / "attempts" / _tag(attempt)
         if attempt in self._attempts or (file and file.exists()):
             return False
@@ -38,23 +39,26 @@ class ReleaseCache:
         return True
 
     def releases(self, purpose: str) -> int:
+        """Return how many releases have been made for `purpose`."""
         return self._counts[_tag(purpose)]
 
-    def recall(self, purpose: str, asked: bytes) -> Sequence[Words] | None:
-        if asked not in self._last and (file := self._file(purpose, asked)) and file.exists():
-            self._last = {asked: unpack(_Answer, file.read_bytes()).arrays}
-        return self._last.get(asked)
+    def recall(self, purpose: str, digest: bytes) -> Sequence[Words] | None:
+        """Return the stored answer to the query with this digest, or None."""
+        if digest not in self._last and (file := self._file(purpose, digest)) and file.exists():
+            self._last = {digest: unpack(_Answer, file.read_bytes()).arrays}
+        return self._last.get(digest)
 
-    def keep(self, purpose: str, asked: bytes, arrays: Sequence[Words]) -> None:
+    def keep(self, purpose: str, digest: bytes, arrays: Sequence[Words]) -> None:
+        """Store the answer to the query with this digest, and count it as a release."""
         self._counts[_tag(purpose)] += 1
-        if file := self._file(purpose, asked):
+        if file := self._file(purpose, digest):
             write_atomic(file, pack(_Answer(arrays=tuple(arrays))), mode=OWNER_ONLY)
-        self._last = {asked: arrays}
+        self._last = {digest: arrays}
 
-    def _file(self, purpose: str, asked: bytes) -> Path | None:
-        return self._folder and self._folder / f"{_tag(purpose)}-{asked.hex()[:32]}.answer"
+    def _file(self, purpose: str, digest: bytes) -> Path | None:
+        return self._folder and self._folder / f"{_tag(purpose)}-{digest.hex()[:32]}.answer"
 
 
-def _tag(purpose: str) -> str:
-    """A purpose is the coordinator's text, which need not be a legal file name."""
-    return hashlib.sha256(purpose.encode()).hexdigest()[:16]
+def _tag(text: str) -> str:
+    """Hash text from the coordinator, which need not be a legal file name."""
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""A training step of a private run: the query gives the gradients, and the gate does the rest."""
+"""A private run's training step: the query computes gradients, and the gate runs DP-SGD."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 class DPStep(TrainingStep):
-    """Its total is the sum of the sites' changes. No weight leaves, since it would be a count."""
+    """A training step in which every site has the same weight.
+
+    A weight based on the site's data would reveal a patient count.
+    """
 
     purpose: str
     clip: float = Field(gt=0)
@@ -31,4 +34,7 @@ class DPStep(TrainingStep):
 
     @abstractmethod
     def train_with(self, site: SiteContext, sgd: DPSGD) -> Floats:
-        """The change in the weights. Patients may reach it through `sgd` alone."""
+        """Return the change in the parameters, `(parameters,)`.
+
+        Patient data may affect it only through `sgd`.
+        """

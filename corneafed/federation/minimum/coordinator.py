@@ -1,4 +1,4 @@
-"""The coordinator's half of the patient minimum: merge or leave out until no site objects."""
+"""The coordinator's side of the minimum: merge or suppress cells until every site accepts."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -28,21 +28,24 @@ _JOINED = "+"
 
 @dataclass(frozen=True)
 class CellCounts:
-    """Counts that every site has accepted, and what was done to get there."""
+    """Patient counts that every site has accepted, and the changes that this required."""
 
     targets: tuple[Target, ...]
-    of: tuple[str, ...]
+    of: tuple[str, ...]  # the inputs that were counted, starting with `PATIENTS`
     counts: Counts
     renamed: dict[str, dict[str, str]]  # per target, the merged class of each declared class
-    notes: tuple[str, ...]
+    notes: tuple[str, ...]  # what was merged or left out, for the report
     minimum: int
 
     def patients(self, target: str, of: str = PATIENTS) -> Ints:
-        """Training patients of each class who have this input."""
+        """Return how many training patients of each class have this input, `(classes,)`."""
         return self.counts[target][self.of.index(of), :-1]
 
     def covers(self, target: Target, inputs: Iterable[str]) -> bool:
-        """Whether there are patients with one of these inputs: of every class, if not numeric."""
+        """Return whether every class has a patient with one of these inputs.
+
+        For a numeric target, one such patient in any class is enough.
+        """
         patients = np.sum([self.patients(target.name, name) for name in inputs], axis=0)
         return bool(patients.any() if target.numeric else patients.all())
 
@@ -58,17 +61,18 @@ def suppress_small_cells(
     noise: float | None = None,
     keep_classes: bool = False,
 ) -> CellCounts:
-    """By target, `merges` are classes to merge and `leave_out` to drop, whatever their size.
+    """Count patients, and merge classes or leave patients out until the minimum is met.
 
-    With `noise` (on a count, over its bound) the run is private, and no minimum is applied.
-    With `keep_classes`, as for a finished model, none is merged, or dropped for being empty.
+    `merges` and `leave_out` give, by target, classes to merge or drop whatever their size. With
+    `noise`, the noise multiplier of the counts, the run is private and no minimum is applied. With
+    `keep_classes`, as for a saved model, no class is merged, or dropped for being empty.
     """
     of = (PATIENTS, *dict.fromkeys(inputs))
     current = {target.name: target for target in targets}
     renamed = {target.name: {name: name for name in target.classes} for target in targets}
     notes: list[str] = []
 
-    def unite(target: Target, pair: tuple[str, str], why: str) -> None:
+    def merge_classes(target: Target, pair: tuple[str, str], why: str) -> None:
         current[target.name], names = _merged(target, pair)
         renamed[target.name] = {k: names.get(v, v) for k, v in renamed[target.name].items()}
         aggregator.notify(
@@ -88,16 +92,18 @@ def suppress_small_cells(
             )
         pair = (merges or {}).get(target.name)
         if pair and set(pair) < set(target.classes):
-            unite(target, pair, "as the recipe asks")
+            merge_classes(target, pair, "as the recipe asks")
     if noise is not None:
         counts = _noisy_counts(aggregator, tuple(current), of, noise)
         return CellCounts(tuple(current.values()), of, counts, renamed, tuple(notes), minimum)
-    withheld_at: Counts | None = None
+    counts_at_suppression: Counts | None = None
     while True:
         counts = aggregator.sum(CountPatients(targets=tuple(current), of=of))
-        if withheld_at and all(np.array_equal(counts[t], withheld_at[t]) for t in counts):
+        if counts_at_suppression and all(
+            np.array_equal(counts[t], counts_at_suppression[t]) for t in counts
+        ):
             raise CorneafedError("The sites object to the counts, yet none left a patient out.")
-        withheld_at = None
+        counts_at_suppression = None
         present = (
             current if keep_classes else _without_empty_classes(current, counts, notes, minimum)
         )
@@ -107,52 +113,57 @@ def suppress_small_cells(
             continue
         pairs = tuple(pairs_of(current))
         overlaps = aggregator.sum(CountOverlap(pairs=pairs)) if pairs else ()
-        raised = aggregator.sum(CheckCells(of=of, pooled=counts, overlaps=overlaps))
-        objections = raised.classes
-        if not any(map(np.any, objections.values())):
-            if not (thin := _thin_overlap(raised, overlaps)):
+        violations = aggregator.sum(CheckCells(of=of, pooled=counts, overlaps=overlaps))
+        class_violations = violations.classes
+        if not any(map(np.any, class_violations.values())):
+            if not (suppression := _overlap_suppression(violations, overlaps)):
                 unique = tuple(dict.fromkeys(notes))
                 return CellCounts(tuple(current.values()), of, counts, renamed, unique, minimum)
-            withheld_at = counts
-            aggregator.notify(thin)
+            counts_at_suppression = counts
+            aggregator.notify(suppression)
             notes.append(
-                f"Some classes of {' and '.join(thin.pair)} nearly coincide. Sites with fewer than "
-                f"{fewest_apart(minimum)} patients who tell them apart left those out of every sum."
+                f"Some classes of {' and '.join(suppression.pair)} nearly coincide. "
+                f"Sites with fewer than {fewest_apart(minimum)} patients who tell them apart "
+                "left those out of every sum."
             )
-        elif not keep_classes and (merge := _next_merge(current, counts, objections, minimum)):
+        elif not keep_classes and (
+            merge := _next_merge(current, counts, class_violations, minimum)
+        ):
             why = f"because a sum over one of them would have covered fewer than {minimum} patients"
-            unite(*merge, why)
+            merge_classes(*merge, why)
         else:
-            withheld_at = counts
+            counts_at_suppression = counts
             inputs_by_class = defaultdict(list)
-            for notice in _to_withhold(of, objections):
+            for notice in _cell_suppressions(of, class_violations):
                 aggregator.notify(notice)
                 inputs_by_class[notice.target, notice.position].append(notice.of)
-            for (name, position), withheld in inputs_by_class.items():
-                notes.append(_withheld_note(current[name], position, withheld, minimum))
+            for (name, position), suppressed in inputs_by_class.items():
+                notes.append(_suppression_note(current[name], position, suppressed, minimum))
 
 
 def _noisy_counts(
     aggregator: Aggregator, targets: tuple[str, ...], of: Sequence[str], noise: float
 ) -> Counts:
-    """Every patient is taken to have every input, and no class to be smaller than the noise.
+    """Estimate counts, assuming that every patient has every input.
 
-    Classes are drawn toward their mean size as far as the noise could explain their differences.
+    Class sizes shrink toward their mean as far as noise could explain their differences, and no
+    class is taken to be smaller than half the noise's standard deviation.
     """
     query, counts = CountPatients(targets=targets, of=(PATIENTS,)), {}
     deviation = noise * query.bound().norm
     for target, ((*sizes, unlabelled),) in aggregator.sum(query).items():
         offsets = np.array(sizes) - np.mean(sizes)
-        kept = max(0, 1 - 2 * (len(sizes) - 1) * deviation**2 / max(offsets @ offsets, 1))
-        sizes = np.maximum(np.mean(sizes) + kept * offsets, max(deviation / 2, 1))
+        shrinkage = max(0, 1 - 2 * (len(sizes) - 1) * deviation**2 / max(offsets @ offsets, 1))
+        sizes = np.maximum(np.mean(sizes) + shrinkage * offsets, max(deviation / 2, 1))
         counts[target] = np.tile(np.rint([*sizes, unlabelled]).astype(int), (len(of), 1))
     return counts
 
 
 def recount(aggregator: Aggregator, cell_counts: CellCounts) -> CellCounts:
-    """Count again after a notice has changed who has some inputs. Only its notes are new.
+    """Apply the minimum again after a notice has changed which patients have some inputs.
 
-    The patients have passed already, so no class is merged and no earlier sum is disturbed.
+    The patient counts have passed already, so no class is merged and earlier sums stay valid. The
+    result holds only the new notes.
     """
     again = suppress_small_cells(
         aggregator, cell_counts.targets, cell_counts.of[1:], minimum=cell_counts.minimum
@@ -189,20 +200,20 @@ def _without_empty_classes(
 
 
 def _next_merge(
-    targets: dict[str, Target], counts: Counts, objections: dict[str, Bools], minimum: int
+    targets: dict[str, Target], counts: Counts, class_violations: dict[str, Bools], minimum: int
 ) -> tuple[Target, tuple[str, str]] | None:
-    """The smallest class that leaving out could erase, with its smaller mergeable neighbour.
+    """Pick the smallest class that suppression could erase, and its smaller mergeable neighbour.
 
-    A site objects when it holds all but a few of a class. Below 2 × minimum − 1 patients, its own
-    part may be under the minimum too.
+    A site reports a violation when it holds all but a few patients of a class. If the class has
+    fewer than 2 × minimum − 1, that site's own part may be under the minimum too.
     """
     options = []
     for name, target in targets.items():
         size = dict(zip(target.classes, counts[name][0], strict=False))
-        objected = dict(zip(target.classes, objections[name][0], strict=False))
+        violated = dict(zip(target.classes, class_violations[name][0], strict=False))
         for pair in zip(size, list(size)[1:], strict=False):
             if len(size) > 2 and set(pair) <= set(target.mergeable):
-                small = [size[c] for c in pair if objected[c] and size[c] < 2 * minimum - 1]
+                small = [size[c] for c in pair if violated[c] and size[c] < 2 * minimum - 1]
                 if small:
                     options.append((min(small), size[pair[0]] + size[pair[1]], name, pair))
     if not options:
@@ -211,10 +222,12 @@ def _next_merge(
     return targets[name], pair
 
 
-def _thin_overlap(raised: Violations, overlaps: Sequence[Floats]) -> SuppressOverlap | None:
-    for (pair, objected), table in zip(raised.overlaps.items(), overlaps, strict=True):
-        if objected.any():
-            return SuppressOverlap(pair=pair, cells=disagreements(table)[objected.argmax()])
+def _overlap_suppression(
+    violations: Violations, overlaps: Sequence[Floats]
+) -> SuppressOverlap | None:
+    for (pair, violated), table in zip(violations.overlaps.items(), overlaps, strict=True):
+        if violated.any():
+            return SuppressOverlap(pair=pair, cells=disagreements(table)[violated.argmax()])
     return None
 
 
@@ -227,12 +240,12 @@ def _merged(target: Target, pair: tuple[str, str]) -> tuple[Target, dict[str, st
     return target.model_copy(update=update), names
 
 
-def _to_withhold(of: Sequence[str], objections: dict[str, Bools]) -> list[SuppressCell]:
-    """Whole patients go first, then inputs: each may settle the objections that come after it."""
+def _cell_suppressions(of: Sequence[str], class_violations: dict[str, Bools]) -> list[SuppressCell]:
+    """Suppress whole patients first, then inputs: each may resolve the violations after it."""
     notices = [
         SuppressCell(target=target, position=int(position), of=of[row])
-        for target, objected in objections.items()
-        for row, position in np.argwhere(objected)
+        for target, violated in class_violations.items()
+        for row, position in np.argwhere(violated)
     ]
     return (
         [notice for notice in notices if notice.of == PATIENTS]
@@ -241,7 +254,7 @@ def _to_withhold(of: Sequence[str], objections: dict[str, Bools]) -> list[Suppre
     )
 
 
-def _withheld_note(target: Target, position: int, inputs: list[str], minimum: int) -> str:
+def _suppression_note(target: Target, position: int, inputs: list[str], minimum: int) -> str:
     name = [*target.classes, "unlabelled"][position]
     few = f"{target.name}: sites with fewer than {minimum} patients of class {name}"
     if inputs == [PATIENTS]:

@@ -1,4 +1,4 @@
-"""The patient minimum across two targets.
+"""The minimum cell size across two targets.
 
 Each target has its own class sums over the same features. Where some classes of one nearly
 coincide with some classes of another, as "no ulcer" does in type and in grade, the difference of
@@ -17,10 +17,11 @@ from corneafed.federation.site_context import SiteContext
 
 
 def fewest_apart(minimum: int) -> int:
-    """How many patients such a difference must cover.
+    """Return how many patients the difference between two targets' class sums must cover.
 
-    Two targets have hundreds of differences. Holding each to the whole minimum, by leaving patients
-    out, thins the classes and so makes new ones: a federation of 150 can lose most of its patients.
+    This is less than the minimum. Two targets have hundreds of such differences, and leaving
+    patients out to fix one shrinks the classes and creates new violations. With the full minimum, a
+    federation of 150 patients can lose most of them.
     """
     return min(minimum, 3)
 
@@ -30,7 +31,11 @@ def pairs_of(targets: Iterable[str]) -> list[tuple[str, str]]:
 
 
 class CountOverlap(Statistic[tuple[Floats, ...]]):
-    """For each pair of targets, patients by both classes. A patient's cases share one count."""
+    """Cross-tabulates training patients by the classes of each pair of targets.
+
+    Each table is `(first classes + 1, second classes + 1)`, with unlabelled last. A patient's cases
+    share one count equally.
+    """
 
     kind = "count_overlap"
     counts_only = True
@@ -52,12 +57,17 @@ class CountOverlap(Statistic[tuple[Floats, ...]]):
 
 
 def disagreements(pooled: Floats) -> Bools:
-    """For each way to match some classes of one target with some of the other, who disagrees."""
+    """Return the cells in which two labels disagree, for each way to match their classes.
+
+    A match pairs a subset of one target's classes with a subset of the other's. `pooled` is a table
+    from `CountOverlap`, and the result is `(matches, *pooled.shape)`.
+    """
     first, second = (_proper_subsets(pooled.sum(axis=axis) > 0) for axis in (1, 0))
     return (first[:, None, :, None] != second[None, :, None, :]).reshape(-1, *pooled.shape)
 
 
 def patients_in(cells: Bools, table: Floats) -> Floats:
+    """Sum a `CountOverlap` table over each mask of `cells`, which is `(..., *table.shape)`."""
     return np.tensordot(cells, table)
 
 

@@ -1,7 +1,7 @@
-"""The site's half of the patient minimum.
+"""The site's side of the minimum cell size.
 
-Any site can subtract its own part from a total. So for every class, and every input that a case
-may lack, what is left must cover no patient or at least the minimum.
+Any site can subtract its own part from a total. So for every class, and every input that a case may
+lack, the remainder must cover either no patient or at least the minimum.
 """
 
 import itertools
@@ -25,24 +25,26 @@ from corneafed.federation.query import Bound, Notice, Query, Statistic
 from corneafed.federation.site_context import PATIENTS, SiteContext
 
 Counts = dict[str, Ints]
-"""For each target, training patients by input and class. The last class is "unlabelled"."""
+"""Training patients by target, each `(inputs, classes + 1)`. The last column is the unlabelled."""
 
-COUNTS = "counts"  # their purpose, in a private run
+COUNTS = "counts"  # the purpose that a private run charges counts to
 _LACKING, _OR = "no ", " or "
 _ROUNDING = 1e-5  # overlaps are counted in fractions of a patient
 
 
 def lacking(inputs: Sequence[str]) -> str:
-    """Stands among the names of inputs for having none of these."""
+    """Return the name of a pseudo-input that a case has if it has none of `inputs`."""
     return _LACKING + _OR.join(inputs)
 
 
 def of_whole_cases(name: str) -> bool:
-    """Whether withholding this leaves cases out, rather than one input of theirs."""
+    """Return whether suppressing `name` removes whole cases, rather than one of their inputs."""
     return name == PATIENTS or name.startswith(_LACKING)
 
 
 class CountPatients(Statistic[Counts]):
+    """Counts the training patients of each class who have each of the inputs in `of`."""
+
     kind = "count"
     counts_only = True
 
@@ -72,44 +74,51 @@ class CountPatients(Statistic[Counts]):
 
 @dataclass(frozen=True)
 class Violations:
+    """The pooled counts that fail the minimum for at least one site."""
+
     classes: dict[str, Bools]  # shaped as `Counts`
-    overlaps: dict[tuple[str, str], Bools]  # one for each of the pair's `disagreements`
+    overlaps: dict[tuple[str, str], Bools]  # (matches,), in the order of `disagreements`
 
 
 class CheckCells(Query[Violations]):
-    """Which pooled counts does some site object to? A site that has no objection is cleared."""
+    """Asks each site which pooled counts fail its minimum.
+
+    A site that finds no violation clears the inputs in `of` for summing.
+    """
 
     kind = "check"
     counts_only = True
 
     of: tuple[str, ...]
     pooled: Counts
-    overlaps: tuple[Floats, ...]
+    overlaps: tuple[Floats, ...]  # the pooled tables of `CountOverlap`
 
     def answer(self, site: SiteContext) -> Sequence[Floats]:
-        own = CountPatients(targets=tuple(self.pooled), of=self.of).answer(site)
-        objections = [
-            exposes(pooled, mine, site.minimum)
-            for pooled, mine in zip(self.pooled.values(), own, strict=True)
+        local = CountPatients(targets=tuple(self.pooled), of=self.of).answer(site)
+        violations = [
+            exposes(pooled, at_site, site.minimum)
+            for pooled, at_site in zip(self.pooled.values(), local, strict=True)
         ]
-        own_overlaps = CountOverlap(pairs=tuple(pairs_of(self.pooled))).answer(site)
-        for table, mine in zip(self.overlaps, own_overlaps, strict=True):
+        local_overlaps = CountOverlap(pairs=tuple(pairs_of(self.pooled))).answer(site)
+        for table, at_site in zip(self.overlaps, local_overlaps, strict=True):
             cells, fewest = disagreements(table), fewest_apart(site.minimum)
-            objections.append(exposes(patients_in(cells, table), patients_in(cells, mine), fewest))
-        if self.pooled.keys() == site.targets.keys() and not any(map(np.any, objections)):
+            violations.append(
+                exposes(patients_in(cells, table), patients_in(cells, at_site), fewest)
+            )
+        if self.pooled.keys() == site.targets.keys() and not any(map(np.any, violations)):
             site.cleared |= set(self.of)
-        return [objection.astype(float) for objection in objections]
+        return [violation.astype(float) for violation in violations]
 
     def read(self, totals: Sequence[Floats]) -> Violations:
-        raised = (total > 0 for total in totals)
+        violated = (total > 0 for total in totals)
         return Violations(
-            classes={target: next(raised) for target in self.pooled},
-            overlaps=dict(zip(pairs_of(self.pooled), raised, strict=True)),
+            classes={target: next(violated) for target in self.pooled},
+            overlaps=dict(zip(pairs_of(self.pooled), violated, strict=True)),
         )
 
 
 class RedefineClasses(Notice):
-    """Merge or drop classes. A label that is neither renamed nor kept becomes unlabelled."""
+    """Merges or drops classes. A label that is neither renamed nor kept becomes unlabelled."""
 
     kind = "redefine"
     dp_safe = True
@@ -129,23 +138,21 @@ class RedefineClasses(Notice):
 
 
 class SuppressCell(Notice):
-    """A site with too few patients of this class leaves them, or this input of theirs, out."""
+    """Tells a site with too few patients in a class to drop them, or their input `of`."""
 
     kind = "withhold"
 
     target: str
-    position: int
+    position: int  # the class index
     of: str
 
     def apply(self, site: SiteContext) -> None:
         reopen(site, PATIENTS if of_whole_cases(self.of) else self.of)
-        (own,) = CountPatients(targets=(self.target,), of=(self.of,)).answer(site)
-        if own[0, self.position] >= site.minimum:
+        (local,) = CountPatients(targets=(self.target,), of=(self.of,)).answer(site)
+        if local[0, self.position] >= site.minimum:
             return
-        concerned = np.isin(
-            site.patients, site.patients[site.classes(self.target) == self.position]
-        )
-        cases = zip(site.cases, concerned, strict=True)
+        in_class = np.isin(site.patients, site.patients[site.classes(self.target) == self.position])
+        cases = zip(site.cases, in_class, strict=True)
         if of_whole_cases(self.of):
             site.replace([case for case, out in cases if not (out and _holds(case, self.of))])
         else:
@@ -153,17 +160,17 @@ class SuppressCell(Notice):
 
 
 class SuppressOverlap(Notice):
-    """A site with too few patients in these cells of two targets' classes leaves them out."""
+    """Tells a site with too few patients in these cells of a cross-tabulation to drop them."""
 
     kind = "withhold_overlap"
 
     pair: tuple[str, str]
-    cells: Bools
+    cells: Bools  # (first classes + 1, second classes + 1)
 
     def apply(self, site: SiteContext) -> None:
         reopen(site, PATIENTS)
-        (own,) = CountOverlap(pairs=(self.pair,)).answer(site)
-        if _too_few(patients_in(self.cells, own), fewest_apart(site.minimum)):
+        (local,) = CountOverlap(pairs=(self.pair,)).answer(site)
+        if _too_few(patients_in(self.cells, local), fewest_apart(site.minimum)):
             inside = self.cells[site.classes(self.pair[0]), site.classes(self.pair[1])]
             kept = ~np.isin(site.patients, site.patients[inside & site.training])
             site.replace(list(itertools.compress(site.cases, kept)))
@@ -175,9 +182,9 @@ def _holds(case: Case, name: str) -> bool:
     return name == PATIENTS or case.has(name)
 
 
-def exposes(pooled: Ints | Floats, own: Ints | Floats, minimum: int) -> Bools:
-    """Whether a count covers too few patients, as it is or once a site takes away its own."""
-    return _too_few(pooled, minimum) | _too_few(pooled - own, minimum)
+def exposes(pooled: Ints | Floats, local: Ints | Floats, minimum: int) -> Bools:
+    """Return which counts cover too few patients, pooled or with the site's own subtracted."""
+    return _too_few(pooled, minimum) | _too_few(pooled - local, minimum)
 
 
 def _too_few(patients: Ints | Floats, minimum: int) -> Bools:
@@ -185,9 +192,10 @@ def _too_few(patients: Ints | Floats, minimum: int) -> Bools:
 
 
 def reopen(site: SiteContext, name: str) -> None:
-    """Call before changing who has an input: it must then pass the minimum again.
+    """Require the minimum to be checked again. Call this before changing who has an input.
 
-    A sum from before a change, less one from after it, would be the patients who changed.
+    It refuses if the input has already been summed, because the difference between sums from before
+    and after the change would expose the patients who changed.
     """
     if name in site.summed:
         raise RefusedError(Refusal.REPEATED)
@@ -195,6 +203,7 @@ def reopen(site: SiteContext, name: str) -> None:
 
 
 def without(case: Case, name: str) -> Case:
+    """Return a copy of the case without the input `name`."""
     return replace(
         case,
         images={key: value for key, value in case.images.items() if key != name},

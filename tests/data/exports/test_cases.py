@@ -93,10 +93,10 @@ def column(name, *cells):
 
 
 def book(*rows):
-    made = openpyxl.Workbook()
+    excel = openpyxl.Workbook()
     for row in rows:
-        made.active.append(row)
-    return made
+        excel.active.append(row)
+    return excel
 
 
 @pytest.mark.parametrize(
@@ -143,31 +143,31 @@ def test_another_encoding_is_a_setting(read):
 
 
 def test_a_workbook_reads_as_its_user_sees_it(read):
-    made = book(
+    excel = book(
         ["Cornea clinic"],
         CLEAN.splitlines()[0].split(","),
         ["c1", 7, "R", datetime.date(2021, 4, 23), 34.0, "f", "maps\\a.png", 44.5, 1050, "normal"],
         [],
         ["c2", "Müller", "L", 44259, "27", "M", "maps/é.png", 58.125, "#N/A", "Keratoconus"],
     )
-    made.active["B3"].number_format = "000"
-    made.create_sheet("Notes", 0).append(["diagnosis", "as the surgeon gave it"])
-    export = read(made)
+    excel.active["B3"].number_format = "000"
+    excel.create_sheet("Notes", 0).append(["diagnosis", "as the surgeon gave it"])
+    export = read(excel)
     assert summary(export) == EXPECTED
     assert export.cases[1].origin == "cases.xlsx, row 5"
 
 
 def test_a_merged_cell_holds_for_each_of_its_rows(read):
-    made = book(["k1", "patient", "grade"], [44, "a", 1], [45], [46, "b"])
-    made.active.merge_cells("B2:B3")
-    made.active.merge_cells("C2:C3")
-    cases = read(made).validated().cases
+    excel = book(["k1", "patient", "grade"], [44, "a", 1], [45], [46, "b"])
+    excel.active.merge_cells("B2:B3")
+    excel.active.merge_cells("C2:C3")
+    cases = read(excel).validated().cases
     assert [(c.patient, c.labels.get("grade")) for c in cases] == [("a", "1")] * 2 + [("b", None)]
 
 
 def test_a_formula_without_a_result_is_not_taken_for_a_blank(read):
-    made = book(["patient", "k1", "grade", "note"], ["a", 44, "=1+1"], ["b", 44, 1, "=1+1"])
-    (problem,) = read(made).problems
+    excel = book(["patient", "k1", "grade", "note"], ["a", 44, "=1+1"], ["b", 44, 1, "=1+1"])
+    (problem,) = read(excel).problems
     assert "row 2: grade '#NOT CALCULATED" in str(problem)
 
 
@@ -177,11 +177,11 @@ def test_dates_that_excel_half_converted_are_not_trusted(read):
 
 
 def test_cases_on_two_tabs_need_a_choice(read):
-    made = book(["patient", "k1", "grade"], ["a", 44, 1])
-    made.copy_worksheet(made.active)["A2"] = "b"
+    excel = book(["patient", "k1", "grade"], ["a", 44, 1])
+    excel.copy_worksheet(excel.active)["A2"] = "b"
     with pytest.raises(InputError, match=r"several tabs.*`worksheet`"):
-        read(made)
-    assert read(made, worksheet="sheet copy").cases[0].patient == "b"
+        read(excel)
+    assert read(excel, worksheet="sheet copy").cases[0].patient == "b"
 
 
 def test_every_problem_is_reported_by_its_spreadsheet_row(read):
@@ -244,7 +244,7 @@ def test_a_full_path_must_lead_into_the_export(read, folder):
     assert "outside the export" in causes(export)
 
 
-def test_an_ambiguous_date_is_settled_by_the_setting_or_dropped_where_unused(read):
+def test_an_ambiguous_date_is_resolved_by_the_setting_or_dropped_where_unused(read):
     text = column("date", "03/04/2021")
     assert read(text, date_order="month-first").cases[0].date == datetime.date(2021, 3, 4)
     assert read(text, dates_matter=False).validated().cases[0].date is None

@@ -17,8 +17,8 @@ def cells(path, delimiter=","):
 @pytest.mark.parametrize("delimiter", ",;")
 def test_text_never_starts_a_formula_in_either_locale(tmp_path, text, delimiter):
     write_csv(path := tmp_path / "out.csv", ["case", text], [[text, text]])
-    found = [cell.lstrip() for row in cells(path, delimiter) for cell in row]
-    assert not any(cell.startswith(tuple("=+-@")) for cell in found)
+    written = [cell.lstrip() for row in cells(path, delimiter) for cell in row]
+    assert not any(cell.startswith(tuple("=+-@")) for cell in written)
 
 
 def test_numbers_and_ordinary_text_are_unchanged(tmp_path):

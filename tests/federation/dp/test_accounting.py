@@ -38,7 +38,7 @@ def test_a_plan_spends_its_budget_and_no_more_by_an_independent_accountant(
 ):
     plan = calibrate(Budget(epsilon=epsilon), budget_requests, shared=False)
     spent = independent_epsilon(plan.allocations.values(), 1e-5)
-    assert least * epsilon <= spent <= epsilon + 1e-3  # its own error, which is upward
+    assert least * epsilon <= spent <= epsilon + 1e-3  # the accountant's error is upward
     assert not plan.fits(Budget(epsilon=0.95 * epsilon))
 
 
@@ -64,6 +64,6 @@ def test_a_patient_pays_only_for_releases_over_their_own_fold():
     assert not NoisePlan(allocations={"a": training, "b": overlapping}).fits(Budget(epsilon=1))
 
 
-def test_shared_noise_is_whole_after_one_site_subtracts_its_part():
+def test_shared_noise_is_still_enough_after_one_site_subtracts_its_part():
     plan = NoisePlan(allocations={"a": BudgetAllocation(noise=2)}, shared=True)
     assert plan.at_site("a", sites=5) * math.sqrt(4) == pytest.approx(2)

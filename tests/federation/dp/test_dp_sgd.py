@@ -7,7 +7,7 @@ from corneafed.federation.dp.dp_sgd import DPSGD
 
 
 def change(gradients, allocation, *, size, clip=0.5):
-    """After one release at a rate of 1, given each patient's gradients."""
+    """Return the summed noisy gradient of one release, given each patient's gradients."""
     weights = torch.nn.Parameter(torch.zeros(size))
 
     def backward(patient):
@@ -34,10 +34,10 @@ def test_torch_s_seed_does_not_repeat_the_noise():
 
 def test_a_patient_s_cases_are_clipped_together_and_a_broken_one_counts_as_zero():
     many_eyes, small, broken = [[0.4, 0.0]] * 5, [[0.0, 0.1]], [[1.0, 1.0], [np.inf, 0.0]]
-    found = change([many_eyes, broken, small, []], BudgetAllocation(noise=1e-6), size=2)
-    assert found == pytest.approx([0.5, 0.1], abs=1e-4)
+    total = change([many_eyes, broken, small, []], BudgetAllocation(noise=1e-6), size=2)
+    assert total == pytest.approx([0.5, 0.1], abs=1e-4)
 
 
 def test_each_patient_is_in_a_step_at_the_sampling_rate():
-    found = change([[[0.25]]] * 100, BudgetAllocation(noise=1e-6, steps=20, rate=0.25), size=1)
-    assert found[0] / 0.25 == pytest.approx(500, abs=6 * 375**0.5)
+    total = change([[[0.25]]] * 100, BudgetAllocation(noise=1e-6, steps=20, rate=0.25), size=1)
+    assert total[0] / 0.25 == pytest.approx(500, abs=6 * 375**0.5)

@@ -29,12 +29,14 @@ def flat(patients, values, bound):
 
 
 @given(arrays(float, (7, 3), elements=st.floats()), st.floats(0.001, 1000))
-def test_a_patient_adds_at_most_the_bound_over_all_rows_and_arrays(theirs, bound):
+def test_a_patient_adds_at_most_the_bound_over_all_rows_and_arrays(patient_rows, bound):
     others = np.random.default_rng(0).normal(size=(6, 3))
     patients = np.array([0, 0, 1, 2, 2, 3, *[9] * 7])
-    added = flat(patients, np.vstack([others, theirs]), bound) - flat(patients[:6], others, bound)
+    added = flat(patients, np.vstack([others, patient_rows]), bound) - flat(
+        patients[:6], others, bound
+    )
     assert sum(int(each) ** 2 for each in added) <= (bound * SCALE) ** 2
-    assert np.isfinite(theirs).all() or not added.any()
+    assert np.isfinite(patient_rows).all() or not added.any()
 
 
 def test_contributions_within_the_bound_are_only_rounded():
