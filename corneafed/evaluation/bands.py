@@ -1,4 +1,4 @@
-"""A numeric target read as classes: its bands, and the decision whether a case is in the top one.
+"""A numeric target evaluated as classes: its bands, and the binary decision for the top band.
 
 Estimates shrink toward the mean, so the best threshold for that decision is seldom the band's edge.
 """
@@ -19,24 +19,30 @@ from corneafed.federation.contributions import Contributions, Tally
 from corneafed.federation.query import Statistic
 from corneafed.federation.site_context import SiteContext
 
-_STEPS = 190  # of the scale, between the thresholds that are tried
+_STEPS = 190  # the candidate thresholds divide the scale into this many equal steps
 
 
 def decision_classes(target: Target) -> tuple[str, str]:
+    """The names of the negative and the positive class of the top-band decision."""
     top = list(target.classes)[-1]
     return f"not {top}", top
 
 
 class BandSlice(EvalSlice):
-    """Estimates cut into classes. A case's score for a class is how far inside it it lies."""
+    """Evaluates numeric estimates as classes, by cutting them at thresholds.
+
+    A case's score for a class is the signed distance from its estimate to the nearest edge of that
+    class: positive inside it, negative outside.
+    """
 
     kind = "cuts"
 
     edges: tuple[float, ...]  # where each true class after the first starts
-    by_fold: tuple[tuple[float, ...], ...]  # the same for each fold's estimates
+    by_fold: tuple[tuple[float, ...], ...]  # for each fold, where the predicted classes start
 
     @classmethod
     def bands(cls, target: Target, scorer: Scorer) -> Self:
+        """The slice for all the target's bands, with estimates cut at the bands' own edges."""
         inner = target.edges[1:-1]
         return cls(
             target=target.name,
@@ -48,6 +54,7 @@ class BandSlice(EvalSlice):
 
     @classmethod
     def decision(cls, target: Target, scorer: Scorer, thresholds: Sequence[float]) -> Self:
+        """The slice for the top band against the rest, with one threshold for each fold."""
         return cls(
             target=target.name,
             scorer=scorer,
@@ -69,7 +76,10 @@ class BandSlice(EvalSlice):
 
 
 class CountSides(Statistic[Floats]):
-    """Cases by fold, by whether they are in the top band, and by the last threshold they reach."""
+    """Histograms of the estimates below and in the top band, for choosing a threshold.
+
+    The total is `(folds, 2, thresholds)`. A case counts at the highest threshold that it reaches.
+    """
 
     kind = "count_sides"
 
@@ -80,7 +90,9 @@ class CountSides(Statistic[Floats]):
         target, outputs = site.targets[self.target], outputs_of(self.scorer, site, self.target)
         cases = eval_mask(site, self.target, outputs, site.folding.choosing)
         in_top = (site.values(self.target)[cases] >= target.edges[-2]).astype(int)
-        reached = np.searchsorted(_tried(target)[1:], outputs[cases, 0], side="right")
+        reached = np.searchsorted(
+            _candidate_thresholds(target)[1:], outputs[cases, 0], side="right"
+        )
         cells = site.folds[cases], in_top, reached
         return [Tally(site.patients[cases], cells, (FOLDS, 2, _STEPS + 1))]
 
@@ -90,26 +102,33 @@ class CountSides(Statistic[Floats]):
 
 @dataclass(frozen=True)
 class Threshold:
+    """The estimate from which a case is predicted to be in the top band."""
+
     best: float  # for the saved model
-    by_fold: tuple[float, ...]  # for scoring: each is the best without that fold
+    by_fold: tuple[float, ...]  # for scoring: each is chosen without its fold
 
     @classmethod
     def of(cls, target: Target, sides: Floats) -> Self:
+        """Choose by Youden's index, from the total of `CountSides`: `(folds, 2, thresholds)`."""
         total = sides.sum(axis=0)
         return cls(youden(target, total), tuple(youden(target, total - fold) for fold in sides))
 
 
 def youden(target: Target, sides: Floats) -> float:
-    """Where sensitivity + specificity is highest; among equals, the nearest to the band's edge."""
-    tried, edge = _tried(target), target.edges[-2]
-    called = sides[:, ::-1].cumsum(axis=1)[:, ::-1]
-    if (called[:, 0] < 1).any():
+    """The threshold that maximises sensitivity + specificity, from counts `(2, thresholds)`.
+
+    A tie goes to the threshold nearest the band's edge. If either side has no case, the result is
+    the edge itself.
+    """
+    candidates, edge = _candidate_thresholds(target), target.edges[-2]
+    predicted_positive = sides[:, ::-1].cumsum(axis=1)[:, ::-1]
+    if (predicted_positive[:, 0] < 1).any():
         return edge
-    false, true = called / called[:, :1]
-    index = (true - false).round(9)
-    best = tried[index == index.max()]
+    false_rate, true_rate = predicted_positive / predicted_positive[:, :1]
+    index = (true_rate - false_rate).round(9)
+    best = candidates[index == index.max()]
     return float(best[np.abs(best - edge).argmin()])
 
 
-def _tried(target: Target) -> Floats:
+def _candidate_thresholds(target: Target) -> Floats:
     return np.linspace(target.edges[0], target.edges[-1], _STEPS + 1)

@@ -1,4 +1,4 @@
-"""The sums behind a baseline table. They hold no minimum, maximum or other single value."""
+"""Sums for the table of baseline characteristics. No extreme or other single value is sent."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ AGE, SEX = "age", "sex"  # as a number, sex is 1 for female and 0 for male
 
 
 class AsInputs(Notice):
-    """Age, sex and numeric labels become inputs, so that the patient minimum covers them too."""
+    """Makes age, sex and numeric labels inputs, so that the minimum covers them too."""
 
     kind = "as_inputs"
     dp_safe = True
@@ -29,7 +29,10 @@ class AsInputs(Notice):
 
 
 class SumNumbers(Statistic[Floats]):
-    """By power (0, 1, 2), number and class. A picture counts as a number that nobody has."""
+    """The count, sum and sum of squares of each column by class: `(3, columns, classes)`.
+
+    An image input is treated as a column that is missing for every case.
+    """
 
     kind = "sum_numbers"
     wide = True
@@ -57,6 +60,6 @@ class SumNumbers(Statistic[Floats]):
 
 
 def _numbers(case: Case) -> dict[str, float]:
-    own = {AGE: case.age, SEX: None if case.sex is None else float(case.sex == "female")}
-    numbers = {**case.numbers, **case.values, **own}
+    demographics = {AGE: case.age, SEX: None if case.sex is None else float(case.sex == "female")}
+    numbers = {**case.numbers, **case.values, **demographics}
     return {name: value for name, value in numbers.items() if value is not None}

@@ -1,4 +1,4 @@
-"""Global metrics of members and ensembles, from summed counts and score histograms."""
+"""Pooled classification metrics of members and ensembles, from summed counts and histograms."""
 
 from collections.abc import Mapping, Sequence
 from typing import Self, TypeVar
@@ -49,7 +49,7 @@ _RECALL_STEPS = np.linspace(0.05, 1, 20)
 
 
 class EvalSlice(Variant):
-    """Some outputs, judged on the scored folds among the cases of some classes."""
+    """What to evaluate: one scorer's predictions, on the scored folds, among some classes."""
 
     kind = "view"
 
@@ -57,16 +57,19 @@ class EvalSlice(Variant):
     scorer: Scorer
     classes: tuple[str, ...]
     bins: int = Field(BINS, ge=3, le=BINS)
-    coarse: bool = False  # a few bins, near chance, for tallies that get noise
+    coarse: bool = False  # use a few bins centred on chance, for counts that get DP noise
 
     @model_validator(mode="after")
-    def _no_finer_than_its_scorer_allows(self) -> Self:
-        if self.bins > finest(self.scorer):
-            raise ValueError(f"those scores may have {finest(self.scorer)} bins at most")
+    def _check_bins(self) -> Self:
+        if self.bins > max_bins(self.scorer):
+            raise ValueError(f"those scores may have {max_bins(self.scorer)} bins at most")
         return self
 
     def cells(self, site: SiteContext) -> tuple[Ints, Ints, Ints, Ints]:
-        """For each case: its patient, true class, predicted class, and the bin of each class."""
+        """Each evaluated case's patient, true class, predicted class and score bins.
+
+        The first three arrays are `(cases,)`, and the bins are `(cases, classes)`.
+        """
         outputs = outputs_of(self.scorer, site, self.target)
         columns = [list(site.targets[self.target].classes).index(name) for name in self.classes]
         is_class = site.classes(self.target)[:, None] == columns
@@ -77,12 +80,14 @@ class EvalSlice(Variant):
         return site.patients[cases], is_class[cases].argmax(axis=1), weights.argmax(axis=1), bins
 
 
-def finest(scorer: Scorer) -> int:
-    """The most bins that a histogram of these outputs may have."""
+def max_bins(scorer: Scorer) -> int:
+    """The most bins that a histogram of this scorer's predictions may have."""
     return (isinstance(scorer, DerivedOutputs) and scorer.most_bins) or BINS
 
 
 class Tabulate(Statistic[MetricTables]):
+    """Sums the confusion matrix and the score histograms of one slice."""
+
     kind = "tabulate"
 
     view: EvalSlice
@@ -122,9 +127,9 @@ class Influence(Statistic[Performance]):
         scored_class = np.arange(len(self.view.classes))
         contributions = []
         for metric in compute_metrics(self.tables).values():
-            of_cases = metric.by_confusion[:, truth, predicted]
-            of_cases += metric.by_histograms[:, scored_class, truth[:, None], bins].sum(axis=-1)
-            distinct, influence = by_patient(patients, np.nan_to_num(of_cases.T))
+            by_case = metric.by_confusion[:, truth, predicted]
+            by_case += metric.by_histograms[:, scored_class, truth[:, None], bins].sum(axis=-1)
+            distinct, influence = by_patient(patients, np.nan_to_num(by_case.T))
             contributions.append(Rows(distinct, influence**2))
         return [Rows(distinct, np.ones(len(distinct))), *contributions]
 
@@ -148,7 +153,7 @@ def summarise(
     *,
     patients: float,
 ) -> Performance:
-    """`estimates` has each of the metrics that `compute_metrics` gives."""
+    """Assemble a `Performance`. `estimates` needs every key that `compute_metrics` returns."""
     confusion = tables.confusion
     by_class = {
         name: Rates(**{rate: estimates[rate][k] for rate in Rates.model_fields})
@@ -176,6 +181,7 @@ def summarise(
 
 
 def evaluate_slices(aggregator: Aggregator, slices: Mapping[K, EvalSlice]) -> dict[K, Performance]:
+    """Metrics with intervals for each slice, in two round trips: counts, then influences."""
     tables = aggregator.sum_many({key: Tabulate(view=view) for key, view in slices.items()})
     return aggregator.sum_many(
         {key: Influence(view=view, tables=tables[key]) for key, view in slices.items()}
@@ -185,7 +191,8 @@ def evaluate_slices(aggregator: Aggregator, slices: Mapping[K, EvalSlice]) -> di
 def evaluate_classes(
     aggregator: Aggregator, targets: Sequence[Target], ensembles: Mapping[str, Ensemble]
 ) -> dict[str, ClassResult]:
-    found = evaluate_slices(
+    """Evaluate each class target's ensemble, members, candidate fusions and contrasts."""
+    performances = evaluate_slices(
         aggregator,
         {
             (target.name, classes, member): EvalSlice(
@@ -196,7 +203,7 @@ def evaluate_classes(
             for member, scorer in ensembles[target.name].scorers().items()
         },
     )
-    tried = aggregator.sum_many(
+    candidate_tables = aggregator.sum_many(
         {
             (target.name, fusion): Tabulate(
                 view=EvalSlice(
@@ -212,8 +219,8 @@ def evaluate_classes(
     )
 
     def compare(target: str, classes: tuple[str, ...]) -> Comparison:
-        members = {name: found[target, classes, name] for name in ensembles[target].members}
-        return Comparison(ensemble=found[target, classes, None], members=members)
+        members = {name: performances[target, classes, name] for name in ensembles[target].members}
+        return Comparison(ensemble=performances[target, classes, None], members=members)
 
     return {
         target.name: ClassResult(
@@ -221,7 +228,7 @@ def evaluate_classes(
             target=target,
             fusion=ensembles[target.name].best,
             candidates=tuple(
-                _candidate(fusion, tried[target.name, fusion])
+                _candidate(fusion, candidate_tables[target.name, fusion])
                 for fusion in ensembles[target.name].candidates
             ),
             contrasts={" against ".join(p): compare(target.name, p) for p in _contrasts(target)},

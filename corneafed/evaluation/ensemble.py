@@ -1,4 +1,4 @@
-"""Choosing the ensemble, never on the fold that it is scored on."""
+"""Choosing and calibrating ensembles. No fold is scored with a choice made on that fold."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -19,27 +19,29 @@ from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 
 _SHARPNESS = 2.0 ** np.linspace(-2, 2, 17)
-# What doubling or halving must gain, in Brier score summed over cases. Without it a few cases that
-# all happen to be right would make every probability 0 or 1.
-_RELUCTANCE = 0.25
+# The penalty for doubling or halving the sharpness, in Brier score summed over cases. Without it, a
+# few cases that all happen to be right would make every probability 0 or 1.
+_SHARPNESS_PENALTY = 0.25
 
 
 class DerivedOutputs(Variant):
-    """Outputs that follow from an ensemble's: for some of the cases, or under other conditions."""
+    """Predictions derived from an ensemble's: for a subset of cases, or under other conditions."""
 
-    most_bins: ClassVar[int | None] = None  # of a histogram of them
+    most_bins: ClassVar[int | None] = None  # a limit on the bins of their histogram
 
     by_fold: tuple[Fusion, ...]
 
     @abstractmethod
-    def outputs(self, site: SiteContext, target: str) -> Floats: ...
+    def outputs(self, site: SiteContext, target: str) -> Floats:
+        """Predictions `(cases, outputs)`, with NaN for the cases that are not covered."""
 
 
 Scorer = str | tuple[Fusion, ...] | DerivedOutputs
-"""Whose outputs are judged: a member by name, an ensemble for each fold, or a selection."""
+"""Whose predictions are evaluated: a member by name, a fusion for each fold, or derived outputs."""
 
 
 def outputs_of(scorer: Scorer, site: SiteContext, target: str) -> Floats:
+    """A scorer's predictions for the site's cases: `(cases, outputs)`, NaN where it has none."""
     if isinstance(scorer, DerivedOutputs):
         return scorer.outputs(site, target)
     members = site.state[PREDICTIONS][target]
@@ -49,6 +51,7 @@ def outputs_of(scorer: Scorer, site: SiteContext, target: str) -> Floats:
 def fuse_by_fold(
     by_fold: Sequence[Fusion], members: Mapping[str, Floats], site: SiteContext
 ) -> Floats:
+    """Fuse members' predictions `(cases, outputs)`, each case by its own fold's fusion."""
     fused = {fusion: fusion(members) for fusion in set(by_fold)}
     return np.stack([fused[fusion] for fusion in by_fold])[site.folds, np.arange(len(site.cases))]
 
@@ -58,11 +61,13 @@ def on_every_fold(fusion: Fusion) -> tuple[Fusion, ...]:
 
 
 class FusionLosses(Statistic[Floats]):
+    """Sums the loss of each candidate fusion. The total is `(folds, candidates)`."""
+
     kind = "fusion_losses"
 
     target: str
     candidates: tuple[Fusion, ...]
-    class_weights: Floats
+    class_weights: Floats  # `(classes,)`
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         members = site.state[PREDICTIONS][self.target]
@@ -78,11 +83,13 @@ class FusionLosses(Statistic[Floats]):
         return totals[0]
 
 
-# By target, the outputs on which a run's figures rest, for the site's own report.
+# By target, the predictions `(cases, outputs)` behind a run's figures, for the site's own report.
 ENSEMBLE_PREDICTIONS = StateKey[dict[str, Floats]]("ensemble predictions")
 
 
 class KeepEnsemblePredictions(Notice):
+    """Has each site store its ensemble predictions under `ENSEMBLE_PREDICTIONS`."""
+
     kind = "keep_verdicts"
     dp_safe = True
 
@@ -96,14 +103,16 @@ class KeepEnsemblePredictions(Notice):
 
 @dataclass(frozen=True)
 class Ensemble:
+    """One target's members, the candidate fusions, and the fusions that were chosen."""
+
     members: tuple[str, ...]
     candidates: tuple[Fusion, ...]
-    best: Fusion
-    by_fold: tuple[Fusion, ...]
+    best: Fusion  # for the saved model
+    by_fold: tuple[Fusion, ...]  # for scoring: each is chosen without its fold
 
     @classmethod
     def fixed(cls, fusion: Fusion, members: Sequence[str]) -> "Ensemble":
-        """One that is not chosen on patients, and so is the same for every fold."""
+        """An ensemble that is not chosen on patient data, and so is the same for every fold."""
         return cls(tuple(members), (), fusion, on_every_fold(fusion))
 
     def scorers(self) -> dict[str | None, Scorer]:
@@ -111,6 +120,7 @@ class Ensemble:
         return {None: self.by_fold} | {member: member for member in self.members}
 
     def chosen(self) -> list[Fusion]:
+        """The distinct fusions in use, the saved model's first."""
         return list(dict.fromkeys([self.best, *self.by_fold]))
 
 
@@ -120,6 +130,7 @@ def choose_ensembles(
     members: Mapping[str, tuple[str, ...]],
     search: FusionSearch,
 ) -> dict[str, Ensemble]:
+    """For each target that has members, choose the fusions with the lowest loss."""
     queries = {
         target.name: FusionLosses(
             target=target.name,
@@ -142,7 +153,7 @@ def choose_ensembles(
 def calibrate_ensembles(
     aggregator: Aggregator, context: FitContext, ensembles: Mapping[str, Ensemble]
 ) -> dict[str, Ensemble]:
-    """Give each chosen fusion its sharpness (temperature scaling), again never on its own fold."""
+    """Fit each chosen fusion's sharpness (temperature scaling), never on its own fold."""
     losses = aggregator.sum_many(
         {
             (target.name, fusion): FusionLosses(
@@ -160,14 +171,16 @@ def calibrate_ensembles(
         if (target, fusion) not in losses:
             return fusion
         loss = losses[target, fusion][np.arange(FOLDS) != without].sum(axis=0)
-        loss += _RELUCTANCE * np.log2(_SHARPNESS) ** 2
+        loss += _SHARPNESS_PENALTY * np.log2(_SHARPNESS) ** 2
         return fusion.with_sharpness(_SHARPNESS[loss.round(7).argmin()])
 
     return {
         target: replace(
-            it,
-            best=calibrated(target, it.best, None),
-            by_fold=tuple(calibrated(target, each, fold) for fold, each in enumerate(it.by_fold)),
+            ensemble,
+            best=calibrated(target, ensemble.best, None),
+            by_fold=tuple(
+                calibrated(target, each, fold) for fold, each in enumerate(ensemble.by_fold)
+            ),
         )
-        for target, it in ensembles.items()
+        for target, ensemble in ensembles.items()
     }

@@ -1,10 +1,10 @@
-"""The figures of a run: the same for a model that was just trained and for a saved one."""
+"""Evaluates a run's predictions, in the same way for a newly trained model and a saved one."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from corneafed.data.cases import Target
-from corneafed.evaluation.analyses.analysis import Scored, analyse, withheld_for_privacy
+from corneafed.evaluation.analyses.analysis import ScoredEnsemble, analyse, withheld_for_privacy
 from corneafed.evaluation.analyses.operating_point import OperatingThreshold
 from corneafed.evaluation.classification import evaluate_classes
 from corneafed.evaluation.dp_metrics import evaluate_with_dp
@@ -17,11 +17,11 @@ from corneafed.federation.query import Aggregator
 
 @dataclass(frozen=True)
 class DecisionRules:
-    """How members' predictions become answers. Every field is by target."""
+    """How members' predictions become decisions. Every field is keyed by target."""
 
     ensembles: Mapping[str, Ensemble]
-    # Of numeric targets: the estimate that decides for the top band. One that is absent is chosen
-    # in an exact run, and is the band's edge in a private one.
+    # For numeric targets, the estimate from which a case is put in the top band. If it is absent,
+    # an exact run chooses it and a private run uses the band's edge.
     thresholds: Mapping[str, float] = field(default_factory=dict)
     prevalence: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     # The saved model's operating threshold, and the one for each fold.
@@ -30,6 +30,8 @@ class DecisionRules:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The headline results and the further analyses, by target."""
+
     results: dict[str, ClassResult | NumberResult]
     analyses: dict[str, Analyses]
 
@@ -67,7 +69,9 @@ def evaluate_predictions(
         **evaluate_numbers(aggregator, numeric, ensembles, fixed=rules.thresholds),
     }
     scored = {
-        name: Scored(result, by_fold[name], rules.prevalence.get(name), rules.flags.get(name))
+        name: ScoredEnsemble(
+            result, by_fold[name], rules.prevalence.get(name), rules.flags.get(name)
+        )
         for name, result in results.items()
     }
     analyses = analyse(

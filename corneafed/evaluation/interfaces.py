@@ -1,4 +1,4 @@
-"""What every method of learning takes and gives."""
+"""The interfaces between learners and evaluation: what a learner receives and returns."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -27,17 +27,18 @@ class Predictor(Variant):
 
     @abstractmethod
     def predict(self, cases: Sequence[Case], resources: Resources) -> dict[str, Floats]:
-        """By target, a row for each case, as in `Predictions`."""
+        """By target, predictions `(cases, outputs)`, as in `Predictions`."""
 
     @abstractmethod
-    def inputs(self) -> tuple[str, ...]: ...
+    def inputs(self) -> tuple[str, ...]:
+        """The names of the inputs that this member reads."""
 
     @abstractmethod
     def explain(self, case: Case, resources: Resources, outcomes: Outcomes) -> list[Explanation]:
-        """One for each picture that it reads and the case has."""
+        """One explanation for each image that this member reads and the case has."""
 
     def unfamiliar(self, cases: Sequence[Case], resources: Resources) -> Bools | None:
-        """The cases whose input is unlike those it was trained on; None if it cannot tell."""
+        """A mask `(cases,)` of out-of-distribution inputs, or None if the member cannot tell."""
         return None
 
 
@@ -46,23 +47,25 @@ class Preprocessor(Variant):
 
     @abstractmethod
     def prepare(self, cases: Sequence[Case], resources: Resources) -> Sequence[Case]:
-        """The same cases in the same order, with the inputs that could be made."""
+        """The same cases in the same order, with whichever inputs could be derived added."""
 
     @abstractmethod
     def columns(self, cases: Sequence[Case], resources: Resources) -> Sequence[dict[str, Cell]]:
-        """What `predict` adds to each case's row."""
+        """The columns that `predict` adds to each case's row."""
 
 
 @dataclass(frozen=True)
 class FitContext:
+    """What a learner knows about the run that it is fitting, at the coordinator."""
+
     cell_counts: CellCounts
     folding: FoldScheme
     resources: Resources
     seed: int
     checkpoints: Path | None = None  # where training saves each round, and resumes from
-    # Of a private run: the noise in a total over its bound, by purpose, and cases of no patient.
+    # In a private run, by purpose: the noise's standard deviation in a total, over the bound.
     noise: Mapping[str, float] = field(default_factory=dict)
-    reference: Sequence[Case] = ()
+    reference: Sequence[Case] = ()  # in a private run: cases that belong to no patient
 
     @property
     def targets(self) -> tuple[Target, ...]:
@@ -74,11 +77,11 @@ class FitContext:
         return float(np.mean([self.cell_counts.patients(t.name).sum() for t in self.targets]))
 
     def deviation(self, query: Statistic[Any]) -> float:
-        """Of the noise in each number of its total."""
+        """The standard deviation of the noise in each element of the query's total."""
         return self.noise[bound.purpose] * bound.norm if (bound := query.bound()) else 0.0
 
     def class_weights(self, target: str, inputs: Iterable[str] = (PATIENTS,)) -> Floats:
-        """Weights that make each class count equally among the patients who have `inputs`."""
+        """Weights `(classes,)` that balance the classes among the patients who have `inputs`."""
         patients = np.max([self.cell_counts.patients(target, name) for name in inputs], axis=0)
         return patients.mean() / np.maximum(patients, 1)
 
@@ -90,12 +93,14 @@ class FitContext:
 
 @dataclass(frozen=True)
 class Fitted:
+    """What a learner returns: the trained members, and what to say about them in the report."""
+
     members: dict[str, Predictor]
-    targets: dict[str, tuple[str, ...]]  # the members that predict each
+    targets: dict[str, tuple[str, ...]]  # by target, the members that predict it
     notes: tuple[str, ...] = ()
     exhibits: tuple[ReportItem, ...] = ()
     preparer: Preprocessor | None = None
-    prior_only: tuple[str, ...] = ()  # targets with scores, under FLOOR, from no patient's data
+    prior_only: tuple[str, ...] = ()  # targets whose prior-only predictions the sites hold
 
     @staticmethod
     def of(
@@ -103,7 +108,10 @@ class Fitted:
         learned: Mapping[str, Collection[str]],
         context: FitContext,
     ) -> "Fitted":
-        """`learned` has the targets of every member of the recipe, trained or not."""
+        """Index the members by target, with a note for each that could not be trained.
+
+        `learned` gives the targets of every member of the recipe, trained or not.
+        """
         targets = {
             t.name: tuple(m for m in members if t.name in learned[m]) for t in context.targets
         }

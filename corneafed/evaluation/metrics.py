@@ -1,8 +1,8 @@
 """Classification metrics as functions of counts that add across sites.
 
-Every metric comes with its gradient in those counts. A patient's influence on it is the sum of the
-gradient over their cases, and the sum of squared influences is its variance, whatever the
-correlation between one patient's eyes.
+Every metric comes with its gradient with respect to those counts. A patient's influence on a metric
+is the sum of that gradient over their cases. The sum of squared influences is the metric's
+variance, whatever the correlation between one patient's eyes.
 """
 
 from dataclasses import dataclass
@@ -17,21 +17,23 @@ Z = 1.959964  # 95% of a normal distribution
 
 
 class MetricTables(Spec):
-    confusion: Floats  # cases by true and predicted class
-    histograms: Floats  # cases by scored class, true class, and bin of that class's probability
+    """The counts of cases from which every classification metric is computed."""
+
+    confusion: Floats  # `(true class, predicted class)`
+    histograms: Floats  # `(scored class, true class, bin of the scored class's probability)`
 
 
 @dataclass(frozen=True)
 class Metric:
-    """One value for each class, or one in all."""
+    """A metric and its gradients, with one value for each class or a single overall value."""
 
-    value: Floats
-    by_confusion: Floats  # the gradient: value by true class by predicted class
-    by_histograms: Floats  # value by scored class by true class by bin
-    cases: Floats  # how many it rests on, for an interval where the variance is zero
+    value: Floats  # `(values,)`
+    by_confusion: Floats  # the gradient, `(values, true class, predicted class)`
+    by_histograms: Floats  # the gradient, `(values, scored class, true class, bins)`
+    cases: Floats  # `(values,)`: the sample size, for an interval where the variance is zero
 
     def averaged(self) -> "Metric":
-        """Over the classes for which it is defined."""
+        """The macro average over the classes for which the metric is defined."""
         known = ~np.isnan(self.value)
         share = (known / known.sum() if known.any() else np.full(len(known), np.nan))[None]
         parts = self.value, self.by_confusion, self.by_histograms
@@ -42,7 +44,7 @@ class Metric:
 
 
 def bin_edges(bins: int) -> Floats:
-    """Bins are even in the logit, since confident scores crowd near 0 and 1."""
+    """The inner edges, `(bins - 1,)`. They are even in the logit: scores crowd near 0 and 1."""
     return 1 / (1 + np.exp(-np.linspace(-_LOGIT_RANGE, _LOGIT_RANGE, bins - 1)))
 
 
@@ -51,23 +53,26 @@ def bin_of(probabilities: Floats, bins: int) -> Ints:
 
 
 def coarse_bin_of(probabilities: Floats, bins: int) -> Ints:
-    """For few bins: they are even in the probability, with chance in the middle."""
+    """Bin probabilities `(cases, classes)` into a few bins, with chance in the middle.
+
+    With two classes the bins are even in the probability.
+    """
     odds = np.arange(1, bins) / np.arange(bins - 1, 0, -1) / (probabilities.shape[1] - 1)
     return np.searchsorted(odds / (1 + odds), probabilities)
 
 
 def compute_metrics(tables: MetricTables) -> dict[str, Metric]:
-    """Each class against the rest, then the same averaged as `macro_*`, and accuracy."""
+    """The one-against-rest metrics of each class, their `macro_*` averages, and accuracy."""
     size = len(tables.confusion)
     is_class = np.eye(size)
-    truly = np.broadcast_to(is_class[:, :, None], (size,) * 3)
-    called = np.broadcast_to(is_class[:, None, :], (size,) * 3)
+    actual = np.broadcast_to(is_class[:, :, None], (size,) * 3)
+    predicted = np.broadcast_to(is_class[:, None, :], (size,) * 3)
     with np.errstate(invalid="ignore", divide="ignore"):
         by_class = {
-            "sensitivity": _ratio(tables, truly * called, truly),
-            "specificity": _ratio(tables, (1 - truly) * (1 - called), 1 - truly),
-            "precision": _ratio(tables, truly * called, called),
-            "f1": _ratio(tables, truly * called, (truly + called) / 2),
+            "sensitivity": _ratio(tables, actual * predicted, actual),
+            "specificity": _ratio(tables, (1 - actual) * (1 - predicted), 1 - actual),
+            "precision": _ratio(tables, actual * predicted, predicted),
+            "f1": _ratio(tables, actual * predicted, (actual + predicted) / 2),
             "auc": _auc(tables),
         }
         accuracy = _ratio(tables, is_class[None], np.ones((1, size, size)))
@@ -76,31 +81,34 @@ def compute_metrics(tables: MetricTables) -> dict[str, Metric]:
 
 
 def one_against_rest(tables: MetricTables) -> tuple[Floats, Floats]:
-    """For each class, the histogram of its probability among its own cases and among the rest."""
+    """Histograms `(classes, bins)` of each class's probability: in its own cases, in the rest."""
     positives = np.einsum("kkb->kb", tables.histograms)
     return positives, tables.histograms.sum(axis=1) - positives
 
 
 def binning_bound(tables: MetricTables) -> float:
-    """The most that any AUC can differ from the exact one: half the pairs that share a bin."""
+    """The most that binning can change any AUC: half the share of pairs that tie in a bin."""
     positives, negatives = one_against_rest(tables)
     pairs = positives.sum(axis=1) * negatives.sum(axis=1)
     return float(((positives * negatives).sum(axis=1) / np.maximum(pairs, 1)).max() / 2)
 
 
 def wilson(value: float, variance: float, cases: float) -> tuple[float, float]:
-    """A 95% interval for a share, at the number of independent cases that its variance implies."""
+    """Wilson's 95% interval for a proportion, at the sample size that `variance` implies.
+
+    Where the variance implies none (it is zero, or the value is 0 or 1), `cases` is the size.
+    """
     size = value * (1 - value) / variance if variance > 1e-12 and 0 < value < 1 else max(cases, 1)
     middle = (value + Z**2 / (2 * size)) / (1 + Z**2 / size)
     half = Z * np.sqrt(value * (1 - value) / size + (Z / (2 * size)) ** 2) / (1 + Z**2 / size)
     return max(0.0, float(middle - half)), min(1.0, float(middle + half))
 
 
-def _ratio(tables: MetricTables, above: Floats, below: Floats) -> Metric:
-    """One weighted sum of the confusion matrix over another."""
-    cases = np.tensordot(below, tables.confusion)
-    value = np.tensordot(above, tables.confusion) / cases
-    gradient = (above - value[:, None, None] * below) / cases[:, None, None]
+def _ratio(tables: MetricTables, numerator: Floats, denominator: Floats) -> Metric:
+    """The ratio of two weighted sums of the confusion matrix."""
+    cases = np.tensordot(denominator, tables.confusion)
+    value = np.tensordot(numerator, tables.confusion) / cases
+    gradient = (numerator - value[:, None, None] * denominator) / cases[:, None, None]
     return Metric(value, gradient, np.zeros((len(value), *tables.histograms.shape)), cases)
 
 

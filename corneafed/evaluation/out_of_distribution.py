@@ -1,4 +1,4 @@
-"""Leaving out of the fusion a member whose input is unlike anything that it was trained on."""
+"""Excluding a member from the fusion for cases whose input is unfamiliar (out of distribution)."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -8,13 +8,13 @@ import numpy as np
 from corneafed.common.arrays import Bools, Floats
 from corneafed.evaluation.predictions import Predictions
 
-# Standard deviations from the training mean. One such feature makes an input unfamiliar, so the
-# test needs only the means and spreads that a model holds anyway.
+# In standard deviations from the training mean. One feature beyond it makes an input unfamiliar,
+# so the test needs only the means and standard deviations that a model holds anyway.
 FAMILIAR_WITHIN = 5.0
 
 
 class MemberPredictions(Predictions):
-    """A saved model's outputs, and for each guarded member the cases that are unfamiliar to it."""
+    """A saved model's predictions, with a mask of the unfamiliar cases for each guarded member."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -22,22 +22,26 @@ class MemberPredictions(Predictions):
 
     @classmethod
     def end_to_end(cls, parts: Sequence[Self]) -> Self:
-        whole = cls()
+        """Concatenate the predictions of consecutive batches of cases."""
+        joined = cls()
         for target, members in parts[0].items():
-            whole[target] = {m: np.vstack([part[target][m] for part in parts]) for m in members}
+            joined[target] = {m: np.vstack([part[target][m] for part in parts]) for m in members}
         for member in parts[0].unfamiliar:
-            whole.unfamiliar[member] = np.concatenate([part.unfamiliar[member] for part in parts])
-        return whole
+            joined.unfamiliar[member] = np.concatenate([part.unfamiliar[member] for part in parts])
+        return joined
 
     def trusted(self, target: str) -> dict[str, Floats]:
-        """Members' outputs, NaN where one is left out. A case never loses its last members."""
+        """Each member's predictions `(cases, outputs)`, with NaN where it is excluded.
+
+        If a case would be left with no member, none is excluded.
+        """
         outputs = self[target]
         present = {name: ~np.isnan(rows[:, 0]) for name, rows in outputs.items()}
         guarded = [name for name in outputs if name in self.unfamiliar]
-        # Where half of a case's inputs are odd, its device is set up differently, and the others
-        # may differ in ways that do not show.
-        odd = sum(self.unfamiliar[name] for name in guarded)
-        widespread = 2 * odd >= sum(present[name] for name in guarded)
+        # If half of a case's inputs are unfamiliar, its device is set up differently, and the other
+        # inputs may differ in ways that the test misses.
+        unfamiliar = sum(self.unfamiliar[name] for name in guarded)
+        widespread = 2 * unfamiliar >= sum(present[name] for name in guarded)
         kept = present | {
             name: present[name] & ~(self.unfamiliar[name] | widespread) for name in guarded
         }

@@ -11,11 +11,13 @@ from corneafed.federation.query import Statistic
 from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 
-# The patient, numbered as in `SiteContext.patients`, and the reason of each case left out.
+# For each excluded case: its patient, numbered as in `SiteContext.patients`, and the reason.
 EXCLUSIONS = StateKey[list[tuple[int, str]]]("list of exclusions")
 
 
 class CountFlow(Statistic[Flow]):
+    """Counts the usable patients and cases, and the excluded cases by reason."""
+
     kind = "flow"
     counts_only = True
 

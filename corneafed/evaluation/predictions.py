@@ -1,4 +1,4 @@
-"""Members' outputs for a site's own cases. They stay at the site; only their tallies leave."""
+"""Members' predictions for a site's own cases. They stay at the site; only sums of them leave."""
 
 from collections.abc import Collection
 
@@ -12,10 +12,10 @@ from corneafed.federation.site_context import SiteContext
 
 
 class Predictions(dict[str, dict[str, Floats]]):
-    """By target and member: a row for each case, from a model that never saw its patient.
+    """By target and member, predictions `(cases, outputs)` made without the case's patient.
 
     A row holds class probabilities, or the one value of a numeric target. It is NaN where the case
-    lacks the member or was trained on.
+    lacks the member's inputs or was trained on.
     """
 
     def add(self, target: str, member: str, rows: Floats) -> None:
@@ -28,10 +28,10 @@ PREDICTIONS_WITHOUT_SITE = StateKey("predictions without this site", Predictions
 
 
 def scatter_rows(rows: Floats, cases: Ints, count: int) -> Floats:
-    """A row for each of `count` cases, NaN for those not among `cases`."""
-    everyone = np.full((count, rows.shape[1]), np.nan)
-    everyone[cases] = rows
-    return everyone
+    """Place `rows` at the indices `cases` of a NaN array of shape `(count, outputs)`."""
+    scattered = np.full((count, rows.shape[1]), np.nan)
+    scattered[cases] = rows
+    return scattered
 
 
 def softmax(logits: Floats) -> Floats:
@@ -40,24 +40,24 @@ def softmax(logits: Floats) -> Floats:
 
 
 def eval_mask(site: SiteContext, target: str, outputs: Floats, folds: Collection[int]) -> Bools:
-    """The cases of these folds that have both a label and an output."""
+    """A mask `(cases,)` of the cases in these folds that have both a label and a prediction."""
     return site.within(list(folds)) & site.labelled(target) & ~np.isnan(outputs[:, 0])
 
 
 def patients_by_class(site: SiteContext, target: str, outputs: Floats) -> Ints:
-    """Of the scored cases."""
+    """The number of distinct patients among the scored cases of each class: `(classes,)`."""
     cases, classes = eval_mask(site, target, outputs, site.folding.scored), site.classes(target)
-    kinds = range(len(site.targets[target].classes))
-    return np.array([len(set(site.patients[cases & (classes == kind)])) for kind in kinds])
+    labels = range(len(site.targets[target].classes))
+    return np.array([len(set(site.patients[cases & (classes == label)])) for label in labels])
 
 
 def losses_by_fold(
     site: SiteContext, target: str, cases: Ints, outputs: Floats, class_weights: Floats
 ) -> Products:
-    """From outputs by option and case, the loss by fold and option.
+    """Contributions to a loss `(folds, options)`, from predictions `(options, cases, outputs)`.
 
-    It is the squared error: for classes, the Brier score with each class counting equally. Unlike
-    accuracy it moves smoothly, so that a choice made by it follows noise less.
+    The loss is the squared error: for classes, the Brier score with each class counting equally.
+    Unlike accuracy it changes smoothly, so a choice made by it is less sensitive to noise.
     """
     if (definition := site.targets[target]).numeric:
         span = definition.edges[-1] - definition.edges[0]

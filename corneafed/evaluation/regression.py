@@ -1,6 +1,6 @@
-"""Global metrics of a numeric target, from summed errors.
+"""Pooled metrics of a numeric target, from summed errors.
 
-Sites work in shares of the target's scale, so that no value that a case adds is beyond ±1.
+Sites rescale the target to the range 0 to 1, so that no value that a case adds is beyond ±1.
 """
 
 from collections.abc import Mapping, Sequence
@@ -31,17 +31,17 @@ from corneafed.federation.site_context import SiteContext
 K = TypeVar("K")
 
 _ROUNDING = 1e-9  # a mean square below this is zero
-_WIDEST = 10.0  # on the log scale; an interval that wide says nothing already
+_MAX_LOG_HALF = 10.0  # a cap on an interval's half-width in logs; wider would say no more
 
 
 class ErrorMeans(Spec):
-    """Over the scored cases, in shares of the scale."""
+    """Means over the scored cases, with the target rescaled to the range 0 to 1."""
 
     cases: float
-    absolute: float
-    squared: float
-    value: float
-    variance: float
+    absolute: float  # the mean absolute error
+    squared: float  # the mean squared error
+    value: float  # the mean of the true values
+    variance: float  # of the true values
 
     @property
     def unexplained(self) -> float:
@@ -50,7 +50,7 @@ class ErrorMeans(Spec):
 
 
 def _scored(site: SiteContext, target: str, scorer: Scorer) -> tuple[Ints, Floats, Floats]:
-    """For each scored case: its patient, its true value and its error."""
+    """The patient, rescaled true value and error of each scored case, each `(cases,)`."""
     outputs, edges = outputs_of(scorer, site, target), site.targets[target].edges
     cases = eval_mask(site, target, outputs, site.folding.scored)
     values, estimates = (
@@ -61,6 +61,8 @@ def _scored(site: SiteContext, target: str, scorer: Scorer) -> tuple[Ints, Float
 
 
 class SumErrors(Statistic[ErrorMeans]):
+    """Sums the errors and true values of the scored cases."""
+
     kind = "sum_errors"
 
     target: str
@@ -68,7 +70,7 @@ class SumErrors(Statistic[ErrorMeans]):
     purpose: str = METRICS
 
     def bound(self) -> Bound:
-        return Bound(self.purpose, 3**0.5)  # of an exact estimate at the top of the scale
+        return Bound(self.purpose, 3**0.5)  # reached by a perfect estimate of the top value
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         patients, values, errors = _scored(site, self.target, self.scorer)
@@ -85,7 +87,11 @@ class SumErrors(Statistic[ErrorMeans]):
 
 
 class ErrorInfluence(Statistic[Floats]):
-    """The patients, the error of guessing the mean, and squared influences on three metrics."""
+    """Sums what the intervals of MAE, RMSE and R² need.
+
+    The total is `(5,)`: the number of patients, the absolute error of always predicting the mean,
+    and the patients' squared influences on the MAE, the MSE and 1 − R².
+    """
 
     kind = "error_influence"
     wide = True
@@ -97,12 +103,12 @@ class ErrorInfluence(Statistic[Floats]):
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         patients, values, errors = _scored(site, self.target, self.scorer)
         means, deviations = self.means, values - self.means.value
-        of_cases = (
+        by_case = (
             np.abs(errors) - means.absolute,
             errors**2 - means.squared,
             (errors**2 - means.unexplained * deviations**2) / max(means.unexplained, 1),
         )
-        distinct, influence = by_patient(patients, np.column_stack(of_cases))
+        distinct, influence = by_patient(patients, np.column_stack(by_case))
         return [
             Rows(distinct, np.ones((len(distinct), 1))),
             Rows(patients, np.abs(deviations)[:, None]),
@@ -119,7 +125,7 @@ def evaluate_numbers(
     ensembles: Mapping[str, Ensemble],
     fixed: Mapping[str, float] = {},
 ) -> dict[str, NumberResult]:
-    """Thresholds are chosen, but for those that are `fixed` already."""
+    """Evaluate each numeric target. Its decision threshold is chosen unless it is in `fixed`."""
     return {t.name: _evaluate(aggregator, t, ensembles[t.name], fixed.get(t.name)) for t in targets}
 
 
@@ -142,7 +148,7 @@ def _evaluate(
         aggregator, {key: BandSlice.bands(target, s) for key, s in scorers.items()}
     )
     errors = measure_errors(aggregator, target, scorers)
-    found = {
+    performances = {
         key: NumberPerformance(
             errors=errors[key],
             bands=bands[key],
@@ -151,19 +157,21 @@ def _evaluate(
         )
         for key in scorers
     }
-    tried = aggregator.sum_many(
+    candidate_errors = aggregator.sum_many(
         {each: SumErrors(target=name, scorer=on_every_fold(each)) for each in ensemble.candidates}
     )
     span = np.ptp(target.edges)
     return NumberResult(
         target=target,
         fusion=ensemble.best,
-        ensemble=found[None],
-        members={member: found[member] for member in ensemble.members},
+        ensemble=performances[None],
+        members={member: performances[member] for member in ensemble.members},
         candidates=tuple(
-            NumberCandidate(fusion=fusion, mae=span * it.absolute, rmse=span * it.squared**0.5)
-            for fusion, it in tried.items()
-            if it.cases >= 1
+            NumberCandidate(
+                fusion=fusion, mae=span * means.absolute, rmse=span * means.squared**0.5
+            )
+            for fusion, means in candidate_errors.items()
+            if means.cases >= 1
         ),
     )
 
@@ -171,6 +179,7 @@ def _evaluate(
 def measure_errors(
     aggregator: Aggregator, target: Target, scorers: Mapping[K, Scorer]
 ) -> dict[K, Errors]:
+    """MAE, RMSE and R² with intervals for each scorer, in two round trips."""
     means = aggregator.sum_many(
         {key: SumErrors(target=target.name, scorer=s) for key, s in scorers.items()}
     )
@@ -185,33 +194,34 @@ def measure_errors(
 
 
 def _errors(means: ErrorMeans, influences: Floats, span: float) -> Errors:
-    patients, floor, *squares = influences
+    patients, baseline_error, *squares = influences
     counts = {"cases": round(means.cases), "patients": round(patients)}
     if min(counts.values()) < 2:
         return Errors(**counts, mae=None, rmse=None, r2=None, floor_mae=None, floor_rmse=None)
-    of_mae, of_mse, of_ratio = np.sqrt(np.array(squares) * patients / (patients - 1)) / means.cases
-    mae = _on_log_scale(means.absolute, of_mae)
-    rmse = np.sqrt(_on_log_scale(means.squared, of_mse))
+    se_mae, se_mse, se_ratio = np.sqrt(np.array(squares) * patients / (patients - 1)) / means.cases
+    mae = _on_log_scale(means.absolute, se_mae)
+    rmse = np.sqrt(_on_log_scale(means.squared, se_mse))
     r2 = None
     if means.variance > _ROUNDING:
         ratio = means.unexplained
-        r2 = estimate_of(1 - _on_log_scale(ratio, of_ratio * max(ratio, 1) / means.variance)[::-1])
+        r2 = estimate_of(1 - _on_log_scale(ratio, se_ratio * max(ratio, 1) / means.variance)[::-1])
     return Errors(
         **counts,
         mae=estimate_of(span * mae),
         rmse=estimate_of(span * rmse),
         r2=r2,
-        floor_mae=span * floor / means.cases,
+        floor_mae=span * baseline_error / means.cases,
         floor_rmse=span * means.variance**0.5,
     )
 
 
 def _on_log_scale(value: float, standard_error: float) -> Floats:
-    """Low, value and high. Errors are positive and skewed, and so is such an interval."""
-    half = min(Z * standard_error / max(value, _ROUNDING), _WIDEST)
+    """The interval (low, value, high), symmetric in logs since errors are positive and skewed."""
+    half = min(Z * standard_error / max(value, _ROUNDING), _MAX_LOG_HALF)
     return value * np.exp([-half, 0, half])
 
 
 def estimate_of(interval: Floats) -> Estimate:
+    """An `Estimate` from an array of (low, value, high)."""
     low, value, high = interval
     return Estimate(value=value, low=low, high=high)

@@ -1,4 +1,4 @@
-"""What a run found. `metrics.json` is a `TaskResult`, and the report is drawn from it alone."""
+"""The results of a run. `metrics.json` is a `TaskResult`, and the report is drawn from it alone."""
 
 from typing import Literal
 
@@ -9,7 +9,7 @@ from corneafed.federation.dp.accounting import Budget
 
 
 class Estimate(Spec):
-    """With its 95% interval."""
+    """A value with its 95% interval."""
 
     value: float
     low: float
@@ -17,7 +17,7 @@ class Estimate(Spec):
 
 
 class Rates(Spec):
-    """None where there was no case to measure it on."""
+    """One-against-rest metrics. Each is None where there was no case to measure it on."""
 
     sensitivity: Estimate | None
     specificity: Estimate | None
@@ -27,13 +27,17 @@ class Rates(Spec):
 
 
 class Performance(Rates):
-    """Its rates are those of the second of two classes, or the mean over three or more."""
+    """The classification metrics of one scorer.
+
+    The inherited rates are those of the second of two classes, or the macro average of three or
+    more.
+    """
 
     cases: int
     patients: int
     accuracy: Estimate | None
     balanced_accuracy: Estimate | None
-    floor: float | None  # the accuracy of always guessing the commonest class
+    floor: float | None  # the accuracy of the majority baseline
     auc_bound: float  # the most that binning the scores can have moved an AUC
     confusion: tuple[tuple[int, ...], ...]  # by true and predicted class
     by_class: dict[str, Rates]
@@ -42,11 +46,15 @@ class Performance(Rates):
 
 
 class Comparison(Spec):
+    """The performance of an ensemble beside that of each of its members."""
+
     ensemble: Performance
     members: dict[str, Performance]
 
 
 class Candidate(Spec):
+    """The figures, without intervals, of one fusion that competed for a class target."""
+
     fusion: Fusion
     accuracy: float | None
     balanced_accuracy: float | None
@@ -54,11 +62,13 @@ class Candidate(Spec):
 
 
 class ClassResult(Comparison):
+    """The result for a class target."""
+
     target: Target
     fusion: Fusion  # the saved model's; each scored fold used the best on the other folds
     candidates: tuple[Candidate, ...]
     contrasts: dict[str, Comparison]
-    without_patients: Performance | None = None  # of the model that a private run started from
+    without_patients: Performance | None = None  # the prior-only baseline of a private run
 
     @property
     def overall(self) -> Performance:
@@ -66,19 +76,19 @@ class ClassResult(Comparison):
 
 
 class Errors(Spec):
-    """In the target's own units. None where there were too few cases to measure it on."""
+    """Regression metrics in the target's units. Each is None where there were too few cases."""
 
     cases: int
     patients: int
     mae: Estimate | None
     rmse: Estimate | None
     r2: Estimate | None
-    floor_mae: float | None  # the errors of always guessing the mean
+    floor_mae: float | None  # the errors of always predicting the mean
     floor_rmse: float | None
 
 
 class NumberPerformance(Spec):
-    """One set of estimates, read as numbers, as bands, and as a decision on the top band."""
+    """One scorer's estimates, evaluated as numbers, as bands, and as a top-band decision."""
 
     errors: Errors
     bands: Performance
@@ -87,18 +97,22 @@ class NumberPerformance(Spec):
 
 
 class NumberCandidate(Spec):
+    """The errors, without intervals, of one fusion that competed for a numeric target."""
+
     fusion: Fusion
     mae: float
     rmse: float
 
 
 class NumberResult(Spec):
+    """The result for a numeric target."""
+
     target: Target
     fusion: Fusion
     ensemble: NumberPerformance
     members: dict[str, NumberPerformance]
     candidates: tuple[NumberCandidate, ...]
-    without_patients: Errors | None = None
+    without_patients: Errors | None = None  # the prior-only baseline of a private run
 
     @property
     def overall(self) -> Errors:
@@ -106,13 +120,13 @@ class NumberResult(Spec):
 
 
 class Withheld(Spec):
-    """Stands for a figure that the privacy rules do not let out."""
+    """A placeholder for a figure that the privacy rules do not release."""
 
     why: str
 
 
 class Reliability(Spec):
-    """Of a group of cases: their mean risk of a class, and the share who have it."""
+    """A point of a reliability curve: a group's mean risk of a class, and its observed share."""
 
     cases: int
     risk: float
@@ -120,31 +134,42 @@ class Reliability(Spec):
 
 
 class Calibration(Spec):
-    prevalence: dict[str, float]  # the mix of classes to which the risks refer
+    """How well the predicted risks match the observed classes. Each dict is keyed by class."""
+
+    prevalence: dict[str, float]  # the class mix that the risks refer to
     overall: dict[str, Reliability]
     curves: dict[str, tuple[Reliability, ...]]
     brier: float
-    brier_floor: float  # of giving every case the observed mix
+    brier_floor: float  # the Brier score of giving every case the observed class mix
 
 
 class OperatingPoint(Spec):
-    sensitivity: float  # the one that was wanted
+    """The threshold chosen for a requested sensitivity, and the performance that it gave."""
+
+    sensitivity: float  # the requested sensitivity; `found` has the measured one
     threshold: float  # the saved model's; each scored fold used one chosen without it
     found: Performance
 
 
 class ValueGrid(Spec):
+    """A two-dimensional histogram of predicted against true values."""
+
     edges: tuple[float, ...]
     patients: tuple[tuple[int | None, ...], ...]  # by true and predicted cell; None if too few
 
 
 class Scorecard(Spec):
+    """The two figures by which sites and subgroups are compared."""
+
     patients: int | None = None
     figures: tuple[Estimate | None, ...]  # balanced accuracy and AUC, or MAE and RMSE
 
 
 class Analyses(Spec):
-    """Of one ensemble. None where an analysis does not apply, or a site withheld its figures."""
+    """The further analyses of one ensemble.
+
+    None marks an analysis that does not apply, or a site that withheld its figures.
+    """
 
     calibration: Calibration | Withheld | None = None
     operating_point: OperatingPoint | Withheld | None = None
@@ -152,10 +177,12 @@ class Analyses(Spec):
     without_site: Scorecard | Withheld | None = None  # pooled over the sites, each left out in turn
     sites: dict[str, Scorecard | None] | Withheld
     each_without_site: dict[str, Scorecard | None] = {}
-    subgroups: dict[str, dict[str, Scorecard] | Withheld | None]  # None if it is not recorded
+    subgroups: dict[str, dict[str, Scorecard] | Withheld | None]  # by factor; None if unrecorded
 
 
 class Table(Spec):
+    """A table for the report."""
+
     title: str
     caption: str = ""
     header: tuple[str, ...]
@@ -164,6 +191,8 @@ class Table(Spec):
 
 
 class Curves(Spec):
+    """A line chart for the report. `lines` holds each line's (x, y) points under its name."""
+
     title: str
     caption: str = ""
     x_label: str
@@ -172,11 +201,11 @@ class Curves(Spec):
 
 
 ReportItem = Table | Curves
-"""What one task or method adds to the report."""
+"""What a task or a learner adds to the report."""
 
 
 class Flow(Spec):
-    """Pooled over the sites, before the minimum was applied."""
+    """Counts of patients and cases, pooled over the sites, before the minimum was applied."""
 
     patients: int
     cases: int
@@ -186,13 +215,15 @@ class Flow(Spec):
 class Provenance(Spec):
     """What it takes to repeat a run, besides the patients."""
 
-    libraries: dict[str, str]  # their versions at the coordinator
+    libraries: dict[str, str]  # versions at the coordinator, by name
     seed: int
     weights: tuple[tuple[str, str], ...]  # each network's name, and the SHA-256 of its weights
     recipe: str | None = None  # as YAML
 
 
 class TaskResult(Spec):
+    """Everything that one run reports: the content of `metrics.json`."""
+
     format: Literal[1] = 1
     kind: str = "train"  # or evaluate, or describe
     version: str

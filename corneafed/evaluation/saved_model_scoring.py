@@ -14,10 +14,12 @@ from corneafed.federation.query import Notice
 from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 
-WHOLE = "the whole model"  # stands among the members for the model's own answer
+WHOLE = "the whole model"  # the member name under which the fused prediction is stored
 
 
 class ScoringModel(Protocol):
+    """The part of a saved model's interface that scoring needs."""
+
     def votes(self, cases: Sequence[Case], resources: Resources) -> MemberPredictions: ...
 
     def fuse(self, votes: MemberPredictions) -> dict[str, Floats]: ...
@@ -28,6 +30,8 @@ SAVED_MODEL = StateKey[Callable[[], ScoringModel]]("saved model")
 
 
 class ScoreSavedModel(Notice):
+    """Has each site predict its cases with the saved model, and keep the predictions."""
+
     kind = "score_finished"
     dp_safe = True
 
@@ -36,5 +40,5 @@ class ScoreSavedModel(Notice):
         votes = model.votes(site.cases, site.resources)
         members = [name for of_target in votes.values() for name in of_target]
         for target, outputs in model.fuse(votes).items():
-            silent = dict.fromkeys(members, outputs * np.nan)
-            site.state[PREDICTIONS][target] = {**silent, **votes[target], WHOLE: outputs}
+            missing = dict.fromkeys(members, outputs * np.nan)
+            site.state[PREDICTIONS][target] = {**missing, **votes[target], WHOLE: outputs}

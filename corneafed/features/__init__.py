@@ -1,1 +1,1 @@
-"""From a case's images and numbers to rows of features."""
+"""Turns a case's images and numbers into rows of features."""

@@ -1,4 +1,4 @@
-"""Altered copies of pictures. They are fixed, not random, so that their features can be cached."""
+"""Image augmentations. They are fixed, not random, so that their features can be cached."""
 
 import hashlib
 from collections.abc import Callable
@@ -15,13 +15,14 @@ from corneafed.data.cases import Case, ImageInput
 
 
 class Augmentation(Spec):
-    """Whatever it uncovers is black."""
+    """A flip, a shrink and a rotation, in that order. Uncovered areas are black."""
 
     flip: Literal["left_right", "top_bottom"] | None = None
     angle: float = 0
     scale: float = Field(1, ge=0.1, le=1)
 
     def __call__(self, pixels: Pixels) -> Pixels:
+        """Apply it to a square image `(size, size, 3)`, keeping the shape."""
         image, size = Image.fromarray(pixels), len(pixels)
         if self.flip:
             image = (ImageOps.mirror if self.flip == "left_right" else ImageOps.flip)(image)
@@ -31,19 +32,19 @@ class Augmentation(Spec):
 
 
 def augmented(case: Case, change: Callable[[Pixels], Pixels], *, name: str) -> Case:
-    """The same patient and labels, with changed pictures. `name` keys the change in the caches."""
-    images = {key: _Augmented(picture, change, name) for key, picture in case.images.items()}
+    """A copy of the case with `change` applied to its images. `name` goes into cache keys."""
+    images = {key: _Augmented(image, change, name) for key, image in case.images.items()}
     return replace(case, images=images)
 
 
 @dataclass(frozen=True)
 class _Augmented:
-    picture: ImageInput
+    image: ImageInput
     change: Callable[[Pixels], Pixels]
     name: str
 
     def digest(self) -> str:
-        return hashlib.sha256(f"{self.picture.digest()} {self.name}".encode()).hexdigest()
+        return hashlib.sha256(f"{self.image.digest()} {self.name}".encode()).hexdigest()
 
     def pixels(self, size: int, crop: float | None = None) -> Pixels:
-        return self.change(self.picture.pixels(size, crop))
+        return self.change(self.image.pixels(size, crop))

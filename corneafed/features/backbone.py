@@ -1,4 +1,4 @@
-"""How a network is named, and how its weights get into the store. Loads without torch."""
+"""Naming a pretrained network, and putting its weights in the store. Does not import torch."""
 
 import re
 from pathlib import Path
@@ -16,7 +16,10 @@ _SHA256 = re.compile("[0-9a-f]{64}")
 
 
 class Backbone(Spec):
-    """In a recipe `weights` says where they come from. A site is only ever sent their SHA-256."""
+    """An architecture's name and the source of its weights.
+
+    In a recipe, `weights` says where they come from. A site is only ever sent their SHA-256.
+    """
 
     # No colon or slash: timm would read `hf-hub:` and `local-dir:` as places to load from.
     name: str = Field(pattern=r"^[A-Za-z0-9_]+(\.[A-Za-z0-9_\-]+)?$")
@@ -29,16 +32,17 @@ class Backbone(Spec):
 
     @property
     def is_pinned(self) -> bool:
+        """Whether the weights are named by their SHA-256."""
         return _SHA256.fullmatch(self.weights) is not None
 
     def beside(self, folder: Path) -> Self:
-        """With a weights file looked for from `folder`."""
+        """A copy whose weights file, if it names one, is resolved relative to `folder`."""
         if self.is_pinned or self.weights in (PRETRAINED, RANDOM):
             return self
         return self.model_copy(update={"weights": str((folder / self.weights).absolute())})
 
     def pinned(self, store: Path) -> Self:
-        """At the coordinator: fetch the weights if this is their first use, and name their hash."""
+        """A copy that names its weights by SHA-256. The coordinator fetches them on first use."""
         if self.is_pinned:
             return self
         if self.weights not in (PRETRAINED, RANDOM):
@@ -54,10 +58,11 @@ class Backbone(Spec):
         return self.model_copy(update={"weights": record.read_text()})
 
     def stored(self, content: bytes, store: Path) -> Self:
-        """This network, with `content` as its weights."""
+        """Put `content` in the store, and return a copy that is pinned to it."""
         return self.model_copy(update={"weights": BlobRef.store(content, store).sha256})
 
     def read(self, store: Path) -> bytes:
+        """The pinned weights as safetensors bytes, checked against their hash."""
         if not self.is_pinned:
             raise CorneafedError(f"The weights of {self.name} are not named by their SHA-256.")
         return BlobRef(sha256=self.weights).read(store, f"The weights of {self.name}")

@@ -1,7 +1,8 @@
-"""Cases are measured a few at a time, by every member in turn.
+"""Processing cases in batches, with every member run on one batch before the next is read.
 
-A device's file holds several pictures, which several members read. Member by member over a whole
-export, each would decode it again; and no machine can hold a whole export decoded.
+A device's file holds several images, which several members read. If each member went through the
+whole export separately, each would decode the file again; and a whole decoded export does not fit
+in memory.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -26,27 +27,30 @@ _decoded: ContextVar[dict[Hashable, Any]] = ContextVar("decoded")
 def map_batches(
     cases: Sequence[Case], resources: Resources, work: Callable[[Sequence[Case], Resources], T]
 ) -> list[T]:
-    """There is one turn even with no case, so that the shape of the result is known."""
+    """Call `work` on each batch of cases, and return the results in order.
+
+    With no cases there is one empty batch, so that the shape of the result is known.
+    """
     results, quiet = [], replace(resources, progress=silent)
     with resources.progress("Measuring the cases", len(cases)) as advance:
-        for turn in list(batched(cases, BATCH_SIZE)) or [[]]:
-            outside = _decoded.set({})
+        for batch in list(batched(cases, BATCH_SIZE)) or [[]]:
+            token = _decoded.set({})
             try:
-                results.append(work(turn, quiet))
+                results.append(work(batch, quiet))
             finally:
-                _decoded.reset(outside)
-            advance(len(turn))
+                _decoded.reset(token)
+            advance(len(batch))
     return results
 
 
 def cached_per_batch(decode: Callable[P, T]) -> Callable[P, T]:
-    """Outside a turn, nothing is remembered."""
+    """Cache `decode` until the current batch of `map_batches` ends, and never outside one."""
 
     @wraps(decode)
-    def remembered(*given: P.args, **named: P.kwargs) -> T:
-        known, key = _decoded.get({}), (decode, given, *named.items())
-        if key not in known:
-            known[key] = decode(*given, **named)
-        return known[key]
+    def cached(*args: P.args, **kwargs: P.kwargs) -> T:
+        cache, key = _decoded.get({}), (decode, args, *kwargs.items())
+        if key not in cache:
+            cache[key] = decode(*args, **kwargs)
+        return cache[key]
 
-    return remembered
+    return cached

@@ -1,4 +1,4 @@
-"""From a case to a row of features."""
+"""Encoders, which turn each case into a row of features."""
 
 import hashlib
 from abc import abstractmethod
@@ -32,29 +32,32 @@ _FEATURES = StateKey[dict[bytes, Floats]]("features", dict)  # by packed encoder
 
 
 class Encoder(Variant):
+    """A fixed function from a case to a row of features."""
+
     @abstractmethod
-    def inputs(self) -> tuple[str, ...]: ...
+    def inputs(self) -> tuple[str, ...]:
+        """The names of the inputs that this encoder reads."""
 
     def counted(self) -> tuple[str, ...]:
-        """What must pass the patient minimum before its Gram matrix is summed."""
+        """The inputs that must pass the minimum before this encoder's Gram matrix is summed."""
         return self.inputs()
 
     @abstractmethod
     def encode(self, cases: Sequence[Case], resources: Resources) -> Floats:
-        """A row for each case, with NaN where it lacks an input."""
+        """Features `(cases, features)`, with NaN where a case lacks an input."""
 
     def explain(self, case: Case, resources: Resources, evidence: Evidence) -> list[Explanation]:
-        """What in each of the case's pictures gave the `evidence` that a head finds in its row."""
+        """A heat map for each of the case's images: where a head's `evidence` comes from."""
         return []
 
     def at(self, site: SiteContext) -> Floats:
-        """The features of a site's cases, computed once in a run."""
+        """The features `(cases, features)` of a site's cases, computed once in a run."""
         ExtractFeatures(encoders=(self,)).apply(site)
         return site.state[_FEATURES][pack(self)]
 
 
 class ExtractFeatures(Notice):
-    """Sites work out these features together, ahead of the queries that use them."""
+    """Has sites compute several encoders' features in one pass, before the queries need them."""
 
     kind = "measure"
     dp_safe = True
@@ -64,13 +67,15 @@ class ExtractFeatures(Notice):
     def apply(self, site: SiteContext) -> None:
         known = site.state[_FEATURES]
         if new := [each for each in self.encoders if pack(each) not in known]:
-            turns = map_batches(
-                site.cases, site.resources, lambda *turn: [e.encode(*turn) for e in new]
+            batches = map_batches(
+                site.cases, site.resources, lambda *args: [e.encode(*args) for e in new]
             )
-            known |= zip(map(pack, new), map(np.vstack, zip(*turns, strict=True)), strict=True)
+            known |= zip(map(pack, new), map(np.vstack, zip(*batches, strict=True)), strict=True)
 
 
 class Columns(Encoder):
+    """Numeric inputs, used directly as features."""
+
     kind = "columns"
 
     columns: tuple[str, ...] = Field(min_length=1)
@@ -84,20 +89,21 @@ class Columns(Encoder):
 
 
 class ImageEncoder(Encoder):
-    """Features of one picture, cached by its content and by every setting of the encoder."""
+    """Features of one image, cached by its content and by every setting of the encoder."""
 
     revision: ClassVar[int] = 1  # raise it when `extract` changes, so that old features go unused
 
-    picture: str
+    picture: str  # the image input's name; the field is a recipe key
 
     @abstractmethod
-    def extract(self, images: Sequence[ImageInput], resources: Resources) -> Floats: ...
+    def extract(self, images: Sequence[ImageInput], resources: Resources) -> Floats:
+        """Compute features `(images, features)`, bypassing the cache."""
 
     def inputs(self) -> tuple[str, ...]:
         return (self.picture,)
 
     def blank(self) -> ImageInput:
-        """Something to measure at a site that has no such picture, to learn the row's length."""
+        """A placeholder image, which gives the number of features where no case has the image."""
         return _Blank()
 
     def encode(self, cases: Sequence[Case], resources: Resources) -> Floats:
@@ -109,18 +115,19 @@ class ImageEncoder(Encoder):
         return features
 
     def explain(self, case: Case, resources: Resources, evidence: Evidence) -> list[Explanation]:
-        picture = case.images.get(self.picture)
-        return [self.locate(picture, resources, evidence)] if picture else []
+        image = case.images.get(self.picture)
+        return [self.locate(image, resources, evidence)] if image else []
 
-    def locate(self, picture: ImageInput, resources: Resources, evidence: Evidence) -> Explanation:
+    def locate(self, image: ImageInput, resources: Resources, evidence: Evidence) -> Explanation:
+        """The explanation of one image. The default is occlusion, which needs no gradient."""
         return occlusion(
-            self.picture, picture, lambda some: self.extract(some, resources), evidence
+            self.picture, image, lambda images: self.extract(images, resources), evidence
         )
 
     def _cached(self, images: Sequence[ImageInput], resources: Resources) -> Floats:
         settings = pack(self.model_copy(update={"picture": ""}))
         method = f"{self.revision}-{hashlib.sha256(settings).hexdigest()}"
-        digests = [picture.digest() for picture in images]
+        digests = [image.digest() for image in images]
         by_digest = dict(zip(digests, images, strict=True))
         known = resources.cache.get(method, by_digest)
         if new := [digest for digest in by_digest if digest not in known]:
@@ -135,33 +142,36 @@ class ImageEncoder(Encoder):
 
 
 class NetworkEncoder(ImageEncoder):
-    """The mean, and optionally the spread, of each channel at a frozen network's last stages."""
+    """Each channel's mean, and optionally its std, at the last stages of a frozen network."""
 
     kind = "network"
 
     backbone: Backbone
     size: int = Field(224, ge=32, le=1024)
     crop: float | None = Field(None, gt=0, le=1)
-    depths: int = Field(3, ge=1, le=5)
-    spread: bool = False
+    depths: int = Field(3, ge=1, le=5)  # how many of the last stages are pooled
+    spread: bool = False  # whether to add standard deviations; the field is a recipe key
 
-    def pixels(self, picture: ImageInput) -> Pixels:
-        return picture.pixels(self.size, self.crop)
+    def pixels(self, image: ImageInput) -> Pixels:
+        """The image as the network sees it: `(size, size, 3)`."""
+        return image.pixels(self.size, self.crop)
 
     def average(self, maps: "Tensor") -> "Tensor":
+        """Pool feature maps `(images, channels, height, width)` to `(images, channels)`."""
         return maps.mean((2, 3))
 
     def features(self, extractor: "FeatureExtractor", batch: "Tensor") -> "Tensor":
+        """Differentiable features `(images, features)` of pixels `(images, size, size, 3)`."""
         import torch
 
         stages = extractor.stages(batch, self.depths)
         means = [self.average(maps) for maps in stages]
         # torch.std is slow on channels-last maps, and has no gradient at zero.
-        spreads = (
+        stds = (
             (self.average((maps - mean[..., None, None]).square()) + 1e-12).sqrt()
             for maps, mean in zip(stages, means, strict=True)
         )
-        return torch.cat([*means, *spreads] if self.spread else means, dim=1)
+        return torch.cat([*means, *stds] if self.spread else means, dim=1)
 
     def extract(self, images: Sequence[ImageInput], resources: Resources) -> Floats:
         from corneafed.features.frozen_forward import frozen_extractor, rows_of
@@ -169,13 +179,13 @@ class NetworkEncoder(ImageEncoder):
         extractor = frozen_extractor(self.backbone, resources.weights, self.size)
         return rows_of(partial(self.features, extractor), map(self.pixels, images), self.size)
 
-    def locate(self, picture: ImageInput, resources: Resources, evidence: Evidence) -> Explanation:
+    def locate(self, image: ImageInput, resources: Resources, evidence: Evidence) -> Explanation:
         from corneafed.features.explanation.grad_cam import of_frozen
         from corneafed.features.frozen_forward import frozen_extractor
 
         extractor = frozen_extractor(self.backbone, resources.weights, self.size)
         features = partial(self.features, extractor)
-        return of_frozen(self.picture, self.pixels(picture), extractor, features, evidence)
+        return of_frozen(self.picture, self.pixels(image), extractor, features, evidence)
 
 
 class _Blank:

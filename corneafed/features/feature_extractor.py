@@ -29,7 +29,10 @@ def load_network(backbone: Backbone, store: Path) -> nn.Module:
 
 
 class FeatureExtractor(nn.Module):
-    """It takes cases by height by width by channels, and uses bfloat16 where that is fast."""
+    """A backbone that takes pixels `(images, height, width, channels)` in the range 0 to 255.
+
+    It normalises them itself, and computes in bfloat16 where that is fast.
+    """
 
     mean: Tensor
     std: Tensor
@@ -37,7 +40,7 @@ class FeatureExtractor(nn.Module):
     def __init__(
         self, backbone: Backbone, store: Path, *, size: int, channels: int = 3, whole: bool = False
     ) -> None:
-        """With `whole` the last layer stays, and the features are the logits that it gives."""
+        """With `whole`, the classifier layer is kept and the features are its logits."""
         super().__init__()
         network = load_network(backbone, store)
         self.network: Any = (network if whole else without_last_layer(network)).eval()
@@ -62,17 +65,17 @@ class FeatureExtractor(nn.Module):
                 self.width: int = self(self._probe).shape[1]
         except (AssertionError, RuntimeError) as error:  # how both libraries refuse a size
             raise InputError(
-                f"{backbone.name} cannot take pictures of {size} pixels; "
+                f"{backbone.name} cannot take images of {size} pixels; "
                 f"it was made for {config['input_size'][1]}."
             ) from error
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """A row of `width` features for each picture."""
+        """Features `(images, self.width)`."""
         with self._computing(pixels) as batch:
             return self.network(batch).float()
 
     def stages(self, pixels: Tensor, depths: int | None = None) -> list[Tensor]:
-        """The maps of the last `depths` stages, or of all that there are."""
+        """Feature maps `(images, channels, height, width)` of the last `depths` stages, or all."""
         with self._computing(pixels) as batch:
             if hasattr(self.network, "forward_intermediates"):
                 maps = self.network.forward_intermediates(batch, intermediates_only=True)
@@ -84,7 +87,7 @@ class FeatureExtractor(nn.Module):
         return [self.tap(each.float()) for each in maps[-(depths or 0) :]]
 
     def before_last(self, pixels: Tensor, depths: int) -> list[Tensor]:
-        """The maps of the `depths` stages before the last, which timm's networks then skip."""
+        """The maps of the `depths` stages before the last. timm's networks skip the last stage."""
         if not hasattr(self.network, "forward_intermediates"):
             return self.stages(pixels, depths + 1)[:-1]
         with self._computing(pixels) as batch:
@@ -95,24 +98,24 @@ class FeatureExtractor(nn.Module):
         return [each.float() for each in maps]
 
     def train_last(self, stages: int | None, *, depths: int | None = None) -> Self:
-        """Freeze all but the last `stages`, and what the output does not depend on.
+        """Make only the last `stages` trainable (None for all), and only what the output uses.
 
-        That output is the maps of the last `depths` stages if given, or else the row of features.
+        The output is the maps of the last `depths` stages if given, or else the row of features.
         """
         with torch.enable_grad():
-            trained = self._behind(
+            trained = self._parameters_used_by(
                 self.stages(self._probe, depths) if depths else [self(self._probe)]
             )
             if stages is not None:
                 maps = self.stages(self._probe)
-                trained -= self._behind(maps[: max(len(maps) - stages, 0)])
+                trained -= self._parameters_used_by(maps[: max(len(maps) - stages, 0)])
         for name, parameter in self.network.named_parameters():
             parameter.requires_grad_(name in trained and stages != 0)
         return self
 
     @torch.no_grad()
     def fix_norms(self) -> Self:
-        """Freeze each BatchNorm, and merge it into the convolution before, if no output changes."""
+        """Freeze each BatchNorm, and fold it into the convolution before if the output is kept."""
         folded = copy.deepcopy(self.network)
         for parent in folded.modules():
             for (first, conv), (second, norm) in itertools.pairwise(list(parent.named_children())):
@@ -144,14 +147,14 @@ class FeatureExtractor(nn.Module):
     def _computing(self, pixels: Tensor) -> Iterator[Tensor]:
         device, dtype = hardware()
         reduced = dtype != torch.float32 and pixels.device.type == device.type
-        earlier = _maps.set({})
+        token = _maps.set({})
         try:
             with torch.autocast(pixels.device.type, torch.bfloat16, enabled=reduced):
                 yield self._normalised(pixels).to(dtype if reduced else torch.float32)
         finally:
-            _maps.reset(earlier)
+            _maps.reset(token)
 
-    def _behind(self, outputs: Sequence[Tensor]) -> set[str]:
+    def _parameters_used_by(self, outputs: Sequence[Tensor]) -> set[str]:
         """The trainable parameters that these outputs depend on."""
         waiting: list[Any] = [each.grad_fn for each in outputs]
         seen = set()

@@ -13,12 +13,13 @@ from corneafed.features.backbone import Backbone
 from corneafed.features.feature_extractor import FeatureExtractor
 from corneafed.features.hardware import hardware, on_every_core
 
-_PIXELS_PER_BATCH = {"cpu": 4 * 224**2, "cuda": 64 * 224**2}  # a CPU slows past its cache
+_PIXELS_PER_BATCH = {"cpu": 4 * 224**2, "cuda": 64 * 224**2}  # more overflows a CPU's cache
 
 
 def rows_of(
     network: Callable[[torch.Tensor], torch.Tensor], images: Iterable[Pixels], size: int
 ) -> Floats:
+    """Run `network` on images `(size, size, channels)` in batches: `(images, features)`."""
     device, _ = hardware()
 
     @torch.inference_mode()
@@ -29,11 +30,12 @@ def rows_of(
     return np.concatenate(list(on_every_core(run, batches)))
 
 
-@lru_cache(maxsize=8)  # a model may have a backbone for each member, and be asked exam by exam
-@torch.inference_mode(False)  # whoever asks first, a heat map may later need its gradients
+@lru_cache(maxsize=8)  # a model may have a backbone per member, and predict exam by exam
+@torch.inference_mode(False)  # the result is cached, and a heat map may later need its gradients
 def frozen_extractor(
     backbone: Backbone, store: Path, size: int, *, whole: bool = False
 ) -> FeatureExtractor:
+    """A cached extractor, frozen and optimised for inference on this machine's device."""
     device, dtype = hardware()
     extractor = FeatureExtractor(backbone, store, size=size, whole=whole).fix_norms()
     extractor.requires_grad_(False).to(device)

@@ -1,4 +1,4 @@
-"""Where torch computes, and how. Importing this loads torch."""
+"""The device, precision, threads and seeding that torch uses. Importing this loads torch."""
 
 import ctypes
 import platform
@@ -21,7 +21,7 @@ _LARGEST_REUSED = 1 << 27
 
 @cache
 def hardware() -> tuple[torch.device, torch.dtype]:
-    """Where to compute, and in the fastest number type that it has natively."""
+    """The device to compute on, and the fastest floating-point type that it has natively."""
     if torch.cuda.is_available():
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.device("cuda"), torch.bfloat16 if native else torch.float32
@@ -32,7 +32,7 @@ def hardware() -> tuple[torch.device, torch.dtype]:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """The same results each time, with the caller's random state left as it was."""
+    """Make torch deterministic inside the block, and restore its random state afterwards."""
     with (
         torch.random.fork_rng(devices=range(torch.cuda.device_count())),
         torch.backends.cudnn.flags(enabled=True, deterministic=True),
@@ -42,7 +42,10 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def on_every_core(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Each core takes items of its own: twice as fast as all cores sharing each small layer."""
+    """Map `work` over `items` in order, with one single-threaded worker for each CPU core.
+
+    That is twice as fast as all cores sharing each small layer. On a GPU the items run one by one.
+    """
     cores = torch.get_num_threads()
     if cores == 1 or hardware()[0].type != "cpu":
         yield from map(work, items)
@@ -59,7 +62,11 @@ def on_every_core(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 
 @cache
 def reuse_freed_memory() -> None:
-    """glibc gives each step's activations back to the kernel, and the next step faults them in."""
+    """Make glibc keep freed memory for reuse.
+
+    By default it returns each step's activations to the kernel, and the next step has to page-fault
+    them in again.
+    """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)

@@ -1,7 +1,7 @@
-"""Several encoders side by side.
+"""Concatenating the features of several encoders.
 
-Two Gram matrices that overlap could single out a patient, so members that have a part in common
-are all solved from the moments of one `Joined`.
+Two Gram matrices that overlap could single out a patient, so members that have a part in common are
+all solved from the moments of one `Joined`.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,6 +20,8 @@ from corneafed.federation.site_context import SiteContext
 
 
 class Joined(Encoder):
+    """An encoder whose features are those of its parts, concatenated."""
+
     kind = "joined"
 
     parts: tuple[Encoder, ...] = Field(min_length=2)
@@ -28,7 +30,10 @@ class Joined(Encoder):
         return tuple(name for part in self.parts for name in part.inputs())
 
     def counted(self) -> tuple[str, ...]:
-        """With a wide part, the Gram matrix also gives away the sums of those who lack it."""
+        """The inputs, and also the absence of each part.
+
+        With a wide part, the Gram matrix also reveals the sums of the patients who lack that part.
+        """
         return (*self.inputs(), *(lacking(part.inputs()) for part in parts_of(self)))
 
     def encode(self, cases: Sequence[Case], resources: Resources) -> Floats:
@@ -49,12 +54,15 @@ def explain_side_by_side(
     resources: Resources,
     evidence: Callable[[Sequence[Floats]], Mapping[str, Floats]],
 ) -> list[Explanation]:
-    """Each part is explained with the others held as they are."""
-    found = [part.encode([case], resources) for part in parts]
+    """Explain each part, with the other parts' features held fixed.
+
+    `evidence` takes one array `(rows, features)` for each part.
+    """
+    fixed = [part.encode([case], resources) for part in parts]
 
     def with_only(changed: int, rows: Floats) -> Mapping[str, Floats]:
         return evidence(
-            [rows if n == changed else row.repeat(len(rows), axis=0) for n, row in enumerate(found)]
+            [rows if n == changed else row.repeat(len(rows), axis=0) for n, row in enumerate(fixed)]
         )
 
     return [
@@ -68,17 +76,17 @@ def parts_of(*encoders: Encoder) -> list[Encoder]:
     """The distinct encoders that these are made of, in order."""
     parts: list[Encoder] = []
     for encoder in encoders:
-        found = parts_of(*encoder.parts) if isinstance(encoder, Joined) else [encoder]
-        parts += [part for part in found if part not in parts]
+        leaves = parts_of(*encoder.parts) if isinstance(encoder, Joined) else [encoder]
+        parts += [part for part in leaves if part not in parts]
     return parts
 
 
 def merge_overlapping(encoders: Iterable[Encoder]) -> list[Encoder]:
-    """Encoders with no part in common, such that each of these lies within one of them."""
+    """Join the encoders that share a part, so that each lies within one of a disjoint set."""
     groups: list[list[Encoder]] = []
     for encoder in encoders:
-        own = parts_of(encoder)
-        touching = [group for group in groups if any(part in own for part in group)]
-        groups = [group for group in groups if group not in touching]
-        groups.append(parts_of(*(part for group in touching for part in group), *own))
+        parts = parts_of(encoder)
+        overlapping = [group for group in groups if any(part in parts for part in group)]
+        groups = [group for group in groups if group not in overlapping]
+        groups.append(parts_of(*(part for group in overlapping for part in group), *parts))
     return [Joined(parts=tuple(group)) if len(group) > 1 else group[0] for group in groups]

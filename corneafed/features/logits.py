@@ -13,7 +13,7 @@ from corneafed.features.explanation.heat import Evidence, Explanation
 
 
 class Logits(ImageEncoder):
-    """For a network trained on ImageNet there are 1000."""
+    """Encodes an image as a frozen network's logits: 1000 for one trained on ImageNet."""
 
     kind = "logits"
 
@@ -25,14 +25,14 @@ class Logits(ImageEncoder):
         from corneafed.features.frozen_forward import frozen_extractor, rows_of
 
         extractor = frozen_extractor(self.backbone, resources.weights, self.size, whole=True)
-        pixels = (picture.pixels(self.size, self.crop) for picture in images)
+        pixels = (image.pixels(self.size, self.crop) for image in images)
         return rows_of(extractor, pixels, self.size)
 
-    def locate(self, picture: ImageInput, resources: Resources, evidence: Evidence) -> Explanation:
+    def locate(self, image: ImageInput, resources: Resources, evidence: Evidence) -> Explanation:
         from corneafed.features.explanation.grad_cam import of_frozen
         from corneafed.features.frozen_forward import frozen_extractor
 
         extractor = frozen_extractor(self.backbone, resources.weights, self.size, whole=True)
         return of_frozen(
-            self.picture, picture.pixels(self.size, self.crop), extractor, extractor, evidence
+            self.picture, image.pixels(self.size, self.crop), extractor, extractor, evidence
         )

@@ -7,39 +7,49 @@ import numpy as np
 from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.common.spec import Spec
 
-_CONSTANT = 1e-6  # a standard deviation below this is rounding error, and is not stretched
+_CONSTANT = 1e-6  # a relative standard deviation below this is rounding error: do not scale by it
 
 
 class Scaler(Spec):
-    mean: Floats  # NaN for a feature that no patient has
-    spread: Floats
+    """The mean and standard deviation of each feature. Calling it standardises features."""
+
+    mean: Floats  # `(features,)`; NaN for a feature that no patient has
+    spread: Floats  # `(features,)`: the standard deviation; saved models use this field name
 
     @classmethod
     def of(cls, features: Floats) -> "Scaler":
-        """From rows that are all at hand."""
+        """Fit to features `(cases, features)` that are all on this machine, ignoring NaN."""
         filled = np.nan_to_num(features).astype(float)
         return cls.from_sums(np.isfinite(features).sum(0), filled.sum(0), np.square(filled).sum(0))
 
     @classmethod
     def from_sums(cls, counts: Floats, sums: Floats, squares: Floats) -> "Scaler":
+        """Fit from each feature's count, sum and sum of squares, each `(features,)`."""
         counts = np.where(counts > 0, counts, np.nan)
         mean = sums / counts
-        spread = np.sqrt(np.maximum(squares / counts - mean**2, 0))
-        varies = spread > _CONSTANT * np.maximum(1, np.abs(mean))
-        return cls(mean=mean, spread=np.where(varies, spread, 1.0))
+        std = np.sqrt(np.maximum(squares / counts - mean**2, 0))
+        varies = std > _CONSTANT * np.maximum(1, np.abs(mean))
+        return cls(mean=mean, spread=np.where(varies, std, 1.0))
 
     def __call__(self, features: Floats) -> tuple[Bools, Floats]:
-        """Which cases have any feature, and their standard scores with gaps filled by the mean."""
+        """Standardise `(cases, features)`, filling missing values with the mean.
+
+        Returns a mask `(cases,)` of the cases that have any feature, and the rows of those cases.
+        """
         standardised = (features - self.mean) / self.spread
         present = np.isfinite(standardised).sum(axis=1) > 0
         return present, np.nan_to_num(standardised[present])
 
     def select(self, columns: Ints) -> "Scaler":
+        """The scaler of the features at these indices."""
         return Scaler(mean=self.mean[columns], spread=self.spread[columns])
 
     @staticmethod
     def side_by_side(parts: Sequence["Scaler"]) -> "Scaler":
-        """Each part gets the same total variance, or a network's features would drown a table."""
+        """The scaler of concatenated features, with the same total variance for each part.
+
+        Otherwise a network's many features would swamp a few numeric columns.
+        """
         width = np.mean([len(part.mean) for part in parts])
         return Scaler(
             mean=np.concatenate([part.mean for part in parts]),

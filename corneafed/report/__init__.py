@@ -1,1 +1,1 @@
-"""Results to HTML."""
+"""Renders results as an HTML report."""

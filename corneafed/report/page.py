@@ -1,4 +1,4 @@
-"""Results to one self-contained page."""
+"""Renders results as one self-contained HTML page."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -12,11 +12,12 @@ from corneafed.report.headline import NOT_MEASURED, headline
 
 
 def render(results: Sequence[TaskResult], skipped: Sequence[str] = ()) -> str:
+    """The report's HTML. Each sentence of `skipped` is shown as a notice above the results."""
     return _templates().get_template("page.html").render(results=results, skipped=skipped)
 
 
 def new_environment(*packages: str) -> Environment:
-    """It finds the templates of these packages, and then the report's."""
+    """A Jinja environment that looks for templates in `packages`, and then in the report's."""
     return Environment(
         loader=ChoiceLoader([PackageLoader(each) for each in (*packages, "corneafed.report")]),
         autoescape=True,

@@ -15,7 +15,7 @@ BINARY = Target(name="kind", classes={"a": "", "b": ""})
 
 
 def performance(shares, target=TARGET, classes=None):
-    """Each case's numbers are taken as a member's probabilities."""
+    """Evaluate a member whose probabilities are each case's numbers."""
     federation = Federation(shares, targets=(target,))
     suppress_small_cells(federation.aggregator, [target], [], minimum=1)
     for site in federation.sites():
@@ -42,30 +42,30 @@ def test_the_global_auc_is_not_the_mean_of_the_sites():
 def test_metrics_equal_scikit_learn_on_the_pooled_scores(seed, sites):
     rng = np.random.default_rng(seed)
     probabilities, truth = scored(rng)
-    found = performance(deal(make_cases(probabilities, np.array(CLASSES)[truth]), sites, rng))
-    called = probabilities.argmax(axis=1)
-    assert np.array_equal(found.confusion, metrics.confusion_matrix(truth, called))
-    assert found.accuracy.value == pytest.approx(metrics.accuracy_score(truth, called))
-    assert found.balanced_accuracy.value == pytest.approx(
-        metrics.balanced_accuracy_score(truth, called)
+    result = performance(deal(make_cases(probabilities, np.array(CLASSES)[truth]), sites, rng))
+    predicted = probabilities.argmax(axis=1)
+    assert np.array_equal(result.confusion, metrics.confusion_matrix(truth, predicted))
+    assert result.accuracy.value == pytest.approx(metrics.accuracy_score(truth, predicted))
+    assert result.balanced_accuracy.value == pytest.approx(
+        metrics.balanced_accuracy_score(truth, predicted)
     )
-    expected = metrics.precision_recall_fscore_support(truth, called, average="macro")[:3]
-    assert (found.precision.value, found.sensitivity.value, found.f1.value) == pytest.approx(
+    expected = metrics.precision_recall_fscore_support(truth, predicted, average="macro")[:3]
+    assert (result.precision.value, result.sensitivity.value, result.f1.value) == pytest.approx(
         expected
     )
-    specificity = metrics.recall_score(truth != 1, called != 1)
-    assert found.by_class["b"].specificity.value == pytest.approx(specificity)
+    specificity = metrics.recall_score(truth != 1, predicted != 1)
+    assert result.by_class["b"].specificity.value == pytest.approx(specificity)
     exact = metrics.roc_auc_score(truth, probabilities, multi_class="ovr")
-    assert abs(found.auc.value - exact) <= found.auc_bound < 0.005
+    assert abs(result.auc.value - exact) <= result.auc_bound < 0.005
 
 
 def test_a_contrast_decides_between_its_two_classes_among_their_cases():
     probabilities, truth = scored(np.random.default_rng(0))
-    found = performance([make_cases(probabilities, np.array(CLASSES)[truth])], classes=("a", "b"))
+    result = performance([make_cases(probabilities, np.array(CLASSES)[truth])], classes=("a", "b"))
     odds = (probabilities[:, 1] / probabilities[:, 0])[truth < 2]
-    assert found.cases == 100
-    assert found.sensitivity.value == pytest.approx(np.mean(odds[truth[truth < 2] == 1] > 1))
-    assert abs(found.auc.value - metrics.roc_auc_score(truth[truth < 2], odds)) <= found.auc_bound
+    assert result.cases == 100
+    assert result.sensitivity.value == pytest.approx(np.mean(odds[truth[truth < 2] == 1] > 1))
+    assert abs(result.auc.value - metrics.roc_auc_score(truth[truth < 2], odds)) <= result.auc_bound
 
 
 def test_a_copied_eye_does_not_narrow_an_interval():
@@ -78,9 +78,9 @@ def test_a_copied_eye_does_not_narrow_an_interval():
 
 
 def test_a_perfect_score_still_has_an_interval():
-    found = performance([make_cases([[0.9, 0.1], [0.1, 0.9]] * 10, "ab" * 10)], BINARY)
-    assert (found.sensitivity.value, found.sensitivity.high) == pytest.approx((1, 1))
-    assert found.sensitivity.low == pytest.approx(0.722, abs=0.001)  # Wilson's, for 10 of 10
+    result = performance([make_cases([[0.9, 0.1], [0.1, 0.9]] * 10, "ab" * 10)], BINARY)
+    assert (result.sensitivity.value, result.sensitivity.high) == pytest.approx((1, 1))
+    assert result.sensitivity.low == pytest.approx(0.722, abs=0.001)  # Wilson's, for 10 of 10
 
 
 def test_intervals_cover_the_truth_when_fellow_eyes_are_correlated():
@@ -91,10 +91,10 @@ def test_intervals_cover_the_truth_when_fellow_eyes_are_correlated():
         ill = (rng.random(80) < 0.4)[patients]
         noise = 0.9 * rng.normal(size=80)[patients] + np.sqrt(0.19) * rng.normal(size=160)
         logits = np.column_stack([np.zeros(160), noise + np.where(ill, 0.75, -0.75)])
-        found = performance(
+        result = performance(
             [make_cases(softmax(logits), np.where(ill, "b", "a"), patients)], BINARY
         )
         covered.append(
-            [getattr(found, k).low <= v <= getattr(found, k).high for k, v in truths.items()]
+            [getattr(result, k).low <= v <= getattr(result, k).high for k, v in truths.items()]
         )
     assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.03)

@@ -43,8 +43,8 @@ def test_every_subset_competes_under_every_rule():
 
 
 def test_a_search_can_fix_the_size_and_a_member():
-    found = FusionSearch(sizes=(3,), always=("e",), rules=("mean",)).candidates(
+    candidates = FusionSearch(sizes=(3,), always=("e",), rules=("mean",)).candidates(
         list("abcde"), numeric=False
     )
-    assert len(found) == 6
-    assert all(len(each.members) == 3 and "e" in each.members for each in found)
+    assert len(candidates) == 6
+    assert all(len(each.members) == 3 and "e" in each.members for each in candidates)

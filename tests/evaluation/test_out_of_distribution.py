@@ -5,7 +5,7 @@ from corneafed.evaluation.out_of_distribution import MemberPredictions
 
 
 @pytest.mark.parametrize(
-    ("present", "odd", "kept"),
+    ("present", "unfamiliar", "kept"),
     [
         ("abcds", "", "abcds"),
         ("abcds", "a", "bcds"),
@@ -17,9 +17,9 @@ from corneafed.evaluation.out_of_distribution import MemberPredictions
         ("", "", ""),
     ],
 )
-def test_unfamiliar_members_sit_out_unless_no_other_is_left(present, odd, kept):
+def test_unfamiliar_members_are_excluded_unless_no_other_is_left(present, unfamiliar, kept):
     votes = MemberPredictions()
     votes["t"] = {name: np.full((1, 2), 0.5 if name in present else np.nan) for name in "abcds"}
-    votes.unfamiliar = {name: np.array([name in odd]) for name in "abcd"}
+    votes.unfamiliar = {name: np.array([name in unfamiliar]) for name in "abcd"}
     trusted = votes.trusted("t")
     assert "".join(name for name in trusted if not np.isnan(trusted[name]).any()) == kept

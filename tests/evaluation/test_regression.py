@@ -61,17 +61,19 @@ def noisy(count, seed=0):
 
 def test_errors_and_bands_equal_those_of_the_pooled_cases():
     values, estimates = noisy(200)
-    found = evaluate(estimated(values, estimates))
-    errors = found.errors
+    performance = evaluate(estimated(values, estimates))
+    errors = performance.errors
     assert errors.mae.value == pytest.approx(metrics.mean_absolute_error(values, estimates))
     assert errors.rmse.value == pytest.approx(metrics.root_mean_squared_error(values, estimates))
     assert errors.r2.value == pytest.approx(metrics.r2_score(values, estimates))
     assert errors.floor_mae == pytest.approx(np.abs(values - values.mean()).mean())
     assert errors.floor_rmse == pytest.approx(values.std())
-    truth, called = (np.digitize(each, [5, 30]) for each in (values, estimates))
-    assert np.array_equal(found.bands.confusion, metrics.confusion_matrix(truth, called))
+    truth, predicted = (np.digitize(each, [5, 30]) for each in (values, estimates))
+    assert np.array_equal(performance.bands.confusion, metrics.confusion_matrix(truth, predicted))
     exact = metrics.roc_auc_score(values >= 30, estimates)
-    assert found.decision.auc.value == pytest.approx(exact, abs=found.decision.auc_bound + 1e-9)
+    assert performance.decision.auc.value == pytest.approx(
+        exact, abs=performance.decision.auc_bound + 1e-9
+    )
 
 
 def test_intervals_match_a_bootstrap_of_patients():
@@ -98,7 +100,7 @@ def test_an_identical_fellow_eye_does_not_narrow_an_interval():
 
 
 def best_threshold(values, estimates):
-    """Youden's, by trying each one on the cases themselves."""
+    """Youden's threshold, by brute force on the cases themselves."""
     top = values >= 30
 
     def merit(at):
@@ -108,28 +110,30 @@ def best_threshold(values, estimates):
     return max(np.arange(0, 95.5, 0.5), key=merit)
 
 
-def test_each_fold_is_judged_by_a_threshold_from_the_other_folds():
+def test_each_fold_is_scored_with_a_threshold_from_the_other_folds():
     values, estimates = noisy(150)
     federation = estimated(values, estimates)
-    found, folds = evaluate(federation), folds_of(federation)
+    performance, folds = evaluate(federation), folds_of(federation)
     by_fold = np.array(
         [best_threshold(values[folds != f], estimates[folds != f]) for f in range(5)]
     )
     assert len(set(by_fold)) > 1
     expected = metrics.confusion_matrix(values >= 30, estimates >= by_fold[folds])
-    assert np.array_equal(found.decision.confusion, expected)
-    assert found.threshold == best_threshold(values, estimates) != 30
+    assert np.array_equal(performance.decision.confusion, expected)
+    assert performance.threshold == best_threshold(values, estimates) != 30
 
 
 def test_with_held_out_folds_validation_chooses_and_the_test_fold_is_scored():
     values, estimates = noisy(300)
     federation = estimated(values, estimates, holds_out=True)
-    found, folds = evaluate(federation), folds_of(federation)
+    performance, folds = evaluate(federation), folds_of(federation)
     chosen, test = folds == VALIDATION, folds == TEST
-    assert found.threshold == best_threshold(values[chosen], estimates[chosen])
-    expected = metrics.confusion_matrix(values[test] >= 30, estimates[test] >= found.threshold)
-    assert np.array_equal(found.decision.confusion, expected)
-    assert found.errors.mae.value == pytest.approx(np.abs(values - estimates)[test].mean())
+    assert performance.threshold == best_threshold(values[chosen], estimates[chosen])
+    expected = metrics.confusion_matrix(
+        values[test] >= 30, estimates[test] >= performance.threshold
+    )
+    assert np.array_equal(performance.decision.confusion, expected)
+    assert performance.errors.mae.value == pytest.approx(np.abs(values - estimates)[test].mean())
 
 
 def test_without_cases_on_both_sides_the_threshold_is_the_edge():
@@ -151,8 +155,8 @@ def test_no_case_adds_more_than_one_to_a_sum(pairs):
     (site,) = estimated(*np.transpose(pairs), sites=1).sites()
     first = SumErrors(target="size", scorer="only")
     second = ErrorInfluence(target="size", scorer="only", means=first.read(first.answer(site)))
-    for terms in (*first.contribute(site), *second.contribute(site)):
-        assert np.abs(terms.values).max() <= 1 + 1e-9
+    for contributions in (*first.contribute(site), *second.contribute(site)):
+        assert np.abs(contributions.values).max() <= 1 + 1e-9
 
 
 def test_a_numeric_target_trains_and_is_stored_and_reported():
@@ -161,10 +165,10 @@ def test_a_numeric_target_trains_and_is_stored_and_reported():
     values = (30 + 20 * features[:, 0] + rng.normal(0, 3, 150)).clip(0, 95)
     federation = Federation(deal(cases_of(features, values), 3, rng), targets=(SCALE,))
     model, result = federation.train()
-    found = result.targets["size"].ensemble
-    assert found.errors.mae.value < found.errors.floor_mae / 4
-    assert model.thresholds == {"size": found.threshold}
+    performance = result.targets["size"].ensemble
+    assert performance.errors.mae.value < performance.errors.floor_mae / 4
+    assert model.thresholds == {"size": performance.threshold}
     assert TaskResult.model_validate_json(result.model_dump_json()) == result
     page = render([result])
-    assert f"{found.errors.mae.value:.2f}" in page
+    assert f"{performance.errors.mae.value:.2f}" in page
     assert "Deciding on high" in page

@@ -6,7 +6,7 @@ import torch
 import torchvision
 
 from corneafed.common.errors import CorneafedError, InputError
-from corneafed.features import model_zoo as networks
+from corneafed.features import model_zoo
 from corneafed.features.backbone import Backbone
 from corneafed.features.encoders import NetworkEncoder
 from corneafed.features.feature_extractor import FeatureExtractor, load_network
@@ -22,6 +22,8 @@ def pinned(name, store, weights="random"):
 
 
 class Trap:
+    """Creates the file `marker` if it is ever unpickled."""
+
     def __init__(self, marker):
         self.marker = marker
 
@@ -66,7 +68,7 @@ def test_a_wrong_weights_file_is_named(tmp_path):
 
 @pytest.mark.parametrize("weights", ["pretrained", "random", "../own.safetensors", "A" * 64])
 def test_a_site_takes_weights_by_their_hash_and_no_other_way(monkeypatch, weights):
-    monkeypatch.setattr(networks, "_create", lambda *_: pytest.fail("a network was built"))
+    monkeypatch.setattr(model_zoo, "_create", lambda *_: pytest.fail("a network was built"))
     encoder = NetworkEncoder(picture="map", backbone=Backbone(name="test_resnet", weights=weights))
     cases = make_cases(*blobs(np.random.default_rng(0)))
     with pytest.raises(CorneafedError, match="not named by their SHA-256"):
@@ -111,10 +113,10 @@ def test_frozen_features_come_from_the_last_stages_of_any_network(tmp_path, name
 
 
 def test_a_size_that_a_network_cannot_take_is_named(tmp_path):
-    with pytest.raises(InputError, match="cannot take pictures of 64 pixels; it was made for 224"):
+    with pytest.raises(InputError, match="cannot take images of 64 pixels; it was made for 224"):
         FeatureExtractor(pinned("mixer_s32_224", tmp_path), tmp_path, size=64)
 
 
-def test_a_trunk_takes_any_number_of_channels(tmp_path):
+def test_a_feature_extractor_takes_any_number_of_channels(tmp_path):
     extractor = FeatureExtractor(pinned("test_resnet", tmp_path), tmp_path, size=32, channels=16)
     assert extractor(torch.zeros(2, 32, 32, 16, dtype=torch.uint8)).shape == (2, extractor.width)

@@ -23,12 +23,12 @@ def resources(tmp_path, monkeypatch):
     return Resources(tmp_path, Cache(None))
 
 
-def test_what_was_decoded_is_held_for_one_turn_and_no_longer(resources):
+def test_what_was_decoded_is_held_for_one_batch_and_no_longer(resources):
     decode = Mock()
-    remembered = cached_per_batch(decode)
-    map_batches(range(5), resources, lambda *_: [remembered("file"), remembered("file")])
+    cached = cached_per_batch(decode)
+    map_batches(range(5), resources, lambda *_: [cached("file"), cached("file")])
     assert decode.call_count == 3
-    remembered("file"), remembered("file")
+    cached("file"), cached("file")
     assert decode.call_count == 5
 
 
@@ -45,12 +45,14 @@ def test_a_screen_is_decoded_once_for_all_the_members_that_read_it(
     monkeypatch.setattr(screen, "open_image", opened := Mock(wraps=screen.open_image))
 
     ExtractFeatures(encoders=encoders).apply(site)
-    found = [encoder.at(site) for encoder in encoders]
+    features = [encoder.at(site) for encoder in encoders]
     assert opened.call_count == len(cases)
-    assert np.allclose(found, [encoder.encode(cases, resources) for encoder in encoders], atol=1e-6)
+    assert np.allclose(
+        features, [encoder.encode(cases, resources) for encoder in encoders], atol=1e-6
+    )
 
 
-def test_predictions_do_not_depend_on_the_turns(small_run, small_export, monkeypatch):
+def test_predictions_do_not_depend_on_the_batch_size(small_run, small_export, monkeypatch):
     monkeypatch.setattr("corneafed.features.batching.BATCH_SIZE", 10_000)
     at_once = api.predict(small_run, small_export).rows
     monkeypatch.setattr("corneafed.features.batching.BATCH_SIZE", 7)

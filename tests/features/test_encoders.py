@@ -24,13 +24,13 @@ def resources(tmp_path):
 
 
 @pytest.fixture
-def measured(monkeypatch):
-    """How many pictures each call has put through a network."""
-    counts, measure = [], NetworkEncoder.extract
+def extracted(monkeypatch):
+    """The number of images that each call has put through a network."""
+    counts, extract = [], NetworkEncoder.extract
 
     def counting(self, images, resources):
         counts.append(len(images))
-        return measure(self, images, resources)
+        return extract(self, images, resources)
 
     monkeypatch.setattr(NetworkEncoder, "extract", counting)
     return counts
@@ -43,21 +43,21 @@ def case(path, seed=None):
     return Case(path.name, "p", "row 1", images={"map": ImageFile(path, "row 1")})
 
 
-def test_features_are_cached_by_content_backbone_and_preprocessing(tmp_path, resources, measured):
+def test_features_are_cached_by_content_backbone_and_preprocessing(tmp_path, resources, extracted):
     encoder = NetworkEncoder(picture="map", backbone=TINY.pinned(resources.weights), size=32)
     first = encoder.encode([case(tmp_path / "a.png", seed=0)], resources)
     renamed = case(shutil.copy(tmp_path / "a.png", tmp_path / "b.png"))
     assert np.array_equal(encoder.encode([renamed], resources), first)
-    assert measured == [1]
+    assert extracted == [1]
 
     other = Backbone(name="test_resnet", weights="random").pinned(resources.weights)
     for change in ({"size": 40}, {"crop": 0.5}, {"spread": True}, {"backbone": other}):
         encoder.model_copy(update=change).encode([renamed], resources)
     assert not np.array_equal(encoder.encode([case(tmp_path / "a.png", seed=1)], resources), first)
-    assert measured == [1] * 6
+    assert extracted == [1] * 6
 
 
-def test_a_site_without_the_picture_gives_rows_of_the_same_length(tmp_path, resources):
+def test_a_site_without_the_image_gives_rows_of_the_same_length(tmp_path, resources):
     encoder = NetworkEncoder(picture="map", backbone=TINY.pinned(resources.weights), size=32)
     lacking = Case("c", "p", "row 2")
     mixed = encoder.encode([lacking, case(tmp_path / "a.png", seed=0)], resources)
@@ -72,13 +72,13 @@ def test_features_agree_with_plain_float32_timm(resources, name):
     coarse = np.random.default_rng(0).integers(0, 255, (2, 8, 8, 3), dtype=np.uint8)
     pixels = coarse.repeat(8, axis=1).repeat(8, axis=2)
     images = [Mock(pixels=Mock(return_value=each)) for each in pixels]
-    found = NetworkEncoder(picture="map", backbone=backbone, size=64).extract(images, resources)
+    features = NetworkEncoder(picture="map", backbone=backbone, size=64).extract(images, resources)
     plain = timm.create_model(backbone.name, pretrained=True, features_only=True).eval()
     batch = (pixels / 255 - timm.data.IMAGENET_DEFAULT_MEAN) / timm.data.IMAGENET_DEFAULT_STD
     with torch.no_grad():
         maps = plain(torch.tensor(batch).float().permute(0, 3, 1, 2))[-3:]
     expected = np.hstack([each.mean((2, 3)) for each in maps])
-    assert np.linalg.norm(found - expected) < 0.05 * np.linalg.norm(expected)
+    assert np.linalg.norm(features - expected) < 0.05 * np.linalg.norm(expected)
 
 
 def test_weights_that_cannot_be_fetched_are_an_error(resources, monkeypatch):

@@ -73,16 +73,16 @@ def backbone(resources, name="test_efficientnet"):
 
 
 @pytest.mark.parametrize(("outcome", "place"), [(0, RED_AT), (1, BLUE_AT)])
-def test_occlusion_points_at_what_speaks_for_each_class(resources, outcome, place):
+def test_occlusion_points_at_the_evidence_for_each_class(resources, outcome, place):
     encoder = Joined(parts=(Columns(columns=("x",)), MeanColour(picture="image")))
     member = linear(encoder, [[5, -5], [1, 0], [0, 0], [0, 1]])
-    (found,) = member.explain(CASE, resources, {"kind": outcome})
-    assert found.method == "occlusion"
-    assert peak(found) == pytest.approx(place, abs=0.07)
+    (explanation,) = member.explain(CASE, resources, {"kind": outcome})
+    assert explanation.method == "occlusion"
+    assert peak(explanation) == pytest.approx(place, abs=0.07)
 
 
 @pytest.mark.parametrize(("outcome", "place"), [(0, RED_AT), (1, BLUE_AT)])
-def test_grad_cam_points_at_what_speaks_for_each_class(outcome, place):
+def test_grad_cam_points_at_the_evidence_for_each_class(outcome, place):
     class RedOrBlue(torch.nn.Module):
         def __init__(self):
             super().__init__()
@@ -93,24 +93,26 @@ def test_grad_cam_points_at_what_speaks_for_each_class(outcome, place):
             return {"kind": self.layer(inputs["pixels"].permute(0, 3, 1, 2)).mean((2, 3))}
 
     module = RedOrBlue()
-    (found,) = of_trained(["image"], module, {"pixels": Spots().pixels(64)}, {"kind": outcome})
-    assert peak(found) == pytest.approx(place, abs=0.07)
-    assert found.first_layer.std() > 0
+    (explanation,) = of_trained(
+        ["image"], module, {"pixels": Spots().pixels(64)}, {"kind": outcome}
+    )
+    assert peak(explanation) == pytest.approx(place, abs=0.07)
+    assert explanation.first_layer.std() > 0
     assert not module.layer._forward_hooks
 
 
 def test_a_frozen_member_and_the_network_that_starts_at_it_give_one_heat_map(resources):
-    """One finds the head's slope by differences, and the other by backpropagation."""
+    """One finds the head's gradient by finite differences, and the other by backpropagation."""
     absent, image = (
         NetworkEncoder(picture=name, backbone=backbone(resources), size=128, spread=True)
         for name in ("absent", "image")
     )
     encoder = Joined(parts=(Columns(columns=("x",)), absent, image))
     start = at_random(encoder, resources)
-    refined = FinetuneNetwork(start=start, stages=1, mirror=False)
-    spec = ModelSpec(architecture=refined, targets=(TARGET,), seed=0)
-    engine = ModelRunner(spec, resources.weights)
-    trained = NetworkMember(spec=spec, tensors=engine.named(engine.initial))
+    architecture = FinetuneNetwork(start=start, stages=1, mirror=False)
+    spec = ModelSpec(architecture=architecture, targets=(TARGET,), seed=0)
+    runner = ModelRunner(spec, resources.weights)
+    trained = NetworkMember(spec=spec, tensors=runner.named(runner.initial))
     (one,), (other,) = (member.explain(CASE, resources, {"kind": 1}) for member in (start, trained))
     assert (one.picture, other.picture) == ("image", "image")
     np.testing.assert_allclose(one.heat["kind"], other.heat["kind"], atol=0.05)
@@ -118,11 +120,11 @@ def test_a_frozen_member_and_the_network_that_starts_at_it_give_one_heat_map(res
 
 def test_predicting_keeps_every_network_built_and_training_keeps_one(resources):
     start = linear(Columns(columns=("x",)), [[1, 0]])
-    refined = FinetuneNetwork(start=start, stages=0, mirror=False)
-    a, b, c = (ModelSpec(architecture=refined, targets=(TARGET,), seed=n) for n in range(3))
-    first = runner_for(a, resources.weights, held=2)
-    runner_for(b, resources.weights, held=2)
-    assert runner_for(a, resources.weights, held=2) is first
+    architecture = FinetuneNetwork(start=start, stages=0, mirror=False)
+    a, b, c = (ModelSpec(architecture=architecture, targets=(TARGET,), seed=n) for n in range(3))
+    first = runner_for(a, resources.weights, cache_size=2)
+    runner_for(b, resources.weights, cache_size=2)
+    assert runner_for(a, resources.weights, cache_size=2) is first
     runner_for(c, resources.weights)
     assert runner_for(a, resources.weights) is not first
 
@@ -131,6 +133,6 @@ def test_predicting_keeps_every_network_built_and_training_keeps_one(resources):
 @pytest.mark.parametrize("name", ["test_resnet", "test_vit", "squeezenet1_1"])
 def test_any_family_of_backbone_has_a_heat_map_and_a_first_layer(resources, name, kind):
     encoder = kind(picture="image", backbone=backbone(resources, name), size=96)
-    (found,) = at_random(encoder, resources).explain(CASE, resources, {"kind": 0})
-    assert found.heat["kind"].max() == 1
-    assert found.first_layer.std() > 0
+    (explanation,) = at_random(encoder, resources).explain(CASE, resources, {"kind": 0})
+    assert explanation.heat["kind"].max() == 1
+    assert explanation.first_layer.std() > 0

@@ -5,7 +5,7 @@ import torch
 
 from corneafed.features.hardware import hardware, on_every_core
 
-pytestmark = pytest.mark.skipif(hardware()[0].type != "cpu", reason="a GPU takes items in turn")
+pytestmark = pytest.mark.skipif(hardware()[0].type != "cpu", reason="a GPU runs items serially")
 
 
 @pytest.fixture(autouse=True)

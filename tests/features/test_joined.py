@@ -21,12 +21,12 @@ def shares(without_wide, patients=200):
     return [[case for case, n in zip(cases, owners, strict=True) if n % 3 == i] for i in range(3)]
 
 
-def test_encoders_that_overlap_make_one_whole():
+def test_encoders_that_overlap_are_merged():
     a, b, c, d = (columns(1, start=n) for n in range(4))
-    found = merge_overlapping(
+    merged = merge_overlapping(
         [Joined(parts=(a, b)), d, c, Joined(parts=(c, Joined(parts=(b, a)))), d]
     )
-    assert found == [Joined(parts=(a, b, c)), d]
+    assert merged == [Joined(parts=(a, b, c)), d]
 
 
 @pytest.mark.parametrize("name", MEMBERS)
@@ -39,9 +39,9 @@ def test_members_share_one_gram_matrix_yet_equal_training_each_alone(name):
     np.testing.assert_allclose(
         *(m.votes(cases, alone.resources)["kind"][name] for m in (model, expected)), atol=1e-6
     )
-    found, wanted = (each.targets["kind"].members[name] for each in (result, expected_result))
-    assert found.confusion == wanted.confusion
-    assert found.cases == sum(map(len, shares(60))) - (60 if name == "wide" else 0)
+    actual, wanted = (each.targets["kind"].members[name] for each in (result, expected_result))
+    assert actual.confusion == wanted.confusion
+    assert actual.cases == sum(map(len, shares(60))) - (60 if name == "wide" else 0)
 
 
 def test_many_features_of_noise_do_not_drown_a_few_that_matter():

@@ -20,7 +20,7 @@ def result(small_run):
 
 @pytest.fixture(scope="module")
 def others():
-    """A numeric target, and a private run."""
+    """The results of a run with a numeric target, and of a private run."""
     rng = np.random.default_rng(0)
     features = rng.normal(size=(200, 6))
     values = np.clip(30 + 25 * features[:, 0], 0, 95)
@@ -33,7 +33,7 @@ def others():
     ]
 
 
-def test_the_report_opens_with_the_answer_and_asks_for_nothing(small_run, result, browser_page):
+def test_the_report_opens_with_the_answer_and_makes_no_requests(small_run, result, browser_page):
     requests = []
     browser_page.on("request", lambda request: requests.append(request.url))
     browser_page.goto((small_run / "report.html").as_uri())

@@ -1,1 +1,1 @@
-"""What a report asks of a scored ensemble, beyond its headline figures."""
+"""Analyses beyond the headline figures: calibration, operating point, sites and subgroups."""

@@ -1,4 +1,4 @@
-"""All the analyses of an exact run, in few exchanges."""
+"""Runs every analysis of an exact run, batching the queries into few round trips."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from corneafed.evaluation.analyses.operating_point import (
     flag_classes,
 )
 from corneafed.evaluation.analyses.scorecards import scorecards
-from corneafed.evaluation.analyses.sites import OwnFigures, WithoutSite
+from corneafed.evaluation.analyses.sites import SiteFigures, WithoutSite
 from corneafed.evaluation.analyses.subgroups import CheckGroups, CountGroups, Split, Within
 from corneafed.evaluation.classification import EvalSlice, Tabulate, evaluate_slices
 from corneafed.evaluation.ensemble import Scorer
@@ -28,41 +28,54 @@ from corneafed.evaluation.results import (
 )
 from corneafed.federation.query import Aggregator, Query
 
-_PRIVATE = Withheld(why="It would have taken privacy budget from the model and its main figures.")
+_WITHHELD_FOR_DP = Withheld(
+    why="It would have taken privacy budget from the model and its main figures."
+)
 
 
 @dataclass(frozen=True)
-class Scored:
-    """One target's ensemble, as the sites hold its outputs."""
+class ScoredEnsemble:
+    """One target's ensemble and its headline result. The sites hold its predictions."""
 
     result: ClassResult | NumberResult
     by_fold: tuple[Fusion, ...]
-    prevalence: tuple[float, ...] | None  # to which its risks refer, if it gives any
-    flag: tuple[OperatingThreshold, tuple[float, ...]] | None  # with each fold's threshold
+    prevalence: tuple[float, ...] | None  # the class mix that risks refer to; None if no risks
+    # The saved model's operating threshold, and the one for each fold.
+    flag: tuple[OperatingThreshold, tuple[float, ...]] | None
 
 
 def withheld_for_privacy(target: Target, *, flagged: bool = False) -> Analyses:
+    """The analyses of a private run: each one that applies is marked as withheld.
+
+    `flagged` says whether the target has an operating threshold.
+    """
     return Analyses(
-        calibration=None if target.numeric else _PRIVATE,
-        operating_point=_PRIVATE if flagged else None,
-        grid=_PRIVATE if target.numeric else None,
-        without_site=_PRIVATE,
-        sites=_PRIVATE,
-        subgroups={"age": _PRIVATE, "sex": _PRIVATE},
+        calibration=None if target.numeric else _WITHHELD_FOR_DP,
+        operating_point=_WITHHELD_FOR_DP if flagged else None,
+        grid=_WITHHELD_FOR_DP if target.numeric else None,
+        without_site=_WITHHELD_FOR_DP,
+        sites=_WITHHELD_FOR_DP,
+        subgroups={"age": _WITHHELD_FOR_DP, "sex": _WITHHELD_FOR_DP},
     )
 
 
 def analyse(
     aggregator: Aggregator,
-    scored: Mapping[str, Scored],
+    scored: Mapping[str, ScoredEnsemble],
     *,
     sites: Sequence[str],
     minimum: int,
     leaves_sites_out: bool,
 ) -> dict[str, Analyses]:
-    first = {name: _first_queries(name, it, leaves_sites_out) for name, it in scored.items()}
+    """Query the sites for every analysis, and return the results by target.
+
+    `leaves_sites_out` says whether the sites hold leave-one-site-out predictions.
+    """
+    first = {
+        name: _first_queries(name, ensemble, leaves_sites_out) for name, ensemble in scored.items()
+    }
     answers = aggregator.sum_many(
-        {(name, key): it for name in first for key, it in first[name].items()}
+        {(name, key): query for name in first for key, query in first[name].items()}
     )
     checks = {
         name: CheckGroups(count=first[name]["groups"], pooled=tuple(answers[name, "groups"]))
@@ -72,9 +85,9 @@ def analyse(
     cards = scorecards(
         aggregator,
         {
-            (name, key): (it.result.target, scorer)
-            for name, it in scored.items()
-            for key, scorer in _compared(it, splits[name], leaves_sites_out).items()
+            (name, key): (ensemble.result.target, scorer)
+            for name, ensemble in scored.items()
+            for key, scorer in _scorers_to_compare(ensemble, splits[name], leaves_sites_out).items()
         },
     )
     points = _operating_points(aggregator, scored)
@@ -85,63 +98,65 @@ def analyse(
         why = f"A group had fewer than {minimum} patients of some class, in all or beyond one site."
         return None if checks[name].unrecorded(factor) == 1 else Withheld(why=why)
 
-    found = {}
-    for name, it in scored.items():
-        target, calibrated = it.result.target, None
-        if isinstance(it.result, ClassResult) and it.prevalence:
+    analyses = {}
+    for name, ensemble in scored.items():
+        target, calibrated = ensemble.result.target, None
+        if isinstance(ensemble.result, ClassResult) and ensemble.prevalence:
             calibrated = (
-                calibration(answers[name, "risks"], whole, it.prevalence, minimum=minimum)
-                if (whole := it.result.overall).patients >= minimum
+                calibration(answers[name, "risks"], overall, ensemble.prevalence, minimum=minimum)
+                if (overall := ensemble.result.overall).patients >= minimum
                 else Withheld(why=f"Fewer than {minimum} patients were scored.")
             )
-        found[name] = Analyses(
+        analyses[name] = Analyses(
             calibration=calibrated,
             grid=grid(target, answers[name, "grid"], minimum=minimum) if target.numeric else None,
             operating_point=points.get(name),
             without_site=cards.get((name, None)),
-            sites=dict(zip(sites, answers[name, "own"], strict=True)),
+            sites=dict(zip(sites, answers[name, "site"], strict=True)),
             each_without_site=dict(
-                zip(sites, answers.get((name, "own without"), ()), strict=False)
+                zip(sites, answers.get((name, "site left out"), ()), strict=False)
             ),
             subgroups={factor: subgroups(name, factor) for factor in ("age", "sex")},
         )
-    return found
+    return analyses
 
 
-def _first_queries(name: str, it: Scored, leaves_sites_out: bool) -> dict[str, Any]:
-    target = it.result.target
+def _first_queries(name: str, ensemble: ScoredEnsemble, leaves_sites_out: bool) -> dict[str, Any]:
+    target = ensemble.result.target
     queries: dict[str, Query[Any]] = {
-        "groups": CountGroups(target=name, by_fold=it.by_fold),
-        "own": OwnFigures(target=name, scorer=it.by_fold),
+        "groups": CountGroups(target=name, by_fold=ensemble.by_fold),
+        "site": SiteFigures(target=name, scorer=ensemble.by_fold),
     }
     if leaves_sites_out:
-        queries["own without"] = OwnFigures(target=name, scorer=WithoutSite(by_fold=it.by_fold))
+        queries["site left out"] = SiteFigures(
+            target=name, scorer=WithoutSite(by_fold=ensemble.by_fold)
+        )
     if target.numeric:
-        queries["grid"] = CountGrid(target=name, scorer=it.by_fold)
-    elif it.prevalence:
-        risks = Risks(by_fold=it.by_fold, prevalence=it.prevalence)
+        queries["grid"] = CountGrid(target=name, scorer=ensemble.by_fold)
+    elif ensemble.prevalence:
+        risks = Risks(by_fold=ensemble.by_fold, prevalence=ensemble.prevalence)
         queries["risks"] = Tabulate(
             view=EvalSlice(target=name, scorer=risks, classes=(*target.classes,))
         )
     return queries
 
 
-def _compared(
-    it: Scored, splits: Mapping[str, Split], leaves_sites_out: bool
+def _scorers_to_compare(
+    ensemble: ScoredEnsemble, splits: Mapping[str, Split], leaves_sites_out: bool
 ) -> dict[str | None, Scorer]:
-    """Each subgroup under its name, and leave-one-site-out under None."""
+    """The scorer of each subgroup under its name, and of leave-one-site-out under None."""
     scorers: dict[str | None, Scorer] = {
-        name: Within(by_fold=it.by_fold, split=split, group=group)
+        name: Within(by_fold=ensemble.by_fold, split=split, group=group)
         for split in splits.values()
         for group, name in enumerate(split.names())
     }
-    return scorers | ({None: WithoutSite(by_fold=it.by_fold)} if leaves_sites_out else {})
+    return scorers | ({None: WithoutSite(by_fold=ensemble.by_fold)} if leaves_sites_out else {})
 
 
 def _operating_points(
-    aggregator: Aggregator, scored: Mapping[str, Scored]
+    aggregator: Aggregator, scored: Mapping[str, ScoredEnsemble]
 ) -> dict[str, OperatingPoint]:
-    flags = {name: it.flag for name, it in scored.items() if it.flag}
+    flags = {name: ensemble.flag for name, ensemble in scored.items() if ensemble.flag}
     slices = {
         name: ThresholdedSlice(
             target=name,
@@ -152,6 +167,6 @@ def _operating_points(
         for name, (_, thresholds) in flags.items()
     }
     return {
-        name: OperatingPoint(**dict(flags[name][0]), found=found)
-        for name, found in evaluate_slices(aggregator, slices).items()
+        name: OperatingPoint(**dict(flags[name][0]), found=performance)
+        for name, performance in evaluate_slices(aggregator, slices).items()
     }

@@ -1,7 +1,7 @@
-"""Risks at a real mix of classes, and how well they match what was observed.
+"""Risks at a given prevalence, and how well they match the observed outcomes.
 
 A model's probabilities treat the classes as equally common, which makes its decision balanced.
-Bayes' rule turns them into risks for any other mix.
+Bayes' rule turns them into risks for any other class mix.
 """
 
 from collections.abc import Sequence
@@ -16,10 +16,11 @@ from corneafed.federation.contributions import Contributions, Tally
 from corneafed.federation.query import Statistic
 from corneafed.federation.site_context import SiteContext
 
-_GROUPS = 10
+_DECILES = 10
 
 
 def risks(probabilities: Floats, prevalence: Sequence[float]) -> Floats:
+    """Reweight balanced probabilities `(..., classes)` to risks at the given prevalence."""
     weights = probabilities * prevalence + np.finfo(float).tiny
     return weights / weights.sum(axis=-1, keepdims=True)
 
@@ -41,6 +42,8 @@ class CountMix(Statistic[tuple[float, ...]]):
 
 
 class Risks(DerivedOutputs):
+    """An ensemble's probabilities, converted to risks at `prevalence`."""
+
     kind = "risks"
 
     prevalence: tuple[float, ...]
@@ -52,26 +55,32 @@ class Risks(DerivedOutputs):
 def calibration(
     tables: MetricTables, scored: Performance, prevalence: Sequence[float], *, minimum: int
 ) -> Calibration:
-    """From histograms of `Risks`. Each case counts as the middle of its bin."""
+    """Reliability curves and the Brier score, from the histograms of `Risks`.
+
+    Each case is given the risk at the middle of its bin. Deciles of risk are merged until each
+    point of a curve stands for about `minimum` patients or more.
+    """
     edges = np.array([0, *bin_edges(tables.histograms.shape[-1]), 1])
     risk = (edges[:-1] + edges[1:]) / 2
     positives, negatives = one_against_rest(tables)
-    everyone, patients_per_case = positives + negatives, scored.patients / scored.cases
+    all_cases, patients_per_case = positives + negatives, scored.patients / scored.cases
 
     def point(size: float, expected: float, events: float) -> Reliability:
         low, high = wilson(events / size, 0, size * patients_per_case)
         observed = Estimate(value=events / size, low=low, high=high)
         return Reliability(cases=round(size), risk=expected / size, observed=observed)
 
-    tenth = np.eye(_GROUPS)[(risk * _GROUPS).astype(int)]
-    by_tenth = np.stack([everyone @ tenth, everyone * risk @ tenth, positives @ tenth], axis=-1)
+    decile = np.eye(_DECILES)[(risk * _DECILES).astype(int)]
+    by_decile = np.stack(
+        [all_cases @ decile, all_cases * risk @ decile, positives @ decile], axis=-1
+    )
     observed = positives.sum(axis=1) / scored.cases
     return Calibration(
         prevalence=dict(zip(scored.by_class, prevalence, strict=True)),
-        overall={n: point(*r.sum(axis=0)) for n, r in zip(scored.by_class, by_tenth, strict=True)},
+        overall={n: point(*r.sum(axis=0)) for n, r in zip(scored.by_class, by_decile, strict=True)},
         curves={
             name: tuple(point(*row) for row in _merged(rows, minimum / patients_per_case))
-            for name, rows in zip(scored.by_class, by_tenth, strict=True)
+            for name, rows in zip(scored.by_class, by_decile, strict=True)
         },
         brier=(positives @ (1 - risk) ** 2 + negatives @ risk**2).sum() / scored.cases,
         brier_floor=1 - observed @ observed,
@@ -79,7 +88,7 @@ def calibration(
 
 
 def _merged(rows: Floats, fewest: float) -> list[Floats]:
-    """Neighbouring rows added up, until the first number in each is at least `fewest`."""
+    """Merge neighbouring rows until each has at least `fewest` cases (its first column)."""
     groups = list(rows)
     while len(groups) > 1 and (sizes := np.array(groups)[:, 0]).min() < fewest:
         small = int(sizes.argmin())

@@ -14,11 +14,11 @@ from corneafed.federation.contributions import Contributions, Tally
 from corneafed.federation.query import Statistic
 from corneafed.federation.site_context import SiteContext
 
-_MOST_CELLS = 10  # along a side
+_MAX_CELLS = 10  # along a side
 
 
 class CountGrid(Statistic[Floats]):
-    """Patients by the cell of their true value and of their estimate."""
+    """Counts patients by grid cell. The total is `(true cells, predicted cells)`."""
 
     kind = "count_grid"
 
@@ -42,6 +42,7 @@ class CountGrid(Statistic[Floats]):
 
 
 def grid(target: Target, patients: Floats, *, minimum: int) -> ValueGrid:
+    """The grid for the report, from the total of `CountGrid`. Small counts are withheld."""
     rows = np.rint(patients).astype(int).tolist()
     return ValueGrid(
         edges=_edges(target),
@@ -50,7 +51,8 @@ def grid(target: Target, patients: Floats, *, minimum: int) -> ValueGrid:
 
 
 def _edges(target: Target) -> tuple[float, ...]:
+    """Cell edges at a round step across the target's scale."""
     low, high = target.edges[0], target.edges[-1]
-    unit = 10.0 ** math.floor(math.log10((high - low) / _MOST_CELLS))
-    step = next(unit * k for k in (1, 2, 5, 10) if unit * k * _MOST_CELLS >= high - low)
+    unit = 10.0 ** math.floor(math.log10((high - low) / _MAX_CELLS))
+    step = next(unit * k for k in (1, 2, 5, 10) if unit * k * _MAX_CELLS >= high - low)
     return (*np.arange(low, high, step).tolist(), high)

@@ -1,6 +1,7 @@
-"""An operating point: a threshold that finds a wanted share of the cases of concern.
+"""The operating point: the threshold that reaches a requested sensitivity.
 
-Those are the cases of every class after the first, or in the top band of a numeric target.
+The positive cases are those of every class after the first, or, for a numeric target, those in the
+top band.
 """
 
 import math
@@ -25,21 +26,27 @@ from corneafed.federation.site_context import SiteContext
 class OperatingThreshold(Spec):
     """A case is flagged when its `positive_score` reaches the threshold."""
 
-    sensitivity: float  # the one that was wanted
+    sensitivity: float  # the requested sensitivity, not the measured one
     threshold: float
 
 
 def positive_score(target: Target, outputs: Floats) -> Floats:
-    """A numeric target's estimate, or the probability of not being in the first class."""
+    """The score that is thresholded: `(..., outputs)` to `(...)`.
+
+    It is a numeric target's estimate, or the probability of not being in the first class.
+    """
     return outputs[..., 0] if target.numeric else 1 - outputs[..., 0]
 
 
 def flag_classes(target: Target) -> tuple[str, str]:
-    names, first = list(target.classes), _first_of_concern(target)
+    """The names of the negative and the positive side of the operating point."""
+    names, first = list(target.classes), _first_positive_class(target)
     return " or ".join(names[:first]), " or ".join(names[first:])
 
 
 class ThresholdedSlice(EvalSlice):
+    """Evaluates the binary decision that each fold's operating threshold makes."""
+
     kind = "flagging"
 
     thresholds: tuple[float, ...]  # by fold
@@ -51,11 +58,11 @@ class ThresholdedSlice(EvalSlice):
         flagged = scores >= np.array(self.thresholds)[site.folds[cases]]
         share = np.interp(scores, _scale(target), (0, 1))
         bins = bin_of(np.column_stack([1 - share, share]), self.bins)
-        return site.patients[cases], _of_concern(site, target)[cases] * 1, flagged * 1, bins
+        return site.patients[cases], _is_positive(site, target)[cases] * 1, flagged * 1, bins
 
 
 class CountPositives(Statistic[Floats]):
-    """The cases of concern, by fold and by the bin of their score."""
+    """A histogram of the positive cases' scores. The total is `(folds, bins)`."""
 
     kind = "count_concern"
 
@@ -66,7 +73,7 @@ class CountPositives(Statistic[Floats]):
         target = site.targets[self.target]
         outputs = outputs_of(on_every_fold(self.fusion), site, self.target)
         cases = eval_mask(site, self.target, outputs, site.folding.choosing)
-        cases &= _of_concern(site, target)
+        cases &= _is_positive(site, target)
         bins = bin_of(
             np.interp(positive_score(target, outputs[cases]), _scale(target), (0, 1)), BINS
         )
@@ -82,7 +89,10 @@ def choose_thresholds(
     ensembles: Mapping[str, Ensemble],
     sensitivity: float,
 ) -> dict[str, tuple[OperatingThreshold, tuple[float, ...]]]:
-    """By target: the saved model's flag, and for each fold the threshold chosen without it."""
+    """Choose the thresholds that reach `sensitivity`.
+
+    Returns, by target, the saved model's threshold, and for each fold one chosen without that fold.
+    """
     counts = aggregator.sum_many(
         {
             (target.name, fusion): CountPositives(target=target.name, fusion=fusion)
@@ -109,12 +119,12 @@ def choose_thresholds(
     }
 
 
-def _first_of_concern(target: Target) -> int:
+def _first_positive_class(target: Target) -> int:
     return len(target.classes) - 1 if target.numeric else 1
 
 
-def _of_concern(site: SiteContext, target: Target) -> Bools:
-    return site.classes(target.name) >= _first_of_concern(target)
+def _is_positive(site: SiteContext, target: Target) -> Bools:
+    return site.classes(target.name) >= _first_positive_class(target)
 
 
 def _scale(target: Target) -> tuple[float, float]:

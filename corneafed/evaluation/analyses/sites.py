@@ -1,4 +1,4 @@
-"""Variation between sites: each left out in turn, and the figures of those that opt in."""
+"""Variation between sites: leave-one-site-out results, and the figures of sites that opt in."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,11 +15,13 @@ from corneafed.federation.query import Query
 from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 
-_FEWEST = 10  # patients of each class, even where a policy sets a lower minimum for pooled sums
+_MIN_PATIENTS = 10  # patients of each class, even if a policy sets a lower minimum for sums
 _FIGURES = 2
 
 
 class WithoutSite(DerivedOutputs):
+    """The ensemble's predictions from heads that were fitted without this site's patients."""
+
     kind = "without_site"
 
     def outputs(self, site: SiteContext, target: str) -> Floats:
@@ -28,7 +30,7 @@ class WithoutSite(DerivedOutputs):
 
 @dataclass(frozen=True)
 class SitePosition:
-    """A site's place in its cohort, and whether its policy lets its own figures leave."""
+    """A site's index among the run's sites, and whether its policy releases its own figures."""
 
     position: int
     sites: int
@@ -38,8 +40,11 @@ class SitePosition:
 SITE_POSITION = StateKey[SitePosition]("position among the sites")
 
 
-class OwnFigures(Query[list[Scorecard | None]]):
-    """Each site fills its own row, or leaves it empty. No mask can hide whose a row is."""
+class SiteFigures(Query[list[Scorecard | None]]):
+    """Each site's own scorecard, or None if it does not opt in or has too few patients.
+
+    A site fills only its own row of the total, so masking cannot hide whose figures they are.
+    """
 
     kind = "own_figures"
 
@@ -53,10 +58,12 @@ class OwnFigures(Query[list[Scorecard | None]]):
         place, target = site.state[SITE_POSITION], site.targets[self.target]
         rows = np.zeros((place.sites, _FIGURES, len(Estimate.model_fields)))
         patients = patients_by_class(site, self.target, outputs_of(self.scorer, site, self.target))
-        if place.opts_in and patients.min() >= max(site.minimum, _FEWEST):
+        if place.opts_in and patients.min() >= max(site.minimum, _MIN_PATIENTS):
             card = scorecards(LocalAggregator(site), {None: (target, self.scorer)})[None]
-            for row, it in zip(rows[place.position], card.figures, strict=True):
-                row[:] = np.round((it.value, it.low, it.high), 2) if it else 0
+            for row, estimate in zip(rows[place.position], card.figures, strict=True):
+                row[:] = (
+                    np.round((estimate.value, estimate.low, estimate.high), 2) if estimate else 0
+                )
         return [rows]
 
     def read(self, totals: Sequence[Floats]) -> list[Scorecard | None]:

@@ -1,7 +1,8 @@
 """Figures by age and sex.
 
-A group's sums, and those of everyone left over, can be subtracted from the whole. So a site accepts
-a split only if each part has the minimum of each class, or none, also without its own patients.
+Subtracting a group's sums from the overall sums gives those of the remaining patients. So a site
+accepts a split only if every part, the remainder included, has either no patients of a class or at
+least the minimum, both with and without the site's own patients.
 """
 
 from bisect import bisect_right
@@ -26,20 +27,23 @@ from corneafed.federation.site_context import SiteContext
 
 SEXES = ("female", "male")
 _AGE_CUTS = ((25, 40), (40, 60), (30,), (40,), (60,))  # in order of preference
-_MOST_UNRECORDED = 0.1  # of the patients, for them to be counted with the first group
+_MAX_UNRECORDED = 0.1  # the largest share of patients with no value that the first group absorbs
 
 
 class Split(Spec):
+    """A partition of the patients by age or by sex."""
+
     factor: Literal["age", "sex"]
     cuts: tuple[int, ...] = ()  # the ages at which each later group starts
-    absorbs: bool = False  # whether the first group takes the patients for whom it is not recorded
+    absorbs: bool = False  # whether the first group takes the patients with no recorded value
 
     def names(self) -> list[str]:
+        """The label of each group, in order."""
         first, *rest = self._ages() if self.factor == "age" else SEXES
         return [f"{first}, or not recorded" if self.absorbs else first, *rest]
 
     def group(self, case: Case) -> int:
-        """One past the last is for those left over."""
+        """The index of the case's group, or one past the last if it belongs to none."""
         if self.factor == "sex" and case.sex:
             return SEXES.index(case.sex)
         if self.factor == "age" and case.age is not None:
@@ -64,7 +68,10 @@ _SPLITS_IN_USE = StateKey[dict[tuple[str, str], Split]]("splits in use", dict)
 
 
 class CountGroups(Statistic[Sequence[Floats]]):
-    """For each of `SPLITS`, the scored patients by group and class."""
+    """Counts the scored patients for each of `SPLITS`, as `(groups + 1, classes)`.
+
+    The last row holds the patients who belong to no group.
+    """
 
     kind = "count_groups"
 
@@ -89,41 +96,43 @@ class CountGroups(Statistic[Sequence[Floats]]):
 
 
 class CheckGroups(Query[dict[str, Split]]):
-    """For each factor, the first of `SPLITS` to which no site objects."""
+    """Finds, for each factor, the first of `SPLITS` that passes the minimum at every site."""
 
     kind = "check_groups"
 
     count: CountGroups
-    pooled: tuple[Floats, ...]
+    pooled: tuple[Floats, ...]  # the totals of `count`, each `(groups + 1, classes)`
 
     def once(self) -> str:
         return f"groups of {self.count.target}"
 
     def answer(self, site: SiteContext) -> Sequence[Floats]:
-        objections = []
-        for split, pooled, own in zip(SPLITS, self.pooled, self.count.answer(site), strict=True):
-            thin = exposes(pooled, own, site.minimum)
-            objections.append(thin.any() or not pooled[:-1].all())
-            if not objections[-1]:
+        violations = []
+        for split, pooled, local in zip(SPLITS, self.pooled, self.count.answer(site), strict=True):
+            too_small = exposes(pooled, local, site.minimum)
+            violations.append(too_small.any() or not pooled[:-1].all())
+            if not violations[-1]:
                 site.state[_ACCEPTED_SPLITS].add((self.count.target, self.count.by_fold, split))
-        return [np.array(objections, dtype=float)]
+        return [np.array(violations, dtype=float)]
 
     def read(self, totals: Sequence[Floats]) -> dict[str, Split]:
         chosen: dict[str, Split] = {}
-        for split, objections in zip(SPLITS, totals[0], strict=True):
-            if not objections and self.unrecorded(split.factor) <= (
-                _MOST_UNRECORDED if split.absorbs else 1
+        for split, violations in zip(SPLITS, totals[0], strict=True):
+            if not violations and self.unrecorded(split.factor) <= (
+                _MAX_UNRECORDED if split.absorbs else 1
             ):
                 chosen.setdefault(split.factor, split)
         return chosen
 
     def unrecorded(self, factor: str) -> float:
-        """As a share of the patients."""
+        """The share of patients with no recorded value for this factor."""
         table = next(t for s, t in zip(SPLITS, self.pooled, strict=True) if s.factor == factor)
         return float(table[-1].sum() / max(table.sum(), 1))
 
 
 class Within(DerivedOutputs):
+    """An ensemble's predictions for one subgroup, and NaN for all other cases."""
+
     kind = "within"
     most_bins = 10
 
@@ -131,7 +140,7 @@ class Within(DerivedOutputs):
     group: int = Field(ge=0)
 
     def outputs(self, site: SiteContext, target: str) -> Floats:
-        # Two splits of one factor would differ by groups that nobody has counted.
+        # Subtracting two splits of one factor gives groups never checked against the minimum.
         first = site.state[_SPLITS_IN_USE].setdefault((target, self.split.factor), self.split)
         if first != self.split or (target, self.by_fold, first) not in site.state[_ACCEPTED_SPLITS]:
             raise RefusedError(Refusal.MINIMUM)

@@ -1,1 +1,1 @@
-"""What in a picture led a member to its answer."""
+"""Heat maps that show which parts of an image led a member to its prediction."""

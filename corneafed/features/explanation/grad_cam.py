@@ -1,7 +1,8 @@
 """Grad-CAM and first-layer activations of any network. Importing this loads torch.
 
-Each activation is multiplied by its own gradient, and not by its channel's mean gradient. The two
-agree where a head reads a channel's mean, but only the first sees a head that reads its spread.
+Each activation is multiplied by its own gradient (HiResCAM), not by its channel's mean gradient.
+The two agree where a head reads a channel's mean, but only the first works for a head that reads
+its standard deviation.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -25,8 +26,8 @@ from corneafed.features.explanation.heat import (
 from corneafed.features.feature_extractor import FeatureExtractor
 from corneafed.features.hardware import hardware
 
-_STEP = 1e-3  # of a feature's size, in finding the slope of a head
-_ACROSS, _TILE = 4, 94  # the first layer's sheet: channels a side, and the pixels of each
+_STEP = 1e-3  # the relative step of the finite differences through a head
+_ACROSS, _TILE = 4, 94  # the first-layer montage: tiles per side, and pixels per tile side
 
 
 def of_frozen(
@@ -36,7 +37,10 @@ def of_frozen(
     features: Callable[[Tensor], Tensor],
     evidence: Evidence,
 ) -> Explanation:
-    """Of a network under a head that is no part of it, such as a linear one or an SVM."""
+    """Grad-CAM of a frozen network under a head outside torch, such as a linear one or an SVM.
+
+    The head's gradient is found by finite differences. `pixels` is `(size, size, channels)`.
+    """
 
     def scores() -> dict[str, Tensor]:
         (row,) = features(_batch(pixels))
@@ -49,7 +53,10 @@ def of_frozen(
 def of_trained(
     names: Sequence[str], module: nn.Module, example: Mapping[str, np.ndarray], outcomes: Outcomes
 ) -> list[Explanation]:
-    """`names` are those of the example's pictures, which go to the module's backbones in turn."""
+    """Grad-CAM of a network that includes its heads, for each image in `example`.
+
+    `names` are the input names of those images, in the order of the module's backbones.
+    """
 
     def scores() -> dict[str, Tensor]:
         outputs = module.eval()({key: _batch(array) for key, array in example.items()})
@@ -70,30 +77,36 @@ def _explain(
     readers: Sequence[tuple[str, Pixels, nn.Module]], scores: Callable[[], Mapping[str, Tensor]]
 ) -> list[Explanation]:
     with ExitStack() as hooks, torch.enable_grad():
-        watches = [_Watch(body, hooks) for _, _, body in readers]
-        found = scores()
+        recorders = [_MapRecorder(body, hooks) for _, _, body in readers]
+        by_target = scores()
         return [
             Explanation(
                 name,
                 GRAD_CAM,
                 _in_colour(pixels),
-                {target: heat_map(watch.shares(it), len(pixels)) for target, it in found.items()},
-                watch.first_layer(),
+                {
+                    target: heat_map(recorder.shares(score), len(pixels))
+                    for target, score in by_target.items()
+                },
+                recorder.first_layer(),
             )
-            for (name, pixels, _), watch in zip(readers, watches, strict=True)
+            for (name, pixels, _), recorder in zip(readers, recorders, strict=True)
         ]
 
 
-class _Watch:
-    """Keeps a network's first and last maps. Middle ones mark a cone's edges, not the cone."""
+class _MapRecorder:
+    """Records a network's first and last feature maps.
+
+    Middle maps are not used, because they highlight a cone's edges and not the cone.
+    """
 
     def __init__(self, body: nn.Module, hooks: ExitStack) -> None:
         self._first: Tensor | None = None
         self._last = torch.empty(0)
         for layer in body.modules():
-            hooks.enter_context(layer.register_forward_hook(self._see))
+            hooks.enter_context(layer.register_forward_hook(self._record))
 
-    def _see(self, layer: nn.Module, inputs: Any, output: Any) -> None:
+    def _record(self, layer: nn.Module, inputs: Any, output: Any) -> None:
         is_map = isinstance(output, Tensor) and output.ndim == 4
         if is_map and output.shape[2] == output.shape[3] > 1 and "Pool" not in type(layer).__name__:
             self._last = output
@@ -101,12 +114,12 @@ class _Watch:
                 self._first = output[0].detach().clone()  # the next layer may work in place
 
     def first_layer(self) -> Pixels | None:
-        return None if self._first is None else _sheet(self._first.float().cpu().numpy())
+        return None if self._first is None else _montage(self._first.float().cpu().numpy())
 
     def shares(self, score: Tensor) -> Floats:
-        """What each place adds to the score, beyond what the average place adds.
+        """How much more than average each position adds to the score: `(height, width)`.
 
-        Many stages end in a linear layer, whose zero means nothing, so each channel is centred.
+        Each channel is centred, because many stages end in a linear layer whose zero is arbitrary.
         """
         (gradients,) = torch.autograd.grad(score, self._last, retain_graph=True)
         maps = self._last.detach().float()
@@ -116,12 +129,12 @@ class _Watch:
 
 def _slopes(evidence: Evidence, row: Floats) -> dict[str, Floats]:
     steps = _STEP * (np.abs(row) + np.abs(row).mean())
-    found = evidence(np.vstack([row, row + np.diag(steps)]))
-    return {target: (each[1:] - each[0]) / steps for target, each in found.items()}
+    by_target = evidence(np.vstack([row, row + np.diag(steps)]))
+    return {target: (each[1:] - each[0]) / steps for target, each in by_target.items()}
 
 
 def _batch(array: np.ndarray) -> Tensor:
-    """Pixels ask for a gradient, so that even a frozen network has one."""
+    """A batch of one. Pixels require a gradient, so that even a frozen network has one."""
     batch = torch.tensor(array[None].copy(), device=hardware()[0])
     return batch.float().requires_grad_() if array.dtype == np.uint8 else batch
 
@@ -133,13 +146,13 @@ def _in_colour(pixels: Pixels) -> Pixels:
     return pixels.mean(axis=2, keepdims=True).astype(np.uint8).repeat(3, axis=2)
 
 
-def _sheet(channels: Floats) -> Pixels:
-    """The channels that vary most over the picture, each from black at its least to white."""
+def _montage(channels: Floats) -> Pixels:
+    """A montage of the channels that vary most over the image, each scaled black to white."""
     strongest = np.argsort(-channels.std(axis=(1, 2)))[: _ACROSS**2]
-    sheet = Image.new("L", (_ACROSS * (_TILE + 2) - 2,) * 2, 255)
+    montage = Image.new("L", (_ACROSS * (_TILE + 2) - 2,) * 2, 255)
     for place, channel in enumerate(channels[strongest]):
         levels = np.interp(channel, np.quantile(channel, [0.01, 0.99]), [0, 255]).astype(np.uint8)
         row, column = divmod(place, _ACROSS)
         tile = Image.fromarray(levels).resize((_TILE, _TILE))
-        sheet.paste(tile, (column * (_TILE + 2), row * (_TILE + 2)))
-    return np.array(sheet)
+        montage.paste(tile, (column * (_TILE + 2), row * (_TILE + 2)))
+    return np.array(montage)

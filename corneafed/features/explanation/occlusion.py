@@ -1,4 +1,4 @@
-"""For features with no gradient: cover each part of the picture, and see what evidence is lost."""
+"""Occlusion maps, for features with no gradient: cover each patch and see what evidence is lost."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -9,46 +9,49 @@ from corneafed.common.arrays import Floats, Pixels
 from corneafed.data.cases import ImageInput
 from corneafed.features.explanation.heat import OCCLUSION, Evidence, Explanation, heat_map
 
-_CELLS = 8  # a side. A patch covers two by two of them
-_SHOWN = 224  # pixels, at least
+_CELLS = 8  # per side; a patch covers two by two cells
+_MIN_SHOWN_SIZE = 224  # the smallest side, in pixels, at which the image is shown
 
 
 def occlusion(
     name: str,
-    picture: ImageInput,
-    measure: Callable[[Sequence[ImageInput]], Floats],
+    image: ImageInput,
+    extract: Callable[[Sequence[ImageInput]], Floats],
     evidence: Evidence,
 ) -> Explanation:
-    source = _Decoded(picture)
+    """Explain one image by occlusion. `extract` maps images to `(images, features)`."""
+    source = _Decoded(image)
     corners = np.ndindex(_CELLS - 1, _CELLS - 1)
-    found = evidence(measure([source, *(_Covered(source, *corner) for corner in corners)]))
+    by_target = evidence(extract([source, *(_Covered(source, *corner) for corner in corners)]))
     (size, crop), *_ = source.asked
-    shown, heat = source.pixels(max(size, _SHOWN), crop), {}
-    for target, (whole, *covered) in found.items():
-        lost = np.pad((whole - np.array(covered)).reshape(_CELLS - 1, -1), 1, mode="edge")
+    shown, heat = source.pixels(max(size, _MIN_SHOWN_SIZE), crop), {}
+    for target, (uncovered, *covered) in by_target.items():
+        lost = np.pad((uncovered - np.array(covered)).reshape(_CELLS - 1, -1), 1, mode="edge")
         by_cell = lost[:-1, :-1] + lost[:-1, 1:] + lost[1:, :-1] + lost[1:, 1:]
-        usual = max(np.median(by_cell), 0)  # a patch disturbs wherever it lies
-        heat[target] = heat_map(by_cell - usual, len(shown))
+        background = max(np.median(by_cell), 0)  # a patch costs some evidence wherever it lies
+        heat[target] = heat_map(by_cell - background, len(shown))
     return Explanation(name, OCCLUSION, shown, heat)
 
 
 @dataclass(frozen=True)
 class _Decoded:
-    picture: ImageInput
+    """An image that is decoded once for each size and crop."""
+
+    image: ImageInput
     asked: dict[tuple[int, float | None], Pixels] = field(default_factory=dict)
 
     def digest(self) -> str:
-        return self.picture.digest()
+        return self.image.digest()
 
     def pixels(self, size: int, crop: float | None = None) -> Pixels:
         if (size, crop) not in self.asked:
-            self.asked[size, crop] = self.picture.pixels(size, crop)
+            self.asked[size, crop] = self.image.pixels(size, crop)
         return self.asked[size, crop]
 
 
 @dataclass(frozen=True)
 class _Covered:
-    """By a patch of the picture's usual colour, since a black one would itself be a finding."""
+    """An image with one patch in its median colour, since a black one would be a finding."""
 
     source: _Decoded
     row: int

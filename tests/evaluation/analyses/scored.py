@@ -1,11 +1,11 @@
-"""A federation whose one member has given outputs that a test chose."""
+"""A federation whose one member's predictions are chosen by the test."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from corneafed.data.folds import FOLDS, FoldScheme
-from corneafed.evaluation.analyses.analysis import Scored, analyse
+from corneafed.evaluation.analyses.analysis import ScoredEnsemble, analyse
 from corneafed.evaluation.analyses.sites import SITE_POSITION, SitePosition
 from corneafed.evaluation.classification import evaluate_classes
 from corneafed.evaluation.ensemble import Ensemble
@@ -21,7 +21,7 @@ ENSEMBLE = Ensemble(("only",), (), ALONE, (ALONE,) * FOLDS)
 
 
 def draw(rng, count, *, shares=(0.6, 0.3, 0.1), apart=1.5):
-    """True classes, and their exact probabilities were the classes equally common."""
+    """True classes, and their exact posterior probabilities under equal priors."""
     truth = rng.choice(3, count, p=shares)
     return truth, softmax(apart * (rng.normal(size=(count, 3)) + apart * np.eye(3)[truth]))
 
@@ -32,13 +32,13 @@ def cases_with(outputs, truth, patients=None, **fields):
 
 
 class Given(Federation):
-    """Each case's numbers are the member's outputs."""
+    """A federation that takes each case's numbers as its one member's predictions."""
 
     def __init__(self, shares, *, target=TARGET, minimum=1, opting=()):
         super().__init__(shares, targets=(target,), minimum=minimum)
         self.target = target
         cell_counts = suppress_small_cells(self.aggregator, [target], [], minimum=minimum)
-        self.plan = FitContext(cell_counts, FoldScheme(), self.resources, 0)
+        self.context = FitContext(cell_counts, FoldScheme(), self.resources, 0)
         for number, site in enumerate(self.sites()):
             rows = [list(case.numbers.values()) for case in site.cases]
             site.state[PREDICTIONS].add(target.name, "only", np.array(rows))
@@ -48,19 +48,19 @@ class Given(Federation):
         name = self.target.name
         evaluate = evaluate_numbers if self.target.numeric else evaluate_classes
         self.result = evaluate(self.aggregator, [self.target], {name: ensemble})[name]
-        scored = {name: Scored(self.result, ensemble.by_fold, prevalence, flag)}
+        scored = {name: ScoredEnsemble(self.result, ensemble.by_fold, prevalence, flag)}
         return analyse(
             self.aggregator, scored, sites=self.names, minimum=self.minimum, leaves_sites_out=False
         )[name]
 
     def folds(self):
-        """In the order in which the cases were made."""
-        found = {
+        """The fold of each case, in the order in which the cases were made."""
+        by_index = {
             int(case.id.split()[1]): fold
             for site in self.sites()
             for case, fold in zip(site.cases, site.folds, strict=True)
         }
-        return np.array([found[index] for index in sorted(found)])
+        return np.array([by_index[index] for index in sorted(by_index)])
 
 
 def thirds(cases):

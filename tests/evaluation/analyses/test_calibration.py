@@ -11,7 +11,7 @@ from tests.evaluation.analyses.scored import ALONE, ENSEMBLE, Given, cases_with,
 
 def calibrated(outputs, truth):
     given = Given(thirds(cases_with(outputs, truth)))
-    return given, calibrate_ensembles(given.aggregator, given.plan, {"kind": ENSEMBLE})["kind"]
+    return given, calibrate_ensembles(given.aggregator, given.context, {"kind": ENSEMBLE})["kind"]
 
 
 @pytest.mark.parametrize("distortion", [0.5, 1, 2])
@@ -50,12 +50,17 @@ def test_risks_match_the_observed_mix_and_scikit_learn():
     given = Given(thirds(cases_with(outputs, truth)), minimum=10)
     prevalence = given.aggregator.sum(CountMix(target="kind"))
     assert prevalence == pytest.approx(np.bincount(truth) / 1500)
-    found, exact = given.analyse(prevalence=prevalence).calibration, risks(outputs, prevalence)
-    assert found.brier == pytest.approx(metrics.brier_score_loss(truth, exact), abs=0.001)
-    assert outputs[:, 2].mean() > found.overall["c"].observed.high  # balanced ones overstate it
-    assert found.overall["c"].risk == pytest.approx(exact[:, 2].mean(), abs=0.001)
-    assert found.overall["c"].risk == pytest.approx(prevalence[2], abs=0.015)
-    top = found.curves["a"][-1]
+    calibration, exact = (
+        given.analyse(prevalence=prevalence).calibration,
+        risks(outputs, prevalence),
+    )
+    assert calibration.brier == pytest.approx(metrics.brier_score_loss(truth, exact), abs=0.001)
+    assert (
+        outputs[:, 2].mean() > calibration.overall["c"].observed.high
+    )  # balanced ones overstate it
+    assert calibration.overall["c"].risk == pytest.approx(exact[:, 2].mean(), abs=0.001)
+    assert calibration.overall["c"].risk == pytest.approx(prevalence[2], abs=0.015)
+    top = calibration.curves["a"][-1]
     inside = np.argsort(exact[:, 0])[-top.cases :]
     assert top.observed.value == pytest.approx(np.mean(truth[inside] == 0))
     assert top.risk == pytest.approx(exact[inside, 0].mean(), abs=0.002)

@@ -16,11 +16,11 @@ def test_the_operating_point_is_scored_with_thresholds_from_other_folds():
     truth, outputs = draw(np.random.default_rng(0), 600)
     given = Given(thirds(cases_with(outputs, truth)))
     flag, by_fold = flags(given, 0.9)
-    found = given.analyse(flag=(flag, by_fold)).operating_point.found
+    performance = given.analyse(flag=(flag, by_fold)).operating_point.found
     flagged = 1 - outputs[:, 0] >= np.array(by_fold)[given.folds()]
-    assert np.array_equal(found.confusion, metrics.confusion_matrix(truth > 0, flagged))
-    assert list(found.by_class) == ["a", "b or c"]
-    assert found.sensitivity.value == pytest.approx(0.9, abs=0.02)
+    assert np.array_equal(performance.confusion, metrics.confusion_matrix(truth > 0, flagged))
+    assert list(performance.by_class) == ["a", "b or c"]
+    assert performance.sensitivity.value == pytest.approx(0.9, abs=0.02)
 
     outputs[given.folds() == 3] = [0.98, 0.01, 0.01]
     changed, after = flags(Given(thirds(cases_with(outputs, truth))), 0.9)
@@ -44,10 +44,12 @@ def test_a_numeric_target_is_flagged_on_its_own_scale_and_gridded_coarsely():
     estimates = np.clip(values + rng.normal(0, 8, 600), 0, 95)
     given = Given([cases_of(estimates[:, None], values)], target=SCALE, minimum=10)
     flag = flags(given, 0.95)
-    found = given.analyse(flag=flag)
+    analyses = given.analyse(flag=flag)
     assert np.mean(estimates[values >= 30] >= flag[0].threshold) == pytest.approx(0.955, abs=0.01)
-    assert found.operating_point.found.sensitivity.value == pytest.approx(0.95, abs=0.015)
-    exact, *_ = np.histogram2d(values, estimates, [found.grid.edges] * 2)
-    assert found.grid.edges == (*range(0, 95, 10), 95)
+    assert analyses.operating_point.found.sensitivity.value == pytest.approx(0.95, abs=0.015)
+    exact, *_ = np.histogram2d(values, estimates, [analyses.grid.edges] * 2)
+    assert analyses.grid.edges == (*range(0, 95, 10), 95)
     assert ((exact > 0) & (exact < 10)).any()
-    assert found.grid.patients == tuple(tuple(None if 0 < n < 10 else n for n in r) for r in exact)
+    assert analyses.grid.patients == tuple(
+        tuple(None if 0 < n < 10 else n for n in r) for r in exact
+    )

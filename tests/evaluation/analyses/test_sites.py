@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics
 
 from corneafed.common.spec import unpack
-from corneafed.evaluation.analyses.sites import OwnFigures
+from corneafed.evaluation.analyses.sites import SiteFigures
 from corneafed.evaluation.predictions import PREDICTIONS_WITHOUT_SITE
 from corneafed.federation import secure_aggregation
 from corneafed.federation.messages import Reply
@@ -32,14 +32,16 @@ def test_leaving_a_site_out_equals_refitting_on_the_others(width):
         targets=("kind",),
     )
     moments = query.read([sum(each) for each in zip(*map(query.answer, others), strict=True)])
-    _, scores = standardised_features(first, encoder, query.scaler)
-    _, found = first.state[_SITE_LEFT_OUT]["all", "kind"]
-    for penalty, outputs in zip(PENALTIES * width, found, strict=True):
+    _, standardised = standardised_features(first, encoder, query.scaler)
+    _, left_out = first.state[_SITE_LEFT_OUT]["all", "kind"]
+    for penalty, outputs in zip(PENALTIES * width, left_out, strict=True):
         weights, bias = Solver(moments).discriminant("kind", penalty)
-        assert outputs[:, :3] == pytest.approx((scores @ weights + bias)[:, :3], abs=1e-3, rel=1e-4)
+        assert outputs[:, :3] == pytest.approx(
+            (standardised @ weights + bias)[:, :3], abs=1e-3, rel=1e-4
+        )
 
 
-def test_only_the_scores_of_left_out_sites_are_pooled():
+def test_only_the_predictions_of_left_out_sites_are_pooled():
     federation = three_sites(6)
     _, result = federation.train()
     truth = np.concatenate([site.classes("kind") for site in federation.sites()])
@@ -57,17 +59,17 @@ def test_a_site_shows_its_own_figures_only_if_it_opts_in_and_has_ten_of_each_cla
     truth, outputs = draw(np.random.default_rng(0), 320, shares=(1 / 3,) * 3)
     cases = cases_with(outputs, truth)
     given = Given([cases[:100], cases[100:300], cases[300:]], opting=(0, 2))
-    found = given.analyse().sites
-    assert (found["site 1"], found["site 2"]) == (None, None)
+    by_site = given.analyse().sites
+    assert (by_site["site 1"], by_site["site 2"]) == (None, None)
     exact = metrics.balanced_accuracy_score(truth[:100], outputs[:100].argmax(axis=1))
-    assert found["site 0"].figures[0].value == round(exact, 2)
-    assert found["site 0"].patients is None
+    assert by_site["site 0"].figures[0].value == round(exact, 2)
+    assert by_site["site 0"].patients is None
 
 
 def test_own_figures_are_rounded_before_they_leave():
     truth, outputs = draw(np.random.default_rng(0), 100, shares=(1 / 3,) * 3)
     given = Given([cases_with(outputs, truth)], opting=(0,))
-    given.aggregator.sum(OwnFigures(target="kind", scorer=ENSEMBLE.by_fold))
+    given.aggregator.sum(SiteFigures(target="kind", scorer=ENSEMBLE.by_fold))
     sent = secure_aggregation.decode(unpack(Reply, given.replies[-1]).share.words)
     assert sent.all()
     assert sent == pytest.approx(sent.round(2), abs=1e-6)

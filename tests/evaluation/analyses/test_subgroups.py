@@ -25,11 +25,11 @@ def within(split, bins=10):
 
 
 def test_subgroups_equal_scikit_learn_on_their_own_cases():
-    found = given(age=AGES, sex=SEXES).analyse().subgroups
-    assert list(found["age"]) == ["under 25", "25 to 39", "40 and over"]
+    subgroups = given(age=AGES, sex=SEXES).analyse().subgroups
+    assert list(subgroups["age"]) == ["under 25", "25 to 39", "40 and over"]
     for card, inside in (
-        (found["sex"]["male"], SEXES == "male"),
-        (found["age"]["25 to 39"], (AGES >= 25) & (AGES < 40)),
+        (subgroups["sex"]["male"], SEXES == "male"),
+        (subgroups["age"]["25 to 39"], (AGES >= 25) & (AGES < 40)),
     ):
         truth, outputs, (balanced, auc) = TRUTH[inside], OUTPUTS[inside], card.figures
         assert card.patients == inside.sum()
@@ -58,9 +58,9 @@ def test_a_group_that_is_small_beyond_one_site_is_withheld():
 def test_a_few_patients_in_no_group_cannot_be_had_by_subtraction():
     sexes = SEXES.copy()
     sexes[:3] = None
-    found = given(sex=sexes).analyse().subgroups["sex"]
-    assert list(found) == ["female, or not recorded", "male"]
-    assert sum(card.patients for card in found.values()) == COUNT
+    subgroups = given(sex=sexes).analyse().subgroups["sex"]
+    assert list(subgroups) == ["female, or not recorded", "male"]
+    assert sum(card.patients for card in subgroups.values()) == COUNT
 
 
 def test_a_site_refuses_a_second_split_of_one_factor_and_finer_bins():
