@@ -25,6 +25,7 @@ HEADER = "Last Name:;First Name:;Pat-ID:;Exam Date:;Exam Time:;Exam Eye:;Status;
 
 
 def maps(folder, exams):
+    """Write an export whose sheet names one small map for each exam."""
     rng = np.random.default_rng(0)
     eyes = (sample_eyes(rng, right=severity, left=0)["OD"] for severity in rng.random(200))
     powers = [Topography.of(eye).sagittal for eye in eyes]
@@ -37,6 +38,7 @@ def maps(folder, exams):
 
 
 def table(folder, exams):
+    """Write an export of the device's index table and a label sheet."""
     write_sheet(
         folder, [{"patient": n + 1, "eye": "OD", "diagnosis": "normal"} for n in range(exams)]
     )
@@ -46,13 +48,14 @@ def table(folder, exams):
 
 
 def seconds(write, exams):
+    """CPU seconds to check the export that `write` makes, and to write its page."""
     with tempfile.TemporaryDirectory() as name:
         write(export := Path(name, "export"), exams)
         start = time.process_time()
-        found = api.check("keratoconus", export)
-        write_page(found, Path(name, "check.html"))
-        if found.total.cases != exams:
-            raise SystemExit(f"Only {found.total.cases} of {exams} exams were read.")
+        inspection = api.check("keratoconus", export)
+        write_page(inspection, Path(name, "check.html"))
+        if inspection.total.cases != exams:
+            raise SystemExit(f"Only {inspection.total.cases} of {exams} exams were read.")
         return time.process_time() - start
 
 

@@ -25,6 +25,7 @@ CLASSES = ["keratoconus", "normal", "suspect"]
 
 
 def export(folder, rows, columns):
+    """Write an export with these rows and columns of the public set."""
     folder.mkdir()
     (folder / "maps").symlink_to(PUBLIC / "maps")
     write_csv(folder / "cases.csv", columns, ([row[name] for name in columns] for row in rows))
@@ -32,21 +33,25 @@ def export(folder, rows, columns):
 
 
 def transfer(model, unseen, truth):
+    """The model's metrics on the export `unseen`, by name."""
     rows = api.predict(model, unseen).rows
-    chances = [[row[f"p_diagnosis_{name}"] for name in CLASSES] for row in rows]
-    chances = [[each / sum(row) for each in row] for row in chances]
+    probabilities = [[row[f"p_diagnosis_{name}"] for name in CLASSES] for row in rows]
+    probabilities = [[each / sum(row) for each in row] for row in probabilities]
     clear = [
-        (t, CLASSES[p[1] > p[0]]) for t, p in zip(truth, chances, strict=True) if t != "suspect"
+        (t, CLASSES[p[1] > p[0]])
+        for t, p in zip(truth, probabilities, strict=True)
+        if t != "suspect"
     ]
     return {
         "a to b, balanced accuracy": balanced_accuracy_score(truth, [r["diagnosis"] for r in rows]),
-        "a to b, macro AUC": roc_auc_score(truth, chances, multi_class="ovr"),
+        "a to b, macro AUC": roc_auc_score(truth, probabilities, multi_class="ovr"),
         "a to b, normal against keratoconus": balanced_accuracy_score(*zip(*clear, strict=True)),
         "a to b, share flagged unfamiliar": fmean(bool(row.get("unfamiliar")) for row in rows),
     }
 
 
 def measure(recipe, *, seed):
+    """The metrics of one seed: from cohort a to cohort b, and within the whole set."""
     with (PUBLIC / "cases.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     a, b = ([row for row in rows if row["cohort"] == cohort] for cohort in "ab")

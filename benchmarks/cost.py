@@ -16,14 +16,16 @@ CORNEAFED = Path(sys.executable).with_name("corneafed")
 
 @dataclass(frozen=True)
 class Cost:
+    """The wall-clock time and peak memory of a command."""
+
     seconds: float
     peak_bytes: float  # of its largest process
 
 
 def cost_of(command: Sequence[str | Path], cache: Path) -> Cost:
-    """`cache` holds its features and weights.
+    """Run a command with `cache` as its folder of features and weights, and measure it.
 
-    A process starts with its parent's peak memory as its own, so a small one stands between.
+    A process inherits its parent's peak memory, so a small launcher process starts the command.
     """
     launcher = [sys.executable, "-P", __file__, *command]
     variables = os.environ | {"CORNEAFED_CACHE": str(cache)}

@@ -1,6 +1,6 @@
 """Traced surfaces against frozen image features, on synthetic scans.
 
-It needs 2 GB of temporary disk. Frames are half size, whose crop about fills a network's input.
+It needs 2 GB of temporary disk. Frames are half size, so a crop about fills a network's input.
 """
 
 import tempfile
@@ -38,11 +38,11 @@ def main() -> None:
         site.write_text(yaml.safe_dump({"name": "A", "exports": exports}))
         recipe.write_text(yaml.safe_dump({"learner": {"kind": "closed_form", "members": members}}))
         (result,) = api.simulate("esi", site, out, sites=1, recipe=recipe).results
-    if isinstance(found := result.targets["esi"], NumberResult):
+    if isinstance(target_result := result.targets["esi"], NumberResult):
         print(f"Synthetic: {result.flow}")
-        print(f"guessing the mean: MAE {found.ensemble.errors.floor_mae:.2f}")
+        print(f"guessing the mean: MAE {target_result.ensemble.errors.floor_mae:.2f}")
         for name in members:
-            print(f"{name}: MAE {Figure(name, found.members[name].errors.mae).text}")
+            print(f"{name}: MAE {Figure(name, target_result.members[name].errors.mae).text}")
 
 
 if __name__ == "__main__":

@@ -40,46 +40,47 @@ ZOOM = 0.6, 2.5
 OBJECTS = ("cell", "checkerboard", "colorwheel", "gravel", "immunohistochemistry", "logo", "retina")
 
 Boxes = dict[str, Floats]
-EvalSlice = tuple[str, Image.Image, Boxes]  # a person, a photo of them, and its eyes
+FacePhoto = tuple[str, Image.Image, Boxes]  # a person, a photo of them, and its eye boxes
 
 
-def people() -> list[EvalSlice]:
+def people() -> list[FacePhoto]:
+    """Every photo of the face set, with its eye boxes."""
     boxes: dict[str, Boxes] = defaultdict(dict)
     for row in csv.DictReader((DATA / "faces" / "eyes.csv").read_text().splitlines()):
         boxes[row["image"]][row["eye"]] = np.array([float(row[name]) for name in COLUMNS])
     return [(name, Image.open(DATA / "faces" / name), boxes[name]) for name in sorted(boxes)]
 
 
-def moved(faces: Iterable[EvalSlice], rng: np.random.Generator) -> Iterator[EvalSlice]:
-    """Scaled, then shifted anywhere that keeps both eyes in the frame."""
+def moved(faces: Iterable[FacePhoto], rng: np.random.Generator) -> Iterator[FacePhoto]:
+    """Each photo scaled at random, then shifted anywhere that keeps both eyes in the frame."""
     for name, photo, boxes in faces:
         zoom = np.exp(rng.uniform(*np.log(ZOOM)))
         corners = zoom * np.reshape(list(boxes.values()), (-1, 2))
         shift = rng.uniform(10 - corners.min(axis=0), photo.width - 10 - corners.max(axis=0))
         back = np.column_stack([np.eye(2), -shift]).ravel() / zoom
-        view = photo.transform(
+        warped = photo.transform(
             photo.size,
             Image.Transform.AFFINE,
             back.tolist(),
             Image.Resampling.BICUBIC,
             fillcolor=photo.getpixel((3, 3)),
         )
-        yield name, view, {eye: box * zoom + np.tile(shift, 2) for eye, box in boxes.items()}
+        yield name, warped, {eye: box * zoom + np.tile(shift, 2) for eye, box in boxes.items()}
 
 
-def close_ups(faces: Iterable[EvalSlice], rng: np.random.Generator) -> Iterator[EvalSlice]:
-    """One eye, across a third to three quarters of the frame. No training photo is like this."""
+def close_ups(faces: Iterable[FacePhoto], rng: np.random.Generator) -> Iterator[FacePhoto]:
+    """Crops of one eye, a third to three quarters as wide as the frame, unlike any in training."""
     for name, photo, boxes in faces:
         box = boxes[eye := str(rng.choice(list(boxes)))]
         half = (box[2] - box[0]) * rng.uniform(1.35, 3) * np.array([0.5, 0.375])
         middle = (box[:2] + box[2:]) / 2
         region = np.append(middle - half, middle + half)
-        view = photo.resize((640, 480), Image.Resampling.BICUBIC, tuple(region))
-        yield name, view, {eye: (box - np.tile(region[:2], 2)) * 320 / half[0]}
+        close_up = photo.resize((640, 480), Image.Resampling.BICUBIC, tuple(region))
+        yield name, close_up, {eye: (box - np.tile(region[:2], 2)) * 320 / half[0]}
 
 
-def eyeless(faces: Iterable[EvalSlice]) -> Iterator[EvalSlice]:
-    """Faces from the nose down, corneal maps and things. None was used to choose a setting."""
+def eyeless(faces: Iterable[FacePhoto]) -> Iterator[FacePhoto]:
+    """Faces from the nose down, corneal maps and objects. None was used to choose a setting."""
     photos = [
         photo.crop((0, round(max(box[3] for box in boxes.values())) + 20, *photo.size))
         for _, photo, boxes in faces
@@ -89,10 +90,10 @@ def eyeless(faces: Iterable[EvalSlice]) -> Iterator[EvalSlice]:
     return (("none", photo.convert("RGB"), {"OD": np.zeros(4)}) for photo in photos)
 
 
-def write_export(folder: Path, views: Iterable[EvalSlice]) -> list[tuple[Path, Floats]]:
-    """Returns each row's photo and box."""
+def write_export(folder: Path, photos: Iterable[FacePhoto]) -> list[tuple[Path, Floats]]:
+    """Write an export with a row for each eye, and return each row's photo and box."""
     rows, truth = [], []
-    for number, (name, photo, boxes) in enumerate(views):
+    for number, (name, photo, boxes) in enumerate(photos):
         image = save_image(folder, str(number), photo)
         for eye, box in boxes.items():
             rows.append({"patient": name, "eye": eye, "side": eye, "image": image})
@@ -102,8 +103,9 @@ def write_export(folder: Path, views: Iterable[EvalSlice]) -> list[tuple[Path, F
     return truth
 
 
-def train(folder: Path, views: Iterable[EvalSlice], recipe: str) -> Path:
-    write_export(folder / "train", views)
+def train(folder: Path, photos: Iterable[FacePhoto], recipe: str) -> Path:
+    """Train the staging task on three simulated sites, and return the run's folder."""
+    write_export(folder / "train", photos)
     entry = {"privacy": "none", "tasks": {"staging": {"recipe": recipe}}}
     job = parse_job(entry, source="The benchmark", beside=Path(), seed=0)
     (job_entry,) = job.entries
@@ -113,18 +115,23 @@ def train(folder: Path, views: Iterable[EvalSlice], recipe: str) -> Path:
     return folder / "run"
 
 
-def judge(title: str, model: Path, folder: Path, views: Iterable[EvalSlice]) -> list[Image.Image]:
-    """An eye counts only if `predict` gives its box to the right row. Returns the misses."""
-    truth = write_export(folder, views)
+def evaluate_detection(
+    title: str, model: Path, folder: Path, photos: Iterable[FacePhoto]
+) -> list[Image.Image]:
+    """Print how many eyes are detected, and return the photos of the misses.
+
+    An eye counts only if `predict` gives its box to the right row.
+    """
+    truth = write_export(folder, photos)
     rows, overlaps, misses = api.predict(model, folder).rows, [], []
     for row, (path, box) in zip(rows, truth, strict=True):
-        found = np.array([row[name] for name in COLUMNS]) if row["side"] else None
-        overlaps.append(0 if found is None else overlap(found, box))
+        detected = np.array([row[name] for name in COLUMNS]) if row["side"] else None
+        overlaps.append(0 if detected is None else overlap(detected, box))
         if overlaps[-1] < FOUND_AT:
             misses.append(photo := Image.open(path))
             ImageDraw.Draw(photo).rectangle(box.tolist(), outline="lime", width=2)
-            if found is not None:
-                ImageDraw.Draw(photo).rectangle(found.tolist(), outline="red", width=2)
+            if detected is not None:
+                ImageDraw.Draw(photo).rectangle(detected.tolist(), outline="red", width=2)
     hits = len(rows) - len(misses)
     print(
         f"{title}: {hits} of {len(rows)} eyes ({hits / len(rows):.1%}) at IoU {FOUND_AT}, mean IoU "
@@ -133,8 +140,8 @@ def judge(title: str, model: Path, folder: Path, views: Iterable[EvalSlice]) -> 
     return misses
 
 
-def phone_seconds(model: Path, folder: Path, faces: Iterable[EvalSlice]) -> list[float]:
-    """`predict` on one new 12-megapixel photo at a time, with sensor noise to decode."""
+def phone_seconds(model: Path, folder: Path, faces: Iterable[FacePhoto]) -> list[float]:
+    """Seconds that `predict` takes on each 12-megapixel photo, with sensor noise to decode."""
     seconds, rng = [], np.random.default_rng(0)
     for name, photo, boxes in faces:
         pixels = np.array(photo.resize((3024, 4032), box=(84, 0, 590, 675)))
@@ -150,18 +157,20 @@ def phone_seconds(model: Path, folder: Path, faces: Iterable[EvalSlice]) -> list
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--recipe", default="fast")
-    parser.add_argument("--misses", type=Path, help="a picture of them: truth green, found red")
+    parser.add_argument("--misses", type=Path, help="an image of them: truth green, found red")
     options, rng, everyone = parser.parse_args(), np.random.default_rng(0), people()
-    taught, unseen = everyone[::2], everyone[1::2]
+    training, unseen = everyone[::2], everyone[1::2]
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         os.environ.setdefault("CORNEAFED_CACHE", str(folder / "cache"))
-        model = train(folder, moved(taught, rng), options.recipe)
-        misses = judge("shifted and scaled", model, folder / "moved", moved(unseen * 3, rng))
-        misses += judge("close-ups", model, folder / "close", close_ups(unseen, rng))
+        model = train(folder, moved(training, rng), options.recipe)
+        misses = evaluate_detection(
+            "shifted and scaled", model, folder / "moved", moved(unseen * 3, rng)
+        )
+        misses += evaluate_detection("close-ups", model, folder / "close", close_ups(unseen, rng))
         write_export(folder / "none", eyeless(unseen))
         rows = api.predict(model, folder / "none").rows
-        print(f"pictures with no eye: {dict(Counter(row['remark'] for row in rows))}")
+        print(f"images with no eye: {dict(Counter(row['remark'] for row in rows))}")
         seconds = phone_seconds(model, folder / "phone", unseen[:4])
         print(f"12-megapixel photo, warm: median {statistics.median(seconds):.2f} s")
     if options.misses and misses:

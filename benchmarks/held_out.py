@@ -23,7 +23,7 @@ from corneafed.studies.registry import task_named
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 PARTS = 4  # one is held out
-COMPARED = {  # pictures, and targets
+COMPARED = {  # by task: its images, and its targets
     "keratoconus": (MAPS, ("diagnosis",)),
     "ulcer": (("image",), ("pattern", "type")),
 }
@@ -31,7 +31,7 @@ COMPARED = {  # pictures, and targets
 
 @dataclass(frozen=True)
 class Exams:
-    """Cases that have every picture and label which a comparison uses."""
+    """Cases that have every image and label that a comparison uses."""
 
     task: str
     images: tuple[str, ...]
@@ -56,7 +56,7 @@ class Exams:
         ]
 
     def write(self, folder: Path) -> Path:
-        """As an export of their own."""
+        """Write these exams as an export in `folder`, and return the folder."""
         folder.mkdir(parents=True)
         rows = []
         for number, case in enumerate(self.cases):
@@ -71,12 +71,15 @@ class Exams:
         return folder
 
     def truth(self, target: Target) -> np.ndarray:
+        """Each case's class index, `(cases,)`."""
         return np.array([list(target.classes).index(c.labels[target.name]) for c in self.cases])
 
-    def score(self, probabilities: Mapping[str, Floats]) -> dict[str, "Scores"]:
-        """For each target, from a row for each case and a column for each of its classes."""
+    def score(self, probabilities: Mapping[str, Floats]) -> dict[str, "HeldOutScores"]:
+        """Each target's scores, from its probabilities, `(cases, classes)`."""
         return {
-            target.name: Scores.of(self.truth(target), np.asarray(probabilities[target.name]))
+            target.name: HeldOutScores.of(
+                self.truth(target), np.asarray(probabilities[target.name])
+            )
             for target in self.targets
         }
 
@@ -85,8 +88,8 @@ class Exams:
 
 
 @dataclass(frozen=True)
-class Scores:
-    """Both are means over the classes that occur; the AUC is of each against the rest."""
+class HeldOutScores:
+    """Balanced accuracy and one-against-rest AUC, both averaged over the classes that occur."""
 
     balanced_accuracy: float
     auc: float
@@ -103,7 +106,7 @@ class Scores:
 
 
 def read_exams(name: str, data: Path) -> Exams:
-    """From the export `name` in the folder `data`."""
+    """Read the exams of the task `name`, from the export of that name in `data`."""
     if not (folder := data / name).is_dir():
         raise InputError(f"{folder} is absent. Give --data a folder with an export named {name}.")
     task, (images, labels) = task_named(name), COMPARED[name]
@@ -113,7 +116,7 @@ def read_exams(name: str, data: Path) -> Exams:
         task.read(settings, targets=targets, rules=task.rules(), training=True).validated().cases
     )
     for case in cases:
-        files = all(isinstance(case.images.get(picture), ImageFile) for picture in images)
+        files = all(isinstance(case.images.get(image), ImageFile) for image in images)
         if not files or len(case.labels) < len(targets):
             raise InputError(
                 f"{folder}, {case.origin}: the stock recipe needs an image file for each of "

@@ -24,13 +24,15 @@ Settings = dict[str, object]
 
 
 @dataclass(frozen=True)
-class Kind:
+class ExportKind:
+    """One kind of synthetic export: its task, its usual size, and the function that writes it."""
+
     task: str
     usual: int  # eyes
     writer: Callable[[Path, int], Settings]
 
     def write(self, folder: Path, times: float) -> Path:
-        """Returns its site file. An export that is there already is kept."""
+        """Write `times` the usual size, unless it exists already, and return its site file."""
         if not (site := folder / SITE_FILE).exists():
             settings = self.writer(folder / "export", math.ceil(times * self.usual))
             exports = {self.task: {"export": "export", **settings}}
@@ -44,7 +46,7 @@ def _generated(task: str, folder: Path, eyes: int, *, each: float = 1.6, **optio
 
 
 def _scans(folder: Path, eyes: int) -> Settings:
-    """Rows below the crop are holes in the file; the rest take 15 MB of disk."""
+    """Full-size scans as sparse files: rows below the crop are holes, and the rest take 15 MB."""
     _generated("esi", folder, eyes)
     full, small = Layout(), esi.SMALL
     for scan in folder.rglob("*.3dv"):
@@ -75,12 +77,12 @@ def _screen(folder: Path, stem: str, severity: float, person: int) -> None:
 
 
 KINDS = {
-    "keratoconus": Kind("keratoconus", 500, partial(_generated, "keratoconus")),
-    "screens": Kind("keratoconus", 500, partial(_pentacam, _screen)),
-    "matrices": Kind("keratoconus", 500, partial(_pentacam, device.write_matrices)),
-    "esi": Kind("esi", 60, _scans),
+    "keratoconus": ExportKind("keratoconus", 500, partial(_generated, "keratoconus")),
+    "screens": ExportKind("keratoconus", 500, partial(_pentacam, _screen)),
+    "matrices": ExportKind("keratoconus", 500, partial(_pentacam, device.write_matrices)),
+    "esi": ExportKind("esi", 60, _scans),
     # A photo is searched at 512 pixels, so a smaller one would flatter the detector.
-    "staging": Kind("staging", 500, partial(_generated, "staging", size=342)),
-    "progression": Kind("progression", 500, partial(_generated, "progression")),
-    "ulcer": Kind("ulcer", 500, partial(_generated, "ulcer", each=1.1, size=448)),
+    "staging": ExportKind("staging", 500, partial(_generated, "staging", size=342)),
+    "progression": ExportKind("progression", 500, partial(_generated, "progression")),
+    "ulcer": ExportKind("ulcer", 500, partial(_generated, "ulcer", each=1.1, size=448)),
 }

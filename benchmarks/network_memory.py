@@ -28,12 +28,13 @@ from corneafed.studies.registry import task_named
 TASK = "keratoconus"
 
 
-def family(pid: int) -> Iterator[int]:
+def process_tree(pid: int) -> Iterator[int]:
+    """The ids of a process and all its descendants."""
     yield pid
     for entry in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):
             if int(entry.read_text().rpartition(")")[2].split()[1]) == pid:
-                yield from family(int(entry.parent.name))
+                yield from process_tree(int(entry.parent.name))
 
 
 def resident_bytes(pid: int) -> int:
@@ -44,6 +45,7 @@ def resident_bytes(pid: int) -> int:
 
 
 def alexnets(count: int, folder: Path) -> Path:
+    """Write a recipe that trains `count` AlexNets for one round, and return its path."""
     backbone = {"name": "alexnet", "weights": "random"}
     network = {"kind": "classifier", "backbone": backbone, "size": 227}
     members = {name: network | {"picture": name} for name in MAPS[:count]}
@@ -54,6 +56,7 @@ def alexnets(count: int, folder: Path) -> Path:
 
 
 def measure(data: Path, recipe: str, folder: Path) -> None:
+    """Run the simulation, sample its memory ten times a second, and print the peaks."""
     for backbone in find(load_recipe(task_named(TASK), recipe, beside=Path()), Backbone):
         backbone.pinned(folder / "cache" / "weights")
     command: list[str | Path] = [sys.executable, "-P", "-m", "corneafed", "simulate", TASK]
@@ -63,7 +66,7 @@ def measure(data: Path, recipe: str, folder: Path) -> None:
     with subprocess.Popen(command, env=variables, stdout=sys.stderr) as process:
         while process.poll() is None:
             if len(samples) % 20 == 0:  # listing processes is the slow part
-                pids = list(family(process.pid))
+                pids = list(process_tree(process.pid))
             samples.append([resident_bytes(pid) / 1e9 for pid in pids])
             time.sleep(0.1)
     if process.returncode:

@@ -9,14 +9,14 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.held_out import Exams, Scores
+from benchmarks.held_out import Exams, HeldOutScores
 from corneafed import api
 from corneafed.federation.transport import Handler
 from corneafed.simulation import engines
 
 
-def held_out_scores(model: Path, scored: Exams, scratch: Path) -> dict[str, Scores]:
-    """Through `predict`. A class that the model does not know has probability zero."""
+def held_out_scores(model: Path, scored: Exams, scratch: Path) -> dict[str, HeldOutScores]:
+    """A saved model's scores, through `predict`. A class it does not know has probability zero."""
     with tempfile.TemporaryDirectory(dir=scratch) as temporary:
         predicted = api.predict(model, scored.write(Path(temporary, "export"))).rows
     by_case = {row["case"]: row for row in predicted}
@@ -30,7 +30,7 @@ def held_out_scores(model: Path, scored: Exams, scratch: Path) -> dict[str, Scor
 
 
 def payload_bytes(task: str, export: Path, out: Path) -> list[int]:
-    """What each site sends and receives in all, in a default `simulate`."""
+    """The total bytes that each site sends and receives in a default `simulate`."""
     moved: Counter[int] = Counter()
     in_process = engines.in_process
 
@@ -42,9 +42,9 @@ def payload_bytes(task: str, export: Path, out: Path) -> list[int]:
 
         return handle
 
-    def metered_engine(handlers: Sequence[Handler], work: Callable[..., Any]) -> Any:
+    def metered_run(handlers: Sequence[Handler], work: Callable[..., Any]) -> Any:
         return in_process([metered(*each) for each in enumerate(handlers)], work)
 
-    with patch.object(engines, "in_process", metered_engine):
+    with patch.object(engines, "in_process", metered_run):
         api.simulate(task, export, out)
     return list(moved.values())

@@ -18,7 +18,7 @@ from benchmarks.held_out import DATA, Exams, read_exams
 from benchmarks.ours import held_out_scores
 from corneafed import api
 from corneafed.common.resources import Resources
-from corneafed.learners.dp_linear.learner import from_reference
+from corneafed.learners.dp_linear.learner import fit_prior_only
 from corneafed.studies.registry import task_named
 from corneafed.studies.saved_model import load_model
 
@@ -28,13 +28,13 @@ COLUMNS = ("AUC, exams never tuned on", "AUC, all held out", "balanced accuracy"
 
 
 def untouched(exams: Exams) -> Exams:
-    """Those that played no part in choosing the method's constants."""
+    """The exams that played no part in choosing the method's constants."""
     cases = [each for each in exams.cases if hashlib.sha256(each.patient.encode()).digest()[0] % 2]
     return replace(exams, cases=tuple(cases))
 
 
 def one_split(exams: Exams, seed: int, epsilons: Sequence[float]) -> list[list[float]]:
-    """A row of `COLUMNS` with no patient data, then one for each ε."""
+    """A row of `COLUMNS` for the prior-only baseline, then one for each ε."""
     training, scored = exams.hold_out(seed)
     rows = []
     with tempfile.TemporaryDirectory() as temporary:
@@ -43,24 +43,24 @@ def one_split(exams: Exams, seed: int, epsilons: Sequence[float]) -> list[list[f
         for epsilon in epsilons:
             out = scratch / f"run-{epsilon}"
             (result,) = api.simulate(TASK, export, out, epsilon=epsilon, seed=seed).results
-            fair, whole = (
+            untuned, whole = (
                 held_out_scores(out, each, scratch)[TARGET] for each in (untouched(scored), scored)
             )
             reported = result.targets[TARGET].ensemble.auc
-            told = reported.value if reported else np.nan
-            rows.append([fair.auc, whole.auc, fair.balanced_accuracy, told])
+            reported_auc = reported.value if reported else np.nan
+            rows.append([untuned.auc, whole.auc, untuned.balanced_accuracy, reported_auc])
         (member,) = load_model(out / "model").members.values()
     resources, encoders = Resources.default(), [part.encoder for part in member.parts]
-    floor = from_reference(encoders, exams.targets, task_named(TASK).reference(), resources)
-    fair, whole = (
-        each.score(floor.predict(each.cases, resources))[TARGET]
+    prior_only = fit_prior_only(encoders, exams.targets, task_named(TASK).reference(), resources)
+    untuned, whole = (
+        each.score(prior_only.predict(each.cases, resources))[TARGET]
         for each in (untouched(scored), scored)
     )
-    return [[fair.auc, whole.auc, fair.balanced_accuracy, np.nan], *rows]
+    return [[untuned.auc, whole.auc, untuned.balanced_accuracy, np.nan], *rows]
 
 
 def curve(data: Path, epsilons: Sequence[float] = EPSILONS, runs: int = RUNS) -> np.ndarray:
-    """By run, row and column."""
+    """The results of `one_split` for each seed, `(runs, 1 + epsilons, columns)`."""
     exams = read_exams(TASK, data)
     return np.array([one_split(exams, seed, epsilons) for seed in range(runs)])
 
@@ -70,12 +70,15 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--epsilon", type=float, nargs="+", default=EPSILONS)
     parser.add_argument("--runs", type=int, default=RUNS)
-    given = parser.parse_args()
-    found = np.ma.masked_invalid(curve(given.data, given.epsilon, given.runs))
-    means, errors = found.mean(axis=0), found.std(axis=0, ddof=1) / np.sqrt(found.count(axis=0))
-    print(f"Mean ± standard error of {given.runs} runs\n\n| ε | {' | '.join(COLUMNS)} |")
+    options = parser.parse_args()
+    figures = np.ma.masked_invalid(curve(options.data, options.epsilon, options.runs))
+    means, errors = (
+        figures.mean(axis=0),
+        figures.std(axis=0, ddof=1) / np.sqrt(figures.count(axis=0)),
+    )
+    print(f"Mean ± standard error of {options.runs} runs\n\n| ε | {' | '.join(COLUMNS)} |")
     print("|---" * (len(COLUMNS) + 1) + "|")
-    for name, *row in zip(["no patient data", *given.epsilon], means, errors, strict=True):
+    for name, *row in zip(["no patient data", *options.epsilon], means, errors, strict=True):
         cells = (
             "" if e is np.ma.masked else f"{m:.3f} ± {e:.3f}" for m, e in zip(*row, strict=True)
         )

@@ -17,6 +17,7 @@ SITES = 3
 
 
 def timed(broadcast: Broadcast) -> float:
+    """The seconds that one empty exchange takes."""
     start = time.perf_counter()
     list(broadcast(b"", None))
     return time.perf_counter() - start

@@ -19,10 +19,11 @@ Step = tuple[str, list[str | Path], str]  # its name, its command, and which cac
 
 
 def commands(task: str, site: Path, out: Path) -> Iterator[Step]:
+    """The steps that use the command line."""
     simulate, model = [CORNEAFED, "simulate", task, "--data", site, "--out"], out / "run"
     yield "check", [CORNEAFED, "check", task, site, "--out", out / "check.html"], "first"
     yield "simulate, cold", [*simulate, model], "first"
-    # Warm. It shows whatever grows faster than one site's own patients.
+    # With a warm cache. It exposes any cost that grows faster than a site's patient count.
     yield "simulate, one site", [*simulate, out / "alone", "--sites", "1"], "first"
     yield "simulate, private", [*simulate, out / "private", "--epsilon", "3"], "first"
     yield "predict, cold", [CORNEAFED, "predict", model, site, "--out", out / "rows.csv"], "second"
@@ -30,7 +31,7 @@ def commands(task: str, site: Path, out: Path) -> Iterator[Step]:
 
 
 def calls(task: str, site: Path, out: Path) -> Iterator[Step]:
-    """After `commands`, whose caches they find warm."""
+    """The steps that use the Python API. They run after `commands`, with warm caches."""
 
     def call(name: str, *arguments: str | Path) -> list[str | Path]:
         program = f"import corneafed, sys; corneafed.{name}(*sys.argv[1:])"

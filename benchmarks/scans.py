@@ -1,4 +1,4 @@
-"""Full-size Casia2 scans decoded a second, and the memory that an export takes.
+"""How many full-size Casia2 scans are decoded a second, and the memory that an export takes.
 
 The scans are hard links to a few generated files, so they come from the system's file cache: the
 figures are what the processor allows. A disk must give 15 MB for each scan to keep up.
@@ -20,6 +20,7 @@ SIZES = (40, 160)
 
 
 def linked_export(originals: list[Path], folder: Path, count: int) -> ScanSettings:
+    """Make an export of `count` scans that are hard links to `originals`."""
     folder.mkdir()
     for number in range(count):
         original = originals[number % len(originals)]

@@ -30,11 +30,13 @@ Files = dict[str, list[Path]]
 
 
 def photograph(folder: Path, size: tuple[int, int]) -> Files:
+    """The folder's first photo, resized to `size`, as an upload."""
     Image.open(min(folder.rglob("*.jpg"))).resize(size).save(folder / "large.jpg", quality=95)
     return {"image": [folder / "large.jpg"]}
 
 
 def exams(root: Path) -> Iterator[tuple[str, str, Files, dict[str, str]]]:
+    """Write the exams, and yield each one's task, description, files and form cells."""
     for name, module in {"maps": keratoconus, "face": staging, "ulcer": ulcer}.items():
         module.write(root / name, hospital=0, patients=1, seed=0)
     esi.write(root / "esi", hospital=0, patients=1, seed=0, layout=Layout())
@@ -52,6 +54,7 @@ def exams(root: Path) -> Iterator[tuple[str, str, Files, dict[str, str]]]:
 
 
 def upload(files: Files, cells: dict[str, str]) -> bytes:
+    """The request body that the page sends for one exam."""
     paths = [(column, path) for column, each in files.items() for path in each]
     listed = [{"column": c, "name": path.name, "size": path.stat().st_size} for c, path in paths]
     manifest = json.dumps({"files": listed, "cells": cells}).encode()
@@ -59,6 +62,7 @@ def upload(files: Files, cells: dict[str, str]) -> bytes:
 
 
 def seconds(url: str, body: bytes) -> tuple[float, float]:
+    """The wall-clock and CPU seconds of one request."""
     clock, cpu = time.perf_counter(), time.process_time()
     with urlopen(f"{url}exam", body) as reply:
         if b"<figure" not in reply.read():

@@ -10,6 +10,8 @@ from rich.table import Table
 
 @dataclass(frozen=True)
 class Line:
+    """One row of the table: corneafed's figure, the stock figure, and the target."""
+
     what: str
     ours: str
     stock: str = ""
@@ -22,16 +24,19 @@ class Line:
     def lower(
         cls, what: str, ours: float, stock: float, unit: str, times: float, note: str = ""
     ) -> Self:
+        """A figure that should be at least `times` lower than the stock one."""
         return cls._ratio(what, ours, stock, unit, stock / ours, times, note)
 
     @classmethod
     def higher(
         cls, what: str, ours: float, stock: float, unit: str, times: float, note: str = ""
     ) -> Self:
+        """A figure that should be at least `times` higher than the stock one."""
         return cls._ratio(what, ours, stock, unit, ours / stock, times, note)
 
     @classmethod
     def ahead(cls, what: str, ours: float, stock: float, by: float, note: str = "") -> Self:
+        """A score that should exceed the stock one by at least `by`."""
         gap = ours - stock
         return cls(
             what, f"{ours:.3f}", f"{stock:.3f}", f"{gap:+.3f}", f"{by:+.2f}", gap >= by, note
@@ -39,6 +44,7 @@ class Line:
 
     @classmethod
     def within(cls, what: str, seconds: float, limit: float) -> Self:
+        """A time that should be under `limit` seconds."""
         return cls(what, _amount(seconds, "s"), target=f"< {limit:g} s", met=seconds < limit)
 
     @classmethod
@@ -59,6 +65,6 @@ def print_table(lines: Iterable[Line]) -> None:
         if line.note:
             notes.append(f"({len(notes) + 1}) {line.note}")
         what = f"{line.what} ({len(notes)})" if line.note else line.what
-        verdict = {True: "met", False: "MISSED", None: ""}[line.met]
-        table.add_row(what, line.ours, line.stock, line.result, line.target, verdict)
+        status = {True: "met", False: "MISSED", None: ""}[line.met]
+        table.add_row(what, line.ours, line.stock, line.result, line.target, status)
     Console(width=110, highlight=False).print(table, "", *notes, sep="\n", markup=False)

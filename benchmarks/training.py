@@ -1,4 +1,4 @@
-"""How fast a site trains, against a plain loop. The pictures are synthetic.
+"""How fast a site trains, against a plain loop. The images are synthetic.
 
 python -m benchmarks.training
 """
@@ -26,7 +26,7 @@ IMAGES, BATCH, SIZE, REPEATS = 64, 32, 224, 2
 
 
 def throughput() -> tuple[float, float]:
-    """Images a second in training ResNet-18: of a plain float32 loop, and of a site."""
+    """Images a second in training ResNet-18: in a plain float32 loop, and at a site."""
     return _plain_loop(), _at_a_site()
 
 
@@ -54,8 +54,8 @@ def _at_a_site() -> float:
     runner = ModelRunner(ModelSpec(architecture=network, targets=(target,), seed=0), store)
     images = np.random.default_rng(0).integers(0, 256, (IMAGES, SIZE, SIZE, 3), dtype=np.uint8)
     samples = [
-        Sample({PIXELS: picture}, {target.name: number % 3}, {target.name: 1})
-        for number, picture in enumerate(images)
+        Sample({PIXELS: image}, {target.name: number % 3}, {target.name: 1})
+        for number, image in enumerate(images)
     ]
 
     def epoch() -> None:

@@ -28,7 +28,7 @@ learner:
 
 
 def peaks_by_round() -> list[float]:
-    """In MiB."""
+    """This process's peak memory after each round, in MiB."""
     peaks = []
 
     @contextmanager

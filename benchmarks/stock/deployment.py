@@ -65,9 +65,9 @@ def run_app(name: str, sites: Sequence[Config], config: Config, *, rounds: int) 
         start("superlink", "flower-superlink", *_listening(port), no_installs)
         while not _accepts(port):
             pause()
-        for number, (site, own) in enumerate(zip(sites, node_ports, strict=True), start=1):
+        for number, (site, node_port) in enumerate(zip(sites, node_ports, strict=True), start=1):
             settings = ["--superlink", address, "--node-config", _pairs({"site": number, **site})]
-            start(f"site-{number}", "flower-supernode", *_listening(own), *settings)
+            start(f"site-{number}", "flower-supernode", *_listening(node_port), *settings)
 
         (scratch / "run").mkdir()
         (scratch / "run" / "config.toml").write_text(
@@ -104,7 +104,7 @@ def _accepts(port: int) -> bool:
 
 
 def _end_group(leader: subprocess.Popen[bytes]) -> None:
-    """Flower's programs start others. A SuperLink stops its own; the rest stay in the group."""
+    """End a process and its children. A SuperLink stops its own; the rest are in the group."""
     leader.terminate()
     with suppress(subprocess.TimeoutExpired):
         leader.wait(15)

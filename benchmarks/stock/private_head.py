@@ -34,8 +34,8 @@ warnings.filterwarnings(
 )
 
 
-def mean_areas(exams: Exams, epsilon: float, seeds: Sequence[int]) -> dict[float, float]:
-    """For each rate, the mean AUC on the held-out exams of each seed's split.
+def mean_aucs(exams: Exams, epsilon: float, seeds: Sequence[int]) -> dict[float, float]:
+    """For each learning rate, the mean AUC on the held-out exams of each seed's split.
 
     They are the exams that corneafed's private method is scored on in `benchmarks.privacy`.
     """
@@ -46,7 +46,7 @@ def mean_areas(exams: Exams, epsilon: float, seeds: Sequence[int]) -> dict[float
         inputs = torch.stack([rows[case.id] for case in part.cases])
         return TensorDataset(inputs, torch.tensor(part.truth(target)))
 
-    areas: dict[float, list[float]] = {rate: [] for rate in RATES}
+    aucs: dict[float, list[float]] = {rate: [] for rate in RATES}
     for seed in seeds:
         training, held_out = exams.hold_out(seed)
         scored = untouched(held_out)
@@ -55,12 +55,12 @@ def mean_areas(exams: Exams, epsilon: float, seeds: Sequence[int]) -> dict[float
         for rate in RATES:
             head = train(sites, len(target.classes), rate, epsilon)
             probabilities = head(unseen).softmax(dim=1).detach().numpy()
-            areas[rate].append(scored.score({target.name: probabilities})[target.name].auc)
-    return {rate: statistics.mean(each) for rate, each in areas.items()}
+            aucs[rate].append(scored.score({target.name: probabilities})[target.name].auc)
+    return {rate: statistics.mean(each) for rate, each in aucs.items()}
 
 
 def features(exams: Exams) -> Tensor:
-    """Each exam is scaled by its own mean and spread, which costs no privacy."""
+    """Frozen `(cases, features)`, each row scaled by its own mean and std, at no privacy cost."""
     resources = Resources.default()
     backbone = Backbone(name=BACKBONE).pinned(resources.weights)
     encoders = [
@@ -120,8 +120,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA)
     exams = read_exams("keratoconus", parser.parse_args().data)
-    for rate, area in mean_areas(exams, EPSILON, SEEDS).items():
-        print(f"rate {rate}: AUC {area:.3f}, mean of {len(SEEDS)} runs")
+    for rate, auc in mean_aucs(exams, EPSILON, SEEDS).items():
+        print(f"rate {rate}: AUC {auc:.3f}, mean of {len(SEEDS)} runs")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.held_out import COMPARED, DATA, Exams, Scores, read_exams
+from benchmarks.held_out import COMPARED, DATA, Exams, HeldOutScores, read_exams
 from benchmarks.stock.deployment import run_app
 from benchmarks.stock.fedavg.recipe import task
 from corneafed.features.hardware import hardware
@@ -28,11 +28,13 @@ RATES = {"keratoconus": 5e-4, "ulcer": 1e-3}
 
 @dataclass(frozen=True)
 class Round:
+    """The cost of one deployed round, and the held-out scores after it."""
+
     seconds: float
     ended: float  # seconds since the SuperLink was started
     sent: list[int]  # bytes, by site
     received: list[int]
-    scores: dict[str, Scores]
+    scores: dict[str, HeldOutScores]
 
     def __str__(self) -> str:
         sent, received = (max(each) / 1e6 for each in (self.sent, self.received))
@@ -41,6 +43,7 @@ class Round:
 
 
 def deployed(training: Exams, scored: Exams, *, rounds: int) -> Iterator[Round]:
+    """Train on Flower's deployment runtime, and yield each round as it ends."""
     with tempfile.TemporaryDirectory(prefix="stock-") as temporary:
         sites, held_out = _write(training, scored, Path(temporary))
         problem = Path(temporary, "problem.json")
@@ -59,7 +62,7 @@ def deployed(training: Exams, scored: Exams, *, rounds: int) -> Iterator[Round]:
 
 def in_process(
     training: Exams, scored: Exams, *, rounds: int, rate: float
-) -> Iterator[dict[str, Scores]]:
+) -> Iterator[dict[str, HeldOutScores]]:
     """The arithmetic of `deployed` without its runtime, for when only the scores matter."""
     import corneafed.flower  # noqa: F401  (switches Flower's telemetry off)
 
@@ -81,29 +84,29 @@ def in_process(
             yield scored.score(task.predict(members, problem, held_out))
 
 
-def _quickly() -> torch.autocast:
-    """In bfloat16 where that is native."""
+def _autocast() -> torch.autocast:
+    """A context that computes in bfloat16 where that is native."""
     native = hardware() == (torch.device("cpu"), torch.bfloat16)
     return torch.autocast("cpu", enabled=native, cache_enabled=False)
 
 
-@_quickly()
+@_autocast()
 def tune(training: Exams) -> float:
-    """By AUC on a part of the training exams. To keep it short, one member stands for all."""
-    fitted, eval_mask = replace(training, images=training.images[-1:]).hold_out()
+    """The best learning rate by AUC on part of the training exams, for one member to save time."""
+    fitted, validation = replace(training, images=training.images[-1:]).hold_out()
     merit = {}
     for rate in CANDIDATE_RATES:
-        areas = []
-        for scores in in_process(fitted, eval_mask, rounds=TUNING_ROUNDS, rate=rate):
-            areas.append(statistics.mean(each.auc for each in scores.values()))
-            print(f"rate {rate}, round {len(areas)}: {_listed(scores)}", flush=True)
-        merit[rate] = statistics.mean(areas[-3:])
+        aucs = []
+        for scores in in_process(fitted, validation, rounds=TUNING_ROUNDS, rate=rate):
+            aucs.append(statistics.mean(each.auc for each in scores.values()))
+            print(f"rate {rate}, round {len(aucs)}: {_listed(scores)}", flush=True)
+        merit[rate] = statistics.mean(aucs[-3:])
         print(f"rate {rate}: mean AUC of the last three rounds {merit[rate]:.3f}")
     return max(CANDIDATE_RATES, key=merit.__getitem__)
 
 
-def _problem(exams: Exams) -> task.Problem:
-    return task.Problem(list(exams.images), {t.name: list(t.classes) for t in exams.targets})
+def _problem(exams: Exams) -> task.StockProblem:
+    return task.StockProblem(list(exams.images), {t.name: list(t.classes) for t in exams.targets})
 
 
 def _write(training: Exams, scored: Exams, folder: Path) -> tuple[list[Path], Path]:
@@ -111,7 +114,7 @@ def _write(training: Exams, scored: Exams, folder: Path) -> tuple[list[Path], Pa
     return sites, scored.write(folder / "held-out")
 
 
-def _listed(scores: dict[str, Scores]) -> str:
+def _listed(scores: dict[str, HeldOutScores]) -> str:
     return "; ".join(f"{target}: {each}" for target, each in scores.items())
 
 
@@ -132,7 +135,7 @@ def main() -> None:
         lines = map(_listed, in_process(training, scored, rounds=rounds, rate=rate))
     else:
         lines = deployed(training, scored, rounds=rounds)
-    with _quickly():  # deployed sites have processes of their own, so they stay in float32
+    with _autocast():  # deployed sites have processes of their own, so they stay in float32
         for number, line in enumerate(lines, start=1):
             print(f"round {number}: {line}", flush=True)
 

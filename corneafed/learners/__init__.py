@@ -1,1 +1,1 @@
-"""One file per method, its site half beside its `fit`."""
+"""Learning methods. Each holds the coordinator's `fit` and the queries that sites answer for it."""

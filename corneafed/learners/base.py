@@ -15,27 +15,31 @@ from corneafed.federation.query import Aggregator
 
 
 class Learner(Variant):
-    """The `learner` of a recipe."""
+    """A method that trains a model's members across sites: the `learner` of a recipe."""
 
     holds_out: ClassVar[bool]  # whether it keeps folds for validation and testing
 
     @abstractmethod
-    def inputs(self) -> Sequence[str]: ...
+    def inputs(self) -> Sequence[str]:
+        """The names of the inputs that the members read."""
 
     def counted(self) -> Sequence[str]:
-        """What must pass the patient minimum: see `Encoder.counted`."""
+        """The inputs whose patient counts must reach the minimum. See `Encoder.counted`."""
         return [*self.inputs(), *(name for each in find(self, Joined) for name in each.counted())]
 
     def with_dp(self, budget: Budget) -> "Learner":
-        """What is trained instead in a private job. Its notes name each step that it replaces."""
+        """The learner to use instead in a private run. Its notes name each step it replaces."""
         raise InputError(f"The learner {self.kind} cannot be trained with differential privacy.")
 
     def budget_requests(
         self, targets: Sequence[Target], folding: FoldScheme, reference: Sequence[Case]
     ) -> dict[str, BudgetRequest]:
-        """Of a private learner: all that `fit` may release, by purpose. Shares add to about 0.8."""
+        """Every release that `fit` may make in a private run, by purpose.
+
+        The shares of the privacy budget add up to about 0.8.
+        """
         return {}
 
     @abstractmethod
     def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
-        """Train the members, and have the sites put their outputs in `Predictions`."""
+        """Train the members, and have each site store their outputs in its `Predictions`."""

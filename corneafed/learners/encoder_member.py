@@ -17,20 +17,24 @@ from corneafed.features.scaler import Scaler
 
 
 class TargetHead(Protocol):
-    """Takes standardised features, shaped (cases, features), to (cases, outputs)."""
+    """Maps standardised features, `(cases, features)`, to one target's `(cases, outputs)`."""
 
     def __call__(self, standardised: Floats) -> Floats:
         """Class probabilities, or the value of a numeric target."""
 
-    def logits(self, standardised: Floats) -> Floats: ...
+    def logits(self, standardised: Floats) -> Floats:
+        """The outputs before the softmax or clipping."""
 
 
 class EncoderMember(Predictor):
+    """Base class of members that apply a head for each target to standardised features."""
+
     encoder: Encoder
     scaler: Scaler
 
     @abstractmethod
-    def by_target(self) -> Mapping[str, TargetHead]: ...
+    def by_target(self) -> Mapping[str, TargetHead]:
+        """The head of each target that the member has learnt."""
 
     def predict(self, cases: Sequence[Case], resources: Resources) -> dict[str, Floats]:
         present, standardised = self.scaler(self.encoder.encode(cases, resources))

@@ -1,4 +1,4 @@
-"""What a site would have had from its own patients alone, beside what it got by joining."""
+"""The local baseline, trained on one site's own patients, and the federated model's gain on it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,12 +20,15 @@ from corneafed.federation.site_context import SiteContext
 from corneafed.learners.closed_form.learner import PenaltyLosses, UsePenalties, score_left_out
 from corneafed.learners.closed_form.moments import SumForScaler, SumMoments, standardised_features
 
-FEWEST = 10  # patients, to fit or to compare
+FEWEST = 10  # patients needed to fit a local baseline, or to compare with it
 
 
 @dataclass(frozen=True)
 class FederationGain:
-    """Balanced accuracy over the classes that the site has, or the MAE of a numeric target."""
+    """The federated model and the local baseline (`alone`), compared on one site's cases.
+
+    The metric is balanced accuracy over the classes that the site has, or a numeric target's MAE.
+    """
 
     cases: int
     patients: int
@@ -35,35 +38,43 @@ class FederationGain:
 
 
 def fit_local_baseline(site: SiteContext, encoders: Sequence[Encoder]) -> dict[str, Floats]:
-    """By target, the mean of a linear head on each encoder, leaving one patient out.
+    """Leave-one-patient-out predictions from the site's data alone, `(cases, outputs)` by target.
 
-    It uses the site's folds and scores for itself, so the run must have ended.
+    They are the mean of a linear head on each encoder. This overwrites the site's folds and
+    predictions, so call it only after the run has ended.
     """
     site.folding = FoldScheme()
     site.replace(site.cases)
     site.state.discard(PREDICTIONS)
     for number, encoder in enumerate(encoders):
         _fit_member(site, f"alone {number}", encoder)
-    return {t: Fusion(members=tuple(it))(it) for t, it in site.state[PREDICTIONS].items()}
+    return {
+        target: Fusion(members=tuple(by_member))(by_member)
+        for target, by_member in site.state[PREDICTIONS].items()
+    }
 
 
 def federation_gain(
     site: SiteContext, target: str, cases: Bools, federated: Floats, alone: Floats | None
 ) -> FederationGain:
-    """On those of `cases` that both answer, or on all if too few patients are left."""
+    """Compare the federated and local (`alone`) predictions, each `(cases, outputs)`.
+
+    Both are scored on the cases in the mask `cases` that the local baseline answers. If that leaves
+    too few patients, only the federated model is scored, on the whole mask.
+    """
     both = cases & (alone is not None and ~np.isnan(alone[:, 0]))
     paired = alone is not None and len(set(site.patients[both])) >= FEWEST
     cases, numeric = both if paired else cases, site.targets[target].numeric
     patients, truth = site.patients[cases], site.classes(target)[cases]
     strata = np.zeros_like(truth) if numeric else truth
 
-    def marks(outputs: Floats) -> Floats:
+    def per_case(outputs: Floats) -> Floats:
         if numeric:
             return np.abs(outputs[cases, 0] - site.values(target)[cases])
         return (outputs[cases].argmax(axis=1) == truth).astype(float)
 
     def score(outputs: Floats) -> Estimate:
-        value, variance = _balanced_mean(marks(outputs), strata, patients)
+        value, variance = _balanced_mean(per_case(outputs), strata, patients)
         half = Z * variance**0.5
         if numeric:
             return Estimate(value=value, low=max(value - half, 0), high=value + half)
@@ -72,9 +83,9 @@ def federation_gain(
 
     if alone is None or not paired:
         return FederationGain(len(patients), len(set(patients)), score(federated))
-    gains = (marks(federated) - marks(alone)) * (-1 if numeric else 1)
+    gains = (per_case(federated) - per_case(alone)) * (-1 if numeric else 1)
     value, variance = _balanced_mean(gains, strata, patients)
-    # Where the two agree on a small class, its cases show no variance, yet there is some.
+    # Where the two agree on a small class, its cases show no variance, yet some exists.
     half = Z * (variance + (0 if numeric else _one_more_case(strata, patients))) ** 0.5
     gain = Estimate(value=value, low=value - half, high=value + half)
     return FederationGain(len(patients), len(set(patients)), score(federated), score(alone), gain)
@@ -94,7 +105,7 @@ def _fit_member(site: SiteContext, name: str, encoder: Encoder) -> None:
     )
     if not targets:
         return
-    # A ridge depends only on inner products, and a few cases span few dimensions.
+    # Ridge depends only on inner products, so with few cases a QR factor replaces the features.
     reduced = (
         np.transpose(np.linalg.qr(standardised.T, "r")) if len(cases) < width else standardised
     )

@@ -1,4 +1,4 @@
-"""The closed list of what a site will build from a message, before the tasks add their own."""
+"""The kinds that a site may build from a message, before the tasks add their own."""
 
 from corneafed.common.spec import Variant
 from corneafed.evaluation.analyses.registry import ANALYSES

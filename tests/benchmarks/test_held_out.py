@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.held_out import Scores, read_exams
+from benchmarks.held_out import HeldOutScores, read_exams
 from corneafed import api
 from corneafed.common.errors import InputError
 from corneafed.simulation.partition import partition
@@ -34,7 +34,7 @@ def test_stock_gets_the_sites_that_simulate_makes_of_the_written_export(exams, t
     assert [patients(site) for site in training.sites()] == [set(share) for share in shares]
 
 
-def test_a_written_export_keeps_each_exams_label_and_pictures(exams, tmp_path):
+def test_a_written_export_keeps_each_exams_label_and_images(exams, tmp_path):
     def contents(each):
         return [(c.id, c.labels, [c.images[p].digest() for p in each.images]) for c in each.cases]
 
@@ -45,7 +45,7 @@ def test_a_written_export_keeps_each_exams_label_and_pictures(exams, tmp_path):
 
 def test_a_class_that_no_scored_exam_has_counts_only_as_a_wrong_answer():
     probabilities = np.array([[0.6, 0.3, 0.1], [0.1, 0.5, 0.4], [0.0, 0.4, 0.6]])
-    assert Scores.of(np.array([1, 1, 2]), probabilities) == Scores(0.75, 0.75)
+    assert HeldOutScores.of(np.array([1, 1, 2]), probabilities) == HeldOutScores(0.75, 0.75)
 
 
 def test_absent_data_names_the_option(tmp_path):

@@ -22,11 +22,11 @@ class PenalisedCovariance:
         return self
 
 
-def discriminant(scores, labels, penalty):
+def discriminant(standardised, labels, penalty):
     """scikit-learn's logits, with its class priors taken out."""
     estimator = PenalisedCovariance(penalty / len(labels))
     fit = LinearDiscriminantAnalysis(solver="lsqr", covariance_estimator=estimator)
-    fit.fit(scores, labels)
+    fit.fit(standardised, labels)
     return fit.coef_.T, fit.intercept_ - np.log(fit.priors_)
 
 
@@ -48,15 +48,15 @@ def pooled_moments(federation, width):
 def test_any_split_and_reply_order_gives_the_head_of_scikit_learn(sites, seed):
     features, labels, patients = blobs(np.random.default_rng(0))
     shares = deal(make_cases(features, labels, patients), sites, np.random.default_rng(seed))
-    scores = StandardScaler().fit_transform(features)
+    standardised = StandardScaler().fit_transform(features)
 
     weights, bias = Solver(pooled_moments(Federation(shares, seed=seed), 6)).regression("kind", 2.0)
-    ridge = Ridge(alpha=2.0).fit(scores, one_hot(labels))
+    ridge = Ridge(alpha=2.0).fit(standardised, one_hot(labels))
     np.testing.assert_allclose(weights, ridge.coef_.T, atol=1e-6, rtol=0)
     np.testing.assert_allclose(bias, ridge.intercept_, atol=1e-6, rtol=0)
 
     head = Federation(shares, seed=seed).train()[0].members["all"].heads["kind"]
-    fits = [discriminant(scores, labels, penalty * 6) for penalty in PENALTIES]
+    fits = [discriminant(standardised, labels, penalty * 6) for penalty in PENALTIES]
     errors = [
         max(np.abs(head.weights - gain * w).max(), np.ptp(head.bias - gain * b))
         for w, b in fits
@@ -67,12 +67,12 @@ def test_any_split_and_reply_order_gives_the_head_of_scikit_learn(sites, seed):
 
 def test_the_split_does_not_change_the_choices_or_the_metrics():
     cases = make_cases(*blobs(np.random.default_rng(0)))
-    alone, spread = (Federation(deal(cases, n, np.random.default_rng(1))).train() for n in (1, 12))
+    alone, split = (Federation(deal(cases, n, np.random.default_rng(1))).train() for n in (1, 12))
     assert (
-        alone[1].targets["kind"].ensemble.confusion == spread[1].targets["kind"].ensemble.confusion
+        alone[1].targets["kind"].ensemble.confusion == split[1].targets["kind"].ensemble.confusion
     )
     np.testing.assert_allclose(
-        *(model.members["all"].heads["kind"].weights for model, _ in (alone, spread)), atol=1e-6
+        *(model.members["all"].heads["kind"].weights for model, _ in (alone, split)), atol=1e-6
     )
 
 
@@ -83,24 +83,26 @@ def test_leaving_a_patient_out_equals_refitting(width, numeric):
     features, labels, patients = blobs(rng, patients=40, width=width, separation=0.3)
     patients[:5], labels[:2] = 0, ["a", "c"]  # one patient with many cases of several classes
     federation = Federation(deal(make_cases(features, labels, patients), 3, rng))
-    scores, penalty = StandardScaler().fit_transform(features), 30.0
+    standardised, penalty = StandardScaler().fit_transform(features), 30.0
     (outputs,) = Solver(pooled_moments(federation, width)).left_out(
         "kind",
         np.array([penalty]),
-        standardised=scores,
+        standardised=standardised,
         responses=one_hot(labels),
         patients=patients,
         numeric=numeric,
     )
     for patient in np.unique(patients):
-        own = patients == patient
+        left_out = patients == patient
         if numeric:
-            refit = Ridge(alpha=penalty).fit(scores[~own], one_hot(labels)[~own])
-            np.testing.assert_allclose(outputs[own], refit.predict(scores[own]), atol=1e-6)
+            refit = Ridge(alpha=penalty).fit(standardised[~left_out], one_hot(labels)[~left_out])
+            np.testing.assert_allclose(
+                outputs[left_out], refit.predict(standardised[left_out]), atol=1e-6
+            )
         else:
-            weights, bias = discriminant(scores[~own], labels[~own], penalty)
-            expected = softmax(scores[own] @ weights + bias)
-            np.testing.assert_allclose(softmax(outputs[own, :3]), expected, atol=1e-6)
+            weights, bias = discriminant(standardised[~left_out], labels[~left_out], penalty)
+            expected = softmax(standardised[left_out] @ weights + bias)
+            np.testing.assert_allclose(softmax(outputs[left_out, :3]), expected, atol=1e-6)
 
 
 def test_no_feature_sum_is_split_by_fold_or_site():
@@ -122,13 +124,13 @@ def test_a_site_with_one_class_trains_and_counts():
     features, labels, patients = blobs(np.random.default_rng(2), patients=150)
     cases = make_cases(features, labels, patients)
     shares = [[case for case in cases if case.labels["kind"] == name] for name in CLASSES]
-    found = Federation(shares, minimum=10).train()[1].targets["kind"].ensemble
-    assert [sum(row) for row in found.confusion] == [len(share) for share in shares]
-    assert found.auc.value > 0.85
+    ensemble = Federation(shares, minimum=10).train()[1].targets["kind"].ensemble
+    assert [sum(row) for row in ensemble.confusion] == [len(share) for share in shares]
+    assert ensemble.auc.value > 0.85
 
 
 def test_shuffled_labels_score_at_chance():
-    found = []
+    metrics = []
     for seed in range(12):
         rng = np.random.default_rng(seed)
         features, labels, patients = blobs(rng, patients=200, width=40)
@@ -136,8 +138,8 @@ def test_shuffled_labels_score_at_chance():
         shares = deal(make_cases(features, shuffled, patients), 3, rng)
         result = Federation(shares, ClosedForm(members={"all": columns(40)})).train()[1]
         ensemble = result.targets["kind"].ensemble
-        found.append((ensemble.auc.value, ensemble.balanced_accuracy.value))
-    assert np.mean(found, axis=0) == pytest.approx([1 / 2, 1 / 3], abs=0.035)
+        metrics.append((ensemble.auc.value, ensemble.balanced_accuracy.value))
+    assert np.mean(metrics, axis=0) == pytest.approx([1 / 2, 1 / 3], abs=0.035)
 
 
 def test_a_case_that_lacks_a_member_or_a_label_still_counts_where_it_can():

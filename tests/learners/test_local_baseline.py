@@ -18,7 +18,7 @@ def site_with(cases, target=TARGET):
     )
 
 
-def test_alone_is_the_fast_method_on_one_site():
+def test_the_local_baseline_is_the_fast_method_on_one_site():
     cases = make_cases(*blobs(np.random.default_rng(0), patients=40, width=90, separation=0.3))
     cases = list({case.patient: case for case in cases}.values())
     federation = Federation([cases], ClosedForm(members={"all": columns(90)}))
@@ -31,9 +31,8 @@ def test_alone_is_the_fast_method_on_one_site():
 @pytest.mark.parametrize("classes", ["a", "ab", "aaaaaaaaaaab"])
 def test_a_site_that_lacks_a_class_never_names_it(classes):
     labels = (classes * 12)[:12]
-    site = Federation([make_cases(np.random.default_rng(0).normal(size=(12, 6)), labels)]).sites()[
-        0
-    ]
+    cases = make_cases(np.random.default_rng(0).normal(size=(12, 6)), labels)
+    site = Federation([cases]).sites()[0]
     outputs = fit_local_baseline(site, [columns(6)])["kind"]
     assert outputs.sum(axis=1) == pytest.approx(1)
     assert {CLASSES[each] for each in outputs.argmax(axis=1)} <= set(classes)
@@ -42,15 +41,21 @@ def test_a_site_that_lacks_a_class_never_names_it(classes):
 def test_too_few_patients_get_no_comparison():
     site = Federation([make_cases(np.eye(6), "abcabc")]).sites()[0]
     assert fit_local_baseline(site, [columns(6)]) == {}
-    found = federation_gain(site, "kind", np.ones(6, bool), np.eye(3)[[0, 1, 2, 0, 1, 1]], None)
-    assert (found.federated.value, found.gain) == (pytest.approx(5 / 6), None)
+    comparison = federation_gain(
+        site, "kind", np.ones(6, bool), np.eye(3)[[0, 1, 2, 0, 1, 1]], None
+    )
+    assert (comparison.federated.value, comparison.gain) == (pytest.approx(5 / 6), None)
 
 
 def test_the_gain_in_a_numeric_target_is_the_fall_in_error():
     values = np.linspace(10, 80, 20)
     site, everyone = site_with(cases_of(values[:, None], values), SCALE), np.ones(20, bool)
-    found = federation_gain(site, "size", everyone, values[:, None] + 1, values[:, None] - 4)
-    assert (found.federated.value, found.alone.value, found.gain.value) == pytest.approx((1, 4, 3))
+    comparison = federation_gain(site, "size", everyone, values[:, None] + 1, values[:, None] - 4)
+    assert (
+        comparison.federated.value,
+        comparison.alone.value,
+        comparison.gain.value,
+    ) == pytest.approx((1, 4, 3))
 
 
 def test_the_gains_interval_covers_the_truth_with_correlated_fellow_eyes():
@@ -65,9 +70,9 @@ def test_the_gains_interval_covers_the_truth_with_correlated_fellow_eyes():
 
     for _ in range(600):
         federated, alone = answers(0.8), answers(0.7)
-        found = federation_gain(site, "kind", np.ones(160, bool), federated, alone)
-        covered.append(found.gain.low <= 0.1 <= found.gain.high)
-    assert found.alone.value == pytest.approx(
+        comparison = federation_gain(site, "kind", np.ones(160, bool), federated, alone)
+        covered.append(comparison.gain.low <= 0.1 <= comparison.gain.high)
+    assert comparison.alone.value == pytest.approx(
         metrics.balanced_accuracy_score(truth, alone.argmax(1))
     )
     assert np.mean(covered) == pytest.approx(0.955, abs=0.02)

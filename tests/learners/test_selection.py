@@ -10,7 +10,7 @@ from corneafed.learners.closed_form.moments import pool_moments
 from corneafed.learners.selection.choices import Features, select
 from corneafed.learners.selection.ecfs import ecfs, mutual_information
 from corneafed.learners.selection.fisher import fisher
-from corneafed.learners.selection.profile import SumSpreads, class_means
+from corneafed.learners.selection.profile import SumClassDistributions, class_means
 from corneafed.learners.selection.relief import Relief
 from tests.support import CLASSES, TARGET, Federation, blobs, columns, deal, make_cases
 
@@ -31,7 +31,7 @@ def query(cls, features):
     return cls(encoder=features.encoder, scaler=features.scaler, target=TARGET.name)
 
 
-def standard(features):
+def standardised(features):
     return (features - features.mean(axis=0)) / features.std(axis=0)
 
 
@@ -39,7 +39,7 @@ def test_federated_pca_equals_pooled():
     rng = np.random.default_rng(0)
     x, labels, patients = blobs(rng, width=12)
     _, features = summed(deal(make_cases(x, labels, patients), 4, rng), 12)
-    projected, pooled = features.leading(5)(standard(x)), PCA(5).fit_transform(standard(x))
+    projected, pooled = features.leading(5)(standardised(x)), PCA(5).fit_transform(standardised(x))
     pooled /= np.sqrt(pooled.var(axis=0).sum())
     assert projected == pytest.approx(pooled, abs=1e-6)
 
@@ -52,7 +52,7 @@ def test_federated_fisher_equals_pooled_and_ignores_the_unlabelled():
     both = [{"other": c} | ({"kind": c} if k else {}) for c, k in zip(labels, known, strict=True)]
     shares = deal(make_cases(x, both, patients), 4, rng)
     aggregator, features = summed(shares, 12, targets=(TARGET, other))
-    squares = aggregator.sum(query(SumSpreads, features)).squares
+    squares = aggregator.sum(query(SumClassDistributions, features)).squares
     anova, _ = f_classif(x[known], labels[known])  # the same ratio, times degrees of freedom
     ratios = fisher(*class_means(features.moments, TARGET.name), squares)
     assert ratios == pytest.approx(anova * 2 / (known.sum() - 3), rel=1e-6)
@@ -71,7 +71,7 @@ def test_ecfs_is_the_leading_eigenvector():
     assert centrality == pytest.approx(np.abs(np.linalg.eigh(graph)[1][:, -1]))
 
 
-def with_three_telling_features(rng, count=240):
+def with_three_informative_features(rng, count=240):
     kind = rng.integers(3, size=count)
     x = rng.normal(size=(count, 20))
     x[:, [4, 9, 17]] += 4 * np.eye(3)[kind]
@@ -80,7 +80,7 @@ def with_three_telling_features(rng, count=240):
 
 
 def test_every_method_finds_the_features_that_tell_the_classes_apart():
-    cases = with_three_telling_features(np.random.default_rng(0))
+    cases = with_three_informative_features(np.random.default_rng(0))
     aggregator, features = summed([cases[n::3] for n in range(3)], 20)
     choices = select(aggregator, {"m": features}, METHODS, [3, 20, 50])["m", TARGET.name]
     assert set(choices) == {("all", 20), *((method, 3) for method in METHODS)}
@@ -88,20 +88,22 @@ def test_every_method_finds_the_features_that_tell_the_classes_apart():
         assert list(choices[method, 3].columns) == [4, 9, 17], method
 
 
-def test_all_but_relief_choose_the_same_however_the_patients_are_spread():
+def test_all_but_relief_choose_the_same_however_the_patients_are_split():
     rng = np.random.default_rng(2)
-    cases = with_three_telling_features(rng)
-    (pooled,), (spread,) = (
+    cases = with_three_informative_features(rng)
+    (pooled,), (split,) = (
         select(aggregator, {"m": features}, METHODS[:-1], [8]).values()
         for aggregator, features in (summed([cases], 20), summed(deal(cases, 5, rng), 20))
     )
     probe = rng.normal(size=(4, 20))
     for choice in pooled:
-        assert spread[choice](probe) == pytest.approx(pooled[choice](probe), abs=1e-5)
+        assert split[choice](probe) == pytest.approx(pooled[choice](probe), abs=1e-5)
 
 
 def test_pca_is_not_offered_where_its_axes_would_span_the_patients():
-    aggregator, features = summed([with_three_telling_features(np.random.default_rng(0), 18)], 20)
+    aggregator, features = summed(
+        [with_three_informative_features(np.random.default_rng(0), 18)], 20
+    )
     choices = select(aggregator, {"m": features}, ["pca"], [9, 17])["m", TARGET.name]
     assert set(choices) == {("all", 20), ("pca", 9)}
 
@@ -121,8 +123,8 @@ def test_relief_is_silent_at_a_site_without_the_minimum_of_two_classes():
     assert aggregator.sum(query(Relief, features)) is None
 
 
-def test_a_site_gives_its_class_spreads_once():
+def test_a_site_gives_its_class_distributions_once():
     aggregator, features = summed([make_cases(*blobs(np.random.default_rng(0)))], 6)
-    aggregator.sum(query(SumSpreads, features))
+    aggregator.sum(query(SumClassDistributions, features))
     with pytest.raises(RefusedError):
-        aggregator.sum(query(SumSpreads, features))
+        aggregator.sum(query(SumClassDistributions, features))

@@ -49,7 +49,7 @@ def test_an_outlier_cannot_swamp_the_cubic_sums():
 
 
 @given(st.floats(-100, 100))
-def test_every_patient_pulls_at_any_margin(margin):
+def test_every_patient_has_a_gradient_at_any_margin(margin):
     (below, loss, above), (_, slope, _) = hinge(margin + np.array([-1e-3, 0, 1e-3]))
     assert -1 < slope < 0
     assert slope == pytest.approx((above - below) / 2e-3, abs=1e-5)
@@ -90,25 +90,27 @@ def test_it_agrees_with_an_exact_svc_on_classes_that_no_plane_separates(kernel, 
     cases = make_cases(x, labels)
     trained = federation(deal(cases, 3, rng), kernel, selection=(), costs=(1,))
     ours = np.array(CLASSES)[outputs(trained, cases).argmax(axis=1)]
-    taught = {c.id for s in trained.sites() for c, t in zip(s.cases, s.training, strict=True) if t}
-    seen = np.array([case.id in taught for case in cases])
+    training_ids = {
+        c.id for s in trained.sites() for c, t in zip(s.cases, s.training, strict=True) if t
+    }
+    seen = np.array([case.id in training_ids for case in cases])
     z = (x[:, :2] - x[seen, :2].mean(axis=0)) / x[seen, :2].std(axis=0)
     exact = SVC(kernel=theirs, coef0=1, class_weight="balanced").fit(z[seen], labels[seen])
     assert (ours == labels)[~seen].mean() > 0.9
     assert (ours == exact.predict(z))[~seen].mean() > 0.95
 
 
-def test_the_model_hardly_depends_on_how_the_patients_are_spread():
+def test_the_model_hardly_depends_on_how_the_patients_are_split():
     rng = np.random.default_rng(1)
     cases = make_cases(*blobs(rng))
-    pooled, spread = (
+    pooled, federated = (
         outputs(federation(shares, "cubic", "cascade", selection=("fisher",), counts=(3,)), cases)
         for shares in ([cases], deal(cases, 4, rng))
     )
-    assert spread == pytest.approx(pooled, abs=0.02)
+    assert federated == pytest.approx(pooled, abs=0.02)
 
 
-def test_the_test_fold_has_no_say_in_the_model():
+def test_the_test_fold_has_no_effect_on_the_model():
     cases = make_cases(*blobs(np.random.default_rng(2)))
     first = federation([cases], counts=(2, 4))
     (site,) = first.sites()
@@ -170,7 +172,7 @@ def test_the_stored_form_predicts_without_drawing_anything():
         },
     }
     member = join(SvmMember, json.dumps(stored), safetensors.numpy.save(arrays), registry())
-    found = member.predict(make_cases([[5, 3], [np.nan, np.nan]], "aa"), None)
-    assert found["gaussian"][0, 1] == pytest.approx(1 / (1 + np.exp(-1.5)), abs=1e-5)
-    assert found["cubic"][0, 1] == pytest.approx(1 / (1 + np.exp(-1.0)), abs=1e-5)
-    assert np.isnan(found["cubic"][1]).all()
+    predictions = member.predict(make_cases([[5, 3], [np.nan, np.nan]], "aa"), None)
+    assert predictions["gaussian"][0, 1] == pytest.approx(1 / (1 + np.exp(-1.5)), abs=1e-5)
+    assert predictions["cubic"][0, 1] == pytest.approx(1 / (1 + np.exp(-1.0)), abs=1e-5)
+    assert np.isnan(predictions["cubic"][1]).all()

@@ -1,6 +1,6 @@
 """The `fast` method: frozen features, and heads solved from summed moments.
 
-The result equals training on the pooled data, however the patients are spread over sites.
+The result equals training on the pooled data, however the patients are split among sites.
 """
 
 from collections.abc import Sequence
@@ -43,16 +43,19 @@ from corneafed.learners.encoder_member import EncoderMember
 
 # Penalties are multiples of the number of features, so one grid suits any backbone.
 PENALTIES = np.logspace(-2.5, 2, 10)
-# With more features than patients the discriminant is too sure of itself; a gain below 1 mends it.
+# With more features than patients the discriminant is overconfident; a gain below 1 corrects that.
 GAINS = 2.0 ** np.arange(-4, 1.5, 0.5)
 
 
 class Head(Spec):
-    weights: Floats
-    bias: Floats
-    limits: tuple[float, float] | None = None  # of a numeric target
+    """A linear map from standardised features to one target's predictions."""
+
+    weights: Floats  # (features, outputs)
+    bias: Floats  # (outputs,)
+    limits: tuple[float, float] | None = None  # the range of a numeric target; None for classes
 
     def __call__(self, standardised: Floats) -> Floats:
+        """Map `(cases, features)` to class probabilities or a clipped value, `(cases, outputs)`."""
         return _finish(self.logits(standardised), self.limits)
 
     def logits(self, standardised: Floats) -> Floats:
@@ -60,6 +63,8 @@ class Head(Spec):
 
 
 class LinearMember(EncoderMember):
+    """A trained member with a linear head for each target."""
+
     kind = "linear"
     heads: dict[str, Head]
 
@@ -73,6 +78,8 @@ class LinearMember(EncoderMember):
 
 
 class ClosedForm(Learner):
+    """Solves a linear head for each member and target from moments summed over the sites."""
+
     kind = "closed_form"
     holds_out = False
 
@@ -85,7 +92,7 @@ class ClosedForm(Learner):
         return DPLinear.within(budget, self.members, *self.dp_omissions())
 
     def dp_omissions(self) -> tuple[str, ...]:
-        """A sentence on each step that a private run does without."""
+        """Sentences for the report, on the steps that a private run leaves out."""
         return (
             "That replaced the Gram matrices, each member's own head and the choice of penalties, "
             "which would not survive the noise. No input is checked for being unfamiliar.",
@@ -95,7 +102,10 @@ class ClosedForm(Learner):
         return self.fit_from(aggregator, context, self.totals(aggregator, context))
 
     def totals(self, aggregator: Aggregator, context: FitContext) -> list["ScoreLeftOut"]:
-        """Of each member that can learn a target, which takes patients with each of its parts."""
+        """Pool the scaler and moments of each member that can learn at least one target.
+
+        A member can learn a target only if each of its parts has patients with that target.
+        """
         learnable = {
             name: tuple(
                 target.name
@@ -115,13 +125,17 @@ class ClosedForm(Learner):
     def fit_from(
         self, aggregator: Aggregator, context: FitContext, totals: Sequence["ScoreLeftOut"]
     ) -> Fitted:
+        """Solve the heads from the result of `totals`."""
         members = solve(aggregator, context, totals)
         learned = {name: members[name].heads if name in members else () for name in self.members}
         return Fitted.of(members, learned, context)
 
 
 class ScoreLeftOut(Notice):
-    """Gives sites a member's totals. Each scores its patients with their own terms subtracted."""
+    """Sends sites a member's pooled moments, for leave-one-patient-out scoring.
+
+    Each site scores a patient with that patient's contributions subtracted from the moments.
+    """
 
     kind = "leave_out"
 
@@ -146,7 +160,11 @@ def score_left_out(
     *,
     width: int,
 ) -> None:
-    """Keeps the outputs at every penalty: without each patient, and without the whole site."""
+    """Store a member's leave-one-patient-out and leave-one-site-out outputs at every penalty.
+
+    `cases` holds positions at the site, `(cases,)`, and `standardised` is `(cases, features)`. The
+    penalties are multiples of `width`, the encoder's number of features.
+    """
     units = {_PATIENT_LEFT_OUT: site.patients[cases]}
     if not site.folding.holds_out and moments.count - len(cases) > 0.5:
         units[_SITE_LEFT_OUT] = np.zeros(len(cases), dtype=int)
@@ -165,10 +183,10 @@ def score_left_out(
 
 
 class _LeftOut(dict[tuple[str, str], tuple[Ints, Floats]]):
-    """By member and target: the cases, and their raw outputs by penalty."""
+    """By member and target: case positions, and raw outputs `(penalties, cases, responses)`."""
 
     def options(self, member: str, target: Target) -> tuple[Ints, Floats]:
-        """The cases, and their finished outputs by pair of penalty and gain."""
+        """Case positions, and predictions `(options, cases, outputs)` by penalty and gain."""
         cases, outputs = self[member, target.name]
         if not target.numeric:
             outputs = np.concatenate(outputs[:, None, :, :-1] * GAINS[:, None, None])
@@ -176,16 +194,18 @@ class _LeftOut(dict[tuple[str, str], tuple[Ints, Floats]]):
 
 
 _PATIENT_LEFT_OUT = StateKey("leave-one-patient-out outputs", _LeftOut)
-# With all of this site's contributions subtracted, where other sites have the member too.
+# Stored only if other sites also have cases for the member.
 _SITE_LEFT_OUT = StateKey("leave-one-site-out outputs", _LeftOut)
 
 
 class PenaltyLosses(Statistic[Floats]):
+    """Sums the leave-one-patient-out loss of each penalty and gain, by fold."""
+
     kind = "penalty_losses"
 
     member: str
     target: str
-    class_weights: Floats
+    class_weights: Floats  # (classes,)
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         cases, outputs = site.state[_PATIENT_LEFT_OUT].options(
@@ -201,11 +221,13 @@ class PenaltyLosses(Statistic[Floats]):
 
 
 class UsePenalties(Notice):
+    """Has sites store, as a member's predictions, the left-out outputs chosen for each fold."""
+
     kind = "use_penalties"
 
     member: str
     target: str
-    by_fold: Ints
+    by_fold: Ints  # (folds,): the index of each fold's penalty and gain
 
     def apply(self, site: SiteContext) -> None:
         outputs = self._chosen(site, _PATIENT_LEFT_OUT)
@@ -227,28 +249,30 @@ def solve(
     aggregator: Aggregator, context: FitContext, members: Sequence[ScoreLeftOut]
 ) -> dict[str, LinearMember]:
     """Choose each head's penalty by its leave-one-patient-out loss, and solve it."""
-    for member in members:
-        aggregator.notify(member)
+    for totals in members:
+        aggregator.notify(totals)
     losses = aggregator.sum_many(
         {
-            (each.member, target): PenaltyLosses(
-                member=each.member, target=target, class_weights=context.class_weights(target)
+            (totals.member, target): PenaltyLosses(
+                member=totals.member, target=target, class_weights=context.class_weights(target)
             )
-            for each in members
-            for target in each.moments.cross
+            for totals in members
+            for target in totals.moments.cross
         }
     )
     solved = {}
-    for each in members:
-        solver, heads = Solver(each.moments), {}
+    for totals in members:
+        solver, heads = Solver(totals.moments), {}
         for target in context.targets:
-            if target.name in each.moments.cross:
-                best, by_fold = choose(losses[each.member, target.name])
+            if target.name in totals.moments.cross:
+                best, by_fold = choose(losses[totals.member, target.name])
                 aggregator.notify(
-                    UsePenalties(member=each.member, target=target.name, by_fold=by_fold)
+                    UsePenalties(member=totals.member, target=target.name, by_fold=by_fold)
                 )
-                heads[target.name] = _head(solver, target, best, width=len(each.moments.total))
-        solved[each.member] = LinearMember(encoder=each.encoder, scaler=each.scaler, heads=heads)
+                heads[target.name] = _head(solver, target, best, width=len(totals.moments.total))
+        solved[totals.member] = LinearMember(
+            encoder=totals.encoder, scaler=totals.scaler, heads=heads
+        )
     return solved
 
 

@@ -15,16 +15,19 @@ from corneafed.federation.site_context import SiteContext
 
 
 class Moments(Spec):
-    """Of standard scores z. For each target, u is a case's row from `responses`."""
+    """Sums over cases of the standardised features z and each target's `responses` u."""
 
-    triangle: Floats  # the upper triangle of Σ z zᵀ
-    count: float
-    total: Floats  # Σ z
-    cross: dict[str, Floats]  # Σ z uᵀ
-    sizes: dict[str, Floats]  # Σ u
+    triangle: Floats  # (features * (features + 1) / 2,): the upper triangle of Σ z zᵀ
+    count: float  # of cases
+    total: Floats  # (features,): Σ z
+    cross: dict[str, Floats]  # by target, (features, responses): Σ z uᵀ
+    sizes: dict[str, Floats]  # by target, (responses,): Σ u
 
     def select(self, columns: Ints, factors: Floats | float = 1.0) -> "Moments":
-        """The moments of some of the features, times `factors`. Nothing more leaves a site."""
+        """The moments of the features at `columns`, each multiplied by its factor.
+
+        They are derived from these sums, so nothing more leaves a site.
+        """
         times = np.broadcast_to(factors, len(columns))
         square = Gram.square(self.triangle)[np.ix_(columns, columns)] * np.outer(times, times)
         return Moments(
@@ -37,7 +40,11 @@ class Moments(Spec):
 
 
 def responses(site: SiteContext, target: str) -> Floats:
-    """A numeric target's value; otherwise 1 under the case's class, "unlabelled" being the last."""
+    """The regression responses of every case at the site, `(cases, responses)`.
+
+    A numeric target has one column, its value. Classes are one-hot, with a last column for
+    "unlabelled".
+    """
     if site.targets[target].numeric:
         return site.values(target)[:, None]
     return np.eye(len(site.targets[target].classes) + 1)[site.classes(target)]
@@ -46,12 +53,18 @@ def responses(site: SiteContext, target: str) -> Floats:
 def standardised_features(
     site: SiteContext, encoder: Encoder, scaler: Scaler
 ) -> tuple[Ints, Floats]:
-    """The training cases that have this encoder's inputs, and their standard scores."""
+    """The training cases that have the encoder's inputs.
+
+    Returns their positions at the site, `(cases,)`, and their standardised features,
+    `(cases, features)`.
+    """
     present, standardised = scaler(encoder.at(site)[site.training])
     return np.flatnonzero(site.training)[present], standardised
 
 
 class SumForScaler(Statistic[Scaler]):
+    """Sums each feature's count, value and square, to give the pooled mean and std."""
+
     kind = "scale"
     wide = True
 
@@ -71,7 +84,10 @@ class SumForScaler(Statistic[Scaler]):
 
 
 class SumMoments(Statistic[Moments]):
-    """It has no setting that picks patients, so it cannot be asked by fold, site or subgroup."""
+    """Sums an encoder's `Moments` over the training cases.
+
+    No field selects patients, so the sums cannot be requested by fold, site or subgroup.
+    """
 
     kind = "moments"
 
@@ -91,6 +107,7 @@ class SumMoments(Statistic[Moments]):
     def contributions(
         self, site: SiteContext, cases: Ints, standardised: Floats
     ) -> Sequence[Contributions]:
+        """The contributions of the cases at these positions, from `(cases, features)`."""
         patients = site.patients[cases]
         contributions = [
             Gram(patients, standardised),
@@ -114,9 +131,10 @@ class SumMoments(Statistic[Moments]):
 
 
 class CountCases(Statistic[tuple[float, dict[str, Floats]]]):
-    """The `count` and `sizes` of one part of a whole.
+    """Sums `Moments.count` and `Moments.sizes` for a member that shares a larger Gram matrix.
 
-    A case that lacks the part adds zeros to its other moments, so only these two differ.
+    A case that lacks the member's inputs adds zeros to its other moments, so only these two differ
+    from those of the larger matrix.
     """
 
     kind = "count_cases"
@@ -147,21 +165,22 @@ def pool_moments(
         {number: SumForScaler(encoder=part) for number, part in enumerate(parts)}
     )
 
-    def numbers(encoder: Encoder) -> list[int]:
+    def part_indices(encoder: Encoder) -> list[int]:
         return [parts.index(part) for part in parts_of(encoder)]
 
     def scaler_of(encoder: Encoder) -> Scaler:
-        return Scaler.side_by_side([scalers[number] for number in numbers(encoder)])
+        return Scaler.side_by_side([scalers[number] for number in part_indices(encoder)])
 
     sums, counts = {}, {}
-    home: dict[str, int] = {}  # for each member, which of `sums` holds it
-    for position, whole in enumerate(merge_overlapping(encoders.values())):
-        inside = [name for name, e in encoders.items() if numbers(e)[0] in numbers(whole)]
-        wanted = tuple(dict.fromkeys(target for name in inside for target in targets[name]))
-        sums[position] = SumMoments(encoder=whole, scaler=scaler_of(whole), targets=wanted)
-        home |= dict.fromkeys(inside, position)
+    query_of: dict[str, int] = {}  # by member: its key in `sums`
+    for position, merged in enumerate(merge_overlapping(encoders.values())):
+        indices = part_indices(merged)
+        names = [name for name, e in encoders.items() if part_indices(e)[0] in indices]
+        wanted = tuple(dict.fromkeys(target for name in names for target in targets[name]))
+        sums[position] = SumMoments(encoder=merged, scaler=scaler_of(merged), targets=wanted)
+        query_of |= dict.fromkeys(names, position)
     for name, encoder in encoders.items():
-        if encoder != sums[home[name]].encoder or targets[name] != sums[home[name]].targets:
+        if encoder != sums[query_of[name]].encoder or targets[name] != sums[query_of[name]].targets:
             counts[name] = CountCases(
                 encoder=encoder, scaler=scaler_of(encoder), targets=targets[name]
             )
@@ -169,10 +188,12 @@ def pool_moments(
 
     pooled = {}
     for name, encoder in encoders.items():
-        query, scaler, moments = sums[home[name]], scaler_of(encoder), summed[home[name]]
+        query, scaler, moments = sums[query_of[name]], scaler_of(encoder), summed[query_of[name]]
         if name in counted:
-            owners = np.concatenate([[n] * len(scalers[n].mean) for n in numbers(query.encoder)])
-            columns = np.concatenate([np.flatnonzero(owners == n) for n in numbers(encoder)])
+            owners = np.concatenate(
+                [[n] * len(scalers[n].mean) for n in part_indices(query.encoder)]
+            )
+            columns = np.concatenate([np.flatnonzero(owners == n) for n in part_indices(encoder)])
             moments = moments.select(columns, query.scaler.spread[columns] / scaler.spread)
             count, sizes = counted[name]
             cross = {target: moments.cross[target] for target in sizes}

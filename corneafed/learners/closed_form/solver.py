@@ -1,4 +1,4 @@
-"""Linear heads from moments, and what each would say of a patient had it been fitted without them.
+"""Linear heads solved from moments, and their exact leave-one-patient-out outputs.
 
 A numeric target gets ridge regression. Classes get the ridge-regularised linear discriminant with
 equal priors. Ridge on one-hot labels would be simpler, but it can hardly ever predict a class that
@@ -18,6 +18,8 @@ _RULED_OUT = -1e9  # the logit of a class with no patient left
 
 
 class Solver:
+    """Solves heads for any target and penalty from one eigendecomposition of the moments."""
+
     def __init__(self, moments: Moments) -> None:
         self._moments = moments
         self._mean = moments.total / moments.count
@@ -29,12 +31,15 @@ class Solver:
         }
 
     def regression(self, target: str, penalty: float) -> tuple[Floats, Floats]:
-        """The weights and bias of ridge regression on the target's responses."""
+        """Ridge regression's weights, `(features, responses)`, and bias, `(responses,)`."""
         weights = self._axes @ self._rotated_weights(target, penalty)
         return weights, self._moments.sizes[target] / self._moments.count - self._mean @ weights
 
     def discriminant(self, target: str, penalty: float) -> tuple[Floats, Floats]:
-        """The weights and bias of logits, "unlabelled" being the last."""
+        """The discriminant's weights, `(features, classes + 1)`, and bias, `(classes + 1,)`.
+
+        The last logit is that of "unlabelled".
+        """
         weights, bias = self.regression(target, penalty)
         mixing, offset = _discriminate(self._residual(target, penalty), self._moments.sizes[target])
         return weights @ mixing, bias @ mixing + offset
@@ -49,7 +54,11 @@ class Solver:
         patients: Ints,
         numeric: bool,
     ) -> Floats:
-        """By penalty and case, the output of the head refitted without that case's patient."""
+        """Each case's output from the head refitted without that case's patient.
+
+        `standardised` is `(cases, features)`, `responses` is `(cases, responses)` and `patients` is
+        `(cases,)`. The result is `(penalties, cases, responses)`: values if `numeric`, else logits.
+        """
         moments = self._moments
         rotated = (standardised - self._mean) @ self._axes
         prior = moments.sizes[target] / moments.count
@@ -82,7 +91,7 @@ class Solver:
 
 
 def _without_leverage(blocks: Floats, errors: Floats) -> Floats:
-    """(I − B Bᵀ)⁻¹ times the errors, by whichever side of B is shorter (Woodbury)."""
+    """(I − B Bᵀ)⁻¹ times the errors, solved on the shorter side of B (Woodbury identity)."""
     cases, width = blocks.shape[-2:]
     if cases <= width:
         return np.linalg.solve(np.eye(cases) - blocks @ blocks.mT, errors)
@@ -98,7 +107,7 @@ def _discriminate(residual: Floats, sizes: Floats) -> tuple[Floats, Floats]:
     empty = sizes < 0.5
     count = sizes.sum(axis=-1)[..., None]
     prior = sizes / count
-    # One-hot rows sum to 1, so `residual` is singular until what centring took is restored.
+    # One-hot rows sum to 1, so `residual` is singular until the centring is undone.
     restored = residual + prior[..., :, None] * sizes[..., None, :]
     inverse = np.linalg.inv(restored + empty[..., None] * np.eye(sizes.shape[-1]))
     to_means = np.diagonal(inverse, axis1=-2, axis2=-1) - 1 / np.where(empty, 1, sizes)
@@ -106,7 +115,7 @@ def _discriminate(residual: Floats, sizes: Floats) -> tuple[Floats, Floats]:
 
 
 def _patients_of_equal_size(patients: Ints) -> Iterator[Ints]:
-    """Case positions as patients by cases, once for each number of cases that a patient has."""
+    """Case positions as `(patients, cases)`, one array for each number of cases per patient."""
     order = np.argsort(patients, kind="stable")
     _, starts, sizes = np.unique(patients[order], return_index=True, return_counts=True)
     for size in np.unique(sizes):

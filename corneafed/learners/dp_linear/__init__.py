@@ -1,1 +1,1 @@
-"""Methods with few enough numbers to be learnt, and scored, through noise."""
+"""Linear heads for private runs, with few enough parameters to be learnt despite the noise."""

@@ -1,6 +1,7 @@
-"""Softmax heads on projected features: the model, and the error that trains it.
+"""Softmax heads on projected features: the model, and the errors that give its gradient.
 
-A numeric target is the mix of its scale's two ends, so that its error has a bound too.
+A numeric target is predicted as a two-class mix of the ends of its scale, so that its error is
+bounded too.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,21 +15,25 @@ from corneafed.evaluation.interfaces import Predictor
 from corneafed.evaluation.predictions import softmax
 from corneafed.features.explanation.heat import Explanation, Outcomes, leads
 from corneafed.features.joined import explain_side_by_side
-from corneafed.learners.dp_linear.projection import AnyProjection, design
+from corneafed.learners.dp_linear.projection import AnyProjection, design_matrix
 
-CLIP = 0.55  # of one case's gradient for one target. At the start, a wrong guess has about 0.8.
-_NUMERIC_GAIN = 2.0  # such errors are smaller, and would leave most of the bound unused
+# The largest norm of one case's gradient for one target. An early wrong guess has about 0.8.
+CLIP = 0.55
+_NUMERIC_GAIN = 2.0  # numeric errors are smaller, and would leave most of `CLIP` unused
 
 
 class ProjectedMember(Predictor):
+    """A trained member with a softmax head for each target, on all encoders' projections."""
+
     kind = "projected"
 
     parts: tuple[AnyProjection, ...]
     targets: tuple[Target, ...]
-    weights: dict[str, Floats]  # by target: from a row of the design to logits
+    weights: dict[str, Floats]  # by target, (columns of the design matrix, logits)
 
     def rows(self, cases: Sequence[Case], resources: Resources) -> Floats:
-        return design([part(part.encoder.encode(cases, resources)) for part in self.parts])
+        """The design matrix of these cases, `(cases, columns)`."""
+        return design_matrix([part(part.encoder.encode(cases, resources)) for part in self.parts])
 
     def predict(self, cases: Sequence[Case], resources: Resources) -> dict[str, Floats]:
         rows = self.rows(cases, resources)
@@ -39,7 +44,9 @@ class ProjectedMember(Predictor):
 
     def explain(self, case: Case, resources: Resources, outcomes: Outcomes) -> list[Explanation]:
         def evidence(features: Sequence[Floats]) -> dict[str, Floats]:
-            rows = design([part(each) for part, each in zip(self.parts, features, strict=True)])
+            rows = design_matrix(
+                [part(each) for part, each in zip(self.parts, features, strict=True)]
+            )
             return leads({t: rows @ weights for t, weights in self.weights.items()}, outcomes)
 
         return explain_side_by_side(
@@ -48,13 +55,16 @@ class ProjectedMember(Predictor):
 
 
 def outputs(target: Target, rows: Floats, logits: Floats) -> Floats:
-    """As in `Predictions`."""
+    """Predictions `(cases, outputs)` from `(cases, logits)`, with NaN where a case has no input.
+
+    `rows` is the design matrix, `(cases, columns)`.
+    """
     shares = np.where(rows.any(axis=1, keepdims=True), softmax(logits), np.nan)
     return shares @ [[target.edges[0]], [target.edges[-1]]] if target.numeric else shares
 
 
 def responses(target: Target, cases: Sequence[Case]) -> Floats:
-    """What the softmax should give for each case. Zero where it has no label."""
+    """The softmax's desired output, `(cases, logits)`. A case without a label gets zeros."""
     if target.numeric:
         values = [case.values.get(target.name, np.nan) for case in cases]
         share = np.interp(values, (target.edges[0], target.edges[-1]), (0, 1))
@@ -66,24 +76,28 @@ def responses(target: Target, cases: Sequence[Case]) -> Floats:
 def errors(
     member: ProjectedMember,
     rows: Floats,
-    wanted: Mapping[str, Floats],
+    desired: Mapping[str, Floats],
     balance: Mapping[str, Floats],
 ) -> Floats:
-    """For all targets side by side: a case's gradient is its row times this.
+    """The errors of all targets side by side, `(cases, logits of all targets)`.
 
-    It is shortened before classes are balanced, since the gate's clipping would undo the balance.
+    A case's gradient is the outer product of its row of the design matrix, `rows`, and its errors.
+    `desired` holds each target's `responses`, and `balance` its class weights. The errors are
+    clipped before they are weighted, since clipping at the gate would undo the weighting.
     """
-    found = []
+    per_target = []
     for target in member.targets:
         name, gain = target.name, _NUMERIC_GAIN if target.numeric else 1.0
-        error = gain * (softmax(rows @ member.weights[name]) - wanted[name])
+        error = gain * (softmax(rows @ member.weights[name]) - desired[name])
         length = np.linalg.norm(error, axis=1) * np.linalg.norm(rows, axis=1)
-        found.append(error * (wanted[name] @ balance[name] / np.maximum(length / CLIP, 1))[:, None])
-    return np.hstack(found)
+        per_target.append(
+            error * (desired[name] @ balance[name] / np.maximum(length / CLIP, 1))[:, None]
+        )
+    return np.hstack(per_target)
 
 
 def by_target(member: ProjectedMember, columns: Floats) -> dict[str, Floats]:
-    """Splits what `errors` put side by side."""
+    """Split the last axis of an array, laid out as by `errors`, into one array for each target."""
     ends = np.cumsum([member.weights[target.name].shape[1] for target in member.targets])
     names = [target.name for target in member.targets]
     return dict(zip(names, np.split(columns, ends[:-1], axis=-1), strict=True))

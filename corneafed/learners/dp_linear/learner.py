@@ -24,7 +24,7 @@ from corneafed.federation.dp.accounting import Budget, BudgetRequest
 from corneafed.federation.query import Aggregator
 from corneafed.learners.base import Learner
 from corneafed.learners.dp_linear.heads import ProjectedMember, responses
-from corneafed.learners.dp_linear.projection import design, fit_projection
+from corneafed.learners.dp_linear.projection import design_matrix, fit_projection
 from corneafed.learners.dp_linear.queries import (
     CENTRE,
     STEPS,
@@ -35,27 +35,32 @@ from corneafed.learners.dp_linear.queries import (
 
 MEMBER = "all inputs"
 
-_CENTRE_SHARE, _STEPS_SHARE, _FLOOR_SHARE = 0.18, 0.58, 0.06
-_RADII = (1.2, 0.8)  # the centre is found in two goes, since the first divides by a noisy count
-_DRIFT = 0.33  # steps are as long as keeps the noise in each weight at this,
-_LONGEST_STEP, _LONGEST_NUMERIC_STEP = 15.0, 5.0  # unless they would overshoot
-_TRUST = 0.5  # in the reference: real patients overrule a less certain start sooner
-# Later steps undo a little of what one patient did. At this rate, scores with that patient's part
-# taken back come out just under those of true refits, with real and with shuffled labels.
+_CENTRE_SHARE, _STEPS_SHARE, _PRIOR_ONLY_SHARE = 0.18, 0.58, 0.06
+# The centre is estimated in two passes, since the first divides by a noisy count.
+_RADII = (1.2, 0.8)
+_DRIFT = 0.33  # the step size is set so that the noise in each weight has this std
+_LONGEST_STEP, _LONGEST_NUMERIC_STEP = 15.0, 5.0  # caps on the step size, against overshooting
+# The prior-only weights are scaled by this, so that real patients overrule them sooner.
+_PRIOR_SHRINKAGE = 0.5
+# Later steps undo a little of one patient's effect. At this rate, metrics with that patient's
+# gradients subtracted are just under those of true refits, with real and with shuffled labels.
 _FADING = 0.004
 _START_STEPS, _START_RATE, _START_PENALTY = 100, 4.0, 0.01
 
 
 class DPLinear(Learner):
+    """Trains one `ProjectedMember` over all encoders by noisy full-batch gradient descent."""
+
     kind = "descent"
     holds_out: ClassVar[bool] = False
 
     members: dict[str, Encoder] = Field(min_length=1, max_length=8)
     steps: int = Field(ge=1, le=100)
-    replaces: tuple[str, ...] = ()  # a sentence on each step of the recipe that this stands in for
+    replaces: tuple[str, ...] = ()  # for the report: the recipe's steps that this replaces
 
     @classmethod
     def within(cls, budget: Budget, members: Mapping[str, Encoder], *replaces: str) -> Self:
+        """A learner whose number of steps suits the budget."""
         steps = np.clip(round(3.5 * budget.epsilon**0.5), 3, 30)
         return cls(members=dict(members), steps=int(steps), replaces=replaces)
 
@@ -68,27 +73,27 @@ class DPLinear(Learner):
     def budget_requests(
         self, targets: Sequence[Target], folding: FoldScheme, reference: Sequence[Case]
     ) -> dict[str, BudgetRequest]:
-        budget_requests = {
+        requests = {
             CENTRE: BudgetRequest(_CENTRE_SHARE, len(_RADII), folds=tuple(folding.training)),
             STEPS: BudgetRequest(_STEPS_SHARE, self.steps, folds=tuple(folding.training)),
         }
-        if taught := _taught(targets, reference):
-            budget_requests[PRIOR_ONLY] = BudgetRequest(
-                _FLOOR_SHARE, len(taught), folds=tuple(folding.scored)
+        if covered := _targets_in_reference(targets, reference):
+            requests[PRIOR_ONLY] = BudgetRequest(
+                _PRIOR_ONLY_SHARE, len(covered), folds=tuple(folding.scored)
             )
-        return budget_requests
+        return requests
 
     def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
         if not context.noise:
             raise InputError(f"The learner {self.kind} is for private jobs: give the job an ε.")
         encoders = parts_of(*self.members.values())
-        floor = from_reference(encoders, context.targets, context.reference, context.resources)
-        patients, parts = context.patients, floor.parts
+        prior = fit_prior_only(encoders, context.targets, context.reference, context.resources)
+        patients, parts = context.patients, prior.parts
         aggregator.notify(ExtractFeatures(encoders=tuple(part.encoder for part in parts)))
         for radius in _RADII:
             offsets = aggregator.sum(SumOffsets(parts=parts, radius=radius))
             parts = tuple(p.moved(each / patients) for p, each in zip(parts, offsets, strict=True))
-        weights = {name: _TRUST * each for name, each in floor.weights.items()}
+        weights = {name: _PRIOR_SHRINKAGE * each for name, each in prior.weights.items()}
         member = ProjectedMember(parts=parts, targets=context.targets, weights=weights)
         balance, steps = {t.name: _balance(t, context) for t in context.targets}, []
         noise = context.deviation(SumGradients(member=member, balance=balance)) * self.steps**0.5
@@ -107,7 +112,7 @@ class DPLinear(Learner):
         aggregator.notify(
             ScoreProjected(name=MEMBER, member=member, steps=tuple(steps), rates=tuple(rates))
         )
-        aggregator.notify(ScoreProjected(name=PRIOR_ONLY, member=floor))
+        aggregator.notify(ScoreProjected(name=PRIOR_ONLY, member=prior))
         note = (
             f"One head over {', '.join(self.members)} was trained by {self.steps} noisy gradient "
             f"steps on {sum(len(part.centre) for part in parts)} projected features."
@@ -116,34 +121,34 @@ class DPLinear(Learner):
             {MEMBER: member},
             {target.name: (MEMBER,) for target in context.targets},
             (note, *self.replaces),
-            prior_only=_taught(context.targets, context.reference),
+            prior_only=_targets_in_reference(context.targets, context.reference),
         )
 
 
-def from_reference(
+def fit_prior_only(
     encoders: Sequence[Encoder],
     targets: Sequence[Target],
     cases: Sequence[Case],
     resources: Resources,
 ) -> ProjectedMember:
-    """The model that no patient has touched."""
+    """The prior-only baseline: a member fitted on synthetic reference cases and no patient."""
     rng = np.random.default_rng(0)
     features = [encoder.encode(cases, resources) for encoder in encoders]
     parts = tuple(fit_projection(*each, rng) for each in zip(encoders, features, strict=True))
-    rows = design([part(each) for part, each in zip(parts, features, strict=True)])
+    rows = design_matrix([part(each) for part, each in zip(parts, features, strict=True)])
     weights = {}
     for target in targets:
-        wanted = responses(target, cases)
-        weights[target.name] = start = np.zeros((rows.shape[1], wanted.shape[1]))
-        known = wanted.any(axis=1)
-        for _ in range(_START_STEPS if _taught([target], cases) else 0):
-            gradient = rows[known].T @ (softmax(rows[known] @ start) - wanted[known]) / known.sum()
+        desired = responses(target, cases)
+        weights[target.name] = start = np.zeros((rows.shape[1], desired.shape[1]))
+        known = desired.any(axis=1)
+        for _ in range(_START_STEPS if _targets_in_reference([target], cases) else 0):
+            gradient = rows[known].T @ (softmax(rows[known] @ start) - desired[known]) / known.sum()
             start -= _START_RATE * (gradient + _START_PENALTY * start)
     return ProjectedMember(parts=parts, targets=tuple(targets), weights=weights)
 
 
-def _taught(targets: Sequence[Target], reference: Sequence[Case]) -> tuple[str, ...]:
-    """The targets of which the reference has every class."""
+def _targets_in_reference(targets: Sequence[Target], reference: Sequence[Case]) -> tuple[str, ...]:
+    """The targets for which the reference cases include every class."""
     return tuple(t.name for t in targets if responses(t, reference).any(axis=0).all())
 
 

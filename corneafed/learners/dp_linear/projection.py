@@ -1,4 +1,4 @@
-"""From an encoder's many features to a few, at no cost in privacy.
+"""Projection of an encoder's many features to a few, which spends no privacy budget.
 
 Noise is added to every number that leaves a site, so few should. The axes come from a task's
 synthetic reference cases; where it has none with this input, they are random.
@@ -15,30 +15,31 @@ from corneafed.features.encoders import Encoder
 from corneafed.features.scaler import Scaler
 
 _PRINCIPAL_AXES = 6
-_RANDOM_AXES = 24  # more, since each catches less
-_BIAS = 0.3  # the constant column; it takes little of a patient's bound
+_RANDOM_AXES = 24  # more, since a random axis captures less variance
+_BIAS = 0.3  # the constant column; small, so that it uses little of the clipping bound
 _TINY = 1e-6
-# Standard deviations. A real picture has a few features far outside the synthetic range, and
+# In standard deviations. A real image has a few features far outside the synthetic range, and
 # without a limit those few would decide its direction.
 _REACH = 3.0
 
 
 class Projection(Spec):
-    """It gives rows about 1 long."""
+    """A linear projection of one encoder's features, scaled to a typical row norm of 1."""
 
     encoder: Encoder
-    mean: Floats | None  # None where no scale is known, so that only a row's direction is used
-    axes: Floats
-    centre: Floats
+    mean: Floats | None  # (features,); None if unknown, and then only a row's direction is used
+    axes: Floats  # (features, axes)
+    centre: Floats  # (axes,)
 
     def __call__(self, features: Floats) -> Floats:
-        """Zero where a case lacks the input."""
+        """Map `(cases, features)` to `(cases, axes)`. A case that lacks the input gets zeros."""
         standardised = _unit(np.arcsinh(features)) if self.mean is None else features - self.mean
         known = np.isfinite(standardised)
         rows = np.where(known, self._limited(standardised), 0) @ self.axes - self.centre
         return rows * known.any(axis=1, keepdims=True)
 
     def moved(self, shift: Floats) -> Self:
+        """A copy whose centre is moved by `shift`, `(axes,)`."""
         return self.model_copy(update={"centre": self.centre + shift})
 
     def _limited(self, offsets: Floats) -> Floats:
@@ -46,7 +47,7 @@ class Projection(Spec):
 
 
 class ClippedProjection(Projection):
-    """A projection in which no feature can count for more than its `reach` from the mean."""
+    """A projection that soft-clips each feature to within `reach` of its mean."""
 
     reach: Floats  # (features,)
 
@@ -58,7 +59,7 @@ AnyProjection = ClippedProjection | Projection
 
 
 def fit_projection(encoder: Encoder, reference: Floats, rng: np.random.Generator) -> Projection:
-    """The principal axes of `reference`, shaped (cases, features); random axes if it is all NaN."""
+    """Project on the principal axes of `reference`, `(cases, features)`; random ones if all NaN."""
     if np.isnan(reference).all():
         count = min(_RANDOM_AXES, reference.shape[1])
         axes = np.linalg.qr(rng.normal(size=(reference.shape[1], count)))[0]
@@ -78,8 +79,12 @@ def fit_projection(encoder: Encoder, reference: Floats, rng: np.random.Generator
     )
 
 
-def design(parts: Sequence[Floats]) -> Floats:
-    """Projected parts side by side, each as long, then a constant. Zero if none is there."""
+def design_matrix(parts: Sequence[Floats]) -> Floats:
+    """Join projections, each `(cases, axes)`, into `(cases, all axes + 1)`.
+
+    Every part gets the same norm, and the last column is a constant. A case with no part gets
+    zeros.
+    """
     rows = _unit(np.hstack([_unit(part) for part in parts]))
     return np.column_stack([rows, _BIAS * rows.any(axis=1)])
 

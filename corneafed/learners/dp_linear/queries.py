@@ -1,4 +1,4 @@
-"""The site's half of noisy descent."""
+"""The queries that sites answer for `DPLinear`."""
 
 from collections.abc import Sequence
 
@@ -17,9 +17,9 @@ from corneafed.learners.dp_linear.heads import (
     outputs,
     responses,
 )
-from corneafed.learners.dp_linear.projection import AnyProjection, Projection, design
+from corneafed.learners.dp_linear.projection import AnyProjection, Projection, design_matrix
 
-CENTRE, STEPS = "centre", "steps"
+CENTRE, STEPS = "centre", "steps"  # purposes in the privacy budget
 
 
 def _projected(parts: Sequence[Projection], site: SiteContext) -> list[Floats]:
@@ -27,18 +27,18 @@ def _projected(parts: Sequence[Projection], site: SiteContext) -> list[Floats]:
 
 
 class SumOffsets(Statistic[Sequence[Floats]]):
-    """How far the patients lie from each part's centre."""
+    """Sums the patients' offsets from each projection's centre: an `(axes,)` array for each."""
 
     kind = "sum_offsets"
 
     parts: tuple[AnyProjection, ...]
-    radius: float  # of a typical part
+    radius: float  # the clipping bound is this much for each part, added in quadrature
 
     def bound(self) -> Bound:
         return Bound(CENTRE, self.radius * len(self.parts) ** 0.5)
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
-        # A patient's mean, since it is their number that the sum is divided by.
+        # Average each patient's cases, since the sum is divided by the number of patients.
         cases = np.bincount(site.patients)[site.patients, None]
         return [Rows(site.patients, rows / cases) for rows in _projected(self.parts, site)]
 
@@ -47,27 +47,29 @@ class SumOffsets(Statistic[Sequence[Floats]]):
 
 
 class SumGradients(Statistic[dict[str, Floats]]):
+    """Sums the clipped gradients of a member's weights, by target."""
+
     kind = "sum_gradients"
 
     member: ProjectedMember
-    balance: dict[str, Floats]  # what each class counts for, at most 1
+    balance: dict[str, Floats]  # by target, (logits,): class weights of at most 1
 
     def bound(self) -> Bound:
         return Bound(STEPS, CLIP * len(self.member.targets) ** 0.5)
 
     def contribute(self, site: SiteContext) -> Sequence[Products]:
-        rows = design(_projected(self.member.parts, site))
-        wanted = {target.name: responses(target, site.cases) for target in self.member.targets}
-        return [Products(site.patients, rows, errors(self.member, rows, wanted, self.balance))]
+        rows = design_matrix(_projected(self.member.parts, site))
+        desired = {target.name: responses(target, site.cases) for target in self.member.targets}
+        return [Products(site.patients, rows, errors(self.member, rows, desired, self.balance))]
 
     def read(self, totals: Sequence[Floats]) -> dict[str, Floats]:
         return by_target(self.member, totals[0])
 
 
 class ScoreProjected(Notice):
-    """Sites score each patient with that patient's own part of every step taken back.
+    """Has sites score each patient with that patient's gradients subtracted from every step.
 
-    This stands in for a refit without them, for which there is no budget.
+    This approximates a refit without the patient, for which there is no privacy budget.
     """
 
     kind = "score_projected"
@@ -76,19 +78,21 @@ class ScoreProjected(Notice):
     name: str
     member: ProjectedMember
     steps: tuple[SumGradients, ...] = ()
-    rates: tuple[float, ...] = ()  # how much of a gradient at each step is still in the weights
+    rates: tuple[float, ...] = ()  # by step: the factor of its gradient in the final weights
 
     def apply(self, site: SiteContext) -> None:
-        rows = design(_projected(self.member.parts, site))
+        rows = design_matrix(_projected(self.member.parts, site))
         logits = rows @ np.hstack([self.member.weights[t.name] for t in self.member.targets])
         _, owner = np.unique(site.patients, return_inverse=True)
         for step, rate in zip(self.steps, self.rates, strict=True):
             (contributions,) = step.contribute(site)
-            _, own = by_patient(
+            _, gradients = by_patient(
                 site.patients, contributions.left[:, :, None] * contributions.right[:, None, :]
             )
-            excess = np.linalg.norm(own, axis=(1, 2), keepdims=True) / step.bound().norm
-            logits += rate * np.einsum("cf,cfo->co", rows, (own / np.maximum(excess, 1))[owner])
+            excess = np.linalg.norm(gradients, axis=(1, 2), keepdims=True) / step.bound().norm
+            logits += rate * np.einsum(
+                "cf,cfo->co", rows, (gradients / np.maximum(excess, 1))[owner]
+            )
         split = by_target(self.member, logits)
         for target in self.member.targets:
             site.state[PREDICTIONS].add(

@@ -1,3 +1,5 @@
+"""The kinds that a site must be able to build for a run of `DPLinear`."""
+
 from corneafed.common.spec import Variant
 from corneafed.learners.dp_linear.heads import ProjectedMember
 from corneafed.learners.dp_linear.learner import DPLinear

@@ -1,5 +1,5 @@
 """Training networks across sites by averaging their weights.
 
-`architecture` says what a task provides, and `rounds` is the coordinator's loop. A file that
-imports torch says so.
+`architecture` is the interface that a task implements, and `rounds` is the coordinator's loop.
+A module that imports torch at the top says so in its docstring.
 """

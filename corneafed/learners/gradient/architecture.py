@@ -1,4 +1,4 @@
-"""What a task says about a network, so that the one learner can train it."""
+"""The interface through which a task describes a network to the gradient learners."""
 
 from __future__ import annotations
 
@@ -24,33 +24,40 @@ if TYPE_CHECKING:
 
 
 class Architecture(Variant):
-    """It is part of the vocabulary, so its file imports torch only inside methods."""
+    """Describes a network: its inputs, layers, augmentation and loss.
 
-    starts_trained: ClassVar[bool] = False  # whether the starting point is worth keeping
+    Subclasses are in the registry, which must load without torch, so their modules import torch
+    only inside methods.
+    """
+
+    starts_trained: ClassVar[bool] = False  # whether round 0 may be kept as the best round
 
     @abstractmethod
-    def inputs(self) -> tuple[str, ...]: ...
+    def inputs(self) -> tuple[str, ...]:
+        """The names of the inputs that the network reads."""
 
     @abstractmethod
     def example(self, case: Case, resources: Resources) -> Example:
-        """A site keeps it between rounds, so pixels should stay 8-bit."""
+        """One case as arrays. Sites cache the result between rounds, so keep pixels 8-bit."""
 
     @abstractmethod
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
-        """A module from `Batch.inputs` to outputs by name: a target's logits, or its one value.
+        """A module that maps `Batch.inputs` to each target's logits or value, by name.
 
-        Parameters that require no gradient neither train nor travel, and nor do the statistics of
-        a BatchNorm among them.
+        `weights` is the folder of backbone files. Parameters that require no gradient are neither
+        trained nor sent, and nor are the statistics of a frozen BatchNorm.
         """
 
     def prepared(self, aggregator: Aggregator, context: FitContext) -> Self:
-        """At the coordinator, before training: a copy with the pooled statistics that it needs."""
+        """A copy with the pooled statistics that it needs. The coordinator calls this first."""
         return self
 
     def takes(self, case: Case) -> bool:
+        """Whether the network can make a prediction for this case."""
         return any(case.has(name) for name in self.inputs())
 
     def learns_from(self, case: Case) -> bool:
+        """Whether this case can be used for training and validation."""
         return self.takes(case)
 
     def unfamiliar(self, cases: Sequence[Case], resources: Resources) -> Bools | None:
@@ -58,7 +65,7 @@ class Architecture(Variant):
         return None
 
     def images(self) -> tuple[str, ...]:
-        """The inputs behind the 8-bit arrays of an example, in their order."""
+        """The names of the inputs that give an example's 8-bit arrays, in the same order."""
         return self.inputs()[:1]
 
     def explain(
@@ -69,21 +76,21 @@ class Architecture(Variant):
 
         if not case.images.keys() & self.images():
             return []
-        found = of_trained(self.images(), module, self.example(case, resources), outcomes)
-        return [each for each in found if each.picture in case.images]
+        explanations = of_trained(self.images(), module, self.example(case, resources), outcomes)
+        return [each for each in explanations if each.picture in case.images]
 
     def augment(self, example: Example, rng: np.random.Generator) -> Example:
-        """It must leave `example` unchanged, and take all its chance from `rng`."""
+        """A randomly augmented example. Overrides must use only `rng`, and not change `example`."""
         return example
 
     def loss(self, outputs: dict[str, Tensor], batch: Batch, targets: Sequence[Target]) -> Tensor:
-        """One value for each case."""
+        """The loss of each case in the batch, `(cases,)`."""
         from corneafed.learners.gradient.layers import target_loss
 
         return target_loss(outputs, batch, targets)
 
     def finish(self, outputs: dict[str, Floats], targets: Sequence[Target]) -> dict[str, Floats]:
-        """From the module's outputs for a batch to rows as in `Predictions`."""
+        """Convert the module's outputs to probabilities or clipped values, `(cases, outputs)`."""
         return {
             t.name: outputs[t.name].clip(t.edges[0], t.edges[-1])
             if t.numeric
@@ -93,9 +100,9 @@ class Architecture(Variant):
 
 
 class ModelSpec(Spec):
-    """All that it takes to build the same network on any machine."""
+    """Everything needed to build the same network on any machine."""
 
     architecture: Architecture
     targets: tuple[Target, ...]
     seed: int
-    private: Literal["heads", "whole"] | None = None  # what DP-SGD trains
+    private: Literal["heads", "whole"] | None = None  # what DP-SGD trains; None in an exact run

@@ -17,6 +17,8 @@ PIXELS, NUMBERS = "pixels", "numbers"  # the usual names in an example
 
 @dataclass(frozen=True)
 class Sample:
+    """An example with its label and loss weight for each target."""
+
     example: Example
     labels: dict[str, float]
     weights: dict[str, float]
@@ -24,6 +26,8 @@ class Sample:
 
 @dataclass(frozen=True)
 class Batch:
+    """Samples stacked into tensors, whose first axis is the cases."""
+
     inputs: dict[str, Tensor]  # the examples, stacked
-    labels: dict[str, Tensor]  # by target: the class's position, or the value
-    weights: dict[str, Tensor]  # by target: what each label counts for, 0 where it is missing
+    labels: dict[str, Tensor]  # by target, (cases,): the class index, or the value
+    weights: dict[str, Tensor]  # by target, (cases,): the loss weight; 0 for a missing label

@@ -1,4 +1,4 @@
-"""All that the next round depends on, saved after each one."""
+"""Checkpoints, which let an interrupted run resume from its last finished round."""
 
 import hashlib
 from pathlib import Path
@@ -14,12 +14,14 @@ from corneafed.learners.gradient.server import Momenta
 
 
 class Checkpoint(Spec):
+    """The coordinator's state after a round: everything that the next round depends on."""
+
     format: Literal[1] = 1
-    weights: Floats
+    weights: Floats  # (weights,): the global weights
     momenta: Momenta = None
     losses: tuple[float, ...]  # on validation, at the start and after each round
     best_round: int = 0
-    best: Floats
+    best: Floats  # (weights,): those of `best_round`
 
     @property
     def round(self) -> int:
@@ -27,11 +29,13 @@ class Checkpoint(Spec):
 
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path | None, member: str) -> None:
+    """Replace the member's checkpoint. Without a folder, nothing is saved."""
     if folder is not None:
         write_atomic(_file(folder, member), pack(checkpoint))
 
 
 def load_checkpoint(folder: Path | None, member: str) -> Checkpoint | None:
+    """The member's checkpoint, or None if there is none."""
     if folder is None or not (file := _file(folder, member)).exists():
         return None
     try:
@@ -44,5 +48,5 @@ def load_checkpoint(folder: Path | None, member: str) -> Checkpoint | None:
 
 
 def _file(folder: Path, member: str) -> Path:
-    """A member's name is the user's text, which need not be a legal file name."""
+    """The member's name is hashed, since it is user text and may not be a legal file name."""
     return folder / f"{hashlib.sha256(member.encode()).hexdigest()[:16]}.checkpoint"

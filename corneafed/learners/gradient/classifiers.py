@@ -1,4 +1,4 @@
-"""The two plain architectures: a backbone on one picture, and a small network on numbers."""
+"""The two plain architectures: a backbone on one image, and a small network on numbers."""
 
 from __future__ import annotations
 
@@ -25,17 +25,17 @@ if TYPE_CHECKING:
 
 
 class ImageClassifier(Architecture):
-    """A backbone whose last layer is replaced."""
+    """A backbone on one image, with its last layer replaced by a head for each target."""
 
     kind = "classifier"
 
-    picture: str
+    picture: str  # the name of the image input
     backbone: Backbone
     size: int = Field(224, ge=32, le=1024)
     crop: float | None = Field(None, gt=0, le=1)
     hidden: tuple[PositiveInt, ...] = ()
-    stages: int | None = Field(None, ge=0)  # how many of the last are trained; None for all
-    fixed_norms: bool = False  # keep the pretrained BatchNorms, which no case mix can then skew
+    stages: int | None = Field(None, ge=0)  # how many final stages are trained; None for all
+    fixed_norms: bool = False  # freeze the BatchNorms, so that no site's case mix skews them
     mirror: bool = False
 
     def inputs(self) -> tuple[str, ...]:
@@ -57,7 +57,10 @@ class ImageClassifier(Architecture):
 
 
 class Perceptron(Architecture):
-    """With no hidden layer it is logistic regression, or linear for a numeric target."""
+    """A multilayer perceptron on standardised numeric columns.
+
+    With no hidden layer it is logistic regression, or linear regression for a numeric target.
+    """
 
     kind = "perceptron"
 
@@ -76,7 +79,7 @@ class Perceptron(Architecture):
         return self.model_copy(update={"scaler": Scaler.of(reference) if len(reference) else None})
 
     def example(self, case: Case, resources: Resources) -> Example:
-        """Standard scores, with the pooled mean for a missing number."""
+        """The standardised columns, with the pooled mean for a missing number."""
         (row,) = Columns(columns=self.columns).encode([case], resources)
         if self.scaler is not None:
             row = (row - self.scaler.mean) / self.scaler.spread
@@ -89,7 +92,7 @@ class Perceptron(Architecture):
 
 
 def mirrored(example: Example, rng: np.random.Generator) -> Example:
-    """Half of the time, its pictures are flipped from left to right."""
+    """The example with its images flipped left to right, with probability one half."""
     if rng.random() < 0.5:
         return example
     return {name: each[:, ::-1] if each.ndim == 3 else each for name, each in example.items()}

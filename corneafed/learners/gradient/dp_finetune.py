@@ -24,9 +24,9 @@ from corneafed.learners.gradient.batch import Example
 from corneafed.learners.gradient.dp_learner import (
     DP_SGD,
     config_for,
-    describe,
+    describe_dp_training,
     dp_sgd_budget_request,
-    train_with_noise,
+    train_with_dp_sgd,
 )
 from corneafed.learners.gradient.settings import DPTraining
 
@@ -39,6 +39,8 @@ ROW = "row"
 
 
 class ProjectedHead(Architecture):
+    """The heads of a `ProjectedMember` as a network, so that DP-SGD can train them further."""
+
     kind = "projected_head"
 
     start: ProjectedMember
@@ -62,6 +64,8 @@ class ProjectedHead(Architecture):
 
 
 class DPFinetune(DPLinear):
+    """`DPLinear` followed by DP-SGD on its heads. The two share the steps' budget equally."""
+
     kind = "tuned_descent"
     holds_out = True
 
@@ -79,7 +83,9 @@ class DPFinetune(DPLinear):
         start = super().fit(aggregator, context)
         head = ProjectedHead(start=cast(ProjectedMember, start.members[MEMBER]))
         config = config_for(MEMBER, head, self.training, context)
-        member = train_with_noise(aggregator, context, config, self.training)
+        member = train_with_dp_sgd(aggregator, context, config, self.training)
         return replace(
-            start, members={MEMBER: member}, notes=(*start.notes, describe(self.training))
+            start,
+            members={MEMBER: member},
+            notes=(*start.notes, describe_dp_training(self.training)),
         )

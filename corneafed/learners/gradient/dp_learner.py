@@ -20,15 +20,18 @@ from corneafed.learners.gradient.dp_round import DPRound
 from corneafed.learners.gradient.examples import TrainConfig
 from corneafed.learners.gradient.member import NetworkMember
 from corneafed.learners.gradient.queries import TRAIN_PATIENTS, CountTrainPatients, send_weights
-from corneafed.learners.gradient.rounds import TrainedNetwork, score
+from corneafed.learners.gradient.rounds import TrainedNetwork, score_network
 from corneafed.learners.gradient.settings import DPTraining, Training
 
 DP_SGD = "DP-SGD"
 _COUNTING_SHARE, _TRAINING_SHARE = 0.05, 0.75
-_FEW = 1 / 3  # of the most patients that a member has; with fewer, it would vote by its noise
+# A member needs this share of the largest member's patients, or its votes would be mostly noise.
+_MIN_PATIENT_SHARE = 1 / 3
 
 
 class DPGradient(Learner):
+    """Trains each member's network by DP-SGD, skipping members with too few patients."""
+
     kind = "private_gradient"
     holds_out = True
 
@@ -66,24 +69,27 @@ class DPGradient(Learner):
         counts = aggregator.sum_many(counting)
         most = max(counts.values())
         members = {
-            name: train_with_noise(aggregator, context, config, self.training)
+            name: train_with_dp_sgd(aggregator, context, config, self.training)
             for name, config in configs.items()
-            if counts[name] + context.deviation(counting[name]) >= min(most, _FEW * most)
+            if counts[name] + context.deviation(counting[name])
+            >= min(most, _MIN_PATIENT_SHARE * most)
         }
         names = [target.name for target in context.targets]
         fitted = Fitted.of(members, dict.fromkeys(self.members, names), context)
-        notes = (describe(self.training), *self.replaces, *fitted.notes)
+        notes = (describe_dp_training(self.training), *self.replaces, *fitted.notes)
         return Fitted(fitted.members, fitted.targets, notes)
 
 
 def dp_sgd_budget_request(
     training: DPTraining, share: float, *, members: int, folding: FoldScheme
 ) -> BudgetRequest:
+    """The budget request for every round of DP-SGD, for this number of members."""
     times, folds = training.rounds * members, tuple(folding.training)
     return BudgetRequest(share, times, steps=training.steps, rate=training.sampling, folds=folds)
 
 
-def describe(training: DPTraining) -> str:
+def describe_dp_training(training: DPTraining) -> str:
+    """The report's note on how the networks were trained."""
     trained = "Whole networks were" if training.whole_network else "Only the heads were"
     return (
         f"{trained} trained, by {training.rounds} rounds of {training.steps} steps of DP-SGD. That "
@@ -95,6 +101,7 @@ def describe(training: DPTraining) -> str:
 def config_for(
     member: str, architecture: Architecture, training: DPTraining, context: FitContext
 ) -> TrainConfig:
+    """The `TrainConfig` of a member in a private run."""
     spec = ModelSpec(
         architecture=architecture,
         targets=context.targets,
@@ -105,10 +112,13 @@ def config_for(
     return TrainConfig(member=member, spec=spec, training=Training(), class_weights=weights)
 
 
-def train_with_noise(
+def train_with_dp_sgd(
     aggregator: Aggregator, context: FitContext, config: TrainConfig, training: DPTraining
 ) -> NetworkMember:
-    """Sites keep their answers, so a resumed run repeats its finished rounds for free."""
+    """Train one member by DP-SGD, and have sites score their held-out cases with it.
+
+    Sites cache their releases, so a resumed run repeats its finished rounds at no privacy cost.
+    """
     from corneafed.learners.gradient.model_runner import runner_for
 
     runner = runner_for(config.spec, context.resources.weights)
@@ -127,5 +137,7 @@ def train_with_noise(
             advance(1)
     send_weights(aggregator, weights)
     member = NetworkMember(spec=config.spec, tensors=runner.named(weights))
-    score(aggregator, config.member, TrainedNetwork(member, losses=(), best_round=training.rounds))
+    score_network(
+        aggregator, config.member, TrainedNetwork(member, losses=(), best_round=training.rounds)
+    )
     return member

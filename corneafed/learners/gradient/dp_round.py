@@ -1,4 +1,4 @@
-"""The site's half of a round of DP-SGD."""
+"""The training step that sites run in a round of DP-SGD."""
 
 from __future__ import annotations
 
@@ -17,15 +17,17 @@ if TYPE_CHECKING:
 
 
 class DPRound(DPStep):
+    """One round of DP-SGD at a site, which starts from the global weights."""
+
     kind = "private_round"
 
     config: TrainConfig = Field(alias="lesson")
     round: int = Field(ge=1)
-    rate: float = Field(ge=0)  # of the sum of a batch's gradients
+    rate: float = Field(ge=0)  # the learning rate, for the sum of a batch's gradients
 
     def train_with(self, site: SiteContext, sgd: DPSGD) -> Floats:
-        from corneafed.learners.gradient.local import train_privately
+        from corneafed.learners.gradient.local import train_locally_with_dp
 
         runner = runner_at(site, self.config.spec)
-        train_privately(runner, examples_at(site, self.config), sgd, rate=self.rate)
+        train_locally_with_dp(runner, examples_at(site, self.config), sgd, rate=self.rate)
         return runner.read() - global_weights(site)

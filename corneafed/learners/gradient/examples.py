@@ -1,4 +1,4 @@
-"""A site's cases as one member learns from them."""
+"""A site's cases as training samples for one member."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from corneafed.learners.gradient.architecture import ModelSpec
 from corneafed.learners.gradient.batch import Example, Sample
 from corneafed.learners.gradient.settings import Training
 
-KEPT_BYTES = 512 * 2**20  # 3,500 pictures of 224 pixels; any more are decoded at each use
+CACHE_BYTES = 512 * 2**20  # 3,500 images of 224 pixels; any more are decoded at each use
 
 
 class TrainConfig(Spec):
@@ -24,24 +24,29 @@ class TrainConfig(Spec):
     member: str
     spec: ModelSpec = Field(alias="blueprint")
     training: Training
-    class_weights: dict[str, Floats]
-    half: int | None = Field(None, ge=0, le=1)  # of the training patients; None for all
+    class_weights: dict[str, Floats]  # by target, (classes,)
+    half: int | None = Field(None, ge=0, le=1)  # train on this `half_of` only; None for all
 
 
 def half_of(patient: str) -> int:
+    """Assign a patient to half 0 or 1, by a hash of their id."""
     return hashlib.sha256(patient.encode()).digest()[0] % 2
 
 
 class Examples:
-    """Indexed by a case's position at the site."""
+    """A site's samples for one member, indexed by the case's position at the site.
+
+    `training` and `validation` hold the positions of the usable cases. Decoded examples are cached,
+    up to `CACHE_BYTES`.
+    """
 
     def __init__(self, site: SiteContext, config: TrainConfig) -> None:
         self.config = config
         self.patients = site.patients
         self.resources = site.resources
         self._cases = site.cases
-        self._kept: dict[int, Example] = {}
-        self._room = KEPT_BYTES
+        self._cache: dict[int, Example] = {}
+        self._free_bytes = CACHE_BYTES
         self._labels: dict[str, Floats] = {}
         self._weights: dict[str, Floats] = {}
         usable = np.array([config.spec.architecture.learns_from(c) for c in site.cases], bool)
@@ -56,8 +61,8 @@ class Examples:
                 self._weights[name] = known * config.class_weights[name][classes]
         if self._weights:
             usable &= np.any(list(self._weights.values()), axis=0)
-        ours = np.array([config.half in (None, half_of(c.patient)) for c in site.cases], bool)
-        self.training: Ints = np.flatnonzero(usable & site.training & ours)
+        in_half = np.array([config.half in (None, half_of(c.patient)) for c in site.cases], bool)
+        self.training: Ints = np.flatnonzero(usable & site.training & in_half)
         self.validation: Ints = np.flatnonzero(usable & site.within([VALIDATION]))
 
     def __getitem__(self, index: int) -> Sample:
@@ -68,17 +73,17 @@ class Examples:
         )
 
     def _example(self, index: int) -> Example:
-        if index in self._kept:
-            return self._kept[index]
+        if index in self._cache:
+            return self._cache[index]
         example = self.config.spec.architecture.example(self._cases[index], self.resources)
-        if (size := sum(array.nbytes for array in example.values())) <= self._room:
-            self._kept[index] = example
-            self._room -= size
+        if (size := sum(array.nbytes for array in example.values())) <= self._free_bytes:
+            self._cache[index] = example
+            self._free_bytes -= size
         return example
 
     @cached_property
     def train_samples(self) -> Sequence[Sample]:
-        """What an epoch goes through."""
+        """The samples of one epoch, including any that SMOTE adds."""
         samples = _Selection(self, self.training)
         if self.config.training.balance == "weights":
             return samples

@@ -23,33 +23,35 @@ from corneafed.learners.gradient.dp_finetune import DPFinetune
 from corneafed.learners.gradient.finetune_network import FinetuneNetwork
 from corneafed.learners.gradient.held_out import ScoreHeldOut
 from corneafed.learners.gradient.queries import UnloadNetwork
-from corneafed.learners.gradient.rounds import learning_curves, score, train_network
+from corneafed.learners.gradient.rounds import learning_curves, score_network, train_network
 from corneafed.learners.gradient.settings import DPTraining, Training
 
-_GENTLE = {"rounds": 5, "learning_rate": 5e-6}
+_DEFAULT_TRAINING = {"rounds": 5, "learning_rate": 5e-6}
 _TOGETHER = "mean of all members"
 
 Figures = dict[tuple[str, str, str], Estimate | None]
-"""On the test patients, by target, member and metric."""
+"""Metrics on the test patients, by target, member and metric name."""
 
 
 class Finetune(ClosedForm):
+    """Starts from `ClosedForm`, then trains the last stages and heads of each network."""
+
     kind = "finetune"
     holds_out = True
 
-    stages: int | None = Field(1, ge=0)  # how many of a network's last are trained; None for all
+    stages: int | None = Field(1, ge=0)  # how many final stages are trained; None for all
     mirror: bool = False
-    training: Training = Training.model_validate(_GENTLE)
+    training: Training = Training.model_validate(_DEFAULT_TRAINING)
     private_training: DPTraining = DPTraining()
 
     @field_validator("training")
     @classmethod
-    def _gentle_unless_told(cls, training: Training) -> Training:
-        """The rate that suits a new head would wreck a solved one."""
+    def _default_to_a_low_rate(cls, training: Training) -> Training:
+        """The default learning rate suits a new head, and would wreck a solved one."""
         if training.balance == "smote":
-            raise ValueError("finetune trains on pictures, so it cannot use smote")
-        unset = _GENTLE.keys() - training.model_fields_set
-        return training.model_copy(update={key: _GENTLE[key] for key in unset})
+            raise ValueError("finetune trains on images, so it cannot use smote")
+        unset = _DEFAULT_TRAINING.keys() - training.model_fields_set
+        return training.model_copy(update={key: _DEFAULT_TRAINING[key] for key in unset})
 
     def with_dp(self, budget: Budget) -> Learner:
         if self.private_training.whole_network:
@@ -77,7 +79,7 @@ class Finetune(ClosedForm):
                 )
                 if trained[name].best_round:
                     members[name] = trained[name].predictor
-                    score(aggregator, name, trained[name])
+                    score_network(aggregator, name, trained[name])
                 else:
                     aggregator.notify(UnloadNetwork())
         if not trained:
@@ -87,14 +89,16 @@ class Finetune(ClosedForm):
             for name, each in trained.items()
             if not each.best_round
         ]
-        exhibits = (
+        report_items = (
             learning_curves(trained),
             _table(before, _figures(aggregator, context, start.targets)),
         )
-        return Fitted(members, start.targets, (*start.notes, *notes), (*start.exhibits, *exhibits))
+        return Fitted(
+            members, start.targets, (*start.notes, *notes), (*start.exhibits, *report_items)
+        )
 
     def architecture(self, start: LinearMember) -> Architecture | None:
-        """The network that begins at `start`, or None if that member stays as it is."""
+        """The network initialised from `start`, or None if that member has no backbone to train."""
         if not any(isinstance(part, NetworkEncoder) for part in parts_of(start.encoder)):
             return None
         return FinetuneNetwork(start=start, stages=self.stages, mirror=self.mirror)
@@ -110,12 +114,12 @@ def _figures(
             for name, errors in measure_errors(aggregator, target, scorers).items():
                 figures[target.name, name, "MAE"] = errors.mae
             continue
-        views = {
+        slices = {
             n: EvalSlice(target=target.name, scorer=s, classes=classes) for n, s in scorers.items()
         }
-        for name, found in evaluate_slices(aggregator, views).items():
-            figures[target.name, name, "balanced accuracy"] = found.balanced_accuracy
-            figures[target.name, name, "AUC"] = found.auc
+        for name, metrics in evaluate_slices(aggregator, slices).items():
+            figures[target.name, name, "balanced accuracy"] = metrics.balanced_accuracy
+            figures[target.name, name, "AUC"] = metrics.auc
     return figures
 
 

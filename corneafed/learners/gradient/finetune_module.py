@@ -1,4 +1,4 @@
-"""The torch half of `FinetuneNetwork`. Importing this loads torch."""
+"""The torch module of `FinetuneNetwork`. Importing this loads torch."""
 
 from pathlib import Path
 
@@ -14,14 +14,18 @@ from corneafed.learners.closed_form.learner import LinearMember
 
 
 class FinetuneModule(nn.Module):
-    """Each backbone is run just as for the frozen features, with its BatchNorms fixed."""
+    """A `LinearMember` as a trainable module.
+
+    Each backbone runs exactly as it does for the frozen features, with its BatchNorms fixed.
+    """
 
     mean: Tensor
-    spread: Tensor
+    spread: Tensor  # the std, named as in `Scaler`
 
     def __init__(self, start: LinearMember, stages: int | None, store: Path) -> None:
         super().__init__()
         self._parts, self._targets = parts_of(start.encoder), list(start.heads)
+        # Saved tensors are named after `trunks`, so the attribute cannot be renamed.
         self.trunks = nn.ModuleDict(
             {
                 str(index): FeatureExtractor(part.backbone, store, size=part.size)
@@ -45,11 +49,11 @@ class FinetuneModule(nn.Module):
         return {target: standardised @ weights + bias for target, weights, bias in heads}
 
     def _features(self, index: int, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-        part, given = self._parts[index], inputs[f"part {index}"]
-        trunk = dict(self.trunks.items()).get(str(index))
-        if not (isinstance(trunk, FeatureExtractor) and isinstance(part, NetworkEncoder)):
-            return given, given.isnan()
-        features = part.features(trunk, given)
+        part, values = self._parts[index], inputs[f"part {index}"]
+        extractor = dict(self.trunks.items()).get(str(index))
+        if not (isinstance(extractor, FeatureExtractor) and isinstance(part, NetworkEncoder)):
+            return values, values.isnan()
+        features = part.features(extractor, values)
         return features, inputs[f"lacks {index}"].expand_as(features)
 
 

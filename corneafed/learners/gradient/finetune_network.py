@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class FinetuneNetwork(Architecture):
+    """The architecture that `Finetune` trains. Before training it gives `start`'s outputs."""
+
     kind = "refined"
     starts_trained = True
 
@@ -43,8 +45,8 @@ class FinetuneNetwork(Architecture):
         example = {}
         for index, part in enumerate(parts_of(self.start.encoder)):
             if isinstance(part, NetworkEncoder):
-                picture = case.images.get(part.picture) or part.blank()
-                example[f"part {index}"] = part.pixels(picture)
+                image = case.images.get(part.picture) or part.blank()
+                example[f"part {index}"] = part.pixels(image)
                 example[f"lacks {index}"] = np.array([part.picture not in case.images])
             else:
                 example[f"part {index}"] = part.encode([case], resources)[0].astype(np.float32)

@@ -18,13 +18,14 @@ def keep_held_out(
     member: str,
     predict: Callable[[Sequence[Case], Resources], dict[str, Floats]],
 ) -> None:
+    """Store `predict`'s outputs for the site's held-out cases as the member's predictions."""
     cases = np.flatnonzero(~site.training)
     for target, rows in predict([site.cases[i] for i in cases], site.resources).items():
         site.state[PREDICTIONS].add(target, member, scatter_rows(rows, cases, len(site.cases)))
 
 
 class ScoreHeldOut(Notice):
-    """For a member that is small enough to travel whole."""
+    """Has sites score their held-out cases with a member that fits in one message."""
 
     kind = "score_held_out"
 

@@ -19,7 +19,7 @@ class Heads(nn.Module):
         super().__init__()
         self._targets = targets
         self.hidden = perceptron(width, *hidden)
-        # A list, since a target may be called `type`, which a module already has.
+        # A list, since a ModuleDict rejects a target named like its attributes, such as `type`.
         self.last = nn.ModuleList(
             nn.Linear((width, *hidden)[-1], 1 if t.numeric else len(t.classes)) for t in targets
         )
@@ -29,17 +29,19 @@ class Heads(nn.Module):
         for target, layer in zip(self._targets, self.last, strict=True):
             outputs[target.name] = layer(features)
             if target.numeric:  # so that a new layer starts in the middle of the scale
-                outputs[target.name] = target.edges[0] + _half(target) * (1 + outputs[target.name])
+                outputs[target.name] = target.edges[0] + _half_range(target) * (
+                    1 + outputs[target.name]
+                )
         return outputs
 
 
 class Chain(nn.Module):
-    """One of a batch's inputs, through a body and then the heads."""
+    """Passes the batch input called `name` through a body and then the heads."""
 
     def __init__(self, name: str, body: nn.Module, heads: Heads) -> None:
         super().__init__()
         self._name = name
-        self.body = body
+        self.body = body  # saved tensors are named after `body` and `heads`
         self.heads = heads
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -47,7 +49,10 @@ class Chain(nn.Module):
 
 
 class SoftmaxHeads(nn.Module):
-    """A matrix for each target. A numeric one has two logits, which mix the ends of its scale."""
+    """A weight matrix for each target, as in `ProjectedMember`.
+
+    A numeric target has two logits, whose softmax mixes the ends of its scale.
+    """
 
     def __init__(self, name: str, targets: Sequence[Target], start: Mapping[str, Floats]) -> None:
         super().__init__()
@@ -55,6 +60,7 @@ class SoftmaxHeads(nn.Module):
         self.weights = nn.ParameterList(torch.tensor(start[t.name]).float() for t in targets)
 
     def matrices(self) -> dict[str, Floats]:
+        """The current weights by target, each `(columns, logits)`."""
         pairs = zip(self._targets, self.weights, strict=True)
         return {target.name: weights.detach().cpu().numpy() for target, weights in pairs}
 
@@ -64,15 +70,16 @@ class SoftmaxHeads(nn.Module):
             outputs[target.name] = logits = inputs[self._name] @ weights
             if target.numeric:
                 outputs[target.name] = (
-                    target.edges[0] + 2 * _half(target) * logits.softmax(1)[:, 1:]
+                    target.edges[0] + 2 * _half_range(target) * logits.softmax(1)[:, 1:]
                 )
         return outputs
 
 
-def for_noise(module: nn.Module, *, whole: bool) -> None:
-    """Heads get features of length 1, so that one clipping bound and rate suit any backbone.
+def adapt_for_dp(module: nn.Module, *, whole: bool) -> None:
+    """Adapt a module in place for DP-SGD.
 
-    Unless `whole`, backbones and convolutions are frozen: so many weights drown in noise.
+    Heads get features of norm 1, so that one clipping bound and learning rate suit any backbone.
+    Unless `whole`, backbones and convolutions are frozen: noise would swamp so many weights.
     """
     for each in module.modules():
         if isinstance(each, Heads):
@@ -88,17 +95,21 @@ def perceptron(*widths: int) -> nn.Sequential:
 
 
 def target_loss(outputs: dict[str, Tensor], batch: Batch, targets: Sequence[Target]) -> Tensor:
-    """Cross-entropy, or the squared error in halves of the scale, averaged over the targets."""
+    """Each case's weighted loss, averaged over the targets, `(cases,)`.
+
+    It is cross-entropy for classes. For a number it is the squared error, in units of half the
+    scale's range.
+    """
     losses = []
     for target in targets:
         output, label = outputs[target.name], batch.labels[target.name]
         if target.numeric:
-            loss = ((output[:, 0] - label) / _half(target)) ** 2
+            loss = ((output[:, 0] - label) / _half_range(target)) ** 2
         else:
             loss = nn.functional.cross_entropy(output, label.long(), reduction="none")
         losses.append(loss * batch.weights[target.name])
     return torch.stack(losses).mean(dim=0)
 
 
-def _half(target: Target) -> float:
+def _half_range(target: Target) -> float:
     return (target.edges[-1] - target.edges[0]) / 2

@@ -13,17 +13,19 @@ from corneafed.learners.base import Learner
 from corneafed.learners.gradient.architecture import Architecture
 from corneafed.learners.gradient.classifiers import Perceptron
 from corneafed.learners.gradient.dp_learner import DPGradient
-from corneafed.learners.gradient.rounds import learning_curves, score, train_network
+from corneafed.learners.gradient.rounds import learning_curves, score_network, train_network
 from corneafed.learners.gradient.settings import DPTraining, Training
 
 
 class Gradient(Learner):
+    """Trains each member's network in turn, by federated averaging or a variant of it."""
+
     kind = "gradient"
     holds_out = True
 
     members: dict[str, Architecture] = Field(min_length=1, max_length=8)
     training: Training = Training()
-    training_of: dict[str, Training] = {}  # members that have their own instead
+    training_of: dict[str, Training] = {}  # by member: settings that replace `training`
     private_training: DPTraining = DPTraining()
 
     @model_validator(mode="after")
@@ -54,7 +56,7 @@ class Gradient(Learner):
                     self._training(name),
                     targets=learnable[name],
                 )
-                score(aggregator, name, trained[name])
+                score_network(aggregator, name, trained[name])
         members = {name: each.predictor for name, each in trained.items()}
         return replace(Fitted.of(members, learnable, context), exhibits=(learning_curves(trained),))
 

@@ -1,7 +1,7 @@
 """One round of training at a site. Importing this loads torch.
 
-It depends only on the lesson, the round, the rate and the global weights. The optimiser is new
-each round, so a resumed run repeats an undisturbed one.
+The result depends only on the `TrainConfig`, the round, the learning rate and the global weights.
+The optimiser is new each round, so a resumed run repeats an uninterrupted one.
 """
 
 import math
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 def train_locally(
     runner: ModelRunner, samples: Sequence[Sample], training: Training, *, round: int, rate: float
 ) -> None:
+    """Train the runner's network in place for one round, with the FedProx penalty if chosen."""
     reuse_freed_memory()
     rng = np.random.default_rng([runner.spec.seed % 2**64, round])
     augment = runner.spec.architecture.augment
@@ -37,7 +38,7 @@ def train_locally(
         for positions in batches(len(samples), training, rng):
             drawn = (samples[position] for position in positions)
             batch = [replace(each, example=augment(each.example, rng)) for each in drawn]
-            with runner.training(norms=len(batch) > 1):  # one case has no spread to measure
+            with runner.training(norms=len(batch) > 1):  # BatchNorm needs more than one case
                 loss = runner.loss(batch).mean()
                 for parameter, anchor in zip(parameters, anchors, strict=False):
                     loss = loss + training.mu / 2 * (parameter - anchor).square().sum()
@@ -45,8 +46,13 @@ def train_locally(
                 optimiser.step()
 
 
-def train_privately(runner: ModelRunner, examples: Examples, sgd: "DPSGD", *, rate: float) -> None:
-    """No chance here follows the seed, which would tie one patient's draws to another's."""
+def train_locally_with_dp(
+    runner: ModelRunner, examples: Examples, sgd: "DPSGD", *, rate: float
+) -> None:
+    """Train the runner's network in place for one round of DP-SGD.
+
+    The randomness ignores the run's seed, which would tie one patient's draws to another's.
+    """
     rng, augment = np.random.default_rng(), runner.spec.architecture.augment
     rows = rows_by_patient(examples.patients[examples.training])
 
@@ -59,7 +65,10 @@ def train_privately(runner: ModelRunner, examples: Examples, sgd: "DPSGD", *, ra
 
 
 def batches(count: int, training: Training, rng: np.random.Generator) -> Iterator[Ints]:
-    """An epoch's batches are of even size: a last one of a few cases would be a noisy step."""
+    """Shuffled sample positions for each batch of a round.
+
+    An epoch's batches are of nearly equal size: a last one of a few cases would be a noisy step.
+    """
     for _ in range(training.epochs if count else 0):
         yield from np.array_split(rng.permutation(count), math.ceil(count / training.batch_size))
 

@@ -16,14 +16,16 @@ if TYPE_CHECKING:
     from corneafed.learners.gradient.model_runner import ModelRunner
 
 
-_MOST_MEMBERS = 8
+_MAX_MEMBERS = 8
 
 
 class NetworkMember(Predictor):
+    """A trained network: its `ModelSpec` and the tensors that training changed."""
+
     kind = "trained_network"
 
     spec: ModelSpec = Field(alias="blueprint")
-    tensors: dict[str, Floats]  # those that were trained; the backbone has the rest
+    tensors: dict[str, Floats]  # by name; frozen tensors come from the backbone's file
 
     def predict(self, cases: Sequence[Case], resources: Resources) -> dict[str, Floats]:
         return self._runner(resources).outputs(cases, resources)
@@ -37,10 +39,10 @@ class NetworkMember(Predictor):
         )
 
     def _runner(self, resources: Resources) -> "ModelRunner":
-        """Building one takes a second, so a model's members all stay built for the next exam."""
+        """Building a runner takes a second, so those of all members are cached between exams."""
         from corneafed.learners.gradient.model_runner import runner_for
 
-        runner = runner_for(self.spec, resources.weights, held=_MOST_MEMBERS)
+        runner = runner_for(self.spec, resources.weights, cache_size=_MAX_MEMBERS)
         runner.load(self.tensors)
         return runner
 

@@ -17,15 +17,16 @@ from corneafed.data.cases import Case
 from corneafed.features.hardware import hardware, seeded
 from corneafed.learners.gradient.architecture import ModelSpec
 from corneafed.learners.gradient.batch import Batch, Sample
-from corneafed.learners.gradient.layers import for_noise
+from corneafed.learners.gradient.layers import adapt_for_dp
 
 _EVAL_BATCH_SIZE = {"cpu": 4, "cuda": 64}
 
 
 class ModelRunner:
-    """The vector holds the trainable parameters, then the statistics of trainable BatchNorms.
+    """Runs a network, and exposes its trained tensors as one flat weight vector.
 
-    Integer buffers are no part of it, so nothing ever averages them.
+    The vector holds the trainable parameters, then the statistics of trainable BatchNorms. Integer
+    buffers are left out, so they are never averaged.
     """
 
     def __init__(self, spec: ModelSpec, store: Path) -> None:
@@ -34,7 +35,7 @@ class ModelRunner:
         with seeded(spec.seed):
             self.module = spec.architecture.build(spec.targets, store)
         if spec.private:
-            for_noise(self.module, whole=spec.private == "whole")
+            adapt_for_dp(self.module, whole=spec.private == "whole")
         self.module.to(self._device).to(memory_format=torch.channels_last)
         self._norms = {
             name: each
@@ -53,15 +54,18 @@ class ModelRunner:
         self.initial = self.read()
 
     def read(self) -> Floats:
+        """The current weight vector, `(weights,)`."""
         return torch.cat([t.detach().flatten() for t in self._tensors.values()]).cpu().numpy()
 
     def named(self, vector: Floats) -> dict[str, Floats]:
+        """Split a weight vector, `(weights,)`, into arrays by tensor name."""
         ends = np.cumsum([tensor.numel() for tensor in self._tensors.values()])
         parts = zip(self._tensors.items(), np.split(vector, ends[:-1]), strict=True)
         return {name: part.reshape(tensor.shape) for (name, tensor), part in parts}
 
     @torch.no_grad()
     def load(self, arrays: Mapping[str, Floats]) -> None:
+        """Set the trained tensors from arrays by name, as `named` returns them."""
         if {n: a.shape for n, a in arrays.items()} != {
             n: t.shape for n, t in self._tensors.items()
         }:
@@ -81,13 +85,13 @@ class ModelRunner:
         )
 
     def loss(self, samples: Sequence[Sample]) -> Tensor:
-        """One value for each sample."""
+        """The loss of each sample, `(samples,)`, computed as one batch."""
         batch, spec = self.batch(samples), self.spec
         return spec.architecture.loss(self.module(batch.inputs), batch, spec.targets)
 
     @contextmanager
     def training(self, *, norms: bool) -> Iterator[None]:
-        """Without `norms`, every BatchNorm uses its stored statistics and leaves them alone."""
+        """Enter training mode. Unless `norms`, BatchNorms use their statistics unchanged."""
         self.module.train()
         for norm in self._norms.values():
             norm.train(norms and _learns(norm))
@@ -98,16 +102,17 @@ class ModelRunner:
 
     @torch.no_grad()
     def losses(self, samples: Iterable[Sample]) -> Floats:
+        """The loss of each sample, `(samples,)`, in evaluation mode."""
         self.module.eval()
         parts = [self.loss(group).cpu().numpy() for group in self._groups(samples)]
         return np.concatenate([np.zeros(0), *parts])
 
     @torch.no_grad()
     def outputs(self, cases: Sequence[Case], resources: Resources) -> dict[str, Floats]:
-        """By name, a row for each case, with NaN where the network does not take the case."""
+        """Predictions by name, `(cases, outputs)`, with NaN for a case the network cannot take."""
         self.module.eval()
         architecture, targets = self.spec.architecture, self.spec.targets
-        found = {
+        predictions = {
             t.name: np.full((len(cases), 1 if t.numeric else len(t.classes)), np.nan)
             for t in targets
         }
@@ -116,10 +121,10 @@ class ModelRunner:
             raw = self.module(self.batch(samples).inputs)
             arrays = {name: each.double().cpu().numpy() for name, each in raw.items()}
             for name, rows in architecture.finish(arrays, targets).items():
-                if name not in found:
-                    found[name] = np.full((len(cases), *rows.shape[1:]), np.nan)
-                found[name][group] = rows
-        return found
+                if name not in predictions:
+                    predictions[name] = np.full((len(cases), *rows.shape[1:]), np.nan)
+                predictions[name][group] = rows
+        return predictions
 
     def _groups(self, items: Iterable) -> Iterator[list]:
         return batched(items, _EVAL_BATCH_SIZE[self._device.type])
@@ -132,11 +137,14 @@ def _learns(norm: nn.Module) -> bool:
 _built: dict[tuple[bytes, Path], ModelRunner] = {}
 
 
-def runner_for(spec: ModelSpec, store: Path, *, held: int = 1) -> ModelRunner:
-    """A process holds `held` networks, which simulated sites share: load weights before a use."""
+def runner_for(spec: ModelSpec, store: Path, *, cache_size: int = 1) -> ModelRunner:
+    """A runner from this process's cache, which holds up to `cache_size` of them.
+
+    Simulated sites share the cache, so load weights before each use.
+    """
     key = pack(spec), store
     if key not in _built:
-        while len(_built) >= held:
+        while len(_built) >= cache_size:
             del _built[next(iter(_built))]
         _built[key] = ModelRunner(spec, store)
     return _built[key]

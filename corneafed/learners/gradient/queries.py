@@ -1,4 +1,4 @@
-"""The site's half of the rounds."""
+"""The queries, notices and training step that sites handle while a network is trained."""
 
 from __future__ import annotations
 
@@ -24,26 +24,28 @@ from corneafed.learners.gradient.held_out import keep_held_out
 if TYPE_CHECKING:
     from corneafed.learners.gradient.model_runner import ModelRunner
 
-TRAIN_PATIENTS = "patients of each member"  # a purpose, in a private run
+TRAIN_PATIENTS = "patients of each member"  # a purpose in the privacy budget
 
 
-# A site holds these of the one member that is being trained.
+# A site holds these for one member at a time: the one being trained.
 _WEIGHT_CHUNKS = StateKey[list[Floats]]("global weights")
 _EXAMPLES = StateKey[Examples]("training examples")
 
 
 def examples_at(site: SiteContext, config: TrainConfig) -> Examples:
+    """The site's `Examples` for this config, cached until the config changes."""
     if _EXAMPLES not in site.state or pack(site.state[_EXAMPLES].config) != pack(config):
         site.state[_EXAMPLES] = Examples(site, config)
     return site.state[_EXAMPLES]
 
 
 def global_weights(site: SiteContext) -> Floats:
+    """The weight vector that the coordinator last sent, `(weights,)`."""
     return np.concatenate(site.state[_WEIGHT_CHUNKS])
 
 
 def runner_at(site: SiteContext, spec: ModelSpec) -> ModelRunner:
-    """The network, with the global weights."""
+    """A runner for this network, loaded with the global weights."""
     from corneafed.learners.gradient.model_runner import runner_for
 
     runner = runner_for(spec, site.resources.weights)
@@ -52,11 +54,13 @@ def runner_at(site: SiteContext, spec: ModelSpec) -> ModelRunner:
 
 
 class LoadWeights(Notice):
+    """Sends sites one chunk of the global weights. Position 0 starts a new vector."""
+
     kind = "load_weights"
     dp_safe = True
 
     position: int = Field(ge=0)
-    chunk: Floats
+    chunk: Floats  # (weights in this chunk,)
 
     def apply(self, site: SiteContext) -> None:
         earlier = site.state[_WEIGHT_CHUNKS][: self.position] if self.position else []
@@ -64,7 +68,7 @@ class LoadWeights(Notice):
 
 
 class FlushNotices(Statistic[None]):
-    """It asks for nothing, so that the notices before it travel in a message of their own."""
+    """An empty query, which makes the pending notices travel in a message of their own."""
 
     kind = "deliver"
     empty = True
@@ -78,7 +82,7 @@ class FlushNotices(Statistic[None]):
 
 
 def send_weights(aggregator: Aggregator, weights: Floats) -> None:
-    """The last chunk goes with the next query."""
+    """Send sites a weight vector, one chunk per message. The last goes with the next query."""
     for position, start in enumerate(range(0, len(weights), training_step.CHUNK)):
         if position:
             aggregator.sum(FlushNotices())
@@ -88,7 +92,7 @@ def send_weights(aggregator: Aggregator, weights: Floats) -> None:
 
 
 class CountTrainPatients(Statistic[int]):
-    """How many patients the member would learn from."""
+    """Counts the patients that the member would be trained on."""
 
     kind = "count_taught"
     counts_only = True
@@ -107,6 +111,8 @@ class CountTrainPatients(Statistic[int]):
 
 
 class TrainRound(TrainingStep):
+    """One round of local training, weighted by the site's share of the training data."""
+
     kind = "train_round"
 
     config: TrainConfig
@@ -120,9 +126,9 @@ class TrainRound(TrainingStep):
     def train(self, site: SiteContext) -> Update:
         from corneafed.learners.gradient.local import train_locally
 
-        # A lesson may take fewer patients than the census cleared: one half, or those with boxes.
-        (own,) = CountTrainPatients(config=self.config).answer(site)
-        if any(0 < count < site.minimum for count in (self.patients, self.patients - own)):
+        # Check the minimum again: a config may use only one half, or only patients with boxes.
+        (at_site,) = CountTrainPatients(config=self.config).answer(site)
+        if any(0 < count < site.minimum for count in (self.patients, self.patients - at_site)):
             raise RefusedError(Refusal.MINIMUM)
         runner = runner_at(site, self.config.spec)
         samples = examples_at(site, self.config).train_samples
@@ -131,7 +137,7 @@ class TrainRound(TrainingStep):
 
 
 class ValidationLoss(Statistic[float | None]):
-    """The mean over the validation fold, or None if that is empty."""
+    """The mean loss of the global weights on the validation fold, or None if it is empty."""
 
     kind = "validation_loss"
     wide = True
@@ -153,7 +159,7 @@ class ValidationLoss(Statistic[float | None]):
 
 
 class ScoreNetwork(Notice):
-    """Sites keep the outputs of the global weights for the held-out folds."""
+    """Has sites score their held-out cases with the global weights."""
 
     kind = "score_network"
     dp_safe = True
@@ -166,6 +172,8 @@ class ScoreNetwork(Notice):
 
 
 class UnloadNetwork(Notice):
+    """Has sites free the global weights and the cached examples."""
+
     kind = "clear_desk"
     dp_safe = True
 

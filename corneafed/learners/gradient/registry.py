@@ -1,4 +1,4 @@
-"""This package's part of the closed list."""
+"""The kinds that a site must be able to build for a run of the gradient learners."""
 
 from corneafed.common.spec import Variant
 from corneafed.learners.gradient.classifiers import ImageClassifier, Perceptron

@@ -30,6 +30,8 @@ from corneafed.learners.gradient.settings import Training
 
 @dataclass(frozen=True)
 class TrainedNetwork:
+    """The network of the best round, and the validation losses that chose it."""
+
     predictor: NetworkMember
     losses: tuple[float, ...]  # on validation, at the start and after each round
     best_round: int
@@ -45,7 +47,11 @@ def train_network(
     targets: Sequence[str],
     half: int | None = None,
 ) -> TrainedNetwork:
-    """Sites are left holding the best weights. It continues from a checkpoint, if there is one."""
+    """Train one member's network, resuming from its checkpoint if there is one.
+
+    Sites are left holding the best round's weights. With `half`, only the training patients in that
+    `half_of` are used.
+    """
     from corneafed.learners.gradient.model_runner import runner_for
 
     learned = tuple(target for target in context.targets if target.name in targets)
@@ -86,14 +92,15 @@ def train_network(
     return TrainedNetwork(predictor, state.losses, state.best_round)
 
 
-def score(aggregator: Aggregator, member: str, trained: TrainedNetwork) -> None:
-    """Straight after `train_network`: sites put its outputs in `Predictions`, and free its memory."""
+def score_network(aggregator: Aggregator, member: str, trained: TrainedNetwork) -> None:
+    """Have sites store the network's predictions and unload it. Call right after training."""
     aggregator.notify(ScoreNetwork(member=member, spec=trained.predictor.spec))
     aggregator.notify(UnloadNetwork())
     aggregator.sum(FlushNotices())
 
 
 def learning_curves(trained: Mapping[str, TrainedNetwork]) -> Curves:
+    """The report's chart of each member's validation loss by round."""
     kept = ", ".join(f"{name} {each.best_round}" for name, each in trained.items())
     return Curves(
         title="Validation loss by round",
@@ -114,8 +121,8 @@ def _round(
         state.weights, change, state.momenta, config.training, trainable=trainable
     )
     loss = _validate(aggregator, config, weights)
-    unrivalled = number == 1 and not config.spec.architecture.starts_trained
-    better = unrivalled or loss < state.losses[state.best_round]
+    first_trained = number == 1 and not config.spec.architecture.starts_trained
+    better = first_trained or loss < state.losses[state.best_round]
     return Checkpoint(
         weights=weights,
         momenta=momenta,

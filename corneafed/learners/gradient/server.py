@@ -1,4 +1,4 @@
-"""The coordinator's arithmetic: from the sites' mean change to new weights, and the next rate."""
+"""The coordinator's optimiser step and learning-rate schedules."""
 
 import math
 from collections.abc import Sequence
@@ -11,12 +11,17 @@ from corneafed.learners.gradient.settings import Training
 _BETAS, _TAU = (0.9, 0.99), 1e-3  # as in Reddi et al. 2021
 
 Momenta = tuple[Floats, Floats] | None
+"""FedAdam's first and second moments, each `(trainable,)`."""
 
 
 def server_step(
     weights: Floats, change: Floats, momenta: Momenta, training: Training, *, trainable: int
 ) -> tuple[Floats, Momenta]:
-    """Past `trainable` come BatchNorm statistics. FedAdam could make a variance negative."""
+    """Apply the sites' mean `change` to `weights`, both `(weights,)`, and update the momenta.
+
+    Entries after the first `trainable` are BatchNorm statistics. They are always plainly averaged,
+    since FedAdam could make a variance negative.
+    """
     stepped = weights + change
     if training.algorithm != "fedadam":
         return stepped, None
@@ -30,7 +35,7 @@ def server_step(
 
 
 def next_rate(training: Training, losses: Sequence[float]) -> float:
-    """The sites' learning rate, after rounds with these validation losses. It needs no state."""
+    """The sites' learning rate for the next round, from the earlier rounds' validation losses."""
     rate = training.learning_rate
     if training.schedule == "cosine":
         return rate * (1 + math.cos(math.pi * len(losses) / training.rounds)) / 2

@@ -1,4 +1,4 @@
-"""The `training` of a recipe."""
+"""A recipe's settings for training networks."""
 
 from typing import Literal
 
@@ -8,8 +8,10 @@ from corneafed.common.spec import Spec
 
 
 class Training(Spec):
+    """The `training` of a recipe: rounds, federated algorithm, local optimiser and schedule."""
+
     rounds: int = Field(10, ge=1, le=10_000)
-    patience: int | None = Field(None, ge=1)  # rounds without a better validation loss
+    patience: int | None = Field(None, ge=1)  # stop after this many rounds with no better loss
 
     algorithm: Literal["fedavg", "fedprox", "fedadam"] = "fedavg"
     mu: float = Field(0.01, gt=0)  # fedprox: the pull towards the round's global weights
@@ -34,7 +36,7 @@ class DPTraining(Spec):
     rounds: int = Field(5, ge=1, le=1000)
     steps: int = Field(4, ge=1, le=100)  # at each site in a round
     sampling: float = Field(0.25, ge=0.001, le=1)  # each patient's chance of being in a step
-    clip: float = Field(0.7, gt=0, le=1000)  # of a patient's gradient
-    learning_rate: float = Field(4, gt=0)  # at most;
-    drift: float = Field(0.33, gt=0)  # it is lowered to keep the noise in each weight at this
+    clip: float = Field(0.7, gt=0, le=1000)  # the largest norm of a patient's gradient
+    learning_rate: float = Field(4, gt=0)  # an upper limit: see `drift`
+    drift: float = Field(0.33, gt=0)  # the rate is lowered to keep each weight's noise std at this
     whole_network: bool = False

@@ -1,4 +1,4 @@
-"""SMOTE (Chawla et al. 2002) within each site, to numbers that balance the pooled classes."""
+"""SMOTE (Chawla et al. 2002) within each site, by factors that balance the pooled classes."""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,7 +14,10 @@ NEIGHBOURS = 5
 def oversampled(
     samples: Sequence[Sample], class_weights: Mapping[str, Floats], seed: int
 ) -> list[Sample]:
-    """Every site grows a class by the same factor, so a site's own case mix does not matter."""
+    """The samples and their synthetic neighbours, each with a loss weight of 1.
+
+    Every site grows a class by the same factor, so a site's own case mix does not matter.
+    """
     ((target, weights),) = class_weights.items()
     balanced = []
     for position, growth in enumerate(weights / weights.min()):
@@ -34,6 +37,6 @@ def _grown(rows: Floats, count: int, seed: int) -> Floats:
         k_neighbors=min(NEIGHBOURS, len(rows) - 1),
         random_state=seed % 2**32,
     )
-    # It insists on a second class, which a site may lack and which plays no part.
+    # SMOTE requires a second class, which a site may lack, so add a dummy and drop it after.
     grown, classes = smote.fit_resample(np.vstack([rows, rows[:1]]), [1] * len(rows) + [0])
     return grown[np.asarray(classes) == 1]

@@ -1,4 +1,4 @@
-"""A trained `ImageClassifier`'s body as a backbone of its own, to be used frozen."""
+"""Turns a trained `ImageClassifier`'s body into a new backbone, to be used frozen."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,7 +19,7 @@ _BODY = "body.network."
 
 
 class KeepBackbone(Notice):
-    """Each site writes the same file as the coordinator, from the weights that it holds."""
+    """Has each site write the same backbone file as the coordinator, from the global weights."""
 
     kind = "keep_backbone"
 
@@ -31,7 +31,10 @@ class KeepBackbone(Notice):
 
 
 def tuned_backbone(aggregator: Aggregator, trained: TrainedNetwork, store: Path) -> Backbone:
-    """Straight after `train_network`. The backbone keeps its original last layer."""
+    """Store the trained body as a backbone, both in `store` and at every site.
+
+    Call it right after `train_network`. The backbone keeps its original last layer.
+    """
     aggregator.notify(KeepBackbone(spec=trained.predictor.spec))
     aggregator.notify(UnloadNetwork())
     return _stored(trained.predictor.spec, trained.predictor.tensors, store)

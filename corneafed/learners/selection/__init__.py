@@ -1,1 +1,1 @@
-"""Choosing features from pooled sums. Each method gives them all, best first."""
+"""Feature selection from pooled sums. Each method ranks all the features."""

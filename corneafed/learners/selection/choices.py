@@ -1,4 +1,4 @@
-"""Every set of features that a member could use, by method and number."""
+"""The candidate feature sets of a member, by selection method and number of features."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from corneafed.learners.selection.ecfs import ecfs
 from corneafed.learners.selection.fisher import fisher
 from corneafed.learners.selection.ilfs import Ilfs
 from corneafed.learners.selection.pca import covariance, principal_axes
-from corneafed.learners.selection.profile import SumSpreads, class_means
+from corneafed.learners.selection.profile import SumClassDistributions, class_means
 from corneafed.learners.selection.relief import Relief
 
 Method = Literal["pca", "ecfs", "ilfs", "fisher", "relief"]
@@ -25,13 +25,14 @@ ALL = "all"
 
 
 class FeatureSelection(Spec):
-    """Some of the standard scores, or their projections, scaled to a mean squared length of 1."""
+    """Keeps some standardised features, or projects them, to a mean squared norm of 1."""
 
-    columns: Ints
-    axes: Floats | None = None
-    length: float
+    columns: Ints  # (kept,)
+    axes: Floats | None = None  # (kept, width), for PCA
+    length: float  # the root mean squared norm before scaling
 
     def __call__(self, standardised: Floats) -> Floats:
+        """Map `(cases, features)` to `(cases, width)`."""
         kept = standardised[:, self.columns]
         return (kept if self.axes is None else kept @ self.axes) / self.length
 
@@ -41,12 +42,12 @@ class FeatureSelection(Spec):
 
 
 Choices = dict[tuple[str, int], FeatureSelection]
-"""By method and number of features."""
+"""Candidate feature sets, by method and number of features."""
 
 
 @dataclass(frozen=True)
 class Features:
-    """One member's features, as the coordinator knows them."""
+    """The pooled statistics of one member's features, as the coordinator holds them."""
 
     encoder: Encoder
     scaler: Scaler
@@ -61,11 +62,13 @@ class Features:
         return principal_axes(self.moments)
 
     def best(self, merits: Floats, count: int) -> FeatureSelection:
-        # Rounding keeps ties from being settled by how the patients are spread over sites.
+        """The `count` features with the highest `merits`, `(features,)`."""
+        # Rounding keeps ties from being broken by how the patients are split among sites.
         columns = np.sort(np.argsort(-merits.round(7), kind="stable")[:count])
         return FeatureSelection(columns=columns, length=_length(self.variances[columns]))
 
     def leading(self, count: int) -> FeatureSelection:
+        """The first `count` principal components."""
         variances, axes = self.components
         return FeatureSelection(
             columns=np.arange(len(axes)), axes=axes[:, :count], length=_length(variances[:count])
@@ -78,21 +81,21 @@ def select(
     methods: Collection[Method],
     counts: Sequence[int],
 ) -> dict[tuple[str, str], Choices]:
-    """By member and target. Using all the features is always among the choices."""
+    """The candidate feature sets, by member and target. One of them is always all features."""
     pairs = [(name, target) for name, each in members.items() for target in each.moments.cross]
     merits = _merits(aggregator, members, pairs, methods)
     choices = {}
     for name, target in pairs:
         features, width = members[name], len(members[name].variances)
-        found: Choices = {(ALL, width): features.best(np.zeros(width), width)}
+        candidates: Choices = {(ALL, width): features.best(np.zeros(width), width)}
         for count in (count for count in counts if count < width):
             for method in methods:
                 # With hardly more cases than axes, the axes would span the cases themselves.
                 if method == "pca" and 2 * count <= features.moments.count:
-                    found[method, count] = features.leading(count)
+                    candidates[method, count] = features.leading(count)
                 elif (merit := merits.get((name, target, method))) is not None:
-                    found[method, count] = features.best(merit, count)
-        choices[name, target] = found
+                    candidates[method, count] = features.best(merit, count)
+        choices[name, target] = candidates
     return choices
 
 
@@ -105,23 +108,23 @@ def _merits(
     """Each feature's merit, by member, target and method. It takes one exchange."""
     queries: dict[tuple[str, str, str], Query[Any]] = {}
     for name, target in pairs:
-        each = members[name]
-        about = {"encoder": each.encoder, "scaler": each.scaler, "target": target}
+        features = members[name]
+        fields = {"encoder": features.encoder, "scaler": features.scaler, "target": target}
         if "fisher" in methods or "ecfs" in methods:
-            queries[name, target, "spreads"] = SumSpreads(**about)
+            queries[name, target, "distributions"] = SumClassDistributions(**fields)
         if "ilfs" in methods:
-            means = class_means(each.moments, target)[1]
-            queries[name, target, "ilfs"] = Ilfs(**about, means=means)
+            means = class_means(features.moments, target)[1]
+            queries[name, target, "ilfs"] = Ilfs(**fields, means=means)
         if "relief" in methods:
-            queries[name, target, "relief"] = Relief(**about)
+            queries[name, target, "relief"] = Relief(**fields)
     merits = aggregator.sum_many(queries)
     for name, target in pairs:
-        if spreads := merits.pop((name, target, "spreads"), None):
-            each = members[name]
-            ratios = fisher(*class_means(each.moments, target), spreads.squares)
-            deviations = each.scaler.spread * np.sqrt(each.variances)
+        if distributions := merits.pop((name, target, "distributions"), None):
+            features = members[name]
+            ratios = fisher(*class_means(features.moments, target), distributions.squares)
+            stds = features.scaler.spread * np.sqrt(features.variances)
             merits[name, target, "fisher"] = ratios
-            merits[name, target, "ecfs"] = ecfs(ratios, spreads.histograms, deviations)
+            merits[name, target, "ecfs"] = ecfs(ratios, distributions.histograms, stds)
     return merits
 
 

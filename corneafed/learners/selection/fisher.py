@@ -4,10 +4,14 @@ import numpy as np
 
 from corneafed.common.arrays import Floats
 
-_FLOOR = 1e-6  # the scores are standard, so less variance than this is rounding error
+_MIN_VARIANCE = 1e-6  # the features are standardised, so less than this is rounding error
 
 
 def fisher(sizes: Floats, means: Floats, squares: Floats) -> Floats:
+    """Each feature's Fisher score, `(features,)`.
+
+    `sizes` is `(classes,)`. `means` and the sums of `squares` are `(classes, features)`.
+    """
     between = sizes @ (means - sizes @ means / sizes.sum()) ** 2
     within = squares.sum(axis=0) - sizes @ means**2
-    return between / np.maximum(within, _FLOOR * sizes.sum())
+    return between / np.maximum(within, _MIN_VARIANCE * sizes.sum())

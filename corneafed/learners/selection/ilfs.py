@@ -9,25 +9,28 @@ from corneafed.federation.contributions import Contributions, Tally
 from corneafed.federation.site_context import SiteContext
 from corneafed.learners.selection.profile import OfLabelled
 
-_EDGES = (0.5, 1.0, 1.5)  # 1 is a case as far from its own class as from the average class
+_EDGES = (0.5, 1.0, 1.5)  # at 1, a case is as far from its own class as from the average class
 _TOKENS = len(_EDGES) + 1
 _EM_STEPS = 100
 _TINY = 1e-12
 
 
 class Ilfs(OfLabelled[Floats]):
-    """Counts, for each feature, the cases that it puts near their own class's mean or far off."""
+    """Ranks features by how often they put a case near its own class's mean.
+
+    Sites bin each case's relative distance into tokens, and count the tokens of each feature.
+    """
 
     kind = "ilfs"
 
-    means: Floats  # by class and feature
+    means: Floats  # (classes, features)
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         patients, classes, standardised = self.rows(site)
-        own = (standardised - self.means[classes]) ** 2
-        average = (standardised - self.means.mean(axis=0)) ** 2 + self.means.var(axis=0)
-        # A constant feature comes out as 1: it tells nothing.
-        tokens = np.digitize((own + _TINY) / (average + _TINY), _EDGES)
+        to_own_class = (standardised - self.means[classes]) ** 2
+        to_average_class = (standardised - self.means.mean(axis=0)) ** 2 + self.means.var(axis=0)
+        # A constant feature comes out as 1: it is uninformative.
+        tokens = np.digitize((to_own_class + _TINY) / (to_average_class + _TINY), _EDGES)
         cases, features = np.indices(standardised.shape).reshape(2, -1)
         return [
             Tally(patients[cases], (features, tokens.ravel()), (standardised.shape[1], _TOKENS))
@@ -38,7 +41,9 @@ class Ilfs(OfLabelled[Floats]):
 
 
 def relevance(counts: Floats) -> Floats:
-    """Each feature's share p of the "relevant" topic, by a two-topic PLSA of its token counts.
+    """Each feature's share p of the "relevant" topic, by a two-topic PLSA.
+
+    `counts` is `(features, tokens)`, and the result is `(features,)`.
 
     The method goes on to sum all paths through the graph p pᵀ. That graph has rank one, so the
     sums are a multiple of p and the ranking is the same.

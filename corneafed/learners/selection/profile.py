@@ -1,4 +1,4 @@
-"""What the methods of selection know of the features, class by class."""
+"""Per-class statistics of the features, which the selection methods share."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class OfLabelled(Statistic[T]):
         return f"{self.kind} of {self.encoder!r} for {self.target}"
 
     def rows(self, site: SiteContext) -> tuple[Ints, Ints, Floats]:
-        """The patient, class and standard scores of each case."""
+        """Each case's patient and class, `(cases,)`, and its standardised `(cases, features)`."""
         cases, standardised = standardised_features(site, self.encoder, self.scaler)
         known = site.labelled(self.target)[cases]
         return (
@@ -46,12 +46,16 @@ class OfLabelled(Statistic[T]):
 
 
 @dataclass(frozen=True)
-class Spreads:
-    squares: Floats  # Σ z², by class and feature
-    histograms: Floats  # by class, feature and bin
+class ClassDistributions:
+    """How each standardised feature z is distributed within each class."""
+
+    squares: Floats  # (classes, features): Σ z²
+    histograms: Floats  # (classes, features, bins)
 
 
-class SumSpreads(OfLabelled[Spreads]):
+class SumClassDistributions(OfLabelled[ClassDistributions]):
+    """Sums each feature's squares and a coarse histogram, by class."""
+
     kind = "class_spreads"
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
@@ -64,11 +68,11 @@ class SumSpreads(OfLabelled[Spreads]):
             Tally(patients[cases], cells, (size, width, BINS)),
         ]
 
-    def read(self, totals: Sequence[Floats]) -> Spreads:
-        return Spreads(*totals)
+    def read(self, totals: Sequence[Floats]) -> ClassDistributions:
+        return ClassDistributions(*totals)
 
 
 def class_means(moments: Moments, target: str) -> tuple[Floats, Floats]:
-    """The number of cases in each class, and their means by class and feature."""
+    """The number of cases in each class, `(classes,)`, and the means, `(classes, features)`."""
     sizes = moments.sizes[target][:-1]
     return sizes, moments.cross[target].T[:-1] / sizes[:, None]

@@ -11,11 +11,11 @@ from corneafed.learners.selection.profile import OfLabelled
 
 
 class Relief(OfLabelled[Floats | None]):
-    """How much further each feature puts a case's nearest miss than its nearest hit.
+    """Sums each feature's distance to a case's nearest miss, less that to its nearest hit.
 
-    A case's score holds its neighbours' features, so the pooled counts do not vouch for this sum.
-    A site uses only classes in which it alone has the minimum of patients, and needs two of them.
-    The result is None if no site has.
+    A case's contribution includes its neighbours' features, so pooled counts that pass the minimum
+    do not protect this sum. A site therefore uses only the classes in which it reaches the minimum
+    by itself, and needs two of them. The result is `(features,)`, or None if no site qualifies.
     """
 
     kind = "relief"

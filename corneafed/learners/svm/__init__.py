@@ -1,1 +1,1 @@
-"""Kernel SVMs without support vectors: random features, and a primal solved by summed steps."""
+"""Kernel SVMs that store no support vectors: random features, and the primal solved by L-BFGS."""

@@ -12,6 +12,10 @@ _METHODS = {"all": "none", "pca": "PCA", "ecfs": "ECFS", "ilfs": "ILFS"}
 
 
 def comparison(hits: Mapping[Trial, Floats], chosen: Mapping[tuple[str, str], Trial]) -> Table:
+    """The report's table of test accuracy for each trial, marking those that were `chosen`.
+
+    `hits` holds each trial's result from `CountHits`, `(classes, 2)`.
+    """
     targets = list(dict.fromkeys(target for _, target, _, _ in hits))
     rows = []
     sets = dict.fromkeys((member, method, count) for member, _, method, count in hits)

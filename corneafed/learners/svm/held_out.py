@@ -15,47 +15,49 @@ GAINS = 2.0 ** np.arange(-1, 2.5, 0.5)  # from margins to logits
 
 
 def _held_out(site: SiteContext, problem: Problem, folds: Sequence[int]) -> tuple[Ints, Floats]:
-    """The labelled cases of these folds, never copied, and their lifted features."""
-    examples = problem.examples
-    cases = np.flatnonzero(site.within(folds) & site.labelled(examples.target))
-    present, standardised = examples.scaler(examples.encoder.at(site)[cases])
+    """The labelled cases of these folds, without augmentations, and their random features."""
+    training_set = problem.training_set
+    cases = np.flatnonzero(site.within(folds) & site.labelled(training_set.target))
+    present, standardised = training_set.scaler(training_set.encoder.at(site)[cases])
     return cases[present], problem.design.feature_map(standardised)
 
 
 class ValidationLosses(Statistic[Floats]):
-    """By cost and gain."""
+    """Sums the validation loss of a problem's solutions, `(costs, gains)`."""
 
     kind = "svm_losses"
 
     problem_ref: ProblemRef
-    weights: Floats  # by cost, SVM and lifted feature
+    weights: Floats  # (costs, SVMs, random features + 1)
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         problem = self.problem_ref.at(site)
         cases, mapped = _held_out(site, problem, site.folding.choosing)
         margins = [problem.design.margins(mapped, each) for each in self.weights]
         outputs = softmax(np.array([gain * each for each in margins for gain in GAINS]))
-        examples = problem.examples
-        return [losses_by_fold(site, examples.target, cases, outputs, examples.class_weights)]
+        training_set = problem.training_set
+        return [
+            losses_by_fold(site, training_set.target, cases, outputs, training_set.class_weights)
+        ]
 
     def read(self, totals: Sequence[Floats]) -> Floats:
-        # Rounding keeps ties from being settled by the order in which sites were added.
+        # Rounding keeps ties from being broken by the order in which sites were added.
         return totals[0].sum(axis=0).reshape(len(self.weights), len(GAINS)).round(7)
 
 
-class Hits(Statistic[Floats]):
-    """Test cases by class, and by whether they were missed or hit."""
+class CountHits(Statistic[Floats]):
+    """Counts each class's wrong and right predictions on the test fold, `(classes, 2)`."""
 
     kind = "svm_hits"
 
     problem_ref: ProblemRef
-    weights: Floats  # by SVM and lifted feature
+    weights: Floats  # (SVMs, random features + 1)
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         problem = self.problem_ref.at(site)
         cases, mapped = _held_out(site, problem, site.folding.scored)
         margins = problem.design.margins(mapped, self.weights)
-        truth = site.classes(problem.examples.target)[cases]
+        truth = site.classes(problem.training_set.target)[cases]
         hit = (margins.argmax(axis=1) == truth).astype(int)
         return [Tally(site.patients[cases], (truth, hit), (margins.shape[1], 2))]
 
@@ -64,13 +66,13 @@ class Hits(Statistic[Floats]):
 
 
 class SetWeights(Notice):
-    """These weights become a member's, and sites score their held-out cases with them."""
+    """Has sites score their held-out cases with a member's final weights for one target."""
 
     kind = "svm_adopt"
 
     member: str
     problem_ref: ProblemRef
-    weights: Floats  # by SVM and lifted feature
+    weights: Floats  # (SVMs, random features + 1)
 
     def apply(self, site: SiteContext) -> None:
         problem = self.problem_ref.at(site)
@@ -78,4 +80,4 @@ class SetWeights(Notice):
         outputs = scatter_rows(
             softmax(problem.design.margins(mapped, self.weights)), cases, len(site.cases)
         )
-        site.state[PREDICTIONS].add(problem.examples.target, self.member, outputs)
+        site.state[PREDICTIONS].add(problem.training_set.target, self.member, outputs)

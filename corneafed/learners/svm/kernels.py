@@ -13,16 +13,17 @@ from corneafed.common.spec import Spec
 
 Kernel = Literal["gaussian", "cubic"]
 _DEGREE = 3
-_LONGEST = 2.0  # times the typical row
+_LONGEST = 2.0  # the largest row norm, where a typical one is 1
 
 
 class Gaussian(Spec):
-    """exp(−|x − y|²), as `RBFSampler`."""
+    """Random Fourier features for the kernel exp(−|x − y|²), as in `RBFSampler`."""
 
-    frequencies: Floats
-    phases: Floats
+    frequencies: Floats  # (width, size)
+    phases: Floats  # (size,)
 
     def __call__(self, rows: Floats) -> Floats:
+        """Map `(cases, width)` to `(cases, size)`."""
         return np.cos(rows @ self.frequencies + self.phases) * (2 / self.size) ** 0.5
 
     @property
@@ -31,13 +32,14 @@ class Gaussian(Spec):
 
 
 class Cubic(Spec):
-    """(1 + x·y)³, as `PolynomialCountSketch`."""
+    """Tensor Sketch features for the kernel (1 + x·y)³, as in `PolynomialCountSketch`."""
 
-    buckets: Ints  # by factor and column; the last column is the constant
-    signs: Ints
+    buckets: Ints  # (degree, width + 1); the last column is the constant's
+    signs: Ints  # (degree, width + 1)
     size: int
 
     def __call__(self, rows: Floats) -> Floats:
+        """Map `(cases, width)` to `(cases, size)`."""
         # Cubed, one outlying photo would outweigh all the others in every sum.
         rows = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True) / _LONGEST, 1)
         columns = np.vstack([rows.T, np.ones(len(rows), rows.dtype)])
@@ -50,14 +52,14 @@ class Cubic(Spec):
 
 
 def draw(kernel: Kernel, *, width: int, size: int, seed: int) -> Gaussian | Cubic:
-    """`size` random features of rows that have `width` columns."""
+    """Draw a map from `width` columns to `size` random features."""
     from sklearn.kernel_approximation import PolynomialCountSketch, RBFSampler
 
-    nobody, state = np.zeros((1, width), np.float32), seed % 2**32
+    placeholder, state = np.zeros((1, width), np.float32), seed % 2**32
     if kernel == "gaussian":
-        sampler = RBFSampler(gamma=1, n_components=size, random_state=state).fit(nobody)
-        frequencies = sampler.random_weights_.astype(np.float16)  # as random, and half the size
+        sampler = RBFSampler(gamma=1, n_components=size, random_state=state).fit(placeholder)
+        frequencies = sampler.random_weights_.astype(np.float16)  # half the bytes, as random
         return Gaussian(frequencies=frequencies, phases=sampler.random_offset_)
     sketch = PolynomialCountSketch(degree=_DEGREE, coef0=1, n_components=size, random_state=state)
-    sketch.fit(nobody)
+    sketch.fit(placeholder)
     return Cubic(buckets=sketch.indexHash_, signs=sketch.bitHash_, size=size)

@@ -10,10 +10,11 @@ _MEMORY = 12
 
 
 class Lbfgs:
-    """The last axis holds one problem's variables. Evaluate `trial`, then call `advance`.
+    """Minimises a stack of problems. The last axis of `shape` holds one problem's variables.
 
-    A line search would cost further exchanges. Instead a trial that does not lower its objective
-    is dropped, its curvature is still learnt, and the next step is shorter.
+    Evaluate the objectives at `trial`, then call `advance`. A line search would cost more exchanges
+    with the sites. Instead, a trial that does not lower its objective is dropped, its curvature is
+    still recorded, and the next step is shorter.
     """
 
     def __init__(self, shape: tuple[int, ...]) -> None:
@@ -25,7 +26,10 @@ class Lbfgs:
         self._history: deque[tuple[Floats, Floats, Floats]] = deque(maxlen=_MEMORY)
 
     def advance(self, values: Floats, gradients: Floats) -> Floats:
-        """Returns, for each problem, the share of its objective that the next step should gain."""
+        """Take the objectives, `shape[:-1]`, and gradients, `shape`, at `trial`, and move it.
+
+        Returns each objective's expected relative decrease from the next step, `shape[:-1]`.
+        """
         values, gradients = values[..., None], gradients.astype(np.float32)
         step, change = self.trial - self.best, gradients - self._gradient
         if step.any():
@@ -59,5 +63,5 @@ def _dot(left: Floats, right: Floats) -> Floats:
 
 
 def _ratio(top: Floats | np.float32, bottom: Floats) -> Floats:
-    """Zero for a problem that has stopped moving."""
+    """`top / bottom`, or zero for a problem that has stopped moving."""
     return np.divide(top, bottom, out=np.zeros_like(bottom), where=bottom > 1e-20)

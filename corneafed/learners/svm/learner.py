@@ -20,7 +20,7 @@ from corneafed.learners.closed_form.moments import pool_moments
 from corneafed.learners.dp_linear.learner import DPLinear
 from corneafed.learners.selection.choices import Choices, Features, FeatureSelection, Method, select
 from corneafed.learners.svm.comparison import Trial, comparison
-from corneafed.learners.svm.held_out import GAINS, Hits, SetWeights, ValidationLosses
+from corneafed.learners.svm.held_out import GAINS, CountHits, SetWeights, ValidationLosses
 from corneafed.learners.svm.kernels import Kernel, draw
 from corneafed.learners.svm.machine import Design, Machine, Scheme, SvmMember, sides
 from corneafed.learners.svm.solver import ProblemRef, TrainingSet, prepare_problems, solve
@@ -28,16 +28,20 @@ from corneafed.learners.svm.solver import ProblemRef, TrainingSet, prepare_probl
 Pair = tuple[str, str]
 """A member and a target."""
 
-# Random features: few while there are hundreds of SVMs to send, many for those that are kept.
-_ROUGH, _FINE = 512, 8192
+# Few random features while hundreds of SVMs are compared, and many for those that are kept.
+_TRIAL_FEATURES, _FINAL_FEATURES = 512, 8192
 
 
 class SvmSettings(Spec):
+    """One target's kernel, and how its classes are split among two-class SVMs."""
+
     kernel: Kernel = "gaussian"
     scheme: Scheme = "pairs"
 
 
 class Svm(Learner):
+    """Compares feature sets and costs on the validation fold, then refits each member's best."""
+
     kind = "svm"
     holds_out = True
 
@@ -48,7 +52,7 @@ class Svm(Learner):
     costs: tuple[Annotated[float, Field(ge=0.01, le=100)], ...] = Field(
         (1, 0.25, 4), min_length=1, max_length=8
     )
-    copies: tuple[Augmentation, ...] = Field((), max_length=30)
+    copies: tuple[Augmentation, ...] = Field((), max_length=30)  # to enlarge the rarer classes
 
     def inputs(self) -> Sequence[str]:
         return [name for encoder in self.members.values() for name in encoder.inputs()]
@@ -57,7 +61,7 @@ class Svm(Learner):
         return DPLinear.within(
             budget,
             self.members,
-            "That replaced the SVMs, the altered copies, any tuning of the network, and feature "
+            "That replaced the SVMs, the augmentations, any tuning of the network, and feature "
             f"selection ({', '.join(self.selection)}), which compare patients with one another or "
             "would not survive the noise.",
         )
@@ -73,9 +77,11 @@ class Svm(Learner):
             for name, sums in pool_moments(aggregator, encoders, learnable).items()
         }
         choices = select(aggregator, features, self.selection, self.counts)
-        examples = {pair: self._examples(context, features[pair[0]], pair[1]) for pair in choices}
-        chosen, table = self._compare(aggregator, context, examples, choices)
-        machines = self._refit(aggregator, context, examples, chosen)
+        training_sets = {
+            pair: self._training_set(context, features[pair[0]], pair[1]) for pair in choices
+        }
+        chosen, table = self._compare(aggregator, context, training_sets, choices)
+        machines = self._refit(aggregator, context, training_sets, chosen)
         members = {
             name: SvmMember(
                 encoder=each.encoder,
@@ -88,8 +94,8 @@ class Svm(Learner):
         notes = (*fitted.notes, *self._untried(features, choices))
         return replace(fitted, notes=notes, exhibits=(table,))
 
-    def _examples(self, context: FitContext, features: Features, target: str) -> TrainingSet:
-        """Each class gets the copies that bring it nearest to the size of the largest."""
+    def _training_set(self, context: FitContext, features: Features, target: str) -> TrainingSet:
+        """Each class gets as many augmentations as bring it nearest to the largest's size."""
         patients = context.cell_counts.patients(target)
         return TrainingSet(
             encoder=features.encoder,
@@ -100,94 +106,86 @@ class Svm(Learner):
         )
 
     def _design(
-        self, context: FitContext, examples: TrainingSet, selection: FeatureSelection, size: int
+        self, context: FitContext, training_set: TrainingSet, selection: FeatureSelection, size: int
     ) -> Design:
-        classifier = self.classifiers[examples.target]
-        # Targets draw apart, so that sums over the classes of two cannot be subtracted.
-        seed = context.seed + list(self.classifiers).index(examples.target)
+        classifier = self.classifiers[training_set.target]
+        # Each target has its own random features, so that two targets' sums cannot be subtracted.
+        seed = context.seed + list(self.classifiers).index(training_set.target)
         return Design(
             selection=selection,
             kernel=draw(classifier.kernel, width=selection.width, size=size, seed=seed),
-            sides=sides(classifier.scheme, len(examples.class_weights)),
+            sides=sides(classifier.scheme, len(training_set.class_weights)),
         )
 
     def _compare(
         self,
         aggregator: Aggregator,
         context: FitContext,
-        examples: Mapping[Pair, TrainingSet],
-        sets: Mapping[Pair, Choices],
+        training_sets: Mapping[Pair, TrainingSet],
+        candidates: Mapping[Pair, Choices],
     ) -> tuple[dict[Pair, tuple[FeatureSelection, float]], Table]:
-        """Each pair's best features and cost."""
-        problem_ref: dict[Trial, ProblemRef] = {}
-        for pair, choices in sets.items():
-            designs = [self._design(context, examples[pair], s, _ROUGH) for s in choices.values()]
+        """The best feature set and cost of each member and target, and the table of trials."""
+        refs: dict[Trial, ProblemRef] = {}
+        for pair, choices in candidates.items():
+            designs = [
+                self._design(context, training_sets[pair], s, _TRIAL_FEATURES)
+                for s in choices.values()
+            ]
             trials = [(*pair, *choice) for choice in choices]
-            problem_ref.update(
-                zip(
-                    trials,
-                    prepare_problems(aggregator, repr(pair), examples[pair], designs),
-                    strict=True,
-                )
-            )
+            prepared = prepare_problems(aggregator, repr(pair), training_sets[pair], designs)
+            refs.update(zip(trials, prepared, strict=True))
         solved = solve(
             aggregator,
-            dict.fromkeys(problem_ref.values(), np.array(self.costs)),
+            dict.fromkeys(refs.values(), np.array(self.costs)),
             context.resources.progress,
         )
         losses = aggregator.sum_many(
-            {
-                trial: ValidationLosses(problem_ref=p, weights=solved[p])
-                for trial, p in problem_ref.items()
-            }
+            {trial: ValidationLosses(problem_ref=p, weights=solved[p]) for trial, p in refs.items()}
         )
         cost = {trial: each.min(axis=1).argmin() for trial, each in losses.items()}
         best = {
-            pair: min((t for t in problem_ref if t[:2] == pair), key=lambda t: losses[t].min())
-            for pair in sets
+            pair: min((t for t in refs if t[:2] == pair), key=lambda t: losses[t].min())
+            for pair in candidates
         }
         hits = aggregator.sum_many(
-            {t: Hits(problem_ref=p, weights=solved[p][cost[t]]) for t, p in problem_ref.items()}
+            {t: CountHits(problem_ref=p, weights=solved[p][cost[t]]) for t, p in refs.items()}
         )
-        chosen = {pair: (sets[pair][t[2:]], self.costs[cost[t]]) for pair, t in best.items()}
+        chosen = {pair: (candidates[pair][t[2:]], self.costs[cost[t]]) for pair, t in best.items()}
         return chosen, comparison(hits, best)
 
     def _refit(
         self,
         aggregator: Aggregator,
         context: FitContext,
-        examples: Mapping[Pair, TrainingSet],
+        training_sets: Mapping[Pair, TrainingSet],
         chosen: Mapping[Pair, tuple[FeatureSelection, float]],
     ) -> dict[Pair, Machine]:
-        designs, problem_ref, costs = {}, {}, {}
+        designs, refs, costs = {}, {}, {}
         for pair, (selection, cost) in chosen.items():
-            designs[pair] = self._design(context, examples[pair], selection, _FINE)
-            (problem_ref[pair],) = prepare_problems(
-                aggregator, repr(pair), examples[pair], [designs[pair]]
+            designs[pair] = self._design(context, training_sets[pair], selection, _FINAL_FEATURES)
+            (refs[pair],) = prepare_problems(
+                aggregator, repr(pair), training_sets[pair], [designs[pair]]
             )
-            costs[problem_ref[pair]] = np.array([cost])
+            costs[refs[pair]] = np.array([cost])
         solved = solve(aggregator, costs, context.resources.progress)
         losses = aggregator.sum_many(
-            {
-                pair: ValidationLosses(problem_ref=p, weights=solved[p])
-                for pair, p in problem_ref.items()
-            }
+            {pair: ValidationLosses(problem_ref=p, weights=solved[p]) for pair, p in refs.items()}
         )
         machines = {}
         for pair in chosen:
-            weights = float(GAINS[losses[pair].argmin()]) * solved[problem_ref[pair]][0]
-            aggregator.notify(
-                SetWeights(member=pair[0], problem_ref=problem_ref[pair], weights=weights)
-            )
+            weights = float(GAINS[losses[pair].argmin()]) * solved[refs[pair]][0]
+            aggregator.notify(SetWeights(member=pair[0], problem_ref=refs[pair], weights=weights))
             machines[pair] = Machine(design=designs[pair], weights=weights)
         return machines
 
-    def _untried(self, features: Mapping[str, Features], sets: Mapping[Pair, Choices]) -> list[str]:
+    def _untried(
+        self, features: Mapping[str, Features], candidates: Mapping[Pair, Choices]
+    ) -> list[str]:
         notes = [
             f"{target}: Relief was not tried, since no site has enough patients of two classes."
             if method == "relief"
             else f"{target}: PCA to {count} features was not tried, for want of {2 * count} cases."
-            for (member, target), choices in sets.items()
+            for (member, target), choices in candidates.items()
             for method in self.selection
             for count in self.counts
             if count < len(features[member].variances) and (method, count) not in choices

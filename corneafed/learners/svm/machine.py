@@ -16,7 +16,11 @@ Scheme = Literal["cascade", "pairs"]
 
 
 def sides(scheme: Scheme, classes: int) -> Ints:
-    """By SVM and class: the side that the class is on, or 0 where the SVM does not see it."""
+    """The label that each two-class SVM gives each class, `(SVMs, classes)`.
+
+    It is −1 or 1, or 0 for a class that the SVM ignores. `cascade` sets each class against all
+    later ones, and `pairs` against each other class.
+    """
     one = np.eye(classes, dtype=int)
     if scheme == "cascade":
         return np.array([one[k + 1 :].sum(axis=0) - one[k] for k in range(classes - 1)])
@@ -24,29 +28,32 @@ def sides(scheme: Scheme, classes: int) -> Ints:
 
 
 class Design(Spec):
-    """All that is fixed before the SVMs are solved."""
+    """What is fixed before the SVMs are solved: feature selection, kernel and class sides."""
 
     selection: FeatureSelection
     kernel: Gaussian | Cubic
-    sides: Ints
+    sides: Ints  # (SVMs, classes)
 
     def feature_map(self, standardised: Floats) -> Floats:
-        """The random features of some standard scores, and a constant for the bias."""
+        """Map `(cases, features)` to `(cases, random features + 1)`. The last is a constant."""
         features = self.kernel(self.selection(standardised).astype(np.float32))
         return np.hstack([features, np.ones((len(standardised), 1))], dtype=np.float32)
 
     def margins(self, mapped: Floats, weights: Floats) -> Floats:
-        """By case and class, the narrowest margin by which the class passes one of its SVMs.
+        """Each class's smallest signed margin over its SVMs, `(cases, classes)`.
 
-        At most one class passes them all, so the largest is the answer that a cascade gives.
+        `mapped` comes from `feature_map`, and `weights` is `(SVMs, random features + 1)`. At most
+        one class passes all its SVMs, so the largest margin gives the same answer as a cascade.
         """
         signed = (mapped @ weights.T)[:, :, None] * self.sides
         return np.where(self.sides != 0, signed, np.inf).min(axis=1)
 
 
 class Machine(Spec):
+    """One target's trained SVMs, as a `TargetHead`."""
+
     design: Design
-    weights: Floats  # by SVM and lifted feature, scaled so that margins are logits
+    weights: Floats  # (SVMs, random features + 1), scaled so that margins are logits
 
     def __call__(self, standardised: Floats) -> Floats:
         return softmax(self.logits(standardised))
@@ -56,6 +63,8 @@ class Machine(Spec):
 
 
 class SvmMember(EncoderMember):
+    """A trained member with a set of SVMs for each target."""
+
     kind = "svm_member"
     machines: dict[str, Machine]
 

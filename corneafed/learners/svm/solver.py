@@ -1,4 +1,4 @@
-"""Many SVMs solved together: each step, sites sum the loss and gradient of every one.
+"""Solves many SVMs together: at each step, sites sum the loss and gradient of every one.
 
 The hinge is smoothed. The true hinge's gradient is a sum over the support vectors alone, so two
 steps would differ by the few patients who crossed the margin. Here every patient of the SVM's
@@ -25,51 +25,61 @@ from corneafed.learners.svm.lbfgs import Lbfgs
 from corneafed.learners.svm.machine import Design
 
 _SMOOTHING = 0.25
-_TOLERANCE = 1e-3  # of the objective
+_TOLERANCE = 1e-3  # stop when a step is expected to lower the objective by less than this share
 _MAX_STEPS = 100
 
 
 def hinge(margins: Floats) -> tuple[Floats, Floats]:
-    """The hyperbola that has max(0, 1 − margin) as its asymptotes, and its slope."""
+    """The smoothed hinge loss and its slope: a hyperbola with asymptotes max(0, 1 − margin)."""
     root = np.hypot(1 - margins, _SMOOTHING)
     loss = (1 - margins + root) / 2
     return loss, -loss / root
 
 
 class TrainingSet(Spec):
-    """What one member learns one target from."""
+    """Describes the cases and augmentations from which one member learns one target."""
 
     encoder: Encoder
     scaler: Scaler
     target: str
-    class_weights: Floats
-    copies: tuple[tuple[Augmentation, ...], ...]  # by class
+    class_weights: Floats  # (classes,)
+    copies: tuple[tuple[Augmentation, ...], ...]  # the augmentations of each class
 
     def rows(self, site: SiteContext) -> tuple[Ints, Floats]:
-        """The labelled training cases and their copies: each one's case, and its scores."""
+        """The labelled training cases, followed by their augmentations.
+
+        Returns each row's case position, `(rows,)`, and standardised features, `(rows, features)`.
+        """
         cases, standardised = standardised_features(site, self.encoder, self.scaler)
         known, classes = site.labelled(self.target)[cases], site.classes(self.target)
         cases, standardised = cases[known], standardised[known]
-        wanted = [(case, how) for case in cases for how in self.copies[classes[case]]]
-        copies = [augmented(site.cases[case], how, name=repr(how)) for case, how in wanted]
-        _, copied = self.scaler(self.encoder.encode(copies, site.resources))
-        sources = np.array([case for case, _ in wanted], dtype=int)
-        return np.concatenate([cases, sources]), np.vstack([standardised, copied])
+        pairs = [
+            (case, augmentation) for case in cases for augmentation in self.copies[classes[case]]
+        ]
+        new_cases = [
+            augmented(site.cases[case], augmentation, name=repr(augmentation))
+            for case, augmentation in pairs
+        ]
+        _, new_rows = self.scaler(self.encoder.encode(new_cases, site.resources))
+        sources = np.array([case for case, _ in pairs], dtype=int)
+        return np.concatenate([cases, sources]), np.vstack([standardised, new_rows])
 
 
 @dataclass(frozen=True)
 class Problem:
-    examples: TrainingSet
+    """A training set mapped to one design's random features. It stays at the site."""
+
+    training_set: TrainingSet
     design: Design
-    cases: Ints
-    mapped: Floats
+    cases: Ints  # (rows,): each row's case position
+    mapped: Floats  # (rows, random features + 1)
 
 
 _PROBLEMS = StateKey[dict[tuple[str, int], Problem]]("SVM problems", dict)
 
 
 class PrepareProblems(Notice):
-    """Sites lift the examples by each design, in place of what they held under this name."""
+    """Has sites build a `Problem` for each design, replacing any held under this name."""
 
     kind = "svm_pose"
 
@@ -88,44 +98,48 @@ class PrepareProblems(Notice):
 
 
 class ProblemRef(Spec):
-    """Names a problem that the sites hold."""
+    """Identifies a `Problem` that the sites hold."""
 
     name: str
     position: int
-    of: tuple[str, ...]  # its inputs, for the gate
-    shape: tuple[int, int]  # its numbers of SVMs and of lifted features
+    of: tuple[str, ...]  # the names of its inputs, for the gate
+    shape: tuple[int, int]  # (SVMs, random features + 1)
 
     def at(self, site: SiteContext) -> Problem:
+        """The site's problem, after a check that it has the inputs declared to the gate."""
         problem = site.state[_PROBLEMS][self.name, self.position]
-        if problem.examples.encoder.inputs() != self.of:
-            raise ValueError(f"{self.name} was posed on other inputs")
+        if problem.training_set.encoder.inputs() != self.of:
+            raise ValueError(f"{self.name} was prepared on other inputs")
         return problem
 
 
 def prepare_problems(
-    aggregator: Aggregator, name: str, examples: TrainingSet, designs: Sequence[Design]
+    aggregator: Aggregator, name: str, training_set: TrainingSet, designs: Sequence[Design]
 ) -> list[ProblemRef]:
-    aggregator.notify(PrepareProblems(name=name, examples=examples, designs=tuple(designs)))
+    """Have sites build a problem for each design, and return a reference to each."""
+    aggregator.notify(PrepareProblems(name=name, examples=training_set, designs=tuple(designs)))
     shapes = [(len(design.sides), design.kernel.size + 1) for design in designs]
-    of = examples.encoder.inputs()
+    of = training_set.encoder.inputs()
     return [ProblemRef(name=name, position=n, of=of, shape=shape) for n, shape in enumerate(shapes)]
 
 
 class HingeLoss(Statistic[tuple[Floats, Floats]]):
+    """Sums each SVM's class-weighted hinge loss, `(costs, SVMs)`, and its gradient."""
+
     kind = "svm_hinge"
 
     problem_ref: ProblemRef
-    weights: Floats  # by cost, SVM and lifted feature
+    weights: Floats  # (costs, SVMs, random features + 1)
 
     def inputs(self) -> Collection[str]:
         return self.problem_ref.of
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         problem = self.problem_ref.at(site)
-        examples, patients = problem.examples, site.patients[problem.cases]
-        classes = site.classes(examples.target)[problem.cases]
-        # A case shares its weight with its copies, so that they add variety and no bias.
-        shares = examples.class_weights / [1 + len(each) for each in examples.copies]
+        training_set, patients = problem.training_set, site.patients[problem.cases]
+        classes = site.classes(training_set.target)[problem.cases]
+        # A case shares its weight with its augmentations, so that they add variety and no bias.
+        shares = training_set.class_weights / [1 + len(each) for each in training_set.copies]
         sides = np.tile(problem.design.sides.T[classes], len(self.weights))
         loss, slope = hinge(sides * (problem.mapped @ np.concatenate(self.weights).T))
         pull = shares[classes, None] * sides
@@ -141,26 +155,24 @@ class HingeLoss(Statistic[tuple[Floats, Floats]]):
 def solve(
     aggregator: Aggregator, costs: Mapping[ProblemRef, Floats], progress: Progress
 ) -> dict[ProblemRef, Floats]:
-    """Minimise |w|² / 2 + cost × Σ hinge, with a free bias. Weights are as in `HingeLoss`."""
-    searches = {
-        problem_ref: Lbfgs((len(each), *problem_ref.shape)) for problem_ref, each in costs.items()
-    }
+    """Minimise |w|² / 2 + cost × Σ hinge for each problem, at each of its `costs`.
+
+    Returns the weights of each problem, `(costs, SVMs, random features + 1)`.
+    """
+    searches = {ref: Lbfgs((len(each), *ref.shape)) for ref, each in costs.items()}
     unsolved = dict(searches)
     with progress("Solving SVMs", len(searches)) as advance:
         for step in range(_MAX_STEPS):
             sums = aggregator.sum_many(
-                {p: HingeLoss(problem_ref=p, weights=s.trial) for p, s in unsolved.items()}
+                {ref: HingeLoss(problem_ref=ref, weights=s.trial) for ref, s in unsolved.items()}
             )
-            for problem_ref, (loss, gradient) in sums.items():
-                cost, normal = (
-                    costs[problem_ref][:, None],
-                    searches[problem_ref].trial.astype(float),
-                )
-                normal[..., -1] = 0
-                to_gain = searches[problem_ref].advance(
+            for ref, (loss, gradient) in sums.items():
+                cost, normal = costs[ref][:, None], searches[ref].trial.astype(float)
+                normal[..., -1] = 0  # the bias is not penalised
+                expected_decrease = searches[ref].advance(
                     (normal**2).sum(axis=-1) / 2 + cost * loss, normal + cost[..., None] * gradient
                 )
-                if step and to_gain.max() < _TOLERANCE:
-                    del unsolved[problem_ref]
+                if step and expected_decrease.max() < _TOLERANCE:
+                    del unsolved[ref]
                     advance(1)
-    return {problem_ref: search.best for problem_ref, search in searches.items()}
+    return {ref: search.best for ref, search in searches.items()}

@@ -1,4 +1,4 @@
-"""Cases with small pictures that are drawn in memory, and ways to train on them."""
+"""Cases with small images drawn in memory, and helpers that train on them."""
 
 import hashlib
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,9 @@ TABLE = Perceptron(columns=columns(6).columns)
 
 
 @dataclass
-class Drawn:
+class ArrayImage:
+    """An image input made from an `(8, 8, 3)` array. It records each read."""
+
     array: np.ndarray
     reads: list = field(default_factory=list)
 
@@ -30,14 +32,14 @@ class Drawn:
         return self.array.repeat(size // 8, axis=0).repeat(size // 8, axis=1)
 
 
-def pictured(patients=60, seed=0, contrast=60):
+def cases_with_images(patients=60, seed=0, contrast=60):
     """Each class is a little brighter in a colour of its own."""
     rng = np.random.default_rng(seed)
     cases = []
     for case in make_cases(*blobs(rng, patients)):
         array = rng.integers(0, 255 - contrast, (8, 8, 3), dtype=np.uint8)
         array[..., CLASSES.index(case.labels[TARGET.name])] += contrast
-        cases.append(replace(case, images={"map": Drawn(array)}))
+        cases.append(replace(case, images={"map": ArrayImage(array)}))
     return cases
 
 
@@ -49,7 +51,8 @@ def classifier(**settings):
     return ImageClassifier(**{"picture": "map", "backbone": backbone(), "size": 32} | settings)
 
 
-def planned(shares, architecture, *, checkpoints=None, **options):
+def prepared(shares, architecture, *, checkpoints=None, **options):
+    """A federation whose small cells are suppressed, and its `FitContext`."""
     federation = Federation(shares, Gradient(members={"net": architecture}), **options)
     study = federation.study
     cell_counts = suppress_small_cells(
@@ -69,8 +72,9 @@ def run(federation, context, training, **options):
 
 
 def trained(shares, architecture, training, **options):
-    return run(*planned(shares, architecture, **options), training)
+    return run(*prepared(shares, architecture, **options), training)
 
 
 def flat(result):
+    """A trained network's tensors as one vector."""
     return np.concatenate([each.ravel() for each in result.predictor.tensors.values()])

@@ -38,7 +38,7 @@ def test_a_network_takes_a_private_step_that_leaves_batchnorm_statistics_alone(n
     member = Federation([cases], learner, epsilon=3).train()[0].members["net"]
     runner = runner_for(member.spec, store)
     start = runner.named(runner.initial)
-    moved = {name for name, now in member.tensors.items() if not np.array_equal(now, start[name])}
+    moved = {name for name, end in member.tensors.items() if not np.array_equal(end, start[name])}
     assert moved == {name for name in start if "running_" not in name}
     assert all(np.isfinite(each).all() for each in member.tensors.values())
     assert len(moved) > 50 if whole else len(moved) == 2

@@ -15,7 +15,7 @@ from corneafed.learners.gradient.member import NetworkMember
 from corneafed.learners.gradient.model_runner import ModelRunner
 from corneafed.learners.gradient.settings import Training
 from corneafed.studies.saved_model import load_model
-from tests.learners.gradient.drawn import Drawn, backbone, pictured
+from tests.learners.gradient.drawn import ArrayImage, backbone, cases_with_images
 from tests.support import TARGET, Federation, columns, deal
 
 
@@ -37,15 +37,15 @@ def finetuned(monkeypatch, cases, members, losses):
 
 @pytest.mark.parametrize("joined", [False, True])
 def test_the_network_begins_at_the_closed_form_solution(monkeypatch, joined):
-    cases = pictured(contrast=15)
+    cases = cases_with_images(contrast=15)
     cases[:9] = [replace(case, images={}) for case in cases[:9]]
     cases[6:12] = [replace(case, numbers={}) for case in cases[6:12]]
     member = Joined(parts=(columns(6), encoder())) if joined else encoder(spread=True, depths=5)
     federation, model, _ = finetuned(monkeypatch, cases, {"one": member}, [1, 2])
     start, resources = model.members["one"], federation.resources
-    refined = FinetuneNetwork(start=start, stages=1, mirror=False)
+    network = FinetuneNetwork(start=start, stages=1, mirror=False)
     runner = ModelRunner(
-        ModelSpec(architecture=refined, targets=(TARGET,), seed=0), resources.weights
+        ModelSpec(architecture=network, targets=(TARGET,), seed=0), resources.weights
     )
     expected = start.predict(cases, resources)["kind"]
     assert np.nanstd(expected) > 0.05
@@ -53,7 +53,9 @@ def test_the_network_begins_at_the_closed_form_solution(monkeypatch, joined):
 
 
 def test_the_start_is_kept_when_validation_prefers_it(monkeypatch):
-    _, model, result = finetuned(monkeypatch, pictured(), {"map": encoder()}, [1, 1.2, 1.1])
+    _, model, result = finetuned(
+        monkeypatch, cases_with_images(), {"map": encoder()}, [1, 1.2, 1.1]
+    )
     assert isinstance(model.members["map"], LinearMember)
     assert "the start was kept" in result.notes[-1]
     curves, table = result.exhibits
@@ -63,13 +65,17 @@ def test_the_start_is_kept_when_validation_prefers_it(monkeypatch):
 
 def test_a_better_round_is_what_is_saved_scored_and_compared(monkeypatch, tmp_path):
     members = {"map": encoder(), "table": columns(6)}
-    federation, model, result = finetuned(monkeypatch, pictured(contrast=15), members, [1, 0.5, 2])
+    federation, model, result = finetuned(
+        monkeypatch, cases_with_images(contrast=15), members, [1, 0.5, 2]
+    )
     assert [type(each) for each in model.members.values()] == [NetworkMember, LinearMember]
     auc = {row[1]: row[3:] for row in result.exhibits[1].rows if row[2] == "AUC"}
     assert auc["table"][0] == auc["table"][1]
     assert auc["map"][0] != auc["map"][1] == result.targets["kind"].members["map"].auc
 
-    white = replace(pictured(1)[0], images={"map": Drawn(np.full((8, 8, 3), 255, np.uint8))})
+    white = replace(
+        cases_with_images(1)[0], images={"map": ArrayImage(np.full((8, 8, 3), 255, np.uint8))}
+    )
     assert model.members["map"].unfamiliar([white], federation.resources).tolist() == [True]
 
     model.save(tmp_path, weights=federation.resources.weights)
@@ -83,7 +89,7 @@ def test_a_better_round_is_what_is_saved_scored_and_compared(monkeypatch, tmp_pa
 
 
 def test_the_start_is_fitted_without_the_held_out_patients(monkeypatch):
-    cases = pictured()
+    cases = cases_with_images()
     federation, model, _ = finetuned(monkeypatch, cases, {"table": columns(6)}, [1, 1])
     held_out = {s.cases[i].id for s in federation.sites() for i in np.flatnonzero(~s.training)}
     changed = [replace(c, labels={"kind": "c"}) if c.id in held_out else c for c in cases]
@@ -91,7 +97,7 @@ def test_the_start_is_fitted_without_the_held_out_patients(monkeypatch):
     assert np.array_equal(*(m.members["table"].heads["kind"].weights for m in (model, other)))
 
 
-def test_naming_one_setting_keeps_the_gentle_rate():
+def test_naming_one_setting_keeps_the_low_default_rate():
     members = {"table": columns(6)}
     training = Finetune(members=members, training={"rounds": 9}).training
     assert (training.rounds, training.learning_rate) == (9, 5e-6)

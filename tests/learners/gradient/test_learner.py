@@ -26,13 +26,20 @@ from corneafed.learners.gradient.tuned_backbone import tuned_backbone
 from corneafed.studies.recipes import load_recipe
 from corneafed.studies.registry import FOLDER, task_named
 from corneafed.studies.saved_model import load_model
-from tests.learners.gradient.drawn import TABLE, backbone, classifier, pictured, planned, run
+from tests.learners.gradient.drawn import (
+    TABLE,
+    backbone,
+    cases_with_images,
+    classifier,
+    prepared,
+    run,
+)
 from tests.support import TARGET, Federation, deal
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_a_network_learns_from_scratch_but_not_from_shuffled_labels(shuffled):
-    cases, rng = pictured(150), np.random.default_rng(0)
+    cases, rng = cases_with_images(150), np.random.default_rng(0)
     if shuffled:
         labels = rng.permutation([case.labels for case in cases])
         cases = [replace(case, labels=each) for case, each in zip(cases, labels, strict=True)]
@@ -46,13 +53,13 @@ def test_a_network_learns_from_scratch_but_not_from_shuffled_labels(shuffled):
 
 def test_a_member_whose_input_nobody_has_is_named():
     members = {"map": classifier(picture="other"), "table": TABLE}
-    model, result = Federation([pictured()], Gradient(members=members)).train()
+    model, result = Federation([cases_with_images()], Gradient(members=members)).train()
     assert list(model.members) == ["table"]
     assert "the map member was not trained" in result.notes[-1]
 
 
 def test_a_tuned_body_becomes_a_backbone_at_the_sites_too(tmp_path):
-    federation, context = planned([pictured(30)], classifier(stages=1))
+    federation, context = prepared([cases_with_images(30)], classifier(stages=1))
     result = run(federation, context, Training(rounds=1, optimiser="rmsprop"))
     backbone().copy_weights(context.resources.weights, tmp_path)
     tuned = tuned_backbone(federation.aggregator, result, tmp_path)

@@ -18,10 +18,10 @@ from corneafed.learners.gradient.settings import Training
 from tests.learners.gradient.drawn import (
     TABLE,
     backbone,
+    cases_with_images,
     classifier,
     flat,
-    pictured,
-    planned,
+    prepared,
     run,
     trained,
 )
@@ -35,7 +35,7 @@ def but(training, **changes):
 
 
 def shares(sites=3, **options):
-    return deal(pictured(**options), sites, np.random.default_rng(0))
+    return deal(cases_with_images(**options), sites, np.random.default_rng(0))
 
 
 def training_cases(federation):
@@ -46,12 +46,12 @@ def training_cases(federation):
 @pytest.mark.parametrize("sites", [1, 5])
 def test_one_full_batch_step_a_round_is_pooled_gradient_descent(tmp_path, sites):
     network = TABLE.model_copy(update={"hidden": (4,)})
-    federation, context = planned([*shares(sites), []], network, checkpoints=tmp_path)
+    federation, context = prepared([*shares(sites), []], network, checkpoints=tmp_path)
     result = run(federation, context, FULL_BATCH)
 
     cases = training_cases(federation)
     rows = np.array([list(case.numbers.values()) for case in cases])
-    scores = torch.tensor((rows - rows.mean(axis=0)) / rows.std(axis=0)).float()
+    standardised = torch.tensor((rows - rows.mean(axis=0)) / rows.std(axis=0)).float()
     labels = torch.tensor([CLASSES.index(case.labels["kind"]) for case in cases])
     patients = torch.tensor(
         [len({c.patient for c in cases if c.labels["kind"] == name}) for name in CLASSES]
@@ -60,7 +60,7 @@ def test_one_full_batch_step_a_round_is_pooled_gradient_descent(tmp_path, sites)
     optimiser = torch.optim.SGD(pooled.module.parameters(), FULL_BATCH.learning_rate)
     for _ in range(FULL_BATCH.rounds):
         optimiser.zero_grad()
-        logits = pooled.module({NUMBERS: scores})["kind"]
+        logits = pooled.module({NUMBERS: standardised})["kind"]
         losses = torch.nn.functional.cross_entropy(logits, labels, reduction="none")
         (losses * (patients.mean() / patients)[labels]).mean().backward()
         optimiser.step()
@@ -80,16 +80,16 @@ def test_training_stops_early_and_everyone_is_left_with_the_best_round(monkeypat
     expected = flat(trained(shares(), TABLE, but(FULL_BATCH, rounds=2)))
     losses = iter([0.1, 0.9, 0.5, 0.6, 0.7, 0.2])
     monkeypatch.setattr(rounds.ValidationLoss, "read", lambda *_: next(losses))
-    federation, context = planned(shares(), TABLE)
+    federation, context = prepared(shares(), TABLE)
     result = run(federation, context, but(FULL_BATCH, rounds=9, patience=2))
-    assert (result.best_round, len(result.losses)) == (2, 5)  # an untrained start is no rival
+    assert (result.best_round, len(result.losses)) == (2, 5)  # an untrained start is never kept
     assert np.array_equal(flat(result), expected)
     federation.aggregator.sum(rounds.FlushNotices())
     assert all(np.array_equal(global_weights(site), expected) for site in federation.sites())
 
 
 def test_held_out_patients_never_move_the_weights():
-    federation, context = planned(shares(), TABLE)
+    federation, context = prepared(shares(), TABLE)
     used = {case.id for case in training_cases(federation)}
     changed = [
         [c if c.id in used else replace(c, numbers={"x0": 9e3}, labels={"kind": "c"}) for c in each]
@@ -99,7 +99,7 @@ def test_held_out_patients_never_move_the_weights():
     assert np.array_equal(flat(run(federation, context, once)), flat(trained(changed, TABLE, once)))
 
 
-def test_targets_share_a_network_and_a_missing_label_teaches_nothing():
+def test_targets_share_a_network_and_a_missing_label_changes_nothing():
     size = Target(name="type", classes={"low": "", "high": ""}, edges=(-500, 200, 900))
 
     def with_size(case, value):
@@ -114,13 +114,13 @@ def test_targets_share_a_network_and_a_missing_label_teaches_nothing():
     ]
     assert np.array_equal(*map(flat, results))
     truth = np.array([case.numbers["x4"] for case in first])
-    outputs = results[0].predictor.predict(first, planned([first], TABLE)[0].resources)
+    outputs = results[0].predictor.predict(first, prepared([first], TABLE)[0].resources)
     assert np.abs(outputs["type"][:, 0] - truth).mean() < np.abs(truth - truth.mean()).mean() / 2
     assert outputs["kind"].shape == (len(first), 3)
 
 
 def test_a_site_without_the_input_changes_nothing():
-    cases, training = pictured(30), Training(rounds=1)
+    cases, training = cases_with_images(30), Training(rounds=1)
     blind = [replace(c, patient=f"other {c.patient}", images={}) for c in cases]
     alone, joined = (trained(s, classifier(), training) for s in ([cases], [cases, blind]))
     np.testing.assert_allclose(flat(joined), flat(alone), atol=1e-6)
@@ -132,7 +132,7 @@ def test_chunks_bound_each_message_and_change_no_weight(monkeypatch):
     monkeypatch.setattr(training_step, "CHUNK", 100_000)
     trainings, train = [], local.train_locally
     monkeypatch.setattr(local, "train_locally", lambda *a, **k: trainings.append(train(*a, **k)))
-    federation, context = planned(shares(2, patients=30), classifier())
+    federation, context = prepared(shares(2, patients=30), classifier())
     assert np.array_equal(flat(run(federation, context, training)), flat(whole))
     assert len(flat(whole)) > 3 * 100_000
     assert max(map(len, federation.payloads + federation.replies)) < 8.1 * 100_000
@@ -151,7 +151,7 @@ def test_only_what_is_trained_travels_and_counters_stay_integers():
 
 
 def test_frozen_stages_keep_their_weights_and_statistics():
-    federation, context = planned(shares(2, patients=30), classifier(stages=1))
+    federation, context = prepared(shares(2, patients=30), classifier(stages=1))
     member = run(federation, context, Training(rounds=1)).predictor
     used = runner_for(member.spec, context.resources.weights).module.state_dict()
     for name, tensor in (
@@ -167,7 +167,7 @@ def test_an_update_that_is_not_finite_stops_the_round_and_is_never_saved(
     monkeypatch, tmp_path, poison
 ):
     good, train = trained(shares(), TABLE, but(FULL_BATCH, rounds=2)), TrainRound.train
-    federation, context = planned(shares(), TABLE, checkpoints=tmp_path)
+    federation, context = prepared(shares(), TABLE, checkpoints=tmp_path)
 
     def poisoned(step, site):
         update = train(step, site)
@@ -215,7 +215,7 @@ def test_a_resumed_run_ends_exactly_as_an_undisturbed_one(monkeypatch, tmp_path)
             trained(shares(2, patients=30), network, training, checkpoints=tmp_path)
     for to_do in ([3, 4], []):
         torch.manual_seed(len(to_do))
-        federation, context = planned(shares(2, patients=30), network, checkpoints=tmp_path)
+        federation, context = prepared(shares(2, patients=30), network, checkpoints=tmp_path)
         resumed = run(federation, context, training)
         assert [q.round for q in federation.queries() if isinstance(q, TrainRound)] == to_do
         assert resumed.losses == undisturbed.losses
@@ -232,8 +232,8 @@ def test_a_damaged_checkpoint_is_named(tmp_path, keep):
 
 
 def test_a_half_learns_from_its_own_patients_only():
-    cases, plain = pictured(40), Training(rounds=1)
-    federation, context = planned([cases], classifier(stages=0))
+    cases, plain = cases_with_images(40), Training(rounds=1)
+    federation, context = prepared([cases], classifier(stages=0))
     run(federation, context, plain, half=1)
     read = [case for case in training_cases(federation) if case.images["map"].reads]
     assert read == [case for case in training_cases(federation) if half_of(case.patient) == 1]
@@ -241,7 +241,7 @@ def test_a_half_learns_from_its_own_patients_only():
 
 
 def test_a_site_refuses_an_update_that_would_cover_few_of_its_partners_patients():
-    cases = pictured(200)
+    cases = cases_with_images(200)
     odd = [case for case in cases if half_of(case.patient)]
     even = [case for case in cases if not half_of(case.patient)]
     stray = {case.patient for case in odd[:8]}
@@ -249,7 +249,7 @@ def test_a_site_refuses_an_update_that_would_cover_few_of_its_partners_patients(
         [c for c in odd if c.patient not in stray],
         even + [c for c in odd if c.patient in stray],
     )
-    federation, context = planned(parts, TABLE, minimum=6)
+    federation, context = prepared(parts, TABLE, minimum=6)
     run(federation, context, but(FULL_BATCH, rounds=1))
     with pytest.raises(RefusedError) as refused:
         run(federation, context, FULL_BATCH, half=1)
@@ -257,9 +257,9 @@ def test_a_site_refuses_an_update_that_would_cover_few_of_its_partners_patients(
 
 
 @pytest.mark.parametrize("room", [10, 1000])
-def test_pictures_are_decoded_once_while_there_is_room(monkeypatch, room):
-    monkeypatch.setattr(examples, "KEPT_BYTES", room * 32 * 32 * 3)
-    cases = pictured(30)
+def test_images_are_decoded_once_while_there_is_room(monkeypatch, room):
+    monkeypatch.setattr(examples, "CACHE_BYTES", room * 32 * 32 * 3)
+    cases = cases_with_images(30)
     trained([cases], classifier(stages=0), Training(rounds=2))
     reads = [count for case in cases if (count := len(case.images["map"].reads))]
     assert reads.count(1) == min(room, len(reads))

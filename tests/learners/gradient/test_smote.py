@@ -11,9 +11,11 @@ def grown(rows, labels):
         Sample({NUMBERS: np.float32(row)}, {"kind": label}, {"kind": WEIGHTS["kind"][label]})
         for row, label in zip(rows, labels, strict=True)
     ]
-    found = oversampled(samples, WEIGHTS, seed=0)
-    assert all(sample.weights == {"kind": 1} for sample in found)
-    return [np.array([s.example[NUMBERS] for s in found if s.labels["kind"] == k]) for k in (0, 1)]
+    balanced = oversampled(samples, WEIGHTS, seed=0)
+    assert all(sample.weights == {"kind": 1} for sample in balanced)
+    return [
+        np.array([s.example[NUMBERS] for s in balanced if s.labels["kind"] == k]) for k in (0, 1)
+    ]
 
 
 def test_the_rarer_class_grows_by_the_pooled_ratio_between_near_neighbours():

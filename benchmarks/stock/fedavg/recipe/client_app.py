@@ -1,3 +1,5 @@
+"""The stock ClientApp: one local epoch for each round."""
+
 from pathlib import Path
 
 from flwr.app import ArrayRecord, Context, Message, MetricRecord, RecordDict
@@ -10,7 +12,7 @@ app = ClientApp()
 
 @app.train()
 def train(message: Message, context: Context) -> Message:
-    problem = task.Problem.load(context.run_config["problem"])
+    problem = task.StockProblem.load(context.run_config["problem"])
     members = task.networks(problem)
     members.load_state_dict(message.content["arrays"].to_torch_state_dict())
     config, folder = message.content["config"], Path(context.node_config["export"])

@@ -1,3 +1,5 @@
+"""The stock ServerApp: FedAvg, with each round's cost and predictions appended to a file."""
+
 import json
 import time
 from collections.abc import Iterable
@@ -42,13 +44,13 @@ def _size(message: Message) -> int:
 @app.main()
 def main(grid: Grid, context: Context) -> None:
     config = context.run_config
-    problem = task.Problem.load(config["problem"])
+    problem = task.StockProblem.load(config["problem"])
     members = task.pretrained_networks(problem)
     strategy = MeteredFedAvg(fraction_evaluate=0.0, min_train_nodes=config["sites"])
     ends = []
 
     def evaluate(number: int, arrays: ArrayRecord) -> None:
-        if number:  # Flower also offers the untrained networks
+        if number:  # Flower also evaluates the untrained networks
             members.load_state_dict(arrays.to_torch_state_dict())
             probabilities = task.predict(members, problem, Path(config["held-out"]))
             sites = sorted(strategy.sent)

@@ -17,8 +17,10 @@ IMAGENET_WEIGHTS = "resnet18.a1_in1k"
 
 
 @dataclass(frozen=True)
-class Problem:
-    pictures: list[str]
+class StockProblem:
+    """The names of a task's images, and the classes of its targets."""
+
+    images: list[str]
     classes: dict[str, list[str]]  # by target
 
     @classmethod
@@ -30,11 +32,15 @@ class Problem:
         return [len(classes) for classes in self.classes.values()]
 
 
-class Pictures(Dataset):
-    def __init__(self, folder: Path, problem: Problem, picture: str, *, flips: bool) -> None:
+class ImageDataset(Dataset):
+    """One image of each exam in an export, with its class index for each target."""
+
+    def __init__(
+        self, folder: Path, problem: StockProblem, image_name: str, *, flips: bool
+    ) -> None:
         with (folder / "cases.csv").open(encoding="utf-8-sig", newline="") as sheet:
             rows = list(csv.DictReader(sheet))
-        self.files = [folder / row[picture] for row in rows]
+        self.files = [folder / row[image_name] for row in rows]
         self.labels = torch.tensor(
             [
                 [names.index(row[target]) for target, names in problem.classes.items()]
@@ -57,13 +63,13 @@ class Pictures(Dataset):
         return self.transform(Image.open(self.files[index]).convert("RGB")), self.labels[index]
 
 
-def networks(problem: Problem) -> nn.ModuleDict:
-    """One for each picture. The heads of all targets lie side by side in its last layer."""
+def networks(problem: StockProblem) -> nn.ModuleDict:
+    """A ResNet-18 for each image. Its last layer holds all targets' heads side by side."""
     outputs = sum(problem.widths)
-    return nn.ModuleDict({name: models.resnet18(num_classes=outputs) for name in problem.pictures})
+    return nn.ModuleDict({name: models.resnet18(num_classes=outputs) for name in problem.images})
 
 
-def pretrained_networks(problem: Problem) -> nn.ModuleDict:
+def pretrained_networks(problem: StockProblem) -> nn.ModuleDict:
     import timm  # only the server pays for this import
 
     torch.manual_seed(0)
@@ -76,11 +82,13 @@ def pretrained_networks(problem: Problem) -> nn.ModuleDict:
     return members
 
 
-def train(members: nn.ModuleDict, problem: Problem, folder: Path, rate: float, seed: int) -> int:
+def train(
+    members: nn.ModuleDict, problem: StockProblem, folder: Path, rate: float, seed: int
+) -> int:
     """One epoch of each member. Returns the number of exams."""
     torch.manual_seed(seed)
-    for picture, member in members.train().items():
-        examples = Pictures(folder, problem, picture, flips=True)
+    for image_name, member in members.train().items():
+        examples = ImageDataset(folder, problem, image_name, flips=True)
         optimizer = torch.optim.AdamW(member.parameters(), lr=rate)
         for images, labels in DataLoader(examples, batch_size=BATCH, shuffle=True):
             heads = member(images).split(problem.widths, dim=1)
@@ -91,11 +99,15 @@ def train(members: nn.ModuleDict, problem: Problem, folder: Path, rate: float, s
 
 
 @torch.no_grad()
-def predict(members: nn.ModuleDict, problem: Problem, folder: Path) -> dict[str, list[list[float]]]:
+def predict(
+    members: nn.ModuleDict, problem: StockProblem, folder: Path
+) -> dict[str, list[list[float]]]:
     """For each target, the mean of the members' probabilities."""
     votes = []
-    for picture, member in members.eval().items():
-        loader = DataLoader(Pictures(folder, problem, picture, flips=False), batch_size=BATCH)
+    for image_name, member in members.eval().items():
+        loader = DataLoader(
+            ImageDataset(folder, problem, image_name, flips=False), batch_size=BATCH
+        )
         logits = torch.cat([member(images) for images, _ in loader]).float()
         votes.append([head.softmax(dim=1) for head in logits.split(problem.widths, dim=1)])
     return {
