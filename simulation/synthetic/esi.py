@@ -1,4 +1,4 @@
-"""Casia2 exports. Every other hospital keeps the device's own folder; the rest write a sheet."""
+"""Synthetic Casia2 exports."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,6 +23,10 @@ _PROTOCOL = ScanSettings(export=Path()).protocol
 def write(
     folder: Path, *, hospital: int, patients: int, seed: int, layout: Layout = SMALL
 ) -> dict[str, object]:
+    """Writes one hospital's export, and returns the settings needed to read it.
+
+    Even-numbered hospitals keep the device's own folder, and the rest write a sheet.
+    """
     site, as_device = SiteProfile.numbered(hospital), hospital % 2 == 0
     rows: list[Mapping[str, object]] = []
     for patient, rng in cohort("esi", site, patients=patients, seed=seed):
@@ -36,13 +40,13 @@ def write(
             exam = {"patient": patient.id, "eye": side, "date": day, "time": time}
             frames = render(corneas[eye], Capture.sample(rng, site.exposure), layout, rng)
             save_scan(folder / scan, frames, layout, exam | {"protocol": _PROTOCOL})
-            scores: list[int] | list[str] = indices(corneas[eye], rng)
+            esi: list[int] | list[str] = indices(corneas[eye], rng)
             if rng.random() < _NOT_APPLICABLE:
-                scores = ["N/A", "N/A"]
+                esi = ["N/A", "N/A"]
             if as_device:
-                rows.append(exam | {"ESI(Anterior)": scores[0], "ESI(Posterior)": scores[1]})
+                rows.append(exam | {"ESI(Anterior)": esi[0], "ESI(Posterior)": esi[1]})
             else:
-                rows.append(row | {"scan": scan, "esi": max(scores)})
+                rows.append(row | {"scan": scan, "esi": max(esi)})
     write_sheet(folder, rows)
     if as_device:
         (folder / "cases.csv").replace(folder / "ESI.csv")
@@ -50,17 +54,21 @@ def write(
 
 
 def indices(cornea: Cornea, rng: np.random.Generator) -> list[int]:
-    """Made-up anterior and posterior indices of the true cornea: the device's formula is secret."""
-    it = Topography.of(cornea).indices()
-    front = (it["kmax"] - it["k2"] - 0.8) + 0.15 * (it["kmean"] - 44) + 0.15 * it["astigmatism"]
-    back = (it["max_back_elevation"] - 13) / 7
-    scores = 105 * np.tanh(np.array([front, back]) / 6)
-    noisy = scores + rng.normal(0, 1.5 + 0.04 * scores.clip(0))
+    """Invented anterior and posterior indices for a cornea: the device's formula is secret."""
+    index = Topography.of(cornea).indices()
+    front = (
+        (index["kmax"] - index["k2"] - 0.8)
+        + 0.15 * (index["kmean"] - 44)
+        + 0.15 * index["astigmatism"]
+    )
+    back = (index["max_back_elevation"] - 13) / 7
+    noiseless = 105 * np.tanh(np.array([front, back]) / 6)
+    noisy = noiseless + rng.normal(0, 1.5 + 0.04 * noiseless.clip(0))
     return np.rint(noisy).clip(0, 95).astype(int).tolist()
 
 
 def save_scan(path: Path, frames: Frames, layout: Layout, exam: dict[str, str]) -> None:
-    """The .3dv, and the .xpf beside it."""
+    """Writes `(frames, height, width)` frames as a .3dv, and the exam's details as its .xpf."""
     path.parent.mkdir(parents=True, exist_ok=True)
     stored = frames if layout.stored_by == "rows" else frames.transpose(0, 2, 1)
     path.write_bytes(bytes(layout.header_bytes) + stored.astype(layout.dtype).tobytes())

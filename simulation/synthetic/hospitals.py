@@ -1,4 +1,4 @@
-"""What sets one synthetic hospital apart from the next: its patients and its devices."""
+"""How synthetic hospitals differ from one another."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,8 +20,10 @@ _SCALES = (
 
 @dataclass(frozen=True)
 class SiteProfile:
+    """The case mix and device settings of one synthetic hospital."""
+
     name: str
-    referral: float  # -1 screens mostly healthy eyes, 1 is sent the worst
+    referral: float  # -1 screens mostly healthy eyes, 1 is referred the most severe
     scale: DisplayScale
     exports_indices: bool
     exposure: float  # its cameras' brightness, about 1
@@ -29,11 +31,11 @@ class SiteProfile:
 
     @classmethod
     def numbered(cls, number: int) -> "SiteProfile":
-        """The same hospital for every task and seed. Numbers start at 0."""
+        """The profile of hospital `number`, from 0. It is the same for every task and seed."""
         rng = np.random.default_rng(number)
         return cls(
             name=f"Hospital {_letters(number)}",
-            # Steps of the golden angle never repeat, and spread any first few hospitals widely.
+            # Steps of the golden angle never repeat, and keep the first few hospitals far apart.
             referral=float(np.sin(2.39996 * number)),
             scale=_SCALES[number % len(_SCALES)],
             exports_indices=number % 3 != 2,
@@ -42,7 +44,7 @@ class SiteProfile:
         )
 
     def case_mix(self, shares: Sequence[float]) -> Floats:
-        """Class probabilities here, from their shares at a typical hospital, mildest first."""
+        """This hospital's class probabilities, from a typical hospital's, mildest class first."""
         tilted = np.asarray(shares) * np.exp(self.referral * np.linspace(-1, 1, len(shares)))
         return tilted / tilted.sum()
 

@@ -1,4 +1,4 @@
-"""Tomography exams: four maps and, at most hospitals, the indices."""
+"""Synthetic tomography exams: four maps and, at most hospitals, the indices."""
 
 from pathlib import Path
 
@@ -13,12 +13,13 @@ from corneafed.simulation.synthetic.records import cohort, save_image, write_she
 
 CLASSES = ("normal", "suspect", "keratoconus")
 _SHARES = (0.4, 0.25, 0.35)
-_MILDER_FELLOW = 0.25  # how often one eye is a class behind the other
+_MILDER_FELLOW = 0.25  # the chance that the fellow eye is one class milder
 
 
 def write(
     folder: Path, *, hospital: int, patients: int, seed: int, size: int = 224
 ) -> dict[str, object]:
+    """Writes one hospital's export, and returns the settings needed to read it."""
     site = SiteProfile.numbered(hospital)
     rows = []
     for patient, rng in cohort("keratoconus", site, patients=patients, seed=seed):
@@ -29,8 +30,8 @@ def write(
             exam = Topography.of(corneas[eye])
             row = patient.row(eye) | {"diagnosis": diagnoses[eye]}
             for name, values in exam.maps().items():
-                picture = draw(name, values, site.scale, size=size)
-                row[name] = save_image(folder, f"{row['case']}-{name}", picture)
+                image = draw(name, values, site.scale, size=size)
+                row[name] = save_image(folder, f"{row['case']}-{name}", image)
             if site.exports_indices:
                 row |= {name: round(value, 2) for name, value in exam.indices().items()}
             rows.append(row)

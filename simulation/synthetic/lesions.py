@@ -1,4 +1,4 @@
-"""Where a cornea takes up fluorescein, and the three labels that follow. Lengths are in mm."""
+"""Synthetic fluorescein lesions, and the three labels that they imply. Lengths are in mm."""
 
 from dataclasses import dataclass
 
@@ -21,8 +21,10 @@ _DOTS = {1: (45, 0.04, 0.08), 2: (16, 0.13, 0.2), 3: (16, 0.2, 0.4)}
 
 @dataclass(frozen=True)
 class Lesions:
-    dots: Floats  # a row of x, y and radius for each
-    patches: tuple[Floats, ...] = ()  # outlines of defects 1 mm or more across
+    """The stained dots and patches of one cornea."""
+
+    dots: Floats  # `(dots, 3)`: x, y and radius
+    patches: tuple[Floats, ...] = ()  # `(points, 2)` outlines of defects 1 mm or more across
 
     def labels(self) -> dict[str, str]:
         # The public SUSTech-SYSU set also files an ulcer-free eye under "point".
@@ -46,7 +48,10 @@ class Lesions:
 
 
 def sample_lesions(rng: np.random.Generator, *, kind: int, extent: int) -> Lesions:
-    """Staining that aims at this type and grade. Take the labels from the result."""
+    """Samples lesions that aim at the type `kind` and the grade `extent`.
+
+    They may miss, so take the labels from the result.
+    """
     none = np.empty((0, 3))
     if kind == 0:
         return Lesions(none)

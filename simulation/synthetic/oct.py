@@ -1,4 +1,4 @@
-"""What an anterior-segment OCT shows of an eye. Lengths are in mm, and depths are optical."""
+"""Renders an anterior-segment OCT scan of an eye. Lengths are in mm, and depths are optical."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,7 +19,7 @@ _PIXELS_PER_LOOK = 8  # a small frame is a full one shrunk, which averages some 
 
 @dataclass(frozen=True)
 class Capture:
-    """All that differs between two scans of one eye."""
+    """The acquisition conditions: everything that differs between two scans of one eye."""
 
     depth: float = 1.0  # of the vertex
     centre: tuple[float, float] = (0.0, 0.0)  # where the vertex is, from the scan's axis
@@ -55,7 +55,7 @@ class _Layer(NamedTuple):
 
 
 def render(cornea: Cornea, capture: Capture, layout: Layout, rng: np.random.Generator) -> Frames:
-    """Log-compressed, as devices store it."""
+    """The scan's `(frames, height, width)` intensities, log-compressed as devices store them."""
     across = layout.across()
     x = np.outer(np.cos(MERIDIANS), across) - capture.centre[0]
     y = np.outer(np.sin(MERIDIANS), across) - capture.centre[1]
@@ -79,7 +79,7 @@ def render(cornea: Cornea, capture: Capture, layout: Layout, rng: np.random.Gene
 def _layers(
     cornea: Cornea, capture: Capture, x: Floats, y: Floats, rng: np.random.Generator
 ) -> list[_Layer]:
-    """Each thing that a column's beam meets."""
+    """The structures that each column's beam meets: cornea, lids, lashes, iris and lens."""
     radius = np.maximum(np.hypot(x, y), 1e-6)
     cos, sin, on_cornea = x / radius, y / radius, np.minimum(radius, _LIMBUS)
 
@@ -109,9 +109,8 @@ def _layers(
     pupil, sclera = radius < capture.pupil, radius > _LIMBUS
     return [
         _Layer(front, back, np.where(sclera, 1.3 * lit, stroma)),
-        _Layer(
-            front, front + 0.02, 0.4 * lit * np.exp(-((radius / 2) ** 2))
-        ),  # the tear film's glint
+        # The tear film's glint.
+        _Layer(front, front + 0.02, 0.4 * lit * np.exp(-((radius / 2) ** 2))),
         _Layer(lid_top, lid_top + 0.3, 1.3 * capture.signal * lid, fade=1.2),
         _Layer(lash_top, lash_top + 3 * _LASH, 1.3 * capture.signal * lash),
         _Layer(iris, iris + 0.4, 1.3 * lit * ~(pupil | sclera), fade=0.4),
@@ -120,7 +119,7 @@ def _layers(
 
 
 def _speckle(layout: Layout, rng: np.random.Generator) -> Floats:
-    """In dB. Speckle's intensity is exponentially distributed."""
+    """One frame's speckle in dB. Its intensity is exponentially distributed."""
     grain = max(round(_SPECKLE / layout.row_mm), 1)
     looks = max(Layout().frame_bytes / layout.frame_bytes / _PIXELS_PER_LOOK, 1)
     intensity = rng.standard_exponential((-(-layout.height // grain), layout.width), np.float32)

@@ -1,4 +1,4 @@
-"""Keratoconus clinics' follow-up: a row for each visit, and a map of the first.
+"""Synthetic keratoconus follow-up: a row for each visit, and a map from the first visit.
 
 The risk of getting worse depends on age, Kmax and back elevation, and on nothing else. No label is
 written: it has to be derived from Kmax as measured, with its noise, drop-outs and cross-linking.
@@ -21,13 +21,14 @@ RISK = {"age": (30.0, -0.15), "kmax": (53.0, 0.2), "max_back_elevation": (50.0, 
 _TYPICAL_LOG_ODDS = -1.0
 _REPEATABILITY = {"kmax": 0.2, "k1": 0.15, "k2": 0.15, "thinnest": 5.0, "max_back_elevation": 2.0}
 _YEAR = 365
-_DROP_OUT, _REPEAT, _GAP = 0.05, 0.1, 0.02  # chances at each visit; the last, for each value
+_DROP_OUT, _REPEAT, _GAP = 0.05, 0.1, 0.02  # probabilities per visit; `_GAP` is per value
 _EARLY_CROSS_LINKING, _EARLIER_SURGERY = 0.12, 0.03
 
 
 def write(
     folder: Path, *, hospital: int, patients: int, seed: int, size: int = 224
 ) -> dict[str, object]:
+    """Writes one hospital's export, and returns the settings needed to read it."""
     site = SiteProfile.numbered(hospital)
     rows = []
     for patient, rng in cohort("progression", site, patients=patients, seed=seed, ages=(12, 60)):
@@ -35,18 +36,18 @@ def write(
         right, left = rng.permutation([worse, worse * rng.uniform(0.5, 1)])
         corneas, days = sample_eyes(rng, right=right, left=left), _visit_days(rng)
         for eye in patient.eyes:
-            cornea = _with_own_cone(rng, corneas[eye])
+            cornea = _with_varied_cone(rng, corneas[eye])
             first = Topography.of(cornea)
-            own = list(_follow(rng, patient, eye, cornea, first.indices(), days))
-            picture = draw("back_elevation", first.back_elevation, site.scale, size=size)
-            own[0]["back_elevation"] = save_image(folder, str(own[0]["case"]), picture)
-            rows += own
+            visits = list(_visit_rows(rng, patient, eye, cornea, first.indices(), days))
+            image = draw("back_elevation", first.back_elevation, site.scale, size=size)
+            visits[0]["back_elevation"] = save_image(folder, str(visits[0]["case"]), image)
+            rows += visits
     write_sheet(folder, rows)
     return {}
 
 
-def _with_own_cone(rng: np.random.Generator, cornea: Cornea) -> Cornea:
-    """Front and back vary apart, or K2, Kmax and elevation would only repeat each other."""
+def _with_varied_cone(rng: np.random.Generator, cornea: Cornea) -> Cornea:
+    """Varies front and back independently, so that K2, Kmax and elevation are not collinear."""
     cone = cornea.cone
     bulge, thinning = cone.bulge * rng.uniform(0.3, 2), cone.thinning * rng.uniform(0.3, 2.5)
     return replace(cornea, cone=replace(cone, bulge=bulge, thinning=thinning))
@@ -59,7 +60,7 @@ def _visit_days(rng: np.random.Generator) -> list[int]:
     return days
 
 
-def _follow(
+def _visit_rows(
     rng: np.random.Generator,
     patient: Patient,
     eye: str,

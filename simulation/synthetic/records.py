@@ -1,4 +1,4 @@
-"""What every synthetic export shares: its patients, its sheet and its picture files."""
+"""What every synthetic export shares: its patients, its sheet and its image files."""
 
 import csv
 import datetime
@@ -17,6 +17,8 @@ _OPENING_DAY = datetime.date(2019, 1, 1)
 
 @dataclass(frozen=True)
 class Patient:
+    """A synthetic patient's id and demographics, and which eyes were examined."""
+
     id: str
     age: int  # at the first visit
     sex: str
@@ -45,7 +47,7 @@ def cohort(
     ages: tuple[int, int] = (14, 55),
     both_eyes: float = 0.6,
 ) -> Iterator[tuple[Patient, np.random.Generator]]:
-    """Patients with a random stream each, so that a larger export extends a smaller one."""
+    """Yields patients, each with its own generator, so a larger export extends a smaller one."""
     stream = zlib.crc32(f"{task} {hospital.name}".encode())
     for number in range(patients):
         rng = np.random.default_rng([seed, stream, number])
@@ -59,11 +61,11 @@ def cohort(
         yield patient, rng
 
 
-def save_image(folder: Path, name: str, picture: Image.Image) -> str:
-    """Returns the path to put in the sheet."""
+def save_image(folder: Path, name: str, image: Image.Image) -> str:
+    """Saves a JPEG under `folder`, and returns the relative path to put in the sheet."""
     relative = f"images/{name}.jpg"
     (folder / "images").mkdir(parents=True, exist_ok=True)
-    picture.save(folder / relative, quality=90)
+    image.save(folder / relative, quality=90)
     return relative
 
 

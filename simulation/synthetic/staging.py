@@ -15,7 +15,7 @@ from corneafed.simulation.synthetic.records import cohort, save_image, write_she
 
 CLASSES = ("normal", "mild", "advanced")
 _SHARES = (0.34, 0.33, 0.33)
-_SEVERITY = ((0.05, 0.1), (0.5, 0.16), (1.05, 0.2))  # mean and spread; neighbours overlap
+_SEVERITY = ((0.05, 0.1), (0.5, 0.16), (1.05, 0.2))  # mean and std; neighbours overlap
 _OVERSAMPLING = 2  # shapes are drawn without anti-aliasing, then reduced
 _SKINS = np.array([(244, 208, 185), (205, 155, 115), (120, 80, 55)])
 _IRISES = np.array([(95, 130, 160), (110, 115, 70), (105, 70, 40)])
@@ -27,7 +27,11 @@ Colour = tuple[int, ...]
 def write(
     folder: Path, *, hospital: int, patients: int, seed: int, size: int = 160
 ) -> dict[str, object]:
-    """Hospitals take turns: box columns; YOLO files and mirrored photos; no boxes."""
+    """Writes one hospital's export, and returns the settings needed to read it.
+
+    Hospitals cycle through three styles: box columns, YOLO files with mirrored photos, and no
+    boxes.
+    """
     site, style = SiteProfile.numbered(hospital), hospital % 3
     rows = []
     for patient, rng in cohort("staging", site, patients=patients, seed=seed):
@@ -58,37 +62,37 @@ def _write_mirrored_yolo(path: Path, boxes: dict[str, Floats], size: tuple[int, 
 
 
 class _Face:
-    """Draws in mm from the bridge of the nose, on a 3:2 picture."""
+    """Draws in mm from the bridge of the nose, on a 3:2 image."""
 
     def __init__(self, height: int, zoom: float, rng: np.random.Generator) -> None:
         wall = tuple(rng.integers(90, 230, 3).tolist())
-        self.picture = Image.new("RGB", (height * 3 // 2, height), wall)
+        self.image = Image.new("RGB", (height * 3 // 2, height), wall)
         self._scale = zoom * height / 125
         tilt = rng.normal(0, 0.05)
-        self._turn = np.array([[np.cos(tilt), np.sin(tilt)], [-np.sin(tilt), np.cos(tilt)]])
-        slack = self.picture.width / 2 - 52 * self._scale
+        self._rotation = np.array([[np.cos(tilt), np.sin(tilt)], [-np.sin(tilt), np.cos(tilt)]])
+        slack = self.image.width / 2 - 52 * self._scale
         self._origin = np.array(
-            [self.picture.width / 2 + rng.uniform(-1, 1) * slack, height * rng.uniform(0.25, 0.6)]
+            [self.image.width / 2 + rng.uniform(-1, 1) * slack, height * rng.uniform(0.25, 0.6)]
         )
 
     def place(self, points: Floats) -> Floats:
-        return self._origin + self._scale * points @ self._turn
+        return self._origin + self._scale * points @ self._rotation
 
     def fill(self, points: Floats, colour: Colour, on: Image.Image | None = None) -> None:
-        pen = ImageDraw.Draw(on or self.picture, "RGBA")
+        pen = ImageDraw.Draw(on or self.image, "RGBA")
         pen.polygon(self.place(points).ravel().tolist(), colour)
 
     def stroke(
         self, points: Floats, colour: Colour, mm: float, on: Image.Image | None = None
     ) -> None:
-        pen = ImageDraw.Draw(on or self.picture, "RGBA")
+        pen = ImageDraw.Draw(on or self.image, "RGBA")
         pen.line(self.place(points).ravel().tolist(), colour, max(1, round(mm * self._scale)))
 
 
 def photograph(
     severity: dict[str, float], site: SiteProfile, rng: np.random.Generator, size: int
 ) -> tuple[Image.Image, dict[str, Floats]]:
-    """A face, `size` pixels high, and the box of each eye."""
+    """Draws a face `size` pixels high. Returns it with each eye's box, (x0, y0, x1, y1)."""
     face = _Face(size * _OVERSAMPLING, site.zoom * np.exp(rng.uniform(-0.15, 0.35)), rng)
     skin, iris = _blend(_SKINS, rng), _blend(_IRISES, rng)
     hair, shade = _times(skin, rng.uniform(0.1, 0.5)), _times(skin, 0.75)
@@ -113,7 +117,7 @@ def photograph(
         face.stroke(arch * (1, 3) - (0, rng.uniform(14, 17)), hair, rng.uniform(2.5, 4.5))
         corners = face.place(lids) / _OVERSAMPLING
         boxes[eye] = np.append(corners.min(axis=0), corners.max(axis=0))
-    pixels = np.asarray(face.picture.reduce(_OVERSAMPLING), np.float32)
+    pixels = np.asarray(face.image.reduce(_OVERSAMPLING), np.float32)
     light = site.exposure * (1 + rng.normal(0, 0.1) * np.linspace(-1, 1, pixels.shape[1]))
     lit = pixels * light[:, None] + 2 * rng.standard_normal(pixels.shape, np.float32)
     return Image.fromarray(lit.clip(0, 255).astype(np.uint8)), boxes
@@ -122,7 +126,7 @@ def photograph(
 def _eyeball(
     face: _Face, lids: Floats, x: float, iris: Colour, severity: float, rng: np.random.Generator
 ) -> None:
-    ball, between_lids = face.picture.copy(), Image.new("L", face.picture.size)
+    ball, between_lids = face.image.copy(), Image.new("L", face.image.size)
     face.fill(lids, (238, 232, 226), ball)
     face.fill(_oval(x, 0, 5.9, 5.9), iris, ball)
     pupil = rng.uniform(1.5, 2.3)
@@ -134,7 +138,7 @@ def _eyeball(
     ring = 3.4 / (1 + 1.5 * severity)
     face.stroke(_oval(*cone, ring, ring / (1 + severity / 2)), (255, 255, 255, 210), 0.7, ball)
     ImageDraw.Draw(between_lids).polygon(face.place(lids).ravel().tolist(), 255)
-    face.picture.paste(ball, mask=between_lids)
+    face.image.paste(ball, mask=between_lids)
 
 
 def _oval(x: float, y: float, across: float, down: float) -> Floats:

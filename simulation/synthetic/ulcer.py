@@ -20,6 +20,7 @@ _STAIN = (125, 250, 60)
 def write(
     folder: Path, *, hospital: int, patients: int, seed: int, size: int = 224
 ) -> dict[str, object]:
+    """Writes one hospital's export, and returns the settings needed to read it."""
     site = SiteProfile.numbered(hospital)
     rows = []
     for patient, rng in cohort(
@@ -41,7 +42,7 @@ def write(
 
 
 def _as_graded(lesions: Lesions, rng: np.random.Generator) -> dict[str, str]:
-    """Graders now and then pick the neighbouring class, but agree on whether there is an ulcer."""
+    """Adds label noise: sometimes a neighbouring class, but never to or from "no ulcer"."""
     labels = lesions.labels()
     if labels["type"] == "0":
         return labels
@@ -55,7 +56,7 @@ def _as_graded(lesions: Lesions, rng: np.random.Generator) -> dict[str, str]:
 
 
 class _Canvas:
-    """Draws in mm from the centre of the cornea, on a 3:2 picture."""
+    """Draws in mm from the centre of the cornea, on a 3:2 image."""
 
     def __init__(self, height: int, zoom: float, offset: Floats) -> None:
         self.size = (height * 3 // 2, height)
@@ -75,42 +76,40 @@ class _Canvas:
 def photograph(
     lesions: Lesions, site: SiteProfile, rng: np.random.Generator, size: int
 ) -> Image.Image:
-    """An eye under cobalt-blue light, `size` pixels high."""
+    """Draws an eye under cobalt-blue light, `size` pixels high."""
     canvas = _Canvas(
         size * _OVERSAMPLING, site.zoom * rng.uniform(0.95, 1.05), rng.normal(0, (0.5, 0.25))
     )
-    picture = _eyeball(canvas, rng)
-    _stain(picture, canvas, lesions, rng)
-    _eyelids(picture, canvas, rng)
-    picture = picture.reduce(_OVERSAMPLING).filter(ImageFilter.BoxBlur(rng.uniform(0.1, 0.4)))
-    return _lit(picture, site.exposure * rng.uniform(0.9, 1.1), rng)
+    image = _eyeball(canvas, rng)
+    _stain(image, canvas, lesions, rng)
+    _eyelids(image, canvas, rng)
+    image = image.reduce(_OVERSAMPLING).filter(ImageFilter.BoxBlur(rng.uniform(0.1, 0.4)))
+    return _lit(image, site.exposure * rng.uniform(0.9, 1.1), rng)
 
 
 def _eyeball(canvas: _Canvas, rng: np.random.Generator) -> Image.Image:
-    picture = Image.new("RGB", canvas.size, (35, int(rng.integers(80, 130)), 215))
-    pen = ImageDraw.Draw(picture)
+    image = Image.new("RGB", canvas.size, (35, int(rng.integers(80, 130)), 215))
+    pen = ImageDraw.Draw(image)
     iris = (18, int(rng.integers(35, 60)), int(rng.integers(90, 130)))
     pen.ellipse(canvas.box(0, 0, CORNEA_RADIUS + 0.3), fill=(25, 70, 165))
     pen.ellipse(canvas.box(0, 0, CORNEA_RADIUS), fill=iris)
     pen.ellipse(canvas.box(0, 0, rng.uniform(1.3, 2)), fill=(12, 28, 75))
-    return picture
+    return image
 
 
-def _stain(
-    picture: Image.Image, canvas: _Canvas, lesions: Lesions, rng: np.random.Generator
-) -> None:
+def _stain(image: Image.Image, canvas: _Canvas, lesions: Lesions, rng: np.random.Generator) -> None:
     dye = Image.new("L", canvas.size)
     pen = ImageDraw.Draw(dye)
     for x, y, radius in lesions.dots:
         pen.ellipse(canvas.box(x, y, radius), fill=int(rng.integers(170, 240)))
     for outline in lesions.patches:
         pen.polygon(canvas.points(outline), fill=int(rng.integers(220, 256)))
-    picture.paste(_STAIN, mask=dye)
+    image.paste(_STAIN, mask=dye)
 
 
-def _eyelids(picture: Image.Image, canvas: _Canvas, rng: np.random.Generator) -> None:
+def _eyelids(image: Image.Image, canvas: _Canvas, rng: np.random.Generator) -> None:
     """Skin, lashes, dye pooled along the lid margins, and the lamp's reflection."""
-    pen = ImageDraw.Draw(picture)
+    pen = ImageDraw.Draw(image)
     along = np.linspace(-1, 1, 25)
     x = along * rng.uniform(10, 12)
     skin = (15, int(rng.integers(30, 60)), int(rng.integers(140, 190)))
@@ -128,10 +127,10 @@ def _eyelids(picture: Image.Image, canvas: _Canvas, rng: np.random.Generator) ->
     pen.ellipse(canvas.box(across, down, 0.4), fill=(255, 255, 255))
 
 
-def _lit(picture: Image.Image, exposure: float, rng: np.random.Generator) -> Image.Image:
+def _lit(image: Image.Image, exposure: float, rng: np.random.Generator) -> Image.Image:
     """Uneven light that falls off towards the corners."""
     x, y = np.meshgrid(np.linspace(-1, 1, 18), np.linspace(-0.7, 0.7, 12))
     falloff = np.exp(-(((x - rng.normal(0, 0.15)) ** 2 + y**2) ** 2))
     coarse = Image.fromarray((exposure * falloff * rng.normal(1, 0.06, x.shape)).astype(np.float32))
-    light = np.asarray(coarse.resize(picture.size, Image.Resampling.BILINEAR))
-    return Image.fromarray((np.asarray(picture) * light[..., None]).clip(0, 255).astype(np.uint8))
+    light = np.asarray(coarse.resize(image.size, Image.Resampling.BILINEAR))
+    return Image.fromarray((np.asarray(image) * light[..., None]).clip(0, 255).astype(np.uint8))

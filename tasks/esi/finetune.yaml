@@ -1,5 +1,5 @@
 # The members of `fast`, and one that adds a network to the traced surfaces. That one starts from
-# its closed form and is trained, for what a scan shows besides its two surfaces.
+# its closed-form solution and is fine-tuned, to learn what a scan shows besides its two surfaces.
 learner:
   kind: finetune
   members:

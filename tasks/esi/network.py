@@ -1,4 +1,4 @@
-"""The published network: all sixteen frames as channels, and the eye joined at the last layer."""
+"""The published ESI network."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class StackedScan(Architecture):
+    """A CNN that takes all sixteen frames as channels, and the eye's side at its last layer."""
+
     kind = "stacked_scan"
 
     backbone: Backbone
@@ -36,12 +38,12 @@ class StackedScan(Architecture):
         return {SCAN: self._pixels(case.images[SCAN], resources), "eye": eye}
 
     def _pixels(self, scan: ImageInput, resources: Resources) -> Pixels:
-        """A large export does not fit in memory, and each epoch would read its scans again."""
+        """Caches pixels on disk: a large export does not fit in memory, and scans read slowly."""
         method, digest = f"{self.kind}-{self.size}", scan.digest()
-        if not (known := resources.cache.get(method, [digest])):
-            known = {digest: scan.pixels(self.size).tobytes()}
-            resources.cache.put(method, known)
-        return np.frombuffer(known[digest], np.uint8).reshape(self.size, self.size, FRAMES)
+        if not (cached := resources.cache.get(method, [digest])):
+            cached = {digest: scan.pixels(self.size).tobytes()}
+            resources.cache.put(method, cached)
+        return np.frombuffer(cached[digest], np.uint8).reshape(self.size, self.size, FRAMES)
 
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
         from corneafed.tasks.esi.network_module import StackedScanModule

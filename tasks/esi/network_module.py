@@ -1,4 +1,4 @@
-"""The torch half of `StackedScan`."""
+"""The torch module of `StackedScan`. It is kept apart so that torch loads only when needed."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,10 +15,13 @@ from corneafed.learners.gradient.layers import Heads
 
 
 class StackedScanModule(nn.Module):
+    """Reduces a scan to one number, which the heads read together with the eye's side."""
+
     def __init__(
         self, backbone: Backbone, size: int, targets: Sequence[Target], store: Path
     ) -> None:
         super().__init__()
+        # Saved tensors are named after `trunk`, so the attribute keeps that name.
         self.trunk = FeatureExtractor(backbone, store, size=size, channels=FRAMES)
         self.trunk.train_last(None)
         self.summary = nn.Linear(self.trunk.width, 1)

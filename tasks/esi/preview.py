@@ -1,4 +1,4 @@
-"""The slices of a scan with the traced surfaces on them, for a person to confirm."""
+"""Draws the traced surfaces on a scan's slices, so that a person can confirm them."""
 
 import numpy as np
 
@@ -11,6 +11,7 @@ _DOT, _DOT_EVERY = 4, 12  # pixels; the edge stays visible between the dots
 
 
 def slices(scan: Scan, size: int) -> dict[str, Pixels]:
+    """One `(size, size, 3)` image per frame, by caption, with the surfaces as dotted lines."""
     layout, angles = scan.layout, MERIDIANS[list(scan.frames)]
     grey = to_pixels(read_crop(scan.path, layout, scan.frames), size).transpose(2, 0, 1)
     tiles = grey[..., None].repeat(3, axis=-1)

@@ -1,4 +1,4 @@
-"""Synthetic scans, of no patient. A private run takes its axes from them.
+"""Synthetic reference scans, from which a private run takes its projection.
 
 They have traced surfaces but no pixels, and no index, since the device's formula is secret.
 """
@@ -21,6 +21,7 @@ _X, _Y = (each.ravel() for each in np.meshgrid(*[np.linspace(-3, 3, 15)] * 2))
 
 @cache
 def reference_scans() -> tuple[Case, ...]:
+    """A fixed set of unlabelled cases, from normal to keratoconic."""
     rng, cases = np.random.default_rng(0), []
     for number in range(_SCANS):
         severity = rng.triangular(*list(SEVERITY.values())[number % len(SEVERITY)])

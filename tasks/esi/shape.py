@@ -1,6 +1,6 @@
 """Features of the traced surfaces: curvature, thickness, and their Fourier terms around rings.
 
-Only the sizes of the terms are kept. So nothing depends on which eye it is, where the first
+Only the terms' magnitudes are kept. So nothing depends on which eye it is, where the first
 meridian lies, or which way the frames turn.
 """
 
@@ -26,7 +26,7 @@ _RADII = np.linspace(0, ZONE, 21)
 _RINGS = [8, 13, 18]  # at 1, 1.625 and 2.25 mm
 _ANGLES = np.arange(32) * np.pi / 16
 
-# Each measure in the order below: about what a healthy eye has, and a step that is worth noticing.
+# For each value of `measures`, in order: its typical healthy value, and a notable change in it.
 # Powers of both surfaces are keratometric dioptres, and thicknesses are µm.
 _USUAL: dict[Part, Sequence[tuple[float, float]]] = {
     "front": [(43, 2), (0, 0.5), (0, 1), (0, 0.3)] * len(_RINGS) + [(44, 2), (0, 1.5)],
@@ -41,6 +41,8 @@ _FRAMES_SHOWN = (0, 4, 8, 12)  # 45° apart
 
 
 class Traced(Encoder):
+    """Encodes the front surface, back surface or thickness of a scan's traced cornea."""
+
     kind = "traced"
 
     of: Part
@@ -49,17 +51,21 @@ class Traced(Encoder):
         return (SCAN,)
 
     def encode(self, cases: Sequence[Case], resources: Resources) -> Floats:
-        """The index is flat over healthy eyes and then rises, so each measure enters as ramps."""
+        """The features, `(cases, features)`, with NaN for a case that has no traced scan.
+
+        The index is flat over healthy eyes and then rises, so each measure enters as hinge
+        functions.
+        """
         usual, step = np.transpose(_USUAL[self.of])
         values = np.full((len(cases), len(usual)), np.nan)
         for row, case in zip(values, cases, strict=True):
             if isinstance(scan := case.images.get(SCAN), Scan) and scan.surfaces:
                 row[:] = measures(scan.surfaces)[self.of]
-        scores = np.arcsinh((values - usual) / step).clip(max=_LARGEST)
-        return np.hstack([np.maximum(scores - knot, 0) for knot in _KNOTS])
+        standardised = np.arcsinh((values - usual) / step).clip(max=_LARGEST)
+        return np.hstack([np.maximum(standardised - knot, 0) for knot in _KNOTS])
 
     def explain(self, case: Case, resources: Resources, evidence: Evidence) -> list[Explanation]:
-        """The features keep no direction, so there is no place to point at: only the surfaces."""
+        """Shows the traced surfaces with no heat map, since the features keep no direction."""
         if not isinstance(scan := case.images.get(SCAN), Scan):
             return []
         a, b, c, d = slices(replace(scan, frames=_FRAMES_SHOWN), 224).values()
@@ -67,6 +73,7 @@ class Traced(Encoder):
 
 
 def measures(surfaces: Surfaces) -> dict[Part, Floats]:
+    """The `(14,)` measures of each part: four for each of three rings, and two overall."""
     front, apparent_back = surfaces.around_vertex(_RADII, _ANGLES)
     # The beam bends toward the normal as it enters the cornea, and slows.
     incidence = np.arctan(np.gradient(front, _RADII, axis=1, edge_order=2))
@@ -94,6 +101,6 @@ def _curvature(radii: Floats, heights: Floats) -> Floats:
 
 def _fourier(rings: Floats) -> Floats:
     """For each ring: its mean, asymmetry, regular astigmatism and higher-order irregularity."""
-    sizes = 2 * np.abs(np.fft.rfft(rings, axis=0)) / len(rings)
-    higher = np.linalg.norm(sizes[3:], axis=0)
-    return np.column_stack([rings.mean(axis=0), sizes[1], sizes[2], higher]).ravel()
+    magnitudes = 2 * np.abs(np.fft.rfft(rings, axis=0)) / len(rings)
+    higher = np.linalg.norm(magnitudes[3:], axis=0)
+    return np.column_stack([rings.mean(axis=0), magnitudes[1], magnitudes[2], higher]).ravel()

@@ -1,3 +1,5 @@
+"""The ESI task: its target, its inputs and its reader."""
+
 from collections.abc import Sequence
 from typing import cast
 
@@ -18,6 +20,8 @@ from corneafed.tasks.esi.shape import Traced
 
 
 class Esi(Task):
+    """Estimates the Casia2's Ectasia Screening Index, and its band, from a raw scan."""
+
     name = "esi"
     title = "Ectasia Screening Index"
     caution = "The model reproduces the Casia2's own score, which is not a diagnosis."

@@ -1,1 +1,1 @@
-"""Predicting, at the first visit, which eyes with keratoconus will get worse."""
+"""Keratoconus progression: predicts at the first visit which eyes will get worse."""

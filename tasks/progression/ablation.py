@@ -1,4 +1,4 @@
-"""Which risk factors matter: a head on every subset of them, all from the one Gram matrix."""
+"""Ablation of the risk factors: a linear head for every subset, all from one Gram matrix."""
 
 import itertools
 from collections.abc import Collection, Sequence
@@ -24,7 +24,7 @@ from corneafed.learners.closed_form.solver import Solver
 
 T = TypeVar("T")
 
-# Per factor. With so few, it hardly matters; being fixed, it cannot have been fitted to the scores.
+# The ridge penalty per factor. It hardly matters with so few, and a fixed one cannot overfit.
 _PENALTY = 1.0
 _MOST_FACTORS = 8
 _SUBSETS_SHOWN = 10
@@ -32,12 +32,12 @@ _GUESSING_BRIER = 0.25
 
 
 class SubsetScores(Spec):
-    """Each by subset, in the order of `subsets`."""
+    """Metrics for each subset of factors. Each is `(subsets,)`, in the order of `subsets`."""
 
     accuracy: Floats
     sensitivity: Floats
     specificity: Floats
-    skill: Floats  # 1 less the ratio of the Brier score to that of guessing; classes count equally
+    skill: Floats  # the class-balanced Brier skill score, against guessing
 
     @property
     def balanced_accuracy(self) -> Floats:
@@ -45,9 +45,9 @@ class SubsetScores(Spec):
 
 
 class ScoreSubsets(Statistic[SubsetScores]):
-    """Leave-one-patient-out counts and errors.
+    """Leave-one-patient-out confusion counts and squared errors, for each subset of factors.
 
-    It gives no score histograms: so many views of a few numbers would let them be traced back to
+    It releases no score histograms: so many views of a few numbers would let them be traced back to
     single patients.
     """
 
@@ -79,22 +79,22 @@ class ScoreSubsets(Statistic[SubsetScores]):
             )[0, :, :2]
             for subset in subsets(self.factors)
         ]
-        second = softmax(np.stack(logits, axis=1))[..., 1]  # by case and subset
+        positive = softmax(np.stack(logits, axis=1))[..., 1]  # by case and subset
         classes = site.classes(self.target)[cases]
-        case, subset = np.indices(second.shape).reshape(2, -1)
-        called = (second > 0.5).astype(int).ravel()
+        case, subset = np.indices(positive.shape).reshape(2, -1)
+        predicted = (positive > 0.5).astype(int).ravel()
         return [
-            Tally(patients[case], (subset, classes[case], called), (len(logits), 2, 2)),
-            Products(patients, truth[:, :2], (second - classes[:, None]) ** 2),
+            Tally(patients[case], (subset, classes[case], predicted), (len(logits), 2, 2)),
+            Products(patients, truth[:, :2], (positive - classes[:, None]) ** 2),
         ]
 
     def read(self, totals: Sequence[Floats]) -> SubsetScores:
         confusion, errors = totals
         sizes = np.maximum(confusion.sum(axis=2), 1)
-        right = np.diagonal(confusion, axis1=1, axis2=2)
-        specificity, sensitivity = (right / sizes).T
+        correct = np.diagonal(confusion, axis1=1, axis2=2)
+        specificity, sensitivity = (correct / sizes).T
         return SubsetScores(
-            accuracy=right.sum(axis=1) / sizes.sum(axis=1),
+            accuracy=correct.sum(axis=1) / sizes.sum(axis=1),
             sensitivity=sensitivity,
             specificity=specificity,
             skill=1 - (errors.T / sizes).mean(axis=1) / _GUESSING_BRIER,
@@ -102,6 +102,8 @@ class ScoreSubsets(Statistic[SubsetScores]):
 
 
 class WithAblation(ClosedForm):
+    """The closed-form learner, plus tables of what each column of one member adds."""
+
     kind = "closed_form_with_ablation"
 
     ablate: str  # the member whose columns are the factors
@@ -123,7 +125,7 @@ class WithAblation(ClosedForm):
         table = next((each for each in totals if each.member == self.ablate), None)
         if table is None:
             return fitted
-        # One that no site records, or that never varies, would be scored on rounding error.
+        # A factor that no site records, or that never varies, would be scored on rounding error.
         factors = np.flatnonzero(Gram.square(table.moments.triangle).diagonal() > 0.5).tolist()
         if len(factors) < 2:
             return fitted
@@ -142,7 +144,7 @@ class WithAblation(ClosedForm):
 
 
 def subsets(factors: Sequence[T]) -> list[tuple[T, ...]]:
-    """Smallest first, so the first are the factors alone and the last is all of them."""
+    """All non-empty subsets, smallest first: single factors at the start, all at the end."""
     return [
         subset
         for size in range(1, len(factors) + 1)
@@ -151,11 +153,11 @@ def subsets(factors: Sequence[T]) -> list[tuple[T, ...]]:
 
 
 def _by_factor(names: Sequence[str], scores: SubsetScores) -> Table:
-    every = subsets(range(len(names)))
+    all_subsets = subsets(range(len(names)))
     rows = []
     for factor, name in enumerate(names):
-        without = [n for n, subset in enumerate(every) if factor not in subset]
-        added = [every.index(tuple(sorted((*every[n], factor)))) for n in without]
+        without = [n for n, subset in enumerate(all_subsets) if factor not in subset]
+        added = [all_subsets.index(tuple(sorted((*all_subsets[n], factor)))) for n in without]
         skill = scores.skill[added] - scores.skill[without]
         balanced = scores.balanced_accuracy
         gain = balanced[added] - balanced[without]

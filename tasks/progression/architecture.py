@@ -1,4 +1,4 @@
-"""The paper's network: a CNN on the map and an MLP on the risk factors, into a second MLP."""
+"""The published progression network."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class CnnAndMlp(Architecture):
+    """A CNN on the map and an MLP on the risk factors, whose outputs feed a second MLP."""
+
     kind = "cnn_and_mlp"
 
     picture: str
@@ -40,11 +42,11 @@ class CnnAndMlp(Architecture):
         )
 
     def example(self, case: Case, resources: Resources) -> Example:
-        picture = case.images.get(self.picture)
+        image = case.images.get(self.picture)
         black = np.zeros((self.size, self.size, 3), np.uint8)
         return {
-            PIXELS: picture.pixels(self.size) if picture else black,
-            "has map": np.array([picture is not None], np.float32),
+            PIXELS: image.pixels(self.size) if image else black,
+            "has map": np.array([image is not None], np.float32),
             **(self.table.example(case, resources) if self.table else {}),
         }
 

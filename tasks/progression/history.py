@@ -1,4 +1,4 @@
-"""The rows of a sheet, gathered by eye."""
+"""Groups the rows of a sheet into one history per eye."""
 
 import datetime
 import re
@@ -14,7 +14,8 @@ from corneafed.tasks.progression.rule import CROSS_LINKED, OPERATED
 
 OPERATIONS = {"cxl_date": CROSS_LINKED, "surgery_date": OPERATED}
 
-# Any other reason may be a graft, and to lose an eye is better than to give it a wrong label.
+# Reasons for exclusion that concern one scan only. Any other reason could be a graft, so it ends
+# the eye's follow-up: leaving an eye out is better than mislabelling it.
 _ABOUT_THE_SCAN = re.compile(
     r"\b(scans?|quality|qs|blink\w*|fixation|align\w*|arte?i?facts?|duplicate|contact lens\w*)\b"
 )
@@ -24,14 +25,16 @@ _DAY = datetime.timedelta(1)
 
 @dataclass
 class History:
+    """The sheet's rows for one eye of one patient."""
+
     patient: str
     rows: list[Row] = field(default_factory=list)
-    bad_scans: list[Row] = field(default_factory=list)  # excluded, though the eye is not
-    endings: list[Row] = field(default_factory=list)  # excluded with all that follows them
+    bad_scans: list[Row] = field(default_factory=list)  # excluded scans; follow-up continues
+    endings: list[Row] = field(default_factory=list)  # excluded rows that end follow-up
 
     @cached_property
     def visits(self) -> dict[datetime.date, list[Row]]:
-        """In order. A lone row needs no date."""
+        """The rows grouped by day, earliest first. A lone row needs no date."""
         needed = len(self.rows) > 1 or bool(self.stops)
         by_day = defaultdict(list)
         for row in self.rows:
@@ -45,7 +48,10 @@ class History:
 
     @cached_property
     def stops(self) -> dict[str, datetime.date]:
-        """By reason, the last day whose exam still counts. Any one row can give it for the eye."""
+        """The last day whose exam still counts, for each reason that ends follow-up.
+
+        Any one of the eye's rows can give that day.
+        """
         days = defaultdict(list)
         for row in (*self.rows, *self.bad_scans, *self.endings):
             for column, reason in OPERATIONS.items():
@@ -58,16 +64,16 @@ class History:
 
 
 def histories(rows: Sequence[Row], eyes: Words[str | None], *, training: bool) -> list[History]:
-    """When predicting, a row that cannot be tied to others is taken as a first visit."""
+    """One history per eye. When predicting, a row that cannot be linked is a first visit."""
     kept = {row.index for row in set_aside_excluded(rows)[0]}
     patients: dict[str | int, dict[str | int | None, History]] = defaultdict(dict)
     for row in rows:
         patient = patient_key(row.text("patient") or "")
-        # What is wrong in an excluded row need not be corrected.
+        # Faults in an excluded row are discarded, so that nobody has to correct them.
         eye = (row if row.index in kept else replace(row, problems=[])).choice("eye", eyes)
-        alone = not training and row.index in kept and not (eye and "date" in row.columns)
+        standalone = not training and row.index in kept and not (eye and "date" in row.columns)
         history = patients[patient or row.index].setdefault(
-            row.index if alone else eye, History(patient or row.origin)
+            row.index if standalone else eye, History(patient or row.origin)
         )
         if row.index in kept:
             history.rows.append(row)
@@ -76,14 +82,14 @@ def histories(rows: Sequence[Row], eyes: Words[str | None], *, training: bool) -
         else:
             history.endings.append(row)
 
-    for own in patients.values():
-        if not (unsided := own.get(None)):
+    for by_eye in patients.values():
+        if not (unsided := by_eye.get(None)):
             continue
-        if sum(len(each.rows) for each in own.values()) > 1:
+        if sum(len(each.rows) for each in by_eye.values()) > 1:
             for row in (row for row in unsided.rows if not row.problems):
                 row.fault("OD or OS is missing; it is needed to tell this patient's eyes apart")
-        if not unsided.rows and len(own) > 1:
-            del own[None]
-            for history in own.values():
+        if not unsided.rows and len(by_eye) > 1:
+            del by_eye[None]
+            for history in by_eye.values():
                 history.endings += unsided.endings
-    return [history for own in patients.values() for history in own.values()]
+    return [history for by_eye in patients.values() for history in by_eye.values()]

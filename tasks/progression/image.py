@@ -14,6 +14,8 @@ _DISC = 0.92
 
 @dataclass(frozen=True)
 class OnBlack:
+    """A map cropped to its disc, with everything outside the disc black."""
+
     source: ImageInput
 
     def digest(self) -> str:

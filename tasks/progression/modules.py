@@ -1,4 +1,4 @@
-"""The torch half of `CnnAndMlp`."""
+"""The torch modules of `CnnAndMlp`. They are kept apart so that torch loads only when needed."""
 
 import itertools
 from collections.abc import Sequence
@@ -12,10 +12,12 @@ from corneafed.learners.gradient.batch import NUMBERS, PIXELS
 from corneafed.learners.gradient.layers import Heads, perceptron
 
 _CHANNELS = (3, 16, 32, 64)
-_GRID = 4  # regions a side that are kept apart, since it matters where the cornea is raised
+_GRID = 4  # pool to a grid, not globally, since it matters where the cornea is raised
 
 
 class ThreeLayers(nn.Module):
+    """A three-layer CNN from `(cases, size, size, 3)` pixels to `(cases, width)` features."""
+
     width = _CHANNELS[-1] * _GRID**2
 
     def __init__(self) -> None:
@@ -30,6 +32,8 @@ class ThreeLayers(nn.Module):
 
 
 class Concatenated(nn.Module):
+    """Heads on the concatenated features of the CNN and the MLP."""
+
     def __init__(
         self,
         cnn: "ThreeLayers | FeatureExtractor",
@@ -37,7 +41,7 @@ class Concatenated(nn.Module):
         targets: Sequence[Target],
         hidden: Sequence[int],
     ) -> None:
-        """`widths` are those of the first MLP, from its input on."""
+        """`widths` are the layer widths of the first MLP, starting with its input."""
         super().__init__()
         self.cnn = cnn
         self.mlp = perceptron(*widths)

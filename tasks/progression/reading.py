@@ -1,4 +1,4 @@
-"""A sheet with a row for each visit, as one case for each eye: its first visit, and its label."""
+"""Turns a sheet with one row per visit into one case per eye: its first visit and its label."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -37,7 +37,7 @@ _ALIASES = {
 def read_visits(
     settings: PentacamSettings, *, targets: Sequence[Target], rule: KmaxRule, training: bool
 ) -> Export:
-    """When training, what is left out is counted in eyes; when predicting, in rows."""
+    """Reads one case per eye. `left_out` counts eyes when training, and rows when predicting."""
     targets = targets if training else ()
     if any(target.classes.keys() != {STABLE, PROGRESSIVE} for target in targets):
         raise InputError(f"The job must call the classes of {LABEL} {STABLE} and {PROGRESSIVE}.")
@@ -83,7 +83,7 @@ class _EyeReader:
     labels: CaseReader
 
     def read(self, history: History, rule: KmaxRule | None) -> tuple[Row, Case | LeftOut]:
-        """The row that stands for the eye, and what becomes of it. No rule means no label."""
+        """The row that represents the eye, and its case or exclusion. No `rule`, no label."""
         first, rows = next(iter(history.visits.items()))
         rows = sorted(rows, key=_precedence)
 
@@ -99,7 +99,7 @@ class _EyeReader:
             for day, repeats in history.visits.items()
             if (values := [v for row in repeats if (v := self._kmax(row))])
         }
-        label = self._own_label(history) or rule.outcome(first, kmax, history.stops)
+        label = self._stated_label(history) or rule.outcome(first, kmax, history.stops)
         if label not in (STABLE, PROGRESSIVE):
             if not any(map(rows[0].text, ("date", MAP, SCREEN, *MEASURED))):
                 rows[0].fault("it is not a visit: it has no date and no measurement")
@@ -108,7 +108,7 @@ class _EyeReader:
         return rows[0], replace(visit, labels={LABEL: label}) if isinstance(visit, Case) else visit
 
     def _kmax(self, row: Row) -> float | None:
-        """Only a visit that the sheet gives no Kmax is looked up on the device."""
+        """The visit's Kmax: from the sheet if it has one, or else from the device's files."""
         if row.text("kmax") or not (self.exams.device.exams and row.text("date")):
             return row.measure("kmax", MEASURED["kmax"])
         exam = self.exams.build(row)
@@ -125,11 +125,11 @@ class _EyeReader:
         }
         if sex := next((exam.sex for exam in exams if exam.sex), None):
             numbers["sex"] = float(sex == "male")
-        picture = exams[0].images.get(MAP)
-        images = {MAP: OnBlack(picture)} if picture else {}
+        image = exams[0].images.get(MAP)
+        images = {MAP: OnBlack(image)} if image else {}
         return replace(exams[0], images=images, numbers=numbers, age=numbers.get("age"), sex=sex)
 
-    def _own_label(self, history: History) -> str | None:
+    def _stated_label(self, history: History) -> str | None:
         given: dict[str, Row] = {}
         for row in (*history.rows, *history.bad_scans):
             if row.text(LABEL) and (label := self.labels.case(row).labels.get(LABEL)):
@@ -144,6 +144,6 @@ class _EyeReader:
 
 
 def _precedence(row: Row) -> tuple[bool, str, str]:
-    """Which of a day's exams gives the map must not depend on how the sheet is sorted."""
+    """Orders a day's exams, so that the choice of map does not depend on the sheet's order."""
     file = row.text(MAP) or row.text(SCREEN) or ""
     return not file, file, row.raw("case")

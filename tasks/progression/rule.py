@@ -1,4 +1,4 @@
-"""From one eye's Kmax over time to its label, or the reason why it has none."""
+"""Derives an eye's label from its Kmax over time, or the reason why it has none."""
 
 import calendar
 import datetime
@@ -23,6 +23,12 @@ _ROUNDING = 1e-6  # in binary, 64.1 less 63.1 falls just short of 1
 
 
 class KmaxRule(TaskRules):
+    """An eye is progressive if its Kmax rises by `rise` dioptres within `horizon_months`.
+
+    It is stable after `follow_up_months` with no such rise. With `confirm`, the next visit must
+    show the rise too.
+    """
+
     kind = "kmax_rise"
 
     rise: float = Field(1.0, gt=0, le=20)  # dioptres
@@ -55,10 +61,10 @@ class KmaxRule(TaskRules):
         kmax: Mapping[datetime.date, float],
         stops: Mapping[str, datetime.date],
     ) -> str:
-        """A class, or one of the reasons.
+        """Returns `STABLE`, `PROGRESSIVE`, or one of the reasons in `UNDECIDED` or `stops`.
 
-        `stops` holds the day of each event that ends follow-up, under the reason that it gives. An
-        exam on that very day counts: it was taken before the operation.
+        `stops` maps the reason for each event that ends follow-up to its day. An exam on that very
+        day counts, since it was taken before the operation.
         """
         if first not in kmax:
             return NO_BASELINE
@@ -71,7 +77,7 @@ class KmaxRule(TaskRules):
         for day, up, up_next in zip(days, risen, [*risen[1:], None], strict=False):
             followed |= not up and day >= enough
             if day > horizon:
-                # It can show that Kmax stayed down until the horizon, but cannot date a rise.
+                # A later visit can show that Kmax stayed down, but cannot date a rise.
                 return STABLE if followed else LATE_RISE
             if up and (up_next or not self.confirm):
                 return PROGRESSIVE

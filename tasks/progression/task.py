@@ -1,3 +1,5 @@
+"""The progression task: its target, its inputs and its reader."""
+
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
@@ -19,6 +21,8 @@ from corneafed.tasks.progression.rule import PROGRESSIVE, STABLE, KmaxRule
 
 
 class Progression(Task):
+    """Predicts from a first visit's back-elevation map and risk factors if Kmax will rise."""
+
     name = "progression"
     title = "Keratoconus progression"
     caution = (
@@ -49,11 +53,11 @@ class Progression(Task):
         rules: TaskRules,
         training: bool,
     ) -> Export:
-        own, rule = cast(PentacamSettings, settings), cast(KmaxRule, rules)
-        return read_visits(own, targets=targets, rule=rule, training=training)
+        pentacam_settings, rule = cast(PentacamSettings, settings), cast(KmaxRule, rules)
+        return read_visits(pentacam_settings, targets=targets, rule=rule, training=training)
 
     def reference(self) -> Sequence[Case]:
-        """Eyes with keratoconus. They have no label, since none of them has a future."""
+        """The reference eyes with keratoconus. They have no follow-up, and so no label."""
         rng = np.random.default_rng(0)
         return [
             replace(

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class PhotoClassifier(ImageClassifier):
+    """The published classifier: a backbone and two hidden layers, trained with `Jitter`."""
+
     kind = "photo_classifier"
 
     hidden: tuple[PositiveInt, ...] = (512, 256)
@@ -34,13 +36,17 @@ class PhotoClassifier(ImageClassifier):
 
 
 class DetectorNetwork(Architecture):
-    """It starts at the solved head, and lowers the same squared errors, on a window at the eyes."""
+    """The eye detector as a trainable network.
+
+    It starts from the closed-form head and minimises the same squared errors, on a window around
+    the eyes.
+    """
 
     kind = "detector_network"
     starts_trained = True
 
     backbone: Backbone
-    head: Floats
+    head: Floats  # `(features, outputs)`
     stages: int | None = Field(ge=0)
     window: int = Field(ge=64, le=1024, multiple_of=32)
 
@@ -48,11 +54,11 @@ class DetectorNetwork(Architecture):
         return (BOXES,)
 
     def example(self, case: Case, resources: Resources) -> Example:
-        return _taught(*window(cast(BoxedPhoto, case.images[BOXES]), self.window))
+        return _example(*window(cast(BoxedPhoto, case.images[BOXES]), self.window))
 
     def augment(self, example: Example, rng: np.random.Generator) -> Example:
         jitter = Jitter.drawn(rng, self.window, octaves=1.5)
-        return _taught(jitter.pixels(example[PIXELS]), jitter.boxes(example[BOXES]))
+        return _example(jitter.pixels(example[PIXELS]), jitter.boxes(example[BOXES]))
 
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:
         from corneafed.tasks.staging.cells import DetectorModule
@@ -64,12 +70,12 @@ class DetectorNetwork(Architecture):
         return (errors * batch.inputs["weights"]).sum(dim=(1, 2))
 
 
-def _taught(pixels: Pixels, boxes: Floats) -> Example:
-    """Examples must be of one shape, so a single box is kept twice."""
-    taught = detection_targets(Level(pixels, scale=1), np.unique(boxes, axis=0))
+def _example(pixels: Pixels, boxes: Floats) -> Example:
+    """A training example. All must have the same shape, so a single box is stored twice."""
+    targets = detection_targets(Level(pixels, scale=1), np.unique(boxes, axis=0))
     return {
         PIXELS: pixels,
         BOXES: boxes[[0, -1]].astype(np.float32),
-        CELLS: taught.outputs.astype(np.float32),
-        "weights": np.column_stack([taught.weights, *[taught.boxed] * 4]).astype(np.float32),
+        CELLS: targets.outputs.astype(np.float32),
+        "weights": np.column_stack([targets.weights, *[targets.boxed] * 4]).astype(np.float32),
     }

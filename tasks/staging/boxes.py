@@ -1,4 +1,4 @@
-"""The eye boxes that a site drew: four columns of its sheet, or a YOLO text file for each photo."""
+"""Reads the eye boxes that a site drew: four columns of its sheet, or a YOLO file per photo."""
 
 import itertools
 from collections.abc import Sequence
@@ -20,10 +20,13 @@ _SAME_EYE = 0.1  # two eyes' boxes never overlap by more
 
 
 class BadBox(ValueError):
+    """A box is malformed or implausible. The message says how to correct it."""
+
     pass
 
 
 def from_columns(row: Row, photo: Photo) -> Box | None:
+    """The box in the row's x0, y0, x1 and y1 columns, or None if it has none."""
     given = [name for name in COLUMNS if row.text(name) is not None]
     if not given:
         return None
@@ -37,6 +40,7 @@ def from_columns(row: Row, photo: Photo) -> Box | None:
 
 
 def from_yolo(photo: Photo, files: ExportFiles) -> list[Box]:
+    """The boxes in the photo's YOLO text file, if it has one."""
     if (path := _yolo_file(photo.file.path.relative_to(files.folder), files)) is None:
         return []
     name = path.relative_to(files.folder).as_posix()
@@ -54,7 +58,10 @@ def from_yolo(photo: Photo, files: ExportFiles) -> list[Box]:
 
 
 def check_together(boxes: Sequence[Box], named: dict[Eye | None, Box], photo: Photo) -> None:
-    """All of one photo's boxes, and those whose row says which eye they are."""
+    """Raises `BadBox` unless one photo's boxes are consistent with each other.
+
+    `named` holds the boxes whose row says which eye they are.
+    """
     if len(boxes) > 2:
         raise BadBox(f"its photo has {len(boxes)} boxes; draw one around each eye, and no others")
     if any(overlap(*pair) > _SAME_EYE for pair in itertools.combinations(boxes, 2)):
@@ -68,7 +75,7 @@ def check_together(boxes: Sequence[Box], named: dict[Eye | None, Box], photo: Ph
 
 
 def _yolo_file(image: Path, files: ExportFiles) -> Path | None:
-    """In a `labels` folder that stands for `images`, or lies by the photo; or beside the photo."""
+    """Looks in a `labels` folder parallel to `images` or near the photo, then beside the photo."""
     folder = image.parent
     parallel = Path(*("labels" if part.casefold() == "images" else part for part in folder.parts))
     for place in (parallel, folder.parent / "labels", folder / "labels", folder):

@@ -1,4 +1,4 @@
-"""What the detector's head sees at each cell. Importing this loads torch."""
+"""The features that the detector's head reads at each cell. Importing this loads torch."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +19,10 @@ _ANY_SIZE = 224  # one convolutional network serves every level
 
 
 def cell_features(stages: Sequence[torch.Tensor], height: int, width: int) -> torch.Tensor:
-    """By picture and cell: two stages' channels there and at its four neighbours, then a 1."""
+    """The features of every cell, `(images, cells, features)`.
+
+    They are both stages' channels at the cell and at its four neighbours, then a constant 1.
+    """
     grid = (height // STRIDE, width // STRIDE)
     parts = [_with_neighbours(stage) for stage in stages]
     parts = [
@@ -32,28 +35,30 @@ def cell_features(stages: Sequence[torch.Tensor], height: int, width: int) -> to
 
 @torch.inference_mode()
 def frozen_features(backbone: Backbone, store: Path, level: Level) -> Floats:
+    """The frozen backbone's features for one level, `(cells, features)`."""
     batch = torch.tensor(level.pixels[None], device=hardware()[0])
     stages = frozen_extractor(backbone, store, _ANY_SIZE).before_last(batch, _DEPTHS)
     return cell_features(stages, *level.pixels.shape[:2])[0].cpu().numpy()
 
 
 class DetectorModule(torch.nn.Module):
-    """The same detector, trainable. Its BatchNorms stay as the solved head knew them."""
+    """The trainable detector. Its BatchNorms stay fixed, as when the head was solved."""
 
     def __init__(
         self, backbone: Backbone, store: Path, head: Floats, stages: int | None, *, size: int
     ) -> None:
         super().__init__()
+        # Saved tensors are named after `body`, so the attribute keeps that name.
         self.body = FeatureExtractor(backbone, store, size=size)
         self.body.train_last(None if stages is None else stages + 1, depths=_DEPTHS + 1)
         self.head = torch.nn.Parameter(torch.tensor(head, dtype=torch.float32))
-        # The last stage is not read, so it has no gradient, and need not travel.
+        # The last stage is not read, so it has no gradient and need not be sent.
         with torch.enable_grad():
             self({PIXELS: torch.zeros(1, size, size, 3)})[CELLS].sum().backward()
         for module in self.modules():
-            for each in module.parameters(recurse=False):
-                each.requires_grad_(
-                    each.grad is not None and not isinstance(module, torch.nn.BatchNorm2d)
+            for parameter in module.parameters(recurse=False):
+                parameter.requires_grad_(
+                    parameter.grad is not None and not isinstance(module, torch.nn.BatchNorm2d)
                 )
         self.zero_grad()
 

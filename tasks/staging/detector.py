@@ -1,4 +1,4 @@
-"""A one-stage, anchor-free eye detector: each cell says whether an eye is there, and its box."""
+"""A one-stage, anchor-free eye detector: each cell predicts an eye score and a box."""
 
 from collections.abc import Sequence
 from typing import cast
@@ -22,29 +22,34 @@ from corneafed.tasks.staging.pyramid import (
     window,
 )
 
-_SECOND_LOOK = 96  # pixels
+_CONFIRMATION_WINDOW = 96  # pixels
 
 
 class DetectorBackbone(Spec):
-    """The detector, less its head."""
+    """The detector without its head: a backbone, and the size at which it scans photos."""
 
     backbone: Backbone
     size: int = Field(512, ge=64, le=1024)  # it finds eyes down to 18 pixels wide at this size
 
     def features(self, level: Level, resources: Resources) -> Floats:
+        """The features of each cell of a level, `(cells, features)`."""
         from corneafed.tasks.staging.cells import frozen_features
 
         return frozen_features(self.backbone, resources.weights, level)
 
 
 class Detector(ImageEncoder):
-    """An encoder, so that what it finds is cached: a photo's row is two boxes, NaN where absent."""
+    """Finds up to two eyes in a photo.
+
+    It is an encoder so that its results are cached. Its features are `(cases, 8)`: two boxes, with
+    NaN for an absent one.
+    """
 
     kind = "eye_detector"
 
     picture: str = IMAGE
     scanner: DetectorBackbone
-    head: Floats
+    head: Floats  # `(features, outputs)`
 
     def extract(self, images: Sequence[ImageInput], resources: Resources) -> Floats:
         from corneafed.features.hardware import on_every_core
@@ -53,21 +58,23 @@ class Detector(ImageEncoder):
         return np.array(list(on_every_core(lambda photo: self._row(photo, resources), photos)))
 
     def _row(self, photo: Photo, resources: Resources) -> Floats:
-        scan = [
-            proposals(it, self._outputs(it, resources)) for it in levels(photo, self.scanner.size)
+        proposed = [
+            proposals(level, self._outputs(level, resources))
+            for level in levels(photo, self.scanner.size)
         ]
-        row, eyes = np.full(8, np.nan), eyes_among(np.concatenate(scan), photo.size)
-        if any(self._bears_a_second_look(photo, eye, resources) for eye in eyes):
+        row, eyes = np.full(8, np.nan), eyes_among(np.concatenate(proposed), photo.size)
+        if any(self._confirmed(photo, eye, resources) for eye in eyes):
             row[: 4 * len(eyes)] = np.ravel(eyes)
         return row
 
     def eyes(self, cases: Sequence[Case], resources: Resources) -> list[list[Box]]:
+        """The boxes of the eyes found in each case's photo, from left to right."""
         rows = self.encode(cases, resources).reshape(-1, 2, 4).tolist()
         return [[(x0, y0, x1, y1) for x0, y0, x1, y1 in row if not np.isnan(x0)] for row in rows]
 
-    def _bears_a_second_look(self, photo: Photo, eye: Box, resources: Resources) -> bool:
-        """Among thousands of cells, one may score well by luck. It seldom does so twice."""
-        pixels, _ = window(BoxedPhoto(photo, (eye,)), _SECOND_LOOK)
+    def _confirmed(self, photo: Photo, eye: Box, resources: Resources) -> bool:
+        """Rescores a window centred on the eye, since one of many cells may score well by luck."""
+        pixels, _ = window(BoxedPhoto(photo, (eye,)), _CONFIRMATION_WINDOW)
         level = Level(pixels, scale=1)
         return is_centred_on_an_eye(level, self._outputs(level, resources))
 

@@ -1,5 +1,5 @@
 # Both stages are solved from sums, on frozen features. The whole photo is a member too, so that
-# the report shows what the crop is worth.
+# the report shows how much cropping helps.
 learner:
   kind: two_stage
   detector: {backbone: efficientnet_b0.ra_in1k}

@@ -1,4 +1,4 @@
-"""From the eyes in a photo to the one that a case names. Where that is unsure, there is no eye."""
+"""Picks the eye that a case names from those detected in its photo, or none if that is unclear."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +16,8 @@ _FELLOW = 2.1  # eye widths from one eye's centre to the other's
 
 
 class DetectionStatus(StrEnum):
+    """The outcome of looking for a case's eye. The values are shown to users."""
+
     FOUND = "eye found"
     CROPPED = "already cropped"
     NO_EYE = "no eye found"
@@ -26,28 +28,32 @@ class DetectionStatus(StrEnum):
 
 @dataclass(frozen=True)
 class Detection:
+    """The eyes found in a case's photo, and which of them is the case's."""
+
     outcome: DetectionStatus
     eyes: Sequence[Box] = ()  # all that were found
-    box: Box | None = None  # the case's own
+    box: Box | None = None  # the eye that the case names
 
     def given_to(self, case: Case) -> Case:
+        """The case with the classifier's inputs added, or unchanged if its eye was not found."""
         photo = photo_of(case)
         if self.box is not None:
-            made: dict[str, ImageInput] = {EYE_CROP: EyeCrop(photo, self.box), WHOLE_PHOTO: photo}
-            return replace(case, images={**case.images, **made})
+            inputs: dict[str, ImageInput] = {EYE_CROP: EyeCrop(photo, self.box), WHOLE_PHOTO: photo}
+            return replace(case, images={**case.images, **inputs})
         if self.outcome is DetectionStatus.CROPPED:
             return replace(case, images={**case.images, EYE_CROP: photo})
         return case
 
 
 def choose(case: Case, eyes: Sequence[Box]) -> Detection:
-    """`eyes` run from left to right, and OD is on the left."""
+    """Picks the case's eye from `eyes`, which run from left to right. OD is on the left."""
     if not eyes:
         return Detection(DetectionStatus.NO_EYE)
     if len(eyes) == 2 and case.eye is None:
         return Detection(DetectionStatus.UNNAMED, eyes)
     if len(eyes) == 1 and case.eye is not None:
-        # Were this the fellow, would the named eye be in the frame, closed or missed?
+        # If the frame has room for the named eye beside this one, this may be the fellow eye,
+        # with the named one closed or missed.
         x0, _, x1, _ = eyes[0]
         middle = (x0 + x1) / 2
         room = middle if case.eye == "OD" else photo_of(case).size[0] - middle
@@ -59,7 +65,7 @@ def choose(case: Case, eyes: Sequence[Box]) -> Detection:
 def detect(
     cases: Sequence[Case], detector: Detector | None, resources: Resources
 ) -> list[Detection]:
-    """The cases come from one export, so all or none of them are cropped."""
+    """One detection per case. The cases share an export, so all or none of them are cropped."""
     if all(photo_of(case).cropped for case in cases):
         return [Detection(DetectionStatus.CROPPED)] * len(cases)
     if detector is None:
@@ -68,6 +74,8 @@ def detect(
 
 
 class EyeFinder(Preprocessor):
+    """A saved model's preprocessing: finds each case's eye, and crops it."""
+
     kind = "eye_finder"
 
     detector: Detector | None  # None where every site's photos were cropped
@@ -77,14 +85,20 @@ class EyeFinder(Preprocessor):
 
     def columns(self, cases: Sequence[Case], resources: Resources) -> Sequence[dict[str, Cell]]:
         rows: list[dict[str, Cell]] = []
-        for case, seen in zip(cases, self._detect(cases, resources), strict=True):
-            corners = [*map(round, photo_of(case).as_stored(seen.box))] if seen.box else [""] * 4
-            rows.append({**dict(zip(COLUMNS, corners, strict=True)), "remark": str(seen.outcome)})
+        for case, detection in zip(cases, self._detect(cases, resources), strict=True):
+            corners = (
+                [*map(round, photo_of(case).as_stored(detection.box))]
+                if detection.box
+                else [""] * 4
+            )
+            rows.append(
+                {**dict(zip(COLUMNS, corners, strict=True)), "remark": str(detection.outcome)}
+            )
         return rows
 
     def _detect(self, cases: Sequence[Case], resources: Resources) -> list[Detection]:
         detections = detect(cases, self.detector, resources)
-        if any(seen.outcome is DetectionStatus.NO_DETECTOR for seen in detections):
+        if any(detection.outcome is DetectionStatus.NO_DETECTOR for detection in detections):
             raise InputError(
                 "This model was trained on cropped photos, so it cannot find eyes. If these "
                 "photos are cropped too, give a site file that says `cropped: true` for them, or "

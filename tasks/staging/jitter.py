@@ -13,16 +13,18 @@ _CONTRAST, _DEGREES, _SHIFT = 0.3, 15, 0.1
 
 @dataclass(frozen=True)
 class Jitter:
+    """One random contrast change and affine transform, applied alike to an image and its boxes."""
+
     contrast: float
-    matrix: Floats  # moves a point (x, y, 1)
+    matrix: Floats  # `(3, 3)`, applied to a point (x, y, 1)
 
     @classmethod
     def drawn(cls, rng: np.random.Generator, size: int, *, octaves: float) -> "Jitter":
-        """For a square picture. `octaves` is the most that it is zoomed, in doublings."""
+        """Samples a jitter for a square image. `octaves` is the largest zoom, in doublings."""
         applied = rng.random(5) < 0.5
-        contrast, turn, zoom = rng.uniform(-1, 1, 3) * applied[:3]
+        contrast, rotation, zoom = rng.uniform(-1, 1, 3) * applied[:3]
         shift = rng.uniform(-1, 1, 2) * applied[3] * _SHIFT * size
-        cos, sin = np.cos(angle := np.radians(turn * _DEGREES)), np.sin(angle)
+        cos, sin = np.cos(angle := np.radians(rotation * _DEGREES)), np.sin(angle)
         linear = 2 ** (zoom * octaves) * np.array([[cos, -sin], [sin, cos]])
         linear[0] *= -1 if applied[4] else 1
         middle = np.full(2, size / 2)
@@ -31,19 +33,22 @@ class Jitter:
 
     def pixels(self, pixels: Pixels) -> Pixels:
         image = ImageEnhance.Contrast(Image.fromarray(pixels)).enhance(self.contrast)
-        back = np.linalg.inv(self.matrix)[:2].ravel().tolist()
+        inverse = np.linalg.inv(self.matrix)[:2].ravel().tolist()
         return np.array(
             image.transform(
                 image.size,
                 Image.Transform.AFFINE,
-                back,
+                inverse,
                 Image.Resampling.BILINEAR,
                 fillcolor=(GREY,) * 3,
             )
         )
 
     def boxes(self, boxes: Floats) -> Floats:
-        """An eye is nearly an ellipse, so the box around its turned corners would be too large."""
+        """Transforms `(boxes, 4)` boxes by their inscribed ellipses.
+
+        An eye is nearly an ellipse, so a box around the rotated corners would be too large.
+        """
         linear, offset = self.matrix[:2, :2], self.matrix[:2, 2]
         middles = (boxes[:, :2] + boxes[:, 2:]) / 2 @ linear.T + offset
         halves = np.sqrt(((boxes[:, 2:] - boxes[:, :2]) / 2) ** 2 @ linear.T**2)

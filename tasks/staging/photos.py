@@ -1,7 +1,7 @@
-"""Photographs, and rectangles in them.
+"""Photographs, and the eye boxes and crops in them.
 
 Every box is (x0, y0, x1, y1) in the pixels of the upright photo as an examiner sees the patient.
-A mirrored photo is turned back as it is opened, so only its reader and `predict` know of it.
+A mirrored photo is flipped back as it is opened, so only its reader and `predict` know of it.
 """
 
 import hashlib
@@ -28,6 +28,8 @@ _CROP_SHAPE = 3 / 2
 
 @dataclass(frozen=True)
 class Photo:
+    """A photograph of a face or an eye, read on demand."""
+
     file: ImageFile
     mirrored: bool = False
     cropped: bool = False  # to one eye, by the site
@@ -37,13 +39,13 @@ class Photo:
         return upright_size(self.file.path, self.file.origin)
 
     def open(self, scale: float) -> Image.Image:
-        """Decoded at this share of its size, or more."""
+        """Decodes the photo, unmirrored, at no less than `scale` times its full size."""
         side = math.ceil(min(self.size) * scale)
         image = open_image(self.file.path, self.file.origin, shorter_side=side)
         return ImageOps.mirror(image) if self.mirrored else image
 
     def as_stored(self, box: Box) -> Box:
-        """To the file's own pixels, or from them."""
+        """Converts a box to the file's own coordinates, or back: mirroring is its own inverse."""
         x0, y0, x1, y1 = box
         return (self.size[0] - x1, y0, self.size[0] - x0, y1) if self.mirrored else box
 
@@ -70,7 +72,7 @@ class BoxedPhoto:
 
 @dataclass(frozen=True)
 class EyeCrop:
-    """An eye with its lids. Its shape is fixed, so that a narrow eye is not stretched open."""
+    """An eye with its lids. The aspect ratio is fixed, so a narrow eye is not stretched open."""
 
     photo: Photo
     box: Box
@@ -103,5 +105,5 @@ def overlap(one: Box | Floats, other: Box | Floats) -> float:
     return float(shared / ((boxes[:, 2:] - boxes[:, :2]).prod(axis=1).sum() - shared))
 
 
-def _digest(picture: ImageInput, setting: object) -> str:
-    return hashlib.sha256(f"{picture.digest()} {setting}".encode()).hexdigest()
+def _digest(image: ImageInput, setting: object) -> str:
+    return hashlib.sha256(f"{image.digest()} {setting}".encode()).hexdigest()

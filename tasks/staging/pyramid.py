@@ -1,7 +1,7 @@
-"""The detector's geometry: a photo at many scales, what each cell should say, and what it said.
+"""The detector's geometry: the image pyramid, each cell's targets, and decoding into boxes.
 
-One head serves every scale, and answers only for eyes about `EYE` pixels wide. So a detector that
-was taught on whole faces also finds an eye that fills the frame.
+One head serves every scale, and responds only to eyes about `EYE` pixels wide. So a detector
+trained on whole faces also finds an eye that fills the frame.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,44 +14,46 @@ from corneafed.common.arrays import Bools, Floats, Pixels
 from corneafed.tasks.staging.jitter import GREY
 from corneafed.tasks.staging.photos import Box, BoxedPhoto, Photo
 
-CELLS = "cells"  # what a network calls its outputs
+CELLS = "cells"  # the key of the detector network's outputs
 EYE = 28  # pixels
 STRIDE = 8  # pixels to a cell
-OUTPUTS = 5  # how like an eye's centre; the offset to that centre; the log of its width and height
+OUTPUTS = 5  # per cell: an eye score, the x and y offset to the eye's centre, log width and height
 
-_TILE = 32  # networks halve a picture five times
+_TILE = 32  # networks halve an image five times
 _STEP = 2**0.5
-_SPREAD, _OCTAVES = 0.33, 0.8  # of the bump at an eye: in eye widths, and in doublings of size
+_STD, _OCTAVES = 0.33, 0.8  # the target Gaussian's std: in eye widths, and in doublings of size
 _CORE, _RIM = 0.33, 0.66  # distances from a centre, in eye widths
 _RIM_SHARE = 0.3
-_BACKGROUND = 1.25  # cells drawn from a level, as a multiple of the root of its number of cells
-_SURE, _BESIDE_A_SURE_ONE = 0.45, 0.35  # scores
-_APART = (1.0, 3.5)  # two eyes' centres, in eye widths
+_BACKGROUND = 1.25  # background cells sampled from a level, per square root of its number of cells
+_THRESHOLD, _FELLOW_THRESHOLD = 0.45, 0.35  # score thresholds for the first eye and its fellow
+_APART = (1.0, 3.5)  # the range of distances between two eyes' centres, in eye widths
 
 
 @dataclass(frozen=True)
 class Level:
-    pixels: Pixels  # padded on the right and below
-    scale: float  # its pixels to one of the photo's
+    """A photo at one scale of the pyramid."""
+
+    pixels: Pixels  # `(height, width, 3)`, padded on the right and below
+    scale: float  # pixels of this level per pixel of the photo
 
     @property
     def centres(self) -> Floats:
-        """Of its cells, row by row."""
+        """The x and y of each cell's centre, `(cells, 2)`, row by row."""
         rows, columns = np.indices([side // STRIDE for side in self.pixels.shape[:2]])
         return (np.column_stack([columns.ravel(), rows.ravel()]) + 0.5) * STRIDE
 
 
 @dataclass(frozen=True)
 class DetectionTargets:
-    """What a level's cells should say."""
+    """The training targets for the cells of one level."""
 
-    outputs: Floats
-    weights: Floats  # of each cell's first output, up to 1: background is plentiful
-    boxed: Bools  # the cells whose other outputs count
+    outputs: Floats  # `(cells, OUTPUTS)`
+    weights: Floats  # `(cells,)` weights of the score, up to 1; low for the plentiful background
+    boxed: Bools  # `(cells,)`: where the box outputs are trained
 
 
 def levels(photo: Photo, size: int) -> Iterator[Level]:
-    """From `size` pixels on the longer side, or the photo's own, down to one eye's width."""
+    """Yields the pyramid, from at most `size` pixels on the longer side to one eye's width."""
     scale = min(1.0, size / max(photo.size))
     image = photo.open(scale)
     while True:
@@ -65,7 +67,10 @@ def levels(photo: Photo, size: int) -> Iterator[Level]:
 
 
 def window(boxed_photo: BoxedPhoto, size: int) -> tuple[Pixels, Floats]:
-    """A square around the eyes, at the scale that the head answers for, and their boxes in it."""
+    """A `(size, size, 3)` crop around the eyes, and their `(boxes, 4)` boxes within it.
+
+    It is scaled so that the eyes are `EYE` pixels wide.
+    """
     middles, sizes = _middles_and_sizes(boxes := np.array(boxed_photo.boxes))
     scale = EYE / sizes[:, 0].mean()
     level = _resized(boxed_photo.photo.open(scale), boxed_photo.photo, scale)
@@ -76,12 +81,13 @@ def window(boxed_photo: BoxedPhoto, size: int) -> tuple[Pixels, Floats]:
 
 
 def detection_targets(level: Level, boxes: Sequence[Box] | Floats) -> DetectionTargets:
+    """The targets for a level, from `(boxes, 4)` eye boxes in the photo's pixels."""
     middles, sizes = _middles_and_sizes(np.array(boxes) * level.scale / EYE)
     offsets = middles - level.centres[:, None] / EYE
     nearest = np.linalg.norm(offsets, axis=2).argmin(axis=1)
     offset, size = offsets[np.arange(len(nearest)), nearest], sizes[nearest]
     distance, octaves = np.linalg.norm(offset, axis=1), np.abs(np.log2(size[:, 0]))
-    score = np.exp(-((distance / _SPREAD) ** 2 + (octaves / _OCTAVES) ** 2) / 2)
+    score = np.exp(-((distance / _STD) ** 2 + (octaves / _OCTAVES) ** 2) / 2)
     in_reach = octaves < 1.5 * _OCTAVES
     weights = np.select(
         [in_reach & (distance < _CORE), in_reach & (distance < _RIM)],
@@ -89,7 +95,7 @@ def detection_targets(level: Level, boxes: Sequence[Box] | Floats) -> DetectionT
         _BACKGROUND / np.sqrt(len(score)),
     )
     if len(boxes) == 1:
-        # A site may box only the eye that it graded. Its fellow must not be taught as background.
+        # A site may box only the eye that it graded. Its fellow must not count as background.
         across, down = (np.abs(offset) / size[:, :1]).T
         weights[in_reach & (distance >= _RIM) & (across < _APART[1]) & (down < across / 2)] = 0
     boxed = (distance < _CORE) & (octaves < _OCTAVES)
@@ -97,8 +103,11 @@ def detection_targets(level: Level, boxes: Sequence[Box] | Floats) -> DetectionT
 
 
 def proposals(level: Level, outputs: Floats) -> Floats:
-    """The score and the box in the photo, of each cell that sees something like an eye."""
-    likely = outputs[:, 0] > _BESIDE_A_SURE_ONE / 2
+    """Decodes `(cells, OUTPUTS)` outputs into `(proposals, 5)`: a score and a box in the photo.
+
+    Cells with a low score are dropped.
+    """
+    likely = outputs[:, 0] > _FELLOW_THRESHOLD / 2
     middles = level.centres[likely] + outputs[likely, 1:3] * EYE
     halves = np.exp(outputs[likely, 3:].clip(-3, 3)) * EYE / 2
     boxes = np.hstack([middles - halves, middles + halves]) / level.scale
@@ -106,10 +115,10 @@ def proposals(level: Level, outputs: Floats) -> Floats:
 
 
 def eyes_among(proposed: Floats, size: tuple[int, int]) -> list[Box]:
-    """The surest eye and its fellow, from left to right. There may be one, or none."""
+    """The best eye among `(proposals, 5)` and its fellow, from left to right: 0 to 2 boxes."""
     middles, _ = _middles_and_sizes(proposed[:, 1:])
     proposed = proposed[((middles > 0) & (middles < size)).all(axis=1)]
-    if not (proposed[:, 0] >= _SURE).any():
+    if not (proposed[:, 0] >= _THRESHOLD).any():
         return []
     eyes = [_consensus(proposed)]
     middles, sizes = _middles_and_sizes(proposed[:, 1:])
@@ -117,18 +126,19 @@ def eyes_among(proposed: Floats, size: tuple[int, int]) -> list[Box]:
     across, down = np.abs(middles - middle).T / width
     alike = np.abs(np.log2(sizes[:, 0] / width)) < _OCTAVES
     beside = proposed[(across > _APART[0]) & (across < _APART[1]) & (down < across) & alike]
-    if (beside[:, 0] >= _BESIDE_A_SURE_ONE).any():
+    if (beside[:, 0] >= _FELLOW_THRESHOLD).any():
         eyes.append(_consensus(beside))
     return sorted(tuple(eye.clip(0, size * 2).round().tolist()) for eye in eyes)
 
 
 def is_centred_on_an_eye(level: Level, outputs: Floats) -> bool:
+    """Whether a cell near the middle of a square level scores as an eye."""
     middle = np.linalg.norm(level.centres - len(level.pixels) / 2, axis=1) < _CORE * EYE
-    return bool(outputs[middle, 0].max() >= _SURE)
+    return bool(outputs[middle, 0].max() >= _THRESHOLD)
 
 
 def _consensus(proposed: Floats) -> Floats:
-    """The best box, averaged with those that agree with it: steadier than suppressing them."""
+    """The best box averaged with those near it: steadier than non-maximum suppression."""
     scores, (middles, sizes) = proposed[:, 0], _middles_and_sizes(proposed[:, 1:])
     best = scores.argmax()
     close = np.linalg.norm(middles - middles[best], axis=1) < _CORE * sizes[best, 0]

@@ -1,4 +1,4 @@
-"""Finding each site's eyes during a run, and counting how that went."""
+"""The notices and statistics that find each site's eyes during a run, and evaluate the detector."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -33,7 +33,7 @@ DETECTIONS = StateKey[list[Detection]]("eye detections")  # one for each of the 
 
 
 class SplitPatients(Notice):
-    """Half of the training patients give up their boxes, and so are left to the classifier."""
+    """Removes the boxes of half of the training patients, who then train only the classifier."""
 
     kind = "halve"
 
@@ -49,12 +49,13 @@ class SplitPatients(Notice):
 
 
 class DetectEyes(Notice):
-    """Sites find each case's eye, and make the classifier's inputs where they do."""
+    """Has each site find every case's eye, and add the classifier's inputs where it does."""
 
     kind = "locate"
 
     detector: Detector | None
-    # Its head's totals, where the patients in them will be scored: each is subtracted in turn.
+    # The totals that the head was solved from. They are given if the patients in them will be
+    # evaluated, so that each one's eyes are found by a head solved without that patient.
     totals: CellMoments | None = None
     halves: bool = False  # whether the detector's patients are kept from the classifier
 
@@ -63,49 +64,58 @@ class DetectEyes(Notice):
             reopen(site, name)
         detections = self._detect(site)
         site.state[DETECTIONS] = detections
-        taught = site.patients[list(boxed_photos(site, site.folding.training))]
-        kept_back = np.isin(site.patients, taught) & self.halves
-        cases = zip(site.cases, detections, kept_back, strict=True)
-        site.replace([case if back else seen.given_to(case) for case, seen, back in cases])
+        train_patients = site.patients[list(boxed_photos(site, site.folding.training))]
+        withheld = np.isin(site.patients, train_patients) & self.halves
+        cases = zip(site.cases, detections, withheld, strict=True)
+        site.replace(
+            [
+                case if is_withheld else detection.given_to(case)
+                for case, detection, is_withheld in cases
+            ]
+        )
 
     def _detect(self, site: SiteContext) -> list[Detection]:
-        found: dict[int, Detection] = {}
+        detections: dict[int, Detection] = {}
         if self.detector is not None and self.totals is not None:
-            found = _detect_unseen(site, self.detector, self.totals)
-        others = [position for position in range(len(site.cases)) if position not in found]
+            detections = _detect_unseen(site, self.detector, self.totals)
+        others = [position for position in range(len(site.cases)) if position not in detections]
         cases = [site.cases[position] for position in others]
-        found |= zip(others, detect(cases, self.detector, site.resources), strict=True)
-        return [found[position] for position in range(len(site.cases))]
+        detections |= zip(others, detect(cases, self.detector, site.resources), strict=True)
+        return [detections[position] for position in range(len(site.cases))]
 
 
 def _detect_unseen(
     site: SiteContext, detector: Detector, totals: CellMoments
 ) -> dict[int, Detection]:
-    """By position, the cases of the detector's own patients, each by a head solved without them."""
+    """Detections for the detector's training patients, each by a head solved without them."""
     from corneafed.features.hardware import on_every_core
 
     heads, positions = heads_without(site, detector.scanner, totals), rows_by_patient(site.patients)
     resources = site.resources
-    found: dict[int, Detection] = {}
+    detections: dict[int, Detection] = {}
 
-    def look(patient: int) -> list[Detection]:
+    def detect_patient(patient: int) -> list[Detection]:
         unseen = detector.model_copy(update={"head": heads[patient]()})
         cases = [site.cases[position] for position in positions[patient]]
         return detect(cases, unseen, replace(resources, progress=silent))
 
     with resources.progress("Finding eyes", len(heads)) as advance:
-        for patient, seen in zip(heads, on_every_core(look, heads), strict=True):
-            found.update(zip(positions[patient].tolist(), seen, strict=True))
+        for patient, of_patient in zip(heads, on_every_core(detect_patient, heads), strict=True):
+            detections.update(zip(positions[patient].tolist(), of_patient, strict=True))
             advance(1)
-    return found
+    return detections
 
 
 class CountOutcomes(Statistic[dict[DetectionStatus, int]]):
+    """Counts the cases with each `DetectionStatus`."""
+
     kind = "count_outcomes"
     counts_only = True
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
-        outcomes = [list(DetectionStatus).index(seen.outcome) for seen in site.state[DETECTIONS]]
+        outcomes = [
+            list(DetectionStatus).index(detection.outcome) for detection in site.state[DETECTIONS]
+        ]
         return [Tally(site.patients, (np.array(outcomes, dtype=int),), (len(DetectionStatus),))]
 
     def read(self, totals: Sequence[Floats]) -> dict[DetectionStatus, int]:
@@ -114,7 +124,11 @@ class CountOutcomes(Statistic[dict[DetectionStatus, int]]):
 
 
 class EvaluateDetector(Statistic[Table]):
-    """Sums products of each patient's boxes, hits and IoU: the means, and their intervals."""
+    """The detector's recall and mean IoU against the sites' boxes.
+
+    A patient contributes the products of their box count, hits and summed IoU, which give both the
+    means and their intervals.
+    """
 
     kind = "judge_detector"
 

@@ -1,4 +1,4 @@
-"""An export of photographs as cases, with their boxes where the site drew any."""
+"""Reads cases from an export of photographs, with their eye boxes where the site drew any."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,12 +19,14 @@ from corneafed.tasks.staging.photos import BOXES, IMAGE, Box, BoxedPhoto, Photo,
 
 
 class PhotoSettings(ExportSettings):
+    """Export settings, plus how the site's photos were taken."""
+
     cropped: bool = False  # each photo shows one eye and little else
     mirrored: bool = False  # as from a phone's front camera: OD is on the right
 
 
 def read_photos(settings: PhotoSettings, targets: Sequence[Target], *, training: bool) -> Export:
-    """Boxes only train and judge the detector, so they are not read for predicting."""
+    """Reads one case per row. Boxes only train and evaluate, so predicting ignores them."""
     targets = targets if training else ()
     boxed = training and not settings.cropped
     columns = [IMAGE, *(target.name for target in targets), *(COLUMNS if boxed else ())]
@@ -49,33 +51,33 @@ def read_photos(settings: PhotoSettings, targets: Sequence[Target], *, training:
 
 
 def _with_boxes(export: Export, in_sheet: dict[str, Box], files: ExportFiles) -> Export:
-    """Both eyes of a photo have a row each, and each case gets all of the photo's boxes."""
+    """Gives each case all of its photo's boxes, since the two eyes have a row each."""
     by_photo: dict[tuple[Path, str], list[Case]] = defaultdict(list)
     for case in export.cases:
         by_photo[photo_of(case).file.path, case.patient].append(case)
     cases, problems = {}, list(export.problems)
     first: dict[Path, Case] = {}
-    for (path, _), same in by_photo.items():
+    for (path, _), photo_cases in by_photo.items():
         # Both cases stay, so that no patient is dropped on account of another.
-        if (other := first.setdefault(path, same[0])) is not same[0]:
+        if (other := first.setdefault(path, photo_cases[0])) is not photo_cases[0]:
             cause = f"its photo is also that of another patient, in {other.origin}"
-            problems.append(Finding(same[-1].origin, cause))
+            problems.append(Finding(photo_cases[-1].origin, cause))
         try:
-            boxed_photo = _boxed_photo(same, in_sheet, files)
+            boxed_photo = _boxed_photo(photo_cases, in_sheet, files)
         except (BadBox, InputError) as error:
-            problems.append(Finding.at(same[-1].origin, str(error)))
+            problems.append(Finding.at(photo_cases[-1].origin, str(error)))
             continue
-        for case in same:
+        for case in photo_cases:
             cases[case.origin] = replace(case, images={**case.images, **boxed_photo})
     kept = tuple(cases[case.origin] for case in export.cases if case.origin in cases)
     return replace(export, cases=kept, problems=tuple(problems))
 
 
 def _boxed_photo(
-    same: list[Case], in_sheet: dict[str, Box], files: ExportFiles
+    photo_cases: list[Case], in_sheet: dict[str, Box], files: ExportFiles
 ) -> dict[str, BoxedPhoto]:
-    photo = photo_of(same[-1])
-    drawn = [case for case in same if case.origin in in_sheet]
+    photo = photo_of(photo_cases[-1])
+    drawn = [case for case in photo_cases if case.origin in in_sheet]
     named: dict[Eye | None, Box] = {case.eye: in_sheet[case.origin] for case in drawn}
     pairs = dict.fromkeys((case.eye, in_sheet[case.origin]) for case in drawn)
     boxes = sorted(box for _, box in pairs) or sorted(from_yolo(photo, files))

@@ -17,22 +17,26 @@ from corneafed.tasks.staging.photos import BOXES, BoxedPhoto, boxed_photo_of
 from corneafed.tasks.staging.pyramid import OUTPUTS
 from corneafed.tasks.staging.sampled_cells import SampledCells
 
-_PENALTY = 0.2  # a share of each feature's own scatter, so it suits any backbone and cohort
+_PENALTY = 0.2  # a share of each feature's own scatter, so it suits any backbone and data set
 _PHOTOS_AT_ONCE = 32
 
 
 class CellMoments(Spec):
     """Upper triangles of the Gram matrices of `SampledCells`."""
 
-    score: Floats
-    box: Floats
+    score: Floats  # `(n * (n + 1) / 2,)`, for n = features + 1
+    box: Floats  # the same, for n = features + 4
 
     def head(self) -> Floats:
+        """Solves the detector's head, `(features, outputs)`."""
         return _head(Gram.square(self.score), Gram.square(self.box))
 
 
 class SumCells(Query[CellMoments]):
-    """Not a `Statistic`, whose terms are all in memory at once."""
+    """Sums the Gram matrices of the training photos' cells, in batches.
+
+    It is not a `Statistic`, because that holds all contributions in memory at once.
+    """
 
     kind = "sum_cells"
     wide = True
@@ -49,10 +53,10 @@ class SumCells(Query[CellMoments]):
         resources, photos = site.resources, boxed_photos(site, site.folding.training)
         score, box = np.zeros(()), np.zeros(())
         with resources.progress("Reading eye boxes", len(photos)) as advance:
-            for some in list(batched(photos.values(), _PHOTOS_AT_ONCE)) or [[]]:
-                more = SampledCells.of(some, self.scanner, resources).products()
-                score, box = score + more[0], box + more[1]
-                advance(len(some))
+            for batch in list(batched(photos.values(), _PHOTOS_AT_ONCE)) or [[]]:
+                products = SampledCells.of(batch, self.scanner, resources).products()
+                score, box = score + products[0], box + products[1]
+                advance(len(batch))
         return [Gram.triangle(score), Gram.triangle(box)]
 
     def read(self, totals: Sequence[Floats]) -> CellMoments:
@@ -62,27 +66,29 @@ class SumCells(Query[CellMoments]):
 def heads_without(
     site: SiteContext, scanner: DetectorBackbone, totals: CellMoments
 ) -> dict[int, Callable[[], Floats]]:
-    """For each of the site's patients in the totals, what solves the head without them."""
+    """For each local training patient, a function that solves the head without that patient."""
     photos = defaultdict(list)
     for index, boxed_photo in boxed_photos(site, site.folding.training).items():
         photos[int(site.patients[index])].append(boxed_photo)
     score, box = Gram.square(totals.score), Gram.square(totals.box)
 
-    def solve(own: Sequence[BoxedPhoto]) -> Floats:
-        own_score, own_box = SampledCells.of(own, scanner, site.resources).products()
-        return _head(score - own_score, box - own_box)
+    def solve(patient_photos: Sequence[BoxedPhoto]) -> Floats:
+        patient_score, patient_box = SampledCells.of(
+            patient_photos, scanner, site.resources
+        ).products()
+        return _head(score - patient_score, box - patient_box)
 
-    return {patient: partial(solve, own) for patient, own in photos.items()}
+    return {patient: partial(solve, patient_photos) for patient, patient_photos in photos.items()}
 
 
 def boxed_photos(site: SiteContext, folds: Sequence[int]) -> dict[int, BoxedPhoto]:
-    """The photos with boxes in these folds, each once, by the position of one of its cases."""
-    found = {
+    """Each boxed photo in these folds once, keyed by the position of one of its cases."""
+    positions = {
         boxed_photo: index
         for index in np.flatnonzero(site.within(folds)).tolist()
         if (boxed_photo := boxed_photo_of(site.cases[index]))
     }
-    return {index: boxed_photo for boxed_photo, index in found.items()}
+    return {index: boxed_photo for boxed_photo, index in positions.items()}
 
 
 def _head(score: Floats, box: Floats) -> Floats:
@@ -91,7 +97,8 @@ def _head(score: Floats, box: Floats) -> Floats:
 
 def _ridge(square: Floats, outputs: int) -> Floats:
     gram, cross = square[:-outputs, :-outputs], square[:-outputs, -outputs:]
-    # The last feature is the constant 1. The floors keep a dead channel, or no cell, solvable.
+    # The last feature is the constant 1. The small additions keep the system solvable
+    # with a dead channel or no cells.
     scatter = np.maximum(np.diag(gram) - gram[-1] ** 2 / max(gram[-1, -1], 1), 0)
     return np.linalg.solve(
         gram + np.diag(_PENALTY * scatter + 1e-4 * scatter.mean() + 1e-12), cross

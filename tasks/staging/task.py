@@ -1,3 +1,5 @@
+"""The staging task: its target, its inputs and its reader."""
+
 from collections.abc import Sequence
 from typing import cast
 
@@ -24,6 +26,8 @@ from corneafed.tasks.staging.two_stage import TwoStage
 
 
 class Staging(Task):
+    """Classifies the stage of keratoconus from a photograph of the face or the eye."""
+
     name = "staging"
     title = "Keratoconus stage from a photograph"
     caution = "A normal photograph does not rule out keratoconus; that takes tomography."
@@ -40,7 +44,7 @@ class Staging(Task):
         *(TwoStage, SplitPatients, SumCells, DetectEyes, CountOutcomes, EvaluateDetector),
         *(Detector, EyeFinder, DetectorNetwork, PhotoClassifier),
     )
-    # The published method never defines its stages. A job that means others writes its own.
+    # The published method never defines its stages. A job can define other classes.
     targets = (
         Target(
             name="stage",

@@ -1,4 +1,4 @@
-"""The staging learner: train a detector, crop each eye, and hand over to a classifier."""
+"""The staging learner."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -41,14 +41,16 @@ _NO_PRIVATE_DETECTOR = (
 
 
 class Tuning(Spec):
-    """How the detector is trained on, from its solved head."""
+    """How the detector is fine-tuned, starting from its closed-form head."""
 
-    stages: int | None = Field(1, ge=0)  # the last of those that the head reads; None for all
+    stages: int | None = Field(1, ge=0)  # how many of the last used stages train; None for all
     window: int = Field(224, ge=64, le=1024, multiple_of=32)
     training: Training = Training(rounds=5, batch_size=8, learning_rate=2e-5)
 
 
 class TwoStage(Learner):
+    """Trains an eye detector, crops each case's eye, then fits `classifier` on the crops."""
+
     kind = "two_stage"
 
     detector: DetectorBackbone
@@ -73,14 +75,16 @@ class TwoStage(Learner):
         return [BOXES, *self.classifier.counted()]
 
     def with_dp(self, budget: Budget) -> Learner:
-        """One stage, on the photos as they are."""
+        """The private version: the classifier alone, on the photos as they are."""
         learner = cast(DPLinear | DPGradient, self.classifier.with_dp(budget))
         for kind in (ImageEncoder, ImageClassifier):
-            learner = rewrite(learner, kind, lambda it: it.model_copy(update={"picture": IMAGE}))
-        # The eye crop and the whole photo are now one input.
-        members = {it: name for name, it in learner.members.items()}
+            learner = rewrite(
+                learner, kind, lambda spec: spec.model_copy(update={"picture": IMAGE})
+            )
+        # Both inputs have become the same image, so drop the members that are duplicates.
+        members = {member: name for name, member in learner.members.items()}
         update = {
-            "members": {name: it for it, name in members.items()},
+            "members": {name: member for member, name in members.items()},
             "replaces": (*learner.replaces, _NO_PRIVATE_DETECTOR),
         }
         return learner.model_copy(update=update)
@@ -108,7 +112,7 @@ class TwoStage(Learner):
             raise InputError(
                 " ".join([_no_detector(cell_counts.minimum), *context.cell_counts.notes, *notes])
             )
-        exhibits = (
+        report_items = (
             [aggregator.sum(EvaluateDetector()), _outcome_table(outcomes), *curves]
             if detector
             else []
@@ -119,7 +123,7 @@ class TwoStage(Learner):
             fitted,
             preparer=EyeFinder(detector=detector),
             notes=(*notes, *_unstaged(outcomes), *cell_counts.notes, *fitted.notes),
-            exhibits=(*exhibits, *fitted.exhibits),
+            exhibits=(*report_items, *fitted.exhibits),
         )
 
 

@@ -1,4 +1,4 @@
-"""The published enhancement of a fluorescein photograph."""
+"""The published image enhancement for fluorescein photographs."""
 
 from collections.abc import Sequence
 
@@ -13,11 +13,15 @@ from corneafed.features.encoders import Encoder
 from corneafed.features.explanation.heat import Evidence, Explanation
 
 _RADIUS = 1 / 8  # of the opening, as a share of the side; a smaller one erases large ulcers
-_NAME = "enhancement 1"  # raise it when `enhance` changes, so that old features go unused
+_NAME = "enhancement 1"  # increment when `enhance` changes, to invalidate cached features
 
 
 def enhance(pixels: Pixels) -> Pixels:
-    """Take the uneven lighting out of the grey image, equalise it, and make it the V channel."""
+    """Enhances a `(size, size, 3)` photo, keeping its shape.
+
+    A top-hat filter removes uneven lighting from the grey image, which is then equalised and used
+    as the V channel of HSV.
+    """
     from skimage.morphology import disk, white_tophat
 
     image = Image.fromarray(pixels)
@@ -29,7 +33,7 @@ def enhance(pixels: Pixels) -> Pixels:
 
 
 class Enhanced(Encoder):
-    """Another encoder's features of the enhanced photo."""
+    """Applies the encoder `of` to the enhanced photo."""
 
     kind = "enhanced"
 

@@ -1,5 +1,5 @@
-# Linear heads on frozen deep features and on hand-made ones. Lesions are small, so the network
-# sees the middle of the photo at 448 pixels, and the spread of each feature is kept with its mean.
+# Linear heads on frozen deep features and on handcrafted ones. Lesions are small, so the network
+# sees the middle of the photo at 448 pixels, and each feature's std is kept with its mean.
 # `stain` looks closer, at the green channel alone; `deep` also covers the cornea's rim.
 learner:
   kind: closed_form

@@ -1,4 +1,4 @@
-"""Sixty hand-made features of a photograph: 24 of texture and 36 of colour."""
+"""Handcrafted texture and colour features of a photograph."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,9 @@ _TEXTURES = ("contrast", "correlation", "dissimilarity", "ASM", "entropy", "homo
 
 
 class Handcrafted(ImageEncoder):
-    kind = "handmade"
+    """Encodes a photo as `(cases, 60)` features: 24 of texture and 36 of colour."""
+
+    kind = "handmade"  # stored in recipes and saved models
 
     size: int = Field(256, ge=32, le=1024)
     crop: float | None = Field(None, gt=0, le=1)
@@ -28,7 +30,7 @@ class Handcrafted(ImageEncoder):
 
 
 def texture(image: Image.Image) -> Floats:
-    """Six properties of the grey-level co-occurrence matrix, in four directions."""
+    """Six properties of the grey-level co-occurrence matrix in four directions, `(24,)`."""
     from skimage.feature import graycomatrix, graycoprops
 
     grey = np.asarray(image.convert("L")) // (256 // _GREY_LEVELS)
@@ -37,7 +39,7 @@ def texture(image: Image.Image) -> Floats:
 
 
 def colour(image: Image.Image) -> Floats:
-    """Four moments of each channel of RGB, HSV and YCbCr."""
+    """Four statistics of each channel of RGB, HSV and YCbCr, `(36,)`."""
     spaces = (np.asarray(image.convert(space)) for space in ("RGB", "HSV", "YCbCr"))
     return np.ravel([_moments(space[..., channel]) for space in spaces for channel in range(3)])
 
@@ -46,6 +48,6 @@ def _moments(channel: Pixels) -> tuple[float, float, float, float]:
     """Mean, standard deviation, entropy and skewness."""
     levels, shares = np.arange(256), np.bincount(channel.ravel(), minlength=256) / channel.size
     mean = float(shares @ levels)
-    spread = float(shares @ (levels - mean) ** 2) ** 0.5
+    std = float(shares @ (levels - mean) ** 2) ** 0.5
     entropy = float(-shares @ np.log2(np.where(shares > 0, shares, 1)))
-    return mean, spread, entropy, shares @ (levels - mean) ** 3 / spread**3 if spread else 0.0
+    return mean, std, entropy, shares @ (levels - mean) ** 3 / std**3 if std else 0.0

@@ -1,4 +1,4 @@
-# The published method: enhanced photos, hand-made and ResNet-101 features, five ways of selecting
+# The published method: enhanced photos, handcrafted and ResNet-101 features, five ways of selecting
 # among them, and kernel SVMs. docs/tasks.md lists where it departs from the paper.
 merge: {grade: [2, 3]}
 learner:
@@ -18,7 +18,7 @@ learner:
     pattern: {kernel: gaussian, scheme: cascade}
     type: {kernel: cubic, scheme: pairs}
     grade: {kernel: cubic, scheme: pairs}
-  # A small class takes as many of these as it needs, from the top.
+  # Augmentations. A small class takes as many of these as it needs, from the top.
   copies:
     - {flip: left_right}
     - {flip: top_bottom}

@@ -1,4 +1,4 @@
-"""The SUSTech-SYSU release of ulcer photos as it is published, and its repack on Kaggle."""
+"""Reads the SUSTech-SYSU ulcer photos as they are published, or as repacked on Kaggle."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,13 +23,13 @@ _NO_PATIENTS = "the release has no patient ids, so each photo counts as a patien
 def read_release(
     settings: ExportSettings, *, targets: Sequence[Target], training: bool
 ) -> Export | None:
-    """None where the export is something else."""
-    found = [settings.export] if settings.export.is_file() else sheets_in(settings.export)
-    if settings.sheet or len(found) != 1 or found[0].name.casefold() not in _RELEASES:
+    """Reads the export if it is laid out like that data set, and returns None otherwise."""
+    sheets = [settings.export] if settings.export.is_file() else sheets_in(settings.export)
+    if settings.sheet or len(sheets) != 1 or sheets[0].name.casefold() not in _RELEASES:
         return None
     targets = targets if training else ()
-    photos = settings.folder / _RELEASES[found[0].name.casefold()]
-    sheet = open_cases(settings, [IMAGE, "pattern", "type", "grade"], _ALIASES, found[0])
+    photos = settings.folder / _RELEASES[sheets[0].name.casefold()]
+    sheet = open_cases(settings, [IMAGE, "pattern", "type", "grade"], _ALIASES, sheets[0])
     pattern = sheet.columns.get("pattern")
     if not (photos.is_dir() and pattern and fold(pattern.header) == "category"):
         return None

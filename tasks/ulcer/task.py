@@ -1,3 +1,5 @@
+"""The ulcer task: its targets, its input and its reader."""
+
 from collections.abc import Sequence
 
 from corneafed.data.cases import Target
@@ -14,6 +16,8 @@ from corneafed.tasks.ulcer.tuning import EnhancedClassifier, UlcerSvm
 
 
 class Ulcer(Task):
+    """Classifies the pattern, type and grade of corneal staining in a fluorescein photo."""
+
     name = "ulcer"
     title = "Corneal ulcers"
     caution = "The outputs describe fluorescein staining, not its cause."

@@ -21,21 +21,25 @@ from corneafed.tasks.ulcer.enhancement import Enhanced, enhance
 
 
 class EnhancedClassifier(ImageClassifier):
+    """The network that `UlcerSvm` fine-tunes, on enhanced photos."""
+
     kind = "enhanced_classifier"
 
-    alterations: tuple[Augmentation, ...] = ()
+    alterations: tuple[Augmentation, ...] = ()  # a stored field name for the augmentations
 
     def example(self, case: Case, resources: Resources) -> Example:
         return {PIXELS: enhance(super().example(case, resources)[PIXELS])}
 
     def augment(self, example: Example, rng: np.random.Generator) -> Example:
-        """Half of the time, it goes through one of the alterations."""
+        """Applies one random augmentation to half of the examples."""
         if not self.alterations or rng.random() < 0.5:
             return example
         return {PIXELS: self.alterations[rng.integers(len(self.alterations))](example[PIXELS])}
 
 
 class UlcerSvm(Svm):
+    """The SVM learner. With `tuning`, it first fine-tunes each member of enhanced logits."""
+
     kind = "ulcer_svm"
 
     tuning: Training | None = None

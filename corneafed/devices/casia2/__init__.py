@@ -1,1 +1,1 @@
-"""What a Tomey Casia2 writes: raw scans, their headers and the ESI table."""
+"""Readers for Tomey Casia2 exports: raw scans, their headers and the ESI table."""

@@ -1,4 +1,4 @@
-"""The device's own folder as a sheet of cases: each scan joined to its row of the ESI table."""
+"""Turns a Casia2 folder into a sheet of cases, joining each scan to its row of the ESI table."""
 
 import datetime
 import re
@@ -25,6 +25,7 @@ Records = list[tuple[str, dict[str, str]]]  # each row's origin, and its cells b
 
 
 def scans_in(export: Path) -> list[Path]:
+    """The .3dv files under a folder, or `export` alone if it is one."""
     paths = [export] if export.suffix.lower() == SUFFIX else export.rglob("*")
     return sorted(p for p in paths if p.suffix.lower() == SUFFIX and not p.name.startswith("."))
 
@@ -32,7 +33,7 @@ def scans_in(export: Path) -> list[Path]:
 def device_sheet(
     scans: Sequence[Path], table: Sheet | None, settings: ScanSettings, reader: CaseReader
 ) -> Sheet:
-    """A row for each scan, then one for each row of the table that has no scan."""
+    """Builds a sheet with a row for each scan, then one for each table row that has no scan."""
     records: Records = []
     problems = []
     for scan in scans:
@@ -58,7 +59,7 @@ def device_sheet(
 
 
 def _match(exams: Sequence[Row], rows: Sequence[Row], reader: CaseReader) -> dict[str, Row]:
-    """By scan, the one row of the same patient, eye and day whose time does not contradict it."""
+    """Maps each scan to the one row of the same patient, eye and day whose time agrees."""
 
     def day(row: Row) -> tuple[str, str | None, datetime.date | None]:
         return _person(row.identifier("patient")), row.choice("eye", reader.eyes), row.date("date")
@@ -93,12 +94,12 @@ def _joined(records: Records, matches: Mapping[str, Row], table: Sheet) -> Recor
         return {name: row.raw(name) for name in table.columns if name not in ("case", SCAN)}
 
     joined = [
-        (f"{scan} with {matches[scan].origin}", cells(matches[scan]) | own)
+        (f"{scan} with {matches[scan].origin}", cells(matches[scan]) | scan_cells)
         if scan in matches
-        else (scan, own)
-        for scan, own in records
+        else (scan, scan_cells)
+        for scan, scan_cells in records
     ]
-    spelling = {_person(own["patient"]): own["patient"] for _, own in records}
+    spelling = {_person(scan_cells["patient"]): scan_cells["patient"] for _, scan_cells in records}
     used = {row.line for row in matches.values()}
     for row in table.rows:
         if row.line not in used and (patient := row.text("patient")):
@@ -109,12 +110,12 @@ def _joined(records: Records, matches: Mapping[str, Row], table: Sheet) -> Recor
 
 
 def _person(patient: str | None) -> str:
-    """A spreadsheet drops leading zeros from the table, but not from the .xpf."""
+    """A patient key without leading zeros, which a spreadsheet drops but the .xpf keeps."""
     return re.sub(r"^0+(?=.)", "", patient_key(patient or ""))
 
 
 def _time(row: Row) -> tuple[int, ...]:
-    """Hour, minute and second, as far as they are given."""
+    """The row's hour, minute and second, as far as they are given."""
     clock = _CLOCK.search(fold(f"{row.raw('time')} {row.raw('date')}"))
     if not (clock := _BARE_CLOCK.fullmatch(row.raw("time")) or clock):
         return ()

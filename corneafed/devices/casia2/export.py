@@ -1,4 +1,4 @@
-"""Reading an export: the device's own folder, or a sheet that names the scans."""
+"""Reads cases from a Casia2 export: the device's own folder, or a sheet that names the scans."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -35,12 +35,13 @@ _ALIASES = {SCAN: ("3dv", "file", "file name"), "time": ("exam time",)}
 
 
 def read_scans(settings: ScanSettings, *, targets: Sequence[Target], training: bool) -> Export:
+    """Reads one case per scan. Scans that cannot be used are left out, for one of `REASONS`."""
     reader, table = CaseReader(settings), _table(settings, training)
     if table and any(row.raw(SCAN).lower().endswith(SUFFIX) for row in table.rows):
         sheet = table
     elif scans := scans_in(settings.export if table is None else settings.folder):
-        matters = table and (training or "exclude" in table.columns)
-        sheet = device_sheet(scans, table if matters else None, settings, reader)
+        table_needed = table and (training or "exclude" in table.columns)
+        sheet = device_sheet(scans, table if table_needed else None, settings, reader)
     else:
         raise InputError(f"{settings.folder} holds no {SUFFIX} scans")
     if table and training and not table.columns.keys() & {_ESI, *_SURFACES}:
@@ -75,7 +76,7 @@ def _table(settings: ScanSettings, training: bool) -> Sheet | None:
 def _with_scan(
     case: Case, row: Row, reader: CaseReader, settings: ScanSettings, targets: Sequence[Target]
 ) -> Case | LeftOut:
-    """The scan is opened last, so that none is read only to be left out."""
+    """Adds the eye, the ESI and the scan. The scan is slow to read, so it is opened last."""
     if not (path := row.file(SCAN, reader.files)):
         return case
     xpf = read_xpf(path, reader.files, settings)
@@ -106,7 +107,7 @@ def _with_eye(case: Case, row: Row, stated: str, eyes: Words) -> Case:
 
 
 def _esi(row: Row, target: Target) -> float | None:
-    """The device's result is the higher of its two surfaces'."""
+    """The row's ESI or else, as on the device, the higher of the two surfaces' indices."""
     scale = Quantity("%", target.edges[0], target.edges[-1])
     columns = [_ESI] if row.raw(_ESI) else _SURFACES
     values = [row.measure(column, scale) for column in columns]

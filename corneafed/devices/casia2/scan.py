@@ -1,4 +1,4 @@
-"""One scan as an input: read once, for its hash and its surfaces, and again only for pixels."""
+"""A Casia2 scan as a model input."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -16,9 +16,14 @@ GROUPS = {f"meridians_{first + 1}": (first, first + 5, first + 11) for first in 
 
 @dataclass(frozen=True)
 class Scan:
+    """A scan, or some of its frames.
+
+    The file is read once for its hash and its surfaces, and again only when pixels are needed.
+    """
+
     path: Path
     layout: Layout
-    sha256: str  # of the crop, which is all that anything depends on
+    sha256: str  # of the crop, since the rest of the file is never read
     surfaces: Surfaces | None  # None if they cannot be traced
     frames: tuple[int, ...] = tuple(range(FRAMES))
 
@@ -28,6 +33,7 @@ class Scan:
         return cls(path, layout, hashlib.sha256(crop.data).hexdigest(), trace(crop, layout))
 
     def inputs(self) -> dict[str, Self]:
+        """The whole scan and each three-frame group of `GROUPS`, by input name."""
         return {SCAN: self} | {name: replace(self, frames=each) for name, each in GROUPS.items()}
 
     def digest(self) -> str:
@@ -35,5 +41,5 @@ class Scan:
         return hashlib.sha256(f"{self.sha256} {shape} {self.frames}".encode()).hexdigest()
 
     def pixels(self, size: int, crop: float | None = None) -> Pixels:
-        """A scan's crop is fixed: see `Layout`."""
+        """The frames as `(size, size, frames)`. `crop` is ignored, because `Layout` fixes it."""
         return to_pixels(read_crop(self.path, self.layout, self.frames), size)

@@ -1,4 +1,4 @@
-"""How a site describes its Casia2. Every default is a guess that the site can correct."""
+"""A site's settings for its Casia2 export. Every default is a guess that the site can correct."""
 
 from corneafed.common.spec import Spec
 from corneafed.data.exports.settings import ExportSettings
@@ -6,6 +6,8 @@ from corneafed.devices.casia2.volume import Layout
 
 
 class XpfKeys(Spec):
+    """The key under which the .xpf file stores each detail of an exam."""
+
     patient: str = "Patient ID"
     eye: str = "Eye"
     date: str = "Date"
@@ -14,6 +16,8 @@ class XpfKeys(Spec):
 
 
 class ScanSettings(ExportSettings):
+    """Export settings, plus the scans' file layout, .xpf keys and the protocol to accept."""
+
     layout: Layout = Layout()
     xpf_keys: XpfKeys = XpfKeys()
     protocol: str = "Corneal Map"

@@ -1,4 +1,4 @@
-"""A Casia2 .3dv: sixteen frames, each a cut through the eye along one meridian."""
+"""Reads a Casia2 .3dv file: sixteen frames, each a cross-section of the eye along a meridian."""
 
 import os
 from collections.abc import Sequence
@@ -16,9 +16,9 @@ from corneafed.common.spec import Spec
 
 FRAMES = 16
 MERIDIANS = np.arange(FRAMES) * np.pi / FRAMES
-_BRIGHTEST = 0.995  # leaves out the specular reflection
+_BRIGHTEST = 0.995  # the quantile shown as white, which ignores the specular reflection
 
-Frames = NDArray[np.uint16]  # by frame, row and column
+Frames = NDArray[np.uint16]  # `(frames, rows, columns)`
 
 
 class Layout(Spec):
@@ -46,12 +46,12 @@ class Layout(Spec):
 
     @property
     def rows(self) -> slice:
-        """The crop drops the lower 60%."""
+        """The rows of the crop, which drops the lower 60% of a frame."""
         return slice(0, self.height * 2 // 5)
 
     @property
     def columns(self) -> slice:
-        """The crop drops 25% on each side."""
+        """The columns of the crop, which drops 25% of a frame on each side."""
         return slice(self.width // 4, self.width - self.width // 4)
 
     @property
@@ -59,12 +59,15 @@ class Layout(Spec):
         return self.depth_mm / self.height
 
     def across(self) -> Floats:
-        """Each column's distance in mm from the middle of the frame."""
+        """Each column's signed distance in mm from the middle of the frame, `(width,)`."""
         return (np.arange(self.width) - (self.width - 1) / 2) * self.width_mm / self.width
 
 
 def read_crop(path: Path, layout: Layout, frames: Sequence[int] = range(FRAMES)) -> Frames:
-    """Reads only the lines that the crop touches: 40% of a file stored by rows."""
+    """Reads the crop of the given frames, `(frames, rows, columns)`.
+
+    Only the lines that the crop touches are read: 40% of a file stored by rows.
+    """
     by_rows = layout.stored_by == "rows"
     lines, within = (layout.rows, layout.columns) if by_rows else (layout.columns, layout.rows)
     length = layout.width if by_rows else layout.height
@@ -94,7 +97,10 @@ def _check_size(path: Path, size: int, layout: Layout) -> None:
 
 
 def to_pixels(crop: Frames, size: int) -> Pixels:
-    """A channel for each frame. Background is black and tissue bright, whatever the gain."""
+    """Converts a crop to 8-bit `(size, size, frames)`.
+
+    Levels are normalised, so that background is black and tissue bright whatever the gain.
+    """
     images = (Image.fromarray(f).resize((size, size), Image.Resampling.BILINEAR) for f in crop)
     frames = np.stack([np.asarray(image) for image in images], axis=-1)
     black, white = np.quantile(frames[::3, ::3], [0.5, _BRIGHTEST]).tolist()

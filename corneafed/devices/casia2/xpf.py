@@ -1,4 +1,4 @@
-"""The .xpf beside each scan: lines of `key=value` that say whose eye it is, and which exam."""
+"""Reads the .xpf beside each scan: `key=value` lines that identify the patient, eye and exam."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -15,7 +15,10 @@ _KEYS_SHOWN = 30
 def read_xpf(
     scan: Path, files: ExportFiles, settings: ScanSettings, needed: Collection[str] = ()
 ) -> dict[str, str]:
-    """Values by our names for them; blank where the file lacks one."""
+    """The scan's details under the field names of `XpfKeys`, blank where the file lacks one.
+
+    Raises `InputError` if the file is missing, or lacks one of `needed`.
+    """
     name = scan.relative_to(files.folder).with_suffix(".xpf").as_posix()
     try:
         path = files.find(name)
@@ -23,9 +26,11 @@ def read_xpf(
         raise InputError(f"{name}, which must lie beside the scan, {error}") from error
     text = decode(read_bytes(path, limit=MEGABYTE), settings.encoding) or ""
     pairs = [line.split("=", 1) for line in text.splitlines() if "=" in line]
-    found = {_plain(key): trim(value) for key, value in reversed(pairs)}
-    values = {ours: found.get(_plain(key), "") for ours, key in settings.xpf_keys}
-    if lacking := [key for ours, key in settings.xpf_keys if ours in needed and not values[ours]]:
+    by_key = {_plain(key): trim(value) for key, value in reversed(pairs)}
+    values = {field: by_key.get(_plain(key), "") for field, key in settings.xpf_keys}
+    if lacking := [
+        key for field, key in settings.xpf_keys if field in needed and not values[field]
+    ]:
         keys = ", ".join(quote(key.strip()) for key, _ in pairs[:_KEYS_SHOWN]) or "unreadable"
         raise InputError(
             f"{name} gives no {' or '.join(map(quote, lacking))}; its keys are {keys}. "
@@ -35,6 +40,7 @@ def read_xpf(
 
 
 def is_other_protocol(xpf: dict[str, str], settings: ScanSettings) -> bool:
+    """Whether the .xpf names a protocol other than the one in the site's settings."""
     return _plain(xpf["protocol"]) not in ("", _plain(settings.protocol))
 
 

@@ -31,11 +31,11 @@ def assert_close(surfaces, cornea, *, microns):
 
 def test_a_full_size_scan_gives_the_powers_and_thickness_of_a_known_cornea():
     sphere = Cornea(Surface(7.5, 7.5), Surface(6.25, 6.25), thickness=500)
-    found = measures(trace(crop_of(sphere, layout=Layout()), Layout()))
-    assert found["front"][[0, 4, 8]] == pytest.approx(337.5 / 7.5, abs=0.4)
-    assert found["back"][[0, 4, 8]] == pytest.approx(337.5 / 6.25, abs=0.6)
-    assert found["front"][[5, 6, 7]] == pytest.approx(0, abs=0.3)
-    assert found["thickness"][-2] == pytest.approx(500, abs=6)
+    measured = measures(trace(crop_of(sphere, layout=Layout()), Layout()))
+    assert measured["front"][[0, 4, 8]] == pytest.approx(337.5 / 7.5, abs=0.4)
+    assert measured["back"][[0, 4, 8]] == pytest.approx(337.5 / 6.25, abs=0.6)
+    assert measured["front"][[5, 6, 7]] == pytest.approx(0, abs=0.3)
+    assert measured["thickness"][-2] == pytest.approx(500, abs=6)
 
 
 def test_astigmatism_is_the_second_fourier_term_whatever_its_axis():

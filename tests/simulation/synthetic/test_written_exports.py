@@ -45,7 +45,7 @@ def test_keratoconus_classes_are_ordered_but_overlap_and_fellow_eyes_may_differ(
     assert np.mean(normal) < np.mean(suspect) < np.mean(diseased) - 4
     assert max(normal) > min(suspect)
     assert max(suspect) > min(diseased)
-    assert 0 < sum(len(found) == 2 for found in diagnoses.values()) < 20
+    assert 0 < sum(len(classes_of_patient) == 2 for classes_of_patient in diagnoses.values()) < 20
 
 
 def test_a_hospital_without_indices_still_has_its_four_maps(tmp_path):

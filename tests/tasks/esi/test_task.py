@@ -58,12 +58,12 @@ def train(site, out, recipe="fast"):
     return result
 
 
-def share_of_floor(readings):
-    return readings.errors.mae.value / readings.errors.floor_mae
+def share_of_baseline_error(performance):
+    return performance.errors.mae.value / performance.errors.floor_mae
 
 
 def shrunk(name, folder, **training):
-    """A shipped recipe, with one tiny network on small pictures."""
+    """A shipped recipe, with one tiny network on small images."""
     recipe = yaml.safe_load((FOLDER / "esi" / f"{name}.yaml").read_text())
     learner = recipe["learner"]
     if name == "paper":
@@ -89,16 +89,19 @@ def fast_run(site):
 
 def test_fast_more_than_halves_the_error_of_guessing_the_mean(fast_run):
     result = fast_run[1]
-    found = result.targets["esi"]
-    assert all(share_of_floor(each) < 0.5 for each in (found.ensemble, *found.members.values()))
-    assert found.ensemble.decision.f1.value > 0.85
+    performance = result.targets["esi"]
+    assert all(
+        share_of_baseline_error(each) < 0.5
+        for each in (performance.ensemble, *performance.members.values())
+    )
+    assert performance.ensemble.decision.f1.value > 0.85
     assert result.flow.left_out.keys() == {"the device gave N/A"}
 
 
 def test_fast_learns_nothing_from_shuffled_labels(site, tmp_path):
-    found = train(shuffled(site), tmp_path / "run").targets["esi"].ensemble
-    assert share_of_floor(found) > 0.95
-    assert found.errors.r2.value < 0.05
+    performance = train(shuffled(site), tmp_path / "run").targets["esi"].ensemble
+    assert share_of_baseline_error(performance) > 0.95
+    assert performance.errors.r2.value < 0.05
 
 
 def test_predict_at_another_hospital_gives_the_index_its_band_and_the_decision(
@@ -107,9 +110,9 @@ def test_predict_at_another_hospital_gives_the_index_its_band_and_the_decision(
     other = written(tmp_path / "other", patients=15, hospital=1, seed=3)
     blink, *sheet = rows_of(tmp_path / "other" / "cases.csv")
     (tmp_path / "other" / blink["scan"]).write_bytes(bytes(esi.SMALL.file_bytes))
-    status, said = cli("predict", fast_run[0], other, "--out", tmp_path / "p.csv")
+    status, output = cli("predict", fast_run[0], other, "--out", tmp_path / "p.csv")
     assert status == 0
-    assert "row 2: left out, the cornea could not be traced" in said
+    assert "row 2: left out, the cornea could not be traced" in output
     rows = rows_of(tmp_path / "p.csv")
     assert [row["case"] for row in rows] == [row["case"] for row in sheet]
     threshold = fast_run[1].targets["esi"].ensemble.threshold
@@ -159,17 +162,17 @@ def test_format_1_opens_and_predicts(tmp_path):
 
 def test_check_draws_sixteen_slices_even_when_the_layout_is_wrong(tmp_path, cli):
     site = written(tmp_path / "export", patients=2)
-    found = api.check("esi", site)
-    _, slices = found.previews[0]
+    checked = api.check("esi", site)
+    _, slices = checked.previews[0]
     assert len(slices) == 16
     for tile in slices.values():
         rows, columns = np.nonzero(tile[..., 0] > tile[..., 2])  # the dots on the front
         above, below = (np.median(tile[rows + step, columns, 1]) for step in (-7, 7))
         assert below > 100 > above
     wrong = site_file(tmp_path / "export", layout={"width": 80, "height": 240, "byte_order": "big"})
-    status, said = cli("check", "esi", wrong, "--out", tmp_path / "check.html")
-    assert (status, "layout" in said) == (2, True)
-    assert (tmp_path / "check.html").read_text().count("<img") == 16 * len(found.export.cases)
+    status, output = cli("check", "esi", wrong, "--out", tmp_path / "check.html")
+    assert (status, "layout" in output) == (2, True)
+    assert (tmp_path / "check.html").read_text().count("<img") == 16 * len(checked.export.cases)
 
 
 def test_the_paper_recipe_has_the_published_settings():
@@ -177,10 +180,21 @@ def test_the_paper_recipe_has_the_published_settings():
     assert {(m.backbone.name, m.backbone.weights, m.size) for m in learner.members.values()} == {
         (name, "random", 224) for name in ("resnet18", "densenet121", "efficientnet_b0")
     }
-    it = learner.training
-    assert (it.rounds * it.epochs, it.batch_size) == (100, 64)
-    assert (it.optimiser, it.learning_rate, it.weight_decay) == ("adamw", 0.01, 0.05)
-    assert (it.schedule, it.plateau_rounds, it.plateau_factor) == ("plateau", 10, 0.1)
+    training_settings = learner.training
+    assert (training_settings.rounds * training_settings.epochs, training_settings.batch_size) == (
+        100,
+        64,
+    )
+    assert (
+        training_settings.optimiser,
+        training_settings.learning_rate,
+        training_settings.weight_decay,
+    ) == ("adamw", 0.01, 0.05)
+    assert (
+        training_settings.schedule,
+        training_settings.plateau_rounds,
+        training_settings.plateau_factor,
+    ) == ("plateau", 10, 0.1)
 
 
 def test_the_eye_joins_the_network_at_its_last_layer(tmp_path):
@@ -204,8 +218,11 @@ def test_the_eye_joins_the_network_at_its_last_layer(tmp_path):
 
 def test_finetune_learns_and_reports_its_start_against_its_finish(site, tmp_path):
     result = train(site, tmp_path / "run", shrunk("finetune", tmp_path, rounds=1))
-    found = result.targets["esi"]
-    assert max(map(share_of_floor, (found.ensemble, found.members["with_image"]))) < 0.5
+    performance = result.targets["esi"]
+    assert (
+        max(map(share_of_baseline_error, (performance.ensemble, performance.members["with_image"])))
+        < 0.5
+    )
     assert ("esi", "with_image", "MAE") in [row[:3] for row in result.exhibits[-1].rows]
 
 
@@ -218,6 +235,6 @@ def test_a_gradient_recipe_learns_but_not_from_shuffled_labels(tmp_path, name):
     real = train(site, tmp_path / "real", recipe).targets["esi"].ensemble
     mixed = train(shuffled(site), tmp_path / "mixed", recipe).targets["esi"].ensemble
     assert real.errors.mae.high < real.errors.floor_mae
-    assert share_of_floor(mixed) > 0.9
+    assert share_of_baseline_error(mixed) > 0.9
     estimates = [row["esi"] for row in api.predict(tmp_path / "real", site).rows]
     assert np.ptp(estimates) > 30

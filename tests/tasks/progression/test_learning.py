@@ -39,7 +39,7 @@ def export(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shuffled(export):
-    """The same first visits, with the labels dealt out again as the site's own."""
+    """The same first visits, with shuffled labels given in the sheet."""
     cases = read(export).cases
     labels = np.random.default_rng(0).permutation([c.labels["progression"] for c in cases])
     with (export / "shuffled.csv").open("w", newline="") as file:
@@ -47,13 +47,13 @@ def shuffled(export):
         sheet.writeheader()
         for case, label in zip(cases, labels, strict=True):
             named = {"patient": case.patient, "eye": case.eye, "progression": label}
-            picture = case.images["back_elevation"].source.path.relative_to(export)
-            sheet.writerow({**case.numbers, **named, "sex": case.sex, "back_elevation": picture})
+            image = case.images["back_elevation"].source.path.relative_to(export)
+            sheet.writerow({**case.numbers, **named, "sex": case.sex, "back_elevation": image})
     return export / "shuffled.csv"
 
 
 def shrunk(name, folder):
-    """A shipped recipe with a tiny network, small pictures and few rounds."""
+    """A shipped recipe with a tiny network, small images and few rounds."""
     recipe = yaml.safe_load((FOLDER / "progression" / f"{name}.yaml").read_text())
     learner = recipe["learner"]
     if name == "paper":
@@ -81,8 +81,8 @@ def fast_run(export, tmp_path_factory):
 
 
 def auc(metrics):
-    found = metrics["targets"]["progression"]
-    every = {"ensemble": found["ensemble"], **found["members"]}
+    target = metrics["targets"]["progression"]
+    every = {"ensemble": target["ensemble"], **target["members"]}
     assert every.keys() == {"ensemble", "image", "table", "both"}
     return {name: performance["auc"] for name, performance in every.items()}
 
@@ -106,9 +106,9 @@ def test_fast_learns_and_counts_the_cross_linked_apart(fast_run, export):
 
 @pytest.mark.parametrize("name", ["finetune", "paper"])
 def test_a_gradient_recipe_learns_and_its_model_predicts(name, export, tmp_path):
-    found = auc(run(name, export, tmp_path))
-    assert all(each["low"] > 0.5 for each in found.values())
-    assert found["both"]["value"] > 0.7
+    aucs = auc(run(name, export, tmp_path))
+    assert all(each["low"] > 0.5 for each in aucs.values())
+    assert aucs["both"]["value"] > 0.7
     (tmp_path / "cases.csv").write_text("age,kmax\n15,58\n55,47\n")
     young, old = api.predict(tmp_path / "run", tmp_path / "cases.csv").rows
     assert young["p_progression_progressive"] > old["p_progression_progressive"]
@@ -118,8 +118,8 @@ def test_a_gradient_recipe_learns_and_its_model_predicts(name, export, tmp_path)
     "name", ["fast", *(pytest.param(n, marks=pytest.mark.slow) for n in ("finetune", "paper"))]
 )
 def test_no_recipe_learns_from_shuffled_labels(name, shuffled, tmp_path):
-    found = auc(run(name, shuffled, tmp_path))
-    assert all(each["low"] < 0.5 and each["value"] < 0.6 for each in found.values())
+    aucs = auc(run(name, shuffled, tmp_path))
+    assert all(each["low"] < 0.5 and each["value"] < 0.6 for each in aucs.values())
 
 
 def test_the_ablation_finds_the_factors_that_the_generator_used(fast_run):
@@ -150,12 +150,14 @@ def test_a_subsets_score_equals_refitting_without_each_patient_from_one_gram_mat
     assert rows.keys() == {"x0", "x2", "x0, x2"}  # nobody has x1
 
     known = features[:, [0, 2]]
-    scores = np.nan_to_num((known - np.nanmean(known, 0)) / np.nanstd(known, 0))
+    standardised = np.nan_to_num((known - np.nanmean(known, 0)) / np.nanstd(known, 0))
     odds = np.empty(60)
-    for own in np.arange(30)[:, None] == patients:
+    for left_out in np.arange(30)[:, None] == patients:
         fit = LinearDiscriminantAnalysis("lsqr", covariance_estimator=PenalisedCovariance(2 / 58))
-        fit.fit(scores[~own], labels[~own])
-        odds[own] = np.exp(fit.decision_function(scores[own])) * np.divide(*fit.priors_)
+        fit.fit(standardised[~left_out], labels[~left_out])
+        odds[left_out] = np.exp(fit.decision_function(standardised[left_out])) * np.divide(
+            *fit.priors_
+        )
     errors, second = odds / (1 + odds) - (labels == "b"), labels == "b"
     right = np.abs(errors) < 0.5
     skill = 1 - 2 * (np.mean(errors[second] ** 2) + np.mean(errors[~second] ** 2))
@@ -182,9 +184,9 @@ def test_the_stored_form_of_the_papers_network_is_fixed():
         "table": {"kind": "perceptron", "columns": ["age"], "hidden": [4], "scaler": None},
         "hidden": [2],
     }
-    design = join(CnnAndMlp, json.dumps(stored), split(TASK.rules())[1], registry())
-    assert json.loads(split(design)[0]) == stored
-    tensors = design.build(TASK.targets, None).state_dict()
+    architecture = join(CnnAndMlp, json.dumps(stored), split(TASK.rules())[1], registry())
+    assert json.loads(split(architecture)[0]) == stored
+    tensors = architecture.build(TASK.targets, None).state_dict()
     assert {name: tuple(t.shape) for name, t in tensors.items() if "weight" in name} == {
         "cnn.layers.0.weight": (16, 3, 3, 3),
         "cnn.layers.3.weight": (32, 16, 3, 3),
@@ -207,14 +209,16 @@ def test_each_backbone_of_the_paper_joins_the_table(name, export):
     import torch
 
     resources = Resources.default()
-    design = CnnAndMlp(
+    architecture = CnnAndMlp(
         picture="back_elevation",
         backbone={"name": name, "weights": "random"},
         table={"columns": ["age"], "hidden": [4]},
     )
-    design = design.model_copy(update={"backbone": design.backbone.pinned(resources.weights)})
-    network = design.build(TASK.targets, resources.weights)
-    example = design.example(read(export).cases[0], resources)
+    architecture = architecture.model_copy(
+        update={"backbone": architecture.backbone.pinned(resources.weights)}
+    )
+    network = architecture.build(TASK.targets, resources.weights)
+    example = architecture.example(read(export).cases[0], resources)
     logits = network({key: torch.tensor(each)[None] for key, each in example.items()})
     logits["progression"].sum().backward()
     assert logits["progression"].shape == (1, 2)

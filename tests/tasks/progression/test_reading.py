@@ -27,7 +27,7 @@ def read(folder, text, *, training=True, scales=None):
     ).validated()
 
 
-def verdicts(folder, rows, more=""):
+def outcomes(folder, rows, more=""):
     """The labels, then the reasons. `rows` start with a patient, an eye, a date and a Kmax."""
     export = read(folder, f"patient,eye,date,kmax,{more}\n{rows}\n{ANCHOR}")
     labels = [case.labels["progression"] for case in export.cases if case.patient != "anchor"]
@@ -86,7 +86,7 @@ def test_an_operation_typed_on_any_row_holds_for_the_eye(tmp_path, first, second
         p,OD,2021-02-01,52,{third}
         p,OS,2020-01-01,50
         p,OS,2021-02-01,50"""
-    assert sorted(verdicts(tmp_path, rows, "cxl_date,surgery_date")) == sorted([expected, "stable"])
+    assert sorted(outcomes(tmp_path, rows, "cxl_date,surgery_date")) == sorted([expected, "stable"])
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_an_operation_typed_on_any_row_holds_for_the_eye(tmp_path, first, second
 def test_an_exclusion_ends_the_eye_unless_it_is_about_the_scan(tmp_path, reasons, expected):
     visits = ("p,OD,2020-01-01,50", "p,OD,2020-07-01,53", "p,OD,2021-02-01,50")
     rows = "\n".join(map(",".join, zip(visits, reasons, strict=True)))
-    assert verdicts(tmp_path, rows, "exclude") == [expected]
+    assert outcomes(tmp_path, rows, "exclude") == [expected]
 
 
 def test_an_excluded_row_still_gives_its_cross_linking_and_may_cover_both_eyes(tmp_path):
@@ -115,7 +115,7 @@ def test_an_excluded_row_still_gives_its_cross_linking_and_may_cover_both_eyes(t
         q,OD,2020-01-01,50
         q,OS,2020-01-01,50
         q,,,,laser surgery"""
-    assert verdicts(tmp_path, rows, "exclude,cxl_date") == [CROSS_LINKED, EXCLUDED, EXCLUDED]
+    assert outcomes(tmp_path, rows, "exclude,cxl_date") == [CROSS_LINKED, EXCLUDED, EXCLUDED]
 
 
 def test_a_sites_own_label_comes_first_and_the_rule_fills_the_blanks(tmp_path):
@@ -128,7 +128,7 @@ def test_a_sites_own_label_comes_first_and_the_rule_fills_the_blanks(tmp_path):
         blank,OD,2020-01-01,,,,33
         blank,OD,2021-01-01,50"""
     expected = ["stable", "progressive", "progressive", EARLIER_SURGERY, NO_BASELINE]
-    assert verdicts(tmp_path, rows, "progression,surgery_date,age") == expected
+    assert outcomes(tmp_path, rows, "progression,surgery_date,age") == expected
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_a_sites_own_label_comes_first_and_the_rule_fills_the_blanks(tmp_path):
 )
 def test_what_cannot_be_labelled_safely_is_named(tmp_path, rows, message):
     with pytest.raises(InputError, match=message):
-        verdicts(tmp_path, rows, "progression,cxl_date")
+        outcomes(tmp_path, rows, "progression,cxl_date")
 
 
 def test_a_sheet_with_no_way_to_a_label_names_the_missing_column(tmp_path):
@@ -199,7 +199,7 @@ def test_no_later_visit_and_no_order_of_rows_changes_an_input(later, random):
         assert case.images["back_elevation"].pixels(8)[4, 4].tolist() == [255, 0, 0]
 
 
-def test_the_map_fills_its_picture_and_all_around_it_is_black(tmp_path, small_export):
+def test_the_map_fills_its_image_and_all_around_it_is_black(tmp_path, small_export):
     source = next((small_export / "images").glob("*back_elevation*"))
     (tmp_path / "map.jpg").write_bytes(source.read_bytes())
     (case,) = read(tmp_path, "back_elevation\nmap.jpg", training=False).cases

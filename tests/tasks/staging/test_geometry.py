@@ -39,16 +39,16 @@ def test_overlap_by_hand():
 
 
 @given(width=st.floats(20, 110), x=st.floats(0, 1), y=st.floats(0, 1), both=st.booleans())
-def test_cells_that_say_what_they_were_taught_give_the_boxes_back(photo, width, x, y, both):
+def test_decoding_the_training_targets_gives_the_boxes_back(photo, width, x, y, both):
     x, y = x * (400 - 3.2 * width), y * (300 - width / 2)
     boxes = [(at, y, at + width, y + width / 2) for at in (x, x + 2.2 * width)[: 1 + both]]
-    said = [
+    proposed_by_level = [
         proposals(level, detection_targets(level, boxes).outputs) for level in levels(photo, 400)
     ]
-    assert np.allclose(eyes_among(np.concatenate(said), photo.size), boxes, atol=0.51)
+    assert np.allclose(eyes_among(np.concatenate(proposed_by_level), photo.size), boxes, atol=0.51)
 
 
-def test_an_unboxed_fellow_eye_is_not_taught_as_background():
+def test_an_unboxed_fellow_eye_does_not_count_as_background():
     level = Level(np.zeros((192, 320, 3), np.uint8), scale=EYE / 40)
     fellow = np.linalg.norm(level.centres - np.array([210, 92]) * level.scale, axis=1) < 10
     assert not detection_targets(level, [LEFT]).weights[fellow].any()
@@ -65,7 +65,7 @@ def test_an_unboxed_fellow_eye_is_not_taught_as_background():
         ([(0.9, *LEFT), (0.8, 205, 88, 215, 94)], [LEFT]),
     ],
 )
-def test_only_a_sure_eye_and_its_fellow_are_kept(proposed, eyes):
+def test_only_a_confident_eye_and_its_fellow_are_kept(proposed, eyes):
     assert eyes_among(np.reshape(proposed, (-1, 5)), (400, 300)) == eyes
 
 
@@ -84,8 +84,8 @@ def test_only_a_sure_eye_and_its_fellow_are_kept(proposed, eyes):
 )
 def test_the_fellow_eye_is_never_taken_for_the_named_one(eye, eyes, width, outcome, box):
     case = Case("c", "p", "row 2", {IMAGE: SimpleNamespace(size=(width, 300))}, eye=eye)
-    seen = choose(case, eyes)
-    assert (seen.outcome, seen.box) == (outcome, box)
+    detection = choose(case, eyes)
+    assert (detection.outcome, detection.box) == (outcome, box)
 
 
 @given(seed=st.integers(0, 10**6))
@@ -93,5 +93,5 @@ def test_a_box_follows_its_eye_through_the_window_and_any_jitter(photo, seed):
     pixels, boxes = window(BoxedPhoto(photo, (LEFT, RIGHT)), 256)
     jitter = Jitter.drawn(np.random.default_rng(seed), 256, octaves=1)
     rows, columns = np.nonzero(jitter.pixels(pixels)[..., 0] > GREY + 45)
-    seen = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
-    assert overlap(jitter.boxes(boxes)[0], seen) > 0.55
+    bright_box = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
+    assert overlap(jitter.boxes(boxes)[0], bright_box) > 0.55

@@ -82,7 +82,7 @@ def test_boxes_are_in_the_pixels_of_the_upright_photo(tmp_path, suffix, orientat
     assert np.allclose(middle_of(case, OS), (0, 0, 255), atol=12)
 
 
-def test_a_mirrored_photo_is_turned_back_with_its_boxes(tmp_path):
+def test_a_mirrored_photo_is_flipped_back_with_its_boxes(tmp_path):
     (tmp_path / "images").mkdir()
     ImageOps.mirror(face()).save(tmp_path / "images" / "a.png")
     rows = row("OD", (140, 30, 180, 50)), row("OS", (40, 30, 80, 50))

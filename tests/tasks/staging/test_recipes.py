@@ -1,4 +1,4 @@
-"""The shipped recipes with their pretrained networks, cut to small pictures and few rounds."""
+"""The shipped recipes with their pretrained networks, cut to small images and few rounds."""
 
 import csv
 

@@ -70,7 +70,7 @@ def unboxed(cases):
     return [without(case, BOXES) for case in cases]
 
 
-def cell_counts(federation):
+def apply_minimum(federation):
     counted = federation.study.recipe.learner.counted()
     return suppress_small_cells(
         federation.aggregator, TASK.targets, counted, minimum=federation.minimum
@@ -108,7 +108,7 @@ def run(hospitals, tmp_path_factory):
     return run_job(hospitals, "fast", tmp_path_factory.mktemp("fast"))
 
 
-def test_the_report_gives_recall_and_iou_and_what_the_crop_is_worth(run):
+def test_the_report_gives_recall_and_iou_and_compares_the_crop_with_the_whole_photo(run):
     folder, result = run
     ((patients, _, recall, iou),) = result.exhibits[0].rows
     assert patients == 40
@@ -120,7 +120,7 @@ def test_the_report_gives_recall_and_iou_and_what_the_crop_is_worth(run):
     assert "Recall at IoU 0.5" in (folder / "report.html").read_text()
 
 
-def test_shuffled_labels_teach_nothing(shares):
+def test_nothing_is_learned_from_shuffled_labels(shares):
     cases = [case for share in shares for case in share]
     labels = np.random.default_rng(0).permutation([case.labels for case in cases])
     shuffled = [replace(case, labels=label) for case, label in zip(cases, labels, strict=True)]
@@ -144,8 +144,8 @@ def test_predict_writes_the_named_eyes_box_and_a_mirror_changes_nothing(run, tmp
     plain = api.predict(run[0], tmp_path / "pairs.csv").rows
     mirror = api.predict(run[0], tmp_path / "site.yaml").rows
     truth = (tmp_path / "cases.csv").read_text().splitlines()[1:]
-    found = [[row[name] for name in CORNERS] for row in plain]
-    assert np.mean([*map(overlap, found, (line.split(",")[-4:] for line in truth))]) > 0.5
+    boxes = [[row[name] for name in CORNERS] for row in plain]
+    assert np.mean([*map(overlap, boxes, (line.split(",")[-4:] for line in truth))]) > 0.5
     for one, other in zip(plain, mirror, strict=True):
         assert other == one | {"x0": 144 - one["x1"], "x1": 144 - one["x0"]}
 
@@ -170,7 +170,7 @@ def test_with_no_eye_no_stage_is_guessed(run, tmp_path, tmp_path_factory, cli):
 
 def test_a_patient_is_cropped_by_the_head_that_pooled_training_without_them_gives(shares):
     def totals_of(federation):
-        cell_counts(federation)
+        apply_minimum(federation)
         return federation.aggregator.sum(SumCells(scanner=federation.study.recipe.learner.detector))
 
     first, second = shares[0][:6], shares[1][:6]
@@ -188,7 +188,7 @@ def test_a_detector_that_only_memorised_its_patients_finds_none_of_them(shares):
     """One patient has boxes, so the head without them has learned nothing."""
     boxed = [case for case in shares[0] if case.patient == shares[0][0].patient]
     federation = federate([[*boxed, *unboxed(shares[1][:8])]])
-    cell_counts(federation)
+    apply_minimum(federation)
     scanner = federation.study.recipe.learner.detector
     totals = federation.aggregator.sum(SumCells(scanner=scanner))
     detector = Detector(scanner=scanner, head=totals.head())
@@ -201,7 +201,7 @@ def test_crops_must_pass_the_minimum_before_they_enter_a_sum(shares):
     federation = federate(
         [cropped(shares[2]), cropped(shares[0][:3]), unboxed(shares[1])], minimum=5
     )
-    first = cell_counts(federation)
+    first = apply_minimum(federation)
     federation.aggregator.notify(DetectEyes(detector=None))
     scale = SumForScaler(encoder=federation.study.recipe.learner.classifier.members["eye crop"])
     with pytest.raises(RefusedError) as refused:
@@ -250,12 +250,12 @@ def test_finetune_trains_the_detector_and_saves_it_whole(hospitals, shares, tmp_
     assert after < start
     assert len(list((folder / "model" / "backbones").iterdir())) == 2
     rows = api.predict(folder, hospitals[0]).rows
-    found = [
+    ious = [
         max(overlap([row[name] for name in CORNERS], box) for box in boxed_photo_of(case).boxes)
         for row, case in zip(rows, shares[0], strict=True)
         if row["stage"]
     ]
-    assert sum(each > 0.5 for each in found) > 0.7 * len(rows)
+    assert sum(each > 0.5 for each in ious) > 0.7 * len(rows)
 
 
 def test_tuning_is_refused_where_every_patient_is_scored():

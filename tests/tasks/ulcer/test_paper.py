@@ -108,7 +108,7 @@ def test_it_learns_nothing_from_shuffled_labels(photos, tmp_path):
     assert np.mean(aucs(run(export, tmp_path, backbone=None))) == pytest.approx(0.5, abs=0.1)
 
 
-def test_copies_are_of_training_cases_of_small_classes_and_stay_with_their_patient(
+def test_augmentations_are_of_training_cases_of_small_classes_and_stay_with_their_patient(
     photos, tmp_path
 ):
     learner = load_recipe(TASK, recipe_file(tmp_path, backbone=None, selection=[])).learner
@@ -116,13 +116,11 @@ def test_copies_are_of_training_cases_of_small_classes_and_stay_with_their_patie
     federation.train()
     messages = [unpack(Envelope, each, registry()).message for each in federation.payloads]
     notices = [notice for m in messages if isinstance(m, Request) for notice in m.notices]
-    (site,), prepare_problems = (
-        federation.sites(),
-        next(n for n in notices if isinstance(n, PrepareProblems)),
-    )
-    cases, scores = prepare_problems.examples.rows(site)
+    (site,) = federation.sites()
+    prepare_problems = next(n for n in notices if isinstance(n, PrepareProblems))
+    cases, standardised = prepare_problems.examples.rows(site)
     assert set(cases) == set(np.flatnonzero(site.training))
-    assert len(np.unique(scores, axis=0)) > site.training.sum()
+    assert len(np.unique(standardised, axis=0)) > site.training.sum()
     before, after = (np.bincount(site.classes("type")[rows]) for rows in (site.training, cases))
     assert after.max() / after.min() < 2 < before.max() / before.min()
 
@@ -167,18 +165,18 @@ def test_it_is_within_two_points_of_an_exact_svc_on_the_public_photos(public_dat
         federation = Federation(shares, learner, targets=TASK.targets, seed=seed)
         model, _ = federation.train()
         votes, sites = model.votes(cases, resources), federation.sites()
-        taught = {c.id for s in sites for c, t in zip(s.cases, s.training, strict=True) if t}
-        seen = np.array([case.id in taught for case in cases])
+        train_ids = {c.id for s in sites for c, t in zip(s.cases, s.training, strict=True) if t}
+        in_training = np.array([case.id in train_ids for case in cases])
         for target in model.targets:
             labels = np.array([case.labels[target.name] for case in cases])
             kernel = "rbf" if target.name == "pattern" else "poly"
             for name, x in features.items():
-                z = StandardScaler().fit(x[seen]).transform(x)
+                z = StandardScaler().fit(x[in_training]).transform(x)
                 # By default a tied vote would go to the first class, whatever the margins.
                 svc = SVC(kernel=kernel, coef0=1, class_weight="balanced", break_ties=True)
-                exact = svc.fit(z[seen], labels[seen]).predict(z)
+                exact = svc.fit(z[in_training], labels[in_training]).predict(z)
                 ours = np.array(list(target.classes))[votes[target.name][name].argmax(axis=1)]
-                pair = [(each == labels)[~seen].mean() for each in (ours, exact)]
+                pair = [(each == labels)[~in_training].mean() for each in (ours, exact)]
                 accuracies.setdefault((target.name, name), []).append(pair)
     means = {key: np.mean(pairs, axis=0).round(4).tolist() for key, pairs in accuracies.items()}
     print("federated and exact:", means)
