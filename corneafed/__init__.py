@@ -1,4 +1,9 @@
-"""Federated learning for the cornea. Names are imported at first use, so this loads instantly."""
+"""Federated learning for the cornea.
+
+`check` inspects an export, `simulate` and `simulate_job` train on this machine, `evaluate` scores a
+saved model, and `predict` and `load` apply one. Each is imported on first use, so that
+`import corneafed` is instant.
+"""
 
 import importlib
 from typing import TYPE_CHECKING

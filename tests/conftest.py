@@ -66,7 +66,7 @@ def small_run(tmp_path_factory, small_export, tiny_recipe):
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
-    """Gives a task's `fast` model."""
+    """A function from a task's name to its `fast` model, which is trained once per session."""
     from tests.tiny_models import train
 
     return cache(lambda task: train(task, tmp_path_factory.mktemp(task)))
@@ -74,7 +74,7 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture
 def cli(monkeypatch, capsys):
-    """Runs the command in this process, and gives its exit status and all that it printed."""
+    """A function that runs the command in this process, and returns its status and output."""
     from corneafed.cli.main import main
 
     def run(*arguments):

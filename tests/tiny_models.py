@@ -24,7 +24,7 @@ _TINY = Backbone(name="test_efficientnet", weights="random")
 
 @dataclass(frozen=True)
 class Tiny:
-    """Its export is left with one exam."""
+    """A trained run, and a site file whose export has been cut down to one exam."""
 
     task: str
     run: Path
@@ -34,7 +34,7 @@ class Tiny:
         return corneafed.load(self.run, site=self.site)
 
     def exam(self):
-        """As far as the form has a field for it."""
+        """Return that exam as `examine` takes it: the columns that the task's form has."""
         export = self.site.parent / "export"
         with (export / "cases.csv").open(encoding="utf-8-sig") as sheet:
             row = next(csv.DictReader(sheet))
@@ -66,10 +66,12 @@ def train(task, folder, *, recipe="fast", privacy="none", patients=16):
 
 
 def small(study):
-    def shrunk(it):
-        return it.model_copy(update={"size": 64} if hasattr(it, "size") else {})
+    """Return the study with a tiny random backbone, small images and one training round."""
+
+    def shrunk(spec):
+        return spec.model_copy(update={"size": 64} if hasattr(spec, "size") else {})
 
     study = rewrite(rewrite(study, ImageEncoder, shrunk), Architecture, shrunk)
-    study = rewrite(study, Training, lambda it: it.model_copy(update={"rounds": 1}))
+    study = rewrite(study, Training, lambda spec: spec.model_copy(update={"rounds": 1}))
     one_step = DPTraining(rounds=1, steps=1, sampling=1)
     return rewrite(rewrite(study, Backbone, lambda _: _TINY), DPTraining, lambda _: one_step)

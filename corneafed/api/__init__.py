@@ -1,4 +1,4 @@
-"""The Python API. `corneafed` itself offers its functions, and imports them at first use."""
+"""The Python API. The top-level package re-exports these functions lazily."""
 
 from corneafed.api.functions import (
     SITES,

@@ -1,4 +1,4 @@
-"""What the commands do, for programs. Bad input raises `InputError`."""
+"""The Python equivalents of the commands that run on one machine."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,9 +32,41 @@ def check(
     labelled: bool = True,
     progress: Progress = silent,
 ) -> Inspection:
-    """Read a whole export, by the task's own classes and rules or by those of a job file."""
-    named = task_named(task)
-    targets, rules = named.targets, named.rules()
+    """Read a whole export, and report what it holds and what is wrong with it.
+
+    Every image is opened. Nothing is sent anywhere, and the export is not changed.
+
+    Parameters
+    ----------
+    task : str
+        "keratoconus", "esi", "staging", "progression" or "ulcer".
+    data : str or Path
+        An export, or a site file (`.yaml`) that describes one.
+    job : str or Path, optional
+        A job file whose classes and rules replace the task's defaults.
+    labelled : bool, default=True
+        If False, read the export as `predict` does, without patient ids or labels.
+    progress : callable, optional
+        Called as `progress(description, total)` at each step. It returns a context manager that
+        yields `advance(count)`. By default nothing is shown.
+
+    Returns
+    -------
+    Inspection
+        Counts, previews and findings. Bad rows are listed in `export.problems`, not raised.
+
+    Raises
+    ------
+    InputError
+        If the task is unknown or not in `job`, or the export, site file or job cannot be read.
+
+    Examples
+    --------
+    >>> for problem in corneafed.check("keratoconus", "export").export.problems:
+    ...     print(problem)
+    """
+    definition = task_named(task)
+    targets, rules = definition.targets, definition.rules()
     if job:
         studies = {each.study.task: each.study for each in load_job(Path(job)).entries}
         if task not in studies:
@@ -42,7 +74,7 @@ def check(
         targets, rules = studies[task].targets, studies[task].rules
     settings = export_settings(task, data)
     return inspect(
-        named, settings, targets=targets, rules=rules, training=labelled, progress=progress
+        definition, settings, targets=targets, rules=rules, training=labelled, progress=progress
     )
 
 
@@ -61,7 +93,54 @@ def simulate(
     mistakes: bool = False,
     progress: Progress = silent,
 ) -> JobResult:
-    """Split one export over simulated sites and train on it: privately, given an `epsilon`."""
+    """Split one export's patients over simulated sites, and train a model across them.
+
+    Parameters
+    ----------
+    task : str
+        "keratoconus", "esi", "staging", "progression" or "ulcer".
+    data : str or Path
+        An export, or a site file (`.yaml`) that describes one.
+    out : str or Path
+        A new folder for the report, the metrics and the model.
+    sites : int, default=4
+        The number of sites, from 1 to 200.
+    skew : float, default=0.5
+        The Dirichlet concentration of the split. Lower values make the sites more uneven.
+    recipe : str or Path, default="fast"
+        One of the task's recipes ("fast", "finetune" or "paper"), or a recipe file.
+    epsilon : float, optional
+        The whole run's ε, for differential privacy per patient. By default the run is exact.
+    delta : float, optional
+        The whole run's δ, 1e-5 by default. It needs `epsilon`.
+    seed : int, default=0
+        Fixes the split and the folds.
+    network : bool, default=False
+        Run the coordinator and each site as separate Flower processes, with TLS on loopback.
+    mistakes : bool, default=False
+        List misclassified cases by id, with heat maps, in the reports under `out/local`.
+    progress : callable, optional
+        Called as `progress(description, total)` at each step. It returns a context manager that
+        yields `advance(count)`. By default nothing is shown.
+
+    Returns
+    -------
+    JobResult
+        `results[0]` is the `TaskResult` that `out/metrics.json` holds.
+
+    Raises
+    ------
+    InputError
+        If an argument, the recipe or the export is invalid, `out` is already in use, or there
+        are too few patients to train on.
+    CorneafedError
+        If the run fails for another reason, such as a site's refusal.
+
+    Examples
+    --------
+    >>> (result,) = corneafed.simulate("keratoconus", "export", "run", sites=3).results
+    >>> result.flow.patients
+    """
     if epsilon is None and delta is not None:
         raise InputError("A δ means nothing without an ε: give --epsilon too.")
     budget = {"epsilon": epsilon, "delta": DELTA if delta is None else delta}
@@ -93,11 +172,46 @@ def simulate_job(
     mistakes: bool = False,
     progress: Progress = silent,
 ) -> JobResult:
-    """Run a job file over hospitals described by site files."""
-    files = [load_site_file(Path(site)) for site in sites]
+    """Run a job file on this machine, over sites that each have their own exports.
+
+    Parameters
+    ----------
+    job : str or Path
+        A job file. It names the tasks, their recipes and the privacy budget.
+    sites : sequence of str or Path
+        One site file for each site. The sites' names must differ.
+    out : str or Path
+        A new folder for the results. A job of several tasks gets a subfolder for each.
+    seed : int, default=0
+        Fixes the folds.
+    network : bool, default=False
+        Run the coordinator and each site as separate Flower processes, with TLS on loopback.
+    mistakes : bool, default=False
+        List misclassified cases by id, with heat maps, in the reports under `out/local`.
+    progress : callable, optional
+        Called as `progress(description, total)` at each step. It returns a context manager that
+        yields `advance(count)`. By default nothing is shown.
+
+    Returns
+    -------
+    JobResult
+        `results` has a `TaskResult` for each task that ran. `skipped` says what did not, and why.
+
+    Raises
+    ------
+    InputError
+        If the job, a site file or an export is invalid, or `out` is already in use.
+    CorneafedError
+        If the job fails for another reason, such as a site's policy refusing it.
+
+    Examples
+    --------
+    >>> corneafed.simulate_job("job.yaml", ["a.yaml", "b.yaml", "c.yaml"], "run").results
+    """
+    site_files = [load_site_file(Path(site)) for site in sites]
     return simulate_sites(
         load_job(Path(job), seed=seed),
-        files,
+        site_files,
         Path(out),
         network=network,
         mistakes=mistakes,
@@ -114,7 +228,40 @@ def evaluate(
     mistakes: bool = False,
     progress: Progress = silent,
 ) -> JobResult:
-    """Score a model on a labelled export. A site's `state` folder knows who trained it there."""
+    """Score a saved model on a labelled export. Nothing is fitted, or sent anywhere.
+
+    Parameters
+    ----------
+    model : str or Path
+        A run's folder, or the `model` folder inside it.
+    data : str or Path
+        An export, or a site file (`.yaml`) that describes one.
+    out : str or Path
+        A new folder for the report and the metrics.
+    state : str or Path, optional
+        This site's state folder. Patients that it records as having trained the model are
+        left out.
+    mistakes : bool, default=False
+        List misclassified cases by id, with heat maps, in the reports under `out/local`.
+    progress : callable, optional
+        Called as `progress(description, total)` at each step. It returns a context manager that
+        yields `advance(count)`. By default nothing is shown.
+
+    Returns
+    -------
+    JobResult
+        `results[0]` is the `TaskResult` that `out/metrics.json` holds.
+
+    Raises
+    ------
+    InputError
+        If the model or the export is invalid, `out` is already in use, or no case has both a
+        label and an input that the model reads.
+
+    Examples
+    --------
+    >>> corneafed.evaluate("run", "new-patients", "validation").results[0].targets
+    """
     loaded, resources = load(model), Resources.default(progress)
     settings = export_settings(loaded.task.name, data)
     site = SiteState.open(Path(state)) if state else None
@@ -126,9 +273,57 @@ def evaluate(
 
 
 def load(model: Location, *, site: Location | None = None) -> LoadedModel:
-    """`model` is a run's folder or its `model/`. A `site` file describes the device."""
+    """Load a saved model once, to apply it many times.
+
+    Parameters
+    ----------
+    model : str or Path
+        A run's folder, or the `model` folder inside it.
+    site : str or Path, optional
+        A site file whose device settings, such as colour scales, `examine` and `viewer` use.
+
+    Returns
+    -------
+    LoadedModel
+
+    Raises
+    ------
+    InputError
+        If the model is missing, damaged or in a newer format, or `site` is not a site file with
+        an export for the model's task.
+
+    Examples
+    --------
+    >>> corneafed.load("run").examine({"sagittal": "map.png", "kmax": 52.1}).row["diagnosis"]
+    """
     return LoadedModel(model, site=site)
 
 
 def predict(model: Location, data: Location, *, progress: Progress = silent) -> PredictionTable:
+    """Apply a saved model to every case of an export, which needs no labels.
+
+    Parameters
+    ----------
+    model : str or Path
+        A run's folder, or the `model` folder inside it.
+    data : str or Path
+        An export, or a site file (`.yaml`) that describes one.
+    progress : callable, optional
+        Called as `progress(description, total)` at each step. It returns a context manager that
+        yields `advance(count)`. By default nothing is shown.
+
+    Returns
+    -------
+    PredictionTable
+        `rows` holds what `corneafed predict` writes to its CSV file.
+
+    Raises
+    ------
+    InputError
+        If the model cannot be loaded, or the export has problems. `check` lists them all.
+
+    Examples
+    --------
+    >>> corneafed.predict("run", "export").rows[0]["diagnosis"]
+    """
     return load(model).predict(data, progress=progress)

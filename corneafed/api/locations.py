@@ -1,4 +1,4 @@
-"""Where a user says that data is."""
+"""Turns a path that the user gave into the settings of an export."""
 
 from pathlib import Path
 
@@ -9,13 +9,13 @@ from corneafed.studies.registry import task_named
 
 Location = str | Path
 
-SITE_FILE = (".yaml", ".yml")
+SITE_FILE_SUFFIXES = (".yaml", ".yml")
 
 
 def export_settings(task: str, data: Location) -> ExportSettings:
-    """`data` is an export, or a site file that describes one."""
+    """Return the settings for `data`: an export, or a site file that describes one."""
     path = Path(data)
-    if path.suffix.lower() not in SITE_FILE:
+    if path.suffix.lower() not in SITE_FILE_SUFFIXES:
         return task_named(task).settings(export=path)
     exports = load_site_file(path).exports
     if task not in exports:

@@ -1,4 +1,4 @@
-"""`corneafed client ...`: what a hospital's staff do."""
+"""`corneafed client ...`: the commands that a site's staff run."""
 
 import os
 from itertools import groupby
@@ -115,7 +115,7 @@ def approve(
         raise InputError("No roster with that fingerprint is waiting. Leave it out to see what is.")
     if job is not None:
         request = site.approvals.find(job)
-        _show(request)
+        _show_request(request)
         site.approvals.decide(request, "declined" if decline else "approved")
         console.print("Declined." if decline else "Approved.")
         return
@@ -123,7 +123,7 @@ def approve(
         raise InputError("Give the hash of the job to decline.")
     waiting = site.approvals.waiting()
     for request in waiting:
-        _show(request)
+        _show_request(request)
         short = request.job[:_HASH_SHOWN]
         console.print(f"To approve it, add {short} to this command; to refuse it, --decline too.\n")
     if not waiting:
@@ -145,8 +145,8 @@ def log(
         for record in filter(None, records):
             console.print(record.model_dump_json())
         return
-    for text, alike in groupby(records, _line):  # a waiting job is asked after again and again
-        first, *more = alike
+    for text, group in groupby(records, _format_record):  # the coordinator polls a waiting job
+        first, *more = group
         repeats = f"  (and {len(more)} more like it)" if more else ""
         console.print(f"{first.time if first else '?'}  {text}{repeats}")
     ledger = site.ledger()
@@ -176,7 +176,7 @@ def purge(
     )
 
 
-def _show(request: "ApprovalRequest") -> None:
+def _show_request(request: "ApprovalRequest") -> None:
     console.print(f"Job {request.job}", style="bold")
     console.print(f"Received {request.received}")
     for run in request.runs.values():
@@ -188,7 +188,7 @@ def _show(request: "ApprovalRequest") -> None:
     console.print()
 
 
-def _line(record: "AuditRecord | None") -> str:
+def _format_record(record: "AuditRecord | None") -> str:
     if record is None:
         return "a record that cannot be read"
     kinds = (f"{kind} × {record.query.count(kind)}" for kind in dict.fromkeys(record.query))

@@ -61,8 +61,8 @@ def demo(
 
     out = out or Path("runs") / time.strftime("demo-%Y%m%d-%H%M%S")
     with progress_bars() as progress:
-        outcome = demo(out, seed=seed, network=network, progress=progress)
-    summarise(outcome, out)
+        result = demo(out, seed=seed, network=network, progress=progress)
+    summarise(result, out)
 
 
 @app.command()
@@ -84,10 +84,10 @@ def check(
     if out:
         refuse_unless_new(out, api.export_settings(task, export).folder)
     with progress_bars() as progress:
-        found = api.check(task, export, job=job, labelled=not unlabelled, progress=progress)
-    summarise_check(found)
-    console.print(f"\nContact sheet and findings: {write_page(found, out)}")
-    if found.export.problems:
+        inspection = api.check(task, export, job=job, labelled=not unlabelled, progress=progress)
+    summarise_check(inspection)
+    console.print(f"\nContact sheet and findings: {write_page(inspection, out)}")
+    if inspection.export.problems:
         raise typer.Exit(2)
 
 
@@ -116,11 +116,11 @@ def simulate(
 
     with progress_bars() as progress:
         if site and (data, sites, skew, recipe, epsilon, delta) == (None,) * 6:
-            outcome = api.simulate_job(
+            result = api.simulate_job(
                 task, site, out, seed=seed, network=network, mistakes=mistakes, progress=progress
             )
         elif data and not site:
-            outcome = api.simulate(
+            result = api.simulate(
                 task,
                 data,
                 out,
@@ -139,7 +139,7 @@ def simulate(
                 "Give a task with --data (and --sites, --skew, --recipe or --epsilon if you "
                 "wish), or a job file, which states its own privacy, with a --site for each site."
             )
-    summarise(outcome, out)
+    summarise(result, out)
 
 
 @app.command()
@@ -190,10 +190,8 @@ def evaluate(
     from corneafed import api
 
     with progress_bars() as progress:
-        outcome = api.evaluate(
-            model, export, out, state=state, mistakes=mistakes, progress=progress
-        )
-    summarise(outcome, out)
+        result = api.evaluate(model, export, out, state=state, mistakes=mistakes, progress=progress)
+    summarise(result, out)
 
 
 @app.command()
@@ -216,6 +214,7 @@ def view(
 
 
 def main() -> None:
+    """Run the command. Bad input exits with status 2, and any other expected failure with 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # users' text may not fit a Windows code page
     try:

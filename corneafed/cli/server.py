@@ -1,4 +1,4 @@
-"""`corneafed server ...`: what the coordinator does."""
+"""`corneafed server ...`: the commands that the coordinator runs."""
 
 from pathlib import Path
 from typing import Annotated
@@ -112,8 +112,8 @@ def run(
 
     server = ServerState.open(state)
     with progress_bars() as progress:
-        outcome = start_job(server, load_job(job), out, progress)
-    summarise(outcome, out)
+        result = start_job(server, load_job(job), out, progress)
+    summarise(result, out)
 
 
 @app.command()
@@ -128,8 +128,8 @@ def resume(
     from corneafed.server.state import ServerState
 
     with progress_bars() as progress:
-        outcome, folder = resume_job(ServerState.open(state), out, progress)
-    summarise(outcome, folder)
+        result, folder = resume_job(ServerState.open(state), out, progress)
+    summarise(result, folder)
 
 
 @app.command()

@@ -19,6 +19,7 @@ _FINISHED_SHOWN = 3
 
 
 def show_server(state: "ServerState") -> None:
+    """Print the server's state, each site's presence, and the running and recent jobs."""
     from corneafed.server.job_runner import look
     from corneafed.server.job_store import JobStore
 
@@ -48,6 +49,7 @@ def show_server(state: "ServerState") -> None:
 
 
 def show_client(state: "SiteState") -> None:
+    """Print the site's connection, pending approvals, results and privacy spent."""
     from corneafed.client.membership import Contact, Membership
 
     membership, contact = Membership.of(state.folder), Contact.of(state.folder)
@@ -74,7 +76,7 @@ def show_client(state: "SiteState") -> None:
 
 
 def show_roster(roster: Roster, pinned: Roster) -> None:
-    """For the person who confirms it."""
+    """Print a new roster for a person to confirm, marking how it differs from `pinned`."""
     console.print(f"Roster {roster.number}, fingerprint {roster.fingerprint}", style="bold")
     before, after = pinned.by_name(), roster.by_name()
     for name, member in (before | after).items():
@@ -93,11 +95,13 @@ def _running(running: bool) -> str:
 def _show_sites(roster: Roster, sites: Mapping[str, Presence] | None) -> None:
     console.print(f"\nRoster {roster.number}, fingerprint {roster.fingerprint}", style="bold")
     for name in roster.by_name():
-        doing = "admitted" if sites is None else _doing(sites.get(name, Presence()), roster)
-        console.print(f"  {name}: {printable(doing)}")
+        presence = (
+            "admitted" if sites is None else _presence_text(sites.get(name, Presence()), roster)
+        )
+        console.print(f"  {name}: {printable(presence)}")
 
 
-def _doing(site: Presence, roster: Roster) -> str:
+def _presence_text(site: Presence, roster: Roster) -> str:
     since = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(site.since))
     text = {
         "unheard": "offline",

@@ -21,7 +21,7 @@ errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, std
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """Bars on a terminal; in a log, a line as each step starts."""
+    """Yield a `Progress` that draws bars on a terminal, and otherwise prints a line per step."""
     columns = (
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
@@ -46,15 +46,16 @@ def progress_bars() -> Iterator[Progress]:
 
 
 def printable(text: str) -> str:
-    """Words from another machine must not move the cursor over what a person is reading."""
+    """Blank out control characters, so that text from another machine cannot move the cursor."""
     return "".join(each if each.isprintable() else " " for each in text)
 
 
-def summarise(outcome: "JobResult", out: Path) -> None:
+def summarise(job_result: "JobResult", out: Path) -> None:
+    """Print each task's headline metrics, and where its reports are."""
     from corneafed.report.headline import headline
     from corneafed.server.run_folder import LOCAL
 
-    for result in outcome.results:
+    for result in job_result.results:
         label = " (synthetic data; no clinical claim)" if result.synthetic else ""
         console.print(f"\n{result.title}{label}", style="bold")
         table = Table(box=None, show_header=False)
@@ -71,21 +72,26 @@ def summarise(outcome: "JobResult", out: Path) -> None:
             console.print(f" Differential privacy for each patient, at {result.privacy}.")
         for note in result.notes:
             console.print(f" {note}", style="dim")
-    for sentence in outcome.skipped:
+    for sentence in job_result.skipped:
         console.print(f"\n{sentence}")
     console.print(f"\nReport: {out / 'report.html'}")
     if (out / LOCAL).exists():
         console.print(f"Local reports, which a real site never sends: {out / LOCAL}")
 
 
-def summarise_check(found: "Inspection") -> None:
-    export, total = found.export, found.total
-    console.print(f"{found.task.title}: {total.cases} usable cases of {total.patients} patients")
-    for target, counts in found.classes.items():
+def summarise_check(inspection: "Inspection") -> None:
+    """Print an inspection's counts and findings."""
+    export, total = inspection.export, inspection.total
+    console.print(
+        f"{inspection.task.title}: {total.cases} usable cases of {total.patients} patients"
+    )
+    for target, counts in inspection.classes.items():
         listed = ", ".join(f"{name} {count.cases}" for name, count in counts.items())
         console.print(f"  {target}: {listed}")
-    if found.inputs:
-        console.print(f"  inputs: {', '.join(f'{name} {n}' for name, n in found.inputs.items())}")
+    if inspection.inputs:
+        console.print(
+            f"  inputs: {', '.join(f'{name} {n}' for name, n in inspection.inputs.items())}"
+        )
     sections = {
         "Left out": [f"{each.origin}: {each.reason}" for each in export.left_out],
         "Warnings": export.warnings,

@@ -1,1 +1,1 @@
-"""Using a saved model or an export on this machine. Nothing is sent anywhere."""
+"""Applying a saved model and checking an export, on this machine. Nothing is sent anywhere."""

@@ -1,4 +1,4 @@
-"""One exam as an export of one row, so that it is read exactly as a whole export is."""
+"""Writes one exam as an export of one row, so that the task's usual reader can read it."""
 
 import csv
 import os
@@ -14,22 +14,24 @@ from corneafed.common.text import MEGABYTE, quote, suggestion
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import Field, Files, Number, Switch
 
-MAX_EXAM_BYTES = 200 * MEGABYTE  # a Casia2 scan has 37
+MAX_EXAM_BYTES = 200 * MEGABYTE  # a Casia2 scan is 37 MB
 TOO_LARGE = f"One exam's files may total {MAX_EXAM_BYTES // MEGABYTE} MB at most."
 
 _SHEET = "cases.csv"
-_NOT_IN_A_NAME = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^[. ]+|[. ]+$|^$')  # on Windows
+_ILLEGAL_IN_NAME = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^[. ]+|[. ]+$|^$')  # on Windows
 
 
 @dataclass(frozen=True)
 class File:
-    name: str  # it matters: a device says in it which eye and which grid this is
+    """An uploaded file, in memory."""
+
+    name: str  # devices encode the eye and the kind of grid in the name
     content: bytes
 
 
 @dataclass(frozen=True)
 class Exam:
-    """Both are by column."""
+    """One exam of one eye: its files and its typed values, each keyed by column."""
 
     files: Mapping[str, Sequence[File]]
     cells: Mapping[str, str | bool]
@@ -37,9 +39,10 @@ class Exam:
 
 @contextmanager
 def as_export(exam: Exam, form: Sequence[Field], site: ExportSettings) -> Iterator[ExportSettings]:
-    """Readers need paths, so the files lie in a private folder until this ends.
+    """Yield the settings of a temporary export that holds only `exam`.
 
-    `site` describes the device. Errors raised inside lose their mention of the folder.
+    Readers need paths, so the files are written to a private folder, which is deleted on exit.
+    `site` describes the device. Mentions of the folder are removed from any `InputError`.
     """
     fields = {field.column: field for field in form}
     _check(exam, fields)
@@ -49,36 +52,38 @@ def as_export(exam: Exam, form: Sequence[Field], site: ExportSettings) -> Iterat
         row = {"case": "exam"} | {k: v for k, v in exam.cells.items() if k not in switches}
         for field in form:
             if isinstance(field, Files) and (files := exam.files.get(field.column)):
-                row[field.column] = _stored(files, field, folder)
+                row[field.column] = _write_files(files, field, folder)
         with (folder / _SHEET).open("w", newline="", encoding=site.encoding or "utf-8") as sheet:
             try:
                 csv.writer(sheet).writerows([row.keys(), row.values()])
             except UnicodeEncodeError as error:
-                odd = error.object[error.start : error.end]
-                raise InputError(f"A name or value has {odd!a}: not {error.encoding}.") from error
+                characters = error.object[error.start : error.end]
+                raise InputError(
+                    f"A name or value has {characters!a}: not {error.encoding}."
+                ) from error
         try:
             yield site.moved_to(folder).model_copy(update=switches)
         except InputError as error:
-            raise InputError(reworded(str(error), folder)) from error
+            raise InputError(hide_temporary_paths(str(error), folder)) from error
 
 
-def reworded(message: str, folder: Path) -> str:
-    """Without the folder and the sheet, which the person never saw."""
+def hide_temporary_paths(message: str, folder: Path) -> str:
+    """Remove the temporary folder and sheet, which the user never saw, from a message."""
     message = message.replace(f"{folder}{os.sep}", "").replace(str(folder), "This exam")
     return message.replace(f"{_SHEET}, row 2: ", "").replace(folder.name, "This exam")
 
 
 def _check(exam: Exam, fields: Mapping[str, Field]) -> None:
-    for column, given in (*exam.files.items(), *exam.cells.items()):
+    for column, value in (*exam.files.items(), *exam.cells.items()):
         if column not in fields:
             raise InputError(
                 f"An exam has no {quote(column)}; it may have {', '.join(fields)}"
                 f"{suggestion(column, list(fields))}"
             )
-        if isinstance(fields[column], Files) == isinstance(given, str | bool):
+        if isinstance(fields[column], Files) == isinstance(value, str | bool):
             raise InputError(f"{column} {'takes no' if column in exam.files else 'needs a'} file.")
-        if isinstance(fields[column], Switch) != isinstance(given, bool):
-            must = "must not" if isinstance(given, bool) else "must"
+        if isinstance(fields[column], Switch) != isinstance(value, bool):
+            must = "must not" if isinstance(value, bool) else "must"
             raise InputError(f"{column} {must} be true or false.")
     numbers = [str(v).strip() for k, v in exam.cells.items() if isinstance(fields[k], Number)]
     if not (any(exam.files.values()) or any(numbers)):
@@ -87,16 +92,16 @@ def _check(exam: Exam, fields: Mapping[str, Field]) -> None:
         raise InputError(TOO_LARGE)
 
 
-def _stored(files: Sequence[File], field: Files, folder: Path) -> str:
-    """Each field has a folder, since two maps may have one name. Gives the sheet's cell."""
-    names = [_NOT_IN_A_NAME.sub("_", file.name) for file in files]
+def _write_files(files: Sequence[File], field: Files, folder: Path) -> str:
+    """Write a field's files, and return the path for its cell of the sheet."""
+    names = [_ILLEGAL_IN_NAME.sub("_", file.name) for file in files]
     named = [name for name in names if name.lower().endswith(field.named)]
-    # More would be a second exam, of which the person could not tell that it was ignored.
+    # Extra files would be a second exam, and the user could not tell that it was ignored.
     if not named or len(files) > field.most:
         given = ", ".join(map(quote, names))
         wanted = "one file" if field.most == 1 else f"{field.most} files"
         raise InputError(f"{field.label} takes {wanted}, not {given}. {field.hint}.")
-    (folder / field.column).mkdir()
+    (folder / field.column).mkdir()  # one folder per field, since two maps may share a name
     for name, file in zip(names, files, strict=True):
         try:
             with (folder / field.column / name).open("xb") as copy:

@@ -1,4 +1,4 @@
-"""All that a model has to say about one exam."""
+"""A model's prediction for one exam, with its members' votes and explanations."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,14 +15,14 @@ from corneafed.data.exports.settings import ExportSettings
 from corneafed.evaluation.interfaces import Cell
 from corneafed.evaluation.out_of_distribution import MemberPredictions
 from corneafed.features.explanation.heat import Explanation
-from corneafed.inference.exam import Exam, as_export, reworded
+from corneafed.inference.exam import Exam, as_export, hide_temporary_paths
 from corneafed.inference.prediction import predict
 from corneafed.studies.registry import task_named
 from corneafed.studies.saved_model import BACKBONES, Model
 
 
 class VoteStatus(StrEnum):
-    """What became of a member's vote."""
+    """Whether a member's prediction entered the ensemble's, and if not, why."""
 
     COUNTED = "counted"
     NOT_CHOSEN = "not in the ensemble"
@@ -32,55 +32,89 @@ class VoteStatus(StrEnum):
 
 @dataclass(frozen=True)
 class Vote:
+    """One member's prediction for one target.
+
+    Attributes
+    ----------
+    status : VoteStatus
+        Whether the ensemble used it.
+    outputs : tuple of float
+        A probability for each class, or the one estimate of a numeric target. Empty if the exam
+        lacks the member's input.
+    """
+
     status: VoteStatus
-    outputs: tuple[float, ...]  # a probability for each class, or the value; none without input
+    outputs: tuple[float, ...]
 
 
 @dataclass(frozen=True)
 class ExamResult:
-    row: Mapping[str, Cell]  # as in predictions.csv
-    votes: Mapping[str, Mapping[str, Vote]]  # by target and member
-    unfamiliar: tuple[str, ...]  # the members that find their input so
-    explanations: Mapping[str, list[Explanation]]  # by member
-    eye: str | None  # as it was read, like the numbers
+    """The result of `LoadedModel.examine`.
+
+    Attributes
+    ----------
+    row : mapping of str to str, float or None
+        The predictions: a row of `PredictionTable.rows`, without `case`.
+    votes : mapping of str to mapping of str to Vote
+        Each member's prediction, by target and then by member.
+    unfamiliar : tuple of str
+        The members whose input is unlike their training data.
+    explanations : mapping of str to list of Explanation
+        By member. Each has `pixels` of shape `(height, width, 3)`, `heat` by target of shape
+        `(height, width)`, `first_layer`, and `overlay(target)`, which draws the heat map.
+    eye : {"OD", "OS"} or None
+        The eye, as typed or as read from the files.
+    numbers : mapping of str to float
+        The measurements, as typed or as read from the files.
+    warnings : tuple of str
+        Findings about the exam that did not prevent a prediction.
+    """
+
+    row: Mapping[str, Cell]
+    votes: Mapping[str, Mapping[str, Vote]]
+    unfamiliar: tuple[str, ...]
+    explanations: Mapping[str, list[Explanation]]
+    eye: str | None
     numbers: Mapping[str, float]
     warnings: tuple[str, ...]
 
 
 def examine(model: Model, folder: Path, exam: Exam, site: ExportSettings) -> ExamResult:
-    """Nothing is kept: features are cached in memory, and for this exam only."""
+    """Predict and explain one exam. Its features are cached in memory, for this call only."""
     resources = Resources(folder / BACKBONES, MemoryCache())
     with as_export(exam, task_named(model.task).form, site) as settings:
-        found = predict(model, folder, settings, resources)
-        if found.left_out:
-            raise InputError(f"This exam is left out: {found.left_out[0].reason}.")
-        (row,), (case,) = found.rows, found.cases
+        table = predict(model, folder, settings, resources)
+        if table.left_out:
+            raise InputError(f"This exam is left out: {table.left_out[0].reason}.")
+        (row,), (case,) = table.rows, table.cases
         return ExamResult(
             row={name: cell for name, cell in row.items() if name != "case"},
-            votes={t.name: _votes(model, t, found.votes) for t in model.targets},
-            unfamiliar=tuple(name for name, (odd,) in found.votes.unfamiliar.items() if odd),
+            votes={t.name: _votes(model, t, table.votes) for t in model.targets},
+            unfamiliar=tuple(name for name, (flag,) in table.votes.unfamiliar.items() if flag),
             explanations=model.explain(case, resources, row),
             eye=case.eye,
             numbers=case.numbers,
-            warnings=tuple(reworded(str(each), settings.export) for each in found.warnings),
+            warnings=tuple(
+                hide_temporary_paths(str(each), settings.export) for each in table.warnings
+            ),
         )
 
 
 def warm_up(model: Model, folder: Path) -> None:
-    """Loads every network, so that damage shows at once and the first exam does not wait."""
+    """Load every network, so that damaged weights fail at once and the first exam is not slow."""
     model.votes([], Resources(folder / BACKBONES, MemoryCache()))
 
 
 def _votes(model: Model, target: Target, votes: MemberPredictions) -> dict[str, Vote]:
     trusted = votes.trusted(target.name)
     used = dict(zip(trusted, model.fusions[target.name].used(trusted)[:, 0], strict=True))
-    found = {}
+    by_member = {}
     for name, (outputs,) in votes[target.name].items():
         if np.isnan(outputs[0]):
-            found[name] = Vote(VoteStatus.NO_INPUT, ())
+            by_member[name] = Vote(VoteStatus.NO_INPUT, ())
         elif np.isnan(trusted[name][0, 0]):
-            found[name] = Vote(VoteStatus.DISTRUSTED, tuple(outputs.tolist()))
+            by_member[name] = Vote(VoteStatus.DISTRUSTED, tuple(outputs.tolist()))
         else:
             status = VoteStatus.COUNTED if used[name] else VoteStatus.NOT_CHOSEN
-            found[name] = Vote(status, tuple(outputs.tolist()))
-    return found
+            by_member[name] = Vote(status, tuple(outputs.tolist()))
+    return by_member

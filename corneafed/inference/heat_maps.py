@@ -1,4 +1,4 @@
-"""A model's explanations of one case, as captioned pictures."""
+"""A model's explanations of one case, as captioned images."""
 
 from corneafed.common.arrays import Pixels
 from corneafed.common.resources import Resources
@@ -9,7 +9,10 @@ from corneafed.studies.saved_model import Model
 def heat_maps(
     model: Model, case: Case, resources: Resources, target: str, *, answer: str
 ) -> dict[str, Pixels]:
-    """What speaks for the class `answer`, or for a higher value of a numeric target."""
+    """Return overlays of shape `(height, width, 3)`, by caption.
+
+    They show the evidence for the class `answer`, or for a higher value of a numeric target.
+    """
     explained = model.explain(case, resources, {target: answer})
     return {
         f"{member}: {each.method} of {each.picture}": each.overlay(target)

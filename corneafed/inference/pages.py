@@ -1,4 +1,4 @@
-"""What the pages that stay at a site have in common."""
+"""The template environment of the local pages, which may show patients' images."""
 
 import base64
 import io
@@ -13,6 +13,7 @@ from corneafed.report.page import new_environment
 
 @cache
 def templates(package: str) -> Environment:
+    """Return the Jinja environment for `package`, with a `data_url` filter that inlines images."""
     environment = new_environment(package)
     environment.filters["data_url"] = _data_url
     return environment

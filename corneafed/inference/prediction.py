@@ -24,7 +24,30 @@ _DECIMALS = 6
 
 @dataclass(frozen=True)
 class PredictionTable:
-    """A row for each case. Its cells are None where the case has none of the model's inputs."""
+    """The result of `corneafed.predict`.
+
+    Attributes
+    ----------
+    rows : list of dict
+        One per case, with `case` (its id) and these columns for each target `T`:
+
+        - classes: `T`, `p_T_CLASS` (with the classes taken as equally common) and, if the model
+          is calibrated, `risk_T_CLASS` (at the training prevalence);
+        - a number: `T`, `T_band` and `T_decision`;
+        - `T_flag`, "yes" or "no", if the job asked for a sensitivity.
+
+        They are None if the case has none of the model's inputs. If the model detects unfamiliar
+        inputs, `unfamiliar` names the members that found one. A task may add columns.
+    left_out : tuple of LeftOut
+        The `origin` and `reason` of each case that was excluded.
+    warnings : tuple of Finding
+        Findings about the export that did not prevent prediction.
+    cases : tuple of Case
+        The cases as read, in the order of `rows`.
+    votes : MemberPredictions
+        Each member's predictions, by target and then by member, of shape `(cases, outputs)`. A
+        row is NaN if the case lacks that member's input.
+    """
 
     rows: list[dict[str, Cell]]
     left_out: tuple[LeftOut, ...]
@@ -36,6 +59,7 @@ class PredictionTable:
 def predict(
     model: Model, folder: Path, settings: ExportSettings, resources: Resources
 ) -> PredictionTable:
+    """Apply `model`, whose backbones are saved in `folder`, to the export in `settings`."""
     task = task_named(model.task)
     with task.reading(resources.progress):
         read = task.read(settings, targets=model.targets, rules=model.rules, training=False)
@@ -47,9 +71,11 @@ def predict(
     for target in model.targets:
         for row, output in zip(rows, fused[target.name], strict=True):
             answered = not np.isnan(output[0])
-            row |= {name: it if answered else None for name, it in _cells(model, target, output)}
+            row |= {
+                name: cell if answered else None for name, cell in _cells(model, target, output)
+            }
     for index, row in enumerate(rows if votes.unfamiliar else ()):
-        row[UNFAMILIAR] = " ".join(name for name, odd in votes.unfamiliar.items() if odd[index])
+        row[UNFAMILIAR] = " ".join(name for name, flags in votes.unfamiliar.items() if flags[index])
     if model.preparer is not None:
         for row, cells in zip(rows, model.preparer.columns(export.cases, resources), strict=True):
             row |= cells
@@ -57,6 +83,7 @@ def predict(
 
 
 def _cells(model: Model, target: Target, output: Floats) -> Iterator[tuple[str, Cell]]:
+    """Yield one target's columns from one case's fused `output`, of shape `(outputs,)`."""
     if target.numeric:
         (value,), threshold = output.round(_DECIMALS).tolist(), model.thresholds[target.name]
         yield target.name, value

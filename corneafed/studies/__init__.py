@@ -1,1 +1,1 @@
-"""The three kinds of run (train, evaluate, describe), their protocol, and the saved model."""
+"""The three kinds of study (train, evaluate, describe), their protocol, and the saved model."""

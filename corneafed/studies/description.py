@@ -1,4 +1,4 @@
-"""Pooled counts, missing data and a baseline table, to judge a study before training."""
+"""Pooled counts, missing data and a baseline table, to assess feasibility before training."""
 
 from collections.abc import Sequence
 
@@ -21,23 +21,27 @@ _FEW = Withheld(why="Too few patients.")
 
 
 def describe(aggregator: Aggregator, study: DescriptionStudy, context: RunContext) -> TaskResult:
+    """Run a description study. A private run has noise_note counts and no baseline table."""
     flow, first = context.flow(aggregator, study), study.targets[0]
     aggregator.notify(AsInputs())
     query = CountPatients(targets=tuple(t.name for t in study.targets), of=(PATIENTS, *study.reads))
     counts = {target: table.clip(0) for target, table in aggregator.sum(query).items()}
-    deviation = context.deviations.get(COUNTS, 0) * query.bound().norm
-    fewest = max(context.minimum, 2 * deviation)
-    noisy = f" Each count has noise, of standard deviation {deviation:.0f}." if deviation else ""
+    std = context.deviations.get(COUNTS, 0) * query.bound().norm
+    smallest_shown = max(context.minimum, 2 * std)
+    noise_note = f" Each count has noise, of standard deviation {std:.0f}." if std else ""
     tables = [
-        *(_classes(target, counts[target.name][0], fewest, noisy) for target in study.targets),
-        _missing(first, study.reads, counts[first.name], fewest, noisy),
+        *(
+            _classes(target, counts[target.name][0], smallest_shown, noise_note)
+            for target in study.targets
+        ),
+        _missing(first, study.reads, counts[first.name], smallest_shown, noise_note),
     ]
     if flow is None:
         patients = int(counts[first.name][0].sum())
         flow = Flow(patients=patients, cases=patients, left_out={})
         notes: Sequence[str] = ["The baseline table is withheld: it has no private form."]
     else:
-        # Sums by the classes of a second target could be subtracted from these.
+        # One target only: sums by a second target's classes would allow a differencing attack.
         aggregator.notify(RedefineClasses(targets=(first,)))
         try:
             cell_counts = suppress_small_cells(
@@ -54,44 +58,49 @@ def describe(aggregator: Aggregator, study: DescriptionStudy, context: RunContex
     return context.result(study, flow=flow, notes=notes, exhibits=tables)
 
 
-def _classes(target: Target, patients: Ints, fewest: float, noisy: str) -> Table:
+def _classes(target: Target, patients: Ints, smallest_shown: float, noise_note: str) -> Table:
+    """Tabulate `patients`, of shape `(classes + 1,)`. The last count (no label) is left out."""
     rows = zip(target.classes.items(), patients.tolist(), strict=False)
     return Table(
         title=f"Patients by {target.name}",
         caption="A patient whose cases differ counts in each of their classes. A count under "
-        f"{fewest:.0f} is withheld.{noisy}",
+        f"{smallest_shown:.0f} is withheld.{noise_note}",
         header=("Class", "Definition", "Patients"),
         rows=tuple(
-            (name, text, n if n >= fewest or not (n or noisy) else _FEW) for (name, text), n in rows
+            (name, text, n if n >= smallest_shown or not (n or noise_note) else _FEW)
+            for (name, text), n in rows
         ),
     )
 
 
 def _missing(
-    target: Target, inputs: Sequence[str], counts: Ints, fewest: float, noisy: str
+    target: Target, inputs: Sequence[str], counts: Ints, smallest_shown: float, noise_note: str
 ) -> Table:
-    patients, *holders = np.column_stack([counts.sum(axis=1), counts[:, :-1]])
+    """Tabulate `counts`, of shape `(1 + inputs, classes + 1)`. Row 0 counts all patients."""
+    patients, *with_input = np.column_stack([counts.sum(axis=1), counts[:, :-1]])
 
-    def cell(holding: int, everyone: int) -> str | Withheld:
-        return f"{max(1 - holding / everyone, 0):.0%}" if everyone >= fewest else _FEW
+    def cell(present: int, everyone: int) -> str | Withheld:
+        return f"{max(1 - present / everyone, 0):.0%}" if everyone >= smallest_shown else _FEW
 
     return Table(
         title="Missing data",
-        caption=f"The share of patients who have it in none of their cases.{noisy}",
+        caption=f"The share of patients who have it in none of their cases.{noise_note}",
         header=("", "All", *target.classes),
         rows=tuple(
-            (name, *map(cell, row, patients)) for name, row in zip(inputs, holders, strict=True)
+            (name, *map(cell, row, patients)) for name, row in zip(inputs, with_input, strict=True)
         ),
     )
 
 
 def _baseline(target: Target, inputs: Sequence[str], sums: Floats) -> list[Table]:
+    """Tabulate `sums`, of shape `(3, inputs, classes)`: counts, sums and sums of squares."""
+
     def cell(name: str, cases: float, total: float, squares: float) -> str | None:
         if cases < 2:
             return None
         mean = total / cases
-        deviation = np.sqrt(max(squares - total * mean, 0) / (cases - 1))
-        return f"{mean:.0%} female" if name == SEX else f"{mean:.2f} ({deviation:.2f})"
+        std = np.sqrt(max(squares - total * mean, 0) / (cases - 1))
+        return f"{mean:.0%} female" if name == SEX else f"{mean:.2f} ({std:.2f})"
 
     with_all = np.concatenate([sums.sum(axis=2, keepdims=True), sums], axis=2).transpose(1, 2, 0)
     rows = tuple(

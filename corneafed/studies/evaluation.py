@@ -1,4 +1,4 @@
-"""Validating a finished model: across sites, or on one export. Nothing is fitted or chosen."""
+"""Validates a saved model, across sites or on one export. Nothing is fitted or chosen."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +29,7 @@ _WHOLE = Fusion(members=(WHOLE,))
 
 
 def evaluation_study(folder: Path, *, privacy: Budget | None) -> EvaluationStudy:
+    """Return the study that evaluates the model saved in `folder`."""
     model = load_model(folder)
     return EvaluationStudy(
         task=model.task,
@@ -44,7 +45,7 @@ def evaluation_study(folder: Path, *, privacy: Budget | None) -> EvaluationStudy
 
 
 def store_model(study: EvaluationStudy, folder: Path, store: Path) -> None:
-    """Put the model's files among the weights, from where they reach the sites."""
+    """Copy the model and its backbones into the weights store, which sites receive files from."""
     if BlobRef.store(packed(folder), store) != study.model:
         raise InputError(f"The model in {folder} has changed since the job was read.")
     for backbone in study.backbones:
@@ -52,6 +53,7 @@ def store_model(study: EvaluationStudy, folder: Path, store: Path) -> None:
 
 
 def load_stored_model(study: EvaluationStudy, store: Path) -> Model:
+    """Load the study's model from the weights store, by its hash."""
     return unpack(Model, study.model.read(store, "The model's files"), registry())
 
 
@@ -62,6 +64,7 @@ def evaluate(
     resources: Resources,
     context: RunContext,
 ) -> TaskResult:
+    """Run an evaluation study, with the model's own fusion and thresholds."""
     flow, notes = context.flow(aggregator, study), _caveats(study, model)
     aggregator.notify(RedefineClasses(targets=model.targets, renamed=model.renamed))
     if not context.local:
@@ -83,10 +86,10 @@ def evaluate(
         flow = noisy_flow(dp)
     sites, minimum = context.sites, context.minimum
     evaluation = evaluate_predictions(
-        aggregator, model.targets, _rules_of(model), sites=sites, minimum=minimum, dp=dp
+        aggregator, model.targets, _decision_rules(model), sites=sites, minimum=minimum, dp=dp
     )
     if not (dp or any(each.overall.cases for each in evaluation.results.values())):
-        raise InputError(_nobody(context))
+        raise InputError(_no_cases_message(context))
     results = {
         target: result.model_copy(update={"fusion": model.fusions[target]})
         for target, result in evaluation.results.items()
@@ -97,7 +100,7 @@ def evaluate(
     )
 
 
-def _rules_of(model: Model) -> DecisionRules:
+def _decision_rules(model: Model) -> DecisionRules:
     return DecisionRules(
         {target.name: Ensemble.fixed(_WHOLE, list(model.members)) for target in model.targets},
         model.thresholds,
@@ -123,7 +126,7 @@ def _caveats(study: EvaluationStudy, model: Model) -> list[str]:
     return notes
 
 
-def _nobody(context: RunContext) -> str:
+def _no_cases_message(context: RunContext) -> str:
     if context.local:
         return "No case could be scored: none has both a label and an input that the model reads."
     return (

@@ -1,4 +1,4 @@
-"""The model card: what somebody who is handed a model's folder must know before using it."""
+"""The model card: a README.md with a model's intended use, data, metrics and limits."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -16,6 +16,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def model_card(model: Model, result: TaskResult) -> str:
+    """Return the card as Markdown. `result` is that of the run that trained `model`."""
     sections = {
         "Intended use": _use(result),
         "Data": _data(result),
@@ -45,24 +46,24 @@ def _data(result: TaskResult) -> Iterator[str]:
     flow = result.flow
     held = f"{flow.cases} usable cases of {flow.patients} patients"
     yield (
-        f"It was trained with the recipe {_text(result.recipe)} across {len(result.sites)} sites "
+        f"It was trained with the recipe {_escape(result.recipe)} across {len(result.sites)} sites "
         f"({_listed(result.sites)}), which held "
         f"{f'about {flow.patients} patients' if result.privacy else held}. "
         "The labels are the sites' own."
     )
     left_out = [f"Left out, {reason}: {count}." for reason, count in flow.left_out.items()]
     if remarks := [*left_out, *result.notes]:
-        yield _bullets(map(_text, remarks))
+        yield _bullets(map(_escape, remarks))
 
 
 def _figures(result: TaskResult) -> Iterator[str]:
     scored = "a test fold of patients" if result.holds_out else "each patient left out in turn"
     yield f"Scored at the training sites, on {scored}. The run's `report.html` has the rest."
-    for name, found in result.targets.items():
+    for name, target_result in result.targets.items():
         yield f"### {name}"
-        yield _table(("Class", "Definition"), found.target.classes.items())
+        yield _table(("Class", "Definition"), target_result.target.classes.items())
         label = "Figure, on synthetic data" if result.synthetic else "Figure"
-        rows = ((each.name, each.text, each.remark) for each in headline(found))
+        rows = ((each.name, each.text, each.remark) for each in headline(target_result))
         yield _table((label, "Value (95% interval)", "Remark"), rows)
 
 
@@ -84,7 +85,7 @@ def _members(model: Model) -> Iterator[str]:
         for target, threshold in model.thresholds.items()
     ]
     rules += [
-        f"{t.name}_flag is for {_text(flag_classes(t)[1])}. Its threshold, {flag.threshold:.3g}, "
+        f"{t.name}_flag is for {_escape(flag_classes(t)[1])}. Its threshold, {flag.threshold:.3g}, "
         f"was chosen for a sensitivity of {flag.sensitivity:g}."
         for t in model.targets
         if (flag := model.flags.get(t.name))
@@ -150,7 +151,7 @@ def _networks(backbones: Iterable[Backbone]) -> str:
 
 def _table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     header = list(header)
-    lines = [header, ["---"] * len(header), *(map(_text, row) for row in rows)]
+    lines = [header, ["---"] * len(header), *(map(_escape, row) for row in rows)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
@@ -159,9 +160,9 @@ def _bullets(lines: Iterable[str]) -> str:
 
 
 def _listed(names: Iterable[str]) -> str:
-    return ", ".join(map(_text, names))
+    return ", ".join(map(_escape, names))
 
 
-def _text(typed: object) -> str:
-    """Users' words, on one line and never read as Markdown."""
-    return _MARKUP.sub(r"\\\g<0>", " ".join(str(typed).split()))
+def _escape(text: object) -> str:
+    """Return user-supplied text on one line, with Markdown escaped."""
+    return _MARKUP.sub(r"\\\g<0>", " ".join(str(text).split()))

@@ -1,4 +1,4 @@
-"""What the coordinator and the sites agree on before any sum, and the messages that carry it."""
+"""Studies and jobs, and the messages by which sites agree to them before any query."""
 
 import hashlib
 from abc import abstractmethod
@@ -24,11 +24,13 @@ from corneafed.tasks.base import TaskRules
 
 
 class Recipe(Spec):
+    """How to train a task's model: the learner, and how its members are fused."""
+
     learner: Learner
     fusion: FusionSearch = FusionSearch()
-    guarded: tuple[str, ...] = ()  # members that sit out a case whose input is unfamiliar to them
+    guarded: tuple[str, ...] = ()  # members whose prediction is dropped on an unfamiliar input
     merge: dict[str, tuple[str, str]] = {}  # by target, two neighbouring classes to learn as one
-    leave_out: dict[str, tuple[str, ...]] = {}  # by target, classes that the method does not have
+    leave_out: dict[str, tuple[str, ...]] = {}  # by target, classes to exclude from training
 
 
 class CaseSelection(Spec):
@@ -46,7 +48,7 @@ class CaseSelection(Spec):
 
 
 class Study(Variant):
-    """One task of a job, with nothing left to look up."""
+    """What one task of a job is to do, with every default and file resolved."""
 
     task: str
     targets: tuple[Target, ...]
@@ -59,7 +61,8 @@ class Study(Variant):
         return FoldScheme()
 
     @abstractmethod
-    def inputs(self) -> Sequence[str]: ...
+    def inputs(self) -> Sequence[str]:
+        """Return the names of the inputs that the study reads."""
 
     def blobs(self) -> list[str]:
         """The SHA-256 of each file that a site needs from the coordinator's store."""
@@ -67,6 +70,7 @@ class Study(Variant):
         return [*(each.sha256 for each in find(self, BlobRef)), *backbones]
 
     def selection(self, minimum: int) -> CaseSelection:
+        """Return the settings that choose a site's cases, at this minimum cell size."""
         return CaseSelection(
             kind=self.kind,
             classes={target.name: tuple(target.classes) for target in self.targets},
@@ -78,11 +82,13 @@ class Study(Variant):
 
 
 class TrainingStudy(Study):
+    """Trains a model by a recipe, and evaluates it."""
+
     kind = "train"
 
     recipe_name: str
     recipe: Recipe
-    sensitivity: float | None = None  # wanted of the operating point
+    sensitivity: float | None = None  # that the operating point should reach
 
     @property
     def folding(self) -> FoldScheme:
@@ -94,26 +100,30 @@ class TrainingStudy(Study):
     def selection(self, minimum: int) -> CaseSelection:
         recipe = self.recipe
         counted = tuple(sorted(set(recipe.learner.counted())))
-        own = {"counted": counted, "merge": recipe.merge, "leave_out": recipe.leave_out}
-        return super().selection(minimum).model_copy(update=own)
+        from_recipe = {"counted": counted, "merge": recipe.merge, "leave_out": recipe.leave_out}
+        return super().selection(minimum).model_copy(update=from_recipe)
 
 
 class EvaluationStudy(Study):
+    """Scores a saved model on patients that it was not trained on."""
+
     kind = "evaluate"
 
-    model: BlobRef  # it travels as weights do
+    model: BlobRef  # sent to the sites as a file, like pretrained weights
     backbones: tuple[Backbone, ...]
-    reads: tuple[str, ...]
-    trained_at: tuple[str, ...]
+    reads: tuple[str, ...]  # the inputs that the model's members read
+    trained_at: tuple[str, ...]  # the sites that trained it
 
     def inputs(self) -> Sequence[str]:
         return self.reads
 
 
 class DescriptionStudy(Study):
+    """Counts patients and summarises their inputs, without training."""
+
     kind = "describe"
 
-    reads: tuple[str, ...]
+    reads: tuple[str, ...]  # the inputs to describe
 
     def inputs(self) -> Sequence[str]:
         return self.reads
@@ -126,7 +136,7 @@ class ListCapabilities(Message):
 
 
 class RunConfig(Spec):
-    """One study, and the terms on which its sites take part."""
+    """One run: its id, its study, its sites, and the privacy settings that they apply."""
 
     run: str
     study: Study
@@ -136,7 +146,7 @@ class RunConfig(Spec):
 
 
 class JobPlan(Spec):
-    """All the runs of a job: what each site checks, and a person there approves."""
+    """All the runs of a job. Each site checks the plan, and a person there approves it."""
 
     format: Literal[2] = 2
     runs: tuple[RunConfig, ...]
@@ -153,10 +163,10 @@ class JobPlan(Spec):
 class PackedJob(Spec):
     """A `JobPlan`, as the bytes that the coordinator first stored.
 
-    Approvals and ledgers know a job by the hash of these, which no later change to a class alters.
+    Approvals and ledgers identify a job by their hash, which stays valid if a class later changes.
     """
 
-    content: NDArray[np.uint8]
+    content: NDArray[np.uint8]  # (bytes,)
 
     @classmethod
     def of(cls, runs: Sequence[RunConfig]) -> Self:
@@ -167,29 +177,32 @@ class PackedJob(Spec):
         return hashlib.sha256(self.content.tobytes()).hexdigest()
 
     def runs(self, registry: Registry) -> tuple[RunConfig, ...]:
+        """Unpack the runs, migrating a plan in an older format."""
         return unpack(JobPlan, self.content.tobytes(), registry, migrations.job_plan).runs
 
 
 class ProposeJob(Message):
-    """Each site checks the whole job, and a person approves it, before any run of it opens."""
+    """Asks each site to check the whole job, and a person to approve it, before any run opens."""
 
     kind = "propose"
     job: PackedJob
 
 
 class OpenRun(Message):
+    """Starts one run of an approved job at each site."""
+
     kind = "open"
     job: PackedJob
     run: str
 
 
 class CloseRun(Message):
-    """Sites forget the run's totals."""
+    """Ends a run. Each site discards the run's totals."""
 
     kind = "close"
 
     run: str
-    model: Sha256 | None = None  # the fingerprint of the one that it trained
+    model: Sha256 | None = None  # the fingerprint of the model that the run trained
 
 
 MESSAGES = (ListCapabilities, ProposeJob, OpenRun, CloseRun, FileManifest, FileChunk)

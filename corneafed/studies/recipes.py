@@ -17,6 +17,10 @@ DEFAULT = "fast"
 
 
 def load_recipe(task: Task, name: str, *, beside: Path = Path()) -> Recipe:
+    """Load one of the task's recipes by name, or a recipe file relative to `beside`.
+
+    Raises `InputError` if the recipe names an input, target or class that the task lacks.
+    """
     shipped = {file.stem: file for file in sorted((FOLDER / task.name).glob("*.yaml"))}
     path = shipped.get(name, beside / name)
     if not path.is_file():

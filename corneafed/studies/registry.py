@@ -1,4 +1,4 @@
-"""The tasks that are installed."""
+"""The installed tasks, and the registry of classes that can be deserialised."""
 
 import importlib
 from functools import cache
@@ -17,11 +17,13 @@ FOLDER = Path(tasks.__file__).parent
 
 @cache
 def installed() -> dict[str, Task]:
+    """Return the tasks by name. Each folder of `corneafed.tasks` with a `task.py` is one."""
     names = sorted(file.parent.name for file in FOLDER.glob("*/task.py"))
     return {name: importlib.import_module(f"corneafed.tasks.{name}.task").TASK for name in names}
 
 
 def task_named(name: str) -> Task:
+    """Return the task, or raise `InputError` with the names of those installed."""
     if name not in installed():
         raise InputError(
             f"There is no task {quote(name)}; the tasks are {', '.join(installed())}"
@@ -33,5 +35,5 @@ def task_named(name: str) -> Task:
 @cache
 def registry() -> tuple[type[Variant], ...]:
     """Every class that a recipe, a message or a saved model may name."""
-    own = [kind for task in installed().values() for kind in (task.rules, *task.kinds)]
-    return build_registry([*KINDS, *MESSAGES, *STUDIES, *own])
+    task_kinds = [kind for task in installed().values() for kind in (task.rules, *task.kinds)]
+    return build_registry([*KINDS, *MESSAGES, *STUDIES, *task_kinds])

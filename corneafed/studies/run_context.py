@@ -1,4 +1,4 @@
-"""Who takes part in a run, and on what terms. It is the same for every kind of study."""
+"""What every kind of study shares: its sites, its privacy settings, and its result."""
 
 import json
 import platform
@@ -35,7 +35,7 @@ _LIBRARIES = ("flwr", "numpy", "opacus", "scikit-image", "timm", "torch", "torch
 
 
 def plan_noise(study: Study, *, shared: bool) -> NoisePlan | None:
-    """All that the study will release, if it is private."""
+    """Calibrate the noise of every release of a private study. Returns None for an exact one."""
     if study.privacy is None:
         return None
     budget_requests = {COUNTS: BudgetRequest(_COUNTS_SHARE, folds=tuple(study.folding.training))}
@@ -51,6 +51,8 @@ def plan_noise(study: Study, *, shared: bool) -> NoisePlan | None:
 
 @dataclass(frozen=True)
 class RunContext:
+    """The sites, the minimum cell size and the noise plan of one run."""
+
     sites: tuple[str, ...]
     minimum: int
     synthetic: bool = False
@@ -59,10 +61,11 @@ class RunContext:
 
     @property
     def deviations(self) -> dict[str, float]:
+        """The noise multiplier of a sum over all sites, by purpose. Empty in an exact run."""
         return self.noise.in_totals(sites=len(self.sites)) if self.noise else {}
 
     def flow(self, aggregator: Aggregator, study: Study) -> Flow | None:
-        """None in a private run, which spends nothing on it."""
+        """Count the cases used and left out. None in a private run, to save its budget."""
         reasons = (*task_named(study.task).reasons, UNLABELLED, TRAINED)
         return None if self.noise else aggregator.sum(CountFlow(reasons=reasons))
 
@@ -77,6 +80,7 @@ class RunContext:
         analyses: Mapping[str, Analyses] = {},
         exhibits: Sequence[ReportItem] = (),
     ) -> TaskResult:
+        """Assemble the `TaskResult`, adding the provenance and any privacy spent."""
         task = task_named(study.task)
         spent = [spending(self.noise, trained=study.kind == "train")] if self.noise else []
         return TaskResult(

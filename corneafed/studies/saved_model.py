@@ -31,6 +31,8 @@ DESCRIPTION, TENSORS, BACKBONES = "model.json", "model.safetensors", "backbones"
 
 
 class Model(Spec):
+    """A trained ensemble, with the preprocessing and thresholds that prediction needs."""
+
     format: Literal[1] = 1
     version: str
     task: str
@@ -38,20 +40,21 @@ class Model(Spec):
     privacy: Budget | None = None
     rules: TaskRules
     targets: tuple[Target, ...]
-    # For validating it: the job's targets, and the class that each of theirs became.
+    # For evaluation: the targets as the job declared them, and the new names of merged classes.
     declared: tuple[Target, ...] = ()
     renamed: dict[str, dict[str, str]] = {}
     sites: tuple[str, ...] = ()
     preparer: Preprocessor | None = None
     members: dict[str, Predictor]
     fusions: dict[str, Fusion]
-    guarded: tuple[str, ...] = ()
+    guarded: tuple[str, ...] = ()  # members whose prediction is dropped on an unfamiliar input
     # By target:
-    thresholds: dict[str, float] = {}  # if numeric, the estimate that decides for the top band
-    prevalence: dict[str, tuple[float, ...]] = {}  # if calibrated, its training cases' classes
+    thresholds: dict[str, float] = {}  # if numeric, the cut-off for deciding on the top band
+    prevalence: dict[str, tuple[float, ...]] = {}  # if calibrated, each class's training share
     flags: dict[str, OperatingThreshold] = {}  # if the job asked for a sensitivity
 
     def votes(self, cases: Sequence[Case], resources: Resources) -> MemberPredictions:
+        """Return each member's predictions, by target and member, of shape `(cases, outputs)`."""
         return MemberPredictions.end_to_end(map_batches(cases, resources, self._votes))
 
     def _votes(self, cases: Sequence[Case], resources: Resources) -> MemberPredictions:
@@ -61,18 +64,25 @@ class Model(Spec):
         for name, member in self.members.items():
             for target, outputs in member.predict(cases, resources).items():
                 votes.add(target, name, outputs)
-            if name in self.guarded and (odd := member.unfamiliar(cases, resources)) is not None:
-                votes.unfamiliar[name] = odd
+            if name in self.guarded and (mask := member.unfamiliar(cases, resources)) is not None:
+                votes.unfamiliar[name] = mask
         return votes
 
     def fuse(self, votes: MemberPredictions) -> dict[str, Floats]:
-        """Probabilities are for equally common classes, so the highest is a balanced decision."""
+        """Return the ensemble's predictions by target, of shape `(cases, outputs)`.
+
+        Probabilities assume equally common classes, so their argmax is a balanced decision.
+        """
         return {target: fusion(votes.trusted(target)) for target, fusion in self.fusions.items()}
 
     def explain(
         self, case: Case, resources: Resources, classes: Mapping[str, object]
     ) -> dict[str, list[Explanation]]:
-        """By member: what speaks for these classes, and for a higher value of a numeric target."""
+        """Return each member's explanations of one case.
+
+        They show the evidence for the class that `classes` names for each target, or for a higher
+        value of a numeric target.
+        """
         outcomes = {
             t.name: -1 if t.numeric else list(t.classes).index(str(classes[t.name]))
             for t in self.targets
@@ -80,17 +90,20 @@ class Model(Spec):
         }
         if self.preparer is not None:
             (case,) = self.preparer.prepare([case], resources)
-        found = {
+        by_member = {
             name: each.explain(case, resources, outcomes) for name, each in self.members.items()
         }
-        return {name: explanations for name, explanations in found.items() if explanations}
+        return {name: explanations for name, explanations in by_member.items() if explanations}
 
     def risks(self, target: str, probabilities: Floats) -> Floats | None:
-        """At the training cases' mix of classes. None for a model that was not calibrated."""
+        """Reweight `probabilities`, of shape `(..., classes)`, to the training prevalence.
+
+        Returns None if the model was not calibrated for `target`.
+        """
         return risks(probabilities, self.prevalence[target]) if target in self.prevalence else None
 
     def save(self, folder: Path, *, weights: Path) -> None:
-        """Backbones are copied from the `weights` store, so that predicting needs no download."""
+        """Write the model, and copy its backbones from `weights` so that it needs no download."""
         for backbone in find(self, Backbone):
             backbone.copy_weights(weights, folder / BACKBONES)
         text, tensors = split(self, indent=1)
@@ -99,7 +112,7 @@ class Model(Spec):
 
 
 def model_folder(path: Path) -> Path:
-    """`path`, or its `model/` where a run's folder was given."""
+    """Return `path` if it is a model's folder, or its `model/` if it is a run's."""
     for folder in (path, path / "model"):
         if (folder / DESCRIPTION).is_file():
             return folder
@@ -109,15 +122,17 @@ def model_folder(path: Path) -> Path:
 
 
 def packed(folder: Path) -> bytes:
-    """The model as one message, but for its backbones, which it names by their hashes."""
+    """Return the model's two files as one message. Backbones appear only as hashes."""
     return framed((folder / DESCRIPTION).read_bytes(), (folder / TENSORS).read_bytes())
 
 
 def fingerprint(folder: Path) -> str:
+    """Return the SHA-256 that identifies the saved model."""
     return hashlib.sha256(packed(folder)).hexdigest()
 
 
 def load_model(folder: Path) -> Model:
+    """Load a saved model. Raises `InputError` if it is damaged or in a newer format."""
     try:
         text = (folder / DESCRIPTION).read_bytes()
         if (stored := json.loads(text)["format"]) > FORMAT:

@@ -1,4 +1,4 @@
-"""One study from first count to final metrics. It is the same for every task and engine."""
+"""A training study, from first count to final metrics, for any task and learner."""
 
 from pathlib import Path
 
@@ -7,14 +7,8 @@ from corneafed.common.resources import Resources
 from corneafed.common.version import VERSION
 from corneafed.evaluation.analyses.calibration import CountMix
 from corneafed.evaluation.analyses.operating_point import choose_thresholds
-from corneafed.evaluation.dp_metrics import (
-    noisy_flow,
-)
-from corneafed.evaluation.ensemble import (
-    Ensemble,
-    calibrate_ensembles,
-    choose_ensembles,
-)
+from corneafed.evaluation.dp_metrics import noisy_flow
+from corneafed.evaluation.ensemble import Ensemble, calibrate_ensembles, choose_ensembles
 from corneafed.evaluation.evaluator import DecisionRules, evaluate_predictions
 from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.interfaces import FitContext, Fitted
@@ -35,6 +29,10 @@ def train(
     context: RunContext,
     checkpoints: Path | None = None,
 ) -> tuple[Model, TaskResult]:
+    """Apply the minimum cell size, fit the members, fuse them, and evaluate the ensemble.
+
+    The learner may save its progress in `checkpoints`, so that an interrupted run can resume.
+    """
     learner, noise = study.recipe.learner, context.deviations
     sites, minimum = context.sites, context.minimum
     flow = context.flow(aggregator, study)
@@ -72,18 +70,18 @@ def train(
         synthetic=context.synthetic,
         privacy=study.privacy,
         rules=study.rules,
-        targets=tuple(found.target for found in results.values()),
+        targets=tuple(result.target for result in results.values()),
         declared=study.targets,
         renamed=cell_counts.renamed,
         sites=sites,
         preparer=fitted.preparer,
         members=fitted.members,
-        fusions={target: found.fusion for target, found in results.items()},
+        fusions={target: result.fusion for target, result in results.items()},
         guarded=tuple(name for name in study.recipe.guarded if name in fitted.members),
         thresholds={
-            target: found.ensemble.threshold
-            for target, found in results.items()
-            if isinstance(found, NumberResult)
+            target: result.ensemble.threshold
+            for target, result in results.items()
+            if isinstance(result, NumberResult)
         },
         prevalence=dict(rules.prevalence),
         flags={name: flag for name, (flag, _) in rules.flags.items()},
@@ -93,8 +91,8 @@ def train(
         flow=flow or noisy_flow(fit),
         notes=(*cell_counts.notes, *fitted.notes),
         trained={
-            name: dict(zip(it.target.classes, cell_counts.patients(name).tolist(), strict=True))
-            for name, it in results.items()
+            name: dict(zip(result.target.classes, cell_counts.patients(name).tolist(), strict=True))
+            for name, result in results.items()
             if not noise
         },
         targets=results,
@@ -121,6 +119,6 @@ def _chosen_rules(
     ensembles = calibrate_ensembles(aggregator, fit, ensembles)
     targets = [target for target in fit.targets if target.name in ensembles]
     mixes = {target.name: CountMix(target=target.name) for target in targets if not target.numeric}
-    prevalence, wanted = aggregator.sum_many(mixes), study.sensitivity
-    flags = choose_thresholds(aggregator, targets, ensembles, wanted) if wanted else {}
+    prevalence, sensitivity = aggregator.sum_many(mixes), study.sensitivity
+    flags = choose_thresholds(aggregator, targets, ensembles, sensitivity) if sensitivity else {}
     return DecisionRules(ensembles, prevalence=prevalence, flags=flags)

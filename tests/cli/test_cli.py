@@ -56,13 +56,14 @@ def test_predict_reproduces_the_trained_model_without_labels_or_the_training_cac
     monkeypatch.setenv("CORNEAFED_CACHE", str(tmp_path / "empty"))
     assert cli("predict", tmp_path / "run" / "model", export, "--out", tmp_path / "p.csv")[0] == 0
 
-    found, classes = rows(tmp_path / "p.csv"), list(task.targets[0].classes)
-    assert list(found[0])[:5] == ["case", "diagnosis", *(f"p_diagnosis_{c}" for c in classes)]
-    assert [row["case"] for row in found] == [row["case"] for row in table]
-    probabilities = [[float(row[f"p_diagnosis_{c}"]) for c in classes] for row in found]
+    predicted, classes = rows(tmp_path / "p.csv"), list(task.targets[0].classes)
+    assert list(predicted[0])[:5] == ["case", "diagnosis", *(f"p_diagnosis_{c}" for c in classes)]
+    assert [row["case"] for row in predicted] == [row["case"] for row in table]
+    probabilities = [[float(row[f"p_diagnosis_{c}"]) for c in classes] for row in predicted]
     np.testing.assert_allclose(probabilities, expected, atol=1e-3)
     assert (
-        np.mean([a["diagnosis"] == b["diagnosis"] for a, b in zip(found, table, strict=True)]) > 0.7
+        np.mean([a["diagnosis"] == b["diagnosis"] for a, b in zip(predicted, table, strict=True)])
+        > 0.7
     )
 
 
@@ -71,7 +72,7 @@ def lose_a_file(export, table):
 
 
 def damage_an_image(export, table):
-    (export / table[2]["sagittal"]).write_bytes(b"not a picture")
+    (export / table[2]["sagittal"]).write_bytes(b"not an image")
 
 
 def mistype_a_label(export, table):
@@ -120,5 +121,6 @@ def test_nothing_is_overwritten(cli, simulate, small_run, export, tmp_path):
 
 
 def test_help_loads_nothing_heavy():
-    script = "import sys, corneafed.cli; print({'numpy', 'torch', 'flwr'} & set(sys.modules))"
+    heavy = {"numpy", "torch", "flwr", "starlette", "uvicorn"}
+    script = f"import sys, corneafed.cli.main; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

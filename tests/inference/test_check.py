@@ -27,7 +27,7 @@ def export(clean, tmp_path):
 
 @pytest.fixture
 def rows(export):
-    """The first is row 2. Write them back with `write_sheet`."""
+    """The export's rows, from row 2 of the sheet. Write them back with `write_sheet`."""
     with (export / "cases.csv").open() as file:
         return list(csv.DictReader(file))
 
@@ -38,23 +38,23 @@ def contents(folder):
 
 def test_a_clean_export_is_counted_and_left_untouched(cli, export, rows, tmp_path):
     before = contents(export)
-    status, said = cli("check", "keratoconus", export, "--out", tmp_path / "check.html")
+    status, output = cli("check", "keratoconus", export, "--out", tmp_path / "check.html")
     normal = sum(row["diagnosis"] == "normal" for row in rows)
     assert (status, contents(export)) == (0, before)
-    assert f"{len(rows)} usable cases of 8 patients" in said
-    assert f"diagnosis: normal {normal}," in said
-    assert "No problems" in said
+    assert f"{len(rows)} usable cases of 8 patients" in output
+    assert f"diagnosis: normal {normal}," in output
+    assert "No problems" in output
 
 
 def test_every_problem_is_listed_at_once_in_the_order_of_its_row(cli, export, rows, tmp_path):
     rows[0]["kmax"], rows[0]["thinnest"] = "7.4", "0.52"
-    (export / rows[1]["sagittal"]).write_bytes(b"not a picture")
+    (export / rows[1]["sagittal"]).write_bytes(b"not an image")
     (export / rows[1]["thickness"]).write_bytes(b"")
     rows[2]["diagnosis"], rows[3]["k1"], rows[4]["exclude"] = "normall", "400", "graft"
     (export / rows[3]["sagittal"]).write_bytes(b"")
     rows[9]["back_elevation"] = "nowhere.jpg"
     write_sheet(export, rows)
-    status, said = cli("check", "keratoconus", export, "--out", tmp_path / "check.html")
+    status, output = cli("check", "keratoconus", export, "--out", tmp_path / "check.html")
     expected = [
         (2, "looks like a radius in mm"),
         (2, "looks like mm"),
@@ -65,9 +65,9 @@ def test_every_problem_is_listed_at_once_in_the_order_of_its_row(cli, export, ro
         (5, "is empty"),
         (11, "is missing from the export"),
     ]
-    lines = said.partition("Problems (8)\n")[2].splitlines()
+    lines = output.partition("Problems (8)\n")[2].splitlines()
     assert status == 2
-    assert "row 6: excluded by the site" in said
+    assert "row 6: excluded by the site" in output
     for line, (row, cause) in zip(lines[:8], expected, strict=True):
         assert line.startswith(f"  cases.csv, row {row}: ")
         assert cause in line
@@ -86,9 +86,9 @@ def test_duplicates_that_conflict_are_problems_and_others_are_warnings(export, r
         rows[3] | {"case": "resaved"} | resaved,
     ]
     write_sheet(export, [first, *twins[:3], *rows[1:], twins[3]])
-    found = api.check("keratoconus", export).export
-    relabelled, other = map(str, found.problems)
-    again, similar = map(str, found.warnings)
+    checked = api.check("keratoconus", export).export
+    relabelled, other = map(str, checked.problems)
+    again, similar = map(str, checked.warnings)
     assert "row 4" in relabelled
     assert "labels conflict (suspect, normal)" in relabelled
     assert "the same sagittal as cases.csv, row 2, but the patients conflict" in other
@@ -96,7 +96,7 @@ def test_duplicates_that_conflict_are_problems_and_others_are_warnings(export, r
     assert similar.endswith("looks the same as cases.csv, row 8")
 
 
-def test_rows_with_the_same_indices_and_no_picture_are_a_warning(export, rows):
+def test_rows_with_the_same_indices_and_no_image_are_a_warning(export, rows):
     numbers = [{name: cell for name, cell in row.items() if name not in MAPS} for row in rows]
     write_sheet(export, [*numbers, numbers[1] | {"case": "again", "patient": "x"}])
     (warning,) = api.check("keratoconus", export).export.warnings
@@ -104,17 +104,17 @@ def test_rows_with_the_same_indices_and_no_picture_are_a_warning(export, rows):
 
 
 def test_no_two_public_exams_are_taken_for_duplicates(public_data):
-    found = api.check("keratoconus", public_data / "keratoconus").export
-    assert (len(found.cases), found.problems, found.warnings) == (415, (), ())
+    checked = api.check("keratoconus", public_data / "keratoconus").export
+    assert (len(checked.cases), checked.problems, checked.warnings) == (415, (), ())
 
 
 def test_a_screen_whose_maps_cannot_be_found_is_a_problem_of_its_row(tmp_path):
     device.screen().save(tmp_path / "whole.jpg")
     device.screen().crop((0, 0, 800, 910)).save(tmp_path / "cut.jpg")
     write_sheet(tmp_path, [{"screen": "whole.jpg"}, {"screen": "cut.jpg"}])
-    found = api.check("keratoconus", tmp_path, labelled=False)
-    (problem,) = found.export.problems
-    assert (problem.origin, list(found.previews[0][1])) == ("cases.csv, row 3", list(MAPS))
+    checked = api.check("keratoconus", tmp_path, labelled=False)
+    (problem,) = checked.export.problems
+    assert (problem.origin, list(checked.previews[0][1])) == ("cases.csv, row 3", list(MAPS))
 
 
 def test_a_site_file_and_a_job_give_the_words_and_classes(cli, export, rows, tmp_path):
@@ -126,8 +126,8 @@ def test_a_site_file_and_a_job_give_the_words_and_classes(cli, export, rows, tmp
     job.write_text(
         "privacy: none\ntasks: {keratoconus: {classes: {diagnosis: {healthy: a, ectasia: b}}}}"
     )
-    status, said = cli("check", "keratoconus", site, "--job", job, "--out", tmp_path / "a.html")
-    assert (status, f"healthy 0, ectasia {len(rows)}" in said) == (0, True)
+    status, output = cli("check", "keratoconus", site, "--job", job, "--out", tmp_path / "a.html")
+    assert (status, f"healthy 0, ectasia {len(rows)}" in output) == (0, True)
 
 
 def test_the_page_is_never_written_into_the_export_or_over_a_file(

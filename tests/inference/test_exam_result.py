@@ -23,7 +23,7 @@ def assert_same(result, row):
 
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
-    """Where anything that was stored would be."""
+    """An empty folder that is the working, temporary and cache folder, to catch stray files."""
     folder = tmp_path / "scratch"
     folder.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
@@ -60,8 +60,8 @@ def test_the_files_of_a_device_give_what_their_folder_gives(tiny, task, column, 
 
 def test_a_site_file_brings_its_scales_but_not_the_wording_of_its_sheet(tiny, tmp_path):
     device.screen().save(tmp_path / "a.png")
-    (tmp_path / "cases.csv").write_text("case,picture\na,a.png\n")
-    settings = {"scales": device.SCALES, "scales_from": "a.png", "columns": {"screen": "picture"}}
+    (tmp_path / "cases.csv").write_text("case,capture\na,a.png\n")
+    settings = {"scales": device.SCALES, "scales_from": "a.png", "columns": {"screen": "capture"}}
     site = {"name": "site", "exports": {"keratoconus": {"export": ".", **settings}}}
     (tmp_path / "site.yaml").write_text(json.dumps(site))
     run, exam = tiny("keratoconus").run, {"screen": tmp_path / "a.png"}
@@ -103,7 +103,7 @@ def test_each_member_says_what_became_of_its_vote(tiny, tmp_path):
         ({"matrices": ["white.png"]}, "Matrices takes 3 files"),
     ],
 )
-def test_a_bad_exam_is_refused_in_the_terms_of_its_form(tiny, exam, message, tmp_path, request):
+def test_a_bad_exam_is_refused_in_the_words_of_its_form(tiny, exam, message, tmp_path, request):
     loaded = tiny("keratoconus").load()
     (tmp_path / "text.png").write_text("text")
     Image.new("RGB", (900, 700), "white").save(tmp_path / "white.png")

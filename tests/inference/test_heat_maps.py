@@ -45,7 +45,7 @@ def methods(tiny):
         for heat in each.heat.values():
             assert heat.shape == each.pixels.shape[:2]
             assert (heat.min(), heat.max()) == (0, 1)
-    return {name: tuple({each.method: 0 for each in found}) for name, found in explained.items()}
+    return {name: tuple({each.method: 0 for each in maps}) for name, maps in explained.items()}
 
 
 @pytest.mark.parametrize("task", installed())
@@ -62,16 +62,16 @@ def test_every_image_member_of_paper_is_explained(task, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("task", installed())
 def test_every_image_member_of_finetune_is_explained(task, tmp_path):
-    found = methods(train(task, tmp_path, recipe="finetune", patients=30))
-    assert task != "esi" or CAM in found.pop("with_image")
-    assert found == FAST[task]
+    by_member = methods(train(task, tmp_path, recipe="finetune", patients=30))
+    assert task != "esi" or CAM in by_member.pop("with_image")
+    assert by_member == FAST[task]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["fast", "finetune", "paper"])
 def test_a_private_model_is_explained(recipe, tmp_path):
-    found = methods(train("progression", tmp_path, recipe=recipe, privacy=3))
-    assert set(found.values()) == {(CAM,)}
+    by_member = methods(train("progression", tmp_path, recipe=recipe, privacy=3))
+    assert set(by_member.values()) == {(CAM,)}
 
 
 def test_captions_name_the_member_and_the_method(tiny):
@@ -107,7 +107,7 @@ def exam_of(cornea, name, **labels):
 
 
 def test_on_a_synthetic_cone_the_heat_map_peaks_at_the_cone():
-    """It is trained on the usual cones, which lie below the centre, and shown ones all around."""
+    """Training cones lie below the centre, as is usual. The test cones lie all around it."""
     rng, resources = np.random.default_rng(7), Resources.default()
     cases = [
         exam_of(

@@ -11,12 +11,15 @@ from tests.client.consortium import Consortium
 @pytest.fixture
 def sites(tmp_path):
     rng = np.random.default_rng(0)
-    made = Consortium(tmp_path, rng, require_approval=False)
-    made.cases[:2] = [
-        [replace(c, age=rng.uniform(15, 60), sex=rng.choice(["female", "male"])) for c in own]
-        for own in made.cases[:2]
+    consortium = Consortium(tmp_path, rng, require_approval=False)
+    consortium.cases[:2] = [
+        [
+            replace(c, age=rng.uniform(15, 60), sex=rng.choice(["female", "male"]))
+            for c in site_cases
+        ]
+        for site_cases in consortium.cases[:2]
     ]
-    return made
+    return consortium
 
 
 def described(sites, privacy="none", classes="abc"):
@@ -24,12 +27,14 @@ def described(sites, privacy="none", classes="abc"):
     data = {"kind": "describe", "privacy": privacy, "tasks": tasks}
     result = sites.run(parse_job(data, source="a test", beside=sites.folder, seed=0))
     assert TaskResult.model_validate_json((sites.out / "metrics.json").read_bytes()) == result
-    return result, {it.title: {row[0]: row[1:] for row in it.rows} for it in result.exhibits}
+    return result, {
+        table.title: {row[0]: row[1:] for row in table.rows} for table in result.exhibits
+    }
 
 
 def test_the_tables_equal_those_of_the_pooled_cases(sites):
     result, tables = described(sites)
-    cases = [case for own in sites.cases for case in own]
+    cases = [case for site_cases in sites.cases for case in site_cases]
     of_b = [case for case in cases if case.labels["diagnosis"] == "b"]
     kmax = [case.numbers["kmax"] for case in of_b]
     female = np.mean([case.sex == "female" for case in cases if case.sex])
@@ -56,7 +61,7 @@ def test_a_value_that_few_patients_have_enters_no_sum(sites):
 
 
 def test_a_study_that_is_too_small_is_still_counted(sites):
-    sites.cases[:] = [own[:6] for own in sites.cases]
+    sites.cases[:] = [site_cases[:6] for site_cases in sites.cases]
     result, tables = described(sites)
     assert "Baseline characteristics" not in tables
     assert "baseline table is withheld" in result.notes[0]

@@ -36,8 +36,11 @@ def test_the_card_has_the_use_the_classes_and_the_figures_of_the_run(tiny, task)
     card, result = (tiny(task).run / "model" / "README.md").read_text("utf-8"), saved(tiny(task))
     expected = ["For research use only", "synthetic data", "No differential privacy"]
     expected += [installed()[task].caution, f"{result.flow.patients} patients"]
-    for found in result.targets.values():
-        expected += [*found.target.classes.values(), *(each.text for each in headline(found))]
+    for target_result in result.targets.values():
+        expected += [
+            *target_result.target.classes.values(),
+            *(each.text for each in headline(target_result)),
+        ]
     assert [each for each in expected if each not in card] == []
     assert "model/README.md" in RunFolder(tiny(task).run, several=False).files(task)
 
@@ -57,7 +60,7 @@ def test_a_copied_model_predicts_with_no_cache_and_no_network(tiny, tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", OFFLINE, model.site],
         cwd=tmp_path,
-        env=os.environ | empty | {"PYTHONPATH": str(FOLDER.parent)},
+        env=os.environ | empty | {"PYTHONPATH": str(FOLDER.parents[1])},
         capture_output=True,
         text=True,
     )

@@ -1,7 +1,7 @@
 """From the export onward, one patient moves no query's sum by more than its declared bound.
 
 Each recipe of each task is run privately, at a small size. The coordinator's messages are then
-played to the same site with and without one more patient, and with the noise taken away.
+replayed to the same site with and without one more patient, and with the noise taken away.
 """
 
 import csv
@@ -45,7 +45,7 @@ RECIPES = [
     (task, file.stem) for task in installed() for file in sorted(FOLDER.glob(f"{task}/*.yaml"))
 ]
 JOBS = RECIPES + [(task, kind) for task in installed() for kind in ("evaluate", "describe")]
-# Between them these ask every query that has a bound. The slow tests play back all the jobs.
+# Between them these ask every query that has a bound. The slow tests replay all the jobs.
 QUICK = [("keratoconus", "fast"), ("esi", "fast"), ("progression", "paper"), ("ulcer", "evaluate")]
 MOSTLY_SLOW = [pytest.param(job, marks=() if job in QUICK else pytest.mark.slow) for job in JOBS]
 
@@ -80,7 +80,7 @@ def kinds(base):
 
 
 class OneSite:
-    """Alone, so that its shares are not masked."""
+    """A federation of one site, so that its sums are not masked and can be read."""
 
     def __init__(self, task, folder):
         self.task, self.folder, self._numbers = task, folder, itertools.count()
@@ -93,7 +93,7 @@ class OneSite:
         with self.sheet.open(newline="", encoding="utf-8-sig") as file:
             self.rows = list(csv.DictReader(file))
 
-    def hospital(self, rows, name):
+    def handler(self, rows, name):
         with self.sheet.open("w", newline="", encoding="utf-8") as file:
             writer = csv.DictWriter(file, list(self.rows[0]))
             writer.writeheader()
@@ -119,20 +119,20 @@ class OneSite:
         if kind == "train":
             (job_entry,) = job.entries
             job = replace(job, entries=(replace(job_entry, study=small(job_entry.study)),))
-        hospital, payloads, out = self.hospital(self.rows, recipe), [], self.folder / recipe
+        handler, payloads, out = self.handler(self.rows, recipe), [], self.folder / recipe
 
         def broadcast(payload, nodes):
             payloads.append(payload)
-            yield 1, hospital.handle(payload)
+            yield 1, handler.handle(payload)
 
         run_job(broadcast, job, RunFolder(out, several=False), Resources.default())
         return payloads, out
 
     def sums(self, payloads, rows):
         (config,) = unpack(Envelope, payloads[1], registry()).message.job.runs(registry())
-        hospital = self.hospital(rows, *config.sites)
+        handler = self.handler(rows, *config.sites)
         for payload in payloads:
-            reply = unpack(Reply, hospital.handle(payload))
+            reply = unpack(Reply, handler.handle(payload))
             assert reply.refusal is None
             if isinstance(message := unpack(Envelope, payload, registry()).message, Request):
                 sizes = [sum(map(math.prod, shapes)) for shapes in reply.share.shapes]
@@ -161,7 +161,7 @@ def runs(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def without_chance(runs):
+def without_randomness(runs):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("corneafed.federation.dp.noise.gaussian", np.zeros)
         patch.setattr("corneafed.federation.dp.dp_sgd.gaussian", np.zeros)
@@ -196,23 +196,23 @@ def check(runs, recipe, examples):
 
 
 @pytest.mark.parametrize("recipe", QUICK, ids="-".join)
-def test_one_patient_moves_no_sum_past_its_bound(runs, without_chance, recipe):
+def test_one_patient_moves_no_sum_past_its_bound(runs, without_randomness, recipe):
     check(runs, recipe, examples=2)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("recipe", JOBS, ids="-".join)
-def test_no_patient_of_many_moves_a_sum_past_its_bound(runs, without_chance, recipe):
+def test_no_patient_of_many_moves_a_sum_past_its_bound(runs, without_randomness, recipe):
     check(runs, recipe, examples=12)
 
 
 @pytest.mark.parametrize("recipe", MOSTLY_SLOW, ids="-".join)
-def test_a_site_with_no_patient_answers_everything(runs, without_chance, recipe):
+def test_a_site_with_no_patient_answers_everything(runs, without_randomness, recipe):
     site, payloads, _ = runs[recipe]
     assert {float(np.abs(sums).max(initial=0)) for _, sums in site.sums(payloads, [])} == {0}
 
 
-def test_one_patient_cannot_change_how_the_dates_of_others_are_read(runs, without_chance):
+def test_one_patient_cannot_change_how_the_dates_of_others_are_read(runs, without_randomness):
     site, payloads, _ = runs["progression", "fast"]
     rows = [row | {"date": "/".join(row["date"].split("-")[::-1])} for row in site.rows]
     other_way = rows[0] | {"patient": "one more", "case": "more", "date": "12/31/2020"}
@@ -230,20 +230,20 @@ def test_every_query_is_either_tested_here_or_known_to_be_exact(runs):
 
 def test_a_query_without_a_bound_and_any_other_notice_are_refused():
     plan = NoisePlan(allocations={"metrics": BudgetAllocation(noise=1)})
-    rules = DPPolicy(None, plan, ReleaseCache(), sites=1)
-    refused = [(rules.answer, kinds(Query)[kind]) for kind in EXACT_ONLY]
-    refused += [(rules.apply, each) for each in kinds(Notice).values() if not each.dp_safe]
-    for capabilities, kind in refused:
+    policy = DPPolicy(None, plan, ReleaseCache(), sites=1)
+    refused = [(policy.answer, kinds(Query)[kind]) for kind in EXACT_ONLY]
+    refused += [(policy.apply, each) for each in kinds(Notice).values() if not each.dp_safe]
+    for submit, kind in refused:
         assert getattr(kind, "bound", Statistic.bound) is Statistic.bound
         with pytest.raises(RefusedError) as caught:
-            capabilities(kind.model_construct())
+            submit(kind.model_construct())
         assert caught.value.refusal is Refusal.UNBOUNDED
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids="-".join)
 def test_every_private_model_predicts_and_its_report_says_what_was_replaced(runs, recipe, tmp_path):
     site, _, out = runs[recipe]
-    exports = site.hospital(site.rows, "site").file.exports
+    exports = site.handler(site.rows, "site").file.exports
     described = {
         "name": "site",
         "exports": {t: e.model_dump(mode="json") for t, e in exports.items()},

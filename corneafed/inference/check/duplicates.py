@@ -1,4 +1,4 @@
-"""Exams that appear twice: the same file, the same pictures saved again, or the same numbers."""
+"""Finds exams that appear twice: identical files, re-saved images, or identical numbers."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,26 +12,30 @@ from corneafed.common.text import quote
 from corneafed.data.cases import Case
 from corneafed.data.exports.export import Finding
 
-_DECODED, _KEPT = 96, 12  # pixels a side
-_ALIKE = 4  # levels of 255 by which no part of two thumbnails may differ
-_SEARCHED = 12  # of the thumbnails' values; a tree is slow on more
+_DECODED_SIZE, _THUMBNAIL_SIZE = 96, 12  # pixels per side
+_TOLERANCE = 4  # the largest difference, out of 255, between pixels of matching thumbnails
+_TREE_DIMENSIONS = 12  # dimensions of the k-d tree, which is slow with more
 _ENOUGH_NUMBERS = 5  # fewer often agree by chance
 
 
 @dataclass(frozen=True)
 class ImageHashes:
-    digests: dict[str, str]
-    thumbnail: Pixels  # of all the case's pictures, in one row
+    """Exact and perceptual hashes of one case's images."""
+
+    digests: dict[str, str]  # by input
+    thumbnail: Pixels  # (values,): the thumbnails of all the images, flattened
 
 
-def fingerprint(case: Case) -> ImageHashes:
-    """Raises a group of errors, one for each picture that cannot be read."""
+def hash_images(case: Case) -> ImageHashes:
+    """Hash a case's images. Raises an `ExceptionGroup` with an error for each unreadable one."""
     digests, parts, faults = {}, [np.empty(0)], []
-    block = _DECODED // _KEPT
-    for name, picture in sorted(case.images.items()):
+    block = _DECODED_SIZE // _THUMBNAIL_SIZE
+    for name, image in sorted(case.images.items()):
         try:
-            digests[name] = picture.digest()
-            blocks = picture.pixels(_DECODED).reshape(_KEPT, block, _KEPT, block, -1)
+            digests[name] = image.digest()
+            blocks = image.pixels(_DECODED_SIZE).reshape(
+                _THUMBNAIL_SIZE, block, _THUMBNAIL_SIZE, block, -1
+            )
             parts.append(blocks.sum(axis=1).sum(axis=2).ravel() / block**2)
         except InputError as fault:
             faults.append(fault)
@@ -41,18 +45,22 @@ def fingerprint(case: Case) -> ImageHashes:
 
 
 def duplicates(
-    marked: Sequence[tuple[Case, ImageHashes]], *, patients_known: bool, two_eyed: bool
+    hashed: Sequence[tuple[Case, ImageHashes]], *, patients_known: bool, two_eyed: bool
 ) -> tuple[list[Finding], list[Finding]]:
-    """Those that contradict each other, and those that only repeat or resemble each other."""
+    """Return the conflicts and the repeats among the cases.
+
+    A conflict is an identical file with a different patient or label. Any other match is a repeat.
+    With `two_eyed`, a patient's two eyes may share one image.
+    """
     conflicts, repeats = [], []
-    marks = [mark for _, mark in marked]
-    same = _same_files(marks)
-    alike = [pair for pair in _lookalikes(marks) if pair not in same]
-    alike += _same_numbers([case for case, _ in marked])
+    all_hashes = [hashes for _, hashes in hashed]
+    same = _same_files(all_hashes)
+    alike = [pair for pair in _lookalikes(all_hashes) if pair not in same]
+    alike += _same_numbers([case for case, _ in hashed])
     for pair in [*same, *alike]:
-        first, second = (marked[index][0] for index in pair)
-        fellows = {first.eye, second.eye} == {"OD", "OS"}
-        if two_eyed and fellows and (first.patient == second.patient or not patients_known):
+        first, second = (hashed[index][0] for index in pair)
+        fellow_eyes = {first.eye, second.eye} == {"OD", "OS"}
+        if two_eyed and fellow_eyes and (first.patient == second.patient or not patients_known):
             continue
         what = f"has the same {', '.join(same[pair])} as" if pair in same else "looks the same as"
         differences = list(_differences(first, second, patients_known))
@@ -76,12 +84,12 @@ def _differences(first: Case, second: Case, patients_known: bool) -> Iterator[st
             yield f"the {target} labels conflict ({label}, {other})"
 
 
-def _same_files(marks: Sequence[ImageHashes]) -> dict[tuple[int, int], list[str]]:
-    """By pair of cases, the pictures of the second that were first seen in the first."""
+def _same_files(all_hashes: Sequence[ImageHashes]) -> dict[tuple[int, int], list[str]]:
+    """Map each (earlier, later) pair of cases to the later one's inputs that are identical."""
     first_seen: dict[str, int] = {}
     pairs = defaultdict(list)
-    for index, mark in enumerate(marks):
-        for name, digest in mark.digests.items():
+    for index, hashes in enumerate(all_hashes):
+        for name, digest in hashes.digests.items():
             if (first := first_seen.setdefault(digest, index)) != index:
                 pairs[first, index].append(name)
     return dict(pairs)
@@ -96,21 +104,21 @@ def _same_numbers(cases: Sequence[Case]) -> Iterator[tuple[int, int]]:
                 yield first, index
 
 
-def _lookalikes(marks: Sequence[ImageHashes]) -> Iterator[tuple[int, int]]:
-    """Each case with an earlier one among its nearest neighbours, so the work stays near linear."""
+def _lookalikes(all_hashes: Sequence[ImageHashes]) -> Iterator[tuple[int, int]]:
+    """Yield pairs with matching thumbnails. A neighbour search keeps the work near linear."""
     from scipy.spatial import KDTree
 
     groups = defaultdict(list)
-    for index, mark in enumerate(marks):
-        if mark.digests:
-            groups[(*mark.digests, len(mark.thumbnail))].append(index)
+    for index, hashes in enumerate(all_hashes):
+        if hashes.digests:
+            groups[(*hashes.digests, len(hashes.thumbnail))].append(index)
     for indices in groups.values():
-        rows = np.stack([marks[index].thumbnail for index in indices])
+        rows = np.stack([all_hashes[index].thumbnail for index in indices])
         varied = np.argsort(rows[:1000].std(axis=0))[-rows.shape[1] // 4 :]
-        keys = rows[:, np.sort(varied)[:: max(1, len(varied) // _SEARCHED)]]
-        _, near = KDTree(keys).query(keys, k=8, p=np.inf, distance_upper_bound=_ALIKE + 0.5)
+        keys = rows[:, np.sort(varied)[:: max(1, len(varied) // _TREE_DIMENSIONS)]]
+        _, near = KDTree(keys).query(keys, k=8, p=np.inf, distance_upper_bound=_TOLERANCE + 0.5)
         for row, candidates in enumerate(near):
             for other in np.sort(candidates[candidates < row]):
-                if np.abs(rows[row].astype(int) - rows[other]).max() <= _ALIKE:
+                if np.abs(rows[row].astype(int) - rows[other]).max() <= _TOLERANCE:
                     yield indices[other], indices[row]
                     break

@@ -1,4 +1,4 @@
-"""Reads an export as a run would, opens every picture, and keeps going past each problem."""
+"""Reads an export as a run would, opens every image, and collects every problem."""
 
 import math
 from collections import Counter
@@ -11,7 +11,7 @@ from corneafed.common.progress import Progress
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export, Finding, by_row
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.inference.check.duplicates import ImageHashes, duplicates, fingerprint
+from corneafed.inference.check.duplicates import ImageHashes, duplicates, hash_images
 from corneafed.tasks.base import Task, TaskRules
 
 NO_LABEL = "no label"
@@ -22,6 +22,8 @@ _PREVIEW_SIZE = 160
 
 @dataclass(frozen=True)
 class CaseCount:
+    """A number of cases, and the number of patients that they belong to."""
+
     cases: int
     patients: int
 
@@ -32,14 +34,32 @@ class CaseCount:
 
 @dataclass(frozen=True)
 class Inspection:
+    """The result of `corneafed.check`.
+
+    Attributes
+    ----------
+    task : Task
+        The task that the export was read for.
+    export : Export
+        Its usable `cases`, those `left_out`, the `problems` that would stop a run, and `warnings`.
+        Unreadable images and duplicates are among the findings.
+    classes : mapping of str to mapping of str to CaseCount
+        Counts by target and then by class. Empty if labels were not read.
+    previews : sequence of (Case, mapping of str to ndarray)
+        An even sample of up to 240 cases, with their images as the model will see them.
+    left_out_previews : sequence of (Case, mapping of str to ndarray)
+        The same for up to 24 cases that were left out.
+    """
+
     task: Task
-    export: Export  # with the problems and warnings that only a full reading finds
-    classes: Mapping[str, Mapping[str, CaseCount]]  # by target
+    export: Export
+    classes: Mapping[str, Mapping[str, CaseCount]]
     previews: Sequence[tuple[Case, Mapping[str, Pixels]]]
     left_out_previews: Sequence[tuple[Case, Mapping[str, Pixels]]]
 
     @property
     def total(self) -> CaseCount:
+        """The number of usable cases and patients."""
         return CaseCount.of(self.export.cases)
 
     @property
@@ -57,20 +77,21 @@ def inspect(
     training: bool,
     progress: Progress,
 ) -> Inspection:
+    """Inspect an export. Unless `training`, it needs no patient ids or labels."""
     with task.reading(progress):
         export = task.read(settings, targets=targets, rules=rules, training=training)
-    every = (*export.cases, *export.faulty)
+    all_cases = (*export.cases, *export.faulty)
     shown = range(0, len(export.cases), max(1, math.ceil(len(export.cases) / CASES_SHOWN)))
     readable: list[tuple[Case, ImageHashes]] = []
     usable: list[Case] = []
     previews, problems = [], list(export.problems)
-    with progress("Opening every picture", len(every)) as advance:
-        for number, case in enumerate(every):
+    with progress("Opening every image", len(all_cases)) as advance:
+        for number, case in enumerate(all_cases):
             try:
-                mark = fingerprint(case)
+                hashes = hash_images(case)
                 if number in shown and case.images:
                     previews.append((case, task.preview(case, _PREVIEW_SIZE)))
-                readable.append((case, mark))
+                readable.append((case, hashes))
                 usable += [case] if number < len(export.cases) else []
             except* InputError as faults:
                 causes = dict.fromkeys(map(str, faults.exceptions))

@@ -11,6 +11,7 @@ from corneafed.inference.pages import templates
 
 
 def refuse_unless_new(path: Path, export: Path) -> None:
+    """Raise `InputError` if `path` exists or is inside the export."""
     if _within(path, export):
         raise InputError(f"{path} is inside the export, which is only ever read. Name another.")
     if path.exists():
@@ -18,10 +19,12 @@ def refuse_unless_new(path: Path, export: Path) -> None:
 
 
 def write_page(inspection: Inspection, path: Path | None) -> Path:
-    """Without a path: a new file in the working folder or, if that is in the export, elsewhere."""
-    page = (
-        templates("corneafed.inference.check").get_template("check.html").render(found=inspection)
-    )
+    """Write the page, readable only by its owner, and return its path.
+
+    By default it goes in the working folder or, if that is inside the export, the temporary folder.
+    """
+    template = templates("corneafed.inference.check").get_template("check.html")
+    page = template.render(inspection=inspection)
     if path is None:
         folder = None if _within(Path(), inspection.export.folder) else Path()
         stem = time.strftime(f"check-{inspection.task.name}-%Y%m%d-")

@@ -1,1 +1,1 @@
-"""`corneafed view`: a local page that gives a model one exam at a time."""
+"""`corneafed view`: a local page that applies a model to one exam at a time."""

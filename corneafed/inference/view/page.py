@@ -1,4 +1,4 @@
-"""The page, and the pieces that its script puts into it."""
+"""The HTML of the view page, and of the fragments that its script inserts."""
 
 import time
 from collections.abc import Mapping
@@ -18,6 +18,7 @@ _PACKAGE = "corneafed.inference.view"
 
 
 def form(model: Model, site: ExportSettings) -> str:
+    """Render the whole page, with an empty form."""
     fields = _fields(model)
     kinds = {"uploads": Files, "numbers": Number, "choices": Choice, "switches": Switch}
     return _render(
@@ -33,6 +34,7 @@ def script() -> str:
 
 
 def result(model: Model, exam: Exam, result: ExamResult) -> str:
+    """Render the fragment that shows one exam's result."""
     numbers = [f for f in _fields(model) if isinstance(f, Number) and f.column in result.numbers]
     return _render(
         "result.html",
@@ -42,8 +44,8 @@ def result(model: Model, exam: Exam, result: ExamResult) -> str:
             "exam": exam,
             "result": result,
             "numbers": numbers,
-            "images": _by_picture(result.explanations),
-            "untaught": _untaught(model),
+            "images": _by_image(result.explanations),
+            "missing_classes": _missing_classes(model),
             "counted": VoteStatus.COUNTED,
             "flag_classes": flag_classes,
             "percent": _percent,
@@ -53,38 +55,36 @@ def result(model: Model, exam: Exam, result: ExamResult) -> str:
 
 
 def problem(message: str) -> str:
+    """Render the fragment that shows an error."""
     return _render("problem.html", {"lines": message.splitlines()})
 
 
 def _fields(model: Model) -> list[Field]:
-    """Without the numbers that no member of this model reads."""
+    """Return the task's form fields, without the numbers that no member reads."""
     task = task_named(model.task)
     unread = set(task.inputs) - {name for each in model.members.values() for name in each.inputs()}
     return [field for field in task.form if isinstance(field, Files) or field.column not in unread]
 
 
-def _untaught(model: Model) -> dict[str, dict[str, str]]:
-    """By target, the task's usual classes that were left out of this model, with definitions."""
-    usual, found = {each.name: each.classes for each in task_named(model.task).targets}, {}
+def _missing_classes(model: Model) -> dict[str, dict[str, str]]:
+    """Return the task's default classes that the model lacks, with definitions, by target."""
+    defaults = {target.name: target.classes for target in task_named(model.task).targets}
+    missing = {}
     for target in model.targets:
-        taught, classes = (
-            {n for name in target.classes for n in name.split("+")},
-            usual[target.name],
-        )
-        if taught < classes.keys():
-            found[target.name] = {
-                name: text for name, text in classes.items() if name not in taught
-            }
-    return found
+        trained = {part for name in target.classes for part in name.split("+")}
+        classes = defaults[target.name]
+        if trained < classes.keys():
+            missing[target.name] = {name: classes[name] for name in classes if name not in trained}
+    return missing
 
 
-def _by_picture(by_member: Mapping[str, list[Explanation]]) -> dict[str, dict[str, Explanation]]:
-    """By picture and member."""
-    found: dict[str, dict[str, Explanation]] = {}
+def _by_image(by_member: Mapping[str, list[Explanation]]) -> dict[str, dict[str, Explanation]]:
+    """Regroup explanations by input image, and then by member."""
+    grouped: dict[str, dict[str, Explanation]] = {}
     for member, explanations in by_member.items():
-        for each in explanations:
-            found.setdefault(each.picture, {}).setdefault(member, each)
-    return found
+        for explanation in explanations:
+            grouped.setdefault(explanation.picture, {}).setdefault(member, explanation)
+    return grouped
 
 
 def _percent(share: float) -> str:

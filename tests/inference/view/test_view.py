@@ -1,25 +1,30 @@
 import http.client
 import io
-import json
 import re
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
-from contextlib import contextmanager
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from functools import partial
 from urllib.request import urlopen
 
+import httpx
 import pytest
 from PIL import Image
 
 from corneafed.data.form import Choice, Files
 from corneafed.evaluation.analyses.operating_point import OperatingThreshold
 from corneafed.inference.exam import MAX_EXAM_BYTES, Exam
+from corneafed.inference.view import routes
 from corneafed.inference.view.page import result
 from corneafed.studies.registry import installed
 
-EXAM = json.dumps({"files": [], "cells": {"kmax": "55"}}).encode() + b"\n"
+EXAM = b'--x\r\nContent-Disposition: form-data; name="kmax"\r\n\r\n55\r\n--x--\r\n'
+MULTIPART = {"Content-Type": "multipart/form-data; boundary=x"}
 CAUTIONS = {
     "keratoconus": "does not clear an eye",
     "esi": "own score, which is not a diagnosis",
@@ -32,7 +37,7 @@ CAUTIONS = {
 @contextmanager
 def serving(loaded):
     with loaded.viewer() as viewer:
-        threading.Thread(target=viewer.serve_forever, args=[0.01]).start()
+        threading.Thread(target=viewer.serve_forever).start()
         try:
             yield viewer
         finally:
@@ -41,11 +46,11 @@ def serving(loaded):
 
 def fill(page, form, exam):
     for field in (field for field in form if field.column in exam):
-        place, value = page.locator(f"[name={field.column}]"), exam[field.column]
+        control, value = page.locator(f"[name={field.column}]"), exam[field.column]
         if isinstance(field, Files):
-            place.set_input_files(value)
+            control.set_input_files(value)
         else:
-            (place.select_option if isinstance(field, Choice) else place.fill)(value)
+            (control.select_option if isinstance(field, Choice) else control.fill)(value)
 
 
 def analyse(page):
@@ -55,8 +60,8 @@ def analyse(page):
 
 
 def test_each_task_shows_what_predict_gives_and_asks_nothing_outside(tiny, browser_page):
-    page, asked, faults = browser_page, [], []
-    page.on("request", lambda request: asked.append(request.url))
+    page, requested, faults = browser_page, [], []
+    page.on("request", lambda request: requested.append(request.url))
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", faults.append)
     for task in installed():
@@ -91,8 +96,8 @@ def test_each_task_shows_what_predict_gives_and_asks_nothing_outside(tiny, brows
             assert all(each in words for each in ("research use", "synthetic", CAUTIONS[task]))
             assert page.is_visible("form") == (media == "screen")
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        assert all(url.startswith((viewer.url, "data:", "blob:")) for url in asked)
-        asked.clear()
+        assert all(url.startswith((viewer.url, "data:", "blob:")) for url in requested)
+        requested.clear()
     assert faults == []
 
 
@@ -104,12 +109,12 @@ def test_text_stays_text_and_an_answer_never_outlives_its_inputs(tiny, browser_p
         page.fill("[name=kmax]", markup)
         assert f"'{markup}' is not a number" in analyse(page)
         page.fill("[name=kmax]", "55")
-        odd = {
+        noise_file = {
             "name": f"{markup}.png",
             "mimeType": "image/png",
             "buffer": noise.getvalue(),
         }
-        page.set_input_files("[name=sagittal]", odd)
+        page.set_input_files("[name=sagittal]", noise_file)
         assert "Unfamiliar input: sagittal" in analyse(page)
         assert markup in page.text_content("#result")
         assert page.locator("#x").count() == 0
@@ -126,7 +131,7 @@ def test_text_stays_text_and_an_answer_never_outlives_its_inputs(tiny, browser_p
     assert "has stopped" in analyse(page)
 
 
-def test_a_class_that_the_model_was_not_taught_is_named(tiny):
+def test_a_class_that_the_model_was_not_trained_on_is_named(tiny):
     loaded = tiny("keratoconus").load()
     answer, (target,) = loaded.examine({"kmax": 60}), loaded.model.targets
     assert "never answer" not in result(loaded.model, Exam({}, {}), answer)
@@ -141,39 +146,91 @@ def test_a_class_that_the_model_was_not_taught_is_named(tiny):
         ({}, 200),
         ({"path": "/exam"}, 403),
         ({"path": "/wrong/exam"}, 403),
-        ({"headers": {"Host": "another.example"}}, 403),
+        ({"path": "/{secret}"}, 403),
+        ({"path": "/{secret}/exam/"}, 403),
+        ({"path": "/{secret}/view.js"}, 403),
+        ({"headers": {"Host": "another.example"}}, 400),
+        ({"headers": {"Host": "127.0.0.1:1"}}, 403),
+        ({"headers": {"Transfer-Encoding": "chunked"}, "body": b"0\r\n\r\n"}, 403),
         ({"headers": {"Origin": "http://another.example"}}, 403),
         ({"headers": {"Origin": "null"}}, 403),
         ({"headers": {"Content-Length": str(2 * MAX_EXAM_BYTES)}, "body": b""}, 413),
         ({"body": b"junk"}, 422),
-        ({"body": EXAM + b"more than was listed"}, 422),
+        ({"body": EXAM + b"after the end"}, 422),
+        ({"body": EXAM[:-10]}, 422),
+        ({"body": EXAM.replace(b"Content-", b"\0 ")}, 422),
+        ({"body": EXAM.replace(b"name=", b"other=")}, 422),
+        ({"body": EXAM.replace(b"55", b"5" * 70_000)}, 422),
     ],
 )
-def test_only_a_whole_exam_from_the_page_itself_is_answered(tiny, change, status, capfd):
+def test_only_a_whole_exam_from_the_page_itself_is_answered(tiny, change, status, capfd, caplog):
     with serving(tiny("keratoconus").load()) as viewer:
         assert viewer.server_address[0] == "127.0.0.1"
-        sent = {"path": f"/{viewer.secret}/exam", "body": EXAM, "headers": {}} | change
+        sent = {"path": "/{secret}/exam", "body": EXAM, "headers": {}} | change
         connection = http.client.HTTPConnection(viewer.host)
         capfd.readouterr()
-        connection.request("POST", sent["path"], sent["body"], sent["headers"])
+        path = sent["path"].format(secret=viewer.secret)
+        connection.request("POST", path, sent["body"], MULTIPART | sent["headers"])
         reply = connection.getresponse()
         assert (reply.status, reply.getheader("Cache-Control")) == (status, "no-store")
+        assert reply.getheader("X-Content-Type-Options") == "nosniff"
+        assert reply.getheader("Content-Security-Policy").startswith("default-src 'none'")
         connection.close()
-    assert capfd.readouterr() == ("", "")
+    assert (capfd.readouterr(), caplog.text) == (("", ""), "")
+
+
+def test_exams_are_examined_one_at_a_time(tiny, monkeypatch):
+    examine, busy = routes.examine, threading.Lock()
+
+    def alone(*arguments):
+        assert busy.acquire(blocking=False)
+        time.sleep(0.1)
+        result = examine(*arguments)
+        busy.release()
+        return result
+
+    monkeypatch.setattr(routes, "examine", alone)
+    with serving(tiny("keratoconus").load()) as viewer, ThreadPoolExecutor() as pool:
+        options = {"content": EXAM, "headers": MULTIPART, "trust_env": False, "timeout": 60}
+        replies = [pool.submit(httpx.post, f"{viewer.url}exam", **options) for _ in range(3)]
+        assert [reply.result().status_code for reply in replies] == [200] * 3
+
+
+def test_a_large_upload_leaves_nothing_on_disk(tiny, tmp_path, monkeypatch):
+    Image.effect_noise((1500, 1500), 500).save(image := io.BytesIO(), "PNG")
+    with serving(tiny("keratoconus").load()) as viewer:
+        monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+        files = {"sagittal": ("map.png", image.getvalue())}
+        reply = httpx.post(f"{viewer.url}exam", files=files, trust_env=False, timeout=60)
+        assert (reply.status_code, list(tmp_path.iterdir())) == (200, [])
+
+
+def test_a_stalled_upload_does_not_hold_up_shutdown_and_the_port_is_freed(tiny, caplog):
+    loaded = tiny("esi").load()
+    with serving(loaded) as viewer, closing(http.client.HTTPConnection(viewer.host)) as stalled:
+        headers = MULTIPART | {"Content-Length": "1000"}
+        stalled.request("POST", f"/{viewer.secret}/exam", EXAM, headers)
+        assert httpx.get(viewer.url, trust_env=False).status_code == 200
+        start = time.monotonic()
+        viewer.shutdown()
+        assert time.monotonic() - start < 10
+    loaded.viewer(port=viewer.server_address[1]).shutdown()
+    assert caplog.text == ""
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends Ctrl+C as a signal")
 def test_the_command_prints_its_address_and_stops_cleanly(tiny):
     command = [sys.executable, "-m", "corneafed", "view", tiny("esi").run, "--no-browser"]
-    # A background job, as in CI, inherits an order to ignore Ctrl+C.
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=heed) as process:
+    # A background job, as in CI, inherits SIG_IGN for Ctrl+C.
+    restore_sigint = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, **pipes, text=True, preexec_fn=restore_sigint) as process:
         try:
             (url,) = re.findall(r"http://\S+", process.stdout.readline())
             with urlopen(url) as reply:
                 assert b"Ectasia Screening Index" in reply.read()
             process.send_signal(signal.SIGINT)
-            assert process.wait(30) == 0
+            assert (process.wait(30), process.stderr.read()) == (0, "")
         finally:
             process.kill()
 
