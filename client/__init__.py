@@ -1,1 +1,1 @@
-"""The hospital: it holds the patients' data, and answers through the gate."""
+"""The site: it holds the patients' data, and releases sums only through the gate."""

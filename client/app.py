@@ -1,4 +1,4 @@
-"""The hospital's Flower app."""
+"""The site's Flower app."""
 
 import logging
 
@@ -9,6 +9,7 @@ logger = logging.getLogger(__name__)
 
 
 def client_app(handler: Handler) -> ClientApp:
+    """Wrap `handler` in a ClientApp that never sends the text of an exception."""
     app = ClientApp()
 
     @app.query()

@@ -1,4 +1,4 @@
-"""What a run would send, in words for the person who approves it."""
+"""Describes in plain words what a run would release, for the person who approves it."""
 
 from collections.abc import Sequence
 
@@ -16,12 +16,12 @@ from corneafed.studies.protocol import (
 
 _PROBLEMS_SHOWN = 5
 _SCORES = "score histograms and error sums, also by age group and sex"
-_LEAVING = {
+_RELEASED = {
     "train": f"counts, image features and measurements by class, any weight updates, {_SCORES}",
     "evaluate": f"counts, {_SCORES}",
     "describe": "counts, and the sums and squares of age, sex and each measurement, by class",
 }
-_EXACT = (
+_EXACT_WARNINGS = (
     "The coordinator and every site see the pooled sums. Any of them who holds a patient's scan "
     "can tell with certainty whether it was used, and its label. Weight updates can leak images. "
     "A class or input that only this site holds is this site's own sum.",
@@ -36,6 +36,7 @@ def describe(
     *,
     problems: Sequence[Finding] = (),
 ) -> RunSummary:
+    """Summarise one run. `update` is None for a private run, which has no snapshot."""
     study, others = config.study, len(config.sites) - 1
     targets = (f"{target.name} ({', '.join(target.classes)})" for target in study.targets)
     summary = [
@@ -46,8 +47,8 @@ def describe(
     if others < 2:
         summary.append("With fewer than three sites, the masks do not hide this site's own sums.")
     if config.noise_plan is None:
-        leaving = f"Exact sums over patients leave: {_LEAVING[study.kind]}."
-        summary += [f"It has NO differential privacy. {leaving}", *_EXACT]
+        released = f"Exact sums over patients leave: {_RELEASED[study.kind]}."
+        summary += [f"It has NO differential privacy. {released}", *_EXACT_WARNINGS]
         if policy.share_own_figures and not isinstance(study, DescriptionStudy):
             summary.append("As the policy allows, this site's own rounded scores leave, by name.")
     else:
@@ -64,7 +65,7 @@ def describe(
         ]
     if problems:
         summary.append(
-            "Rows or pictures with a problem would count as absent, so correct them first. "
+            "Rows or images with a problem would count as absent, so correct them first. "
             f"Problems: {len(problems)}, beginning with:"
         )
         summary += (f"  {problem}" for problem in problems[:_PROBLEMS_SHOWN])

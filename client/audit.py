@@ -1,4 +1,4 @@
-"""The record of every message that left this site: one line of JSON each, written beforehand."""
+"""The audit log: one line of JSON for each reply, written before the reply leaves the site."""
 
 import os
 from collections.abc import Iterator
@@ -10,6 +10,8 @@ from corneafed.common.stored import Stored
 
 
 class AuditRecord(Stored):
+    """What was asked of the site, and the size and hash of its reply."""
+
     time: str
     job: str | None
     task: str | None
@@ -22,18 +24,20 @@ class AuditRecord(Stored):
 
 @dataclass(frozen=True)
 class AuditLog:
+    """An append-only file of `AuditRecord` lines."""
+
     path: Path
 
     def append(self, record: AuditRecord) -> None:
         self.path.touch(OWNER_ONLY)
         with self.path.open("ab") as file:
-            # The break comes first, so that a line cut short by a kill cannot spoil the next.
+            # The newline comes first, so that a line truncated by a crash cannot corrupt the next.
             file.write(b"\n" + record.model_dump_json().encode())
             file.flush()
             os.fsync(file.fileno())
 
     def read(self) -> Iterator[AuditRecord | None]:
-        """Oldest first. None stands for a line that cannot be read."""
+        """Yield the records, oldest first, with None for a line that cannot be read."""
         for line in filter(None, self.path.read_bytes().split(b"\n")):
             try:
                 yield AuditRecord.model_validate_json(line)

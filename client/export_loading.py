@@ -1,4 +1,4 @@
-"""A site's export, as a run may use it."""
+"""Reads a site's export, and prepares its cases for a run."""
 
 from collections.abc import Container, Sequence
 from dataclasses import replace
@@ -20,15 +20,17 @@ _READABLE, _PROBE_SIZE = "readable", 32
 
 
 def read_export(settings: ExportSettings, study: Study, progress: Progress = silent) -> Export:
+    """Read an export with the study's targets and rules. The result is not yet validated."""
     task = task_named(study.task)
     with task.reading(progress):
         return task.read(settings, targets=study.targets, rules=study.rules, training=True)
 
 
 def without(export: Export, withdrawn: Container[str], reason: str = EXCLUDED) -> Export:
+    """Move the cases of the `withdrawn` patients to the export's `left_out`, under `reason`."""
     kept = tuple(case for case in export.cases if case.patient not in withdrawn)
-    gone = (case for case in export.cases if case.patient in withdrawn)
-    left_out = (LeftOut(case.origin, case.patient, reason) for case in gone)
+    removed = (case for case in export.cases if case.patient in withdrawn)
+    left_out = (LeftOut(case.origin, case.patient, reason) for case in removed)
     return replace(export, cases=kept, left_out=(*export.left_out, *left_out))
 
 
@@ -41,7 +43,7 @@ def site_of(
     fold_key: bytes,
     minimum: int,
 ) -> SiteContext:
-    """It answers from `cases`, and counts what the export left out."""
+    """Build the context that answers from `cases`, and counts the export's exclusions."""
     site = SiteContext(
         cases, study.targets, resources, folding=study.folding, fold_key=fold_key, minimum=minimum
     )
@@ -52,27 +54,27 @@ def site_of(
 
 
 def without_unreadable(export: Export, cache: Cache) -> Export:
-    """For a private run, where a refusal would tell of the patient who caused it.
+    """Drop bad rows and images from a private run's export, and list them in `problems`.
 
-    Bad rows and pictures count as absent, and stay listed in `problems`. Only a fault in the
-    sheet's header is an error.
+    A refusal would reveal the patient who caused it, so only a fault in the sheet's header is an
+    error.
     """
     replace(export, problems=tuple(each for each in export.problems if each.of_header)).validated()
-    problems, known = list(export.problems), cache.digests(_READABLE)
+    problems, readable = list(export.problems), cache.digests(_READABLE)
     probed: dict[str, bytes] = {}
 
-    def with_readable_pictures(case: Case) -> Case:
+    def with_readable_images(case: Case) -> Case:
         images = {}
-        for name, picture in case.images.items():
+        for name, image in case.images.items():
             try:
-                if (digest := picture.digest()) not in known:
-                    picture.pixels(_PROBE_SIZE)
+                if (digest := image.digest()) not in readable:
+                    image.pixels(_PROBE_SIZE)
                     probed[digest] = b""
-                images[name] = picture
+                images[name] = image
             except Exception as error:
                 problems.append(Finding.at(case.origin, str(error)))
         return replace(case, images=images)
 
-    cases = tuple(c for c in map(with_readable_pictures, export.cases) if c.images or c.numbers)
+    cases = tuple(c for c in map(with_readable_images, export.cases) if c.images or c.numbers)
     cache.put(_READABLE, probed)
     return replace(export, cases=cases, problems=tuple(problems))

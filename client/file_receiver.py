@@ -1,4 +1,4 @@
-"""Where a site takes in the coordinator's files, each checked by its hash."""
+"""Receives the coordinator's files at a site, and checks each against its hash."""
 
 import hashlib
 import shutil
@@ -14,17 +14,26 @@ from corneafed.federation.messages import Refusal, RefusedError
 
 @dataclass(frozen=True)
 class FileReceiver:
+    """Assembles chunks in a staging folder, then installs the files as weights or results."""
+
     state: SiteState
     weights: Path
 
     def unpack(self, manifest: FileManifest) -> tuple[str, ...]:
-        """Returns the hashes of what it still lacks. Only a run that began here may send files."""
+        """Install the manifest's files that are here, and return the hashes of the missing ones.
+
+        Only a run in this site's ledger may send files.
+        """
         if (entry := self.state.ledger().entry(manifest.run)) is None:
             raise RefusedError(Refusal.UNKNOWN_RUN)
         results = self.state.results_of(entry.job)
-        places = {blob_file(self.weights, each.sha256): each for each in manifest.weights}
-        places |= {results / name: each for name, each in manifest.results.items()}
-        lacking = {each for place, each in places.items() if not self._fill(place, each)}
+        destinations = {blob_file(self.weights, each.sha256): each for each in manifest.weights}
+        destinations |= {results / name: each for name, each in manifest.results.items()}
+        lacking = {
+            each
+            for destination, each in destinations.items()
+            if not self._install(destination, each)
+        }
         shutil.rmtree(self._incoming, ignore_errors=True)
         for each in lacking:
             self._incoming.mkdir(exist_ok=True)
@@ -32,23 +41,24 @@ class FileReceiver:
                 file.truncate(each.size)
         return tuple(sorted(each.sha256 for each in lacking))
 
-    def add(self, piece: FileChunk) -> None:
-        part = self._incoming / piece.sha256
-        if not part.exists() or piece.offset + piece.content.nbytes > part.stat().st_size:
+    def add(self, chunk: FileChunk) -> None:
+        """Write a chunk into a file that the last manifest announced."""
+        part = self._incoming / chunk.sha256
+        if not part.exists() or chunk.offset + chunk.content.nbytes > part.stat().st_size:
             raise RefusedError(Refusal.UNREADABLE)
         with part.open("r+b") as file:
-            file.seek(piece.offset)
-            file.write(piece.content.tobytes())
+            file.seek(chunk.offset)
+            file.write(chunk.content.tobytes())
 
-    def _fill(self, place: Path, wanted: FileRef) -> bool:
-        if place.exists() and sha256_of(place) == wanted.sha256:
+    def _install(self, destination: Path, wanted: FileRef) -> bool:
+        if destination.exists() and sha256_of(destination) == wanted.sha256:
             return True
         # A model's backbones are in the store already.
         for source in (self._incoming / wanted.sha256, blob_file(self.weights, wanted.sha256)):
             if source.exists():
                 content = source.read_bytes()
                 if hashlib.sha256(content).hexdigest() == wanted.sha256:
-                    write_atomic(place, content)
+                    write_atomic(destination, content)
                     return True
         return False
 

@@ -1,4 +1,4 @@
-"""A hospital's side of every exchange. Whatever goes wrong, only a fixed refusal leaves."""
+"""Handles every message that a site receives. On any failure, only a fixed refusal leaves."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
@@ -63,7 +63,10 @@ class _Run:
 
 @dataclass
 class SiteHandler:
-    """Without a `state` it is a simulation: it needs no approval, and keeps no ledger or log."""
+    """Turns each message into a reply, under the site's policy.
+
+    Without a `state` the site is simulated: it needs no approval, and keeps no ledger or log.
+    """
 
     file: SiteFile
     identity: Identity
@@ -71,10 +74,11 @@ class SiteHandler:
     on_error: Callable[[Exception], None]  # tells the site's own staff the details
     read: Callable[[ExportSettings, Study], Export] = read_export
     state: SiteState | None = None
-    records: LocalRecords = field(default_factory=LocalRecords)  # of a simulation
+    records: LocalRecords = field(default_factory=LocalRecords)  # used only by a simulated site
     _runs: dict[str, _Run] = field(default_factory=dict, init=False)
 
     def handle(self, payload: bytes) -> bytes:
+        """Return the packed `Reply` to a packed `Envelope`, after adding it to the audit log."""
         message = None
         try:
             with self._parsing():
@@ -83,7 +87,7 @@ class SiteHandler:
         except RefusedError as error:
             reply = Reply(site=self.file.name, refusal=error.refusal)
         except Exception as error:
-            self._runs.clear()  # it may be half changed; the coordinator can open it again
+            self._runs.clear()  # the run may be inconsistent; the coordinator can reopen it
             self.on_error(error)
             reply = Reply(site=self.file.name, refusal=_refusal_for(error))
         packed = pack(reply)
@@ -101,7 +105,7 @@ class SiteHandler:
 
     def _reply(self, message: Message, payload: bytes) -> Reply:
         if self.state:
-            self.state.ledger()
+            self.state.ledger()  # raises if it is missing or damaged
         match message:
             case ListCapabilities():
                 return Reply(
@@ -109,7 +113,7 @@ class SiteHandler:
                     capabilities=self.file.policy.capabilities(self.file.exports),
                 )
             case ProposeJob():
-                self._consider(message.job)
+                self._propose(message.job)
             case OpenRun():
                 self._runs.clear()  # one run at a time; an abandoned one must not hold memory
                 self._runs[message.run] = self._open(message)
@@ -128,17 +132,19 @@ class SiteHandler:
         with self._parsing():
             return [config for config in job.runs(registry()) if self.file.name in config.sites]
 
-    def _consider(self, job: PackedJob) -> None:
-        policy, own = self.file.policy, self._own_runs(job)
-        for config in own:
+    def _propose(self, job: PackedJob) -> None:
+        policy, configs = self.file.policy, self._own_runs(job)
+        for config in configs:
             policy.check(config, exports=self.file.exports, roster=self.identity.roster)
         if self.state:
-            RunAdmission(self.state, policy).propose(job.hash, own, self._export)
+            RunAdmission(self.state, policy).propose(job.hash, configs, self._export)
         else:
-            policy.afford(Spending.of(config.study.privacy for config in own))
+            policy.afford(Spending.of(config.study.privacy for config in configs))
 
     def _open(self, message: OpenRun) -> _Run:
-        config = next((it for it in self._own_runs(message.job) if it.run == message.run), None)
+        config = next(
+            (each for each in self._own_runs(message.job) if each.run == message.run), None
+        )
         if config is None:
             raise RefusedError(Refusal.SITES)
         study, policy, roster = config.study, self.file.policy, self.identity.roster
@@ -160,7 +166,7 @@ class SiteHandler:
         if isinstance(study, TrainingStudy):
             records.begin_training(config.run, (case.patient for case in cases))
         if isinstance(study, EvaluationStudy):
-            # After the snapshot, to which they would otherwise look withdrawn.
+            # They are removed after the snapshot, which would otherwise take them as withdrawn.
             trained = records.who_trained(study, name=name)
             export = without(export, trained, TRAINED)
             cases = [case for case in cases if case.patient not in trained]
@@ -184,7 +190,7 @@ class SiteHandler:
         if run and run.withdrawals == self._withdrawals():
             try:
                 records.report(run.site, run.study, name=self.file.name)
-            except Exception as error:  # it is the site's own affair, and must not show in a reply
+            except Exception as error:  # a local report's failure must not show in a reply
                 self.on_error(error)
 
     def _records(self, run: str) -> LocalRecords:
@@ -205,7 +211,7 @@ class SiteHandler:
 
     def _export(self, study: Study) -> Export:
         settings, withdrawn = self.file.exports[study.task], self._withdrawals()
-        # In a simulation one person holds all the data, and wants to hear of bad input.
+        # In a simulation one person holds all the data, so bad input can be an error.
         if study.privacy is None or self.state is None:
             return without(self.read(settings, study), withdrawn).validated()
         # No patient's row may decide how another's is read.
@@ -221,13 +227,10 @@ class SiteHandler:
         if entry and reply.share:
             epsilon = entry.budget.epsilon if entry.budget else "unbounded"
         asked = message.queries if isinstance(message, Request) else [message] if message else []
+        job = entry.job if entry else None
         return AuditRecord(
             time=now(),
-            job=message.job.hash
-            if isinstance(message, ProposeJob)
-            else entry.job
-            if entry
-            else None,
+            job=message.job.hash if isinstance(message, ProposeJob) else job,
             task=entry.task if entry else None,
             query=tuple(each.kind for each in asked),
             refusal=reply.refusal,

@@ -1,4 +1,4 @@
-"""A finished model scored on one export, on this machine. Nothing is sent anywhere."""
+"""Evaluates a saved model on one export, on this machine. Nothing is sent anywhere."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -33,7 +33,10 @@ def validate(
     state: SiteState | None,
     mistakes: Path | None,
 ) -> TaskResult:
-    """With a site's `state`, it leaves out those who trained the model there, or have withdrawn."""
+    """Evaluate the model in `folder`, and write a local report to `mistakes` if that is given.
+
+    With a site's `state`, patients who trained the model there or have withdrawn are left out.
+    """
     model, study = load_model(folder), evaluation_study(folder, privacy=None)
     export, trained = read_export(settings, study, resources.progress).validated(), None
     if state:

@@ -17,12 +17,12 @@ from corneafed.studies.saved_model import Model, load_model
 
 @dataclass(frozen=True)
 class LocalRecords:
-    """A simulated site may do without any of the folders."""
+    """The folders for a site's local records. A record whose folder is None is not kept."""
 
     reports: Path | None = None
     trained: Path | None = None
     results: Path | None = None  # where the job's models arrive; without it, no mistake is listed
-    suffix: str = ""  # of a report's name
+    suffix: str = ""  # added to a report's file name
     synthetic: bool = False
 
     @classmethod
@@ -39,12 +39,17 @@ class LocalRecords:
             TrainingRecords(self.trained).finish(close.run, close.model)
 
     def who_trained(self, study: EvaluationStudy, *, name: str) -> Container[str]:
-        found = TrainingRecords(self.trained).of(study.model.sha256) if self.trained else None
-        if found is None and name in study.trained_at:
+        """Return the patients who trained the study's model at the site called `name`.
+
+        A site that took part in the training and has lost its record refuses the run.
+        """
+        record = TrainingRecords(self.trained).of(study.model.sha256) if self.trained else None
+        if record is None and name in study.trained_at:
             raise RefusedError(Refusal.NO_RECORD)
-        return found or ()
+        return record or ()
 
     def report(self, site: SiteContext, study: Study, *, name: str) -> None:
+        """Write the run's local report, if there is a folder for it."""
         if self.reports:
             path = self.reports / f"{study.task}{self.suffix}.html"
             model = self._model(study, site.resources.weights)

@@ -1,4 +1,4 @@
-"""A hospital's own report on a run. It shows patients, and no message ever carries it."""
+"""A site's own report on a run. It can name patients, so no message ever carries it."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,19 +25,23 @@ from corneafed.studies.protocol import Study
 from corneafed.studies.registry import task_named
 from corneafed.studies.saved_model import Model
 
-PICTURED = 8  # of each target's mistakes, since every heat map runs the networks
+_MISTAKES_WITH_HEAT_MAPS = 8  # for each target; few, since every heat map runs the networks
 
 
 @dataclass(frozen=True)
 class Mistake:
+    """A misclassified case, with its label and the model's answer as display text."""
+
     case: Case
     label: str
     answer: str
-    heat_maps: dict[str, Pixels]
+    heat_maps: dict[str, Pixels]  # by caption; each (height, width, 3)
 
 
 @dataclass(frozen=True)
 class Section:
+    """The part of the report about one target."""
+
     target: Target
     classes: list[str]  # those that the site's scored cases have
     federation_gain: FederationGain | None  # None if no case was scored
@@ -47,7 +51,10 @@ class Section:
 def write_local_report(
     path: Path, site: SiteContext, study: Study, *, name: str, model: Model | None, synthetic: bool
 ) -> None:
-    """Once the run has ended. Only with the `model` does it name patients, and draw heat maps."""
+    """Write the report of a run that has ended, if the run made predictions.
+
+    It names patients and shows heat maps only if `model` is given.
+    """
     if ENSEMBLE_PREDICTIONS not in site.state:
         return
     predictions = site.state[ENSEMBLE_PREDICTIONS]
@@ -55,7 +62,7 @@ def write_local_report(
         t: eval_mask(site, t, outputs, site.folding.scored) for t, outputs in predictions.items()
     }
     encoders = find(study, Encoder)  # type: ignore[type-abstract]
-    alone = fit_local_baseline(site, encoders)
+    local_baseline = fit_local_baseline(site, encoders)
     sections = []
     for target, outputs in predictions.items():
         cases, definition = scored[target], site.targets[target]
@@ -64,7 +71,7 @@ def write_local_report(
             Section(
                 definition,
                 [each for each in definition.classes if each in present],
-                federation_gain(site, target, cases, outputs, alone.get(target))
+                federation_gain(site, target, cases, outputs, local_baseline.get(target))
                 if present
                 else None,
                 _mistakes(site, definition, cases, outputs, model) if model else None,
@@ -86,25 +93,33 @@ def write_local_report(
 def _mistakes(
     site: SiteContext, target: Target, scored: Bools, outputs: Floats, model: Model
 ) -> list[Mistake]:
-    """Cases put in the wrong class or band."""
-    found = []
+    """List the cases put in the wrong class or band, worst first.
+
+    `scored` is `(cases,)`. `outputs` is `(cases, classes)`, or `(cases, 1)` for a numeric target.
+    """
+    mistakes = []
     for position in np.flatnonzero(scored):
         case, output = site.cases[position], outputs[position]
         label = case.labels[target.name]
         if target.numeric:
-            value, called = case.values[target.name], target.band(output[0])
-            size, words = abs(output[0] - value), (f"{value:g}", f"{output[0]:.1f}")
+            value, predicted = case.values[target.name], target.band(output[0])
+            severity, details = abs(output[0] - value), (f"{value:g}", f"{output[0]:.1f}")
         else:
-            size, called = output.max(), list(target.classes)[output.argmax()]
-            words = "", f"p = {size:.2f}"
-        if called != label:
-            said = [f"{a} ({b})" if b else a for a, b in zip((label, called), words, strict=True)]
-            found.append((size, called, Mistake(case, said[0], said[1], {})))
-    found.sort(key=lambda each: -each[0])
+            severity, predicted = output.max(), list(target.classes)[output.argmax()]
+            details = "", f"p = {severity:.2f}"
+        if predicted != label:
+            texts = [
+                f"{a} ({b})" if b else a for a, b in zip((label, predicted), details, strict=True)
+            ]
+            mistakes.append((severity, predicted, Mistake(case, texts[0], texts[1], {})))
+    mistakes.sort(key=lambda each: -each[0])
     resources = site.resources
     return [
-        replace(it, heat_maps=heat_maps(model, it.case, resources, target.name, answer=called))
-        if rank < PICTURED
-        else it
-        for rank, (_, called, it) in enumerate(found)
+        replace(
+            mistake,
+            heat_maps=heat_maps(model, mistake.case, resources, target.name, answer=predicted),
+        )
+        if rank < _MISTAKES_WITH_HEAT_MAPS
+        else mistake
+        for rank, (_, predicted, mistake) in enumerate(mistakes)
     ]

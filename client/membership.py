@@ -1,4 +1,4 @@
-"""A site's place in its federation: its own keys, and the roster that a person has confirmed."""
+"""A site's enrolment in its federation: its keys, and the roster that a person has confirmed."""
 
 from pathlib import Path
 from typing import Self
@@ -15,10 +15,12 @@ _MEMBERSHIP, _CONTACT = "membership.json", "contact.json"
 
 
 class Membership(Stored):
+    """A site's invitation, keys and confirmed roster, as stored in its state folder."""
+
     invitation: Invitation
-    member: EnrolledSite  # all that leaves: the public halves of the two keys
-    node_key: str
-    mask_key: str
+    member: EnrolledSite  # the public halves of the two keys; nothing else leaves the site
+    node_key: str  # private, as PEM
+    mask_key: str  # private, in hexadecimal
     roster: Roster = Roster()
 
     @classmethod
@@ -35,6 +37,7 @@ class Membership(Stored):
         return Identity(mask_key=self.mask_key, fold_key=self.invitation.fold_key, roster=roster)
 
     def confirming(self, roster: Roster) -> Self:
+        """Return a copy with `roster` confirmed. The roster must hold this site's own keys."""
         if roster.by_name().get(self.member.name) != self.member:
             raise InputError(
                 "That roster does not hold this site's own keys. Tell the coordinator."
@@ -43,7 +46,7 @@ class Membership(Stored):
 
 
 class Contact(Stored):
-    """What the running client last heard from the server, or why it hears nothing."""
+    """The last status that the running client received, and why contact failed if it did."""
 
     status: ServerStatus | None = None
     fault: str | None = None
@@ -59,13 +62,18 @@ class Contact(Stored):
         self.save(folder / _CONTACT)
 
     def new_roster(self, folder: Path) -> Roster | None:
+        """Return the server's roster if it differs from the confirmed one."""
         if self.status and self.status.roster != Membership.of(folder).roster:
             return self.status.roster
         return None
 
 
 def join(folder: Path, invitation: Invitation, *, new_keys: bool = False) -> Membership:
-    """A site that has joined before keeps its keys and its roster, and takes the new address."""
+    """Accept an invitation, and store the site's membership in `folder`.
+
+    A site that has joined before takes the new address. Unless `new_keys`, it keeps its keys and
+    its roster.
+    """
     from corneafed.flower import credentials
 
     try:

@@ -1,4 +1,4 @@
-"""What a hospital allows. Nothing that a coordinator sends can loosen it."""
+"""What a site allows. Nothing that a coordinator sends can loosen it."""
 
 from collections.abc import Collection, Iterable
 from typing import Literal
@@ -12,17 +12,20 @@ from corneafed.studies.protocol import RunConfig
 
 
 class Policy(Spec):
+    """The `policy` section of a site file."""
+
     tasks: tuple[str, ...] | None = None  # those offered; None for every task with an export
     require_approval: bool = True
     require_privacy: bool = False
     lifetime_epsilon: float = Field(10, ge=0)
     lifetime_delta: float = Field(1e-4, ge=0, lt=1)
     noise: Literal["own", "shared"] = "own"
-    minimum_patients: int = Field(10, ge=1)
+    minimum_patients: int = Field(10, ge=1)  # the minimum cell size
     minimum_sites: int = Field(3, ge=1)
     share_own_figures: bool = False  # rounded and under its name, for a forest plot
 
     def capabilities(self, exports: Iterable[str]) -> Capabilities:
+        """Return what the site tells a coordinator, given the tasks that it has exports for."""
         return Capabilities(
             tasks=tuple(task for task in exports if self.tasks is None or task in self.tasks),
             minimum_patients=self.minimum_patients,
@@ -31,12 +34,13 @@ class Policy(Spec):
         )
 
     def check(self, config: RunConfig, *, exports: Iterable[str], roster: Collection[str]) -> None:
-        study, cohort = config.study, set(config.sites)
+        """Raise `RefusedError` unless the policy allows this run. `afford` checks the budget."""
+        study, sites = config.study, set(config.sites)
         if study.task not in self.capabilities(exports).tasks:
             raise RefusedError(Refusal.TASK)
         if config.minimum < self.minimum_patients:
             raise RefusedError(Refusal.MINIMUM)
-        if not cohort <= set(roster) or len(cohort) < self.minimum_sites:
+        if not sites <= set(roster) or len(sites) < self.minimum_sites:
             raise RefusedError(Refusal.SITES)
         if study.privacy is None and config.noise_plan is None:
             if self.require_privacy:
@@ -47,6 +51,7 @@ class Policy(Spec):
             raise RefusedError(Refusal.SHARED_NOISE)
 
     def afford(self, total: Spending) -> None:
+        """Raise `RefusedError` if `total` exceeds the lifetime privacy budget."""
         slack = 1 + 1e-9  # three runs at ε = 0.1 come to a little over 0.3
         if (
             total.epsilon > self.lifetime_epsilon * slack

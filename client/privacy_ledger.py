@@ -1,4 +1,4 @@
-"""Every run that this site has taken part in, and the privacy that each cost. It only grows."""
+"""The append-only ledger of every run at this site, with the privacy cost of each."""
 
 import hashlib
 from collections.abc import Iterable
@@ -15,8 +15,10 @@ from corneafed.federation.dp.accounting import Budget
 
 
 class LedgerEntry(Spec):
+    """One run, recorded before it releases anything."""
+
     time: str
-    job: str  # the hash of all that was agreed, the plan of releases included
+    job: str  # the job's hash, which covers every setting and the noise plan
     run: str
     task: str
     budget: Budget | None  # None for exact sums, whose cost has no bound
@@ -24,13 +26,15 @@ class LedgerEntry(Spec):
 
 @dataclass(frozen=True)
 class Spending:
+    """The total ε and δ of some private runs, and the number of exact runs beside them."""
+
     epsilon: float
     delta: float
     exact_runs: int
 
     @classmethod
     def of(cls, budgets: Iterable[Budget | None]) -> Self:
-        """ε and δ simply add, which holds however one run is chosen after seeing another."""
+        """Add up ε and δ. This basic composition holds even if runs are chosen adaptively."""
         runs = list(budgets)
         private = [budget for budget in runs if budget]
         epsilon, delta = sum(b.epsilon for b in private), sum(b.delta for b in private)
@@ -42,9 +46,11 @@ class Spending:
 
 
 class Ledger(Stored):
+    """The ledger file's content."""
+
     format: int = 2
     entries: tuple[LedgerEntry, ...]
-    checksum: str  # shows damage or a slip in an editor; it cannot stop the site's own staff
+    checksum: str  # detects damage or an accidental edit, not tampering by the site's staff
 
     @classmethod
     def of(cls, entries: tuple[LedgerEntry, ...]) -> Self:
@@ -59,9 +65,11 @@ class Ledger(Stored):
         return next((entry for entry in self.entries if entry.run == run), None)
 
     def total(self, more: Iterable[Budget | None] = ()) -> Spending:
+        """Return the spending so far, plus that of the budgets in `more`."""
         return Spending.of([*(entry.budget for entry in self.entries), *more])
 
     def add(self, entry: LedgerEntry, path: Path) -> None:
+        """Save the ledger with one more entry. This object is unchanged."""
         self.of((*self.entries, entry)).save(path)
 
 
@@ -72,5 +80,5 @@ def _verified(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _checksum(entries: Iterable[dict[str, Any]]) -> str:
-    """Of the entries as they are stored, whatever their format."""
+    """Hash the entries as they are stored, so that the result holds for any format."""
     return hashlib.sha256(b"".join(map(to_json, entries))).hexdigest()

@@ -22,11 +22,16 @@ _SNAPSHOT = "snapshot.json"
 
 @dataclass(frozen=True)
 class RunAdmission:
+    """Decides whether a job or a run may start at a site, and records it in the site's state."""
+
     state: SiteState
     policy: Policy
 
     def propose(self, job: str, runs: Sequence[RunConfig], read: Callable[[Study], Export]) -> None:
-        """Returns once the job may run here. Asking again is cheap, so a coordinator can poll."""
+        """Request approval of the job with the hash `job`. Raise `RefusedError` until it has it.
+
+        Asking again is cheap, so a coordinator can poll.
+        """
         ledger, approvals = self.state.ledger(), self.state.approvals
         new = [each for each in runs if ledger.entry(each.run) is None]
         self._afford(new)
@@ -39,7 +44,7 @@ class RunAdmission:
     def open(
         self, job: str, config: RunConfig, cases: Sequence[Case]
     ) -> tuple[LedgerEntry, Sequence[Case], ReleaseCache]:
-        """The run's entry in the ledger, the cases to answer from, and the answers so far."""
+        """Begin or resume a run. Return its ledger entry, its cases, and its releases so far."""
         folder = self.state.run_folder(config.run)
         if (entry := self.state.ledger().entry(config.run)) is None:
             entry, cases = self._begin(job, config, cases)

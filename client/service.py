@@ -1,4 +1,4 @@
-"""A hospital's running client. It only dials out, and runs only the code that is installed."""
+"""A site's running client. It only connects outwards, and runs only the code that is installed."""
 
 import logging
 import os
@@ -33,6 +33,7 @@ _LOG_BYTES = 5_000_000
 
 
 def serve(state: SiteState, file: SiteFile, *, proxy_ca: Path | None) -> NoReturn:
+    """Connect to the server, and answer its requests until the process is told to end."""
     membership = Membership.of(state.folder)
     if file.name != membership.member.name:
         raise InputError(
@@ -54,12 +55,12 @@ def serve(state: SiteState, file: SiteFile, *, proxy_ca: Path | None) -> NoRetur
 
 
 class _Service:
-    """Answers requests, and tells the site's staff of each change once."""
+    """Answers requests, and logs each change of state once for the site's staff."""
 
     def __init__(self, state: SiteState, file: SiteFile, address: str) -> None:
         self._state = state
         self._address = address
-        self._said: dict[str, str | None] = {}
+        self._last_logged: dict[str, str | None] = {}
         self._contact = Contact()
         self._contact.keep(state.folder)
         self._received = self._reports()
@@ -69,14 +70,14 @@ class _Service:
         if not os.environ.get("CORNEAFED_CACHE"):
             resources = replace(resources, cache=Cache(state.folder / "features.sqlite"))
         identity = Membership.of(state.folder).identity()
-        self._hospital = SiteHandler(file, identity, resources, _log_error, state=state)
+        self._handler = SiteHandler(file, identity, resources, _log_error, state=state)
 
     def handle(self, payload: bytes) -> bytes:
-        self._hospital.identity = Membership.of(self._state.folder).identity()
-        reply = self._hospital.handle(payload)
+        self._handler.identity = Membership.of(self._state.folder).identity()
+        reply = self._handler.handle(payload)
         jobs = ", ".join(each.job[:12] for each in self._state.approvals.waiting())
-        ask = f"Job {jobs} waits for approval. To read it, type: {self._state.approve_command}"
-        self._say("approval", ask if jobs else None)
+        prompt = f"Job {jobs} waits for approval. To read it, type: {self._state.approve_command}"
+        self._log_change("approval", prompt if jobs else None)
         for report in sorted(self._reports() - self._received):
             logger.info("Received %s", report)
             self._received.add(report)
@@ -85,27 +86,27 @@ class _Service:
     def roster(self) -> int:
         return Membership.of(self._state.folder).roster.number
 
-    def heard(self, news: ServerStatus | NoContactError) -> None:
+    def on_heartbeat(self, result: ServerStatus | NoContactError) -> None:
         folder = self._state.folder
-        if isinstance(news, ServerStatus):
-            contact = Contact(status=news)
+        if isinstance(result, ServerStatus):
+            contact = Contact(status=result)
         else:
-            contact = Contact(status=self._contact.status, fault=str(news))
+            contact = Contact(status=self._contact.status, fault=str(result))
         if contact != self._contact:
             contact.keep(folder)
             self._contact = contact
-        self._say("contact", contact.fault or f"Connected to {self._address}.")
+        self._log_change("contact", contact.fault or f"Connected to {self._address}.")
         roster = contact.new_roster(folder)
-        ask = f"waits to be confirmed. To read it, type: {self._state.approve_command}"
-        self._say("roster", f"Roster {roster.number} {ask}" if roster else None)
+        prompt = f"waits to be confirmed. To read it, type: {self._state.approve_command}"
+        self._log_change("roster", f"Roster {roster.number} {prompt}" if roster else None)
 
     def on_error(self, error: Exception) -> None:
-        self._say("mishap", f"Trying again after a fault: {error}")
+        self._log_change("error", f"Trying again after a fault: {error}")
 
-    def _say(self, topic: str, text: str | None) -> None:
-        if text and text != self._said.get(topic):
+    def _log_change(self, topic: str, text: str | None) -> None:
+        if text and text != self._last_logged.get(topic):
             logger.info("%s", text)
-        self._said[topic] = text
+        self._last_logged[topic] = text
 
     def _reports(self) -> set[Path]:
         return {
@@ -115,12 +116,12 @@ class _Service:
 
 
 def _log_to(file: Path) -> None:
-    """And to the terminal. A scheduled task on Windows has no other log."""
+    """Log to `file` as well as the terminal: a scheduled task on Windows has no other log."""
     file.touch(OWNER_ONLY)
-    kept = RotatingFileHandler(file, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8")
+    rotating = RotatingFileHandler(file, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8")
     package = logging.getLogger("corneafed.client")
     package.setLevel(logging.INFO)
-    for handler in (kept, logging.StreamHandler()):
+    for handler in (rotating, logging.StreamHandler()):
         handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%Y-%m-%d %H:%M:%S"))
         package.addHandler(handler)
 

@@ -1,4 +1,4 @@
-"""A hospital's own settings: its name, its exports and its policy."""
+"""Reads a site file, which holds a site's own settings."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,8 @@ from corneafed.studies.registry import installed, task_named
 
 @dataclass(frozen=True)
 class SiteFile:
+    """A site's name, its exports by task, and its policy."""
+
     name: str
     exports: dict[str, ExportSettings]
     policy: Policy
@@ -26,16 +28,17 @@ def load_site_file(path: Path) -> SiteFile:
 
 
 def parse_site_file(data: object, *, source: str, beside: Path) -> SiteFile:
-    # Each task has settings of its own, so the file's shape depends on what is installed.
+    """Validate a site file's data. Errors name `source`, and relative paths start at `beside`."""
+    # Each task has settings of its own, so the file's schema depends on what is installed.
     by_task: dict[str, Any] = {name: (task.settings, None) for name, task in installed().items()}
-    shape = create_model(
+    schema = create_model(
         "SiteFile",
         __base__=Spec,
         name=(str, Field(min_length=1, max_length=100)),
         exports=(create_model("Exports", __base__=Spec, **by_task), ...),
         policy=(Policy, Policy()),
     )
-    fields = dict(validate(shape, data, source))
+    fields = dict(validate(schema, data, source))
     exports = {
         task: settings.model_copy(update={"export": beside / settings.export.expanduser()})
         for task, settings in fields["exports"]

@@ -1,4 +1,4 @@
-"""Which cases exact runs answer from, so that two of them do not differ by a few patients."""
+"""Tracks the cases of exact runs, so that subtracting two runs cannot isolate a few patients."""
 
 import datetime
 import hashlib
@@ -17,9 +17,9 @@ from corneafed.studies.protocol import CaseSelection
 
 
 class CaseFingerprint(Spec):
-    """A case as it entered the sums. Its id is no part of it, since that may be a row number."""
+    """A case as it entered the sums. Its id is left out, since that may be a row number."""
 
-    content: str
+    content: str  # the SHA-256 of everything but the labels
     labels: dict[str, str | None]  # for each target of the run
 
     @classmethod
@@ -28,6 +28,7 @@ class CaseFingerprint(Spec):
         return cls(content=_digest(_content(case)), labels=labels)
 
     def matches(self, other: "CaseFingerprint") -> bool:
+        """Whether the content is equal, and so is the label of every target that both have."""
         shared = self.labels.keys() & other.labels.keys()
         return self.content == other.content and all(
             self.labels[target] == other.labels[target] for target in shared
@@ -35,6 +36,8 @@ class CaseFingerprint(Spec):
 
 
 class Snapshot(Stored):
+    """The sites, settings and cases of an exact run."""
+
     format: int = 2
     sites: tuple[str, ...]
     selection: CaseSelection | None  # None if it is only known to differ from the next run's
@@ -42,21 +45,23 @@ class Snapshot(Stored):
 
     @classmethod
     def read(cls, path: Path, cases: Sequence[Case], selection: CaseSelection) -> Self:
-        """`cases` and `selection` are those that it will be compared with."""
+        """Load a snapshot. Migrating an old format needs the next run's `cases` and `selection`."""
         known = ((content, _digest(content)) for content in map(_content, cases))
-        return cls.load(path, lambda it: migrations.snapshot(it, known, selection.model_dump()))
+        return cls.load(
+            path, lambda stored: migrations.snapshot(stored, known, selection.model_dump())
+        )
 
 
 @dataclass(frozen=True)
 class SnapshotUpdate:
-    """What the next run would answer from."""
+    """The cases that the next exact run would use, and how it differs from the last one."""
 
     cases: list[Case]
     snapshot: Snapshot
     waiting: int  # patients with cases that are held back
     changed: list[str]  # patients who were withdrawn or corrected
-    moved: list[str]  # sites that joined or left the cohort
-    reselected: bool  # whether other settings pick among the patients
+    moved: list[str]  # sites that joined or left
+    reselected: bool  # whether the settings that select cases have changed
 
 
 def update_snapshot(
@@ -68,9 +73,10 @@ def update_snapshot(
     selection: CaseSelection,
     minimum: int | None,
 ) -> SnapshotUpdate:
-    """Withdrawals and corrections apply at once. Additions wait until their class has `minimum`.
+    """Compare `cases` with the last snapshot, and decide which of them the next run uses.
 
-    With no minimum, nothing is added.
+    Withdrawals and corrections apply at once. New cases wait until their class has `minimum` new
+    patients. If `minimum` is None, no case is added.
     """
     fingerprints = [CaseFingerprint.of(case, targets) for case in cases]
     rows = defaultdict(list)
@@ -78,7 +84,7 @@ def update_snapshot(
         rows[case.patient].append(row)
     changed, added = [], dict(rows) if last else {}
     for patient, before in last.patients.items() if last else ():
-        extra = _beyond(before, added.pop(patient, []), fingerprints)
+        extra = _new_rows(before, added.pop(patient, []), fingerprints)
         if extra is None:
             changed.append(patient)
         elif extra:
@@ -86,13 +92,20 @@ def update_snapshot(
     groups = {
         p: {g for row in new for g in _groups(cases[row], targets)} for p, new in added.items()
     }
-    waiting = added.keys() - (_numerous(groups, minimum) if minimum else set())
+    waiting = added.keys() - (_addable(groups, minimum) if minimum else set())
     held_back = {row for patient in waiting for row in added[patient]}
-    used = {patient: [row for row in own if row not in held_back] for patient, own in rows.items()}
+    used = {
+        patient: [row for row in patient_rows if row not in held_back]
+        for patient, patient_rows in rows.items()
+    }
     snapshot = Snapshot(
         sites=tuple(sorted(sites)),
         selection=selection,
-        patients={p: tuple(fingerprints[row] for row in own) for p, own in used.items() if own},
+        patients={
+            p: tuple(fingerprints[row] for row in patient_rows)
+            for p, patient_rows in used.items()
+            if patient_rows
+        },
     )
     return SnapshotUpdate(
         [case for row, case in enumerate(cases) if row not in held_back],
@@ -105,7 +118,7 @@ def update_snapshot(
 
 
 def _content(case: Case) -> dict[str, Any]:
-    """All that a sum can take from a case, but for its labels."""
+    """Return everything that a sum can take from a case, except its labels."""
     return {
         "images": {name: image.digest() for name, image in case.images.items()},
         "numbers": dict(case.numbers),
@@ -122,10 +135,10 @@ def _digest(content: dict[str, Any]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _beyond(
+def _new_rows(
     before: Sequence[CaseFingerprint], rows: list[int], fingerprints: Sequence[CaseFingerprint]
 ) -> list[int] | None:
-    """A patient's rows that are new, or None if a case of theirs has changed or gone."""
+    """Return a patient's new rows, or None if an earlier case of theirs has changed or gone."""
     extra = list(rows)
     for old in before:
         if (same := next((row for row in extra if old.matches(fingerprints[row])), None)) is None:
@@ -135,14 +148,14 @@ def _beyond(
 
 
 def _groups(case: Case, targets: Collection[str]) -> list[tuple[str | None, ...]]:
-    """The class sums that a case enters."""
+    """Return the (target, class, input) of each sum that a case enters."""
     return [
         (t, case.labels.get(t), name) for t in targets for name in (*case.images, *case.numbers)
     ]
 
 
-def _numerous(groups: dict[str, set[tuple[str | None, ...]]], minimum: int) -> set[str]:
-    """The most patients who can be added with no class sum changing by fewer than `minimum`."""
+def _addable(groups: dict[str, set[tuple[str | None, ...]]], minimum: int) -> set[str]:
+    """Return the most patients who can be added with no sum gaining fewer than `minimum`."""
     patients = set(groups)
     while True:
         sizes = Counter(group for patient in patients for group in groups[patient])

@@ -24,6 +24,8 @@ _LEDGER, _AUDIT = "ledger.json", "audit.jsonl"
 
 
 class Withdrawals(Stored):
+    """The ids of the patients who must stay out of every run."""
+
     patients: frozenset[str] = frozenset()
 
     def __contains__(self, patient: object) -> bool:
@@ -31,7 +33,7 @@ class Withdrawals(Stored):
 
 
 class Holdings(Stored):
-    """Whose data runs have read, and where what was derived from it is cached."""
+    """The patients whose data runs have read, and the caches that hold features of it."""
 
     patients: frozenset[str] = frozenset()
     caches: frozenset[Path] = frozenset()
@@ -39,14 +41,17 @@ class Holdings(Stored):
 
 @dataclass(frozen=True)
 class SiteState:
-    """The running site writes every file but three: a person's commands write the membership,
-    decisions on jobs, and withdrawals."""
+    """The files in a site's state folder.
+
+    A person's commands write the membership, the decisions on jobs, and the withdrawals. The
+    running client writes everything else.
+    """
 
     folder: Path
 
     @classmethod
     def create(cls, folder: Path) -> Self:
-        """For a new site. A folder that has been used keeps its ledger, or is refused."""
+        """Set up a new folder, or open a used one. A lost ledger is an error, never replaced."""
         state = cls(folder)
         if not (state.ledger_file.exists() or state.audit.path.exists()):
             make_private(folder)
@@ -58,6 +63,7 @@ class SiteState:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
+        """Open an existing folder, and check its ledger."""
         state = cls(folder)
         if not (state.ledger_file.exists() or state.audit.path.exists()):
             raise InputError(f"{folder} is not a site's state folder: it has no {_LEDGER}.")
@@ -101,7 +107,7 @@ class SiteState:
 
     @property
     def approve_command(self) -> str:
-        """As this system's shell wants it typed."""
+        """The command that shows what awaits approval, quoted for this system's shell."""
         words = ["corneafed", "client", "approve", "--state", str(self.folder.absolute())]
         return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
@@ -118,25 +124,27 @@ class SiteState:
         return self.folder / "snapshots" / f"{task}.json"
 
     def has_snapshot(self, task: str) -> bool:
-        """Also where the ledger shows an exact run but the file is lost, so that loading fails."""
+        """Whether the task should have a snapshot. A lost file counts, so that loading it fails."""
         ran = any(each.task == task and not each.budget for each in self.ledger().entries)
         return ran or self.snapshot_file(task).exists()
 
     def run_folder(self, run: str) -> Path:
-        """It holds a run's stored answers, and exists only until the run ends."""
+        """Return the folder of a run's stored releases. It exists only until the run ends."""
         return self.folder / "runs" / hashlib.sha256(run.encode()).hexdigest()[:32]
 
     def end_run(self, run: str) -> None:
+        """Delete a run's folder, after which the run cannot be opened again."""
         if (folder := self.run_folder(run)).exists():
-            # Half deleted, it would pass for a run that has noise still to draw.
+            # Rename first: a half-deleted folder would let the run draw its noise again.
             folder.rename(folder.with_suffix(".ended"))
         for ended in folder.parent.glob("*.ended"):
             shutil.rmtree(ended)
 
     def note_reading(self, patients: Iterable[str], cache: Cache) -> None:
-        held = Holdings.load(self._holdings_file)
-        caches = held.caches | ({cache.path.absolute()} if cache.path else set())
-        patients = held.patients.union(map(plain_id, patients))
+        """Record that a run read these patients and used `cache`, for a later `purge`."""
+        holdings = Holdings.load(self._holdings_file)
+        caches = holdings.caches | ({cache.path.absolute()} if cache.path else set())
+        patients = holdings.patients.union(map(plain_id, patients))
         Holdings(patients=patients, caches=caches).save(self._holdings_file)
 
     def purge(self, identifier: str, cache: Cache) -> bool:
@@ -144,11 +152,11 @@ class SiteState:
 
         Caches are emptied whole: they are keyed by content, so they cannot say whose a row is.
         """
-        patient, held = plain_id(patient_key(identifier)), Holdings.load(self._holdings_file)
+        patient, holdings = plain_id(patient_key(identifier)), Holdings.load(self._holdings_file)
         Withdrawals(patients=self.withdrawals().patients | {patient}).save(self._withdrawals_file)
-        for each in {cache, *map(Cache, held.caches)}:
+        for each in {cache, *map(Cache, holdings.caches)}:
             each.clear()
-        if patient not in held.patients:
+        if patient not in holdings.patients:
             return False
         if self.local_reports.exists():
             shutil.rmtree(self.local_reports)

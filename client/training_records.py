@@ -15,6 +15,8 @@ from corneafed.data.exports.cases import plain_id
 
 
 class TrainingRecord(Stored):
+    """The patients of one training run, as salted hashes. Test for one with `in`."""
+
     salt: str
     patients: frozenset[str] = frozenset()  # hashed, so that a withdrawn id is not kept in clear
 
@@ -32,14 +34,17 @@ class TrainingRecord(Stored):
 
 @dataclass(frozen=True)
 class TrainingRecords:
+    """A folder of records, each named after its run, or its model once the run has finished."""
+
     folder: Path
 
     def begin(self, run: str, patients: Iterable[str]) -> None:
-        """Before the run's first sum. A resumed run adds to its record."""
+        """Record a run's patients before its first sum. A resumed run adds to its record."""
         record = self._load(self._of_run(run)) or TrainingRecord(salt=secrets.token_hex(16))
         record.including(patients).save(self._of_run(run))
 
     def finish(self, run: str, model: str) -> None:
+        """File the run's record under `model`, the fingerprint of the model that it trained."""
         if self._of_run(run).exists():
             self._of_run(run).replace(self.folder / f"{model}.json")
 

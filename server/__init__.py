@@ -1,1 +1,1 @@
-"""The coordinator: it asks, and sees only totals."""
+"""The coordinator: it sends queries to the sites, and sees only their totals."""

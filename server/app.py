@@ -15,22 +15,22 @@ T = TypeVar("T")
 Waiting = Callable[[Collection[str]], None]
 """Called between polls with the sites that are awaited. It may raise, to end the run."""
 
-_MOST_LOSSES = 10  # of one request to one site, which has reconnected after each
+_MOST_LOSSES = 10  # how often one request to one site may be lost before the run fails
 
 
 def coordinate(
     work: Callable[[Broadcast], T],
     grid: Grid,
-    cohort: Mapping[int, str],
+    site_names: Mapping[int, str],
     while_waiting: Waiting = lambda awaited: None,
 ) -> T:
-    """Run `work` as a ServerApp over the sites in `cohort`, which names each node id."""
+    """Run `work` as a ServerApp, and return its result. `site_names` is by Flower node id."""
     app = ServerApp()
     results: list[T] = []
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        results.append(work(_Exchanges(grid, cohort, while_waiting).broadcast))
+        results.append(work(_Exchanges(grid, site_names, while_waiting).broadcast))
 
     app(grid, messages.empty_context(grid.run.run_id, node_id=0))
     return results[0]
@@ -45,11 +45,13 @@ class _Exchange:
 
 
 class _Exchanges:
-    def __init__(self, grid: Grid, cohort: Mapping[int, str], while_waiting: Waiting) -> None:
+    """Implements `Broadcast` over a Grid, and sends lost requests again."""
+
+    def __init__(self, grid: Grid, site_names: Mapping[int, str], while_waiting: Waiting) -> None:
         self._grid = grid
         # Flower's node ids are random, so the work sees site numbers instead.
-        self._node_ids = dict(enumerate(cohort, start=1))
-        self._names = dict(enumerate(cohort.values(), start=1))
+        self._node_ids = dict(enumerate(site_names, start=1))
+        self._names = dict(enumerate(site_names.values(), start=1))
         self._while_waiting = while_waiting
         self._last = _Exchange()
 
@@ -83,7 +85,7 @@ class _Exchanges:
             raise CorneafedError("These replies were dropped when a later request was sent.")
 
     def _arrivals(self, exchange: _Exchange) -> Iterator[tuple[int, Message]]:
-        """A reply has no deadline."""
+        """Yield each site's reply as it arrives. There is no deadline."""
         backoff = Backoff()
         while exchange.sent or exchange.lost:
             if exchange.lost:

@@ -1,4 +1,4 @@
-"""Running a job over whichever sites a `Broadcast` reaches."""
+"""Runs a job over the sites that a `Broadcast` reaches."""
 
 import time
 from collections.abc import Collection, Iterator
@@ -31,11 +31,13 @@ from corneafed.studies.run_context import RunContext
 from corneafed.studies.training import train
 
 APPROVAL_POLL_SECONDS = 5.0
-_DOING = {"train": "Training", "evaluate": "Evaluating", "describe": "Describing"}
+_PROGRESS_VERBS = {"train": "Training", "evaluate": "Evaluating", "describe": "Describing"}
 
 
 @dataclass(frozen=True)
 class JobResult:
+    """The result of each task of a job."""
+
     results: tuple[TaskResult, ...]
     skipped: tuple[str, ...]  # a sentence for each task that too few sites offer
 
@@ -48,7 +50,11 @@ def run_job(
     *,
     send_files: bool = False,
 ) -> JobResult:
-    """Called again with the same folder, it resumes. Simulated sites need no files sent."""
+    """Plan a job, wait for its approval, and run its tasks one after another.
+
+    Called again with the same folder, it resumes. `send_files` delivers weights and results to the
+    sites, which simulated sites do not need.
+    """
     available = list_capabilities(broadcast)
     proposal = plan_job(job, available, folder, resources)
     runs, sender = proposal.job.runs(registry()), FileSender(broadcast, resources.progress)
@@ -80,7 +86,7 @@ def run_job(
 def _until_approved(
     broadcast: Broadcast, message: Message, nodes: Collection[int], why: str, progress: Progress
 ) -> None:
-    """Send it again and again to the sites where it waits for a person."""
+    """Send `message` repeatedly to each site, until it no longer waits for a person there."""
 
     def still_waiting(nodes: Collection[int]) -> dict[int, str]:
         replies = exchange(broadcast, message, nodes, expected={Refusal.WAITING})
@@ -104,11 +110,9 @@ def _run(
 ) -> TaskResult:
     run, study = config.run, config.study
     context = RunContext(config.sites, config.minimum, job.synthetic, config.noise_plan)
-    with resources.progress(f"{_DOING[study.kind]} {study.task}", None) as advance:
-        aggregator, model = (
-            FederatedAggregator(_counting(broadcast, advance), run=run, nodes=nodes),
-            None,
-        )
+    with resources.progress(f"{_PROGRESS_VERBS[study.kind]} {study.task}", None) as advance:
+        aggregator = FederatedAggregator(_counting(broadcast, advance), run=run, nodes=nodes)
+        model = None
         match study:
             case TrainingStudy():
                 model, result = train(

@@ -1,4 +1,4 @@
-"""Sends files to the sites that lack them, one piece in memory at a time."""
+"""Sends files to the sites that lack them, one chunk in memory at a time."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -18,17 +18,21 @@ from corneafed.federation.transport import Broadcast
 
 @dataclass(frozen=True)
 class FileSender:
+    """Announces files in a manifest, then sends each site the chunks of those that it lacks."""
+
     broadcast: Broadcast
     progress: Progress
 
     def send_weights(self, run: str, nodes: Collection[int], files: Iterable[Path]) -> None:
-        sources = {_content(file): file for file in files}
+        """Send files to the weights store of each site in `nodes`."""
+        sources = {_file_ref(file): file for file in files}
         if sources:
             self._send(FileManifest(run=run, weights=tuple(sources)), sources, nodes, "weights")
 
     def send_results(self, run: str, nodes: Collection[int], files: Mapping[str, Path]) -> None:
-        results = {name: _content(file) for name, file in files.items()}
-        sources = {content: files[name] for name, content in results.items()}
+        """Send files, by relative name, to the job's results folder at each site in `nodes`."""
+        results = {name: _file_ref(file) for name, file in files.items()}
+        sources = {ref: files[name] for name, ref in results.items()}
         if sources:
             self._send(FileManifest(run=run, results=results), sources, nodes, "results")
 
@@ -43,22 +47,24 @@ class FileSender:
         for node, reply in exchange(self.broadcast, manifest, nodes):
             for sha256 in reply.lacking:
                 lacking[sha256].add(node)
-        if not (wanted := [content for content in sources if content.sha256 in lacking]):
+        if not (wanted := [ref for ref in sources if ref.sha256 in lacking]):
             return
         starts = [
-            (each, at) for each in wanted for at in range(0, each.size, file_transfer.CHUNK_BYTES)
+            (each, offset)
+            for each in wanted
+            for offset in range(0, each.size, file_transfer.CHUNK_BYTES)
         ]
         with self.progress(f"Sending {what} to the sites", len(starts)) as advance:
-            for content, start in starts:
-                count = min(file_transfer.CHUNK_BYTES, content.size - start)
-                data = np.fromfile(sources[content], np.uint8, count, offset=start)
-                piece = FileChunk(sha256=content.sha256, offset=start, content=data)
-                list(exchange(self.broadcast, piece, lacking[content.sha256]))
+            for ref, start in starts:
+                count = min(file_transfer.CHUNK_BYTES, ref.size - start)
+                data = np.fromfile(sources[ref], np.uint8, count, offset=start)
+                chunk = FileChunk(sha256=ref.sha256, offset=start, content=data)
+                list(exchange(self.broadcast, chunk, lacking[ref.sha256]))
                 advance(1)
         for _, reply in exchange(self.broadcast, manifest, set().union(*lacking.values())):
             if reply.lacking:
                 raise CorneafedError(f"The {what} did not reach {reply.site} intact.")
 
 
-def _content(file: Path) -> FileRef:
+def _file_ref(file: Path) -> FileRef:
     return FileRef(sha256=sha256_of(file), size=file.stat().st_size)

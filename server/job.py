@@ -46,7 +46,7 @@ class _JobFile(Spec):
 
     @field_validator("privacy", mode="before")
     @classmethod
-    def _stated_in_short(cls, given: Any) -> Any:
+    def _expand_shorthand(cls, given: Any) -> Any:
         if given is None:
             raise ValueError("must be an ε, such as 3, or none")
         if isinstance(given, dict):
@@ -56,16 +56,20 @@ class _JobFile(Spec):
 
 @dataclass(frozen=True)
 class JobEntry:
+    """One task of a job: its study, and the sites that are to run it."""
+
     study: Study
     sites: tuple[str, ...] | None  # None for every site that offers the task
-    model: Path | None = None  # the folder of the one to evaluate
+    model: Path | None = None  # the folder of the model to evaluate
 
 
 @dataclass(frozen=True)
 class Job:
+    """A parsed job file, with one entry for each task."""
+
     entries: tuple[JobEntry, ...]
     synthetic: bool = False
-    id: str = field(default_factory=lambda: secrets.token_hex(8))  # the same again to resume it
+    id: str = field(default_factory=lambda: secrets.token_hex(8))  # a resumed job keeps its id
 
 
 def load_job(path: Path, *, seed: int = 0) -> Job:
@@ -73,13 +77,14 @@ def load_job(path: Path, *, seed: int = 0) -> Job:
 
 
 def parse_job(data: object, *, source: str, beside: Path, seed: int) -> Job:
+    """Validate a job file's data. Errors name `source`, and relative paths start at `beside`."""
     file, entries = validate(_JobFile, data, source), []
-    privacy = file.privacy and _part(file.privacy, len(file.tasks), source)
+    privacy = file.privacy and _divided_budget(file.privacy, len(file.tasks), source)
     for name, given in file.tasks.items():
         task, entry, where = task_named(name), given or _Entry(), f"{source}, task {name}"
-        if strange := sorted(entry.model_fields_set - set(_KEYS[file.kind])):
+        if unexpected := sorted(entry.model_fields_set - set(_KEYS[file.kind])):
             raise InputError(
-                f"{where}: a job of kind {file.kind} takes no {strange[0]}; its tasks take "
+                f"{where}: a job of kind {file.kind} takes no {unexpected[0]}; its tasks take "
                 f"{', '.join(_KEYS[file.kind])}."
             )
         if file.kind == "evaluate":
@@ -128,7 +133,7 @@ def _evaluation(
     return JobEntry(study, entry.sites, folder)
 
 
-def _part(budget: Budget, tasks: int, source: str) -> Budget:
+def _divided_budget(budget: Budget, tasks: int, source: str) -> Budget:
     """One patient may be in every task, so the tasks divide the job's budget evenly."""
     part = {name: whole / tasks for name, whole in budget}
     return validate(Budget, part, f"{source}, with its privacy divided among {tasks} tasks,")

@@ -1,4 +1,4 @@
-"""Which sites take part in each task of a job, and on what terms."""
+"""Plans a job: which sites take part in each task, with what minimum and what noise."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -26,17 +26,19 @@ from corneafed.studies.protocol import (
 from corneafed.studies.registry import registry
 from corneafed.studies.run_context import plan_noise
 
-_PROPOSAL = "agreement"
+_PROPOSAL = "agreement"  # a file name in unfinished jobs' folders, so it cannot change
 
 
 @dataclass(frozen=True)
 class AvailableSite:
+    """A connected site: its number in the `Broadcast`, and what it offers."""
+
     node: int
     capabilities: Capabilities
 
 
 class Proposal(Spec):
-    """What was put to the sites. A resumed job must put the very same, or it is a new job."""
+    """The job as it was sent to the sites. A resumed job must send the same bytes."""
 
     format: Literal[2] = 2
     job: PackedJob
@@ -44,6 +46,7 @@ class Proposal(Spec):
 
 
 def list_capabilities(broadcast: Broadcast) -> dict[str, AvailableSite]:
+    """Ask every site for its capabilities, and return the sites by name."""
     return {
         reply.site: AvailableSite(node, reply.capabilities)
         for node, reply in exchange(broadcast, ListCapabilities(), None)
@@ -54,9 +57,9 @@ def list_capabilities(broadcast: Broadcast) -> dict[str, AvailableSite]:
 def plan_job(
     job: Job, available: Mapping[str, AvailableSite], folder: RunFolder, resources: Resources
 ) -> Proposal:
-    """The stored proposal of a job that is being resumed, or else a new one, which is stored."""
+    """Return the stored proposal of a resumed job, or else make a new one and store it."""
     if (proposal := stored_proposal(folder)) is None:
-        proposal = _drafted(job, available, resources)
+        proposal = _new_proposal(job, available, resources)
         folder.keep(_PROPOSAL, proposal)
     return proposal
 
@@ -66,24 +69,26 @@ def stored_proposal(folder: RunFolder) -> Proposal | None:
 
 
 def planned_sites(folder: RunFolder) -> set[str] | None:
-    """None until the job has been put to the sites."""
+    """Return the names of the job's sites, or None if it has not been proposed yet."""
     if (proposal := stored_proposal(folder)) is None:
         return None
     return {name for each in proposal.job.runs(registry()) for name in each.sites}
 
 
-def _drafted(job: Job, available: Mapping[str, AvailableSite], resources: Resources) -> Proposal:
+def _new_proposal(
+    job: Job, available: Mapping[str, AvailableSite], resources: Resources
+) -> Proposal:
     runs, skipped = [], []
-    for job_entry in job.entries:
-        sites = _sites_for(job_entry, available)
-        needed = max((member.capabilities.minimum_sites for member in sites.values()), default=1)
+    for entry in job.entries:
+        sites = _sites_for(entry, available)
+        needed = max((site.capabilities.minimum_sites for site in sites.values()), default=1)
         if len(sites) >= needed:
-            if isinstance(job_entry.study, EvaluationStudy) and job_entry.model:
-                store_model(job_entry.study, job_entry.model, resources.weights)
-            runs.append(_run_config(job, job_entry.study, sites, resources))
+            if isinstance(entry.study, EvaluationStudy) and entry.model:
+                store_model(entry.study, entry.model, resources.weights)
+            runs.append(_run_config(job, entry.study, sites, resources))
         else:
             skipped.append(
-                f"{job_entry.study.task} was skipped: it is offered by {len(sites)} of the "
+                f"{entry.study.task} was skipped: it is offered by {len(sites)} of the "
                 f"sites, and needs at least {needed}."
             )
     if not runs:
@@ -91,33 +96,27 @@ def _drafted(job: Job, available: Mapping[str, AvailableSite], resources: Resour
     return Proposal(job=PackedJob.of(runs), skipped=tuple(skipped))
 
 
-def _sites_for(
-    job_entry: JobEntry, available: Mapping[str, AvailableSite]
-) -> dict[str, AvailableSite]:
-    task = job_entry.study.task
-    offering = {
-        name: member for name, member in available.items() if task in member.capabilities.tasks
-    }
-    for name in job_entry.sites or ():
+def _sites_for(entry: JobEntry, available: Mapping[str, AvailableSite]) -> dict[str, AvailableSite]:
+    task = entry.study.task
+    offering = {name: site for name, site in available.items() if task in site.capabilities.tasks}
+    for name in entry.sites or ():
         if name not in offering:
             cause = "does not offer it" if name in available else "is not in the federation"
             raise InputError(
                 f"The job names the site {quote(name)} for {task}, but it {cause}"
                 f"{suggestion(name, list(offering))}"
             )
-    return {name: offering[name] for name in sorted(job_entry.sites or offering)}
+    return {name: offering[name] for name in sorted(entry.sites or offering)}
 
 
 def _run_config(
     job: Job, study: Study, sites: Mapping[str, AvailableSite], resources: Resources
 ) -> RunConfig:
-    offered = [member.capabilities for member in sites.values()]
+    capabilities = [site.capabilities for site in sites.values()]
     return RunConfig(
         run=f"{job.id}-{study.task}",
         study=rewrite(study, Backbone, lambda each: each.pinned(resources.weights)),
         sites=tuple(sites),
-        minimum=max(capabilities.minimum_patients for capabilities in offered),
-        noise_plan=plan_noise(
-            study, shared=all(capabilities.shared_noise for capabilities in offered)
-        ),
+        minimum=max(each.minimum_patients for each in capabilities),
+        noise_plan=plan_noise(study, shared=all(each.shared_noise for each in capabilities)),
     )

@@ -1,4 +1,4 @@
-"""Sees a job through to its end, over real sites that come and go.
+"""Runs a job to completion over real sites, which may disconnect and restart.
 
 A lost message is sent again by the ServerApp. If a site or the server has restarted, the job is
 replayed: finished tasks are skipped, training goes on from its checkpoint, and sites give the same
@@ -29,22 +29,25 @@ from corneafed.server.job_plan import planned_sites
 from corneafed.server.job_store import JobStore, StoredJob
 from corneafed.server.state import ServerState
 
-_LOOK_SECONDS = 1.0
+_POLL_SECONDS = 1.0
 _MOST_RESTARTS = 20  # of one site; a step that always crashes it must not be replayed for ever
 
 
 def start_job(state: ServerState, job: Job, out: Path, progress: Progress) -> JobResult:
+    """Store a new job and run it, writing its results to `out`."""
     with _only_job(state):
         return _finish(state, JobStore(state).add(job, out), progress)
 
 
 def resume_job(state: ServerState, out: Path | None, progress: Progress) -> tuple[JobResult, Path]:
+    """Resume the unfinished job in `out`, or the only one. Return its result and its folder."""
     with _only_job(state):
         stored_job = JobStore(state).unfinished(out)
         return _finish(state, stored_job, progress), stored_job.out
 
 
 def look(state: ServerState) -> Presences:
+    """Ask the running server for its version, and for the connection state of each site."""
     return presence(_endpoint(state))
 
 
@@ -73,7 +76,7 @@ def _finish(state: ServerState, stored_job: StoredJob, progress: Progress) -> Jo
     activity = Activity(state.activity_file, progress)
     try:
         with activity(f"Job of {stored_job.submitted}: {', '.join(stored_job.tasks)}", None):
-            outcome = _persist(state, stored_job, activity)
+            result = _run_with_retries(state, stored_job, activity)
     except (CorneafedError, OSError) as error:
         if isinstance(error, InputError) and planned_sites(folder) is None:
             store.forget(stored_job)  # the job itself is wrong, and no site has seen it
@@ -91,10 +94,10 @@ def _finish(state: ServerState, stored_job: StoredJob, progress: Progress) -> Jo
         ) from error
     store.save(stored_job.model_copy(update={"finished": True, "stopped_by": None}))
     folder.release()
-    return outcome
+    return result
 
 
-def _persist(state: ServerState, stored_job: StoredJob, progress: Progress) -> JobResult:
+def _run_with_retries(state: ServerState, stored_job: StoredJob, progress: Progress) -> JobResult:
     job, resources = stored_job.job(), Resources.default(progress)
 
     def work(broadcast: Broadcast) -> JobResult:
@@ -117,54 +120,57 @@ def _persist(state: ServerState, stored_job: StoredJob, progress: Progress) -> J
                 pause.show([Step(text=f"{error.site} has restarted; catching up")])
             except SuperLinkLostError:
                 pause.show([Step(text="Paused: waiting for the server to start again")])
-            time.sleep(_LOOK_SECONDS)
+            time.sleep(_POLL_SECONDS)
 
 
 class _Attempt:
-    """One Flower run."""
+    """One Flower run of the job. A restart of a site or of the server needs a new attempt."""
 
     def __init__(self, state: ServerState, stored_job: StoredJob, pause: ProgressMirror) -> None:
         self._state = state
         self._pause = pause
         self._roster = stored_job.roster
         names = planned_sites(stored_job.folder)
-        self._members: dict[str, EnrolledSite] = {
+        self._sites: dict[str, EnrolledSite] = {
             each.name: each for each in stored_job.members if names is None or each.name in names
         }
-        self._looked = time.monotonic()
+        self._last_poll = time.monotonic()
 
     def run(self, work: Callable[[Broadcast], JobResult]) -> JobResult:
-        while self._hindrances(self._members):
-            time.sleep(_LOOK_SECONDS)
-        keys = {member.node_key.encode(): name for name, member in self._members.items()}
+        while self._pause_reasons(self._sites):
+            time.sleep(_POLL_SECONDS)
+        keys = {site.node_key.encode(): name for name, site in self._sites.items()}
         with open_run(_endpoint(self._state), lambda: None) as grid:
-            cohort = wait_for_sites(grid, keys, lambda: self._while_waiting(self._members))
-            return coordinate(work, grid, cohort, self._while_waiting)
+            site_names = wait_for_sites(grid, keys, lambda: self._while_waiting(self._sites))
+            return coordinate(work, grid, site_names, self._while_waiting)
 
     def _while_waiting(self, awaited: Collection[str]) -> None:
-        if time.monotonic() - self._looked > _LOOK_SECONDS:
-            self._hindrances(awaited)
+        if time.monotonic() - self._last_poll > _POLL_SECONDS:
+            self._pause_reasons(awaited)
 
-    def _hindrances(self, awaited: Collection[str]) -> list[Step]:
-        """Shows them too. Raises if waiting cannot help."""
-        self._looked = time.monotonic()
-        seen, admitted = look(self._state), self._state.register().roster.members
-        if seen.version != VERSION:
+    def _pause_reasons(self, awaited: Collection[str]) -> list[Step]:
+        """Show and return the reasons for a pause. Raise if waiting cannot help."""
+        self._last_poll = time.monotonic()
+        presences, admitted = look(self._state), self._state.register().roster.members
+        if presences.version != VERSION:
             raise CorneafedError(
-                f"The server runs corneafed {seen.version}, and this command is {VERSION}. "
+                f"The server runs corneafed {presences.version}, and this command is {VERSION}. "
                 "Start the server again."
             )
         for name in awaited:
-            if self._members[name] not in admitted:
+            if self._sites[name] not in admitted:
                 raise CorneafedError(
                     f"{name} was revoked. A job's sites never change, so start a new job."
                 )
-        needs = ((name, self._need(seen.sites.get(name, Presence()))) for name in sorted(awaited))
+        needs = (
+            (name, self._awaited_action(presences.sites.get(name, Presence())))
+            for name in sorted(awaited)
+        )
         steps = [Step(text=f"Paused: waiting for {name} to {need}") for name, need in needs if need]
         self._pause.show(steps)
         return steps
 
-    def _need(self, site: Presence) -> str | None:
+    def _awaited_action(self, site: Presence) -> str | None:
         if not site.online:
             return f"connect ({site.why})" if site.why else "connect"
         return "confirm the roster" if site.roster < self._roster else None

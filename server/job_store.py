@@ -22,36 +22,41 @@ class _Kept(Spec):
 
 
 class StoredJob(Stored):
+    """The server's record of a job that was started."""
+
     id: str
     submitted: str
     out: Path
     tasks: tuple[str, ...]
     members: tuple[EnrolledSite, ...]  # the sites that it asks for
-    roster: int
+    roster: int  # the number of the roster that its sites must have confirmed
     finished: bool = False
-    stopped_by: str | None = None
+    stopped_by: str | None = None  # the message of the error that last stopped it
 
     @property
     def folder(self) -> RunFolder:
         return RunFolder(self.out, several=len(self.tasks) > 1)
 
     def job(self) -> Job:
-        """As it was read then: its files may have been edited since."""
+        """Return the job as it was parsed at the start, since its files may have changed."""
         if (kept := self.folder.recall(_JOB, _Kept, migrations.job)) is None:
             raise InputError(f"{self.out} no longer holds this job, so it cannot be resumed.")
         return kept.job
 
 
 class JobStore:
+    """The `StoredJob` files in a server's state folder."""
+
     def __init__(self, state: ServerState) -> None:
         self._state = state
         self._folder = state.folder / "jobs"
 
     def all(self) -> list[StoredJob]:
-        found = map(StoredJob.load, self._folder.glob("*.json"))
-        return sorted(found, key=lambda each: each.submitted)
+        jobs = map(StoredJob.load, self._folder.glob("*.json"))
+        return sorted(jobs, key=lambda each: each.submitted)
 
     def add(self, job: Job, out: Path) -> StoredJob:
+        """Check that the job's sites are admitted, claim the folder `out`, and store the job."""
         roster = self._state.register().roster
         members = roster.by_name()
         if not members:
@@ -81,15 +86,15 @@ class JobStore:
         return stored_job
 
     def unfinished(self, out: Path | None) -> StoredJob:
-        """The one that writes to `out`, or else the only one."""
-        found = [each for each in self.all() if out is None or each.out == out.resolve()]
-        waiting = [each for each in found if not each.finished and each.out.exists()]
-        if len(waiting) > 1:
-            folders = ", ".join(str(each.out) for each in waiting)
+        """Return the unfinished job that writes to `out`, or the only one if `out` is None."""
+        jobs = [each for each in self.all() if out is None or each.out == out.resolve()]
+        unfinished = [each for each in jobs if not each.finished and each.out.exists()]
+        if len(unfinished) > 1:
+            folders = ", ".join(str(each.out) for each in unfinished)
             raise InputError(f"Several jobs are unfinished. Name one of their folders: {folders}.")
-        if not waiting:
+        if not unfinished:
             raise InputError(f"There is no unfinished job{f' in {out}' if out else ''} to resume.")
-        return waiting[0]
+        return unfinished[0]
 
     def save(self, stored_job: StoredJob) -> None:
         stored_job.save(self._file(stored_job))

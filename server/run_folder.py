@@ -27,13 +27,16 @@ S = TypeVar("S", bound=Spec)
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The output folder of a job: models, reports, metrics and checkpoints."""
+
     path: Path
-    several: bool  # tasks, each in a folder of its own
+    several: bool  # whether the job has several tasks, each in a folder of its own
 
     def checkpoints(self, task: str) -> Path:
         return self.path / _CHECKPOINTS / task
 
     def save(self, model: Model | None, result: TaskResult, *, weights: Path) -> None:
+        """Write a finished task's model, report and metrics. `weights` is the backbone store."""
         folder = self._of(result.task)
         if model is not None:
             model.save(folder / MODEL, weights=weights)
@@ -43,16 +46,17 @@ class RunFolder:
         write_atomic(folder / METRICS, result.model_dump_json(indent=1).encode())
 
     def saved(self, task: str) -> TaskResult | None:
+        """Return the task's result if it has finished."""
         file = self._of(task) / METRICS
         return TaskResult.model_validate_json(file.read_bytes()) if file.exists() else None
 
     def fingerprint(self, task: str) -> str | None:
-        """Of the task's model, if it trained one."""
+        """Return the fingerprint of the task's model, or None if it trained none."""
         folder = self._of(task) / MODEL
         return fingerprint(folder) if folder.exists() else None
 
     def files(self, task: str | None) -> dict[str, Path]:
-        """What the task's sites receive, by relative name. With no task, the combined report.
+        """Return the files for the task's sites by relative name, or for None the job's report.
 
         Whatever else a person has put in the folder stays here.
         """
@@ -68,14 +72,16 @@ class RunFolder:
         return {file.relative_to(self.path).as_posix(): file for file in files if file.exists()}
 
     def summarise(self, results: Sequence[TaskResult], skipped: Sequence[str]) -> None:
+        """Write the combined report of a job with several tasks."""
         if self.several:
             write_atomic(self.path / REPORT, render(results, skipped).encode())
 
     def keep(self, name: str, spec: Spec) -> None:
-        """Until the job has finished."""
+        """Store `spec` under `name` until the job has finished."""
         write_atomic(self.path / _CHECKPOINTS / f"{name}.kept", pack(spec))
 
     def recall(self, name: str, cls: type[S], migrate: Migration) -> S | None:
+        """Load what `keep` stored under `name`, or return None if there is nothing."""
         if not (file := self.path / _CHECKPOINTS / f"{name}.kept").exists():
             return None
         try:
@@ -84,6 +90,7 @@ class RunFolder:
             raise InputError(f"{file} is damaged, or is from another corneafed.") from error
 
     def claim(self) -> None:
+        """Create the folder and reserve it for this job. It must be new or empty."""
         refuse_existing(self.path)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -92,7 +99,7 @@ class RunFolder:
             raise InputError(f"The folder {self.path} cannot be used: {error.strerror}.") from error
 
     def release(self) -> None:
-        """After this, the job cannot be resumed."""
+        """Delete the checkpoints and the claim, after which the job cannot be resumed."""
         shutil.rmtree(self.path / _CHECKPOINTS, ignore_errors=True)
         (self.path / _CLAIM).unlink(missing_ok=True)
 
@@ -101,13 +108,14 @@ class RunFolder:
 
 
 def refuse_existing(path: Path) -> None:
+    """Raise `InputError` unless `path` is absent or an empty folder."""
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} already exists, and a run never replaces one. Name a new folder.")
 
 
 @contextmanager
 def new_run_folder(path: Path, *, several: bool) -> Iterator[RunFolder]:
-    """A run that fails before it has saved anything leaves no folder behind."""
+    """Claim a folder for the block. If the block saves nothing, a new folder is removed again."""
     folder, existed = RunFolder(path, several), path.exists()
     folder.claim()
     try:

@@ -1,4 +1,4 @@
-"""The process that sites dial. It relays messages, and never sees a total."""
+"""The process that sites connect to. It relays messages, and never sees a total."""
 
 import ipaddress
 import logging
@@ -22,7 +22,7 @@ _RENEWAL_CHECK_SECONDS = 3600.0
 
 
 def serve(state: ServerState, listen: Address | None, on_ready: Callable[[Address], None]) -> None:
-    """Until the process is told to end."""
+    """Run the SuperLink until the process is told to end. `on_ready` gets the bound address."""
     with exclusive_lock(
         state.server_lock, otherwise=f"The server of {state.folder} is already running."
     ):
@@ -42,7 +42,7 @@ def serve(state: ServerState, listen: Address | None, on_ready: Callable[[Addres
 
 
 def _default_listener(public: Address) -> Address:
-    """Every interface, unless sites can only be on this machine."""
+    """Choose every interface, unless the public address is on loopback."""
     try:
         address = ipaddress.ip_address(LOOPBACK if public.host == "localhost" else public.host)
     except ValueError:

@@ -33,11 +33,13 @@ class _Authority(Stored):
 
 @dataclass(frozen=True)
 class ServerState:
+    """The files in a coordinator's state folder, and the changes to its register."""
+
     folder: Path
 
     @classmethod
     def create(cls, folder: Path, address: Address) -> Self:
-        """A folder that is in use keeps its authority and its sites, and takes the new address."""
+        """Set up a new folder. A used one keeps its authority and sites, and takes `address`."""
         state = cls(folder)
         if not state.exists and folder.exists() and (folder.is_file() or any(folder.iterdir())):
             raise InputError(f"{folder} holds other files. Name a new folder for the state.")
@@ -46,8 +48,10 @@ class ServerState:
             if state.exists:
                 state._save(state.register().model_copy(update={"address": address}))
             else:
-                made = credentials.new_authority(_AUTHORITY_LIFETIME)
-                authority = _Authority(certificate=made.certificate.decode(), key=made.key.decode())
+                created = credentials.new_authority(_AUTHORITY_LIFETIME)
+                authority = _Authority(
+                    certificate=created.certificate.decode(), key=created.key.decode()
+                )
                 authority.save(state._authority_file)
                 state._save(Register(address=address, fold_key=secrets.token_hex(32)))
             state.renew_certificate()
@@ -67,6 +71,7 @@ class ServerState:
         return Register.load(self._register_file)
 
     def invite(self, name: str) -> Invitation:
+        """Add `name` to the invited sites, and return its invitation."""
         with self._editing():
             register = self.register()
             if plain_name(name) not in register.invited:
@@ -74,6 +79,7 @@ class ServerState:
         return self._invitation(name)
 
     def admit(self, member: EnrolledSite) -> Roster:
+        """Add an invited site's join request to the roster, and return the roster."""
         with self._editing():
             register = self.register()
             others = register.roster.by_name()
@@ -93,6 +99,7 @@ class ServerState:
             return self._change_roster(register, [*others.values(), member])
 
     def revoke(self, name: str) -> Roster:
+        """Remove a site from the roster and from the invited sites, and return the roster."""
         with self._editing():
             register = self.register()
             members = register.roster.by_name()
@@ -108,21 +115,22 @@ class ServerState:
 
     @property
     def certificate_file(self) -> Path:
-        """It holds the key too, so that the two are replaced together."""
+        """The server's certificate and key, in one file so that they are replaced together."""
         return self.folder / "server.pem"
 
     def certificate_expiry(self) -> datetime:
         return credentials.expiry(self.certificate_file.read_bytes())
 
     def certificate_is_due(self) -> bool:
+        """Whether the certificate is close enough to its expiry to be renewed."""
         return self.certificate_expiry() - datetime.now(UTC) < _RENEW_WITH
 
     def renew_certificate(self) -> None:
-        """Sites trust the authority, so they notice nothing."""
+        """Issue a new server certificate. Sites trust the authority, so they need no change."""
         stored = _Authority.load(self._authority_file)
         authority = credentials.CertifiedKey(stored.certificate.encode(), stored.key.encode())
-        own = credentials.new_server_identity(authority, self.register().address.host, _LIFETIME)
-        write_atomic(self.certificate_file, own.certificate + own.key, mode=OWNER_ONLY)
+        issued = credentials.new_server_identity(authority, self.register().address.host, _LIFETIME)
+        write_atomic(self.certificate_file, issued.certificate + issued.key, mode=OWNER_ONLY)
 
     @property
     def endpoint_file(self) -> Path:

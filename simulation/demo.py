@@ -1,4 +1,4 @@
-"""Every task, on synthetic hospitals."""
+"""The demo: every task, trained on synthetic hospitals."""
 
 import importlib
 import shutil
@@ -18,13 +18,13 @@ from corneafed.simulation.simulate import simulate_sites
 from corneafed.simulation.synthetic.hospitals import SiteProfile
 
 HOSPITALS = 3
-# At each hospital.
+# The number of patients at each hospital, by task.
 PATIENTS = {"keratoconus": 50, "esi": 40, "staging": 50, "progression": 80, "ulcer": 50}
 AVERAGED, FEDAVG = "keratoconus", "fedavg"
 
 
 def write_hospitals(folder: Path, *, seed: int, progress: Progress = silent) -> list[Path]:
-    """The exports, a site file for each hospital, and `job.yaml`. Returns the site files."""
+    """Write each hospital's exports and site file, and `job.yaml`. Return the site files."""
     files = []
     with progress("Drawing synthetic patients", HOSPITALS * len(PATIENTS)) as advance:
         for number in range(HOSPITALS):
@@ -45,22 +45,22 @@ def write_hospitals(folder: Path, *, seed: int, progress: Progress = silent) -> 
 def demo(
     out: Path, *, seed: int = 0, network: bool = False, progress: Progress = silent
 ) -> JobResult:
-    """The synthetic hospitals are kept in `out/hospitals`, to try other commands on."""
+    """Run the demo into `out`. The hospitals stay in `out/hospitals`, to try other commands on."""
     refuse_existing(out)
     with tempfile.TemporaryDirectory(prefix="corneafed-") as temporary:
         folder = Path(temporary) / "hospitals"
         files = [load_site_file(f) for f in write_hospitals(folder, seed=seed, progress=progress)]
         job = replace(load_job(folder / "job.yaml", seed=seed), synthetic=True)
-        outcome = simulate_sites(job, files, out, network=network, progress=progress)
-        _add_weight_averaging(outcome, files, out, seed=seed, progress=progress)
+        result = simulate_sites(job, files, out, network=network, progress=progress)
+        _add_weight_averaging(result, files, out, seed=seed, progress=progress)
         shutil.move(folder, out)
-    return outcome
+    return result
 
 
 def _add_weight_averaging(
-    outcome: JobResult, files: Sequence[SiteFile], out: Path, *, seed: int, progress: Progress
+    result: JobResult, files: Sequence[SiteFile], out: Path, *, seed: int, progress: Progress
 ) -> None:
-    """A short run of its own, since it holds patients out. Its curve joins the combined report."""
+    """Add a FedAvg loss curve to the report. It needs its own run, which holds patients out."""
     entry = {"privacy": "none", "tasks": {AVERAGED: {"recipe": f"{FEDAVG}.yaml"}}}
     job = parse_job(entry, source="The demo", beside=Path(__file__).parent, seed=seed)
     averaged = simulate_sites(replace(job, synthetic=True), files, out / FEDAVG, progress=progress)
@@ -71,9 +71,9 @@ def _add_weight_averaging(
         each.model_copy(update={"exhibits": (*each.exhibits, added)})
         if each.task == AVERAGED
         else each
-        for each in outcome.results
+        for each in result.results
     ]
-    RunFolder(out, several=True).summarise(results, outcome.skipped)
+    RunFolder(out, several=True).summarise(results, result.skipped)
 
 
 def _write_yaml(path: Path, data: object) -> Path:

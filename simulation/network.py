@@ -1,6 +1,6 @@
-"""A deployment on loopback: the real server, and a real link for each site.
+"""A deployment on loopback: the real server, and a real connection for each site.
 
-All start at once. They find each other through files:
+All the processes start at once. They find each other through files:
 
     server/   the server's state, its `address`, and server.log
     site-N/   the site's membership, worker.log, and link/supernode.log
@@ -28,17 +28,19 @@ from corneafed.simulation.site_process import ACTIVITY
 
 T = TypeVar("T")
 
-_NO_PROXY = {"no_proxy": "*", "NO_PROXY": "*"}  # these processes dial loopback alone
+_NO_PROXY = {"no_proxy": "*", "NO_PROXY": "*"}  # these processes connect only to loopback
 
 
 @dataclass(frozen=True)
 class LoopbackNetwork:
+    """The running processes of a simulated deployment, and each site's folder by name."""
+
     server: ServerState
     sites: dict[str, Path]
     children: ChildProcesses
 
     def run(self, work: Callable[[Broadcast], T], progress: Progress = silent) -> T:
-        """`progress` shows what the sites are doing."""
+        """Run `work` in a new Flower run. `progress` shows what the sites are doing."""
         check, members = self.children.check, self.server.register().roster.by_name()
         names = {members[name].node_key.encode(): name for name in self.sites}
 
@@ -55,7 +57,10 @@ class LoopbackNetwork:
 def start_network(
     workers: Sequence[Sequence[str | Path]], scratch: Path
 ) -> Iterator[LoopbackNetwork]:
-    """Each of `workers` is Python's arguments for one site. The site's folder is appended."""
+    """Start a server and one site for each of `workers`, and stop them after the block.
+
+    Each of `workers` is the Python arguments that start a site. The site's folder is appended.
+    """
     scratch.mkdir(parents=True, exist_ok=True)
     # A new folder, so that no process can read the ports of an earlier run.
     root = Path(tempfile.mkdtemp(prefix="network-", dir=scratch))

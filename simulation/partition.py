@@ -1,4 +1,4 @@
-"""Dealing one export's patients out to simulated sites, unevenly, as real referrals do."""
+"""Splits one export's patients among simulated sites, unevenly, as real referrals do."""
 
 from collections import defaultdict
 
@@ -12,7 +12,11 @@ from corneafed.data.exports.export import Export
 def partition(
     export: Export, target: Target, *, sites: int, skew: float, seed: int
 ) -> list[list[str]]:
-    """Each class is shared out by a Dirichlet draw; the lower `skew`, the more uneven."""
+    """Return the patient ids of each site. No site is left empty.
+
+    A patient's class is the last of the target's classes among their cases. Each class is split by
+    a Dirichlet draw with the concentration `skew`: the lower it is, the more uneven the split.
+    """
     classes = list(target.classes)
     worst = {each.patient: -1 for each in export.left_out}
     for case in export.cases:

@@ -1,4 +1,4 @@
-"""Running a job with every site on this machine."""
+"""Runs a job with every site on this machine."""
 
 import hashlib
 import itertools
@@ -46,7 +46,7 @@ def simulate_split(
     mistakes: bool = False,
     progress: Progress = silent,
 ) -> JobResult:
-    """Deal the patients of one export out to `sites` hospitals, and run a job of one task."""
+    """Split the patients of one export among `sites` sites, and run a job of one task."""
     if not 1 <= sites <= MAX_SITES:
         raise InputError(f"The number of sites must be from 1 to {MAX_SITES}, not {sites}.")
     if not 0 < skew <= 1e6:
@@ -83,7 +83,7 @@ def simulate_sites(
     mistakes: bool = False,
     progress: Progress = silent,
 ) -> JobResult:
-    """Run a job over hospitals that each have their own exports."""
+    """Run a job over sites that each have their own exports."""
     names = [file.name for file in files]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two site files have the name {repeated[0]}; each site needs its own.")
@@ -104,7 +104,7 @@ def simulate_sites(
 
 
 def identities(names: Sequence[str], *, seed: int) -> dict[str, Identity]:
-    """The seed fixes the folds. Mask keys are always random: they cannot change a total."""
+    """Make each site's keys. The seed fixes the folds; mask keys are random, as masks cancel."""
     keys = {name: X25519PrivateKey.generate() for name in names}
     roster = {name: key.public_key().public_bytes_raw().hex() for name, key in keys.items()}
     fold_key = hashlib.sha256(f"folds {seed}".encode()).hexdigest()
@@ -131,7 +131,7 @@ def _simulate(
     ):
         scratch = Path(temporary)
         homes = {file.name: scratch / LOCAL / _folder_name(file.name) for file in files}
-        _recall_training(job, homes.values())
+        _copy_training_records(job, homes.values())
         sites = {
             file.name: SimulatedSite(
                 settings=SimulatedSite.describe(file),
@@ -155,9 +155,9 @@ def _simulate(
         try:
             if network:
                 saved = [s.save(scratch / f"site-{n}.json") for n, s in enumerate(sites.values())]
-                outcome = engines.over_network(saved, work, scratch, progress)
+                result = engines.over_network(saved, work, scratch, progress)
             else:
-                outcome = engines.in_process([s.open(progress, read) for s in sites.values()], work)
+                result = engines.in_process([s.open(progress, read) for s in sites.values()], work)
         except RefusedError as error:
             cause = sites[error.site].explain(bad_input=error.refusal is Refusal.EXPORT)
             raise cause or error from None
@@ -166,17 +166,17 @@ def _simulate(
                 shutil.move(scratch / LOCAL, out)
     faults = {name: site.explain(bad_input=False) for name, site in sites.items()}
     lacking = [f"{name} has no local report: {fault}" for name, fault in faults.items() if fault]
-    return replace(outcome, skipped=(*outcome.skipped, *lacking))
+    return replace(result, skipped=(*result.skipped, *lacking))
 
 
 def _folder_name(site: str) -> str:
-    """Safe on any system, and different for every name."""
+    """Return a folder name that is valid on any system, and differs for every site name."""
     words = re.sub("[^a-z0-9]+", "-", site.lower())[:40].strip("-")
     return f"{words}-{hashlib.sha256(site.encode()).hexdigest()[:6]}".lstrip("-")
 
 
-def _recall_training(job: Job, homes: Iterable[Path]) -> None:
-    """A simulated site's records lie in the folder of the run that trained the model."""
+def _copy_training_records(job: Job, homes: Iterable[Path]) -> None:
+    """Copy each site's training records from the folder of the run that trained the model."""
     runs = [run for each in job.entries if each.model for run in each.model.parents[:2]]
     for home, run in itertools.product(homes, runs):
         if (records := run / LOCAL / home.name / _TRAINED).exists():

@@ -1,4 +1,4 @@
-"""A hospital of a simulation, described so that it can be opened here or in its own process."""
+"""A simulated site, which can be opened in this process or in its own."""
 
 import traceback
 from collections.abc import Callable
@@ -25,6 +25,8 @@ Reader = Callable[[ExportSettings, Study], Export]
 
 
 class SimulatedSite(Spec):
+    """Everything that is needed to start a simulated site, in a form that can be saved."""
+
     settings: dict[str, Any]  # as in a site file
     identity: Identity
     patients: frozenset[str] | None  # its share of an export that all sites read
@@ -33,6 +35,7 @@ class SimulatedSite(Spec):
 
     @staticmethod
     def describe(file: SiteFile) -> dict[str, Any]:
+        """Convert a site file to `settings`, with absolute export paths."""
         exports = {
             task: each.model_copy(update={"export": each.export.absolute()}).model_dump(mode="json")
             for task, each in file.exports.items()
@@ -48,6 +51,7 @@ class SimulatedSite(Spec):
         return path
 
     def open(self, progress: Progress = silent, read: Reader = read_export) -> Handler:
+        """Return the function that handles this site's messages."""
         file = parse_site_file(self.settings, source="a simulated site", beside=Path())
 
         def own_share(settings: ExportSettings, study: Study) -> Export:
@@ -66,12 +70,13 @@ class SimulatedSite(Spec):
         ).handle
 
     def _record(self, error: Exception) -> None:
-        """One person runs every simulated site, so they may read what the coordinator may not."""
+        """Save an error in full: in a simulation, the coordinator's user owns every site too."""
         expected = isinstance(error, CorneafedError)
         text = str(error) if expected else "".join(traceback.format_exception(error))
         write_atomic(self.error_file, text.encode())
 
     def explain(self, *, bad_input: bool) -> CorneafedError | None:
+        """Return the site's last error, if any, as an `InputError` if `bad_input`."""
         if not self.error_file.exists():
             return None
         return (InputError if bad_input else CorneafedError)(self.error_file.read_text("utf-8"))

@@ -21,12 +21,12 @@ ACTIVITY = "activity.json"
 
 
 class _Unattended:
-    """Nobody here could put a fault right, so one ends the process, and with it the run."""
+    """A listener that exits on any error, since a simulated site has no staff to correct one."""
 
     def roster(self) -> int:
         return 0
 
-    def heard(self, news: ServerStatus | NoContactError) -> None:
+    def on_heartbeat(self, result: ServerStatus | NoContactError) -> None:
         pass
 
     def on_error(self, error: Exception) -> None:
@@ -34,6 +34,7 @@ class _Unattended:
 
 
 def serve_site(open_site: Callable[[], Handler], folder: Path) -> None:
+    """Connect the site in `folder` to the simulated server, and answer until the parent ends."""
     end_with_parent()  # first, since opening a site can take minutes
     membership = Membership.of(folder)
     address = read_when_published(folder.parent / "server" / "address").decode()

@@ -1,4 +1,4 @@
-"""A federation of real hospitals, gates and masks, over cases that a test makes in memory."""
+"""A federation of real site handlers, gates and masks, over cases that a test makes in memory."""
 
 from pathlib import Path
 
@@ -33,7 +33,10 @@ def columns(width, start=0):
 
 
 def make_cases(features, labels, patients=None):
-    """`labels` holds a class of `TARGET`, or a mapping from targets to classes, for each row."""
+    """Make a case from each row of `features`, which is `(cases, features)`. NaN is missing.
+
+    `labels` holds a class of `TARGET`, or a mapping from targets to classes, for each row.
+    """
     patients = range(len(labels)) if patients is None else patients
     return [
         Case(
@@ -48,7 +51,10 @@ def make_cases(features, labels, patients=None):
 
 
 def blobs(rng, patients=90, width=6, separation=1.0):
-    """Features of very different sizes, labels, and the patient of each row. Many have two eyes."""
+    """Return clustered features `(cases, width)`, labels `(cases,)` and patients `(cases,)`.
+
+    The features have very different scales, and many patients have two eyes.
+    """
     owner = np.repeat(np.arange(patients), rng.integers(1, 3, patients))
     kind = rng.choice(3, patients, p=[0.5, 0.3, 0.2])[owner]
     features = separation * rng.normal(size=(3, width))[kind]
@@ -57,6 +63,7 @@ def blobs(rng, patients=90, width=6, separation=1.0):
 
 
 def deal(cases, sites, rng):
+    """Split cases unevenly into `sites` lists, keeping each patient at one site."""
     patients = sorted({case.patient for case in cases})
     shares = rng.dirichlet([0.5] * sites)
     home = dict(zip(patients, rng.choice(sites, len(patients), p=shares), strict=True))
@@ -64,10 +71,13 @@ def deal(cases, sites, rng):
 
 
 def opening(config):
+    """Return the message that opens `config` as a job of one run."""
     return OpenRun(job=PackedJob.of([config]), run=config.run)
 
 
 class Federation:
+    """An open training run, with one site for each list of cases in `shares`."""
+
     def __init__(self, shares, learner=None, *, targets=(TARGET,), minimum=1, seed=0, epsilon=None):
         self.names = [f"site {number}" for number in range(len(shares))]
         self.minimum = minimum
@@ -84,7 +94,7 @@ class Federation:
             privacy=epsilon and Budget(epsilon=epsilon),
         )
         self.keys = identities(self.names, seed=0)
-        self.hospitals = [self._hospital(*each) for each in zip(self.names, shares, strict=True)]
+        self.hospitals = [self._handler(*each) for each in zip(self.names, shares, strict=True)]
         self.config = RunConfig(
             run="run",
             study=self.study,
@@ -95,7 +105,7 @@ class Federation:
         list(exchange(self.broadcast, opening(self.config), None))
         self.aggregator = FederatedAggregator(self.broadcast, run="run", nodes=range(len(shares)))
 
-    def _hospital(self, name, cases):
+    def _handler(self, name, cases):
         policy = Policy(minimum_patients=self.minimum, minimum_sites=1)
         file = SiteFile(name, {"keratoconus": ExportSettings(export=Path())}, policy)
         export = Export(Path(), tuple(cases))
@@ -108,12 +118,13 @@ class Federation:
             yield int(node), self.replies[-1]
 
     def queries(self):
+        """Return every query that has been sent, in order."""
         messages = [unpack(Envelope, each, registry()).message for each in self.payloads]
         return [query for each in messages if isinstance(each, Request) for query in each.queries]
 
     def sites(self):
-        """What only a test may see: each hospital's private state."""
-        return [hospital._runs["run"].gate._site for hospital in self.hospitals]
+        """Return each site's `SiteContext`, which no coordinator could see."""
+        return [handler._runs["run"].gate._site for handler in self.hospitals]
 
     def train(self):
         context = RunContext(

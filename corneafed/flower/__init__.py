@@ -1,7 +1,8 @@
 """The one adapter to Flower, written against version 1.42.0 exactly.
 
 Flower reads its telemetry switch once, on import. Everything else takes Flower's names from
-this package, so the switch is always set first.
+this package, so the switch is always set first. `patches` lists every change that
+the adapter makes to Flower's internals.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""Keys and certificates, as PEM."""
+"""Creates and converts the keys and certificates of a federation. All are in PEM form."""
 
 import ipaddress
 from dataclasses import dataclass
@@ -18,16 +18,19 @@ from flwr.supercore.primitives.asymmetric import (
 
 @dataclass(frozen=True)
 class CertifiedKey:
+    """A certificate and its private key."""
+
     certificate: bytes
     key: bytes
 
 
 def new_key() -> bytes:
+    """Generate a private key on the P-256 curve."""
     return private_key_to_bytes(ec.generate_private_key(ec.SECP256R1()))
 
 
 def public_key(key: bytes) -> bytes:
-    """The exact bytes by which a SuperLink knows the node that holds `key`."""
+    """Return the public half of `key`, as the exact bytes by which a SuperLink knows the node."""
     return public_key_to_bytes(bytes_to_private_key(key).public_key())
 
 
@@ -36,15 +39,19 @@ def expiry(certificate: bytes) -> datetime:
 
 
 def as_pem(certificates: bytes) -> str:
-    """Windows exports a certificate as DER unless it is told otherwise. Raises `ValueError`."""
+    """Convert PEM or DER certificates to PEM, or raise `ValueError`.
+
+    DER is accepted because Windows exports it by default.
+    """
     if b"-----BEGIN" in certificates:
-        found = x509.load_pem_x509_certificates(certificates)
+        parsed = x509.load_pem_x509_certificates(certificates)
     else:
-        found = [x509.load_der_x509_certificate(certificates)]
-    return "".join(each.public_bytes(Encoding.PEM).decode() for each in found)
+        parsed = [x509.load_der_x509_certificate(certificates)]
+    return "".join(each.public_bytes(Encoding.PEM).decode() for each in parsed)
 
 
 def new_authority(lifetime: timedelta) -> CertifiedKey:
+    """Create a self-signed certificate authority, which can sign server certificates only."""
     key = new_key()
     signs_certificates = x509.KeyUsage(
         digital_signature=False,
@@ -58,24 +65,24 @@ def new_authority(lifetime: timedelta) -> CertifiedKey:
         decipher_only=False,
     )
     name = _name("corneafed authority")
-    draft = (
-        _draft(name, key, lifetime)
+    builder = (
+        _builder(name, key, lifetime)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(signs_certificates, critical=True)
     )
-    return CertifiedKey(_sign(draft, name, key), key)
+    return CertifiedKey(_sign(builder, name, key), key)
 
 
 def new_server_identity(authority: CertifiedKey, host: str, lifetime: timedelta) -> CertifiedKey:
-    """`host` is the name or address that sites dial."""
+    """Issue a TLS server certificate for `host`, the name or address that sites connect to."""
     key = new_key()
-    draft = (
-        _draft(_name("corneafed server"), key, lifetime)
+    builder = (
+        _builder(_name("corneafed server"), key, lifetime)
         .add_extension(x509.SubjectAlternativeName([_alternative_name(host)]), critical=False)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
     )
     issuer = x509.load_pem_x509_certificate(authority.certificate).subject
-    return CertifiedKey(_sign(draft, issuer, authority.key), key)
+    return CertifiedKey(_sign(builder, issuer, authority.key), key)
 
 
 def _name(text: str) -> x509.Name:
@@ -89,7 +96,7 @@ def _alternative_name(host: str) -> x509.GeneralName:
         return x509.DNSName(host)
 
 
-def _draft(subject: x509.Name, key: bytes, lifetime: timedelta) -> x509.CertificateBuilder:
+def _builder(subject: x509.Name, key: bytes, lifetime: timedelta) -> x509.CertificateBuilder:
     public = bytes_to_private_key(key).public_key()
     now = datetime.now(UTC)
     return (
@@ -103,8 +110,8 @@ def _draft(subject: x509.Name, key: bytes, lifetime: timedelta) -> x509.Certific
     )
 
 
-def _sign(draft: x509.CertificateBuilder, issuer: x509.Name, issuer_key: bytes) -> bytes:
+def _sign(builder: x509.CertificateBuilder, issuer: x509.Name, issuer_key: bytes) -> bytes:
     signer = bytes_to_private_key(issuer_key)
     key_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
-    signed = draft.issuer_name(issuer).add_extension(key_id, critical=False)
+    signed = builder.issuer_name(issuer).add_extension(key_id, critical=False)
     return signed.sign(signer, hashes.SHA256()).public_bytes(Encoding.PEM)

@@ -1,7 +1,7 @@
 """How a process reaches a SuperLink or SuperNode on its own machine.
 
 Flower leaves its Control API open to whoever reaches the port. Here every local API listens on
-loopback and demands a secret. The server publishes both in a file that only its owner can read.
+loopback and requires a secret. The server publishes both in a file that only its owner can read.
 """
 
 import json
@@ -19,6 +19,8 @@ SECRET_HEADER = "x-corneafed-secret"
 
 @dataclass(frozen=True)
 class Endpoint:
+    """The loopback port of a local API, and the secret that it requires."""
+
     port: int
     secret: str
 
@@ -27,10 +29,12 @@ class Endpoint:
 
     @classmethod
     def wait_for(cls, file: Path, while_waiting: Callable[[], None] = lambda: None) -> Self:
+        """Read the endpoint from `file`, as soon as its server has written it."""
         return cls(**json.loads(read_when_published(file, while_waiting)))
 
 
 def read_when_published(file: Path, while_waiting: Callable[[], None] = lambda: None) -> bytes:
+    """Wait for `file` to exist and read it. `while_waiting` may raise to abort the wait."""
     backoff = Backoff(longest=0.2)
     while not file.exists():
         while_waiting()

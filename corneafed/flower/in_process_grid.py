@@ -9,6 +9,7 @@ from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 
 from corneafed.flower.messages import empty_context, send_as_server
+from corneafed.flower.patches import apply_patch
 
 
 class LocalGrid(Grid):
@@ -43,7 +44,7 @@ class LocalGrid(Grid):
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         pushed = {uuid4().hex: message for message in messages}
         for message_id, message in pushed.items():
-            message.metadata.__dict__["_message_id"] = message_id  # as Flower's own grids do
+            apply_patch("Metadata._message_id", message.metadata, message_id)
         self._waiting |= pushed
         return list(pushed)
 

@@ -1,4 +1,4 @@
-"""Payloads as Flower messages."""
+"""Wraps byte payloads in Flower messages, and unwraps them."""
 
 from collections.abc import Iterable
 
@@ -16,20 +16,25 @@ from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
 from flwr.supercore.task_identity import TaskIdentity
 
 from corneafed.common.errors import CorneafedError
+from corneafed.flower.patches import apply_patch
 
 # Flower's default of 12 hours would drop a slow site. Heartbeats detect one that is gone.
 _TTL_SECONDS = 30 * 24 * 3600.0
-_SMALL = 4_000_000
+_INLINE_BYTES = 4_000_000
 
 
 def send_as_server(run_id: int, task_id: int) -> None:
-    """Flower reads a new message's sender from globals, so a process has one run at a time."""
-    TaskIdentity.run_id = run_id
-    TaskIdentity.task_id = task_id
-    TaskIdentity.node_id = SUPERLINK_NODE_ID
+    """Make the server of this run the sender of every new message.
+
+    Flower reads the sender from globals, so a process can have only one run at a time.
+    """
+    apply_patch("TaskIdentity._run_id", TaskIdentity, run_id)
+    apply_patch("TaskIdentity._task_id", TaskIdentity, task_id)
+    apply_patch("TaskIdentity._node_id", TaskIdentity, SUPERLINK_NODE_ID)
 
 
 def requests(payload: bytes, node_ids: Iterable[int]) -> list[Message]:
+    """Build one message for each node, all with the same payload."""
     content = _content(payload)  # shared, so that it is hashed once
     return [Message(content, node, MessageType.QUERY, ttl=_TTL_SECONDS) for node in node_ids]
 
@@ -39,7 +44,7 @@ def reply(payload: bytes, to: Message) -> Message:
 
 
 def failure(to: Message) -> Message:
-    """A reply that has no room for a cause, since a cause may name a patient."""
+    """Build an error reply with fixed text, since the real cause may name a patient."""
     return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, "The site failed."), reply_to=to)
 
 
@@ -54,7 +59,7 @@ def payload_of(message: Message) -> bytes:
 
 
 def was_lost(reply: Message) -> bool:
-    """Whether this is Flower's word that the request, the site or its reply went missing."""
+    """Whether `reply` is Flower's report that the request, the site or its answer went missing."""
     return reply.has_error() and reply.error.code != ErrorCode.CLIENT_APP_RAISED_EXCEPTION
 
 
@@ -63,7 +68,9 @@ def empty_context(run_id: int, node_id: int) -> Context:
 
 
 def _content(payload: bytes) -> RecordDict:
-    if len(payload) <= _SMALL:  # two objects fewer, each of which costs a request at every hop
+    if (
+        len(payload) <= _INLINE_BYTES
+    ):  # two objects fewer, each of which costs a request at every hop
         return RecordDict({"payload": ConfigRecord({"bytes": payload})})
     # An Array travels in chunks of a few megabytes, which proxies and timeouts tolerate.
     array = Array(dtype="uint8", shape=(len(payload),), stype="bytes", data=payload)

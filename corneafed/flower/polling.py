@@ -4,11 +4,13 @@ import time
 
 from flwr.supercore.inflatable.inflatable_utils import pull_objects
 
+from corneafed.flower.patches import apply_patch
+
 SHORTEST_WAIT = 0.02
 
 
 class Backoff:
-    """Waits a fifth of the time since anything last happened.
+    """Waits a fifth of the time since the last `reset`, up to `longest` seconds.
 
     Polling then adds at most a fifth to any delay, and costs almost nothing when idle.
     """
@@ -26,6 +28,5 @@ class Backoff:
 
 
 def shorten_object_waits() -> None:
-    """A message is announced before its content arrives, and Flower then waits a full second."""
-    defaults = pull_objects.__kwdefaults__ or {}
-    defaults["initial_backoff"] = SHORTEST_WAIT
+    """Make Flower ask again promptly for message content that has not arrived yet."""
+    apply_patch("pull_objects.initial_backoff", pull_objects.__kwdefaults__, SHORTEST_WAIT)

@@ -24,6 +24,7 @@ from corneafed.federation.transport import SuperLinkLostError
 from corneafed.flower.endpoint import Endpoint
 from corneafed.flower.fleet_auth import PRESENCE
 from corneafed.flower.messages import send_as_server
+from corneafed.flower.patches import apply_patch
 from corneafed.flower.polling import Backoff, shorten_object_waits
 from corneafed.flower.task_client import LocalClient, holding_task
 
@@ -41,20 +42,21 @@ components = { serverapp = "unused:app", clientapp = "unused:app" }
 
 @contextmanager
 def open_run(superlink: Endpoint, while_waiting: Callable[[], None]) -> Iterator[Grid]:
-    """It ends every earlier run, so that a late reply to one is dropped.
+    """Start a Flower run, and yield its Grid.
 
-    `while_waiting` is called as the parts of a reply are awaited, and may raise.
+    Every earlier run is stopped, so that a late reply to one is dropped. `while_waiting` is called
+    while the parts of a reply are awaited, and may raise to abort the wait.
     """
     shorten_object_waits()
     with ExitStack() as stack:
-        with _plain_errors():
+        with _translating_errors():
             control = stack.enter_context(LocalClient(superlink))
             _stop_runs(control)
             stack.callback(_stop_runs, control)
             control.StartRun(StartRunRequest(fab=Fab(content=_empty_bundle())))
             token = control.acquire(TaskType.SERVER_APP)
             client = stack.enter_context(holding_task(superlink, token))
-            _interject(client, while_waiting)
+            _call_before_each_pull(client, while_waiting)
             grid = _RunGrid(client, token)
         yield grid
 
@@ -73,12 +75,13 @@ def wait_for_sites(
 
 
 def presence(superlink: Endpoint) -> Presences:
-    with _plain_errors(), LocalClient(superlink) as client:
+    """Ask the SuperLink for its version, and for the connection state of each site."""
+    with _translating_errors(), LocalClient(superlink) as client:
         return Presences.model_validate_json(client.get(PRESENCE))
 
 
 def _stop_runs(control: LocalClient) -> None:
-    """Only a run that is stopped, not one that finishes, has its messages deleted."""
+    """Flower deletes the messages of a run that is stopped, but not of one that finishes."""
     with suppress(httpx.HTTPError):
         for run in control.ListRuns(ListRunsRequest()).run_dict.values():
             if run.status.status != Status.FINISHED:
@@ -88,37 +91,34 @@ def _stop_runs(control: LocalClient) -> None:
 class _RunGrid(HttpGrid):
     def __init__(self, client: LocalClient, token: str) -> None:
         super().__init__(token=token)
-        self._client = client
+        apply_patch("HttpGrid._client", self, client)
         task = client.PullTaskInput(PullTaskInputRequest())
         self.set_run(run_from_proto(task.run))
         send_as_server(task.run.run_id, task.task_id)
 
     def get_nodes(self) -> Iterable[NodeInfo]:
-        with _plain_errors():
+        with _translating_errors():
             return super().get_nodes()
 
     def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
-        with _plain_errors():
+        with _translating_errors():
             return super().push_messages(messages)
 
     def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
-        with _plain_errors():
+        with _translating_errors():
             return super().pull_messages(message_ids)
 
 
-def _interject(client: LocalClient, while_waiting: Callable[[], None]) -> None:
-    """If a node dies in mid-upload, Flower keeps asking for the rest for three minutes."""
-    stock = client.PullObject
-
+def _call_before_each_pull(client: LocalClient, while_waiting: Callable[[], None]) -> None:
     def pull_object(request: PullObjectRequest) -> PullObjectResponse:
         while_waiting()
         return stock(request)
 
-    client.PullObject = pull_object  # type: ignore[method-assign]
+    stock = apply_patch("RuntimeHttpClient.PullObject", client, pull_object)
 
 
 @contextmanager
-def _plain_errors() -> Iterator[None]:
+def _translating_errors() -> Iterator[None]:
     try:
         yield
     except (httpx.HTTPError, ObjectPushError) as error:

@@ -21,15 +21,18 @@ def serve(
     intercept: Callable[[Request], Response | None],
     tls: ssl.SSLContext | None = None,
 ) -> None:
-    """A request reaches `app` only if `intercept` gives no response. It sees only the headers."""
+    """Serve `app` on `listener`, until the process is told to end.
 
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+    `intercept` sees each request's headers first. If it returns a response, `app` is not called.
+    """
+
+    async def intercepted(scope: Scope, receive: Receive, send: Send) -> None:
         respond = intercept(Request(scope)) or app
         await respond(scope, receive, send)
 
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(
-        guarded,
+        intercepted,
         lifespan="off",
         ws="none",
         log_level="warning",
@@ -47,14 +50,14 @@ def serve_locally(
     endpoint_file: Path,
     intercept: Callable[[Request], Response | None] = lambda request: None,
 ) -> None:
-    """Serve in the background, to those who can read `endpoint_file`."""
+    """Serve `app` on loopback in a thread, to callers who have the secret in `endpoint_file`."""
     listener = socket.create_server((LOOPBACK, 0))
     endpoint = Endpoint(listener.getsockname()[1], secrets.token_hex())
 
     def with_secret(request: Request) -> Response | None:
         offered = request.headers.get(SECRET_HEADER, "")
-        known = secrets.compare_digest(offered.encode(), endpoint.secret.encode())
-        return intercept(request) if known else Response(status_code=404)
+        authorised = secrets.compare_digest(offered.encode(), endpoint.secret.encode())
+        return intercept(request) if authorised else Response(status_code=404)
 
     threading.Thread(target=serve, args=(app, listener, with_secret), daemon=True).start()
     endpoint.write(endpoint_file)

@@ -22,68 +22,73 @@ _HEARTBEAT_SECONDS, _RESTART_SECONDS = 3.0, 1.0
 
 
 class ConnectionListener(Protocol):
-    """The site's side of a `SiteConnection`, which calls it from two threads."""
+    """The callbacks of a `SiteConnection`. They are called from two threads."""
 
     def roster(self) -> int:
-        """The number of the one that is pinned."""
+        """Return the number of the roster that the site has confirmed."""
 
-    def heard(self, news: ServerStatus | NoContactError) -> None: ...
+    def on_heartbeat(self, result: ServerStatus | NoContactError) -> None:
+        """Receive the server's status, or the reason why the heartbeat failed."""
 
     def on_error(self, error: Exception) -> None:
-        """The link carries on when this returns."""
+        """Receive an error. The connection retries once this returns."""
 
 
 class SiteConnection:
-    """The worker outlives its SuperNodes, so an open run survives a lost connection."""
+    """Sends heartbeats, and restarts the SuperNode whenever it ends.
+
+    The worker outlives its SuperNodes, so an open run survives a lost connection.
+    """
 
     def __init__(self, route: Route, folder: Path, listener: ConnectionListener) -> None:
         self._route = route
         self._status_client = StatusClient(route)
         self._folder = folder
         self._listener = listener
-        self._route_file = folder / "route.json"  # a SuperNode dials only once this exists
+        self._route_file = folder / "route.json"  # a SuperNode connects only once this exists
         self._session: str | None = None
-        self._relay = ChildProcesses()
-        self._dismissed = False
+        self._children = ChildProcesses()
+        self._stopped_on_purpose = False
 
     def serve(self, open_app: Callable[[], ClientApp]) -> NoReturn:
+        """Answer messages for ever. `open_app` is called once, while the first SuperNode starts."""
         self._folder.mkdir(exist_ok=True)
         self._route_file.unlink(missing_ok=True)
-        threading.Thread(target=self._keep_in_touch, daemon=True).start()
+        threading.Thread(target=self._send_heartbeats, daemon=True).start()
         app = None
         while True:
-            with ChildProcesses() as self._relay:
+            with ChildProcesses() as self._children:
                 endpoint_file = self._start_supernode()
-                app = app or open_app()  # while the SuperNode starts
+                app = app or open_app()
                 try:
-                    run_worker(app, Endpoint.wait_for(endpoint_file, self._relay.check))
+                    run_worker(app, Endpoint.wait_for(endpoint_file, self._children.check))
                 except Exception as error:
                     self._report(error)
             time.sleep(_RESTART_SECONDS)
 
     def _start_supernode(self) -> Path:
-        self._dismissed = False
+        self._stopped_on_purpose = False
         endpoint_file = self._folder / "endpoint.json"
         endpoint_file.unlink(missing_ok=True)
         arguments = ("-m", "corneafed.flower.supernode", self._route_file, endpoint_file)
         variables = thread_limit(1) | {"FLWR_HOME": str(self._folder)}
-        self._relay.start("The SuperNode", arguments, self._folder / "supernode.log", variables)
+        self._children.start("The SuperNode", arguments, self._folder / "supernode.log", variables)
         return endpoint_file
 
     def _report(self, error: Exception) -> None:
-        (supernode,) = self._relay.started
+        (supernode,) = self._children.started
         status = supernode.process.poll()
-        # It ends with status 0 when the server no longer knows it, which the next hello explains.
-        if not self._dismissed and status != 0:
+        # Status 0 means that the server no longer knows the node. The next heartbeat says why.
+        if not self._stopped_on_purpose and status != 0:
             self._listener.on_error(
                 error if status is None else CorneafedError(supernode.exit_message())
             )
 
-    def _keep_in_touch(self) -> None:
+    def _send_heartbeats(self) -> None:
         backoff = Backoff(longest=_HEARTBEAT_SECONDS)
         while True:
             try:
-                self._listener.heard(self._heartbeat())
+                self._listener.on_heartbeat(self._heartbeat())
             except Exception as error:  # such as a full disk, which may pass
                 self._listener.on_error(error)
             backoff.wait()
@@ -93,18 +98,18 @@ class SiteConnection:
             status = self._status_client.heartbeat(roster=self._listener.roster())
         except NoContactError as error:
             if isinstance(error, RejectedError):
-                self._dismiss()
+                self._stop_supernode()
             return error
         if status.session != self._session:
-            self._dismiss()  # a restarted server has forgotten the SuperNode
+            self._stop_supernode()  # a restarted server has forgotten the SuperNode
             write_atomic(
                 self._route_file, json.dumps(asdict(self._route)).encode(), mode=OWNER_ONLY
             )
             self._session = status.session
         return status
 
-    def _dismiss(self) -> None:
+    def _stop_supernode(self) -> None:
         if self._session is not None:
             self._route_file.unlink(missing_ok=True)
-            self._session, self._dismissed = None, True
-            self._relay.kill()
+            self._session, self._stopped_on_purpose = None, True
+            self._children.kill()

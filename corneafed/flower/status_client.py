@@ -1,4 +1,4 @@
-"""A site asks the server for its bulletin, and learns in plain words why it cannot."""
+"""Sends a site's heartbeat to the server, and explains any failure in plain words."""
 
 import secrets
 import socket
@@ -31,9 +31,11 @@ _NOT_YET_VALID, _EXPIRED, _OTHER_NAME = 9, 10, (62, 64)
 
 @dataclass(frozen=True)
 class Route:
+    """What a site needs to connect to its server."""
+
     address: str  # host:port
     trust: str  # the only certificates that may vouch for the server, as PEM
-    key: str  # private
+    key: str  # the site's private node key, as PEM
 
 
 class NoContactError(CorneafedError):
@@ -45,7 +47,7 @@ class RejectedError(NoContactError):
 
 
 class StatusClient:
-    """Like Flower's own client, it obeys `https_proxy` and `no_proxy`."""
+    """Sends signed heartbeats. Like Flower's own client, it obeys `https_proxy` and `no_proxy`."""
 
     def __init__(self, route: Route, *, timeout: float = 15) -> None:
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -62,20 +64,21 @@ class StatusClient:
         self._start = secrets.token_hex(8)
 
     def heartbeat(self, *, roster: int) -> ServerStatus:
-        said = {"version": VERSION, "start": self._start, "roster": str(roster)}
+        """Report the confirmed roster's number. Return the status, or raise `NoContactError`."""
+        parameters = {"version": VERSION, "start": self._start, "roster": str(roster)}
         request = self._client.build_request(
-            "POST", f"https://{self._address}{HEARTBEAT}", params=said
+            "POST", f"https://{self._address}{HEARTBEAT}", params=parameters
         )
         try:
             response = self._signer.intercept(
-                ProtobufRequestContext("hello", Node(), request),
+                ProtobufRequestContext("heartbeat", Node(), request),
                 lambda signed: self._client.send(signed.request),
             )
         except httpx.HTTPError as error:
-            raise NoContactError(_unreached(error, self._address)) from error
+            raise NoContactError(_connection_message(error, self._address)) from error
         if response.headers.get(REFUSAL_HEADER) in tuple(RejectionReason):
-            why = RejectionReason(response.headers[REFUSAL_HEADER])
-            raise RejectedError(_turned_away(why, response.headers[DETAIL_HEADER]))
+            reason = RejectionReason(response.headers[REFUSAL_HEADER])
+            raise RejectedError(_rejection_message(reason, response.headers[DETAIL_HEADER]))
         try:
             return ServerStatus.model_validate_json(response.content)
         except ValueError as error:
@@ -85,8 +88,8 @@ class StatusClient:
             ) from error
 
 
-def _turned_away(why: RejectionReason, detail: str) -> str:
-    match why:
+def _rejection_message(reason: RejectionReason, detail: str) -> str:
+    match reason:
         case RejectionReason.UNKNOWN:
             return "This site has not been admitted yet. Send its join request to the coordinator."
         case RejectionReason.REVOKED:
@@ -108,31 +111,31 @@ def _turned_away(why: RejectionReason, detail: str) -> str:
             )
 
 
-def _unreached(error: httpx.HTTPError, address: str) -> str:
+def _connection_message(error: httpx.HTTPError, address: str) -> str:
     proxied = "https" in urllib.request.getproxies() and not urllib.request.proxy_bypass(address)
     # Not the proxy's URL, which may hold a password.
-    dialled = "the proxy in https_proxy" if proxied else address
+    peer = "the proxy in https_proxy" if proxied else address
     for cause in _causes(error):
         match cause:
             case ssl.SSLCertVerificationError():
-                return _untrusted(cause.verify_code, address)
+                return _certificate_message(cause.verify_code, address)
             case httpx.ProxyError():
                 return (
                     f"The proxy would not connect to {address}: {cause}. Ask for it to be allowed."
                 )
             case socket.gaierror():
-                return f"The host name of {dialled} was not found. Check its spelling, and DNS."
+                return f"The host name of {peer} was not found. Check its spelling, and DNS."
             case ConnectionRefusedError():
-                return f"The port of {dialled} is closed: nothing is listening there."
+                return f"The port of {peer} is closed: nothing is listening there."
             case httpx.TimeoutException():
                 return (
-                    f"No answer came from {dialled}. The server may be down, or a firewall may "
+                    f"No answer came from {peer}. The server may be down, or a firewall may "
                     "drop the connection; if this network needs a proxy, set https_proxy."
                 )
     return f"The connection to {address} failed: {error}"
 
 
-def _untrusted(code: int, address: str) -> str:
+def _certificate_message(code: int, address: str) -> str:
     today = f"this machine's clock, which says {time.strftime('%Y-%m-%d %H:%M')}"
     if code == _EXPIRED:
         return (

@@ -21,6 +21,7 @@ from flwr.superlink.routers.fleet import node_auth
 from corneafed.common.activity import Step
 from corneafed.federation.enrolment import Register
 from corneafed.flower.fleet_auth import CLOCK_TOLERANCE, FleetAuth
+from corneafed.flower.patches import apply_patch
 from corneafed.flower.serving import serve, serve_locally
 
 
@@ -34,58 +35,52 @@ def run_superlink(
 ) -> None:
     """Serve the sites on the register's roster, until the process is told to end."""
     app = create_app()
-    app.state.enable_supernode_auth = True  # otherwise a node may register itself
-    node_auth.SYSTEM_TIME_TOLERANCE = CLOCK_TOLERANCE  # Flower allows a clock to be 5 s fast
+    apply_patch("app.state.enable_supernode_auth", app.state, True)
+    apply_patch("node_auth.SYSTEM_TIME_TOLERANCE", node_auth, CLOCK_TOLERANCE)
     state = app.state.linkstate_factory.state()
     _register_trees_atomically(state.object_store)
     _readmit_at_once(state)
     _report_losses(state)
 
-    def welcome(key: bytes) -> None:
+    def register_node(key: bytes) -> None:
         if state.get_node_id_by_public_key(key) is None:
             state.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, HEARTBEAT_DEFAULT_INTERVAL)
 
     def busy_since(key: bytes) -> int | None:
-        owed = _owed(state, state.get_node_id_by_public_key(key))
+        unanswered = _unanswered(state, state.get_node_id_by_public_key(key))
         return (
-            int(datetime.fromisoformat(owed[0].metadata.delivered_at).timestamp()) if owed else None
+            int(datetime.fromisoformat(unanswered[0].metadata.delivered_at).timestamp())
+            if unanswered
+            else None
         )
 
-    auth = FleetAuth(register, steps, welcome, busy_since)
+    auth = FleetAuth(register, steps, register_node, busy_since)
     serve_locally(app, endpoint_file, auth.local)
     serve(app, public, auth.public, tls)
 
 
 def _register_trees_atomically(store: InMemoryObjectStore) -> None:
-    """Equal replies share objects, so deleting one while registering the next would lose it."""
-    stock = store.preregister
-
     def preregister(run_id: int, object_tree: ObjectTree) -> list[str]:
         with store.lock_store:
             return stock(run_id, object_tree)
 
-    store.preregister = preregister  # type: ignore[method-assign]
+    stock = apply_patch("InMemoryObjectStore.preregister", store, preregister)
 
 
 def _readmit_at_once(state: InMemoryLinkState) -> None:
-    """Flower refuses a node that was killed, until its last heartbeat is a minute old."""
-    stock = state.activate_node
-
     def activate_node(node_id: int, heartbeat_interval: float) -> bool:
         state.deactivate_node(node_id)
         return stock(node_id, heartbeat_interval)
 
-    state.activate_node = activate_node  # type: ignore[method-assign]
+    stock = apply_patch("InMemoryLinkState.activate_node", state, activate_node)
 
 
 def _report_losses(state: InMemoryLinkState) -> None:
-    """A SuperNode only logs a message that it failed to receive or to answer.
+    """A node handles one message at a time, so on its next poll any unanswered one is lost.
 
-    It handles one at a time, so when it asks for the next, whatever it still owes is lost.
-    Deleting that gives the ServerApp an error in place of a wait without end.
+    Deleting that message gives the ServerApp an error instead of an endless wait.
     """
     uploads: dict[int, list[str]] = {}  # by node; each retry of a reply has its own session
-    stock_store, stock_next = state.store_message_and_object_tree, state.get_message_ins
 
     def store(message: Message, object_tree: ObjectTree, session_id: str) -> tuple[bool, list[str]]:
         if message.metadata.reply_to_message_id:
@@ -100,18 +95,18 @@ def _report_losses(state: InMemoryLinkState) -> None:
                 upload = state._object_push_sessions.get(session)
                 if upload and upload.pending_object_ids:
                     state._cleanup_push_session(session, cleanup_messages=True)
-            for lost in (message.metadata.message_id for message in _owed(state, node_id)):
+            for lost in (message.metadata.message_id for message in _unanswered(state, node_id)):
                 if lost not in state._object_push_session_by_root:  # the ServerApp has sent it all
                     state.delete_messages({lost})
                     state.object_store.delete(lost)
         return stock_next(node_id, limit, run_id=run_id)
 
-    state.store_message_and_object_tree = store  # type: ignore[method-assign]
-    state.get_message_ins = next_messages  # type: ignore[method-assign]
+    stock_store = apply_patch("InMemoryLinkState.store_message_and_object_tree", state, store)
+    stock_next = apply_patch("InMemoryLinkState.get_message_ins", state, next_messages)
 
 
-def _owed(state: InMemoryLinkState, node_id: int | None) -> list[Message]:
-    """The requests that a node has been handed, and has not answered."""
+def _unanswered(state: InMemoryLinkState, node_id: int | None) -> list[Message]:
+    """Return the requests that were delivered to a node and have no reply."""
     with state.lock:
         return [
             message

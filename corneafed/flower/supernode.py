@@ -1,13 +1,7 @@
 """Flower's SuperNode in process isolation: it relays messages, and `worker` answers them.
 
-Three patches replace Flower's fixed sleeps, so a process can hold only one SuperNode:
-
-- the poll of the SuperLink backs off, instead of always waiting 3 s;
-- a worker's request for a task is held open until a message has fully arrived;
-- a reply is sent as soon as its task has finished, and no sooner.
-
-The last two also close races that the stock sleeps hide: a task is visible before its message,
-and a reply can be deleted while the worker is still uploading it.
+Its fixed sleeps are replaced for the whole process (see `patches`), so a process can hold only one
+SuperNode.
 
     python -m corneafed.flower.supernode ROUTE_FILE ENDPOINT_FILE
 """
@@ -31,6 +25,7 @@ from flwr.supernode.servicer.runtime import runtime_handlers
 
 from corneafed.common.processes import end_with_parent
 from corneafed.flower.endpoint import read_when_published
+from corneafed.flower.patches import apply_patch
 from corneafed.flower.polling import Backoff, shorten_object_waits
 from corneafed.flower.serving import serve_locally
 
@@ -38,7 +33,7 @@ _HOLD_SECONDS = 10  # well inside the worker's timeout
 
 
 def run_supernode(route_file: Path, endpoint_file: Path) -> None:
-    """Dial as soon as there is a `link.Route` in `route_file`."""
+    """Serve the worker's local API, and connect once `route_file` holds a `Route`."""
     _replace_sleeps()
     states = NodeStateFactory(objectstore_factory=ObjectStoreFactory())
     states.state()  # made on first use, which two threads would race for
@@ -61,7 +56,6 @@ def run_supernode(route_file: Path, endpoint_file: Path) -> None:
 def _replace_sleeps() -> None:
     idle = Backoff()
     message_arrived = threading.Event()
-    stock_acquire, stock_push = runtime_handlers.acquire_task, node_loop._push_messages
 
     def acquire_task(request: AcquireTaskRequest, state: NodeState) -> AcquireTaskResponse:
         if message_arrived.wait(_HOLD_SECONDS):
@@ -80,9 +74,10 @@ def _replace_sleeps() -> None:
         gc.collect()  # httpx leaves each chunk that it carried in a reference cycle
         idle.reset()
 
-    runtime_handlers.acquire_task = acquire_task
-    node_loop._push_messages = push_messages
-    node_loop.time = SimpleNamespace(sleep=lambda _: idle.wait())  # type: ignore[assignment]
+    stock_acquire = apply_patch("runtime_handlers.acquire_task", runtime_handlers, acquire_task)
+    stock_push = apply_patch("start_client_internal._push_messages", node_loop, push_messages)
+    clock = SimpleNamespace(sleep=lambda _: idle.wait())
+    apply_patch("start_client_internal.time", node_loop, clock)
     shorten_object_waits()
 
 

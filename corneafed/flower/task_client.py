@@ -16,29 +16,37 @@ from flwr.supercore.interceptors import RuntimeTokenHttpInterceptor
 from flwr.supercore.runtime import RuntimeHttpClient
 
 from corneafed.flower.endpoint import LOOPBACK, SECRET_HEADER, Endpoint
+from corneafed.flower.patches import apply_patch
 
 _HEARTBEAT_SECONDS = HEARTBEAT_DEFAULT_INTERVAL / 3
 
 
 class LocalClient(RuntimeHttpClient, ControlHttpClient):
-    """Flower's clients obey proxy variables even on loopback, and retry for ever. This does not."""
+    """A client for the Runtime and Control APIs on loopback.
+
+    Unlike Flower's own clients, it ignores proxy variables and never retries.
+    """
 
     def __init__(self, endpoint: Endpoint, token: str | None = None) -> None:
-        self._base_url = f"http://{LOOPBACK}:{endpoint.port}"
-        self._interceptors = (RuntimeTokenHttpInterceptor(token),) if token else ()
-        self._retry_invoker = None
-        self._client = httpx.Client(
+        base_url = f"http://{LOOPBACK}:{endpoint.port}"
+        interceptors = (RuntimeTokenHttpInterceptor(token),) if token else ()
+        client = httpx.Client(
             headers={SECRET_HEADER: endpoint.secret},
             timeout=120,
             trust_env=False,
             verify=False,  # there is no TLS on loopback, and loading certificates is slow
         )
+        skipped = super().__init__
+        apply_patch("ProtobufClient._base_url", self, base_url, set_by=skipped)
+        apply_patch("ProtobufClient._interceptors", self, interceptors, set_by=skipped)
+        apply_patch("ProtobufClient._retry_invoker", self, None, set_by=skipped)
+        apply_patch("ProtobufClient._client", self, client, set_by=skipped)
 
     def get(self, path: str) -> bytes:
         return self._client.get(self._base_url + path).raise_for_status().content
 
     def acquire(self, task_type: TaskType) -> str:
-        """The token of a task that is now ours, or "" if none is waiting."""
+        """Claim a waiting task and return its token, or "" if there is none."""
         return self.AcquireTask(AcquireTaskRequest(supported_task_types=[task_type])).token
 
 

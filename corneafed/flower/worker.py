@@ -1,4 +1,4 @@
-"""A warm worker: one ClientApp that answers every message of its SuperNode."""
+"""A long-lived worker: one ClientApp that answers every message of its SuperNode."""
 
 import time
 from typing import NoReturn

@@ -6,7 +6,10 @@ from tests.client.consortium import Consortium
 
 @pytest.fixture
 def consortium(tmp_path, monkeypatch):
-    """Makes one with a policy. Whenever the coordinator waits, people approve what they `read`."""
+    """A factory of consortia. Whenever the coordinator waits, every waiting job is approved.
+
+    The approved requests collect in the consortium's `read`.
+    """
 
     def make(**settings):
         made = Consortium(tmp_path, np.random.default_rng(0), **settings)

@@ -1,4 +1,4 @@
-"""Real hospitals with state folders, and a coordinator, over cases that a test makes in memory."""
+"""Real sites with state folders, and a coordinator, over cases that a test makes in memory."""
 
 import itertools
 from dataclasses import replace
@@ -56,9 +56,9 @@ class Consortium:
         self.restart()
 
     def restart(self):
-        """As after a kill: only the state folders are left."""
+        """Recreate every handler from its state folder, as after a crash."""
         exports = {"keratoconus": ExportSettings(export=Path())}
-        self.hospitals = [
+        self.handlers = [
             SiteHandler(
                 SiteFile(name, exports, self.policy),
                 self.keys[name],
@@ -79,7 +79,7 @@ class Consortium:
     def broadcast(self, payload, nodes):
         self.before_exchange()
         for node in range(len(self.names)) if nodes is None else sorted(nodes):
-            self.replies.append(self.hospitals[node].handle(payload))
+            self.replies.append(self.handlers[node].handle(payload))
             yield node, self.replies[-1]
 
     def run(self, job):
@@ -89,6 +89,7 @@ class Consortium:
         ).results[0]
 
     def kill_after(self, exchanges):
+        """Restart the sites and raise `KilledError` after this many exchanges."""
         count = itertools.count()
 
         def kill():
@@ -102,7 +103,7 @@ class Consortium:
         return [reply.share for each in self.replies if (reply := unpack(Reply, each)).share]
 
     def approve(self):
-        """Returns what the people read."""
+        """Approve every waiting request, and return them."""
         waiting = [(state, each) for state in self.states for each in state.approvals.waiting()]
         for state, request in waiting:
             state.approvals.decide(request, "approved")

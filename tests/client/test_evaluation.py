@@ -35,8 +35,8 @@ def evaluation(sites, privacy="none", **entry):
 
 def next_year(sites):
     new = [patients(np.random.default_rng(n), 90, f"new{n}") for n in range(3)]
-    for own, more in zip(sites.cases, new, strict=True):
-        own += more
+    for cases, more in zip(sites.cases, new, strict=True):
+        cases += more
     sites.restart()
     return [case for each in new for case in each]
 
@@ -49,11 +49,13 @@ def test_only_new_patients_are_scored_and_nothing_sent_names_one(sites):
 
     outputs = model.fuse(model.votes(new, sites.resources))["diagnosis"]
     truth = np.array(["abc".index(case.labels["diagnosis"]) for case in new])
-    found = result.targets["diagnosis"].ensemble
+    ensemble = result.targets["diagnosis"].ensemble
     assert result.flow.left_out == {TRAINED: old}
-    assert np.array_equal(found.confusion, metrics.confusion_matrix(truth, outputs.argmax(axis=1)))
+    assert np.array_equal(
+        ensemble.confusion, metrics.confusion_matrix(truth, outputs.argmax(axis=1))
+    )
     exact = metrics.roc_auc_score(truth, outputs, multi_class="ovr")
-    assert abs(found.auc.value - exact) <= found.auc_bound + 1e-9
+    assert abs(ensemble.auc.value - exact) <= ensemble.auc_bound + 1e-9
     flagged = 1 - outputs[:, 0] >= model.flags["diagnosis"].threshold
     point = result.analyses["diagnosis"].operating_point.found
     assert point.sensitivity.value == pytest.approx(metrics.recall_score(truth > 0, flagged))
@@ -72,11 +74,13 @@ def test_only_new_patients_are_scored_and_nothing_sent_names_one(sites):
 
 def test_the_model_reaches_sites_that_share_no_disk_with_the_coordinator(sites):
     next_year(sites)
-    for number, hospital in enumerate(sites.hospitals):
-        hospital.resources = replace(sites.resources, weights=sites.folder / f"weights-{number}")
+    for number, handler in enumerate(sites.handlers):
+        handler.resources = replace(sites.resources, weights=sites.folder / f"weights-{number}")
     folder = RunFolder(sites.folder / "out", several=False)
-    outcome = run_job(sites.broadcast, evaluation(sites), folder, sites.resources, send_files=True)
-    assert outcome.results[0].targets["diagnosis"].ensemble.patients == 270
+    job_result = run_job(
+        sites.broadcast, evaluation(sites), folder, sites.resources, send_files=True
+    )
+    assert job_result.results[0].targets["diagnosis"].ensemble.patients == 270
     assert len(list(sites.states[0].local_reports.iterdir())) == 2
     assert not sites.errors
 
@@ -111,8 +115,8 @@ def test_a_site_that_lost_its_record_refuses(sites):
 
 def test_a_class_that_no_new_patient_has_still_counts_as_a_wrong_answer(sites):
     next_year(sites)
-    for own in sites.cases:
-        own[:] = [c for c in own if c.patient.startswith("s") or c.labels["diagnosis"] != "b"]
+    for cases in sites.cases:
+        cases[:] = [c for c in cases if c.patient.startswith("s") or c.labels["diagnosis"] != "b"]
     confusion = np.array(sites.run(evaluation(sites)).targets["diagnosis"].ensemble.confusion)
     assert not confusion[1].any()
     assert confusion[:, 1].any()

@@ -20,7 +20,7 @@ NODES = [0, 1, 2]
 
 @pytest.fixture
 def sites(consortium):
-    """After a run, whose id is `.finished`."""
+    """A consortium after one run, whose id is in `.finished`."""
     made = consortium(require_approval=False)
     job = made.job()
     made.run(job)
@@ -34,7 +34,7 @@ def file(tmp_path):
     return tmp_path / "sent"
 
 
-def content_of(data):
+def file_ref(data):
     return FileRef(sha256=hashlib.sha256(data).hexdigest(), size=len(data))
 
 
@@ -42,7 +42,7 @@ def received(state):
     return {each.name: each.read_bytes() for each in state.results.rglob("*.*")}
 
 
-def test_a_file_travels_in_bounded_pieces_and_only_once(sites, file, monkeypatch):
+def test_a_file_travels_in_bounded_chunks_and_only_once(sites, file, monkeypatch):
     monkeypatch.setattr(file_transfer, "CHUNK_BYTES", 3000)
     sizes = []
 
@@ -99,28 +99,28 @@ def test_a_run_that_never_began_here_can_send_nothing(sites, file):
     ],
 )
 def test_a_name_that_could_leave_the_results_folder_is_refused(sites, name):
-    results = {name.format(folder=sites.folder): content_of(b"")}
+    results = {name.format(folder=sites.folder): file_ref(b"")}
     payload = pack(
         Envelope.model_construct(
             message=FileManifest.model_construct(run=sites.finished, weights=(), results=results)
         )
     )
     before = set(sites.folder.rglob("*"))
-    assert unpack(Reply, sites.hospitals[0].handle(payload)).refusal is Refusal.UNREADABLE
+    assert unpack(Reply, sites.handlers[0].handle(payload)).refusal is Refusal.UNREADABLE
     assert set(sites.folder.rglob("*")) == before
 
 
 @pytest.mark.parametrize(("announced", "offset"), [(b"abcd", 1), (b"other", 0)])
-def test_a_piece_must_lie_within_a_file_that_was_announced(sites, announced, offset):
+def test_a_chunk_must_lie_within_a_file_that_was_announced(sites, announced, offset):
     list(
         exchange(
-            sites.broadcast, FileManifest(run=sites.finished, weights=(content_of(announced),)), [0]
+            sites.broadcast, FileManifest(run=sites.finished, weights=(file_ref(announced),)), [0]
         )
     )
     data = np.frombuffer(b"abcd", np.uint8)
-    piece = FileChunk(sha256=content_of(b"abcd").sha256, offset=offset, content=data)
+    chunk = FileChunk(sha256=file_ref(b"abcd").sha256, offset=offset, content=data)
     with pytest.raises(RefusedError):
-        list(exchange(sites.broadcast, piece, [0]))
+        list(exchange(sites.broadcast, chunk, [0]))
 
 
 def test_what_a_person_left_in_the_run_folder_is_not_sent(sites):

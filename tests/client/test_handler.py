@@ -28,10 +28,10 @@ def federation():
     ],
 )
 def test_no_setting_of_the_coordinator_loosens_the_policy(federation, change, refusal):
-    hospital = federation.hospitals[0]
-    hospital.file = replace(hospital.file, policy=Policy())
+    handler = federation.hospitals[0]
+    handler.file = replace(handler.file, policy=Policy())
     message = Envelope(message=opening(federation.config.model_copy(update=change)))
-    assert unpack(Reply, hospital.handle(pack(message))).refusal is refusal
+    assert unpack(Reply, handler.handle(pack(message))).refusal is refusal
 
 
 def test_no_id_or_origin_leaves(federation):
@@ -48,12 +48,12 @@ def test_the_text_of_an_error_stays_at_the_site(federation, error, refusal):
     def failing(*_):
         raise error
 
-    told = []
-    hospital = replace(federation.hospitals[0], read=failing, on_error=told.append)
-    reply = hospital.handle(pack(Envelope(message=opening(federation.config))))
+    reported = []
+    handler = replace(federation.hospitals[0], read=failing, on_error=reported.append)
+    reply = handler.handle(pack(Envelope(message=opening(federation.config))))
     assert unpack(Reply, reply).refusal is refusal
     assert b"Jane" not in reply
-    assert told == [error]
+    assert reported == [error]
 
 
 def test_a_site_file_finds_its_export_beside_itself(tmp_path):

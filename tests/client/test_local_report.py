@@ -9,8 +9,8 @@ from corneafed.server.run_folder import LOCAL, RunFolder
 
 def deployed(sites):
     folder = RunFolder(sites.folder / "out", several=False)
-    outcome = run_job(sites.broadcast, sites.job(), folder, sites.resources, send_files=True)
-    return outcome.results[0]
+    job_result = run_job(sites.broadcast, sites.job(), folder, sites.resources, send_files=True)
+    return job_result.results[0]
 
 
 def test_each_site_keeps_its_comparison_and_its_own_mistakes(consortium):
@@ -21,8 +21,8 @@ def test_each_site_keeps_its_comparison_and_its_own_mistakes(consortium):
         assert "gain from joining" in page
         assert set(re.findall(r">s(\d)-\d+<", page)) == {str(number)}
         mistakes += int(re.search(r"Misclassified cases: (\d+)", page)[1])
-    found = result.targets["diagnosis"].ensemble
-    assert mistakes == round(found.cases * (1 - found.accuracy.value))
+    ensemble = result.targets["diagnosis"].ensemble
+    assert mistakes == round(ensemble.cases * (1 - ensemble.accuracy.value))
     assert not sites.errors
 
 

@@ -39,7 +39,7 @@ def opened(sites, allocations, *, epsilon=3, shared=False, propose=True):
 
 
 def pure_noise(radius):
-    """Of an input that no patient has."""
+    """Return a query on an input that no patient has, so that its total is only noise."""
     part = Projection(
         encoder=columns(1), mean=np.zeros(1), axes=np.ones((1, WIDE)), centre=np.zeros(WIDE)
     )
@@ -63,7 +63,7 @@ def test_a_total_has_the_noise_that_the_plan_pays_for(consortium, noise, varianc
 def test_noise_is_shared_only_if_every_policy_allows_it(consortium):
     sites = consortium(noise="shared")
     assert "sites shared the noise" in sites.run(sites.job(1)).exhibits[-1].caption
-    sites.hospitals[0].file = replace(sites.hospitals[0].file, policy=Policy())
+    sites.handlers[0].file = replace(sites.handlers[0].file, policy=Policy())
     assert "added its own noise" in sites.run(sites.job(1)).exhibits[-1].caption
     plan = {COUNTS: BudgetAllocation(noise=2)}
     assert refusal(lambda: opened(sites, plan, shared=True)) is Refusal.SHARED_NOISE
@@ -107,10 +107,10 @@ def test_a_sum_of_everyone_cannot_be_paid_for_as_a_sample(consortium):
     assert refusal(lambda: aggregator.sum(COUNT)) is Refusal.PLAN
 
 
-def test_patients_outside_an_allowance_s_folds_add_nothing(consortium):
+def test_patients_outside_the_folds_of_an_allocation_add_nothing(consortium):
     sites = consortium(require_approval=False, lifetime_epsilon=1000)
     aggregator = opened(sites, {COUNTS: BudgetAllocation(noise=0.03, folds=(0,))}, epsilon=1000)
-    in_fold = [run.gate._site for h in sites.hospitals for run in h._runs.values()]
+    in_fold = [run.gate._site for h in sites.handlers for run in h._runs.values()]
     expected = sum(len(np.unique(site.patients[site.folds == 0])) for site in in_fold)
     assert aggregator.sum(COUNT)["diagnosis"].sum() == expected
 
@@ -151,14 +151,14 @@ def test_delta_has_a_cap_too(consortium):
 
 def test_whether_a_site_replies_does_not_depend_on_its_patients(consortium, tmp_path):
     sites, damaged = consortium(), tmp_path / "Doe.png"
-    damaged.write_bytes(b"not a picture")
+    damaged.write_bytes(b"not an image")
     sites.run(sites.job(1))
     usual = [share.shapes for share in sites.shares()]
     sites.replies.clear()
     images = {"sagittal": ImageFile(damaged, "row 2")}
     odd = replace(sites.cases[0][0], images=images, numbers={"k1": float("inf")})
     faulty = Export(tmp_path, (odd,), problems=(Finding("row 3", "k1 is not a number"),))
-    sites.hospitals[0].read = lambda *_: faulty
+    sites.handlers[0].read = lambda *_: faulty
     sites.cases[1].clear()
     sites.run(sites.job(1))
     assert [share.shapes for share in sites.shares()] == usual
@@ -169,6 +169,6 @@ def test_whether_a_site_replies_does_not_depend_on_its_patients(consortium, tmp_
 def test_a_sheet_with_no_patient_column_stops_a_private_run(consortium, tmp_path):
     sites = consortium()
     problem = Finding("cases.csv", "no column is named patient", of_header=True)
-    sites.hospitals[0].read = lambda *_: Export(tmp_path, (), problems=(problem,))
+    sites.handlers[0].read = lambda *_: Export(tmp_path, (), problems=(problem,))
     assert refusal(lambda: sites.run(sites.job(1))) is Refusal.EXPORT
     assert not sites.states[0].ledger().entries

@@ -1,4 +1,4 @@
-"""A mask hides one answer only, whatever is sent again."""
+"""Resent messages never make a site use one mask for two answers."""
 
 import pytest
 
@@ -31,7 +31,7 @@ def test_a_restarted_site_does_not_answer_an_old_request_under_its_old_mask(cons
         sites.run(sites.job())
     _, _, opening, request, _ = sent
     refusals = [
-        unpack(Reply, sites.hospitals[0].handle(each)).refusal
+        unpack(Reply, sites.handlers[0].handle(each)).refusal
         for each in (request, opening, request)
     ]
     assert refusals == [Refusal.UNKNOWN_RUN, None, Refusal.REPEATED]

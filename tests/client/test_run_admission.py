@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 
 from corneafed.client.state import SiteState
+from corneafed.common.spec import pack
 from corneafed.common.stored import StateError
+from corneafed.federation.aggregator import exchange
 from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.studies.protocol import JobPlan, OpenRun, PackedJob, ProposeJob, RunConfig
 from tests.client.consortium import KilledError, patients
 
 
@@ -47,6 +50,62 @@ def test_an_approval_covers_one_job_only(consortium):
     sites.run(sites.job())
     sites.run(sites.job())
     assert len(sites.read) == 6
+
+
+def run_config(sites, /, **changes):
+    study = sites.job().entries[0].study
+    config = RunConfig(run="run", study=study, sites=sites.names, minimum=10)
+    return config.model_copy(update=changes)
+
+
+def refusal_of(sites, message):
+    """The first site's refusal, or None if it accepts the message."""
+    try:
+        list(exchange(sites.broadcast, message, [0]))
+    except RefusedError as error:
+        return error.refusal
+    return None
+
+
+@pytest.mark.parametrize(
+    ("second_id", "second_task"), [("another", "keratoconus"), ("run", "ulcer")]
+)
+def test_a_job_whose_runs_share_a_task_or_an_id_is_refused(consortium, second_id, second_task):
+    sites = consortium(require_approval=False)
+    first = run_config(sites)
+    study = first.study.model_copy(update={"task": second_task})
+    # A coordinator cannot build this plan, so the test skips validation.
+    plan = JobPlan.model_construct(runs=(first, run_config(sites, run=second_id, study=study)))
+    job = PackedJob(content=np.frombuffer(pack(plan), np.uint8))
+    assert refusal_of(sites, ProposeJob(job=job)) is Refusal.UNREADABLE
+    assert refusal_of(sites, OpenRun(job=job, run="run")) is Refusal.UNREADABLE
+    assert ["its own id and task" in str(error) for error in sites.errors] == [True, True]
+    assert not sites.states[0].approvals.all()
+    assert not sites.states[0].ledger().entries
+
+
+@pytest.mark.parametrize("difference", ["a setting", "another site's run"])
+def test_an_approved_run_cannot_be_opened_under_a_job_with_other_bytes(consortium, difference):
+    sites = consortium()
+    config, state = run_config(sites), sites.states[0]
+    approved = PackedJob.of([config])
+    if difference == "a setting":
+        other = PackedJob.of([run_config(sites, minimum=11)])
+    else:  # this site's own run is identical in both jobs
+        study = config.study.model_copy(update={"task": "ulcer"})
+        elsewhere = run_config(sites, run="another", study=study, sites=tuple(sites.names[1:]))
+        other = PackedJob.of([config, elsewhere])
+    assert refusal_of(sites, ProposeJob(job=approved)) is Refusal.WAITING
+    sites.approve()
+
+    assert refusal_of(sites, OpenRun(job=other, run="run")) is Refusal.UNKNOWN_RUN
+    assert refusal_of(sites, ProposeJob(job=other)) is Refusal.WAITING
+    assert refusal_of(sites, OpenRun(job=other, run="run")) is Refusal.WAITING
+    assert not state.ledger().entries
+
+    assert refusal_of(sites, OpenRun(job=approved, run="run")) is None
+    assert refusal_of(sites, OpenRun(job=other, run="run")) is Refusal.DIVERGED
+    assert [entry.job for entry in state.ledger().entries] == [approved.hash]
 
 
 def test_a_declined_job_stops(consortium, monkeypatch, cli):
@@ -103,10 +162,10 @@ def test_additions_wait_until_their_class_has_ten(consortium):
 def test_a_correction_applies_at_once_and_needs_a_person_under_any_policy(consortium):
     sites = consortium(require_approval=False)
     before = sites.run(sites.job()).flow.cases
-    gone = sites.cases[1].pop()
+    removed = sites.cases[1].pop()
     assert sites.run(sites.job()).flow.cases == before - 1
     assert len(sites.read) == 1
-    assert gone.patient in concerns(sites.read)
+    assert removed.patient in concerns(sites.read)
     sites.run(sites.job())
     assert len(sites.read) == 1
 
@@ -125,7 +184,7 @@ def test_a_correction_after_the_approval_needs_another(consortium, monkeypatch):
     assert "withdrawn or corrected" in concerns(sites.read[-1:])
 
 
-def test_a_different_cohort_needs_a_person(consortium):
+def test_a_different_set_of_sites_needs_a_person(consortium):
     sites = consortium(sites=4, require_approval=False)
     sites.run(sites.job())
     sites.run(sites.job(sites=sites.names[:3]))
@@ -133,7 +192,7 @@ def test_a_different_cohort_needs_a_person(consortium):
     assert "joined or left: site 3" in concerns(sites.read)
 
 
-def test_a_run_that_picks_other_patients_needs_a_person(consortium):
+def test_a_run_that_selects_other_patients_needs_a_person(consortium):
     sites = consortium(require_approval=False)
     sites.run(sites.job())
     sites.run(sites.job())
@@ -149,15 +208,15 @@ def test_purge_withdraws_a_patient_and_empties_the_cache_that_the_site_uses(cons
     sites = consortium(require_approval=False)
     before = sites.run(sites.job()).flow.patients
     sites.resources.cache.put("method", {"digest": b"features of a patient"})
-    status, said = cli("client", "purge", "S0-7", "--state", sites.states[0].folder)
-    assert (status, "spelling" in said) == (0, False)
+    status, printed = cli("client", "purge", "S0-7", "--state", sites.states[0].folder)
+    assert (status, "spelling" in printed) == (0, False)
     assert b"features of a patient" not in sites.resources.cache.path.read_bytes()
     assert sites.run(sites.job()).flow.patients == before - 1
     assert "s0-7" in concerns(sites.read)
     assert "spelling" in cli("client", "purge", "S9-7", "--state", sites.states[0].folder)[1]
 
 
-def test_a_purge_stops_a_run_that_is_going_on(consortium):
+def test_a_purge_stops_a_run_in_progress(consortium):
     sites = consortium(require_approval=False)
     sites.before_exchange = lambda: (
         sites.shares() and sites.states[0].purge("s0-7", sites.resources.cache)
@@ -167,17 +226,17 @@ def test_a_purge_stops_a_run_that_is_going_on(consortium):
 
 
 @pytest.mark.parametrize(
-    "spoil",
+    "damage",
     [
         lambda file: file.unlink(),
         lambda file: file.write_bytes(file.read_bytes()[:40]),
         lambda file: file.write_text(json.dumps(json.loads(file.read_text()) | {"entries": []})),
     ],
 )
-def test_a_missing_or_damaged_ledger_stops_the_site(consortium, spoil):
+def test_a_missing_or_damaged_ledger_stops_the_site(consortium, damage):
     sites = consortium(require_approval=False)
     sites.run(sites.job())
-    spoil(sites.states[0].ledger_file)
+    damage(sites.states[0].ledger_file)
     assert refusal(sites, sites.job()) is Refusal.LEDGER
     with pytest.raises(StateError):
         SiteState.create(sites.states[0].folder)

@@ -35,7 +35,7 @@ def write_hospital(folder, number, *, patients=PATIENTS, **policy):
 
 
 def shrunk(task):
-    """The task's `fast` recipe, with a small untrained network."""
+    """Return the task's `fast` recipe, with a small untrained network."""
 
     def shrink(part):
         if not isinstance(part, dict):

@@ -1,4 +1,4 @@
-"""A hospital's HTTPS proxy, on loopback, whose line a test can cut."""
+"""A hospital's HTTPS proxy on loopback, whose connections a test can interrupt."""
 
 import asyncio
 import ssl
@@ -19,25 +19,29 @@ def server_tls(authority, file, *, host=LOOPBACK, lifetime=timedelta(days=1)):
 
 
 class Proxy:
-    """It connects to `port` on loopback and nowhere else. With `inspects`, it opens the TLS."""
+    """Tunnels to `port` on loopback and nowhere else.
+
+    With `inspects`, a pair of TLS contexts for the site's side and the server's, it decrypts the
+    traffic.
+    """
 
     def __init__(self, port, *, inspects=None):
         self.carried = 0  # bytes
         self.drops = lambda: False  # asked for each block; True resets that connection
         self._target, self._inspects = port, inspects
         self._loop = asyncio.new_event_loop()
-        self._whole = asyncio.Event()
-        self._whole.set()
+        self._flowing = asyncio.Event()
+        self._flowing.set()
         self._server = self._loop.run_until_complete(asyncio.start_server(self._serve, LOOPBACK, 0))
         self.url = f"http://{LOOPBACK}:{self._server.sockets[0].getsockname()[1]}"
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
     def cut(self):
-        """Nothing passes and nobody is told. What was on its way arrives after `mend`."""
-        self._loop.call_soon_threadsafe(self._whole.clear)
+        """Stall all traffic without closing any connection. It is delivered after `mend`."""
+        self._loop.call_soon_threadsafe(self._flowing.clear)
 
     def mend(self):
-        self._loop.call_soon_threadsafe(self._whole.set)
+        self._loop.call_soon_threadsafe(self._flowing.set)
 
     def close(self):
         self._loop.call_soon_threadsafe(self._server.close)
@@ -45,7 +49,7 @@ class Proxy:
     async def _serve(self, site_in, site_out):
         with suppress(OSError, asyncio.IncompleteReadError):
             request = await site_in.readuntil(b"\r\n\r\n")
-            await self._whole.wait()
+            await self._flowing.wait()
             if request.split()[1] == f"{LOOPBACK}:{self._target}".encode():
                 await self._tunnel(site_in, site_out)
             else:
@@ -66,7 +70,7 @@ class Proxy:
     async def _carry(self, source, sink):
         with suppress(OSError):
             while (block := await source.read(1 << 20)) and not self.drops():
-                await self._whole.wait()
+                await self._flowing.wait()
                 self.carried += len(block)
                 sink.write(block)
                 await sink.drain()

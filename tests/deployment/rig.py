@@ -27,7 +27,7 @@ REPOSITORY = Path(__file__).parents[2]
 
 
 def command(*arguments, status=0):
-    """A short command, in this process. Gives all that it printed."""
+    """Run a short command in this process, check its exit status, and return its output."""
     printed = io.StringIO()
     with (
         patch("sys.argv", ["corneafed", *map(str, arguments)]),
@@ -50,7 +50,7 @@ def free_port():
 
 
 class Running:
-    """A long command, in a process of its own."""
+    """A long-running command, in a process of its own."""
 
     def __init__(self, *arguments, **variables):
         inherited = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
@@ -76,6 +76,7 @@ class Running:
         return not self._reader.is_alive()
 
     def says(self, text, *, times=1):
+        """Wait until the command has printed `text` this many times."""
         until(lambda: self.output.count(text) >= times or self.ended)
         assert self.output.count(text) >= times, self.output
 
@@ -100,7 +101,7 @@ class Site:
         return command("client", verb, *arguments, "--state", self.state, status=status)
 
     def start(self):
-        """It has no weights and no cache of its own, and can reach the server alone."""
+        """Start the client with no weights or cache, and a proxy that reaches only the server."""
         arguments = ["start", self.file, "--state", self.state, "--threads", 1, *self.options]
         variables = {"CORNEAFED_CACHE": "", "HOME": str(self.home / "home")}
         self.client = Running("client", *arguments, https_proxy=self.proxy.url, **variables)
@@ -134,8 +135,8 @@ class Federation:
     def invite(self, site_file):
         site = Site(self, yaml.safe_load(site_file.read_text())["name"], site_file)
         invitation = site.home / "invitation.json"
-        heard = fingerprint_in(self.do("invite", site.name, "--out", invitation))
-        joined = site.do("join", invitation, "--fingerprint", heard, "--out", site.request)
+        fingerprint = fingerprint_in(self.do("invite", site.name, "--out", invitation))
+        joined = site.do("join", invitation, "--fingerprint", fingerprint, "--out", site.request)
         site.fingerprint = fingerprint_in(joined)
         self.sites.append(site)
         return site
@@ -154,7 +155,7 @@ class Federation:
         site.options = ["--proxy-ca", site.home / "proxy.pem"]
 
     def open(self):
-        """Until every site is online, with its roster confirmed."""
+        """Start everything, and wait until every site is online and has confirmed the roster."""
         self.start()
         for site in self.sites:
             self.admit(site)
@@ -163,7 +164,7 @@ class Federation:
             site.confirm(self.roster)
 
     def approve(self, running):
-        """At whichever sites ask: a job unlike the last needs a person under any policy."""
+        """Approve the job wherever it waits. A changed job needs a person under any policy."""
 
         def begun():
             for site in self.sites:

@@ -43,7 +43,7 @@ def federation(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def undisturbed(federation, tmp_path_factory):
-    """By recipe: the run's folder, and how many messages it takes of a site."""
+    """Gives a recipe's reference run: its folder, and how many messages a site sent in it."""
     runs = {}
 
     def run(name):
@@ -129,7 +129,7 @@ def test_a_hospital_listens_on_loopback_alone(federation):
 
 
 def kill_a_site_then_the_server(federation, folder, recipe, *, length, seed, **job):
-    """Each at a random message, with enough of the run left for the kill to land inside it."""
+    """Kill each at a random message inside the run, and return the resumed job's process."""
     rng = random.Random(seed)
     site, running = rng.choice(federation.sites), started(federation, folder, recipe, **job)
     running.says("Training keratoconus")
@@ -173,7 +173,7 @@ def test_a_private_run_is_charged_once_whatever_is_killed(federation, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["describe", "evaluate"])
-def test_other_kinds_of_job_take_the_same_road(federation, tmp_path, kind):
+def test_other_kinds_of_job_are_approved_run_and_delivered(federation, tmp_path, kind):
     entry = None
     if kind == "evaluate":  # of a model that these sites did not train
         recipe = write_yaml(tmp_path / "recipe.yaml", FAST)
@@ -202,7 +202,7 @@ def checkpoints(run):
 
 @pytest.mark.slow
 def test_a_private_network_loses_no_round(federation, tmp_path):
-    """Its plan allows each round once, so it can finish only by recalling the finished ones."""
+    """The noise plan allows each round once, so a resumed run must reuse the stored releases."""
     site, running = federation.sites[1], started(federation, tmp_path, FINETUNE, privacy=8)
     running.says("Rounds of ")
     after_messages(site, 2, running)

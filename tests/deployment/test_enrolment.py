@@ -13,7 +13,7 @@ from tests.deployment.rig import Federation, command, fingerprint_in
 
 
 def offer_roster(federation, site, change=lambda roster: roster):
-    """As the running client would, on hearing it."""
+    """Store the server's roster at the site, as a heartbeat would. Return its fingerprint."""
     roster = change(ServerState(federation.state).register().roster)
     Contact(status=ServerStatus(session="", roster=roster, sites={}, steps=())).keep(site.state)
     return roster.fingerprint
@@ -22,8 +22,8 @@ def offer_roster(federation, site, change=lambda roster: roster):
 def test_private_keys_stay_at_the_site_and_are_its_owners_alone(enrolled):
     site = enrolled.sites[0]
     enrolled.admit(site)
-    own = json.loads((site.state / "membership.json").read_text())
-    secrets = [own["mask_key"].encode(), own["node_key"].splitlines()[1].encode()]
+    membership = json.loads((site.state / "membership.json").read_text())
+    secrets = [membership["mask_key"].encode(), membership["node_key"].splitlines()[1].encode()]
     files = [file for file in enrolled.folder.rglob("*") if file.is_file()]
     holders = [file for file in files if any(each in file.read_bytes() for each in secrets)]
     assert holders == [site.state / "membership.json"]
@@ -39,8 +39,8 @@ def test_a_file_changed_on_its_way_fails_its_fingerprint(enrolled):
     site, other = enrolled.sites
     swapped = json.loads(site.request.read_text()) | {"mask_key": "0" * 64}
     site.request.write_text(json.dumps(swapped))
-    said = enrolled.do("admit", site.request, "--fingerprint", site.fingerprint, status=2)
-    assert "not the fingerprint" in said
+    printed = enrolled.do("admit", site.request, "--fingerprint", site.fingerprint, status=2)
+    assert "not the fingerprint" in printed
     arguments = [
         site.home / "invitation.json",
         "--out",
@@ -56,7 +56,7 @@ def test_a_file_changed_on_its_way_fails_its_fingerprint(enrolled):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_request_survives_an_editor_and_a_fingerprint_a_typist(enrolled, encoding):
+def test_a_request_may_be_re_encoded_and_its_fingerprint_typed_loosely(enrolled, encoding):
     site = enrolled.sites[0]
     site.request.write_text(site.request.read_text("utf-8"), encoding, newline="\r\n")
     typed = site.fingerprint.upper().replace("-", " ")
@@ -96,8 +96,10 @@ def test_a_server_moves_without_any_site_enrolling_again(enrolled):
     site.do("approve", offer_roster(enrolled, site))
     before = Membership.of(site.state)
     enrolled.do("init", "localhost:8443")
-    heard = fingerprint_in(enrolled.do("invite", site.name, "--out", site.home / "moved.json"))
-    site.do("join", site.home / "moved.json", "--fingerprint", heard, "--out", site.request)
+    fingerprint = fingerprint_in(
+        enrolled.do("invite", site.name, "--out", site.home / "moved.json")
+    )
+    site.do("join", site.home / "moved.json", "--fingerprint", fingerprint, "--out", site.request)
     after = Membership.of(site.state)
     assert (after.node_key, after.roster) == (before.node_key, before.roster)
     assert str(after.invitation.address) == "localhost:8443"
@@ -109,12 +111,14 @@ def test_new_keys_need_a_revocation_and_are_pointed_out_to_the_other_sites(enrol
     for each in enrolled.sites:
         enrolled.admit(each)
     other.do("approve", offer_roster(enrolled, other))
-    heard = fingerprint_in(enrolled.do("invite", site.name, "--out", site.home / "again.json"))
+    fingerprint = fingerprint_in(
+        enrolled.do("invite", site.name, "--out", site.home / "again.json")
+    )
     site.request = site.home / "second.json"
-    join = ("join", site.home / "again.json", "--fingerprint", heard, "--out", site.request)
+    join = ("join", site.home / "again.json", "--fingerprint", fingerprint, "--out", site.request)
     site.fingerprint = fingerprint_in(site.do(*join, "--new-keys"))
-    said = enrolled.do("admit", site.request, "--fingerprint", site.fingerprint, status=2)
-    assert "Revoke it first" in said
+    printed = enrolled.do("admit", site.request, "--fingerprint", site.fingerprint, status=2)
+    assert "Revoke it first" in printed
     enrolled.do("revoke", site.name)
     enrolled.do("invite", site.name, "--out", site.home / "again.json")
     enrolled.admit(site)
@@ -193,6 +197,6 @@ def test_addresses_as_people_type_them(typed, meant):
 
 
 @pytest.mark.parametrize("typed", ["", "a b", "a:0", "a:70000", "a:b", "http://a", "a/b", "me@a"])
-def test_what_is_no_address_is_refused(typed):
+def test_text_that_is_not_an_address_is_refused(typed):
     with pytest.raises(InputError, match="not an address"):
         Address.parse(typed)

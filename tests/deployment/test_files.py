@@ -96,15 +96,13 @@ def test_the_enrolment_script_works_with_local_commands_in_place_of_containers(t
     )
     docker.chmod(0o755)
     variables = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    said = subprocess.check_output(DEPLOY / "docker" / "enrol.sh", env=variables, text=True)
-    assert re.findall("Hospital (.) is admitted", said) == ["A", "B", "C"]
+    printed = subprocess.check_output(DEPLOY / "docker" / "enrol.sh", env=variables, text=True)
+    assert re.findall("Hospital (.) is admitted", printed) == ["A", "B", "C"]
 
 
 def test_a_hospitals_code_makes_no_call_that_windows_lacks():
     files = (
-        f
-        for name in ("client", "core", "corneafed", "tasks")
-        for f in (REPOSITORY / name).rglob("*.py")
+        f for name in ("client", "corneafed", "tasks") for f in (REPOSITORY / name).rglob("*.py")
     )
     for file in files:
         for node in ast.walk(ast.parse(file.read_bytes())):

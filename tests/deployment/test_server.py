@@ -1,4 +1,4 @@
-"""A real server process, and sites that are played from this one."""
+"""A real server process, with the sites scripted in the test's own process."""
 
 import socket
 import ssl
@@ -15,8 +15,7 @@ import pytest
 from corneafed.client.membership import Membership
 from corneafed.common.errors import CorneafedError, InputError
 from corneafed.common.version import VERSION
-from corneafed.flower import credentials, messages
-from corneafed.flower import status_client as heartbeat
+from corneafed.flower import credentials, messages, status_client
 from corneafed.flower.endpoint import LOOPBACK, Endpoint
 from corneafed.flower.runs import open_run, wait_for_sites
 from corneafed.flower.status_client import NoContactError, Route, StatusClient
@@ -53,11 +52,13 @@ def federation(tmp_path_factory):
 
 @pytest.fixture
 def site(federation, tmp_path):
-    """Admitted while the server is running."""
+    """A site that was admitted while the server was running."""
     made = federation.invite(write_yaml(tmp_path / "site.yaml", {"name": tmp_path.name}))
     federation.admit(made)
-    own = Membership.of(made.state)
-    made.route = Route(str(own.invitation.address), own.invitation.authority, own.node_key)
+    membership = Membership.of(made.state)
+    made.route = Route(
+        str(membership.invitation.address), membership.invitation.authority, membership.node_key
+    )
     return made
 
 
@@ -69,7 +70,7 @@ def fault(route, **options):
 
 @contextmanager
 def tls_port(tls):
-    """Something that shakes hands, and is no corneafed server."""
+    """Yield the address of a TLS server that is not corneafed's, and answers 403."""
 
     def answer():
         with suppress(OSError), tls.wrap_socket(listener.accept()[0], server_side=True) as line:
@@ -110,14 +111,14 @@ def test_admission_and_revocation_apply_at_once(federation, site):
 
 
 def test_knowing_a_sites_public_key_is_not_enough(site):
-    caller = StatusClient(replace(site.route, key=credentials.new_key().decode()))
-    caller._signer._public_key_bytes = credentials.public_key(site.route.key.encode())
+    client = StatusClient(replace(site.route, key=credentials.new_key().decode()))
+    client._signer._public_key_bytes = credentials.public_key(site.route.key.encode())
     with pytest.raises(NoContactError, match="HTTP 401"):
-        caller.heartbeat(roster=0)
+        client.heartbeat(roster=0)
 
 
 def test_another_version_is_refused_with_both_named(federation, site, monkeypatch):
-    monkeypatch.setattr(heartbeat, "VERSION", "0.0.7")
+    monkeypatch.setattr(status_client, "VERSION", "0.0.7")
     assert f"runs corneafed 0.0.7, and the server runs {VERSION}" in fault(site.route)
     assert f"runs corneafed '0.0.7', and this server runs '{VERSION}'" in federation.do("status")
 
@@ -207,8 +208,8 @@ def test_a_second_server_and_a_job_for_an_unknown_site_are_refused(federation, s
     assert "already running" in federation.do("start", status=1)
     tasks = {"ulcer": {"sites": [site.name[:-1]]}}
     job = write_yaml(tmp_path / "job.yaml", {"privacy": "none", "tasks": tasks})
-    said = federation.do("run", job, "--out", tmp_path / "run", status=2)
-    assert "is not admitted" in said
+    printed = federation.do("run", job, "--out", tmp_path / "run", status=2)
+    assert "is not admitted" in printed
     assert not (tmp_path / "run").exists()
 
 
@@ -223,7 +224,7 @@ def test_a_job_waits_for_a_site_that_is_gone_and_stops_if_it_is_revoked(federati
     assert not (tmp_path / "run" / "report.html").exists()
 
 
-class PlayedNode:
+class ScriptedNode:
     def __init__(self, calls, replies):
         self._replies = replies
         _, self.poll, self._send, _, _, _, self._push, _ = calls
@@ -242,13 +243,15 @@ class PlayedNode:
 
 @contextmanager
 def asking(federation, site, *payloads):
-    """A coordinator sends each payload in turn. Yields the node, and the replies to come."""
+    """Send the payloads in order from a coordinator. Yield the node, and the replies' future."""
 
     def ask():
         key = Membership.of(site.state).member.node_key.encode()
         with open_run(Endpoint.wait_for(federation.state / "endpoint.json"), in_time) as grid:
-            cohort = wait_for_sites(grid, {key: site.name}, in_time)
-            return coordinate(lambda b: [list(b(p, None)) for p in payloads], grid, cohort, in_time)
+            site_names = wait_for_sites(grid, {key: site.name}, in_time)
+            return coordinate(
+                lambda b: [list(b(p, None)) for p in payloads], grid, site_names, in_time
+            )
 
     def in_time(*awaited):
         assert time.monotonic() < deadline
@@ -257,42 +260,42 @@ def asking(federation, site, *payloads):
     StatusClient(site.route).heartbeat(roster=0)
     with node(site) as calls, ThreadPoolExecutor() as threads:
         replies = threads.submit(ask)
-        yield PlayedNode(calls, replies), replies
+        yield ScriptedNode(calls, replies), replies
 
 
 def test_a_lost_request_is_sent_again_and_a_reply_after_its_retry_is_dropped(federation, site):
-    with asking(federation, site, b"one", b"two") as (played, replies):
-        lost, retry = played.receive(), played.receive()
-        played.reply(b"to the retry", retry)
-        second = played.receive()
-        played.reply(b"late", lost)
-        played.reply(b"to two", second)
+    with asking(federation, site, b"one", b"two") as (scripted, replies):
+        lost, retry = scripted.receive(), scripted.receive()
+        scripted.reply(b"to the retry", retry)
+        second = scripted.receive()
+        scripted.reply(b"late", lost)
+        scripted.reply(b"to two", second)
     assert replies.result() == [[(1, b"to the retry")], [(1, b"to two")]]
 
 
 def test_a_request_can_be_lost_before_all_of_it_has_been_sent(federation, site, monkeypatch):
     lost, stock = threading.Event(), http_grid.push_objects
     monkeypatch.setattr(http_grid, "push_objects", lambda *a, **k: lost.wait(60) and stock(*a, **k))
-    with asking(federation, site, b"one") as (played, replies):
-        played.receive()
-        assert played.poll() is None
+    with asking(federation, site, b"one") as (scripted, replies):
+        scripted.receive()
+        assert scripted.poll() is None
         lost.set()
-        played.reply(b"again", played.receive())
+        scripted.reply(b"again", scripted.receive())
     assert replies.result() == [[(1, b"again")]]
 
 
 def test_half_a_reply_is_never_read(federation, site):
-    with asking(federation, site, b"one") as (played, replies):
-        request = played.receive()
-        played.reply(b"half", request, whole=False)
-        played.reply(b"announced again, in vain", request, whole=False)
-        played.reply(b"whole", played.receive())
+    with asking(federation, site, b"one") as (scripted, replies):
+        request = scripted.receive()
+        scripted.reply(b"half", request, whole=False)
+        scripted.reply(b"announced again, in vain", request, whole=False)
+        scripted.reply(b"whole", scripted.receive())
     assert replies.result() == [[(1, b"whole")]]
 
 
-def test_an_exchange_that_is_always_lost_ends_in_a_sentence(federation, site, monkeypatch):
+def test_an_exchange_that_is_always_lost_ends_in_a_clear_error(federation, site, monkeypatch):
     monkeypatch.setattr("corneafed.server.app._MOST_LOSSES", 2)
-    with asking(federation, site, b"one") as (played, replies):
-        until(lambda: played.poll() is None and replies.done())
+    with asking(federation, site, b"one") as (scripted, replies):
+        until(lambda: scripted.poll() is None and replies.done())
     with pytest.raises(CorneafedError, match="was lost 2 times"):
         replies.result()

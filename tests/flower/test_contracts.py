@@ -12,8 +12,7 @@ from pathlib import Path
 import pytest
 
 from corneafed.common.errors import CorneafedError
-from corneafed.flower import messages, polling, superlink, supernode
-from corneafed.flower import task_client as runtime
+from corneafed.flower import messages, polling, superlink, supernode, task_client
 from corneafed.flower.endpoint import Endpoint
 
 # isort: split
@@ -56,7 +55,7 @@ def test_a_message_takes_its_sender_from_the_task_identity():
     assert (metadata.run_id, metadata.src_node_id) == (7, constant.SUPERLINK_NODE_ID)
 
 
-def test_a_message_without_our_payload_is_refused_in_a_sentence():
+def test_a_message_without_our_payload_is_refused_with_a_clear_error():
     message = request(b"")
     del message.content["payload"]
     with pytest.raises(CorneafedError, match="did not write"):
@@ -128,7 +127,10 @@ def test_nothing_is_deleted_from_the_store_while_a_tree_is_being_registered():
 
 
 def test_the_local_client_sets_every_field_of_flowers_own():
-    with ProtobufClient("http://127.0.0.1") as stock, runtime.LocalClient(Endpoint(1, "")) as ours:
+    with (
+        ProtobufClient("http://127.0.0.1") as stock,
+        task_client.LocalClient(Endpoint(1, "")) as ours,
+    ):
         assert vars(ours).keys() == vars(stock).keys()
 
 
@@ -140,4 +142,4 @@ def test_a_grid_keeps_the_client_that_it_is_given():
 
 def test_a_lease_outlasts_several_heartbeats():
     lease = constant.HEARTBEAT_PATIENCE * constant.HEARTBEAT_DEFAULT_INTERVAL
-    assert lease >= 4 * runtime._HEARTBEAT_SECONDS
+    assert lease >= 4 * task_client._HEARTBEAT_SECONDS

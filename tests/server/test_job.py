@@ -55,7 +55,7 @@ def test_a_recipe_that_names_an_unknown_input_is_refused(tmp_path):
 )
 def test_the_tasks_of_a_job_divide_its_budget(tmp_path, privacy, each):
     loaded = job(tmp_path, f"privacy: {privacy}\ntasks: {{ulcer: , keratoconus: }}")
-    assert [job_entry.study.privacy for job_entry in loaded.entries] == [each] * 2
+    assert [entry.study.privacy for entry in loaded.entries] == [each] * 2
 
 
 @pytest.mark.parametrize(

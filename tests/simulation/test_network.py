@@ -38,7 +38,7 @@ needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 @pytest.fixture(scope="module", autouse=True)
 def decoys(tmp_path_factory):
-    """A proxy that nothing may dial, and a `ray` that leaves a mark if anything imports it."""
+    """A proxy that nothing may dial, and a `ray` that leaves a file if anything imports it."""
     folder = tmp_path_factory.mktemp("decoys")
     (folder / "ray.py").write_text("open(__file__ + '.imported', 'w').close()")
     with socket.create_server((LOOPBACK, 0)) as proxy, pytest.MonkeyPatch.context() as patch:
@@ -82,8 +82,14 @@ def pids(network):
 def test_both_engines_give_the_same_replies(network):
     def work(broadcast):
         next(broadcast(b"abandoned", None))
-        asks = [(b"", None), (b"\0\xffab", None), (b"name", None), (b"name", [2]), (b"name", [])]
-        return [dict(broadcast(payload, sites)) for payload, sites in asks]
+        exchanges = [
+            (b"", None),
+            (b"\0\xffab", None),
+            (b"name", None),
+            (b"name", [2]),
+            (b"name", []),
+        ]
+        return [dict(broadcast(payload, sites)) for payload, sites in exchanges]
 
     scripted = runpy.run_path(str(SCRIPT))["scripted"]
     replies = network.run(work)
@@ -237,7 +243,7 @@ def test_a_superlink_that_dies_fails_the_run(tmp_path):
         network.run(work)
 
 
-def test_the_wait_for_the_parts_of_a_reply_can_be_broken_off(network):
+def test_the_wait_for_the_parts_of_a_reply_can_be_aborted(network):
     def give_up():
         raise CorneafedError("a node died")
 
@@ -287,7 +293,7 @@ with start_network([[{str(SCRIPT)!r}, "north"]], Path({str(tmp_path)!r})) as net
 
 
 @needs_proc
-def test_a_killed_child_is_told_from_one_that_failed(tmp_path):
+def test_a_killed_child_is_distinguished_from_one_that_failed(tmp_path):
     with ChildProcesses() as children:
         children.start("A worker", ["-c", "input()"], tmp_path / "log", {})
         children.started[0].process.kill()

@@ -17,7 +17,7 @@ MARKER = "zqxmarker"
 RECIPE = "learner: {kind: closed_form, members: {map: {kind: shape, picture: sagittal}}}"
 
 
-def marked_export(folder):
+def export_with_marker(folder):
     folder.mkdir()
     lines = ["case,patient,name,sagittal,diagnosis,exclude"]
     for n in range(30):
@@ -32,7 +32,7 @@ def test_a_marker_in_ids_names_files_and_an_exception_never_reaches_the_server(
     tmp_path, monkeypatch, caplog
 ):
     monkeypatch.setenv("PYTHONPATH", os.fspath(Path(__file__).parents[2]))
-    export, server, messages = marked_export(tmp_path / MARKER), tmp_path / "server", []
+    export, server, messages = export_with_marker(tmp_path / MARKER), tmp_path / "server", []
     (tmp_path / "recipe.yaml").write_text(RECIPE)
     site = SimulatedSite(
         settings={
@@ -58,7 +58,7 @@ def test_a_marker_in_ids_names_files_and_an_exception_never_reaches_the_server(
 
         run("none", "exact")
         run(1, "private")
-        (export / f"{MARKER}-1.png").write_text("no longer a picture")
+        (export / f"{MARKER}-1.png").write_text("no longer an image")
         with pytest.raises(RefusedError) as caught:
             run("none", "failed")
         return caught.value

@@ -26,8 +26,8 @@ def trained(export, out, recipe, **options):
 )
 def test_many_sites_give_the_result_of_three(small_export, table, tmp_path, sites, network):
     _, expected = trained(small_export, tmp_path / "few", table, sites=3)
-    found = trained(small_export, tmp_path / "many", table, sites=sites, network=network)
-    assert found == (sites, pytest.approx(expected))
+    actual = trained(small_export, tmp_path / "many", table, sites=sites, network=network)
+    assert actual == (sites, pytest.approx(expected))
 
 
 @pytest.mark.slow

@@ -23,14 +23,14 @@ def hospitals(tmp_path_factory):
     recipe = (
         "learner: {kind: closed_form, members: {m: {kind: handmade, picture: image, size: 48}}}"
     )
-    (folder / "handmade.yaml").write_text(recipe)
+    (folder / "handcrafted.yaml").write_text(recipe)
     return folder
 
 
 def run(hospitals, out, present, tiny_recipe, **keratoconus):
     tasks = {
         "keratoconus": {"recipe": str(tiny_recipe), **keratoconus},
-        "ulcer": {"recipe": "handmade.yaml"},
+        "ulcer": {"recipe": "handcrafted.yaml"},
     }
     (hospitals / "job.yaml").write_text(yaml.safe_dump({"privacy": "none", "tasks": tasks}))
     return api.simulate_job(hospitals / "job.yaml", [hospitals / f"{s}.yaml" for s in present], out)
@@ -58,8 +58,8 @@ def test_each_task_of_a_job_runs_on_the_sites_that_offer_it(hospitals, tmp_path,
 
 
 def test_a_task_that_too_few_sites_offer_is_skipped_by_name(hospitals, tmp_path, tiny_recipe):
-    outcome = run(hospitals, tmp_path, "ABD", tiny_recipe)
-    assert [result.task for result in outcome.results] == ["keratoconus"]
+    job_result = run(hospitals, tmp_path, "ABD", tiny_recipe)
+    assert [result.task for result in job_result.results] == ["keratoconus"]
     assert "ulcer was skipped" in (tmp_path / "report.html").read_text()
 
 
@@ -75,25 +75,25 @@ def test_the_network_gives_the_same_model(small_export, small_run, tiny_recipe, 
     )
     local, networked = (folder / "model" for folder in (small_run, tmp_path))
     assert (local / "model.json").read_text() == (networked / "model.json").read_text()
-    expected, found = (
+    expected, actual = (
         safetensors.numpy.load_file(f / "model.safetensors") for f in (local, networked)
     )
     for name, tensor in expected.items():
-        np.testing.assert_allclose(found[name], tensor, atol=1e-8)
+        np.testing.assert_allclose(actual[name], tensor, atol=1e-8)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("task", "floors"),
+    ("task", "lower_bounds"),
     [
         ("keratoconus", {("diagnosis", "balanced_accuracy"): 0.77, ("diagnosis", "auc"): 0.92}),
         ("ulcer", {("pattern", "auc"): 0.83, ("type", "auc"): 0.67}),
     ],
 )
-def test_real_eyes(public_data, tmp_path, task, floors):
+def test_real_eyes(public_data, tmp_path, task, lower_bounds):
     runs = []
     for seed in range(5):
         api.simulate(task, public_data / task, tmp_path / str(seed), seed=seed)
         runs.append(json.loads((tmp_path / str(seed) / "metrics.json").read_text())["targets"])
-    for (target, metric), floor in floors.items():
-        assert np.mean([each[target]["ensemble"][metric]["value"] for each in runs]) >= floor
+    for (target, metric), lower_bound in lower_bounds.items():
+        assert np.mean([each[target]["ensemble"][metric]["value"] for each in runs]) >= lower_bound
