@@ -6,7 +6,6 @@ RUN is what `corneafed demo` wrote, or any run of several tasks. The exams are s
 sizes that devices give. Nothing is cached between exams, so each repeat does all the work.
 """
 
-import json
 import statistics
 import sys
 import tempfile
@@ -14,8 +13,9 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
+import httpx
 from PIL import Image
 
 import corneafed
@@ -53,18 +53,16 @@ def exams(root: Path) -> Iterator[tuple[str, str, Files, dict[str, str]]]:
     yield "ulcer", "a 4.5 MP photo", photograph(root / "ulcer", (2592, 1728)), {}
 
 
-def upload(files: Files, cells: dict[str, str]) -> bytes:
-    """The request body that the page sends for one exam."""
-    paths = [(column, path) for column, each in files.items() for path in each]
-    listed = [{"column": c, "name": path.name, "size": path.stat().st_size} for c, path in paths]
-    manifest = json.dumps({"files": listed, "cells": cells}).encode()
-    return b"".join([manifest, b"\n", *(path.read_bytes() for _, path in paths)])
+def upload(url: str, files: Files, cells: dict[str, str]) -> Request:
+    """Return the request that the page sends, with its form already encoded."""
+    parts = [(c, (path.name, path.read_bytes())) for c, paths in files.items() for path in paths]
+    form = httpx.Request("POST", url, files=parts, data=cells)
+    return Request(f"{url}exam", form.read(), {"Content-Type": form.headers["Content-Type"]})
 
 
-def seconds(url: str, body: bytes) -> tuple[float, float]:
-    """The wall-clock and CPU seconds of one request."""
+def seconds(request: Request) -> tuple[float, float]:
     clock, cpu = time.perf_counter(), time.process_time()
-    with urlopen(f"{url}exam", body) as reply:
+    with urlopen(request) as reply:
         if b"<figure" not in reply.read():
             raise SystemExit("The model gave no answer, so there is nothing to time.")
     return time.perf_counter() - clock, time.process_time() - cpu
@@ -74,9 +72,9 @@ def main(run: Path) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         for task, what, files, cells in exams(Path(temporary)):
             with corneafed.load(run / task).viewer() as viewer:
-                threading.Thread(target=viewer.serve_forever, args=[0.01], daemon=True).start()
-                body = upload(files, cells)
-                first, *warm = (seconds(viewer.url, body) for _ in range(1 + REPEATS))
+                threading.Thread(target=viewer.serve_forever, daemon=True).start()
+                request = upload(viewer.url, files, cells)
+                first, *warm = (seconds(request) for _ in range(1 + REPEATS))
                 viewer.shutdown()
             clock, cpu = map(statistics.median, zip(*warm, strict=True))
             print(

@@ -72,7 +72,7 @@ def noisy_flow(context: FitContext) -> Flow:
     return Flow(patients=patients, cases=patients, left_out={})
 
 
-def spending(noise: NoisePlan, *, trained: bool) -> Table:
+def budget_table(noise: NoisePlan, *, trained: bool) -> Table:
     """The report's table of how the privacy budget was spent."""
     who = "The sites shared the noise" if noise.shared else "Each site added its own noise"
     spared = (

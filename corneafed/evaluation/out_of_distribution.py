@@ -21,7 +21,7 @@ class MemberPredictions(Predictions):
         self.unfamiliar: dict[str, Bools] = {}
 
     @classmethod
-    def end_to_end(cls, parts: Sequence[Self]) -> Self:
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
         """Concatenate the predictions of consecutive batches of cases."""
         joined = cls()
         for target, members in parts[0].items():

@@ -14,7 +14,7 @@ from corneafed.federation.query import Notice
 from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 
-WHOLE = "the whole model"  # the member name under which the fused prediction is stored
+FUSED = "the whole model"  # the member name under which the fused prediction is stored
 
 
 class ScoringModel(Protocol):
@@ -41,4 +41,4 @@ class ScoreSavedModel(Notice):
         members = [name for of_target in votes.values() for name in of_target]
         for target, outputs in model.fuse(votes).items():
             missing = dict.fromkeys(members, outputs * np.nan)
-            site.state[PREDICTIONS][target] = {**missing, **votes[target], WHOLE: outputs}
+            site.state[PREDICTIONS][target] = {**missing, **votes[target], FUSED: outputs}

@@ -180,12 +180,12 @@ class NetworkEncoder(ImageEncoder):
         return rows_of(partial(self.features, extractor), map(self.pixels, images), self.size)
 
     def locate(self, image: ImageInput, resources: Resources, evidence: Evidence) -> Explanation:
-        from corneafed.features.explanation.grad_cam import of_frozen
+        from corneafed.features.explanation.grad_cam import explain_frozen
         from corneafed.features.frozen_forward import frozen_extractor
 
         extractor = frozen_extractor(self.backbone, resources.weights, self.size)
         features = partial(self.features, extractor)
-        return of_frozen(self.picture, self.pixels(image), extractor, features, evidence)
+        return explain_frozen(self.picture, self.pixels(image), extractor, features, evidence)
 
 
 class _Blank:

@@ -29,10 +29,10 @@ class Logits(ImageEncoder):
         return rows_of(extractor, pixels, self.size)
 
     def locate(self, image: ImageInput, resources: Resources, evidence: Evidence) -> Explanation:
-        from corneafed.features.explanation.grad_cam import of_frozen
+        from corneafed.features.explanation.grad_cam import explain_frozen
         from corneafed.features.frozen_forward import frozen_extractor
 
         extractor = frozen_extractor(self.backbone, resources.weights, self.size, whole=True)
-        return of_frozen(
+        return explain_frozen(
             self.picture, image.pixels(self.size, self.crop), extractor, extractor, evidence
         )

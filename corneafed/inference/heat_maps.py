@@ -15,7 +15,7 @@ def heat_maps(
     """
     explained = model.explain(case, resources, {target: answer})
     return {
-        f"{member}: {each.method} of {each.picture}": each.overlay(target)
+        f"{member}: {each.method} of {each.image}": each.overlay(target)
         for member, explanations in explained.items()
         for each in explanations
     }

@@ -14,7 +14,7 @@ from corneafed.evaluation.evaluator import DecisionRules, evaluate_predictions
 from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.interfaces import FitContext
 from corneafed.evaluation.results import TaskResult
-from corneafed.evaluation.saved_model_scoring import WHOLE, ScoreSavedModel
+from corneafed.evaluation.saved_model_scoring import FUSED, ScoreSavedModel
 from corneafed.features.backbone import Backbone
 from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.minimum.coordinator import suppress_small_cells
@@ -25,7 +25,7 @@ from corneafed.studies.registry import registry
 from corneafed.studies.run_context import RunContext
 from corneafed.studies.saved_model import BACKBONES, Model, fingerprint, load_model, packed
 
-_WHOLE = Fusion(members=(WHOLE,))
+_FUSED = Fusion(members=(FUSED,))
 
 
 def evaluation_study(folder: Path, *, privacy: Budget | None) -> EvaluationStudy:
@@ -102,7 +102,7 @@ def evaluate(
 
 def _decision_rules(model: Model) -> DecisionRules:
     return DecisionRules(
-        {target.name: Ensemble.fixed(_WHOLE, list(model.members)) for target in model.targets},
+        {target.name: Ensemble.fixed(_FUSED, list(model.members)) for target in model.targets},
         model.thresholds,
         model.prevalence,
         {name: (flag, (flag.threshold,) * FOLDS) for name, flag in model.flags.items()},

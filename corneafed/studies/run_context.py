@@ -11,7 +11,7 @@ import yaml
 from corneafed.common.blobs import BlobRef
 from corneafed.common.spec import find, split
 from corneafed.common.version import VERSION
-from corneafed.evaluation.dp_metrics import metric_budget_requests, spending
+from corneafed.evaluation.dp_metrics import budget_table, metric_budget_requests
 from corneafed.evaluation.patient_flow import CountFlow
 from corneafed.evaluation.results import (
     Analyses,
@@ -82,7 +82,7 @@ class RunContext:
     ) -> TaskResult:
         """Assemble the `TaskResult`, adding the provenance and any privacy spent."""
         task = task_named(study.task)
-        spent = [spending(self.noise, trained=study.kind == "train")] if self.noise else []
+        spent = [budget_table(self.noise, trained=study.kind == "train")] if self.noise else []
         return TaskResult(
             kind=study.kind,
             version=VERSION,

@@ -55,7 +55,7 @@ class Model(Spec):
 
     def votes(self, cases: Sequence[Case], resources: Resources) -> MemberPredictions:
         """Return each member's predictions, by target and member, of shape `(cases, outputs)`."""
-        return MemberPredictions.end_to_end(map_batches(cases, resources, self._votes))
+        return MemberPredictions.concatenate(map_batches(cases, resources, self._votes))
 
     def _votes(self, cases: Sequence[Case], resources: Resources) -> MemberPredictions:
         if self.preparer is not None:

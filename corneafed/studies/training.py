@@ -5,7 +5,7 @@ from pathlib import Path
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
 from corneafed.common.version import VERSION
-from corneafed.evaluation.analyses.calibration import CountMix
+from corneafed.evaluation.analyses.calibration import CountPrevalence
 from corneafed.evaluation.analyses.operating_point import choose_thresholds
 from corneafed.evaluation.dp_metrics import noisy_flow
 from corneafed.evaluation.ensemble import Ensemble, calibrate_ensembles, choose_ensembles
@@ -118,7 +118,9 @@ def _chosen_rules(
     ensembles = choose_ensembles(aggregator, fit, fitted.targets, study.recipe.fusion)
     ensembles = calibrate_ensembles(aggregator, fit, ensembles)
     targets = [target for target in fit.targets if target.name in ensembles]
-    mixes = {target.name: CountMix(target=target.name) for target in targets if not target.numeric}
+    mixes = {
+        target.name: CountPrevalence(target=target.name) for target in targets if not target.numeric
+    }
     prevalence, sensitivity = aggregator.sum_many(mixes), study.sensitivity
     flags = choose_thresholds(aggregator, targets, ensembles, sensitivity) if sensitivity else {}
     return DecisionRules(ensembles, prevalence=prevalence, flags=flags)

@@ -10,7 +10,7 @@ from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
 from corneafed.features.backbone import Backbone
 from corneafed.features.encoders import Columns, ImageEncoder, NetworkEncoder
-from corneafed.features.explanation.grad_cam import of_trained
+from corneafed.features.explanation.grad_cam import explain_trained
 from corneafed.features.joined import Joined
 from corneafed.features.logits import Logits
 from corneafed.features.scaler import Scaler
@@ -93,7 +93,7 @@ def test_grad_cam_points_at_the_evidence_for_each_class(outcome, place):
             return {"kind": self.layer(inputs["pixels"].permute(0, 3, 1, 2)).mean((2, 3))}
 
     module = RedOrBlue()
-    (explanation,) = of_trained(
+    (explanation,) = explain_trained(
         ["image"], module, {"pixels": Spots().pixels(64)}, {"kind": outcome}
     )
     assert peak(explanation) == pytest.approx(place, abs=0.07)
@@ -114,7 +114,7 @@ def test_a_frozen_member_and_the_network_that_starts_at_it_give_one_heat_map(res
     runner = ModelRunner(spec, resources.weights)
     trained = NetworkMember(spec=spec, tensors=runner.named(runner.initial))
     (one,), (other,) = (member.explain(CASE, resources, {"kind": 1}) for member in (start, trained))
-    assert (one.picture, other.picture) == ("image", "image")
+    assert (one.image, other.image) == ("image", "image")
     np.testing.assert_allclose(one.heat["kind"], other.heat["kind"], atol=0.05)
 
 

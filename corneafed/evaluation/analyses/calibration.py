@@ -25,7 +25,7 @@ def risks(probabilities: Floats, prevalence: Sequence[float]) -> Floats:
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
-class CountMix(Statistic[tuple[float, ...]]):
+class CountPrevalence(Statistic[tuple[float, ...]]):
     """The share of each class among the training cases."""
 
     kind = "count_mix"

@@ -1,12 +1,12 @@
 """The queries and scorers of the analyses, for a site's registry."""
 
-from corneafed.evaluation.analyses.calibration import CountMix, Risks
+from corneafed.evaluation.analyses.calibration import CountPrevalence, Risks
 from corneafed.evaluation.analyses.grid import CountGrid
 from corneafed.evaluation.analyses.operating_point import CountPositives, ThresholdedSlice
 from corneafed.evaluation.analyses.sites import SiteFigures, WithoutSite
 from corneafed.evaluation.analyses.subgroups import CheckGroups, CountGroups, Within
 
 ANALYSES = (
-    *(CountMix, Risks, CountPositives, ThresholdedSlice, CountGrid),
+    *(CountPrevalence, Risks, CountPositives, ThresholdedSlice, CountGrid),
     *(SiteFigures, WithoutSite, CountGroups, CheckGroups, Within),
 )

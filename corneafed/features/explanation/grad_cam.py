@@ -30,7 +30,7 @@ _STEP = 1e-3  # the relative step of the finite differences through a head
 _ACROSS, _TILE = 4, 94  # the first-layer montage: tiles per side, and pixels per tile side
 
 
-def of_frozen(
+def explain_frozen(
     name: str,
     pixels: Pixels,
     extractor: FeatureExtractor,
@@ -50,7 +50,7 @@ def of_frozen(
     return _explain([(name, pixels, extractor)], scores)[0]
 
 
-def of_trained(
+def explain_trained(
     names: Sequence[str], module: nn.Module, example: Mapping[str, np.ndarray], outcomes: Outcomes
 ) -> list[Explanation]:
     """Grad-CAM of a network that includes its heads, for each image in `example`.

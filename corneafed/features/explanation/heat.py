@@ -23,7 +23,7 @@ Evidence = Callable[[Floats], Mapping[str, Floats]]
 class Explanation:
     """The heat maps of one member for one image."""
 
-    picture: str  # the name of the image input
+    image: str  # the name of the input
     method: str
     pixels: Pixels  # `(size, size, 3)` in RGB, as the member saw them
     heat: Mapping[str, Floats] = field(default_factory=dict)  # by target: `(size, size)`, 0 to 1

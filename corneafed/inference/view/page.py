@@ -83,7 +83,7 @@ def _by_image(by_member: Mapping[str, list[Explanation]]) -> dict[str, dict[str,
     grouped: dict[str, dict[str, Explanation]] = {}
     for member, explanations in by_member.items():
         for explanation in explanations:
-            grouped.setdefault(explanation.picture, {}).setdefault(member, explanation)
+            grouped.setdefault(explanation.image, {}).setdefault(member, explanation)
     return grouped
 
 

@@ -72,12 +72,14 @@ class Architecture(Variant):
         self, module: nn.Module, case: Case, resources: Resources, outcomes: Outcomes
     ) -> list[Explanation]:
         """As `Predictor.explain`, given the trained module."""
-        from corneafed.features.explanation.grad_cam import of_trained
+        from corneafed.features.explanation.grad_cam import explain_trained
 
         if not case.images.keys() & self.images():
             return []
-        explanations = of_trained(self.images(), module, self.example(case, resources), outcomes)
-        return [each for each in explanations if each.picture in case.images]
+        explanations = explain_trained(
+            self.images(), module, self.example(case, resources), outcomes
+        )
+        return [each for each in explanations if each.image in case.images]
 
     def augment(self, example: Example, rng: np.random.Generator) -> Example:
         """A randomly augmented example. Overrides must use only `rng`, and not change `example`."""

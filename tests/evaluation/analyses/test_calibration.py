@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from corneafed.evaluation.analyses.calibration import CountMix, risks
+from corneafed.evaluation.analyses.calibration import CountPrevalence, risks
 from corneafed.evaluation.ensemble import calibrate_ensembles
 from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.results import Withheld
@@ -48,7 +48,7 @@ def test_a_case_that_lacks_members_is_sharpened_less():
 def test_risks_match_the_observed_mix_and_scikit_learn():
     truth, outputs = draw(np.random.default_rng(1), 1500)
     given = Given(thirds(cases_with(outputs, truth)), minimum=10)
-    prevalence = given.aggregator.sum(CountMix(target="kind"))
+    prevalence = given.aggregator.sum(CountPrevalence(target="kind"))
     assert prevalence == pytest.approx(np.bincount(truth) / 1500)
     calibration, exact = (
         given.analyse(prevalence=prevalence).calibration,
