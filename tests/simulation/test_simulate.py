@@ -69,11 +69,13 @@ def test_a_run_never_goes_ahead_without_a_site_that_the_job_names(hospitals, tmp
     assert not (tmp_path / "run").exists()
 
 
-def test_the_network_gives_the_same_model(small_export, small_run, tiny_recipe, tmp_path):
-    api.simulate(
-        "keratoconus", small_export, tmp_path, sites=3, skew=5, recipe=tiny_recipe, network=True
-    )
-    local, networked = (folder / "model" for folder in (small_run, tmp_path))
+def test_the_network_gives_the_same_model(small_export, tiny_recipe, tmp_path):
+    # Not `small_run`: another test may since have emptied the feature cache, and features that
+    # are computed again in other batches differ by rounding.
+    options = {"sites": 3, "skew": 5, "recipe": tiny_recipe}
+    api.simulate("keratoconus", small_export, tmp_path / "local", **options)
+    api.simulate("keratoconus", small_export, tmp_path / "network", network=True, **options)
+    local, networked = (tmp_path / name / "model" for name in ("local", "network"))
     assert (local / "model.json").read_text() == (networked / "model.json").read_text()
     expected, actual = (
         safetensors.numpy.load_file(f / "model.safetensors") for f in (local, networked)
