@@ -126,7 +126,8 @@ class ImageEncoder(Encoder):
 
     def _cached(self, images: Sequence[ImageInput], resources: Resources) -> Floats:
         settings = pack(self.model_copy(update={"picture": ""}))
-        method = f"{self.revision}-{hashlib.sha256(settings).hexdigest()}"
+        # The type is named because a cache may also hold features that were computed in bfloat16.
+        method = f"{self.revision}-float32-{hashlib.sha256(settings).hexdigest()}"
         digests = [image.digest() for image in images]
         by_digest = dict(zip(digests, images, strict=True))
         known = resources.cache.get(method, by_digest)

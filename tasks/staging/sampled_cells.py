@@ -30,7 +30,7 @@ class SampledCells(Spec):
         if not photos:
             width = scanner.features(_BLANK, resources).shape[1]
             return cls(score=np.zeros((0, width + 1)), box=np.zeros((0, width + OUTPUTS - 1)))
-        method = f"cells-{_REVISION}-{digest_of(scanner).hex()}"
+        method = f"cells-{_REVISION}-float32-{digest_of(scanner).hex()}"
         digests = [boxed_photo.digest() for boxed_photo in photos]
         cached = resources.cache.get(method, digests)
         if new := {d: photo for d, photo in zip(digests, photos, strict=True) if d not in cached}:
