@@ -81,9 +81,7 @@ def main() -> None:
     print(f"ResNet-18 on {device}, plain float32 loop: {plain:.1f} images a second")
     print(f"a site, {dtype}: {ours:.1f} ({ours / plain:.2f} times)")
     if dtype != torch.float32:
-        with patch(
-            "corneafed.features.feature_extractor.hardware", lambda: (device, torch.float32)
-        ):
+        with patch("corneafed.features.hardware.hardware", lambda: (device, torch.float32)):
             ours = _at_a_site()
         print(f"a site, {torch.float32}: {ours:.1f} ({ours / plain:.2f} times)")
 

@@ -17,7 +17,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from corneafed.common.errors import InputError
 from corneafed.features.backbone import Backbone
-from corneafed.features.hardware import hardware
+from corneafed.features.hardware import precision
 from corneafed.features.model_zoo import build, without_last_layer
 
 _WITHOUT_MAPS = torchvision.models.VisionTransformer, torchvision.models.SwinTransformer
@@ -31,7 +31,7 @@ def load_network(backbone: Backbone, store: Path) -> nn.Module:
 class FeatureExtractor(nn.Module):
     """A backbone that takes pixels `(images, height, width, channels)` in the range 0 to 255.
 
-    It normalises them itself, and computes in bfloat16 where that is fast.
+    It normalises them itself, and computes in float32 except under `mixed_precision`.
     """
 
     mean: Tensor
@@ -145,12 +145,11 @@ class FeatureExtractor(nn.Module):
 
     @contextmanager
     def _computing(self, pixels: Tensor) -> Iterator[Tensor]:
-        device, dtype = hardware()
-        reduced = dtype != torch.float32 and pixels.device.type == device.type
+        dtype = precision(pixels.device)
         token = _maps.set({})
         try:
-            with torch.autocast(pixels.device.type, torch.bfloat16, enabled=reduced):
-                yield self._normalised(pixels).to(dtype if reduced else torch.float32)
+            with torch.autocast(pixels.device.type, torch.bfloat16, enabled=dtype != torch.float32):
+                yield self._normalised(pixels).to(dtype)
         finally:
             _maps.reset(token)
 

@@ -1,4 +1,4 @@
-"""Running a network that is not being trained, as fast as the machine allows."""
+"""Running a network that is not being trained, in float32 on every machine."""
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -36,8 +36,8 @@ def frozen_extractor(
     backbone: Backbone, store: Path, size: int, *, whole: bool = False
 ) -> FeatureExtractor:
     """A cached extractor, frozen and optimised for inference on this machine's device."""
-    device, dtype = hardware()
+    device, _ = hardware()
     extractor = FeatureExtractor(backbone, store, size=size, whole=whole).fix_norms()
     extractor.requires_grad_(False).to(device)
-    extractor.network.to(dtype, memory_format=torch.channels_last)
+    extractor.network.to(memory_format=torch.channels_last)
     return extractor

@@ -5,6 +5,7 @@ import platform
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
@@ -17,12 +18,15 @@ R = TypeVar("R")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _KEPT_BYTES = 1 << 30
 _LARGEST_REUSED = 1 << 27
+_mixed = ContextVar("mixed", default=False)
 
 
 @cache
 def hardware() -> tuple[torch.device, torch.dtype]:
-    """The device to compute on, and the fastest floating-point type that it has natively."""
+    """The device to compute on, and the fastest type that it has natively, for training steps."""
     if torch.cuda.is_available():
+        # By default a GPU rounds the inputs of a float32 convolution to TF32's 10 bits.
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.device("cuda"), torch.bfloat16 if native else torch.float32
     # oneDNN accepts bf16 on any AVX-512 processor, but emulates it slowly on the older ones.
@@ -31,11 +35,32 @@ def hardware() -> tuple[torch.device, torch.dtype]:
 
 
 @contextmanager
+def mixed_precision() -> Iterator[None]:
+    """Let backbones compute in bfloat16 inside the block, where that is native.
+
+    Only training steps may. Features and predictions must not depend on the machine, and the
+    rounding of bfloat16 is enough to change a diagnosis.
+    """
+    token = _mixed.set(True)
+    try:
+        yield
+    finally:
+        _mixed.reset(token)
+
+
+def precision(device: torch.device) -> torch.dtype:
+    """The type in which a backbone on `device` computes: float32, outside `mixed_precision`."""
+    fastest_device, fastest = hardware()
+    return fastest if _mixed.get() and device.type == fastest_device.type else torch.float32
+
+
+@contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Make torch deterministic inside the block, and restore its random state afterwards."""
+    hardware()  # its settings would be undone with the block's, if it first ran inside
     with (
         torch.random.fork_rng(devices=range(torch.cuda.device_count())),
-        torch.backends.cudnn.flags(enabled=True, deterministic=True),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
     ):
         torch.manual_seed(seed % 2**64)
         yield

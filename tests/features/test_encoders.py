@@ -78,7 +78,7 @@ def test_features_agree_with_plain_float32_timm(resources, name):
     with torch.no_grad():
         maps = plain(torch.tensor(batch).float().permute(0, 3, 1, 2))[-3:]
     expected = np.hstack([each.mean((2, 3)) for each in maps])
-    assert np.linalg.norm(features - expected) < 0.05 * np.linalg.norm(expected)
+    assert np.linalg.norm(features - expected) < 1e-4 * np.linalg.norm(expected)
 
 
 def test_weights_that_cannot_be_fetched_are_an_error(resources, monkeypatch):

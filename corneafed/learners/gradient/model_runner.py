@@ -14,7 +14,7 @@ from corneafed.common.errors import CorneafedError
 from corneafed.common.resources import Resources
 from corneafed.common.spec import pack
 from corneafed.data.cases import Case
-from corneafed.features.hardware import hardware, seeded
+from corneafed.features.hardware import hardware, mixed_precision, seeded
 from corneafed.learners.gradient.architecture import ModelSpec
 from corneafed.learners.gradient.batch import Batch, Sample
 from corneafed.learners.gradient.layers import adapt_for_dp
@@ -91,12 +91,16 @@ class ModelRunner:
 
     @contextmanager
     def training(self, *, norms: bool) -> Iterator[None]:
-        """Enter training mode. Unless `norms`, BatchNorms use their statistics unchanged."""
+        """Enter training mode, the only one with mixed precision.
+
+        Unless `norms`, BatchNorms use their statistics unchanged.
+        """
         self.module.train()
         for norm in self._norms.values():
             norm.train(norms and _learns(norm))
         try:
-            yield
+            with mixed_precision():
+                yield
         finally:
             self.module.zero_grad()
 
