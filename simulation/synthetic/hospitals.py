@@ -7,15 +7,7 @@ from string import ascii_uppercase
 import numpy as np
 
 from corneafed.common.arrays import Floats
-from corneafed.cornea.drawing import STANDARD, DisplayScale
-
-_SCALES = (
-    DisplayScale(numbers=True),
-    DisplayScale(sagittal_palette="warm", elevation_range=150, numbers=True),
-    DisplayScale(relative=True, thickness_palette="rainbow", diameter=10),
-    STANDARD,
-    DisplayScale(sagittal_palette="spectrum", elevation_palette="rainbow", elevation_range=150),
-)
+from corneafed.simulation.synthetic.styles import STYLES, PrintStyle
 
 
 @dataclass(frozen=True)
@@ -24,8 +16,9 @@ class SiteProfile:
 
     name: str
     referral: float  # -1 screens mostly healthy eyes, 1 is referred the most severe
-    scale: DisplayScale
+    style: PrintStyle
     exports_indices: bool
+    exports_screens: bool  # whole screens, in place of cropped maps
     exposure: float  # its cameras' brightness, about 1
     zoom: float  # its cameras' magnification, about 1
 
@@ -37,8 +30,9 @@ class SiteProfile:
             name=f"Hospital {_letters(number)}",
             # Steps of the golden angle never repeat, and keep the first few hospitals far apart.
             referral=float(np.sin(2.39996 * number)),
-            scale=_SCALES[number % len(_SCALES)],
+            style=STYLES[number % len(STYLES)],
             exports_indices=number % 3 != 2,
+            exports_screens=number % 6 == 2,
             exposure=rng.uniform(0.8, 1.2),
             zoom=rng.uniform(0.9, 1.1),
         )

@@ -1,19 +1,21 @@
-"""Synthetic tomography exams: four maps and, at most hospitals, the indices."""
+"""Synthetic tomography exams: four cropped maps and mostly the indices, or a whole screen."""
 
 from pathlib import Path
 
 import numpy as np
 
-from corneafed.cornea.drawing import draw
 from corneafed.cornea.model import sample_eyes
 from corneafed.cornea.reference import SEVERITY
 from corneafed.cornea.topography import Topography
 from corneafed.simulation.synthetic.hospitals import SiteProfile
+from corneafed.simulation.synthetic.printing import print_map
 from corneafed.simulation.synthetic.records import cohort, save_image, write_sheet
+from corneafed.simulation.synthetic.screens import print_screen
 
 CLASSES = ("normal", "suspect", "keratoconus")
 _SHARES = (0.4, 0.25, 0.35)
 _MILDER_FELLOW = 0.25  # the chance that the fellow eye is one class milder
+_FULL_SIZE = 224  # a screen cannot be read when small, so smaller exports are always cropped maps
 
 
 def write(
@@ -29,8 +31,14 @@ def write(
         for eye in patient.eyes:
             exam = Topography.of(corneas[eye])
             row = patient.row(eye) | {"diagnosis": diagnoses[eye]}
-            for name, values in exam.maps().items():
-                image = draw(name, values, site.scale, size=size)
+            if site.exports_screens and size >= _FULL_SIZE:
+                images = {"screen": print_screen(exam, site.style, eye=eye, patient=patient.id)}
+            else:
+                images = {
+                    name: print_map(name, values, site.style, size, eye=eye)
+                    for name, values in exam.maps().items()
+                }
+            for name, image in images.items():
                 row[name] = save_image(folder, f"{row['case']}-{name}", image)
             if site.exports_indices:
                 row |= {name: round(value, 2) for name, value in exam.indices().items()}

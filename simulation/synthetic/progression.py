@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from corneafed.cornea.drawing import draw
 from corneafed.cornea.model import Cornea, sample_eyes
 from corneafed.cornea.topography import Topography
 from corneafed.simulation.synthetic.hospitals import SiteProfile
+from corneafed.simulation.synthetic.printing import print_map
 from corneafed.simulation.synthetic.records import Patient, cohort, save_image, write_sheet
 
 # Each factor's typical value, and the log-odds that one unit more adds.
@@ -39,7 +39,7 @@ def write(
             cornea = _with_varied_cone(rng, corneas[eye])
             first = Topography.of(cornea)
             visits = list(_visit_rows(rng, patient, eye, cornea, first.indices(), days))
-            image = draw("back_elevation", first.back_elevation, site.scale, size=size)
+            image = print_map("back_elevation", first.back_elevation, site.style, size, eye=eye)
             visits[0]["back_elevation"] = save_image(folder, str(visits[0]["case"]), image)
             rows += visits
     write_sheet(folder, rows)

@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from corneafed.data.cases import Eye
 from corneafed.simulation.synthetic.hospitals import SiteProfile
 
 _OPENING_DAY = datetime.date(2019, 1, 1)
+_EYES: tuple[Eye, ...] = ("OD", "OS")
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Patient:
     age: int  # at the first visit
     sex: str
     first_visit: datetime.date
-    eyes: tuple[str, ...]  # those examined: "OD", "OS" or both
+    eyes: tuple[Eye, ...]  # those examined
 
     def row(self, eye: str, *, day: int = 0) -> dict[str, object]:
         """The columns that every task takes, for an exam `day` days after the first visit."""
@@ -56,7 +58,7 @@ def cohort(
             age=round(rng.triangular(ages[0], (3 * ages[0] + ages[1]) / 4, ages[1])),
             sex="FM"[rng.integers(2)],
             first_visit=_OPENING_DAY + datetime.timedelta(days=int(rng.integers(4 * 365))),
-            eyes=("OD", "OS") if rng.random() < both_eyes else (("OD", "OS")[rng.integers(2)],),
+            eyes=_EYES if rng.random() < both_eyes else (_EYES[rng.integers(2)],),
         )
         yield patient, rng
 

@@ -14,5 +14,5 @@ def test_the_first_three_already_differ_in_patients_and_devices():
     hospitals = [SiteProfile.numbered(number) for number in range(3)]
     diseased = [hospital.case_mix([0.5, 0.5])[1] for hospital in hospitals]
     assert max(diseased) - min(diseased) > 0.5
-    assert len({hospital.scale for hospital in hospitals}) == 3
+    assert len({hospital.style for hospital in hospitals}) == 3
     assert {hospital.exports_indices for hospital in hospitals} == {True, False}
