@@ -26,6 +26,15 @@ def read_export(settings: ExportSettings, study: Study, progress: Progress = sil
         return task.read(settings, targets=study.targets, rules=study.rules, training=True)
 
 
+def measured(
+    export: Export, settings: ExportSettings, study: Study, resources: Resources
+) -> Export:
+    """Add the inputs that are read off images. Withdrawn patients must be out, since it caches."""
+    if not study.measures:
+        return export
+    return task_named(study.task).measure(export, settings, study.inputs(), resources)
+
+
 def without(export: Export, withdrawn: Container[str], reason: str = EXCLUDED) -> Export:
     """Move the cases of the `withdrawn` patients to the export's `left_out`, under `reason`."""
     kept = tuple(case for case in export.cases if case.patient not in withdrawn)

@@ -6,7 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from corneafed.client.audit import AuditRecord
-from corneafed.client.export_loading import read_export, site_of, without, without_unreadable
+from corneafed.client.export_loading import (
+    measured,
+    read_export,
+    site_of,
+    without,
+    without_unreadable,
+)
 from corneafed.client.file_receiver import FileReceiver
 from corneafed.client.identity import Identity
 from corneafed.client.local_records import LocalRecords
@@ -213,10 +219,12 @@ class SiteHandler:
         settings, withdrawn = self.file.exports[study.task], self._withdrawals()
         # In a simulation one person holds all the data, so bad input can be an error.
         if study.privacy is None or self.state is None:
-            return without(self.read(settings, study), withdrawn).validated()
+            export = without(self.read(settings, study), withdrawn).validated()
+            return measured(export, settings, study, self.resources).validated()
         # No patient's row may decide how another's is read.
         export = self.read(settings.model_copy(update={"infer": False}), study)
         export = without_unreadable(without(export, withdrawn), self.resources.cache)
+        export = measured(export, settings, study, self.resources)
         if export.problems:
             self.on_error(InputError(export.listing("has parts that count as absent")))
         return export

@@ -118,12 +118,15 @@ def update_snapshot(
 
 
 def _content(case: Case) -> dict[str, Any]:
-    """Return everything that a sum can take from a case, except its labels."""
+    """Return everything that a sum can take from a case, except its labels.
+
+    What was read off its images follows from them, and depends on which inputs a run asks for.
+    """
     return {
-        "images": {name: image.digest() for name, image in case.images.items()},
-        "numbers": dict(case.numbers),
+        "images": {n: image.digest() for n, image in case.images.items() if n not in case.derived},
+        "numbers": {n: value for n, value in case.numbers.items() if n not in case.derived},
         "values": dict(case.values),
-        "eye": case.eye,
+        "eye": None if "eye" in case.derived else case.eye,
         "date": case.date,
         "age": case.age,
         "sex": case.sex,

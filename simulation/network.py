@@ -6,7 +6,6 @@ All the processes start at once. They find each other through files:
     site-N/   the site's membership, worker.log, and link/supernode.log
 """
 
-import os
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -16,7 +15,7 @@ from typing import TypeVar
 
 from corneafed.client.membership import join
 from corneafed.common.activity import ProgressMirror, read_activity
-from corneafed.common.processes import ChildProcesses, thread_limit
+from corneafed.common.processes import ChildProcesses, cores, thread_limit
 from corneafed.common.progress import Progress, silent
 from corneafed.federation.enrolment import Address
 from corneafed.federation.transport import Broadcast
@@ -68,7 +67,7 @@ def start_network(
     sites = {f"Site {n}": root / f"site-{n}" for n in range(1, len(workers) + 1)}
     for name, folder in sites.items():
         server.admit(join(folder, server.invite(name)).member)
-    variables = thread_limit(max(1, _cores() // len(workers))) | _NO_PROXY
+    variables = thread_limit(max(1, cores() // len(workers))) | _NO_PROXY
     variables["FLWR_HOME"] = str(root / "flower")
     with ChildProcesses() as children:
         arguments: list[str | Path] = ["-m", "corneafed.simulation.server_process", server.folder]
@@ -76,7 +75,3 @@ def start_network(
         for (name, folder), worker in zip(sites.items(), workers, strict=True):
             children.start(f"{name}'s worker", [*worker, folder], folder / "worker.log", variables)
         yield LoopbackNetwork(server, sites, children)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

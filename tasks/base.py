@@ -1,12 +1,13 @@
 """The interface of a clinical task. To add one, make a folder whose `task.py` defines `TASK`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import ClassVar
 
 from corneafed.common.arrays import Pixels
 from corneafed.common.progress import Progress
+from corneafed.common.resources import Resources
 from corneafed.common.spec import Variant
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.cases import EXCLUDED
@@ -50,6 +51,19 @@ class Task(ABC):
         training: bool,
     ) -> Export:
         """Reads a site's export. Patient ids and labels are required only if `training`."""
+
+    def measure(
+        self,
+        export: Export,
+        settings: ExportSettings,
+        inputs: Collection[str],
+        resources: Resources,
+    ) -> Export:
+        """Adds those of `inputs` that are read off a case's images, and marks them as `derived`.
+
+        What it adds to a case must depend on that case and the settings alone.
+        """
+        return export
 
     def reading(self, progress: Progress) -> AbstractContextManager[object]:
         """A progress indicator to wrap `read` in, since thousands of scans take minutes."""

@@ -1,7 +1,7 @@
 """Converts data stored by an earlier release to the current format, as it is loaded.
 
 Each function takes and returns plain data: dictionaries, lists and arrays. No other module knows an
-old format. Models, results, checkpoints, logs and enrolment files are at format 1. The string keys
+old format. Results, checkpoints, logs and enrolment files are at format 1. The string keys
 here are those of the stored data, so they need not match the names in the code.
 """
 
@@ -44,6 +44,11 @@ def job_plan(stored: Data) -> Data:
     if "format" in stored:
         return stored
     return {"format": 2, "runs": [_run(each) for each in stored["runs"]]}
+
+
+def model(stored: Data) -> Data:
+    """Convert a saved model. It keeps its answers only if it is given no index from a screen."""
+    return stored | {"format": 2, "measures": False} if stored["format"] == 1 else stored
 
 
 def ledger(stored: Data) -> Data:
@@ -98,6 +103,7 @@ def _run(stored: Data) -> Data:
 
 
 def _study(stored: Data) -> Data:
+    stored = stored | {"measures": False}  # a job must go on with the inputs that it began with
     if stored["kind"] == "evaluate":
         return stored | {"model": {"sha256": stored["model"]["weights"]}}
     if stored["kind"] == "train":

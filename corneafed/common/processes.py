@@ -4,13 +4,16 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from corneafed.common.errors import CorneafedError
 
+T = TypeVar("T")
+R = TypeVar("R")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
@@ -74,6 +77,23 @@ class ChildProcesses:
 def thread_limit(threads: int) -> dict[str, str]:
     """Return environment variables that limit the threads of numpy and torch at import."""
     return dict.fromkeys(_THREAD_VARIABLES, str(threads))
+
+
+def cores() -> int:
+    """The number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_on_every_core(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Map `work` over threads, within any `thread_limit`. It should release the GIL."""
+    from threadpoolctl import threadpool_limits
+
+    limit = os.environ.get(_THREAD_VARIABLES[0], "")
+    threads = min(int(limit) if limit.isdecimal() else cores(), len(items))
+    if threads < 2:
+        return list(map(work, items))
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, items))
 
 
 def end_with_parent() -> None:

@@ -11,6 +11,7 @@ from corneafed.common.version import VERSION
 from corneafed.cornea.drawing import PALETTES, DisplayScale, draw
 from corneafed.cornea.model import Cornea, Surface, sample_eyes
 from corneafed.cornea.topography import Topography
+from corneafed.cornea.value_map import VALUE_INPUTS, ValueMap
 from corneafed.data.cases import Case
 from corneafed.data.exports.images import square_pixels
 
@@ -37,7 +38,7 @@ class _Map:
 
 @cache
 def reference_exams() -> tuple[Case, ...]:
-    """A fixed set of synthetic cases, each with four maps, all indices and a `diagnosis`.
+    """A fixed set of synthetic cases, each with four maps, their values, all indices and a `diagnosis`.
 
     Half have extra astigmatism and other colour scales, so that a model mistakes neither for
     disease.
@@ -52,8 +53,11 @@ def reference_exams() -> tuple[Case, ...]:
             cornea, scale = _more_astigmatic(cornea, rng), _other_scale(rng)
         exam = Topography.of(cornea)
         maps = {name: _Map(name, v.astype(np.float32), scale) for name, v in exam.maps().items()}
+        values = {VALUE_INPUTS[name]: ValueMap.of(name, v) for name, v in exam.maps().items()}
         name = f"reference {number}"
-        cases.append(Case(name, name, name, maps, exam.indices(), {"diagnosis": diagnosis}))
+        cases.append(
+            Case(name, name, name, {**maps, **values}, exam.indices(), {"diagnosis": diagnosis})
+        )
     return tuple(cases)
 
 

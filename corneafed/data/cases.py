@@ -42,6 +42,7 @@ class Case:
     date: datetime.date | None = None
     age: float | None = None
     sex: Literal["female", "male"] | None = None
+    derived: frozenset[str] = frozenset()  # the inputs, or "eye", that were read off its images
 
     def has(self, name: str) -> bool:
         """Return whether the case has the input `name`."""

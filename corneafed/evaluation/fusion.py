@@ -68,9 +68,11 @@ class FusionSearch(Spec):
     rules: tuple[Rule, ...] = Field(get_args(Rule), min_length=1)
     sizes: tuple[int, ...] = ()  # numbers of members; none given means any
     always: tuple[str, ...] = ()  # members that every ensemble includes, where they were trained
+    fallback: tuple[str, ...] = ()  # members that answer only for a case that has no other
 
     def candidates(self, members: Sequence[str], *, numeric: bool) -> tuple[Fusion, ...]:
         """The fusions that compete, largest first so that a tie goes to the most members."""
+        members = [name for name in members if name not in self.fallback] or members
         rules = [rule for rule in self.rules if not numeric or rule in _NUMERIC_RULES]
         required = set(self.always) & set(members)
         sizes = {min(size, len(members)) for size in self.sizes or range(1, len(members) + 1)}

@@ -14,9 +14,11 @@ from corneafed.common.batches import batched
 from corneafed.common.resources import Resources
 from corneafed.common.spec import Variant, pack
 from corneafed.data.cases import Case, ImageInput
+from corneafed.data.exports.quantities import NUMBERS
 from corneafed.features.backbone import Backbone
 from corneafed.features.batching import BATCH_SIZE, map_batches
 from corneafed.features.explanation.heat import Evidence, Explanation
+from corneafed.features.explanation.measurements import Measurement
 from corneafed.features.explanation.occlusion import occlusion
 from corneafed.federation.query import Notice
 from corneafed.federation.run_state import StateKey
@@ -49,6 +51,14 @@ class Encoder(Variant):
     def explain(self, case: Case, resources: Resources, evidence: Evidence) -> list[Explanation]:
         """A heat map for each of the case's images: where a head's `evidence` comes from."""
         return []
+
+    def measurements(self) -> list[Measurement]:
+        """The quantities that its features express, if a clinician would know them."""
+        return []
+
+    def measured(self, cases: Sequence[Case], resources: Resources) -> Floats:
+        """The values of its `measurements` in their own units, `(cases, measurements)`."""
+        return self.encode(cases, resources)[:, [each.features[0] for each in self.measurements()]]
 
     def at(self, site: SiteContext) -> Floats:
         """The features `(cases, features)` of a site's cases, computed once in a run."""
@@ -86,6 +96,13 @@ class Columns(Encoder):
     def encode(self, cases: Sequence[Case], resources: Resources) -> Floats:
         rows = [[case.numbers.get(name, np.nan) for name in self.columns] for case in cases]
         return np.array(rows, dtype=float).reshape(len(cases), len(self.columns))
+
+    def measurements(self) -> list[Measurement]:
+        return [
+            Measurement(name, quantity.label, quantity.unit, (position,), quantity.low < 0)
+            for position, name in enumerate(self.columns)
+            if (quantity := NUMBERS.get(name))
+        ]
 
 
 class ImageEncoder(Encoder):

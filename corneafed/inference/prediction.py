@@ -64,6 +64,8 @@ def predict(
     with task.reading(resources.progress):
         read = task.read(settings, targets=model.targets, rules=model.rules, training=False)
     export = read.validated()
+    if model.measures:
+        export = task.measure(export, settings, model.inputs(), resources).validated()
     resources = replace(resources, weights=folder / BACKBONES)
     votes = model.votes(export.cases, resources)
     fused = model.fuse(votes)

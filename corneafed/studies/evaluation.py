@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from corneafed.common import migrations
 from corneafed.common.blobs import BlobRef
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
@@ -37,9 +38,10 @@ def evaluation_study(folder: Path, *, privacy: Budget | None) -> EvaluationStudy
         rules=model.rules,
         seed=0,
         privacy=privacy,
+        measures=model.measures,
         model=BlobRef(sha256=fingerprint(folder)),
         backbones=tuple(find(model, Backbone)),
-        reads=tuple(dict.fromkeys(i for each in model.members.values() for i in each.inputs())),
+        reads=model.inputs(),
         trained_at=model.sites,
     )
 
@@ -54,7 +56,7 @@ def store_model(study: EvaluationStudy, folder: Path, store: Path) -> None:
 
 def load_stored_model(study: EvaluationStudy, store: Path) -> Model:
     """Load the study's model from the weights store, by its hash."""
-    return unpack(Model, study.model.read(store, "The model's files"), registry())
+    return unpack(Model, study.model.read(store, "The model's files"), registry(), migrations.model)
 
 
 def evaluate(

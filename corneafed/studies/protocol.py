@@ -55,6 +55,7 @@ class Study(Variant):
     rules: TaskRules
     seed: int
     privacy: Budget | None = None
+    measures: bool = True  # whether sites add the inputs that `Task.measure` reads off images
 
     @property
     def folding(self) -> FoldScheme:

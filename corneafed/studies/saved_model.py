@@ -8,6 +8,7 @@ from typing import Literal
 
 from safetensors import SafetensorError
 
+from corneafed.common import migrations
 from corneafed.common.arrays import Floats
 from corneafed.common.errors import InputError
 from corneafed.common.files import write_atomic
@@ -26,19 +27,20 @@ from corneafed.federation.dp.accounting import Budget
 from corneafed.studies.registry import registry
 from corneafed.tasks.base import TaskRules
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION, TENSORS, BACKBONES = "model.json", "model.safetensors", "backbones"
 
 
 class Model(Spec):
     """A trained ensemble, with the preprocessing and thresholds that prediction needs."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     version: str
     task: str
     synthetic: bool
     privacy: Budget | None = None
     rules: TaskRules
+    measures: bool = True  # whether it was trained with the inputs that `Task.measure` adds
     targets: tuple[Target, ...]
     # For evaluation: the targets as the job declared them, and the new names of merged classes.
     declared: tuple[Target, ...] = ()
@@ -52,6 +54,12 @@ class Model(Spec):
     thresholds: dict[str, float] = {}  # if numeric, the cut-off for deciding on the top band
     prevalence: dict[str, tuple[float, ...]] = {}  # if calibrated, each class's training share
     flags: dict[str, OperatingThreshold] = {}  # if the job asked for a sensitivity
+
+    def inputs(self) -> tuple[str, ...]:
+        """Return the names of the inputs that its members read."""
+        return tuple(
+            dict.fromkeys(name for each in self.members.values() for name in each.inputs())
+        )
 
     def votes(self, cases: Sequence[Case], resources: Resources) -> MemberPredictions:
         """Return each member's predictions, by target and member, of shape `(cases, outputs)`."""
@@ -137,6 +145,6 @@ def load_model(folder: Path) -> Model:
         text = (folder / DESCRIPTION).read_bytes()
         if (stored := json.loads(text)["format"]) > FORMAT:
             raise InputError(f"{folder} has model format {stored}: upgrade corneafed to read it.")
-        return join(Model, text, (folder / TENSORS).read_bytes(), registry())
+        return join(Model, text, (folder / TENSORS).read_bytes(), registry(), migrations.model)
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise InputError(f"The model in {folder} is damaged: {error}") from error

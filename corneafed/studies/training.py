@@ -70,6 +70,7 @@ def train(
         synthetic=context.synthetic,
         privacy=study.privacy,
         rules=study.rules,
+        measures=study.measures,
         targets=tuple(result.target for result in results.values()),
         declared=study.targets,
         renamed=cell_counts.renamed,

@@ -1,12 +1,20 @@
-# A linear head on frozen features of each map, one on the maps' shapes, and one on the indices
-# where sites have them.
 learner:
   kind: closed_form
   members:
-    sagittal: &map {kind: network, picture: sagittal, backbone: efficientnet_b0.ra_in1k}
-    thickness: {<<: *map, picture: thickness}
-    front_elevation: {<<: *map, picture: front_elevation}
-    back_elevation: {<<: *map, picture: back_elevation}
+    measurements:
+      kind: joined
+      parts:
+        - &sagittal {kind: measurements, picture: sagittal_values, harmonics: true}
+        - &thickness {<<: *sagittal, picture: thickness_values}
+        - &front {<<: *sagittal, picture: front_elevation_values}
+        - &back {<<: *sagittal, picture: back_elevation_values}
+    sagittal: *sagittal
+    thickness: *thickness
+    front_elevation: *front
+    back_elevation: *back
+    indices:
+      kind: columns
+      columns: [k1, k2, kmean, kmax, astigmatism, thinnest, pachy_apex, acd, eccentricity]
     shapes:
       kind: joined
       parts:
@@ -14,10 +22,4 @@ learner:
         - {kind: shape, picture: thickness}
         - {kind: shape, picture: front_elevation}
         - {kind: shape, picture: back_elevation}
-    indices:
-      kind: columns
-      columns: [k1, k2, kmean, kmax, astigmatism, thinnest, pachy_apex, acd, eccentricity]
-# The networks read colours, which stand for other values at another site. Shapes do not depend on
-# the colour scale, so they always vote, and a network abstains on a case that is unfamiliar to it.
-fusion: {always: [shapes]}
-guarded: [sagittal, thickness, front_elevation, back_elevation]
+fusion: {always: [measurements], fallback: [shapes]}

@@ -1,16 +1,20 @@
 """The keratoconus task: its target, its inputs and its reader."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import cast
 
+from corneafed.common.resources import Resources
+from corneafed.cornea.measurements import Measurements
 from corneafed.cornea.reference import reference_exams
 from corneafed.cornea.topography import MAPS
+from corneafed.cornea.value_map import VALUE_INPUTS
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.cases import EXCLUDED
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.quantities import INDICES
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.devices.pentacam.form import exam_form
+from corneafed.devices.pentacam.measuring import measure_exams
 from corneafed.devices.pentacam.reader import FAILED_QUALITY, read_exams
 from corneafed.devices.pentacam.settings import PentacamSettings
 from corneafed.tasks.base import Task, TaskRules
@@ -25,11 +29,11 @@ class Keratoconus(Task):
     name = "keratoconus"
     title = "Keratoconus detection"
     caution = "A normal result does not clear an eye for refractive surgery."
-    inputs = (*MAPS, *NUMBERS)
+    inputs = (*MAPS, *VALUE_INPUTS.values(), *NUMBERS)
     form = exam_form(MAPS, NUMBERS)
     settings = PentacamSettings
     reasons = (EXCLUDED, FAILED_QUALITY)
-    kinds = (Shape,)
+    kinds = (Shape, Measurements)
     targets = (
         Target(
             name="diagnosis",
@@ -57,6 +61,15 @@ class Keratoconus(Task):
             targets=targets,
             training=training,
         )
+
+    def measure(
+        self,
+        export: Export,
+        settings: ExportSettings,
+        inputs: Collection[str],
+        resources: Resources,
+    ) -> Export:
+        return measure_exams(export, settings, inputs, resources)
 
     def reference(self) -> Sequence[Case]:
         return reference_exams()

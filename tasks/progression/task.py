@@ -1,21 +1,26 @@
 """The progression task: its target, its inputs and its reader."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import cast
 
 import numpy as np
 
+from corneafed.common.resources import Resources
+from corneafed.cornea.measurements import Measurements
 from corneafed.cornea.reference import reference_exams
+from corneafed.cornea.value_map import VALUE_INPUTS
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import SEX
 from corneafed.devices.pentacam.form import exam_form
+from corneafed.devices.pentacam.measuring import measure_exams
 from corneafed.devices.pentacam.settings import PentacamSettings
 from corneafed.tasks.base import Task, TaskRules
 from corneafed.tasks.progression.ablation import ScoreSubsets, WithAblation
 from corneafed.tasks.progression.architecture import CnnAndMlp
+from corneafed.tasks.progression.image import OnBlack
 from corneafed.tasks.progression.reading import FACTORS, LABEL, MAP, MEASURED, REASONS, read_visits
 from corneafed.tasks.progression.rule import PROGRESSIVE, STABLE, KmaxRule
 
@@ -29,7 +34,7 @@ class Progression(Task):
         "A prediction of stable is no reason to see an eye less often, and one of progressive is "
         "no indication for cross-linking."
     )
-    inputs = (MAP, *FACTORS)
+    inputs = (MAP, VALUE_INPUTS[MAP], *FACTORS)
     form = (*exam_form([MAP], MEASURED), SEX)
     targets = (
         Target(
@@ -43,7 +48,7 @@ class Progression(Task):
     settings = PentacamSettings
     rules = KmaxRule
     reasons = REASONS
-    kinds = (WithAblation, ScoreSubsets, CnnAndMlp)
+    kinds = (WithAblation, ScoreSubsets, CnnAndMlp, Measurements)
 
     def read(
         self,
@@ -55,6 +60,17 @@ class Progression(Task):
     ) -> Export:
         pentacam_settings, rule = cast(PentacamSettings, settings), cast(KmaxRule, rules)
         return read_visits(pentacam_settings, targets=targets, rule=rule, training=training)
+
+    def measure(
+        self,
+        export: Export,
+        settings: ExportSettings,
+        inputs: Collection[str],
+        resources: Resources,
+    ) -> Export:
+        return measure_exams(
+            export, settings, inputs, resources, original=lambda image: cast(OnBlack, image).source
+        )
 
     def reference(self) -> Sequence[Case]:
         """The reference eyes with keratoconus. They have no follow-up, and so no label."""

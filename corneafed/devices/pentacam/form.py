@@ -6,20 +6,6 @@ from corneafed.data.exports.quantities import Quantity
 from corneafed.data.form import Field, Files, Number
 from corneafed.devices.pentacam.reader import MATRICES, SCREEN
 
-_LABELS = {
-    "age": "Age",
-    "k1": "K1",
-    "k2": "K2",
-    "kmean": "Mean K",
-    "kmax": "Kmax",
-    "astigmatism": "Astigmatism",
-    "thinnest": "Thinnest",
-    "pachy_apex": "Pachy apex",
-    "acd": "ACD",
-    "eccentricity": "Eccentricity",
-    "max_back_elevation": "Max back elev.",
-}
-
 
 def exam_form(maps: Iterable[str], numbers: Mapping[str, Quantity]) -> tuple[Field, ...]:
     """Fields for a whole screen, the matrices, each cropped map and each index."""
@@ -27,5 +13,5 @@ def exam_form(maps: Iterable[str], numbers: Mapping[str, Quantity]) -> tuple[Fie
         Files(SCREEN, "Screen", "The whole 4 Maps Refractive display"),
         Files(MATRICES, "Matrices", "CUR, ELE and PAC files together", most=3, named=".csv"),
         *(Files(name, name.replace("_", " ").capitalize(), "One map, cropped") for name in maps),
-        *(Number(name, _LABELS[name], quantity.unit) for name, quantity in numbers.items()),
+        *(Number(name, quantity.label, quantity.unit) for name, quantity in numbers.items()),
     )

@@ -55,7 +55,7 @@ class Matrices:
     encoding: str | None = None
 
     def maps(self) -> dict[str, ImageInput]:
-        return {name: _MatrixMap(self, name) for name in MAPS}
+        return {name: MatrixMap(self, name) for name in MAPS}
 
     @cached_property
     def footer(self) -> Mapping[str, str]:
@@ -139,7 +139,7 @@ def _grid(rows: list[list[str]], heading: str, where: str) -> Floats:
 
 
 @dataclass(frozen=True)
-class _MatrixMap:
+class MatrixMap:
     matrices: Matrices
     name: str
 

@@ -1,7 +1,7 @@
 """Cuts the maps out of a "4 Maps Refractive" screen. Only what is inside a map's rim is kept."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -17,6 +17,7 @@ from corneafed.data.exports.files import ExportFiles
 from corneafed.data.exports.images import ImageFile, open_image, square_pixels
 from corneafed.devices.pentacam import colour_bar
 from corneafed.devices.pentacam.layout import NotFound, Panel, locate
+from corneafed.devices.pentacam.map_reading import Reading
 from corneafed.devices.pentacam.settings import PentacamSettings
 from corneafed.features.batching import cached_per_batch
 
@@ -33,7 +34,7 @@ class Screen:
 
     def map(self, name: str, scale: Sequence[float] = ()) -> ImageInput:
         """The map `name`, redrawn on the standard scale if `scale` gives its bar's numbers."""
-        return _ScreenMap(self, name, tuple(scale))
+        return ScreenMap(self, name, tuple(scale))
 
     @cached_property
     def digest(self) -> str:
@@ -64,6 +65,18 @@ class Screen:
             return colour_bar.values(_image(self), self.panels[name], scale)
         except NotFound as error:
             raise self.fault(f"has a {name} map that cannot be read: {error}") from error
+
+    def read(self, scales: Mapping[str, Sequence[float]]) -> Reading:
+        """Its values and printed indices. `scales` has any bars' numbers that the site states."""
+        from corneafed.devices.pentacam.screen_reading import read_screen
+
+        return read_screen(_image(self), self.panels, scales)
+
+    def through_bar(
+        self, name: str, scale: Sequence[float], disc: Pixels, diameter: float
+    ) -> Floats:
+        """The values of a cropped map that has the colours of this screen's bar for `name`."""
+        return colour_bar.values_through_bar(disc, diameter, _image(self), self.panels[name], scale)
 
     def numerals(self, name: str) -> Floats:
         return colour_bar.numerals(_image(self), self.panels[name].bar)
@@ -101,13 +114,15 @@ class Screens:
         return maps
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)  # a few cores may each be reading one
 def _image(screen: Screen) -> Image.Image:
     return open_image(screen.path, screen.origin)
 
 
 @dataclass(frozen=True)
-class _ScreenMap:
+class ScreenMap:
+    """One map of a screen, as it was exported or, given its `scale`, redrawn."""
+
     screen: Screen
     name: str
     scale: tuple[float, ...]

@@ -1,6 +1,6 @@
 """Occlusion maps, for features with no gradient: cover each patch and see what evidence is lost."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +9,7 @@ from corneafed.common.arrays import Floats, Pixels
 from corneafed.data.cases import ImageInput
 from corneafed.features.explanation.heat import OCCLUSION, Evidence, Explanation, heat_map
 
-_CELLS = 8  # per side; a patch covers two by two cells
+CELLS = 8  # per side; a patch covers two by two cells
 _MIN_SHOWN_SIZE = 224  # the smallest side, in pixels, at which the image is shown
 
 
@@ -21,12 +21,17 @@ def occlusion(
 ) -> Explanation:
     """Explain one image by occlusion. `extract` maps images to `(images, features)`."""
     source = _Decoded(image)
-    corners = np.ndindex(_CELLS - 1, _CELLS - 1)
+    corners = np.ndindex(CELLS - 1, CELLS - 1)
     by_target = evidence(extract([source, *(_Covered(source, *corner) for corner in corners)]))
     (size, crop), *_ = source.asked
-    shown, heat = source.pixels(max(size, _MIN_SHOWN_SIZE), crop), {}
+    return occlusion_heat(name, source.pixels(max(size, _MIN_SHOWN_SIZE), crop), by_target)
+
+
+def occlusion_heat(name: str, shown: Pixels, by_target: Mapping[str, Floats]) -> Explanation:
+    """`by_target` has the evidence in the whole image, then with each patch covered, by row."""
+    heat = {}
     for target, (uncovered, *covered) in by_target.items():
-        lost = np.pad((uncovered - np.array(covered)).reshape(_CELLS - 1, -1), 1, mode="edge")
+        lost = np.pad((uncovered - np.array(covered)).reshape(CELLS - 1, -1), 1, mode="edge")
         by_cell = lost[:-1, :-1] + lost[:-1, 1:] + lost[1:, :-1] + lost[1:, 1:]
         background = max(np.median(by_cell), 0)  # a patch costs some evidence wherever it lies
         heat[target] = heat_map(by_cell - background, len(shown))
@@ -63,7 +68,7 @@ class _Covered:
     def pixels(self, size: int, crop: float | None = None) -> Pixels:
         pixels = self.source.pixels(size, crop).copy()
         rows, columns = (
-            slice(start * size // _CELLS, (start + 2) * size // _CELLS)
+            slice(start * size // CELLS, (start + 2) * size // CELLS)
             for start in (self.row, self.column)
         )
         pixels[rows, columns] = np.median(pixels[::8, ::8], axis=(0, 1))
