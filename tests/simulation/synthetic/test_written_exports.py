@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from corneafed.cornea.topography import MAPS
+from corneafed.devices.pentacam.layout import locate
 from corneafed.simulation.synthetic import keratoconus, ulcer
 from corneafed.simulation.synthetic.lesions import CLASSES
 
@@ -52,6 +53,15 @@ def test_a_hospital_without_indices_still_has_its_four_maps(tmp_path):
     for row in export(keratoconus, tmp_path, hospital=2):
         assert list(row) == ["case", "patient", "eye", "date", "age", "sex", "diagnosis", *MAPS]
         assert {Image.open(tmp_path / row[name]).size for name in MAPS} == {(32, 32)}
+
+
+def test_at_full_size_that_hospital_exports_screens_of_the_same_eyes(tmp_path):
+    small = export(keratoconus, tmp_path / "small", hospital=2, patients=1)
+    keratoconus.write(tmp_path, hospital=2, patients=1, seed=0)
+    rows = csv.DictReader((tmp_path / "cases.csv").read_text().splitlines())
+    for row, cropped in zip(rows, small, strict=True):
+        assert list(locate(np.asarray(Image.open(tmp_path / row.pop("screen"))))) == list(MAPS)
+        assert row == {column: text for column, text in cropped.items() if column not in MAPS}
 
 
 def test_ulcer_photos_cover_every_class_and_show_their_stain(tmp_path):
