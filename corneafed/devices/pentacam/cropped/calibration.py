@@ -71,11 +71,17 @@ def calibrate(grid: Floats, weights: Floats, values: Floats, noise: float) -> Ca
 
 
 def agreeing(levels: Floats, values: Floats, noise: float) -> Bools:
-    """(numbers,): the largest set that lies near one line, tried through every pair of them."""
+    """(numbers,): the largest set that lies near one line, tried through every pair of them.
+
+    One that is somewhat farther off also agrees if it is in order with all of those.
+    """
     first, second = np.array(list(itertools.combinations(range(len(levels)), 2))).T
     rise = levels[second] - levels[first]
     slopes = (values[second] - values[first]) / np.where(np.abs(rise) < 1, 1, rise)
     lines = values[first, None] + slopes[:, None] * (levels - levels[first, None])
     low, high = np.quantile(values, [0.2, 0.8])
     misses = np.abs(lines - values) / (3 * noise + _UNEVENNESS * (high - low))
-    return misses[np.minimum(misses**2, 1).sum(axis=1).argmin()] < 1
+    best = np.minimum(misses**2, 1).sum(axis=1).argmin()
+    near = misses[best] < 1
+    steps = (values[:, None] - values[near]) * np.sign(slopes[best] * (levels[:, None] - levels[near]))
+    return near | ((misses[best] < 2) & (steps > -noise).all(axis=1))

@@ -4,6 +4,7 @@ A palette is a curve through colour space, and a map's colours lie along it. Iso
 colour's distance along that curve: its level, which rises or falls steadily with the value.
 """
 
+from scipy.sparse import csr_array
 from collections.abc import Sequence
 
 import cv2
@@ -18,7 +19,7 @@ from corneafed.devices.pentacam.cropped.smoothing import STRIDE
 from corneafed.devices.pentacam.map_reading import UnreadableError
 
 _INK = 36  # how far a pixel is from its surroundings, in its farthest channel, when it is print
-_NEIGHBOURS = 34  # colours closer than this are next to each other on the palette
+_NEIGHBOURS = 40  # colours closer than this are next to each other on the palette
 _FEWEST = 3  # samples of a colour; a rarer one may be a trace of print
 
 
@@ -27,9 +28,10 @@ def colour_levels(pixels: Pixels, numerals: Sequence[Numeral]) -> tuple[Floats, 
 
     Levels are in units of RGB distance, and NaN where print hides the colour.
     """
-    smooth = cv2.medianBlur(pixels, 9)
+    # Two medians, the second over twice the width, remove print and lines but keep edges.
+    smooth = cv2.medianBlur(np.ascontiguousarray(cv2.medianBlur(pixels, 5)[1::STRIDE, 1::STRIDE]), 5)
     clear, shown = _clear_of_print(pixels, smooth, numerals)
-    colours = smooth[1::STRIDE, 1::STRIDE][clear].astype(np.float32)
+    colours = smooth[clear].astype(np.float32)
     if len(colours) < clear.size / 5:
         raise UnreadableError("too little of it is coloured")
     levels = np.full(clear.shape, np.nan, np.float32)
@@ -41,6 +43,7 @@ def _clear_of_print(
     pixels: Pixels, smooth: Pixels, numerals: Sequence[Numeral]
 ) -> tuple[Bools, Bools]:
     """At each level's place: whether the map's own colour shows, and whether it has one."""
+    smooth = cv2.resize(smooth, pixels.shape[:2])
     red, green, blue = cv2.split(smooth)
     blank = cv2.max(cv2.max(red, green), blue) - cv2.min(cv2.min(red, green), blue) < 30
     first, second, third = cv2.split(cv2.absdiff(pixels, smooth))
@@ -58,28 +61,31 @@ def _clear_of_print(
 
 def _along_palette(colours: Floats) -> Floats:
     """(samples, 3) to (samples,). NaN for a colour that is far from all the common ones."""
-    nodes, counts, _ = _binned(colours, 16)
+    nodes, counts, _ = _binned(colours, 20)
     nodes, counts = nodes[counts >= _FEWEST], counts[counts >= _FEWEST]
     if not 3 <= len(nodes) <= 400:
         raise UnreadableError("its colours are not those of a map")
     apart = cdist(nodes, nodes)
-    bridges = minimum_spanning_tree(apart).toarray() > 0  # across colours that the map skips
-    along = shortest_path(np.where((apart < _NEIGHBOURS) | bridges, apart, 0), directed=False)
+    # The spanning tree bridges colours that the map skips.
+    linked = (apart < _NEIGHBOURS) | (minimum_spanning_tree(csr_array(apart)).toarray() > 0)
+    along = shortest_path(csr_array(apart * linked), "FW", directed=False)
     # Classical scaling, in which common colours count most.
     share = np.sqrt(counts) / np.sqrt(counts).sum()
     centring = np.eye(len(nodes)) - share
     inner = -centring @ along**2 @ centring.T / 2
     variances, axes = np.linalg.eigh(inner * np.sqrt(np.outer(share, share)))
     levels = axes[:, -1] * np.sqrt(variances[-1] / share)
-    finer, _, bins = _binned(colours, 4)
-    weights = np.exp(-cdist(finer, nodes, "sqeuclidean") / (2 * 9**2))
+    finer, _, bins = _binned(colours, 5)
+    weights = np.exp((cdist(finer, nodes, "sqeuclidean") / (-2 * 11**2)).clip(-30).astype(np.float32))
     total = weights.sum(axis=1)
     return (weights @ levels / np.where(total > 0.02, total, np.nan))[bins]
 
 
 def _binned(colours: Floats, width: int) -> tuple[Floats, Floats, Floats]:
     """The mean and count of each occupied cube of colour space, and each colour's cube."""
-    keys = (colours // width).astype(int) @ [1 << 16, 1 << 8, 1]
-    _, bins, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    side = 255 // width + 1
+    keys = (colours // width @ np.array([side**2, side, 1], np.float32)).astype(int)
+    occupied = np.bincount(keys)
+    counts, bins = occupied[occupied > 0], (np.cumsum(occupied > 0) - 1)[keys]
     sums = np.column_stack([np.bincount(bins, channel) for channel in colours.T])
     return sums / counts[:, None], counts, bins

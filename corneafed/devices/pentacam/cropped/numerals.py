@@ -53,9 +53,10 @@ def find_numerals(pixels: Pixels) -> list[Numeral]:
     density = cv2.GaussianBlur(within - 0.6 * above_and_below, (0, 0), 1)
     peaks = (density == cv2.dilate(density, np.ones((11, 21), np.uint8))) & (density > _FAINTEST)
     numerals = []
+    inked = cv2.blur(strokes, (1, 7)) > _FULL_INK / 5
     for row, column in np.argwhere(peaks).tolist():
-        inked = strokes[row - 3 : row + 4].mean(axis=0) > _FULL_INK / 5
-        left, right = (_end(inked.tolist(), column, step) for step in (-1, 1))
+        along = inked[row].tolist()
+        left, right = (_end(along, column, step) for step in (-1, 1))
         numerals.append(Numeral(left, right + 1, row, float(density[row, column])))
     return [each for each in numerals if _HALF_HEIGHT <= each.row < SIZE - _HALF_HEIGHT]
 

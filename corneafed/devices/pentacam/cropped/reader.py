@@ -26,8 +26,8 @@ from corneafed.devices.pentacam.map_reading import UnreadableError
 
 # How far a printed number usually is from the colour around it, in the map's unit.
 _NOISE = {"sagittal": 0.25, "thickness": 4.0, "front_elevation": 1.2, "back_elevation": 1.2}
-_COUNTS = (7, 11, 18)  # numbers are slow to read, so more are read only while they disagree
-_CONVINCING = 6  # numbers that agree
+_COUNTS = (6, 10, 18)  # numbers are slow to read, so more are read only while they disagree
+_CONVINCING = 5  # numbers that agree
 _FEWEST, _LEAST_SHARE = 4, 0.6  # of the numbers read, which must agree
 _PALETTE_END = 20  # levels: a colour this near the map's last may stand for any value beyond it
 
@@ -99,7 +99,7 @@ def _in_reading_order(numerals: Sequence[Numeral], levels: Floats, name: str) ->
         merit[order] = -1
         order.append(int(merit.argmax()))
         gaps = np.abs(at[:, None] - at[order]).min(axis=1)
-    return [usable[each] for each in order if clarity[each] > 0.6]
+    return [usable[each] for each in order if clarity[each] > 0.7]
 
 
 def _compared(numerals: Sequence[Numeral], values: Floats, levels: Floats, name: str) -> _Numbers:
