@@ -32,7 +32,7 @@ class SiteProfile:
             referral=float(np.sin(2.39996 * number)),
             style=STYLES[number % len(STYLES)],
             exports_indices=number % 3 != 2,
-            exports_screens=number % 6 == 2,
+            exports_screens=number % 15 == 2,
             exposure=rng.uniform(0.8, 1.2),
             zoom=rng.uniform(0.9, 1.1),
         )

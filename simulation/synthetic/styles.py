@@ -10,7 +10,7 @@ from PIL import ImageColor
 from corneafed.common.arrays import Floats, Pixels
 from corneafed.cornea.drawing import PALETTES
 from corneafed.cornea.topography import RADIUS
-from corneafed.simulation.synthetic.lettering import Font, opencv_bold, opencv_sans, pillow_sans
+from corneafed.simulation.synthetic.lettering import Font, opencv_bold, opencv_sans
 
 # A colour bar has 16 numbered boxes and 61 steps. Every fourth step has a box's colour and value.
 LABELS, STEPS_PER_LABEL = 16, 4
@@ -74,8 +74,7 @@ STYLES = (
     PrintStyle(MEADOW, RAINBOW, elevation_range=150, font=Font(opencv_sans, 0.7)),
     PrintStyle(JEWEL, JEWEL, SPLIT, scale="relative", external_depth=True),
     PrintStyle(JEWEL, JEWEL, SPLIT, scale="uneven", font=Font(opencv_bold, 0.74), diameter=12),
-    PrintStyle(SPECTRUM, WARM, RAINBOW, elevation_range=150, numbers="none"),
-    PrintStyle(WARM, MEADOW, MEADOW, "relative", font=Font(pillow_sans, 0.76), numbers="column"),
+    PrintStyle(WARM, JEWEL, SPLIT, elevation_range=150, numbers="none"),
 )
 
 

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -28,7 +29,7 @@ def written(monkeypatch):
     return texts
 
 
-@pytest.mark.parametrize(("style", "size"), list(zip(STYLES, [WITH_FOOTER, WIDE] * 3, strict=True)))
+@pytest.mark.parametrize(("style", "size"), list(zip(STYLES, cycle([WITH_FOOTER, WIDE]))))
 def test_a_screen_is_located_and_its_colours_mean_what_its_bars_say(style, size):
     pixels = np.asarray(print_screen(EXAM, replace(style, numbers="none"), size=size))
     for name, panel in locate(pixels).items():
