@@ -65,6 +65,10 @@ class Task(ABC):
         """
         return export
 
+    def measurements(self, case: Case) -> dict[str, float]:
+        """Numbers that are computed from a measured case's images, by name, for `check --values`."""
+        return {}
+
     def reading(self, progress: Progress) -> AbstractContextManager[object]:
         """A progress indicator to wrap `read` in, since thousands of scans take minutes."""
         return progress(f"Reading the {self.name} export", None)
@@ -80,6 +84,7 @@ class Task(ABC):
     def preview(self, case: Case, size: int) -> dict[str, Pixels]:
         """The images that the model will see for a case, by name, for `check`.
 
-        Each is RGB `(height, width, 3)` or grey `(height, width)`, about `size` pixels high.
+        Each is RGB `(height, width, 3)` or grey `(height, width)`, about `size` pixels high. They are
+        sorted by name, which puts an image beside what was derived from it.
         """
-        return {name: image.pixels(size) for name, image in case.images.items()}
+        return {name: case.images[name].pixels(size) for name in sorted(case.images)}

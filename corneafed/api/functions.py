@@ -74,7 +74,12 @@ def check(
         targets, rules = studies[task].targets, studies[task].rules
     settings = export_settings(task, data)
     return inspect(
-        definition, settings, targets=targets, rules=rules, training=labelled, progress=progress
+        definition,
+        settings,
+        targets=targets,
+        rules=rules,
+        training=labelled,
+        resources=Resources.default(progress),
     )
 
 

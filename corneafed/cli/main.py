@@ -72,6 +72,9 @@ def check(
     out: Annotated[
         Path | None, Option(help="A new HTML file. [default: check-TASK-DATE-....html]")
     ] = None,
+    values: Annotated[
+        Path | None, Option(help="A new CSV file, for every number that was read or measured.")
+    ] = None,
     job: Annotated[Path | None, Option(help="Use this job file's classes and rules.")] = None,
     unlabelled: Annotated[
         bool, Option("--unlabelled", help="Read it as predict does, with no patients or labels.")
@@ -80,13 +83,17 @@ def check(
     """Show what an export holds, what is left out and what is wrong. Nothing is sent anywhere."""
     from corneafed import api
     from corneafed.inference.check.page import refuse_unless_new, write_page
+    from corneafed.inference.check.values import write_values
 
-    if out:
-        refuse_unless_new(out, api.export_settings(task, export).folder)
+    for path in filter(None, (out, values)):
+        refuse_unless_new(path, api.export_settings(task, export).folder)
     with progress_bars() as progress:
         inspection = api.check(task, export, job=job, labelled=not unlabelled, progress=progress)
     summarise_check(inspection)
     console.print(f"\nContact sheet and findings: {write_page(inspection, out)}")
+    if values:
+        write_values(inspection, values)
+        console.print(f"Values: {values}")
     if inspection.export.problems:
         raise typer.Exit(2)
 

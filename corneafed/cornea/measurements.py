@@ -4,14 +4,16 @@ All are the same for an eye and its mirror image, so it need not be known which 
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal, cast, get_args
 
 import numpy as np
 from pydantic import field_validator
 
 from corneafed.common.arrays import Floats
+from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
-from corneafed.cornea.topography import CENTRE, STEP
+from corneafed.cornea.topography import CENTRE, STEP, indices_of
 from corneafed.cornea.value_map import VALUE_INPUTS, ValueMap
 from corneafed.data.cases import Case
 from corneafed.features.encoders import Encoder
@@ -72,9 +74,17 @@ _DETAILED = np.repeat(
 _MAP_OF = {values: name for name, values in VALUE_INPUTS.items()}
 
 
-def measure(name: str, values: Floats) -> Floats:
-    """(5,): the `ASPECTS` of a map of (141, 141) values, in the map's own unit."""
-    return _aspects(name, _rings(_samples(values)[None]))[0]
+def measurements_of(case: Case) -> dict[str, float]:
+    """By name, the indices and the `ASPECTS` that follow from the values of a case's maps."""
+    found: dict[str, float] = {}
+    for name, values_input in VALUE_INPUTS.items():
+        if image := case.images.get(values_input):
+            values = cast(ValueMap, image).values
+            with suppress(InputError):  # the map shows too little of the central 8 mm
+                found |= indices_of(name, values)
+            (aspects,) = _aspects(name, _rings(_samples(values)[None])).tolist()
+            found |= zip((f"{name}_{aspect}" for aspect in ASPECTS), aspects, strict=True)
+    return found
 
 
 def coverage(values: Floats) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from corneafed.common.arrays import Bools, Floats
 from corneafed.common.errors import InputError
 from corneafed.cornea.model import KERATOMETRIC, Cornea
+from corneafed.data.exports.quantities import INDICES
 
 STEP = 0.1
 CENTRE = 70
@@ -63,19 +64,28 @@ class Topography:
 
     def indices(self) -> dict[str, float]:
         """The indices by name: powers in dioptres, thickness and elevation in µm, `acd` in mm."""
-        kmean, astigmatism = _simulated_keratometry(self.sagittal)
-        return {
-            "k1": kmean - astigmatism / 2,
-            "k2": kmean + astigmatism / 2,
-            "kmean": kmean,
-            "kmax": float(np.nanmax(self.sagittal[_CENTRAL_8MM])),
-            "astigmatism": astigmatism,
-            "thinnest": float(np.nanmin(self.thickness[_CENTRAL_8MM])),
-            "pachy_apex": float(self.thickness[CENTRE, CENTRE]),
-            "acd": self.acd,
-            "eccentricity": _eccentricity(self.sagittal),
-            "max_back_elevation": float(np.nanmax(self.back_elevation[_CENTRAL_4MM])),
-        }
+        found = {k: v for name in MAPS for k, v in indices_of(name, getattr(self, name)).items()}
+        return {name: (found | {"acd": self.acd})[name] for name in INDICES}
+
+
+def indices_of(name: str, values: Floats) -> dict[str, float]:
+    """The indices that follow from the `(141, 141)` values of the one map called `name`."""
+    if name == "thickness":
+        thinnest = float(np.nanmin(values[_CENTRAL_8MM]))
+        return {"thinnest": thinnest, "pachy_apex": float(values[CENTRE, CENTRE])}
+    if name == "back_elevation":
+        return {"max_back_elevation": float(np.nanmax(values[_CENTRAL_4MM]))}
+    if name != "sagittal":
+        return {}
+    kmean, astigmatism = _simulated_keratometry(values)
+    return {
+        "k1": kmean - astigmatism / 2,
+        "k2": kmean + astigmatism / 2,
+        "kmean": kmean,
+        "kmax": float(np.nanmax(values[_CENTRAL_8MM])),
+        "astigmatism": astigmatism,
+        "eccentricity": _eccentricity(values),
+    }
 
 
 def elevation(height: Floats) -> Floats:

@@ -14,6 +14,7 @@ from corneafed.common.spec import Variant
 from corneafed.data.cases import Case, Target
 from corneafed.data.folds import FoldScheme
 from corneafed.evaluation.results import ReportItem
+from corneafed.features.encoders import Encoder
 from corneafed.features.explanation.heat import Explanation, Outcomes
 from corneafed.federation.minimum.coordinator import CellCounts
 from corneafed.federation.query import Statistic
@@ -36,6 +37,14 @@ class Predictor(Variant):
     @abstractmethod
     def explain(self, case: Case, resources: Resources, outcomes: Outcomes) -> list[Explanation]:
         """One explanation for each image that this member reads and the case has."""
+
+    def encoders(self) -> list[Encoder]:
+        """The encoders whose features `logits` takes. A network that reads pixels has none."""
+        return []
+
+    def logits(self, features: Sequence[Floats]) -> dict[str, Floats]:
+        """By target, `(rows, outputs)`, from one array `(rows, features)` for each encoder."""
+        return {}
 
     def unfamiliar(self, cases: Sequence[Case], resources: Resources) -> Bools | None:
         """A mask `(cases,)` of out-of-distribution inputs, or None if the member cannot tell."""

@@ -17,6 +17,7 @@ from corneafed.evaluation.out_of_distribution import MemberPredictions
 from corneafed.features.explanation.heat import Explanation
 from corneafed.inference.exam import Exam, as_export, hide_temporary_paths
 from corneafed.inference.prediction import predict
+from corneafed.inference.reasons import Reason, reasons
 from corneafed.studies.registry import task_named
 from corneafed.studies.saved_model import BACKBONES, Model
 
@@ -62,6 +63,8 @@ class ExamResult:
     explanations : mapping of str to list of Explanation
         By member. Each has `pixels` of shape `(height, width, 3)`, `heat` by target of shape
         `(height, width)`, `first_layer`, and `overlay(target)`, which draws the heat map.
+    reasons : mapping of str to list of Reason
+        By target, the few measurements that speak most for the answer, strongest first.
     eye : {"OD", "OS"} or None
         The eye, as typed or as read from the files.
     numbers : mapping of str to float
@@ -74,6 +77,7 @@ class ExamResult:
     votes: Mapping[str, Mapping[str, Vote]]
     unfamiliar: tuple[str, ...]
     explanations: Mapping[str, list[Explanation]]
+    reasons: Mapping[str, list[Reason]]
     eye: str | None
     numbers: Mapping[str, float]
     warnings: tuple[str, ...]
@@ -87,11 +91,23 @@ def examine(model: Model, folder: Path, exam: Exam, site: ExportSettings) -> Exa
         if table.left_out:
             raise InputError(f"This exam is left out: {table.left_out[0].reason}.")
         (row,), (case,) = table.rows, table.cases
+        votes = {t.name: _votes(model, t, table.votes) for t in model.targets}
         return ExamResult(
             row={name: cell for name, cell in row.items() if name != "case"},
-            votes={t.name: _votes(model, t, table.votes) for t in model.targets},
+            votes=votes,
             unfamiliar=tuple(name for name, (flag,) in table.votes.unfamiliar.items() if flag),
             explanations=model.explain(case, resources, row),
+            reasons={
+                target: reasons(
+                    model,
+                    case,
+                    resources,
+                    target=target,
+                    outcome=outcome,
+                    members=_counted(votes[target]),
+                )
+                for target, outcome in model.outcomes(row).items()
+            },
             eye=case.eye,
             numbers=case.numbers,
             warnings=tuple(
@@ -103,6 +119,10 @@ def examine(model: Model, folder: Path, exam: Exam, site: ExportSettings) -> Exa
 def warm_up(model: Model, folder: Path) -> None:
     """Load every network, so that damaged weights fail at once and the first exam is not slow."""
     model.votes([], Resources(folder / BACKBONES, MemoryCache()))
+
+
+def _counted(votes: Mapping[str, Vote]) -> list[str]:
+    return [member for member, vote in votes.items() if vote.status is VoteStatus.COUNTED]
 
 
 def _votes(model: Model, target: Target, votes: MemberPredictions) -> dict[str, Vote]:

@@ -13,6 +13,7 @@ from corneafed.evaluation.interfaces import Predictor
 from corneafed.evaluation.predictions import scatter_rows
 from corneafed.features.encoders import Encoder
 from corneafed.features.explanation.heat import Explanation, Outcomes, leads
+from corneafed.features.joined import parts_of
 from corneafed.features.scaler import Scaler
 
 
@@ -47,10 +48,12 @@ class EncoderMember(Predictor):
     def inputs(self) -> tuple[str, ...]:
         return self.encoder.inputs()
 
-    def explain(self, case: Case, resources: Resources, outcomes: Outcomes) -> list[Explanation]:
-        def evidence(features: Floats) -> dict[str, Floats]:
-            _, standardised = self.scaler(features)
-            logits = {t: head.logits(standardised) for t, head in self.by_target().items()}
-            return leads(logits, outcomes)
+    def encoders(self) -> list[Encoder]:
+        return parts_of(self.encoder)
 
-        return self.encoder.explain(case, resources, evidence)
+    def logits(self, features: Sequence[Floats]) -> dict[str, Floats]:
+        _, standardised = self.scaler(np.hstack(features))
+        return {target: head.logits(standardised) for target, head in self.by_target().items()}
+
+    def explain(self, case: Case, resources: Resources, outcomes: Outcomes) -> list[Explanation]:
+        return self.encoder.explain(case, resources, lambda it: leads(self.logits([it]), outcomes))

@@ -6,6 +6,7 @@ from corneafed.evaluation.bands import BandSlice, CountSides
 from corneafed.evaluation.baseline_table import AsInputs, SumNumbers
 from corneafed.evaluation.classification import EvalSlice, Influence, Tabulate
 from corneafed.evaluation.ensemble import FusionLosses, KeepEnsemblePredictions
+from corneafed.evaluation.normal_ranges import SumFirstClass
 from corneafed.evaluation.patient_flow import CountFlow
 from corneafed.evaluation.regression import ErrorInfluence, SumErrors
 from corneafed.evaluation.saved_model_scoring import ScoreSavedModel
@@ -51,5 +52,5 @@ KINDS: tuple[type[Variant], ...] = (
     *(ClosedForm, ScoreLeftOut, PenaltyLosses, UsePenalties, LinearMember),
     *(SumErrors, ErrorInfluence, CountSides, BandSlice),
     *(FusionLosses, KeepEnsemblePredictions, EvalSlice, Tabulate, Influence),
-    *(ScoreSavedModel, AsInputs, SumNumbers),
+    *(ScoreSavedModel, AsInputs, SumNumbers, SumFirstClass),
 )

@@ -22,7 +22,7 @@ from corneafed.evaluation.interfaces import Predictor, Preprocessor
 from corneafed.evaluation.out_of_distribution import MemberPredictions
 from corneafed.features.backbone import Backbone
 from corneafed.features.batching import map_batches
-from corneafed.features.explanation.heat import Explanation
+from corneafed.features.explanation.heat import Explanation, Outcomes
 from corneafed.federation.dp.accounting import Budget
 from corneafed.studies.registry import registry
 from corneafed.tasks.base import TaskRules
@@ -50,6 +50,7 @@ class Model(Spec):
     members: dict[str, Predictor]
     fusions: dict[str, Fusion]
     guarded: tuple[str, ...] = ()  # members whose prediction is dropped on an unfamiliar input
+    normal_ranges: dict[str, tuple[float, float]] = {}  # by measurement, of the first class
     # By target:
     thresholds: dict[str, float] = {}  # if numeric, the cut-off for deciding on the top band
     prevalence: dict[str, tuple[float, ...]] = {}  # if calibrated, each class's training share
@@ -83,6 +84,14 @@ class Model(Spec):
         """
         return {target: fusion(votes.trusted(target)) for target, fusion in self.fusions.items()}
 
+    def outcomes(self, classes: Mapping[str, object]) -> Outcomes:
+        """Return the position of the class that `classes` names for each target; -1 if numeric."""
+        return {
+            t.name: -1 if t.numeric else list(t.classes).index(str(classes[t.name]))
+            for t in self.targets
+            if classes.get(t.name) is not None
+        }
+
     def explain(
         self, case: Case, resources: Resources, classes: Mapping[str, object]
     ) -> dict[str, list[Explanation]]:
@@ -91,11 +100,7 @@ class Model(Spec):
         They show the evidence for the class that `classes` names for each target, or for a higher
         value of a numeric target.
         """
-        outcomes = {
-            t.name: -1 if t.numeric else list(t.classes).index(str(classes[t.name]))
-            for t in self.targets
-            if classes.get(t.name) is not None
-        }
+        outcomes = self.outcomes(classes)
         if self.preparer is not None:
             (case,) = self.preparer.prepare([case], resources)
         by_member = {

@@ -12,7 +12,9 @@ from corneafed.evaluation.ensemble import Ensemble, calibrate_ensembles, choose_
 from corneafed.evaluation.evaluator import DecisionRules, evaluate_predictions
 from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.interfaces import FitContext, Fitted
+from corneafed.evaluation.normal_ranges import normal_ranges
 from corneafed.evaluation.results import NumberResult, TaskResult
+from corneafed.features.joined import parts_of
 from corneafed.federation.minimum.coordinator import suppress_small_cells
 from corneafed.federation.minimum.site import COUNTS
 from corneafed.federation.query import Aggregator
@@ -64,6 +66,7 @@ def train(
         prior_only=fitted.prior_only,
     )
     results = evaluation.results
+    encoders = parts_of(*(each for member in fitted.members.values() for each in member.encoders()))
     model = Model(
         version=VERSION,
         task=study.task,
@@ -79,6 +82,7 @@ def train(
         members=fitted.members,
         fusions={target: result.fusion for target, result in results.items()},
         guarded=tuple(name for name in study.recipe.guarded if name in fitted.members),
+        normal_ranges=normal_ranges(aggregator, fit, encoders),
         thresholds={
             target: result.ensemble.threshold
             for target, result in results.items()

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import cast
 
 from corneafed.common.resources import Resources
-from corneafed.cornea.measurements import Measurements
+from corneafed.cornea.measurements import Measurements, measurements_of
 from corneafed.cornea.reference import reference_exams
 from corneafed.cornea.topography import MAPS
 from corneafed.cornea.value_map import VALUE_INPUTS
@@ -70,6 +70,9 @@ class Keratoconus(Task):
         resources: Resources,
     ) -> Export:
         return measure_exams(export, settings, inputs, resources)
+
+    def measurements(self, case: Case) -> dict[str, float]:
+        return measurements_of(case)
 
     def reference(self) -> Sequence[Case]:
         return reference_exams()

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from corneafed.common.resources import Resources
-from corneafed.cornea.measurements import Measurements
+from corneafed.cornea.measurements import Measurements, measurements_of
 from corneafed.cornea.reference import reference_exams
 from corneafed.cornea.value_map import VALUE_INPUTS
 from corneafed.data.cases import Case, Target
@@ -71,6 +71,9 @@ class Progression(Task):
         return measure_exams(
             export, settings, inputs, resources, original=lambda image: cast(OnBlack, image).source
         )
+
+    def measurements(self, case: Case) -> dict[str, float]:
+        return measurements_of(case)
 
     def reference(self) -> Sequence[Case]:
         """The reference eyes with keratoconus. They have no follow-up, and so no label."""

@@ -31,6 +31,8 @@ def hash_images(case: Case) -> ImageHashes:
     digests, parts, faults = {}, [np.empty(0)], []
     block = _DECODED_SIZE // _THUMBNAIL_SIZE
     for name, image in sorted(case.images.items()):
+        if name in case.derived:
+            continue
         try:
             digests[name] = image.digest()
             blocks = image.pixels(_DECODED_SIZE).reshape(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from corneafed.common.arrays import Pixels
 from corneafed.common.errors import InputError
-from corneafed.common.progress import Progress
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export, Finding, by_row
 from corneafed.data.exports.settings import ExportSettings
@@ -75,11 +75,13 @@ def inspect(
     targets: Sequence[Target],
     rules: TaskRules,
     training: bool,
-    progress: Progress,
+    resources: Resources,
 ) -> Inspection:
     """Inspect an export. Unless `training`, it needs no patient ids or labels."""
+    progress = resources.progress
     with task.reading(progress):
         export = task.read(settings, targets=targets, rules=rules, training=training)
+    export = task.measure(export, settings, task.inputs, resources)
     all_cases = (*export.cases, *export.faulty)
     shown = range(0, len(export.cases), max(1, math.ceil(len(export.cases) / CASES_SHOWN)))
     readable: list[tuple[Case, ImageHashes]] = []

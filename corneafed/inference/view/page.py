@@ -49,6 +49,7 @@ def result(model: Model, exam: Exam, result: ExamResult) -> str:
             "counted": VoteStatus.COUNTED,
             "flag_classes": flag_classes,
             "percent": _percent,
+            "amount": _amount,
             "now": time.strftime("%Y-%m-%d %H:%M"),
         },
     )
@@ -62,7 +63,7 @@ def problem(message: str) -> str:
 def _fields(model: Model) -> list[Field]:
     """Return the task's form fields, without the numbers that no member reads."""
     task = task_named(model.task)
-    unread = set(task.inputs) - {name for each in model.members.values() for name in each.inputs()}
+    unread = set(task.inputs) - set(model.inputs())
     return [field for field in task.form if isinstance(field, Files) or field.column not in unread]
 
 
@@ -90,6 +91,11 @@ def _by_image(by_member: Mapping[str, list[Explanation]]) -> dict[str, dict[str,
 def _percent(share: float) -> str:
     """No model is certain, so rounding must not make it look so."""
     return ">99%" if share > 0.99 else "<1%" if share < 0.01 else f"{share:.0%}"
+
+
+def _amount(value: float, unit: str) -> str:
+    """To the precision that a device prints."""
+    return f"{value:z.{ {'µm': 0, 'years': 0, 'D': 1}.get(unit, 2) }f}"
 
 
 def _render(name: str, values: Mapping[str, object]) -> str:
