@@ -1,10 +1,11 @@
 """How well the staging task finds eyes in real faces, and how long one phone photo takes.
 
-python -m benchmarks.eyes [--recipe finetune] [--misses misses.png]
+python -m benchmarks.eyes [--recipe finetune] [--private] [--misses misses.png]
 
 Three sites train on every other person of the Face Research Lab London Set (DeBruine and Jones
 2017, CC BY 4.0); the detector's settings were chosen on those people too. The saved model then
 predicts on the rest. These people have no diagnosis, so the classifier learns left from right.
+With `--private` the job has an ε, so its detector is solved on drawn faces and sees none of them.
 """
 
 import argparse
@@ -103,10 +104,10 @@ def write_export(folder: Path, photos: Iterable[FacePhoto]) -> list[tuple[Path, 
     return truth
 
 
-def train(folder: Path, photos: Iterable[FacePhoto], recipe: str) -> Path:
+def train(folder: Path, photos: Iterable[FacePhoto], recipe: str, *, private: bool) -> Path:
     """Train the staging task on three simulated sites, and return the run's folder."""
     write_export(folder / "train", photos)
-    entry = {"privacy": "none", "tasks": {"staging": {"recipe": recipe}}}
+    entry = {"privacy": 8 if private else "none", "tasks": {"staging": {"recipe": recipe}}}
     job = parse_job(entry, source="The benchmark", beside=Path(), seed=0)
     (job_entry,) = job.entries
     study = job_entry.study.model_copy(update={"targets": (SIDE,)})
@@ -157,13 +158,14 @@ def phone_seconds(model: Path, folder: Path, faces: Iterable[FacePhoto]) -> list
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--recipe", default="fast")
+    parser.add_argument("--private", action="store_true")
     parser.add_argument("--misses", type=Path, help="an image of them: truth green, found red")
     options, rng, everyone = parser.parse_args(), np.random.default_rng(0), people()
     training, unseen = everyone[::2], everyone[1::2]
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         os.environ.setdefault("CORNEAFED_CACHE", str(folder / "cache"))
-        model = train(folder, moved(training, rng), options.recipe)
+        model = train(folder, moved(training, rng), options.recipe, private=options.private)
         misses = evaluate_detection(
             "shifted and scaled", model, folder / "moved", moved(unseen * 3, rng)
         )

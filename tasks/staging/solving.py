@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from typing import Self
 
 import numpy as np
 
 from corneafed.common.arrays import Floats
 from corneafed.common.batches import batched
+from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec
 from corneafed.federation.contributions import Gram
 from corneafed.federation.query import Query
@@ -27,9 +29,22 @@ class CellMoments(Spec):
     score: Floats  # `(n * (n + 1) / 2,)`, for n = features + 1
     box: Floats  # the same, for n = features + 4
 
-    def head(self) -> Floats:
+    @classmethod
+    def of(
+        cls, photos: Collection[BoxedPhoto], scanner: DetectorBackbone, resources: Resources
+    ) -> Self:
+        """Sums these photos' cells, a batch at a time."""
+        score, box = np.zeros(()), np.zeros(())
+        with resources.progress("Reading eye boxes", len(photos)) as advance:
+            for batch in list(batched(photos, _PHOTOS_AT_ONCE)) or [[]]:
+                products = SampledCells.of(batch, scanner, resources).products()
+                score, box = score + products[0], box + products[1]
+                advance(len(batch))
+        return cls(score=Gram.triangle(score), box=Gram.triangle(box))
+
+    def head(self, penalty: float = _PENALTY) -> Floats:
         """Solves the detector's head, `(features, outputs)`."""
-        return _head(Gram.square(self.score), Gram.square(self.box))
+        return _head(Gram.square(self.score), Gram.square(self.box), penalty)
 
 
 class SumCells(Query[CellMoments]):
@@ -50,14 +65,9 @@ class SumCells(Query[CellMoments]):
         return self.kind
 
     def answer(self, site: SiteContext) -> Sequence[Floats]:
-        resources, photos = site.resources, boxed_photos(site, site.folding.training)
-        score, box = np.zeros(()), np.zeros(())
-        with resources.progress("Reading eye boxes", len(photos)) as advance:
-            for batch in list(batched(photos.values(), _PHOTOS_AT_ONCE)) or [[]]:
-                products = SampledCells.of(batch, self.scanner, resources).products()
-                score, box = score + products[0], box + products[1]
-                advance(len(batch))
-        return [Gram.triangle(score), Gram.triangle(box)]
+        photos = boxed_photos(site, site.folding.training).values()
+        moments = CellMoments.of(photos, self.scanner, site.resources)
+        return [moments.score, moments.box]
 
     def read(self, totals: Sequence[Floats]) -> CellMoments:
         return CellMoments(score=totals[0], box=totals[1])
@@ -91,15 +101,13 @@ def boxed_photos(site: SiteContext, folds: Sequence[int]) -> dict[int, BoxedPhot
     return {index: boxed_photo for boxed_photo, index in positions.items()}
 
 
-def _head(score: Floats, box: Floats) -> Floats:
-    return np.hstack([_ridge(score, 1), _ridge(box, OUTPUTS - 1)])
+def _head(score: Floats, box: Floats, penalty: float = _PENALTY) -> Floats:
+    return np.hstack([_ridge(score, 1, penalty), _ridge(box, OUTPUTS - 1, penalty)])
 
 
-def _ridge(square: Floats, outputs: int) -> Floats:
+def _ridge(square: Floats, outputs: int, penalty: float) -> Floats:
     gram, cross = square[:-outputs, :-outputs], square[:-outputs, -outputs:]
     # The last feature is the constant 1. The small additions keep the system solvable
     # with a dead channel or no cells.
     scatter = np.maximum(np.diag(gram) - gram[-1] ** 2 / max(gram[-1, -1], 1), 0)
-    return np.linalg.solve(
-        gram + np.diag(_PENALTY * scatter + 1e-4 * scatter.mean() + 1e-12), cross
-    )
+    return np.linalg.solve(gram + np.diag(penalty * scatter + 1e-4 * scatter.mean() + 1e-12), cross)

@@ -11,6 +11,7 @@ from corneafed.data.form import EYE, Files, Switch
 from corneafed.tasks.base import Task, TaskRules
 from corneafed.tasks.staging.architectures import DetectorNetwork, PhotoClassifier
 from corneafed.tasks.staging.detector import Detector
+from corneafed.tasks.staging.dp_two_stage import CropEyes, DPTwoStage
 from corneafed.tasks.staging.finder import EyeFinder
 from corneafed.tasks.staging.photos import BOXES, EYE_CROP, IMAGE, WHOLE_PHOTO
 from corneafed.tasks.staging.preview import preview
@@ -42,7 +43,7 @@ class Staging(Task):
     settings = PhotoSettings
     kinds = (
         *(TwoStage, SplitPatients, SumCells, DetectEyes, CountOutcomes, EvaluateDetector),
-        *(Detector, EyeFinder, DetectorNetwork, PhotoClassifier),
+        *(Detector, EyeFinder, DetectorNetwork, PhotoClassifier, DPTwoStage, CropEyes),
     )
     # The published method never defines its stages. A job can define other classes.
     targets = (

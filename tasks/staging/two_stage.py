@@ -7,24 +7,23 @@ from typing import Self, cast
 from pydantic import Field, model_validator
 
 from corneafed.common.errors import InputError
-from corneafed.common.spec import Spec, rewrite
+from corneafed.common.spec import Spec
 from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.evaluation.results import ReportItem, Table
-from corneafed.features.encoders import ImageEncoder
 from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.minimum.coordinator import recount
 from corneafed.federation.query import Aggregator
 from corneafed.learners.base import Learner
 from corneafed.learners.dp_linear.learner import DPLinear
-from corneafed.learners.gradient.classifiers import ImageClassifier
 from corneafed.learners.gradient.dp_learner import DPGradient
 from corneafed.learners.gradient.rounds import learning_curves, train_network
 from corneafed.learners.gradient.settings import Training
 from corneafed.learners.gradient.tuned_backbone import tuned_backbone
 from corneafed.tasks.staging.architectures import DetectorNetwork
 from corneafed.tasks.staging.detector import Detector, DetectorBackbone
+from corneafed.tasks.staging.dp_two_stage import DPTwoStage
 from corneafed.tasks.staging.finder import DetectionStatus, EyeFinder
-from corneafed.tasks.staging.photos import BOXES, IMAGE
+from corneafed.tasks.staging.photos import BOXES, EYE_CROP
 from corneafed.tasks.staging.queries import (
     CountOutcomes,
     DetectEyes,
@@ -34,10 +33,6 @@ from corneafed.tasks.staging.queries import (
 from corneafed.tasks.staging.solving import SumCells
 
 _DETECTOR = "eye detector"
-_NO_PRIVATE_DETECTOR = (
-    "No eye detector was trained, since its Gram matrix would not survive the noise. The model "
-    "sees each photo whole, so it suits photos that are cropped to one eye."
-)
 
 
 class Tuning(Spec):
@@ -75,19 +70,12 @@ class TwoStage(Learner):
         return [BOXES, *self.classifier.counted()]
 
     def with_dp(self, budget: Budget) -> Learner:
-        """The private version: the classifier alone, on the photos as they are."""
+        """The private version: a detector that saw no patient, and the classifier on its crops."""
         learner = cast(DPLinear | DPGradient, self.classifier.with_dp(budget))
-        for kind in (ImageEncoder, ImageClassifier):
-            learner = rewrite(
-                learner, kind, lambda spec: spec.model_copy(update={"picture": IMAGE})
-            )
-        # Both inputs have become the same image, so drop the members that are duplicates.
-        members = {member: name for name, member in learner.members.items()}
-        update = {
-            "members": {name: member for member, name in members.items()},
-            "replaces": (*learner.replaces, _NO_PRIVATE_DETECTOR),
-        }
-        return learner.model_copy(update=update)
+        # A member of the whole photo is there to compare with, and would take half of the budget.
+        on_crops = {name: m for name, m in learner.members.items() if EYE_CROP in m.inputs()}
+        classifier = learner.model_copy(update={"members": on_crops or learner.members})
+        return DPTwoStage(detector=self.detector, classifier=classifier)
 
     def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
         cell_counts = context.cell_counts

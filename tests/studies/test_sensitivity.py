@@ -63,7 +63,7 @@ EXACT_ONLY = {
     *("count_groups", "check_groups", "sum_numbers"),
 }
 PRIVATE_NOTICES = {"redefine", "score_projected", "load_weights", "score_network", "clear_desk"}
-PRIVATE_NOTICES |= {"keep_verdicts", "score_finished", "as_inputs", "measure"}
+PRIVATE_NOTICES |= {"keep_verdicts", "score_finished", "as_inputs", "measure", "crop_eyes"}
 
 EXTREMES = ["", "0", "1", "25", "95", "110", "1200", "-3", "1e308", "nan", "45,5", "1,234", "junk"]
 EXTREMES += ["31/12/2020", "12/31/2020", "1900-01-01", "OD", "OS", "white.png", "damaged.png"]
