@@ -22,4 +22,16 @@ learner:
         - {kind: shape, picture: thickness}
         - {kind: shape, picture: front_elevation}
         - {kind: shape, picture: back_elevation}
+  # Only a few numbers survive the noise of a private run.
+  private_members:
+    sagittal: &few
+      kind: measurements
+      picture: sagittal_values
+      aspects: [extreme, profile, asymmetry]
+    thickness: {<<: *few, picture: thickness_values}
+    front_elevation: {<<: *few, picture: front_elevation_values}
+    back_elevation: {<<: *few, picture: back_elevation_values}
+    indices:
+      kind: columns
+      columns: [k1, k2, kmean, kmax, astigmatism, thinnest, pachy_apex, acd, eccentricity]
 fusion: {always: [measurements], fallback: [shapes]}

@@ -19,6 +19,18 @@ learner:
   stages: 1
   mirror: true
   training: {rounds: 5, patience: 2, optimiser: adamw, learning_rate: 0.000005}
+  # Only a few numbers survive the noise of a private run.
+  private_members:
+    sagittal: &few
+      kind: measurements
+      picture: sagittal_values
+      aspects: [extreme, profile, asymmetry]
+    thickness: {<<: *few, picture: thickness_values}
+    front_elevation: {<<: *few, picture: front_elevation_values}
+    back_elevation: {<<: *few, picture: back_elevation_values}
+    indices:
+      kind: columns
+      columns: [k1, k2, kmean, kmax, astigmatism, thinnest, pachy_apex, acd, eccentricity]
 # The networks read colours, which stand for other values at another site. Shapes do not depend on
 # the colour scale, so they always vote, and a network abstains on a case that is unfamiliar to it.
 fusion: {always: [shapes]}

@@ -9,3 +9,10 @@ learner:
       columns: [age, sex, kmax, k1, k2, thinnest, max_back_elevation]
     both: {kind: joined, parts: [*image, *table]}
   ablate: table
+  # Only a few numbers survive the noise of a private run.
+  private_members:
+    map:
+      kind: measurements
+      picture: back_elevation_values
+      aspects: [extreme, profile, asymmetry]
+    table: *table

@@ -7,3 +7,10 @@ learner:
       kind: columns
       columns: [age, sex, kmax, k1, k2, thinnest, max_back_elevation]
     both: {kind: joined, parts: [*image, *table]}
+  # Only a few numbers survive the noise of a private run.
+  private_members:
+    map:
+      kind: measurements
+      picture: back_elevation_values
+      aspects: [extreme, profile, asymmetry]
+    table: *table

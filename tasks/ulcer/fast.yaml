@@ -13,3 +13,6 @@ learner:
       spread: true
     stain: {<<: *deep, kind: stain, crop: 0.6}
     handmade: {kind: handmade, picture: image, crop: 1}
+  # Only a few numbers survive the noise of a private run.
+  private_members:
+    staining: {kind: staining, picture: image}

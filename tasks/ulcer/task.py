@@ -11,6 +11,7 @@ from corneafed.tasks.base import Task, TaskRules
 from corneafed.tasks.ulcer.enhancement import Enhanced
 from corneafed.tasks.ulcer.handcrafted import Handcrafted
 from corneafed.tasks.ulcer.stain import Stain
+from corneafed.tasks.ulcer.staining import Staining
 from corneafed.tasks.ulcer.sustech import read_release
 from corneafed.tasks.ulcer.tuning import EnhancedClassifier, UlcerSvm
 
@@ -23,7 +24,7 @@ class Ulcer(Task):
     caution = "The outputs describe fluorescein staining, not its cause."
     inputs = ("image",)
     form = (Files("image", "Fluorescein photograph"),)
-    kinds = (Handcrafted, Stain, Enhanced, EnhancedClassifier, UlcerSvm)
+    kinds = (Handcrafted, Stain, Staining, Enhanced, EnhancedClassifier, UlcerSvm)
     # Neither "no ulcer" nor the most severe class is ever merged with a neighbour.
     targets = (
         Target(

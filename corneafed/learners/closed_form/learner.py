@@ -39,6 +39,7 @@ from corneafed.learners.closed_form.moments import (
 )
 from corneafed.learners.closed_form.solver import Solver
 from corneafed.learners.dp_linear.learner import DPLinear
+from corneafed.learners.dp_linear.standardised import DPStandardised
 from corneafed.learners.encoder_member import EncoderMember
 
 # Penalties are multiples of the number of features, so one grid suits any backbone.
@@ -84,12 +85,19 @@ class ClosedForm(Learner):
     holds_out = False
 
     members: dict[str, Encoder] = Field(min_length=1, max_length=8)
+    # What a private run learns from instead: a few measurements that have public scales.
+    private_members: dict[str, Encoder] = Field({}, max_length=8)
 
     def inputs(self) -> Sequence[str]:
         return [name for encoder in self.members.values() for name in encoder.inputs()]
 
+    def counted(self) -> Sequence[str]:
+        """An exact run reads no private member."""
+        return Learner.counted(self.model_copy(update={"private_members": {}}))
+
     def with_dp(self, budget: Budget) -> Learner:
-        return DPLinear.within(budget, self.members, *self.dp_omissions())
+        form = DPStandardised if self.private_members else DPLinear
+        return form.within(budget, self.private_members or self.members, *self.dp_omissions())
 
     def dp_omissions(self) -> tuple[str, ...]:
         """Sentences for the report, on the steps that a private run leaves out."""

@@ -15,11 +15,19 @@ from corneafed.evaluation.interfaces import Predictor
 from corneafed.evaluation.predictions import softmax
 from corneafed.features.explanation.heat import Explanation, Outcomes, leads
 from corneafed.features.joined import explain_side_by_side
-from corneafed.learners.dp_linear.projection import AnyProjection, design_matrix
+from corneafed.learners.dp_linear.projection import (
+    BIAS,
+    ClippedProjection,
+    Projection,
+    design_matrix,
+)
+from corneafed.learners.dp_linear.standardiser import Standardiser
 
 # The largest norm of one case's gradient for one target. An early wrong guess has about 0.8.
 CLIP = 0.55
 _NUMERIC_GAIN = 2.0  # numeric errors are smaller, and would leave most of `CLIP` unused
+
+Part = ClippedProjection | Projection | Standardiser
 
 
 class ProjectedMember(Predictor):
@@ -27,13 +35,17 @@ class ProjectedMember(Predictor):
 
     kind = "projected"
 
-    parts: tuple[AnyProjection, ...]
+    parts: tuple[Part, ...]
     targets: tuple[Target, ...]
     weights: dict[str, Floats]  # by target, (columns of the design matrix, logits)
 
+    def design(self, parts: Sequence[Floats]) -> Floats:
+        """Join the parts' outputs, each `(cases, axes)`, into `(cases, columns)`."""
+        return design_matrix(parts)
+
     def rows(self, cases: Sequence[Case], resources: Resources) -> Floats:
         """The design matrix of these cases, `(cases, columns)`."""
-        return design_matrix([part(part.encoder.encode(cases, resources)) for part in self.parts])
+        return self.design([part(part.encoder.encode(cases, resources)) for part in self.parts])
 
     def predict(self, cases: Sequence[Case], resources: Resources) -> dict[str, Floats]:
         rows = self.rows(cases, resources)
@@ -44,7 +56,7 @@ class ProjectedMember(Predictor):
 
     def explain(self, case: Case, resources: Resources, outcomes: Outcomes) -> list[Explanation]:
         def evidence(features: Sequence[Floats]) -> dict[str, Floats]:
-            rows = design_matrix(
+            rows = self.design(
                 [part(each) for part, each in zip(self.parts, features, strict=True)]
             )
             return leads({t: rows @ weights for t, weights in self.weights.items()}, outcomes)
@@ -52,6 +64,17 @@ class ProjectedMember(Predictor):
         return explain_side_by_side(
             [part.encoder for part in self.parts], case, resources, evidence
         )
+
+
+class StandardisedMember(ProjectedMember):
+    """A `ProjectedMember` on standardised measurements, whose rows keep their length."""
+
+    kind = "standardised"
+
+    def design(self, parts: Sequence[Floats]) -> Floats:
+        """The typical row norm is the same however many of the parts a case has."""
+        present = np.sum([part.any(axis=1) for part in parts], axis=0)[:, None]
+        return np.hstack([np.hstack(parts) / np.sqrt(np.maximum(present, 1)), BIAS * (present > 0)])
 
 
 def outputs(target: Target, rows: Floats, logits: Floats) -> Floats:

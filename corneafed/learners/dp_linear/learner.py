@@ -24,7 +24,7 @@ from corneafed.federation.dp.accounting import Budget, BudgetRequest
 from corneafed.federation.query import Aggregator
 from corneafed.learners.base import Learner
 from corneafed.learners.dp_linear.heads import ProjectedMember, responses
-from corneafed.learners.dp_linear.projection import design_matrix, fit_projection
+from corneafed.learners.dp_linear.projection import fit_projection
 from corneafed.learners.dp_linear.queries import (
     CENTRE,
     STEPS,
@@ -53,6 +53,7 @@ class DPLinear(Learner):
 
     kind = "descent"
     holds_out: ClassVar[bool] = False
+    features_are: ClassVar[str] = "projected features"  # for the report
 
     members: dict[str, Encoder] = Field(min_length=1, max_length=8)
     steps: int = Field(ge=1, le=100)
@@ -86,16 +87,15 @@ class DPLinear(Learner):
     def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
         if not context.noise:
             raise InputError(f"The learner {self.kind} is for private jobs: give the job an ε.")
-        encoders = parts_of(*self.members.values())
-        prior = fit_prior_only(encoders, context.targets, context.reference, context.resources)
+        prior = self.prior_only(context.targets, context.reference, context.resources)
         patients, parts = context.patients, prior.parts
         aggregator.notify(ExtractFeatures(encoders=tuple(part.encoder for part in parts)))
         for radius in _RADII:
             offsets = aggregator.sum(SumOffsets(parts=parts, radius=radius))
             parts = tuple(p.moved(each / patients) for p, each in zip(parts, offsets, strict=True))
         weights = {name: _PRIOR_SHRINKAGE * each for name, each in prior.weights.items()}
-        member = ProjectedMember(parts=parts, targets=context.targets, weights=weights)
-        balance, steps = {t.name: _balance(t, context) for t in context.targets}, []
+        member = prior.model_copy(update={"parts": parts, "weights": weights})
+        balance, steps = {t.name: self.balance(t, context) for t in context.targets}, []
         noise = context.deviation(SumGradients(member=member, balance=balance)) * self.steps**0.5
         longest = min(
             _LONGEST_NUMERIC_STEP if t.numeric else _LONGEST_STEP for t in context.targets
@@ -115,7 +115,7 @@ class DPLinear(Learner):
         aggregator.notify(ScoreProjected(name=PRIOR_ONLY, member=prior))
         note = (
             f"One head over {', '.join(self.members)} was trained by {self.steps} noisy gradient "
-            f"steps on {sum(len(part.centre) for part in parts)} projected features."
+            f"steps on {sum(len(part.centre) for part in parts)} {self.features_are}."
         )
         return Fitted(
             {MEMBER: member},
@@ -124,34 +124,38 @@ class DPLinear(Learner):
             prior_only=_targets_in_reference(context.targets, context.reference),
         )
 
+    def prior_only(
+        self, targets: Sequence[Target], reference: Sequence[Case], resources: Resources
+    ) -> ProjectedMember:
+        """The prior-only baseline: a member fitted on synthetic reference cases and no patient."""
+        rng, encoders = np.random.default_rng(0), parts_of(*self.members.values())
+        features = [encoder.encode(reference, resources) for encoder in encoders]
+        parts = tuple(fit_projection(*each, rng) for each in zip(encoders, features, strict=True))
+        member = ProjectedMember(parts=parts, targets=tuple(targets), weights={})
+        rows = member.design([part(each) for part, each in zip(parts, features, strict=True)])
+        return fitted_to_reference(member, rows, reference)
 
-def fit_prior_only(
-    encoders: Sequence[Encoder],
-    targets: Sequence[Target],
-    cases: Sequence[Case],
-    resources: Resources,
+    def balance(self, target: Target, context: FitContext) -> Floats:
+        """Class weights of at most 1, `(logits,)`."""
+        weights = np.ones(2) if target.numeric else context.class_weights(target.name)
+        return weights / weights.max()
+
+
+def fitted_to_reference(
+    member: ProjectedMember, rows: Floats, cases: Sequence[Case]
 ) -> ProjectedMember:
-    """The prior-only baseline: a member fitted on synthetic reference cases and no patient."""
-    rng = np.random.default_rng(0)
-    features = [encoder.encode(cases, resources) for encoder in encoders]
-    parts = tuple(fit_projection(*each, rng) for each in zip(encoders, features, strict=True))
-    rows = design_matrix([part(each) for part, each in zip(parts, features, strict=True)])
+    """The member with weights fitted to reference cases, whose design matrix is `rows`."""
     weights = {}
-    for target in targets:
+    for target in member.targets:
         desired = responses(target, cases)
         weights[target.name] = start = np.zeros((rows.shape[1], desired.shape[1]))
         known = desired.any(axis=1)
         for _ in range(_START_STEPS if _targets_in_reference([target], cases) else 0):
             gradient = rows[known].T @ (softmax(rows[known] @ start) - desired[known]) / known.sum()
             start -= _START_RATE * (gradient + _START_PENALTY * start)
-    return ProjectedMember(parts=parts, targets=tuple(targets), weights=weights)
+    return member.model_copy(update={"weights": weights})
 
 
 def _targets_in_reference(targets: Sequence[Target], reference: Sequence[Case]) -> tuple[str, ...]:
     """The targets for which the reference cases include every class."""
     return tuple(t.name for t in targets if responses(t, reference).any(axis=0).all())
-
-
-def _balance(target: Target, context: FitContext) -> Floats:
-    weights = np.ones(2) if target.numeric else context.class_weights(target.name)
-    return weights / weights.max()

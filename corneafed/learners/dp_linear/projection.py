@@ -16,7 +16,7 @@ from corneafed.features.scaler import Scaler
 
 _PRINCIPAL_AXES = 6
 _RANDOM_AXES = 24  # more, since a random axis captures less variance
-_BIAS = 0.3  # the constant column; small, so that it uses little of the clipping bound
+BIAS = 0.3  # the constant column; small, so that it uses little of the clipping bound
 _TINY = 1e-6
 # In standard deviations. A real image has a few features far outside the synthetic range, and
 # without a limit those few would decide its direction.
@@ -55,9 +55,6 @@ class ClippedProjection(Projection):
         return self.reach * np.tanh(offsets / self.reach)
 
 
-AnyProjection = ClippedProjection | Projection
-
-
 def fit_projection(encoder: Encoder, reference: Floats, rng: np.random.Generator) -> Projection:
     """Project on the principal axes of `reference`, `(cases, features)`; random ones if all NaN."""
     if np.isnan(reference).all():
@@ -86,7 +83,7 @@ def design_matrix(parts: Sequence[Floats]) -> Floats:
     zeros.
     """
     rows = _unit(np.hstack([_unit(part) for part in parts]))
-    return np.column_stack([rows, _BIAS * rows.any(axis=1)])
+    return np.column_stack([rows, BIAS * rows.any(axis=1)])
 
 
 def _unit(rows: Floats) -> Floats:

@@ -11,18 +11,18 @@ from corneafed.federation.query import Bound, Notice, Statistic
 from corneafed.federation.site_context import SiteContext
 from corneafed.learners.dp_linear.heads import (
     CLIP,
+    Part,
     ProjectedMember,
     by_target,
     errors,
     outputs,
     responses,
 )
-from corneafed.learners.dp_linear.projection import AnyProjection, Projection, design_matrix
 
 CENTRE, STEPS = "centre", "steps"  # purposes in the privacy budget
 
 
-def _projected(parts: Sequence[Projection], site: SiteContext) -> list[Floats]:
+def _projected(parts: Sequence[Part], site: SiteContext) -> list[Floats]:
     return [part(part.encoder.at(site)) for part in parts]
 
 
@@ -31,7 +31,7 @@ class SumOffsets(Statistic[Sequence[Floats]]):
 
     kind = "sum_offsets"
 
-    parts: tuple[AnyProjection, ...]
+    parts: tuple[Part, ...]
     radius: float  # the clipping bound is this much for each part, added in quadrature
 
     def bound(self) -> Bound:
@@ -58,7 +58,7 @@ class SumGradients(Statistic[dict[str, Floats]]):
         return Bound(STEPS, CLIP * len(self.member.targets) ** 0.5)
 
     def contribute(self, site: SiteContext) -> Sequence[Products]:
-        rows = design_matrix(_projected(self.member.parts, site))
+        rows = self.member.design(_projected(self.member.parts, site))
         desired = {target.name: responses(target, site.cases) for target in self.member.targets}
         return [Products(site.patients, rows, errors(self.member, rows, desired, self.balance))]
 
@@ -81,7 +81,7 @@ class ScoreProjected(Notice):
     rates: tuple[float, ...] = ()  # by step: the factor of its gradient in the final weights
 
     def apply(self, site: SiteContext) -> None:
-        rows = design_matrix(_projected(self.member.parts, site))
+        rows = self.member.design(_projected(self.member.parts, site))
         logits = rows @ np.hstack([self.member.weights[t.name] for t in self.member.targets])
         _, owner = np.unique(site.patients, return_inverse=True)
         for step, rate in zip(self.steps, self.rates, strict=True):

@@ -19,6 +19,7 @@ from corneafed.federation.query import Aggregator
 from corneafed.learners.dp_linear.heads import ProjectedMember
 from corneafed.learners.dp_linear.learner import MEMBER, DPLinear
 from corneafed.learners.dp_linear.queries import STEPS
+from corneafed.learners.dp_linear.standardised import DPStandardised
 from corneafed.learners.gradient.architecture import Architecture
 from corneafed.learners.gradient.batch import Example
 from corneafed.learners.gradient.dp_learner import (
@@ -89,3 +90,9 @@ class DPFinetune(DPLinear):
             members={MEMBER: member},
             notes=(*start.notes, describe_dp_training(self.training)),
         )
+
+
+class DPStandardisedFinetune(DPFinetune, DPStandardised):
+    """`DPStandardised` followed by DP-SGD on its heads."""
+
+    kind = "tuned_standardised_descent"

@@ -19,7 +19,7 @@ from corneafed.federation.query import Aggregator
 from corneafed.learners.base import Learner
 from corneafed.learners.closed_form.learner import ClosedForm, LinearMember, ScoreLeftOut
 from corneafed.learners.gradient.architecture import Architecture
-from corneafed.learners.gradient.dp_finetune import DPFinetune
+from corneafed.learners.gradient.dp_finetune import DPFinetune, DPStandardisedFinetune
 from corneafed.learners.gradient.finetune_network import FinetuneNetwork
 from corneafed.learners.gradient.held_out import ScoreHeldOut
 from corneafed.learners.gradient.queries import UnloadNetwork
@@ -56,7 +56,8 @@ class Finetune(ClosedForm):
     def with_dp(self, budget: Budget) -> Learner:
         if self.private_training.whole_network:
             raise InputError("A private finetune trains only its head; use the gradient learner.")
-        start = DPFinetune.within(budget, self.members, *self.dp_omissions())
+        form = DPStandardisedFinetune if self.private_members else DPFinetune
+        start = form.within(budget, self.private_members or self.members, *self.dp_omissions())
         return start.model_copy(update={"training": self.private_training})
 
     def fit_from(

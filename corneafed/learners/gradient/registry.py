@@ -2,7 +2,11 @@
 
 from corneafed.common.spec import Variant
 from corneafed.learners.gradient.classifiers import ImageClassifier, Perceptron
-from corneafed.learners.gradient.dp_finetune import DPFinetune, ProjectedHead
+from corneafed.learners.gradient.dp_finetune import (
+    DPFinetune,
+    DPStandardisedFinetune,
+    ProjectedHead,
+)
 from corneafed.learners.gradient.dp_learner import DPGradient
 from corneafed.learners.gradient.dp_round import DPRound
 from corneafed.learners.gradient.finetune import Finetune
@@ -25,5 +29,5 @@ GRADIENT: tuple[type[Variant], ...] = (
     *(Gradient, Finetune, ImageClassifier, Perceptron, FinetuneNetwork, NetworkMember),
     *(CountTrainPatients, LoadWeights, FlushNotices, TrainRound, ValidationLoss),
     *(ScoreNetwork, ScoreHeldOut, KeepBackbone, UnloadNetwork),
-    *(DPGradient, DPFinetune, ProjectedHead, DPRound),
+    *(DPGradient, DPFinetune, DPStandardisedFinetune, ProjectedHead, DPRound),
 )
