@@ -7,6 +7,7 @@ Each map's rim must then be found close to that guess.
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
 from corneafed.common.arrays import Bools, Floats, Pixels
 from corneafed.cornea.topography import MAPS
@@ -57,6 +58,13 @@ class Panel:
         return disc.left + x, disc.top + y, disc.right - x, disc.bottom - y
 
 
+def cut(screen: Image.Image, box: Box) -> Pixels:
+    """The pixels in `box`, to the nearest whole one, and at least one."""
+    left, top = round(box.left), round(box.top)
+    right, bottom = max(round(box.right), left + 1), max(round(box.bottom), top + 1)
+    return np.asarray(screen.crop((left, top, right, bottom)))
+
+
 def locate(screen: Pixels) -> dict[str, Panel]:
     """The panel of each map on a `(height, width, 3)` screen. Raises `NotFound` if any is missing.
 
@@ -105,23 +113,23 @@ Span = tuple[int, int]
 def _bars(coloured: Bools) -> tuple[tuple[Span, Span], list[Span]]:
     """The columns of the left and right bars, and the rows of the upper and lower ones."""
     amounts = coloured[::4].sum(axis=0)
-    spans = _spans(amounts > 0.2 * amounts.max(), gap=coloured.shape[1] // 200)
+    spans = runs(amounts > 0.2 * amounts.max(), gap=coloured.shape[1] // 200)
     for left, *maps, right in zip(spans, spans[1:], spans[2:], spans[3:], strict=False):
         widths = _length(left), _length(right)
         if max(widths) < 1.25 * min(widths) and min(map(_length, maps)) > 2 * max(widths):
             strips = np.hstack([coloured[:, slice(*left)], coloured[:, slice(*right)]])
-            rows = _spans(strips.mean(axis=1) > 0.25, gap=coloured.shape[0] // 60)
+            rows = runs(strips.mean(axis=1) > 0.25, gap=coloured.shape[0] // 60)
             rows = [each for each in rows if _length(each) > 3 * max(widths)]
             if len(rows) == 2:
                 return (left, right), rows
     raise NotFound("it does not have four maps between colour bars")
 
 
-def _spans(mask: Bools, *, gap: int) -> list[Span]:
+def runs(mask: Bools, *, gap: int) -> list[Span]:
     """The runs of true values, joined across breaks of up to `gap`. Drops runs of up to `gap`."""
     places = np.flatnonzero(mask)
-    runs = np.split(places, np.flatnonzero(np.diff(places) > gap + 1) + 1)
-    return [(int(run[0]), int(run[-1]) + 1) for run in runs if len(run) > gap]
+    parts = np.split(places, np.flatnonzero(np.diff(places) > gap + 1) + 1)
+    return [(int(run[0]), int(run[-1]) + 1) for run in parts if len(run) > gap]
 
 
 def _length(span: Span) -> int:
