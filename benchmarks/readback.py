@@ -22,6 +22,7 @@ from corneafed.cornea.topography import MAPS, RADIUS, Topography
 from corneafed.devices.pentacam import layout
 from corneafed.devices.pentacam.cropped.reader import read_cropped_map
 from corneafed.devices.pentacam.map_reading import Reading, UnreadableError
+from corneafed.devices.pentacam.screen_reading import read_screen
 from corneafed.simulation.synthetic.lettering import Font, pillow_sans
 from corneafed.simulation.synthetic.printing import print_map
 from corneafed.simulation.synthetic.screens import WIDE, WITH_FOOTER, print_screen
@@ -103,8 +104,6 @@ def read_crops(exam, eye, style, file_format):
 
 
 def read_whole_screen(exam, eye, style, file_format, size):
-    from corneafed.devices.pentacam.screen_reading import read_screen
-
     image = saved(print_screen(exam, style, eye=eye, size=size), file_format)
     try:
         return read_screen(image, layout.locate(np.asarray(image)))
