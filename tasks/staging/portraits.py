@@ -79,11 +79,14 @@ def _eye(face: Face, x: float, skin: Colour, rng: np.random.Generator) -> Floats
     face.fill(oval(x, 0, 0.8 * width, 9), times((238, 226, 220), rng.uniform(0.55, 1)), ball)
     gaze, iris = np.array([x, -1.2]) + rng.normal(0, (1, 0.4)), rng.uniform(5.7, 6.6)
     colour = times(blend(IRISES, rng), rng.uniform(0.3, 1.1))
-    face.fill(oval(*gaze, iris, iris), times(colour, 0.55), ball)
-    face.fill(oval(*gaze, iris - 0.8, iris - 0.8), colour, ball)
-    face.fill(oval(*gaze, *[rng.uniform(1.5, 3)] * 2), (15, 12, 12), ball)
+    across, down = gaze
+    face.fill(oval(across, down, iris, iris), times(colour, 0.55), ball)
+    face.fill(oval(across, down, iris - 0.8, iris - 0.8), colour, ball)
+    pupil = rng.uniform(1.5, 3)
+    face.fill(oval(across, down, pupil, pupil), (15, 12, 12), ball)
     face.stroke(upper, (*dark, 110), rng.uniform(2, 5), ball)  # the lid's shadow
-    face.fill(oval(*gaze + rng.normal(0, 1, 2), *[rng.uniform(0.3, 1)] * 2), (255,) * 3, ball)
+    (glint_x, glint_y), glint = gaze + rng.normal(0, 1, 2), rng.uniform(0.3, 1)
+    face.fill(oval(glint_x, glint_y, glint, glint), (255,) * 3, ball)
     face.fill(lids, (255,) * 3, between_lids)
     face.image.paste(ball, mask=between_lids.convert("L"))
     face.stroke(upper - (0, 0.5), dark, rng.uniform(0.7, 2))
