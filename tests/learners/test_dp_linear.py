@@ -6,15 +6,23 @@ import pytest
 import safetensors.numpy
 from sklearn.metrics import roc_auc_score
 
+from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
 from corneafed.common.spec import join
+from corneafed.cornea.reference import reference_exams
 from corneafed.data.cases import Case, Target
+from corneafed.data.folds import FoldScheme
+from corneafed.features.encoders import Columns
+from corneafed.features.joined import Joined
 from corneafed.federation.dp.accounting import Budget
 from corneafed.learners.closed_form.learner import ClosedForm
-from corneafed.learners.dp_linear.heads import ProjectedMember
+from corneafed.learners.dp_linear.heads import ProjectedMember, StandardisedMember
+from corneafed.learners.dp_linear.learner import MEMBER
 from corneafed.learners.dp_linear.projection import fit_projection
+from corneafed.learners.dp_linear.standardiser import Standardiser
 from corneafed.learners.gradient.finetune import Finetune
-from corneafed.studies.registry import registry
+from corneafed.studies.recipes import load_recipe
+from corneafed.studies.registry import registry, task_named
 from tests.support import TARGET, Federation, columns, deal, make_cases
 
 WIDTH = 30
@@ -97,9 +105,9 @@ def test_a_stored_private_member_still_predicts():
 def test_the_public_exams_reach_their_targets(public_data):
     from benchmarks.privacy import curve
 
-    _, at_one, at_three = curve(public_data, epsilons=(1, 3))[..., 0].mean(axis=0)
-    assert at_one >= 0.82
-    assert at_three >= 0.85
+    floor, at_one = curve("keratoconus", public_data, [1])["diagnosis, AUC"].mean(axis=0)
+    assert at_one >= max(0.88, floor)
+    assert curve("ulcer", public_data, [3])["pattern, AUC"][:, 1].mean() >= 0.72
 
 
 def test_one_feature_far_outside_the_reference_does_not_decide_a_case():
@@ -109,3 +117,81 @@ def test_one_feature_far_outside_the_reference_does_not_decide_a_case():
     odd = np.column_stack([[-1000.0], steep[:, 1:]])
     part = fit_projection(columns(40), reference, np.random.default_rng(0))
     assert part(odd)[0, 0] / part(steep)[0, 0] == pytest.approx(0.9, abs=0.05)
+
+
+POWER, THICKNESS = Columns(columns=("kmax",)), Columns(columns=("thinnest",))
+
+
+def measured(rng, sizes, *, only=None):
+    """Classes that differ only in how far they lie along one direction, away from the reference."""
+    kind = np.repeat(np.arange(3), sizes)
+    kmax, thinnest = 50 + 5 * kind + rng.normal(0, 2, (2, len(kind)))
+    numbers = [{"kmax": k, "thinnest": 1000 - 10 * t} for k, t in zip(kmax, thinnest, strict=True)]
+    cases = make_cases(np.empty((len(kind), 0)), np.array(list(TARGET.classes))[kind])
+    return [
+        replace(case, numbers={only: each[only]} if only else each)
+        for case, each in zip(cases, numbers, strict=True)
+    ]
+
+
+def trained_on_measurements(shares, epsilon, kind=ClosedForm):
+    recipe = kind(members={"all": columns(3)}, private_members={"a": POWER, "b": THICKNESS})
+    federation = Federation(shares, recipe.with_dp(Budget(epsilon=epsilon)), epsilon=epsilon)
+    model, _ = federation.train()
+    assert isinstance(model.members[MEMBER], StandardisedMember)
+
+    def accuracy(unseen):
+        predicted = model.fuse(model.votes(unseen, federation.resources))["kind"].argmax(axis=1)
+        return np.mean(
+            np.array(list(TARGET.classes))[predicted] == [c.labels["kind"] for c in unseen]
+        )
+
+    return accuracy
+
+
+@pytest.mark.parametrize("kind", [ClosedForm, pytest.param(Finetune, marks=pytest.mark.slow)])
+def test_sites_that_each_have_one_private_member_both_teach_it(kind):
+    rng, inputs = np.random.default_rng(0), ("kmax", "thinnest")
+    shares = [measured(rng, [150] * 3, only=name) for name in inputs]
+    accuracy = trained_on_measurements(shares, 100, kind)
+    # Two classes of three is the most that the sign of one measurement can tell apart.
+    for name in (*inputs, None):
+        assert accuracy(measured(rng, [200] * 3, only=name)) > 0.7
+
+
+def test_an_empty_class_does_not_silence_the_others():
+    rng = np.random.default_rng(0)
+    accuracy = trained_on_measurements([measured(rng, [0, 600, 300])], 30)
+    assert accuracy(measured(rng, [0, 200, 200])) > 0.8
+
+
+def test_a_measurement_keeps_its_size_up_to_a_limit():
+    part = Standardiser(encoder=POWER, centre=np.array([44.0]), scale=np.array([2.0]))
+    member = StandardisedMember(parts=(part,), targets=(TARGET,), weights={})
+    rows = member.design([part(np.array([[44.2], [44.4], [1e308], [np.nan]]))])
+    assert rows[:, 0] == pytest.approx([0.1, 0.2, 2, 0], abs=1e-3)
+    assert rows.any(axis=1).tolist() == [True, True, True, False]
+
+
+def test_a_private_member_with_no_public_scale_is_refused_before_any_budget_is_spent():
+    recipe = ClosedForm(members={"all": POWER}, private_members={"other": columns(1)})
+    with pytest.raises(InputError, match="columns of x0: it has no public scale"):
+        recipe.with_dp(Budget(epsilon=1)).budget_requests([TARGET], FoldScheme(), reference_exams())
+
+
+def test_an_exact_run_neither_reads_nor_counts_the_private_members():
+    both = Joined(parts=(POWER, THICKNESS))
+    recipe = ClosedForm(members={"all": columns(1)}, private_members={"both": both})
+    assert list(recipe.inputs()) == list(recipe.counted()) == ["x0"]
+    assert recipe.with_dp(Budget(epsilon=1)).inputs() == ["kmax", "thinnest"]
+
+
+@pytest.mark.parametrize("recipe", ["fast", "finetune"])
+@pytest.mark.parametrize("name", ["keratoconus", "progression", "ulcer"])
+def test_these_recipes_learn_privately_from_measurements_of_their_task(name, recipe):
+    task = task_named(name)
+    learner = load_recipe(task, recipe).learner.with_dp(Budget(epsilon=1))
+    assert set(learner.inputs()) <= set(task.inputs)
+    prior = learner.prior_only(task.targets, task.reference()[:9], Resources.default())
+    assert isinstance(prior, StandardisedMember)
+    assert sum(len(part.scale) for part in prior.parts) <= 21

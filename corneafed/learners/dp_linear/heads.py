@@ -13,6 +13,7 @@ from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
 from corneafed.evaluation.interfaces import Predictor
 from corneafed.evaluation.predictions import softmax
+from corneafed.features.encoders import Encoder
 from corneafed.features.explanation.heat import Explanation, Outcomes, leads
 from corneafed.features.joined import explain_side_by_side
 from corneafed.learners.dp_linear.projection import (
@@ -54,15 +55,16 @@ class ProjectedMember(Predictor):
     def inputs(self) -> tuple[str, ...]:
         return tuple(name for part in self.parts for name in part.encoder.inputs())
 
-    def explain(self, case: Case, resources: Resources, outcomes: Outcomes) -> list[Explanation]:
-        def evidence(features: Sequence[Floats]) -> dict[str, Floats]:
-            rows = self.design(
-                [part(each) for part, each in zip(self.parts, features, strict=True)]
-            )
-            return leads({t: rows @ weights for t, weights in self.weights.items()}, outcomes)
+    def encoders(self) -> list[Encoder]:
+        return [part.encoder for part in self.parts]
 
+    def logits(self, features: Sequence[Floats]) -> dict[str, Floats]:
+        rows = self.design([part(each) for part, each in zip(self.parts, features, strict=True)])
+        return {target: rows @ weights for target, weights in self.weights.items()}
+
+    def explain(self, case: Case, resources: Resources, outcomes: Outcomes) -> list[Explanation]:
         return explain_side_by_side(
-            [part.encoder for part in self.parts], case, resources, evidence
+            self.encoders(), case, resources, lambda rows: leads(self.logits(rows), outcomes)
         )
 
 

@@ -29,6 +29,7 @@ from corneafed.learners.gradient.dp_learner import (
     dp_sgd_budget_request,
     train_with_dp_sgd,
 )
+from corneafed.learners.gradient.member import NetworkMember
 from corneafed.learners.gradient.settings import DPTraining
 
 if TYPE_CHECKING:
@@ -96,3 +97,11 @@ class DPStandardisedFinetune(DPFinetune, DPStandardised):
     """`DPStandardised` followed by DP-SGD on its heads."""
 
     kind = "tuned_standardised_descent"
+
+    def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
+        """The tuned weights go back into the plain member, which can name its measurements."""
+        fitted = super().fit(aggregator, context)
+        network = cast(NetworkMember, fitted.members[MEMBER])
+        start = cast(ProjectedHead, network.spec.architecture).start
+        weights = {t.name: network.tensors[f"weights.{n}"] for n, t in enumerate(context.targets)}
+        return replace(fitted, members={MEMBER: start.model_copy(update={"weights": weights})})
