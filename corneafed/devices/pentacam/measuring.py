@@ -34,7 +34,7 @@ from corneafed.devices.pentacam.screen import Screen, ScreenMap
 from corneafed.devices.pentacam.settings import PentacamSettings
 
 T = TypeVar("T")
-_METHOD = "readings-2"  # increment when a reader changes, to invalidate cached readings
+_METHOD = "readings-3"  # increment when a reader changes, to invalidate cached readings
 _BATCH = 32  # cases
 _LEAST_COVERAGE = 0.7
 # What the median of a map's central 6 mm can be.

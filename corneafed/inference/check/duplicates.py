@@ -13,7 +13,7 @@ from corneafed.data.cases import Case
 from corneafed.data.exports.export import Finding
 
 _DECODED_SIZE, _THUMBNAIL_SIZE = 96, 12  # pixels per side
-_TOLERANCE = 4  # the largest difference, out of 255, between pixels of matching thumbnails
+_TOLERANCE = 8  # the largest difference, out of 255, between pixels of matching thumbnails
 _TREE_DIMENSIONS = 12  # dimensions of the k-d tree, which is slow with more
 _ENOUGH_NUMBERS = 5  # fewer often agree by chance
 

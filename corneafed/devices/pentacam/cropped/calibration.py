@@ -83,5 +83,7 @@ def agreeing(levels: Floats, values: Floats, noise: float) -> Bools:
     misses = np.abs(lines - values) / (3 * noise + _UNEVENNESS * (high - low))
     best = np.minimum(misses**2, 1).sum(axis=1).argmin()
     near = misses[best] < 1
-    steps = (values[:, None] - values[near]) * np.sign(slopes[best] * (levels[:, None] - levels[near]))
+    steps = (values[:, None] - values[near]) * np.sign(
+        slopes[best] * (levels[:, None] - levels[near])
+    )
     return near | ((misses[best] < 2) & (steps > -noise).all(axis=1))

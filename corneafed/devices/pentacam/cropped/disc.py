@@ -15,8 +15,10 @@ RADII = np.hypot(_OFFSETS[:, None], _OFFSETS)  # of each pixel, as a share of th
 _SEARCHED = 224  # pixels; a larger image is reduced to find its disc
 _COLOURED = 35  # the least gap between a pixel's strongest and weakest channel
 _ZOOMED, _WHOLE = 9.0, 12.0  # mm
-# Where the device prints the magnifier of a zoomed map, and the angle 60°: in radii from the centre.
-_MAGNIFIER, _DEGREES = (-1.0, -1.0, -0.8, -0.76), (0.46, -1.0, 0.7, -0.9)
+# Where the device prints the magnifier of a zoomed map, and the angle 60° or the eye. Each is left,
+# top, right and bottom, in radii from the centre.
+_MAGNIFIER = (-1.2, -1.2, -0.76, -0.72)
+_OTHER_MARKS = ((0.4, -1.1, 0.7, -0.88), (0.74, -1.2, 1.2, -0.74))
 
 
 @dataclass(frozen=True)
@@ -26,15 +28,23 @@ class Disc:
 
 
 def locate_disc(image: Image.Image) -> Disc:
-    small = image.resize((_SEARCHED, _SEARCHED), Image.Resampling.BOX)
-    centre, radii = _ellipse(np.asarray(small))
+    small = np.asarray(image.resize((_SEARCHED, _SEARCHED), Image.Resampling.BOX))
+    centre, radii = _ellipse(small)
     box = np.append(centre - radii, centre + radii) * np.tile(image.size, 2) / _SEARCHED
     # The rim may touch the image's edge, and `resize` refuses a box that crosses it.
     outer = np.append(np.floor(box[:2]), np.ceil(box[2:]))
     inner = tuple(box - np.tile(outer[:2], 2))
     pixels = np.asarray(image.crop(tuple(outer)).resize((SIZE, SIZE), box=inner))
+
+    def has_print(where: tuple[float, ...]) -> bool:
+        (left, top), (right, bottom) = (
+            (centre + radii * np.reshape(where, (2, 2))).clip(0).astype(int)
+        )
+        grey = small[top:bottom, left:right].max(axis=2)
+        return grey.size > 0 and (grey < np.median(grey) - 50).sum() >= 12
+
     # Only the device's own corner marks can show that a map is not of the central 9 mm.
-    whole = _has_print(pixels, _DEGREES) and not _has_print(pixels, _MAGNIFIER)
+    whole = any(map(has_print, _OTHER_MARKS)) and not has_print(_MAGNIFIER)
     return Disc(pixels, _WHOLE if whole else _ZOOMED)
 
 
@@ -47,8 +57,12 @@ def _ellipse(pixels: Pixels) -> tuple[Floats, Floats]:
     if coloured.mean() < 0.2:
         raise UnreadableError("it is not a colour map")
     # Unmeasured parts of a disc are white, on a grey background.
-    grey = np.median(np.concatenate([weakest[:8, :8], weakest[-8:, :8], weakest[-8:, -8:]]))
-    inside = (coloured | (weakest > grey + 8)).astype(np.uint8)
+    luma = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    grey = np.median(np.concatenate([luma[:8, :8], luma[-8:, :8], luma[-8:, -8:]]))
+    inside = (coloured | (luma > grey + 6)).astype(np.uint8)
+    inside = cv2.morphologyEx(
+        inside, cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    )
     inside = cv2.morphologyEx(inside, cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))
     outlines, _ = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     if not outlines:
@@ -60,9 +74,3 @@ def _ellipse(pixels: Pixels) -> tuple[Floats, Floats]:
         raise UnreadableError("it does not show one round map")
     radii = np.array([width, height]) / 2
     return np.array([left, top]) + radii, radii
-
-
-def _has_print(pixels: Pixels, box: tuple[float, float, float, float]) -> bool:
-    left, top, right, bottom = (round((side + 1) * SIZE / 2) for side in box)
-    grey = pixels[top:bottom, left:right].min(axis=2)
-    return bool((grey < np.median(grey) - 60).mean() > 0.03)

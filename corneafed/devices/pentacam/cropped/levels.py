@@ -29,7 +29,9 @@ def colour_levels(pixels: Pixels, numerals: Sequence[Numeral]) -> tuple[Floats, 
     Levels are in units of RGB distance, and NaN where print hides the colour.
     """
     # Two medians, the second over twice the width, remove print and lines but keep edges.
-    smooth = cv2.medianBlur(np.ascontiguousarray(cv2.medianBlur(pixels, 5)[1::STRIDE, 1::STRIDE]), 5)
+    smooth = cv2.medianBlur(
+        np.ascontiguousarray(cv2.medianBlur(pixels, 5)[1::STRIDE, 1::STRIDE]), 5
+    )
     clear, shown = _clear_of_print(pixels, smooth, numerals)
     colours = smooth[clear].astype(np.float32)
     if len(colours) < clear.size / 5:
@@ -76,7 +78,9 @@ def _along_palette(colours: Floats) -> Floats:
     variances, axes = np.linalg.eigh(inner * np.sqrt(np.outer(share, share)))
     levels = axes[:, -1] * np.sqrt(variances[-1] / share)
     finer, _, bins = _binned(colours, 5)
-    weights = np.exp((cdist(finer, nodes, "sqeuclidean") / (-2 * 11**2)).clip(-30).astype(np.float32))
+    weights = np.exp(
+        (cdist(finer, nodes, "sqeuclidean") / (-2 * 11**2)).clip(-30).astype(np.float32)
+    )
     total = weights.sum(axis=1)
     return (weights @ levels / np.where(total > 0.02, total, np.nan))[bins]
 

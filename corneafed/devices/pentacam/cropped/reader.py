@@ -57,8 +57,7 @@ def read_cropped_map(image: Image.Image, name: str) -> Floats:
     numerals = find_numerals(disc.pixels)
     levels, shown = colour_levels(disc.pixels, numerals)
     numbers = _read(disc, _in_reading_order(numerals, filled(levels), name), levels, name)
-    # A column of thicknesses may have only three, when its last falls outside the disc.
-    fewest = min(_FEWEST, len(numbers.values)) if name == "thickness" else _FEWEST
+    fewest = 3 if name == "thickness" else _FEWEST  # a column of thicknesses has about four
     if numbers.consistent < max(fewest, _LEAST_SHARE * len(numbers.values)):
         raise UnreadableError("the numbers printed on it do not agree with its colours")
     agree = numbers.agree
@@ -99,7 +98,8 @@ def _in_reading_order(numerals: Sequence[Numeral], levels: Floats, name: str) ->
         merit[order] = -1
         order.append(int(merit.argmax()))
         gaps = np.abs(at[:, None] - at[order]).min(axis=1)
-    return [usable[each] for each in order if clarity[each] > 0.7]
+    faintest = 0.7 if name == "thickness" else 0.5  # its rings would be tried in vain
+    return [usable[each] for each in order if clarity[each] > faintest]
 
 
 def _compared(numerals: Sequence[Numeral], values: Floats, levels: Floats, name: str) -> _Numbers:
