@@ -8,6 +8,7 @@ from PIL import Image
 from corneafed.common.arrays import Bools, Floats, Pixels
 from corneafed.cornea.topography import RADIUS, STEP, X, Y
 from corneafed.devices.pentacam.layout import Box, NotFound, Panel, cut
+from corneafed.devices.pentacam.lettering import LUMA
 from corneafed.devices.pentacam.map_reading import UnreadableError
 from corneafed.devices.pentacam.settings import LABELS
 
@@ -146,18 +147,23 @@ def _colours(screen: Image.Image, bar: Box) -> Floats:
     """
     rows = 5 * _STEPS_PER_LABEL * LABELS
     strip = np.asarray(_resized_strip(screen, bar, _STRIP, (1, rows)), np.float32)[:, 0]
-    steps = strip[6 : 6 + 5 * _STEPS].reshape(_STEPS, 5, 3)[:, :4]
-    steps = steps[np.arange(_STEPS), steps.sum(axis=2).argmax(axis=1)]
+    steps = strip[6 : 6 + 5 * _STEPS].reshape(_STEPS, 5, 3)
     boxes = np.asarray(_resized_strip(screen, bar, _BOXES, (32, rows)))
-    box_colours = np.median(
-        boxes.reshape(LABELS, -1, 32, 3)[:, 2:-2].reshape(LABELS, -1, 3), axis=1
-    )
-    darkening = box_colours - steps[::_STEPS_PER_LABEL]
-    indices = np.arange(_STEPS)
-    steps += np.transpose(
-        [np.interp(indices, indices[::_STEPS_PER_LABEL], channel) for channel in darkening.T]
-    )
-    return steps.clip(0, 255)
+    boxes = np.median(boxes.reshape(LABELS, -1, 32, 3)[:, 2:-2].reshape(LABELS, -1, 3), axis=1)
+    boxed = slice(None, None, _STEPS_PER_LABEL)
+
+    def between_boxes(at_boxes: Floats) -> Floats:
+        indices = np.arange(_STEPS)
+        return np.transpose([np.interp(indices, indices[boxed], each) for each in at_boxes.T])
+
+    # Black leaves a step's hue as it is, so its mean gives that, and its palest row its brightness.
+    mean = steps[:, :4].mean(axis=1)
+    colours = mean * ((steps @ LUMA).max(axis=1) / (mean @ LUMA + 1))[:, None]
+    strongest = colours.max(axis=1, keepdims=True) + 1
+    lit = strongest * between_boxes(boxes.max(axis=1, keepdims=True) / strongest[boxed])
+    lit = np.convolve(np.pad(lit[:, 0], 1, "edge"), [0.25, 0.5, 0.25], "valid")[:, None]
+    colours *= lit / strongest
+    return (colours + between_boxes(boxes - colours[boxed])).clip(0, 255).astype(np.float32)
 
 
 def _resized_strip(

@@ -10,6 +10,7 @@ from PIL import Image
 
 from corneafed.common.arrays import Floats
 from corneafed.devices.pentacam.layout import Box, Panel, cut, runs
+from corneafed.devices.pentacam.lettering import LUMA
 from corneafed.devices.pentacam.map_reading import UnreadableError
 
 # In distances from one row of maps to the next: where the patient box has ended, below the top of
@@ -49,7 +50,7 @@ def find_boxes(screen: Image.Image, panels: Mapping[str, Panel]) -> dict[str, Bo
     left = max(0, round(upper.left - _COLUMN * (upper.right - upper.left)))
     top = round(upper.top + _BELOW_PATIENT * pitch)
     column = Box(left, top, upper.left, min(lower.top + pitch, screen.height))
-    grey = cut(screen, column) @ np.array([0.299, 0.587, 0.114])
+    grey = cut(screen, column) @ LUMA
     ground, height = float(np.median(grey)), max(4, round(_HEIGHT * pitch))
     edges = _top_edges(grey, ground, height)
     gaps = [np.diff(edges[group]) for group in _GROUPS]

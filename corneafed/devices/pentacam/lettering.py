@@ -8,14 +8,14 @@ from corneafed.devices.pentacam.layout import Box, cut
 
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 INKED = 150  # a pixel of `lettering` that is darker than this is part of a character
+LUMA = np.array([0.299, 0.587, 0.114])  # JPEG keeps brightness sharp, and blurs colour
 
-_LUMA = np.array([0.299, 0.587, 0.114])  # JPEG keeps brightness sharp, and blurs colour
 _FAINTEST = 30  # less contrast than this is noise
 
 
 def lettering(screen: Image.Image, box: Box) -> Pixels:
     """The print in `box` as black on white, whatever its colours, with even margins. Grey."""
-    grey = cut(screen, box) @ _LUMA
+    grey = cut(screen, box) @ LUMA
     ink = grey - np.median(grey)
     ink *= 1 if np.sum(ink**3) > 0 else -1
     line = (255 - 255 * (ink / max(ink.max(), _FAINTEST)).clip(0, 1)).astype(np.uint8)

@@ -114,10 +114,13 @@ def _internal_depth(
     screen: Image.Image, boxes: Mapping[str, Box], indices: Mapping[str, float]
 ) -> float | str:
     """The chamber's depth behind the cornea, or why it is not known."""
-    caption = _caption(screen, boxes, "acd", (0, 1), width=176)
-    if re.search("[il]nt", caption):
-        return indices["acd"]
-    if "ext" not in caption:
+    for width in (176, 272):
+        caption = _caption(screen, boxes, "acd", (0, 1.1), width)
+        if re.search("[il]nt", caption):
+            return indices["acd"]
+        if "ext" in caption:
+            break
+    else:
         return "its caption does not say whether it includes the cornea"
     if "pachy_apex" not in indices:
         return "it includes the cornea, whose thickness could not be read"
@@ -144,6 +147,8 @@ def _starts_with_dash(line: Pixels) -> bool:
     """Whether the first mark is low and flat. The recogniser can overlook a minus sign."""
     ink = (255 - line.astype(float)) / 255
     rows, columns = np.nonzero(line < INKED + 40)
+    if not len(rows):
+        return False
     height = np.ptp(rows) + 1
     first = ink[:, columns.min() : columns.min() + max(1, round(height / 5))]
     return bool((first.max(axis=1) > first.max() / 2).sum() <= 0.35 * height)
@@ -158,7 +163,7 @@ def _caption(
     top, bottom = (box.top + share * height for share in rows)
     left = column.left + 0.04 * (column.right - column.left)
     line = lettering(screen, Box(left, top, box.left - height / 4, bottom))
-    return ocr.read_lines([line], LETTERS, width=width)[0].lower()
+    return ocr.read_lines([line], LETTERS + "().:-", width=width)[0].lower()
 
 
 def failed_quality(screen: Image.Image, boxes: Mapping[str, Box]) -> str | None:
@@ -168,7 +173,8 @@ def failed_quality(screen: Image.Image, boxes: Mapping[str, Box]) -> str | None:
             continue
         # The device colours the box of a failed check yellow or red.
         flagged = np.ptp(np.median(cut(screen, boxes[name]), axis=(0, 1))) > 60
-        (text,) = ocr.read_lines([lettering(screen, boxes[name])], LETTERS + " 0!", width=64)
+        line = lettering(screen, boxes[name])
+        (text,) = ocr.read_lines([line], LETTERS + " 0!", width=112 if flagged else 48)
         text = text.strip()
         if flagged:
             return text or "not OK"

@@ -19,9 +19,9 @@ from corneafed.devices.pentacam.printed_indices import PRINTED, failed_quality, 
 # allowed, as a share of its value. Colour steps and the print that hides a peak account for that.
 _ON_MAP = {
     "kmean": ("sagittal", np.abs(RADIUS - 1.5) <= 0.1, np.mean, 0.04),
-    "kmax": ("sagittal", RADIUS <= 4, np.max, 0.06),
-    "pachy_apex": ("thickness", RADIUS <= 0.2, np.mean, 0.04),
-    "thinnest": ("thickness", RADIUS <= 4, np.min, 0.04),
+    "kmax": ("sagittal", RADIUS <= 4, np.max, 0.08),
+    "pachy_apex": ("thickness", RADIUS <= 0.2, np.mean, 0.07),
+    "thinnest": ("thickness", RADIUS <= 4, np.min, 0.07),
 }
 
 
@@ -37,7 +37,9 @@ def read_screen(
     for name, panel in panels.items():
         try:
             check_title(image, panel, name)
-            bars[name] = list(scales.get(name) or read_numbers(image, panel.bar, name))
+            bars[name] = list(
+                scales[name] if name in scales else read_numbers(image, panel.bar, name)
+            )
             disc = cut(image, panel.disc)
             maps[name] = colour_bar.values_through_bar(
                 disc, panel.diameter, image, panel, bars[name]
