@@ -59,7 +59,7 @@ def restored(texts: Sequence[str], name: str) -> Floats:
     if _orderly(read):
         return _in_units_of(name, read)
     # An uneven bar is even in its middle, so only its ends show that a line fits all of it.
-    ends = np.isclose(read, even, atol=abs(even[1] - even[0]) / 8)[[0, -1]]
+    ends = np.abs(read - even)[[0, -1]] < abs(even[1] - even[0]) / 8
     if on_line >= _AGREEING and ends.all():
         return _in_units_of(name, even)
     raise UnreadableError("the numbers on its colour bar are not legible, or not in order")
@@ -96,7 +96,7 @@ def _even(read: Floats) -> tuple[Floats, int]:
     if not best.any():
         return read, 0
     line = np.polyval(np.polyfit(_PLACES[best], read[best], 1), _PLACES)
-    return line.round(3), int(best.sum())
+    return line.astype(float).round(3), int(best.sum())
 
 
 def _orderly(read: Floats) -> bool:

@@ -16,6 +16,7 @@ from corneafed.devices.pentacam.map_reading import UnreadableError
 # In distances from one row of maps to the next: where the patient box has ended, below the top of
 # the upper bar, and the height of an index's box.
 _BELOW_PATIENT, _HEIGHT = 0.31, 0.045
+_SMALLEST = 10, 190  # pixels of a box's height and the column's width; smaller digits are misread
 _COLUMN = 5.8  # the column's width, in widths of a colour bar
 # As shares of the column's width: a strip that crosses one box of every row, and places in the
 # boxes to the left and right of that one.
@@ -51,7 +52,9 @@ def find_boxes(screen: Image.Image, panels: Mapping[str, Panel]) -> dict[str, Bo
     top = round(upper.top + _BELOW_PATIENT * pitch)
     column = Box(left, top, upper.left, min(lower.top + pitch, screen.height))
     grey = cut(screen, column) @ LUMA
-    ground, height = float(np.median(grey)), max(4, round(_HEIGHT * pitch))
+    ground, height = float(np.median(grey)), round(_HEIGHT * pitch)
+    if height < _SMALLEST[0] or grey.shape[1] < _SMALLEST[1]:
+        raise UnreadableError("the screen is too small for its indices to be read")
     edges = _top_edges(grey, ground, height)
     gaps = [np.diff(edges[group]) for group in _GROUPS]
     if len(edges) < _GROUPS[-1].stop or any(np.ptp(each) > 0.25 * each.min() for each in gaps):
@@ -66,15 +69,13 @@ def find_boxes(screen: Image.Image, panels: Mapping[str, Panel]) -> dict[str, Bo
 def _top_edges(grey: Floats, ground: float, height: int) -> list[int]:
     """The rows of pixels at which a dark line has a white box below it."""
     strip = grey[:, slice(*(round(share * grey.shape[1]) for share in _MIDDLE))]
-    if not strip.size:
-        return []
     palest, white = np.percentile(strip, 90, axis=1), (ground + 255) / 2
     edges: list[int] = []
     for start, stop in runs(palest < ground - 45, gap=0):
         row = start + int(palest[start:stop].argmin())
         below = palest[stop : row + height]
         clear = not edges or row - edges[-1] > height
-        if clear and len(below) > height / 2 and np.percentile(below, 65) > white:
+        if clear and len(below) > height / 2 and np.percentile(below, 80) > white:
             margin = grey[row, grey.shape[1] // 16 : grey.shape[1] // 3]
             if np.percentile(margin, 90) > ground - 30:  # not a rule across the whole column
                 edges.append(row)

@@ -1,11 +1,11 @@
 """Reads a whole "4 Maps Refractive" screen, and checks its maps and print against each other."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from PIL import Image
 
-from corneafed.common.arrays import Floats
+from corneafed.common.arrays import Bools, Floats
 from corneafed.cornea.topography import RADIUS
 from corneafed.devices.pentacam import colour_bar
 from corneafed.devices.pentacam.bar_numbers import read_numbers
@@ -17,7 +17,7 @@ from corneafed.devices.pentacam.printed_indices import PRINTED, failed_quality, 
 
 # By index: its map, where on the map it is found, how it is taken from there, and the difference
 # allowed, as a share of its value. Colour steps and the print that hides a peak account for that.
-_ON_MAP = {
+_ON_MAP: dict[str, tuple[str, Bools, Callable[[Floats], float], float]] = {
     "kmean": ("sagittal", np.abs(RADIUS - 1.5) <= 0.1, np.mean, 0.04),
     "kmax": ("sagittal", RADIUS <= 4, np.max, 0.08),
     "pachy_apex": ("thickness", RADIUS <= 0.2, np.mean, 0.07),
@@ -34,6 +34,7 @@ def read_screen(
     """
     image = image if image.mode == "RGB" else image.convert("RGB")
     maps, bars, failures = {}, {}, {}
+    indices: dict[str, float] = {}
     for name, panel in panels.items():
         try:
             check_title(image, panel, name)
@@ -49,7 +50,7 @@ def read_screen(
     try:
         boxes = find_boxes(image, panels)
     except UnreadableError as error:
-        indices, status = {}, None
+        status = None
         failures |= dict.fromkeys(PRINTED, str(error))
     else:
         indices, causes = read_indices(image, boxes)
