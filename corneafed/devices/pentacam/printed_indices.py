@@ -134,8 +134,9 @@ def _eccentricity(
     printed = indices["eccentricity"]
     if printed and (printed < 0) != _starts_with_dash(lettering(screen, boxes["eccentricity"])):
         return "its sign is not legible"
-    for rows in ((-0.55, 0.5), (0, 1)):  # the upper of two lines, or a single one
-        caption = _caption(screen, boxes, "eccentricity", rows, width=64)
+    # The upper of two lines, or a single one.
+    for rows, width in (((-0.55, 0.5), 64), ((0, 1.1), 96)):
+        caption = _caption(screen, boxes, "eccentricity", rows, width)
         if re.search("^q|va[li]", caption):
             return round(float(np.sign(-printed) * np.sqrt(abs(printed))), 3)  # Q = -e²
         if re.search("e[cx][cz]", caption):

@@ -79,7 +79,8 @@ def _disagreements(
         # A map cannot show what is beyond its bar, and an extreme can lie outside the zone.
         printed, shown = np.clip(indices[index], min(bar), max(bar)), take(known)
         farthest = shown if take is np.mean else take(values[np.isfinite(values)])
-        if abs(printed - np.clip(printed, *sorted((shown, farthest)))) <= share * printed:
+        low, high = sorted((shown, farthest))
+        if low - share * printed <= printed <= high + share * printed:
             agreeing.append(index)
         else:
             differing[index] = (
