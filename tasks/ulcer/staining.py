@@ -1,6 +1,7 @@
 """Ten named measurements of the fluorescein staining in the middle of a photograph."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -43,6 +44,7 @@ class Staining(ImageEncoder, PubliclyScaled):
 
     kind = "staining"
 
+    picture: Literal["image"]
     size: int = Field(320, ge=32, le=1024)
     crop: float = Field(0.5, gt=0, le=1)
 
