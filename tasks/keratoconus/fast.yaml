@@ -1,3 +1,4 @@
+# Linear heads on measurements of the maps' values, together and map by map, and on the indices.
 learner:
   kind: closed_form
   members:
@@ -34,4 +35,5 @@ learner:
     indices:
       kind: columns
       columns: [k1, k2, kmean, kmax, astigmatism, thinnest, pachy_apex, acd, eccentricity]
+# `shapes` needs no values, but cannot tell how large anything is. It answers only when alone.
 fusion: {always: [measurements], fallback: [shapes]}

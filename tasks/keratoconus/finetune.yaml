@@ -1,11 +1,19 @@
-# Starts from the `fast` solution, then trains each map's head and the last stage of its network.
+# Adds a network for each map, redrawn on the standard scale, to the measurements of `fast`. It
+# solves for their heads, then trains those and the last stage of each network.
 learner:
   kind: finetune
   members:
-    sagittal: &map {kind: network, picture: sagittal, backbone: efficientnet_b0.ra_in1k}
-    thickness: {<<: *map, picture: thickness}
-    front_elevation: {<<: *map, picture: front_elevation}
-    back_elevation: {<<: *map, picture: back_elevation}
+    sagittal: &map {kind: network, picture: sagittal_values, backbone: efficientnet_b0.ra_in1k}
+    thickness: {<<: *map, picture: thickness_values}
+    front_elevation: {<<: *map, picture: front_elevation_values}
+    back_elevation: {<<: *map, picture: back_elevation_values}
+    measurements:
+      kind: joined
+      parts:
+        - &measured {kind: measurements, picture: sagittal_values, harmonics: true}
+        - {<<: *measured, picture: thickness_values}
+        - {<<: *measured, picture: front_elevation_values}
+        - {<<: *measured, picture: back_elevation_values}
     shapes:
       kind: joined
       parts:
@@ -31,7 +39,6 @@ learner:
     indices:
       kind: columns
       columns: [k1, k2, kmean, kmax, astigmatism, thinnest, pachy_apex, acd, eccentricity]
-# The networks read colours, which stand for other values at another site. Shapes do not depend on
-# the colour scale, so they always vote, and a network abstains on a case that is unfamiliar to it.
-fusion: {always: [shapes]}
+# `shapes` needs no values, but cannot tell how large anything is. It answers only when alone.
+fusion: {always: [measurements], fallback: [shapes]}
 guarded: [sagittal, thickness, front_elevation, back_elevation]
