@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import ClassVar
 
 from corneafed.common.arrays import Pixels
@@ -64,6 +65,22 @@ class Task(ABC):
         What it adds to a case must depend on that case and the settings alone.
         """
         return export
+
+    def rejections(self, case: Case, resources: Resources) -> dict[str, str]:
+        """By input, why it cannot be used, as a clause such as "it is blank".
+
+        It takes a measured case, and depends on that case alone and on nothing learnt from
+        patients. So `check`, a private run and any saved model can all apply it.
+        """
+        return {}
+
+    def without(self, case: Case, inputs: Collection[str]) -> Case:
+        """The case as if it had never had these inputs."""
+        return replace(
+            case,
+            images={name: each for name, each in case.images.items() if name not in inputs},
+            numbers={name: each for name, each in case.numbers.items() if name not in inputs},
+        )
 
     def measurements(self, case: Case) -> dict[str, float]:
         """Numbers that are computed from a measured case's images, by name, for `check --values`."""

@@ -19,6 +19,9 @@ class MemberPredictions(Predictions):
     def __init__(self) -> None:
         super().__init__()
         self.unfamiliar: dict[str, Bools] = {}
+        # For each case: by input, why it was not used; and why there is no answer, as a sentence.
+        self.rejected: list[dict[str, str]] = []
+        self.withheld: list[str | None] = []
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -28,6 +31,9 @@ class MemberPredictions(Predictions):
             joined[target] = {m: np.vstack([part[target][m] for part in parts]) for m in members}
         for member in parts[0].unfamiliar:
             joined.unfamiliar[member] = np.concatenate([part.unfamiliar[member] for part in parts])
+        for part in parts:
+            joined.rejected += part.rejected
+            joined.withheld += part.withheld
         return joined
 
     def trusted(self, target: str) -> dict[str, Floats]:

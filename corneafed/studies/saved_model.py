@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from safetensors import SafetensorError
 
 from corneafed.common import migrations
@@ -24,7 +25,7 @@ from corneafed.features.backbone import Backbone
 from corneafed.features.batching import map_batches
 from corneafed.features.explanation.heat import Explanation, Outcomes
 from corneafed.federation.dp.accounting import Budget
-from corneafed.studies.registry import registry
+from corneafed.studies.registry import registry, task_named
 from corneafed.tasks.base import TaskRules
 
 FORMAT = 2
@@ -67,14 +68,18 @@ class Model(Spec):
         return MemberPredictions.concatenate(map_batches(cases, resources, self._votes))
 
     def _votes(self, cases: Sequence[Case], resources: Resources) -> MemberPredictions:
+        task, votes = task_named(self.task), MemberPredictions()
+        votes.rejected = [task.rejections(case, resources) for case in cases]
+        cases = list(map(task.without, cases, votes.rejected))
         if self.preparer is not None:
             cases = self.preparer.prepare(cases, resources)
-        votes = MemberPredictions()
         for name, member in self.members.items():
             for target, outputs in member.predict(cases, resources).items():
                 votes.add(target, name, outputs)
             if name in self.guarded and (mask := member.unfamiliar(cases, resources)) is not None:
                 votes.unfamiliar[name] = mask
+        answered = np.any([~np.isnan(rows[:, 0]) for rows in self.fuse(votes).values()], axis=0)
+        votes.withheld = [None if each else "No input is usable." for each in answered]
         return votes
 
     def fuse(self, votes: MemberPredictions) -> dict[str, Floats]:
