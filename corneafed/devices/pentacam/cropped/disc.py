@@ -17,7 +17,7 @@ _COLOURED = 35  # the least gap between a pixel's strongest and weakest channel
 _ZOOMED, _WHOLE = 9.0, 12.0  # mm
 # Where the device prints the magnifier of a zoomed map, and the angle 60° or the eye. Each is left,
 # top, right and bottom, in radii from the centre.
-_MAGNIFIER = (-1.2, -1.2, -0.76, -0.72)
+_MAGNIFIER = (-1.04, -1.02, -0.78, -0.74)  # clear of the ruler and the line under the title
 _OTHER_MARKS = ((0.4, -1.1, 0.7, -0.88), (0.74, -1.2, 1.2, -0.74))
 
 
