@@ -1,10 +1,13 @@
 """Encoders, which turn each case into a row of features."""
 
+    # Whether its features are already in comparable units, so that they are scaled all alike.
+    comparable: ClassVar[bool] = False
+
 import hashlib
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, ClassVar
 
 import numpy as np
 from pydantic import Field

@@ -80,7 +80,8 @@ class SumForScaler(Statistic[Scaler]):
         return [Rows(patients, known), Rows(patients, filled), Rows(patients, filled**2)]
 
     def read(self, totals: Sequence[Floats]) -> Scaler:
-        return Scaler.from_sums(*totals)
+        scaler = Scaler.from_sums(*totals)
+        return scaler.pooled() if self.encoder.comparable else scaler
 
 
 class SumMoments(Statistic[Moments]):
