@@ -1,5 +1,5 @@
-import csv
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,32 +7,20 @@ from PIL import Image, ImageOps
 
 from benchmarks import colour_scales
 from corneafed import api
-from corneafed.common.spec import find
 from corneafed.cornea.drawing import DisplayScale, draw
+from corneafed.cornea.reference import SEVERITY
 from corneafed.cornea.topography import MAPS
 from corneafed.data.exports.images import square_pixels
-from corneafed.simulation.synthetic import keratoconus
+from corneafed.simulation.synthetic.printing import print_map
+from corneafed.simulation.synthetic.records import save_image, write_sheet
+from corneafed.simulation.synthetic.screens import print_screen
+from corneafed.simulation.synthetic.styles import STYLES
 from corneafed.studies.recipes import load_recipe
-from corneafed.studies.saved_model import load_model
 from corneafed.tasks.keratoconus.shapes import Shape
 from corneafed.tasks.keratoconus.task import TASK
-from tests.devices.pentacam.device import topography
+from tests.devices.pentacam.device import topography, write_matrices
 
 OTHER = DisplayScale("spectrum", "rainbow", "rainbow", elevation_range=150, numbers=True)
-RECIPE = """
-learner:
-  kind: closed_form
-  members:
-    sagittal: &map
-      {kind: network, picture: sagittal, size: 48, depths: 5,
-       backbone: {name: test_efficientnet, weights: random}}
-    back_elevation: {<<: *map, picture: back_elevation}
-    shapes:
-      kind: joined
-      parts: [{kind: shape, picture: sagittal}, {kind: shape, picture: back_elevation}]
-fusion: {always: [shapes]}
-guarded: [sagittal, back_elevation]
-"""
 
 
 @dataclass
@@ -66,36 +54,57 @@ def test_an_image_with_no_colour_has_no_shape():
     assert not shapes(Image.new("RGB", (64, 64)), Image.new("RGB", (9, 9), "white")).any()
 
 
-def test_the_default_recipe_guards_every_member_that_reads_colours():
-    recipe = load_recipe(TASK, "fast")
-    assert set(recipe.guarded) == {shape.picture for shape in find(recipe, Shape)} == set(MAPS)
-    assert recipe.fusion.always == ("shapes",)
+@pytest.mark.parametrize("name", ["fast", "finetune"])
+def test_only_the_fallback_of_a_default_recipe_reads_a_site_s_own_colours(name):
+    recipe = load_recipe(TASK, name)
+    members = recipe.learner.members.items()
+    assert {name for name, encoder in members if set(encoder.inputs()) & set(MAPS)} == {"shapes"}
+    assert (recipe.fusion.always, recipe.fusion.fallback) == (("measurements",), ("shapes",))
 
 
-def test_a_site_with_other_palettes_is_unfamiliar_and_classified_by_shape(small_export, tmp_path):
-    (tmp_path / "recipe.yaml").write_text(RECIPE)
+def export(folder, exams, write):
+    """An export with a row for each (diagnosis, severity, person)."""
+    folder.mkdir()
+    rows = [
+        {"case": number, "patient": number, "diagnosis": diagnosis}
+        | write(folder, str(number), severity, person)
+        for number, (diagnosis, severity, person) in enumerate(exams)
+    ]
+    write_sheet(folder, rows)
+    return folder
+
+
+def matrices(folder, stem, severity, person):
+    write_matrices(folder, stem, severity, person)
+    return {"matrices": f"{stem}_CUR.CSV"}
+
+
+def crops(style, folder, stem, severity, person):
+    return {
+        name: save_image(folder, f"{stem}-{name}", print_map(name, values, style))
+        for name, values in topography(severity, person).maps().items()
+    }
+
+
+def screen(style, folder, stem, severity, person):
+    return {"screen": save_image(folder, stem, print_screen(topography(severity, person), style))}
+
+
+def test_one_cornea_gets_its_class_on_every_scale(tmp_path):
+    rng = np.random.default_rng(0)
+    cohort = [(name, rng.triangular(*SEVERITY[name]), n) for name in SEVERITY for n in range(33)]
     run = tmp_path / "run"
-    api.simulate("keratoconus", small_export, run, sites=3, skew=5, recipe=tmp_path / "recipe.yaml")
-    flagged, right = {}, {}
-    for hospital in (5, 4):  # the first has the training hospital's scales
-        keratoconus.write(
-            folder := tmp_path / str(hospital), hospital=hospital, patients=40, seed=1, size=48
-        )
-        rows = api.predict(run, folder).rows
-        with (folder / "cases.csv").open() as file:
-            truth = [row["diagnosis"] for row in csv.DictReader(file)]
-        flagged[hospital] = np.mean([bool(row["unfamiliar"]) for row in rows])
-        right[hospital] = np.mean(np.equal(truth, [row["diagnosis"] for row in rows]))
-    assert flagged[5] < 0.15
-    assert flagged[4] > 0.75
-    assert right[4] > 0.6
-    for member in load_model(run / "model").members.values():
-        assert member.scaler.mean.ndim == member.scaler.spread.ndim == 1
-        assert member.heads["diagnosis"].weights.shape == (len(member.scaler.mean), 3)
+    api.simulate("keratoconus", export(tmp_path / "seen", cohort, matrices), run, sites=3, skew=1000)
+    unseen = [(name, SEVERITY[name][1], 100) for name in SEVERITY]
+    ways = [*(partial(crops, style) for style in STYLES[:4]), partial(screen, STYLES[2]), matrices]
+    for number, write in enumerate(ways):
+        rows = api.predict(run, export(tmp_path / str(number), unseen, write)).rows
+        assert [row["diagnosis"] for row in rows] == list(SEVERITY), number
 
 
 @pytest.mark.slow
 def test_a_model_of_one_public_cohort_holds_up_on_the_other(public_data):
     figures = colour_scales.measure("fast", seed=0)
-    assert figures["a to b, balanced accuracy"] >= 0.65
-    assert figures["whole set, balanced accuracy"] >= 0.81
+    assert figures["a to b, balanced accuracy"] >= 0.75
+    assert figures["a to b, macro AUC"] >= 0.94
+    assert figures["whole set, balanced accuracy"] >= 0.8
