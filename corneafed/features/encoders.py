@@ -1,8 +1,5 @@
 """Encoders, which turn each case into a row of features."""
 
-    # Whether its features are already in comparable units, so that they are scaled all alike.
-    comparable: ClassVar[bool] = False
-
 import hashlib
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -38,6 +35,9 @@ _FEATURES = StateKey[dict[bytes, Floats]]("features", dict)  # by packed encoder
 
 class Encoder(Variant):
     """A fixed function from a case to a row of features."""
+
+    # Whether its features are already in comparable units, so that they are scaled all alike.
+    comparable: ClassVar[bool] = False
 
     @abstractmethod
     def inputs(self) -> tuple[str, ...]:
