@@ -64,8 +64,9 @@ _RINGS, _SECTORS = 6, 24
 _DEEP, _WIDE = 3, 3  # samples that each part of a ring averages
 _RADII = np.linspace(0.1, 3.9, _RINGS * _DEEP)  # mm; the rings' middles are 0.3 to 3.7
 _ANGLES = (np.arange(_SECTORS * _WIDE) - 1) * 2 * np.pi / (_SECTORS * _WIDE)
-_ROWS = np.rint(CENTRE - np.outer(_RADII, np.sin(_ANGLES)) / STEP).astype(int)
-_COLUMNS = np.rint(CENTRE + np.outer(_RADII, np.cos(_ANGLES)) / STEP).astype(int)
+# Rounded twice, so that a sample midway between two points and its mirror image go the same way.
+_OFFSETS = np.outer(_RADII, np.exp(1j * _ANGLES) / STEP).round(6).round()
+_ROWS, _COLUMNS = CENTRE - _OFFSETS.imag.astype(int), CENTRE + _OFFSETS.real.astype(int)
 # The aspect that each harmonic is a detail of, in the order of `_harmonics`.
 _DETAILED = np.repeat(
     [_EXTREME, _PROFILE, _VERTICAL, _ASYMMETRY, _ASTIGMATISM, _ASYMMETRY],

@@ -39,7 +39,7 @@ def test_an_eye_and_its_mirror_image_have_the_same_features(name, severity):
     values = topography(severity).maps()[name]
     encoder = Measurements(picture=VALUE_INPUTS[name], harmonics=True)
     own, mirrored = encoder.encode([case(name, values), case(name, values[:, ::-1])], None)
-    assert own == pytest.approx(mirrored, abs=0.005)
+    assert own == pytest.approx(mirrored, abs=1e-6)
 
 
 def test_a_lid_s_shadow_changes_little_and_a_missing_map_gives_no_features():
