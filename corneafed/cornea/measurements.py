@@ -97,8 +97,6 @@ class Measurements(Encoder):
     """The measurements of one map, from its values."""
 
     kind = "measurements"
-    # Scaled one by one, details finer than a map can be read would weigh as much as a cone.
-    comparable = True
     picture: str  # one of `VALUE_INPUTS`; the field is a recipe key
     aspects: tuple[Aspect, ...] = ASPECTS
     harmonics: bool = False  # whether to add 30 features: the same in detail, ring by ring

@@ -4,7 +4,7 @@ import hashlib
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -35,9 +35,6 @@ _FEATURES = StateKey[dict[bytes, Floats]]("features", dict)  # by packed encoder
 
 class Encoder(Variant):
     """A fixed function from a case to a row of features."""
-
-    # Whether its features are already in comparable units, so that they are scaled all alike.
-    comparable: ClassVar[bool] = False
 
     @abstractmethod
     def inputs(self) -> tuple[str, ...]:

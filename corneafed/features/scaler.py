@@ -40,11 +40,6 @@ class Scaler(Spec):
         present = np.isfinite(standardised).sum(axis=1) > 0
         return present, np.nan_to_num(standardised[present])
 
-    def pooled(self) -> "Scaler":
-        """The scaler that gives the same total variance, with one spread for all features."""
-        spread = np.sqrt(np.square(self.spread).mean())
-        return Scaler(mean=self.mean, spread=np.full_like(self.spread, spread))
-
     def select(self, columns: Ints) -> "Scaler":
         """The scaler of the features at these indices."""
         return Scaler(mean=self.mean[columns], spread=self.spread[columns])

@@ -80,8 +80,7 @@ class SumForScaler(Statistic[Scaler]):
         return [Rows(patients, known), Rows(patients, filled), Rows(patients, filled**2)]
 
     def read(self, totals: Sequence[Floats]) -> Scaler:
-        scaler = Scaler.from_sums(*totals)
-        return scaler.pooled() if self.encoder.comparable else scaler
+        return Scaler.from_sums(*totals)
 
 
 class SumMoments(Statistic[Moments]):
