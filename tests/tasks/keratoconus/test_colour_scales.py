@@ -90,12 +90,13 @@ def screen(style, folder, stem, severity, person):
     return {"screen": save_image(folder, stem, print_screen(topography(severity, person), style))}
 
 
-def test_one_cornea_gets_its_class_on_every_scale(tmp_path):
+def test_a_typical_cornea_gets_its_class_on_every_scale(tmp_path):
     rng = np.random.default_rng(0)
     cohort = [(name, rng.triangular(*SEVERITY[name]), n) for name in SEVERITY for n in range(33)]
     run = tmp_path / "run"
     api.simulate("keratoconus", export(tmp_path / "seen", cohort, matrices), run, sites=3, skew=1000)
-    unseen = [(name, SEVERITY[name][1], 100) for name in SEVERITY]
+    # Near a boundary prints can differ: benchmarks/same_cornea.py measures how often.
+    unseen = [("normal", 0, 100), ("suspect", 0.25, 100), ("keratoconus", 1.3, 100)]
     ways = [*(partial(crops, style) for style in STYLES[:4]), partial(screen, STYLES[2]), matrices]
     for number, write in enumerate(ways):
         rows = api.predict(run, export(tmp_path / str(number), unseen, write)).rows
