@@ -44,7 +44,7 @@ def read_visits(
     exams = ExamReader(settings, [MAP], MEASURED)
     sheet = exams.open([*OPERATIONS, *(t.name for t in targets)], _ALIASES)
     if training and LABEL not in sheet.columns:
-        needed = ["eye", "date"] if exams.device.exams else ["eye", "date", "kmax"]
+        needed = ["eye", "date"] if exams.joins else ["eye", "date", "kmax"]
         absent = [name for name in needed if name not in sheet.columns]
         if absent:
             problems = (*sheet.problems, *(sheet.lacks([name]) for name in absent))
@@ -109,7 +109,7 @@ class _EyeReader:
 
     def _kmax(self, row: Row) -> float | None:
         """The visit's Kmax: from the sheet if it has one, or else from the device's files."""
-        if row.text("kmax") or not (self.exams.device.exams and row.text("date")):
+        if row.text("kmax") or not (self.exams.joins and row.text("date")):
             return row.measure("kmax", MEASURED["kmax"])
         exam = self.exams.build(row)
         return exam.numbers.get("kmax") if isinstance(exam, Case) else None

@@ -70,7 +70,8 @@ def _with_boxes(export: Export, in_sheet: dict[str, Box], files: ExportFiles) ->
         for case in photo_cases:
             cases[case.origin] = replace(case, images={**case.images, **boxed_photo})
     kept = tuple(cases[case.origin] for case in export.cases if case.origin in cases)
-    return replace(export, cases=kept, problems=tuple(problems))
+    faulty = (*export.faulty, *(case for case in export.cases if case.origin not in cases))
+    return replace(export, cases=kept, problems=tuple(problems), faulty=faulty)
 
 
 def _boxed_photo(

@@ -25,17 +25,19 @@ def read_release(
 ) -> Export | None:
     """Reads the export if it is laid out like that data set, and returns None otherwise."""
     sheets = [settings.export] if settings.export.is_file() else sheets_in(settings.export)
+    if not settings.infer:  # no other file has a say in how the sheet is read
+        sheets = [path for path in sheets if path.name.casefold() in _RELEASES]
     if settings.sheet or len(sheets) != 1 or sheets[0].name.casefold() not in _RELEASES:
         return None
     targets = targets if training else ()
     photos = settings.folder / _RELEASES[sheets[0].name.casefold()]
-    sheet = open_cases(settings, [IMAGE, "pattern", "type", "grade"], _ALIASES, sheets[0])
+    sheet = open_cases(settings, [IMAGE, "pattern", "type", "grade"], _ALIASES, sheets)
     pattern = sheet.columns.get("pattern")
     if not (photos.is_dir() and pattern and fold(pattern.header) == "category"):
         return None
     words = {"pattern": _PATTERNS} | settings.words
     reader = CaseReader(settings.model_copy(update={"words": words}), [IMAGE], targets=targets)
-    reader.files = ExportFiles(photos)
+    reader.files = ExportFiles(photos, infer=settings.infer)
     has_patients = "patient" in sheet.columns  # if someone has added them
 
     def build(row: Row) -> Case:

@@ -13,12 +13,19 @@ from corneafed.common.errors import InputError
 from corneafed.common.text import fold, quote, suggestion
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export, Finding, LeftOut
-from corneafed.data.exports.files import ExportFiles, find_sheet
+from corneafed.data.exports.files import (
+    PICTURE_SUFFIXES,
+    SCAN_SUFFIX,
+    ExportFiles,
+    file_name,
+    find_sheet,
+)
 from corneafed.data.exports.images import ImageFile
 from corneafed.data.exports.quantities import AGE, Quantity
 from corneafed.data.exports.rows import Row, Words
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.exports.sheet import Sheet, read_sheet
+from corneafed.data.exports.spellings import is_impossible_date
 
 EXCLUDED = "excluded by the site"
 
@@ -59,7 +66,7 @@ def read_cases(
 
     Problems with rows are listed in the result. `InputError` is raised only if there is no readable
     sheet, or the settings are wrong. Labels are read only when `training`, and an unreadable date
-    is a problem only if `dates_matter`.
+    is a problem only if `dates_matter`, or if no calendar has it.
     """
     targets = targets if training else ()
     inputs = [*images, *numbers]
@@ -72,11 +79,21 @@ def open_cases(
     settings: ExportSettings,
     columns: Iterable[str],
     aliases: Mapping[str, Sequence[str]] = {},
-    path: Path | None = None,
+    candidates: list[Path] | None = None,
 ) -> Sheet:
-    """Read the export's sheet, looking for `COMMON_COLUMNS` and `columns`."""
-    wanted = [*COMMON_COLUMNS, *columns]
-    return read_sheet(path or find_sheet(settings), settings, wanted, {**COMMON_COLUMNS, **aliases})
+    """Read the export's sheet, looking for `COMMON_COLUMNS` and `columns`.
+
+    `candidates` are the files that it could be, by default every spreadsheet in the folder.
+    """
+    wanted, aliases = [*COMMON_COLUMNS, *columns], {**COMMON_COLUMNS, **aliases}
+
+    def lists_cases(path: Path) -> bool:
+        try:
+            return len(read_sheet(path, settings, wanted, aliases).columns) >= 2
+        except InputError:
+            return False
+
+    return read_sheet(find_sheet(settings, candidates, lists_cases), settings, wanted, aliases)
 
 
 def patient_key(identifier: str) -> str:
@@ -101,7 +118,7 @@ class CaseReader:
         *,
         dates_matter: bool = False,
     ) -> None:
-        self.files = ExportFiles(settings.folder)
+        self.files = ExportFiles(settings.folder, infer=settings.infer)
         self.eyes = _words(settings, "eye", EYES)
         self.sexes = _words(settings, "sex", SEXES)
         self._images, self._numbers, self._dates_matter = images, numbers, dates_matter
@@ -131,7 +148,7 @@ class CaseReader:
             labels={each: label for each, label in labels.items() if label is not None},
             values=values,
             eye=row.choice("eye", self.eyes),
-            date=row.date("date", needed=self._dates_matter),
+            date=row.date("date", needed=self._dates_matter or is_impossible_date(row.raw("date"))),
             age=row.measure("age", AGE),
             sex=row.choice("sex", self.sexes),
         )
@@ -181,6 +198,7 @@ def gather(
                 row.fault(f"it has no {' or '.join(inputs)}; add one, or fill `exclude`")
             elif not (row.problems or absent):
                 row.fault("it has no input that can be used")
+            faulty.append(built)
         else:
             (faulty if row.problems else cases).append(built)
     # Checked last, so that one patient's row never causes another patient's to be dropped.
@@ -192,7 +210,24 @@ def gather(
     elif training and targets and not problems and not any(case.labels for case in cases):
         problems.append(Finding(sheet.path.name, "no case has a label"))
     return Export(
-        settings.folder, tuple(cases), tuple(left_out), tuple(problems), faulty=tuple(faulty)
+        settings.folder,
+        tuple(cases),
+        tuple(left_out),
+        tuple(problems),
+        faulty=tuple(faulty),
+        named=_named_files(sheet),
+        unread_columns=tuple(sheet.others),
+    )
+
+
+def _named_files(sheet: Sheet) -> frozenset[str]:
+    columns = (*(column.cells for column in sheet.columns.values()), *sheet.others.values())
+    suffixes = (*PICTURE_SUFFIXES, SCAN_SUFFIX)
+    return frozenset(
+        file_name(cell)
+        for cells in columns
+        for cell in cells
+        if cell.rstrip('"').lower().endswith(suffixes)
     )
 
 

@@ -58,6 +58,8 @@ class Export:
     problems: tuple[Finding, ...] = ()  # each stops a run until a person corrects it
     warnings: tuple[Finding, ...] = ()  # for `check` to show; they stop nothing
     faulty: tuple[Case, ...] = ()  # from rows with a problem; `check` inspects these too
+    named: frozenset[str] | None = None  # the pictures and scans that any row names, as `file_name`
+    unread_columns: tuple[str, ...] = ()  # the sheet's headers that mean nothing to the task
 
     @property
     def labelled(self) -> Sequence[Case]:

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import unicodedata
+from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 
 from corneafed.common.errors import InputError
@@ -10,6 +11,8 @@ from corneafed.common.text import quote
 from corneafed.data.exports.settings import ExportSettings
 
 _SHEET_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods"}
+PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif")
+SCAN_SUFFIX = ".3dv"
 _NAMES_SHOWN = 6
 
 
@@ -20,11 +23,11 @@ class FileNameError(ValueError):
 class ExportFiles:
     """Resolves file names as Windows would (ignoring case, with either slash), on any system.
 
-    Each folder is listed only once.
+    Each folder is listed only once. Unless `infer`, no name has a say in how another is resolved.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, *, infer: bool = True) -> None:
+        self.folder, self._infer = folder, infer
         self._listings: dict[Path, dict[str, list[str]]] = {}
         self._moved_from: tuple[str, ...] | None = None
 
@@ -50,6 +53,8 @@ class ExportFiles:
                 if path.samefile(name):
                     return path
                 continue
+            if not self._infer:
+                return path
             prefix = tuple(map(_key, parts[:start]))
             self._moved_from = self._moved_from or prefix
             if prefix == self._moved_from:  # or a/1.jpg and b/1.jpg would be taken for one file
@@ -57,15 +62,17 @@ class ExportFiles:
         raise FileNameError("is outside the export, or missing from it")
 
     def _walk(self, parts: list[str]) -> Path | None:
-        path = self.folder
+        """Every spelling of a folder is searched, so that a new one hides no file."""
+        paths = [self.folder]
         for part in parts:
-            names = self._listing(path).get(_key(part), [])
-            if not names:
-                return None
-            if len(names) > 1 and part not in names:
-                raise FileNameError(f"could be {' or '.join(map(quote, names))}")
-            path /= part if part in names else names[0]
-        return path if path.is_file() else None
+            paths = [p / name for p in paths for name in self._listing(p).get(_key(part), [])]
+        paths = [path for path in paths if os.path.isfile(path)]  # noqa: PTH113 (never raises)
+        for depth, part in enumerate(parts, -len(parts)):
+            paths = [path for path in paths if path.parts[depth] == part] or paths
+        if len(paths) > 1:
+            names = (path.relative_to(self.folder).as_posix() for path in paths)
+            raise FileNameError(f"could be {' or '.join(map(quote, names))}")
+        return paths[0] if paths else None
 
     def _listing(self, folder: Path) -> dict[str, list[str]]:
         if folder not in self._listings:
@@ -74,9 +81,16 @@ class ExportFiles:
                 for entry in folder.iterdir() if folder.is_dir() else ():
                     names.setdefault(_key(entry.name), []).append(entry.name)
             except OSError as error:
-                raise InputError(f"{folder} cannot be read: {error.strerror}") from error
+                raise FileNameError(
+                    f"cannot be looked for in {folder}: {error.strerror}"
+                ) from error
             self._listings[folder] = names
         return self._listings[folder]
+
+
+def file_name(name: str) -> str:
+    """Normalise a path as `ExportFiles` does, so that its spellings can be compared."""
+    return _key(posixpath.normpath(name.strip('"').replace("\\", "/")))
 
 
 def _key(name: str) -> str:
@@ -96,10 +110,15 @@ def sheets_in(folder: Path) -> list[Path]:
     ]
 
 
-def find_sheet(settings: ExportSettings, candidates: list[Path] | None = None) -> Path:
+def find_sheet(
+    settings: ExportSettings,
+    candidates: list[Path] | None = None,
+    lists_cases: Callable[[Path], bool] = lambda path: True,
+) -> Path:
     """Return the path of the export's sheet, or raise `InputError` if it is missing or unclear.
 
     A device's reader passes `candidates` to rule out the tables that the device itself wrote.
+    Unless `infer`, several are told apart by `lists_cases`, so that a patient's file is no rival.
     """
     if settings.sheet:
         try:
@@ -110,6 +129,8 @@ def find_sheet(settings: ExportSettings, candidates: list[Path] | None = None) -
         return settings.export
     sheets = sheets_in(settings.export) if candidates is None else candidates
     sheets = [path for path in sheets if path.stem.lower() == "cases"] or sheets
+    if len(sheets) > 1 and not settings.infer:
+        sheets = list(filter(lists_cases, sheets)) or sheets
     if not sheets:
         raise InputError(f"{settings.export} has no cases.csv, cases.xlsx or other sheet")
     if len(sheets) > 1:

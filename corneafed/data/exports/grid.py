@@ -18,6 +18,10 @@ class StoredDate(str):
     """A workbook's date cell, as year-month-day."""
 
 
+class BrokenLine(list[str]):
+    """The cells of a line that is not valid CSV, as far as they can be told apart."""
+
+
 @dataclass(frozen=True)
 class CellGrid:
     """One candidate table in a file: a tab of a workbook, or text split at one delimiter."""
@@ -25,6 +29,8 @@ class CellGrid:
     rows: Callable[[], Iterator[list[str]]]  # from row 1, blank rows included
     worksheet: str | None = None
     delimiter: str | None = None
+    # Of text only: what follows this many rows, with each line read apart from the others.
+    lines_after: Callable[[int], Iterator[list[str]]] | None = None
 
 
 def too_many_rows(path: Path) -> InputError:

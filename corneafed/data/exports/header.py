@@ -25,32 +25,41 @@ def _keys(header: str) -> tuple[str, str]:
 
 
 def find_header(
-    path: Path, grids: Sequence[CellGrid], spellings: Mapping[str, Sequence[str]]
+    path: Path,
+    grids: Sequence[CellGrid],
+    spellings: Mapping[str, Sequence[str]],
+    *,
+    infer: bool = True,
 ) -> tuple[CellGrid, int, list[str]]:
     """Find the row, in any of `grids`, that names the most expected columns.
 
     Returns its grid, its row number (from 1) and its cells. `spellings` gives the accepted headers
-    of each column.
+    of each column. Unless `infer`, it is the first row that names two, so those below have no say.
     """
     names = {_key(each): name for name, known in spellings.items() for each in known if _key(each)}
     candidates: list[tuple[tuple[int, int], CellGrid, int, list[str]]] = []
     fault = InputError(f"{path} is empty, or has no header in its first {_HEADER_WITHIN} rows")
+
+    def rank(row: Sequence[str]) -> tuple[int, int]:
+        return len({names[k] for each in row for k in _keys(each) if k in names}), sum(
+            map(bool, row)
+        )
+
+    within = _HEADER_WITHIN
     for grid in grids:
         top: list[list[str]] = []
         try:
-            for cells in islice(grid.rows(), _HEADER_WITHIN):
+            for cells in islice(grid.rows(), within):
                 top.append([trim(each) for each in cells[:MAX_COLUMNS]])
+                if not infer and rank(top[-1])[0] >= 2:
+                    if grid.delimiter and len(top) < within:  # earlier than with other delimiters
+                        candidates, within = [], len(top)
+                    break
         except InputError as error:
             if grid.worksheet:
                 raise
             fault = error  # quotes fail under a wrong delimiter; the right one is reread later
-        ranks = [
-            (
-                len({names[k] for each in row for k in _keys(each) if k in names}),
-                sum(map(bool, row)),
-            )
-            for row in top
-        ]
+        ranks = list(map(rank, top))
         if any(filled for _, filled in ranks):
             first = ranks.index(max(ranks))
             candidates.append((ranks[first], grid, first + 1, top[first]))

@@ -18,7 +18,13 @@ from corneafed.data.exports.files import ExportFiles, FileNameError
 from corneafed.data.exports.grid import StoredDate, StoredNumber
 from corneafed.data.exports.quantities import Quantity
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.data.exports.spellings import ANY, date_readings, number_readings, time_of_day
+from corneafed.data.exports.spellings import (
+    ANY,
+    date_readings,
+    is_impossible_date,
+    number_readings,
+    time_of_day,
+)
 
 T = TypeVar("T")
 
@@ -211,6 +217,8 @@ class Row:
             self.reject(column, f"could be {either}; set `date_order` to {' or '.join(fitting)}")
         elif needed and readings:
             self.reject(column, f"is not {self.settings.date_order}, as `date_order` says")
+        elif needed and is_impossible_date(text):
+            self.reject(column, "is not a date that exists")
         elif needed:
             self.reject(column, "is not a date; write it like 2021-04-23")
         return None

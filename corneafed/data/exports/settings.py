@@ -31,7 +31,8 @@ class ExportSettings(Spec):
     encoding: str | None = None
     decimal: Literal["point", "comma"] | None = None
     date_order: DateOrder | None = None
-    infer: bool = True  # whether other rows may resolve an ambiguous date or number
+    # Whether one patient's rows or files may decide how another's are read. Never in a private run.
+    infer: bool = True
 
     @field_validator("encoding")
     @classmethod

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from corneafed.common.errors import InputError
 from corneafed.common.text import MEGABYTE, fold, nearest, quote, read_bytes
 from corneafed.data.exports.delimited import delimited_grids
 from corneafed.data.exports.export import Finding
-from corneafed.data.exports.grid import MAX_COLUMNS, MAX_ROWS, CellGrid, too_many_rows
+from corneafed.data.exports.grid import MAX_COLUMNS, MAX_ROWS, BrokenLine, CellGrid, too_many_rows
 from corneafed.data.exports.header import UNITS, find_header, match_columns
 from corneafed.data.exports.rows import Column, Row, trim
 from corneafed.data.exports.settings import ExportSettings
@@ -33,6 +33,7 @@ class Sheet:
     columns: Mapping[str, Column]  # the requested columns that were found, by our name
     rows: tuple[Row, ...]
     problems: tuple[Finding, ...]  # of the header only; each row has its own
+    others: Mapping[str, Sequence[str]] = field(default_factory=dict)  # unread cells, by header
 
     def lacks(self, columns: Iterable[str]) -> Finding:
         """Return the finding to report when the sheet has none of these columns."""
@@ -61,13 +62,19 @@ def read_sheet(
         else [name, *aliases.get(name, ())]
         for name in columns
     }
-    grid, start, headers = find_header(path, _grids(path, settings), spellings)
+    grid, start, headers = find_header(
+        path, _grids(path, settings), spellings, infer=settings.infer
+    )
     positions, causes = match_columns(headers, spellings, settings.columns)
-    body = _body(path, grid, start, headers)
+    body = _body(path, grid, start, headers, infer=settings.infer)
+
+    def cells_at(position: int) -> list[str]:
+        return [cells[position] if position < len(cells) else "" for _, cells in body]
+
     matched = {
         name: Column(
             headers[position] or name,
-            [cells[position] if position < len(cells) else "" for _, cells in body],
+            cells_at(position),
             settings,
             comma_separated=grid.delimiter == ",",
         )
@@ -80,8 +87,16 @@ def read_sheet(
         # A stray comma shifts every later value by a column, even if the extra cell is blank.
         # With any delimiter, a value under the blank that ends a device's header shows a shift.
         spilled = not headers[-1] and any(cells[len(headers) - 1 :])
-        shifted = len(cells) > width and (grid.delimiter == "," or (grid.delimiter and spilled))
-        if shifted or (grid.delimiter and any(cells[len(headers) :])):
+        if settings.infer:
+            shifted = len(cells) > width and (grid.delimiter == "," or spilled)
+        else:  # only the other rows could tell a stray comma from one that ends every line
+            shifted = len(cells) > len(headers) and spilled
+        if isinstance(cells, BrokenLine):
+            rows[-1].fault(
+                "its quotation marks do not pair up, or it is far too long. A private run reads "
+                "each line apart, so no cell may hold a line break"
+            )
+        elif grid.delimiter and (shifted or any(cells[len(headers) :])):
             rows[-1].fault(
                 "it has more cells than the header; put quotation marks around a value "
                 f"that holds {grid.delimiter!r}"
@@ -89,26 +104,39 @@ def read_sheet(
     problems = tuple(
         Finding(f"{path.name}, row {start}", cause, of_header=True) for cause in causes
     )
-    return Sheet(path, tuple(headers), matched, tuple(rows), problems)
+    others = {
+        header: cells_at(position)
+        for position, header in enumerate(headers)
+        if header and position not in positions.values()
+    }
+    return Sheet(path, tuple(headers), matched, tuple(rows), problems, others)
 
 
 def _body(
-    path: Path, grid: CellGrid, start: int, headers: list[str]
+    path: Path, grid: CellGrid, start: int, headers: list[str], *, infer: bool
 ) -> list[tuple[int, list[str]]]:
     """Return numbered rows, without blanks, repeated headers, a row of units or final totals."""
     body = []
-    for number, cells in enumerate(islice(grid.rows(), start, None), start=start + 1):
-        if any(cells[MAX_COLUMNS:]):
+    rows = grid.lines_after(start) if grid.lines_after else islice(grid.rows(), start, None)
+    for number, row in enumerate(rows, start=start + 1):
+        if (too_long := any(row[MAX_COLUMNS:])) and infer:
             raise InputError(f"{path}, row {number}: past the limit of {MAX_COLUMNS:,} columns")
-        if any(cells) and any(cells := list(map(trim, cells[:MAX_COLUMNS]))) and cells != headers:
-            body.append((number, cells))
+        if any(row) and any(cells := list(map(trim, row[:MAX_COLUMNS]))) and cells != headers:
+            broken = too_long or isinstance(row, BrokenLine)
+            body.append((number, BrokenLine(cells) if broken else cells))
         if len(body) > MAX_ROWS or number > _LAST_ROW:
             raise too_many_rows(path)
-    if body and all(_UNIT_CELL.fullmatch(fold(cell)) for cell in body[0][1]):
+    if not infer:  # whether a row is the first or the last depends on the others
+        return [each for each in body if not (_is_units(each[1]) or _is_summary(each[1]))]
+    if body and _is_units(body[0][1]):
         del body[0]
     while body and _is_summary(body[-1][1]):
         body.pop()
     return body
+
+
+def _is_units(cells: list[str]) -> bool:
+    return all(_UNIT_CELL.fullmatch(fold(cell)) for cell in cells)
 
 
 def _is_summary(cells: list[str]) -> bool:
@@ -121,7 +149,7 @@ def _grids(path: Path, settings: ExportSettings) -> list[CellGrid]:
     if data.startswith(_OLD_OFFICE):
         raise InputError(f"{path} is an old .xls or has a password; save it as plain .xlsx or CSV")
     if not data.startswith(_ZIP):
-        return delimited_grids(path, data, settings.encoding)
+        return delimited_grids(path, data, settings.encoding, infer=settings.infer)
     from corneafed.data.exports.workbook import workbook_grids  # openpyxl is slow to import
 
     tabs = {grid.worksheet or "": grid for grid in workbook_grids(path, data)}

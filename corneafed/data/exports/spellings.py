@@ -96,6 +96,17 @@ def date_readings(text: str) -> dict[str, datetime.date]:
     return readings
 
 
+def is_impossible_date(text: str) -> bool:
+    """Whether the text is written like a date, but names no day in any order, as 2021-02-30."""
+    parts = _DATE_PART.findall(_TIME.sub("", fold(text[:_LONGEST])))
+    numbers = [part for part in parts if part.isdigit()]
+    months = [p for p in parts if len(p) >= 3 and any(month.startswith(p) for month in _MONTHS)]
+    like_a_date = len(parts) == len(numbers) + len(months) == 3 and len(numbers) >= 2
+    like_a_date |= len(parts) == len(numbers) == 1 and len(numbers[0]) == 8
+    # Databases write 0000-00-00 for no date.
+    return like_a_date and any(map(int, numbers)) and not date_readings(text)
+
+
 def time_of_day(text: str) -> datetime.time | None:
     """Parse a 12-hour or 24-hour time, or return None."""
     if clock := _CLOCK.fullmatch(fold(text[:_LONGEST])):

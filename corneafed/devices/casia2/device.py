@@ -10,13 +10,14 @@ from corneafed.common.errors import InputError
 from corneafed.common.text import fold
 from corneafed.data.exports.cases import CaseReader, patient_key
 from corneafed.data.exports.export import Finding
+from corneafed.data.exports.files import SCAN_SUFFIX
 from corneafed.data.exports.rows import Column, Row
 from corneafed.data.exports.sheet import Sheet
 from corneafed.devices.casia2.scan import SCAN
 from corneafed.devices.casia2.settings import ScanSettings
 from corneafed.devices.casia2.xpf import is_other_protocol, read_xpf
 
-SUFFIX = ".3dv"
+SUFFIX = SCAN_SUFFIX
 _EXAM = ("patient", "eye", "date")
 _CLOCK = re.compile(r"(\d{1,2}):(\d\d)(?::(\d\d))?[\d.]* ?(?:([ap])\.?m)?")
 _BARE_CLOCK = re.compile(r"(\d{1,2})[.\- ]?(\d\d)[.\- ]?(\d\d)()")
@@ -66,7 +67,7 @@ def _match(exams: Sequence[Row], rows: Sequence[Row], reader: CaseReader) -> dic
 
     by_day = defaultdict(list)
     for row in rows:
-        if all(key := day(row)):
+        if all(key := day(row)) and not row.problems:
             by_day[key].append(row)
     matches: dict[str, Row] = {}
     claimed: dict[int, Row] = {}

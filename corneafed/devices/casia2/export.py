@@ -37,9 +37,9 @@ _ALIASES = {SCAN: ("3dv", "file", "file name"), "time": ("exam time",)}
 def read_scans(settings: ScanSettings, *, targets: Sequence[Target], training: bool) -> Export:
     """Reads one case per scan. Scans that cannot be used are left out, for one of `REASONS`."""
     reader, table = CaseReader(settings), _table(settings, training)
-    if table and any(row.raw(SCAN).lower().endswith(SUFFIX) for row in table.rows):
+    if table and _names_scans(table, settings):
         sheet = table
-    elif scans := scans_in(settings.export if table is None else settings.folder):
+    elif (scans := scans_in(settings.folder if table else settings.export)) or not settings.infer:
         table_needed = table and (training or "exclude" in table.columns)
         sheet = device_sheet(scans, table if table_needed else None, settings, reader)
     else:
@@ -61,6 +61,17 @@ def read_scans(settings: ScanSettings, *, targets: Sequence[Target], training: b
     if export.cases or sheet.problems or not export.left_out or any(r.problems for r in sheet.rows):
         return export
     return replace(export, problems=(_nothing_left(export),))
+
+
+def _names_scans(table: Sheet, settings: ScanSettings) -> bool:
+    """Whether the sheet names the scans' files. A device's table may name files of other kinds."""
+    if settings.infer:
+        return any(row.raw(SCAN).lower().endswith(SUFFIX) for row in table.rows)
+    if SCAN not in table.columns:
+        return False
+    could_be_joined = table.columns.keys() >= {"patient", "eye", "date"}
+    plainly_named = SCAN in settings.columns or "file" not in fold(table.columns[SCAN].header)
+    return plainly_named or not could_be_joined
 
 
 def _table(settings: ScanSettings, training: bool) -> Sheet | None:

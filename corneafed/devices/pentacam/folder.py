@@ -8,9 +8,9 @@ import datetime
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from corneafed.common.errors import InputError
@@ -20,8 +20,8 @@ from corneafed.data.exports.cases import EYES, patient_key
 from corneafed.data.exports.export import Finding
 from corneafed.data.exports.files import ExportFiles
 from corneafed.data.exports.rows import Row, Words
-from corneafed.data.exports.settings import ExportSettings
 from corneafed.devices.pentacam.matrices import KIND, Matrices
+from corneafed.devices.pentacam.settings import PentacamSettings
 from corneafed.devices.pentacam.tables import TABLE, table_rows
 
 _FILE_NAME = re.compile(
@@ -68,6 +68,11 @@ class DeviceExam:
     def when(self) -> str:
         return f"{self.date} {self.time or ''}".strip()
 
+    @property
+    def file(self) -> Path | None:
+        """Its screen, or else one of its matrix files."""
+        return self.screen or (self.matrices.path if self.matrices else None)
+
     def at(self, time: datetime.time | None) -> bool:
         """Whether the exam could be at `time`, given that matrices and sheets drop the seconds."""
         if time is None or self.time is None:
@@ -90,19 +95,18 @@ class DeviceExam:
         self.rows += other.rows
 
 
-class DeviceFolder:
-    """An index of the exams in an export folder, by person and by file."""
+class ExamIndex:
+    """Parts of exams, merged into exams and indexed by person and by file."""
 
-    def __init__(self, settings: ExportSettings, files: ExportFiles) -> None:
+    def __init__(self, parts: Iterable[DeviceExam]) -> None:
         self.exams: list[DeviceExam] = []
         self.by_person: dict[str, list[DeviceExam]] = defaultdict(list)
         self.by_file: dict[Path, DeviceExam] = {}
         # Tables hold every exam that the device ever took, so a bad row matters only if it is used.
         self.unreadable: dict[str, list[Finding]] = defaultdict(list)
-        self._settings, self._files = settings, files
         # Parts timed to the second go first, so that less precise ones are merged into them.
-        for part in sorted(self._parts(), key=lambda part: not (part.time and part.time.second)):
-            self._add(part)
+        for part in sorted(parts, key=lambda part: not (part.time and part.time.second)):
+            self._add(replace(part, names=set(part.names), rows=list(part.rows)))
         self.exams.sort(key=lambda exam: (exam.when, exam.origin))
 
     def _add(self, part: DeviceExam) -> None:
@@ -119,8 +123,20 @@ class DeviceFolder:
             self.exams.append(part)
         else:
             exam.absorb(part)
-        if path := part.screen or (part.matrices and part.matrices.path):
-            self.by_file[file_key(path)] = exam
+        if part.file:
+            self.by_file[file_key(part.file)] = exam
+
+
+class DeviceFolder(ExamIndex):
+    """Every exam in an export folder."""
+
+    def __init__(self, settings: PentacamSettings, files: ExportFiles) -> None:
+        self._settings, self._files = settings, files
+        self._faults: dict[str, list[Finding]] = defaultdict(list)
+        self.skipped: list[Finding] = []  # tables that cannot be read, unless `infer`
+        self.parts = list(self._parts())  # each a file or a table's row, before they are merged
+        super().__init__(self.parts)
+        self.unreadable = self._faults
 
     def _parts(self) -> Iterator[DeviceExam]:
         paths = sorted(
@@ -132,10 +148,19 @@ class DeviceFolder:
         )
         for path in paths:
             if TABLE.fullmatch(path.name):
-                yield from filter(None, map(self._row, table_rows(path, self._settings)))
+                yield from filter(None, map(self._row, self._table(path)))
         for path in {file_key(path): path for path in paths}.values():
             if (name := _FILE_NAME.fullmatch(path.name)) and (part := self._file(path, name)):
                 yield part
+
+    def _table(self, path: Path) -> Iterable[Row]:
+        try:
+            return table_rows(path, self._settings)
+        except InputError as error:
+            if self._settings.infer:
+                raise
+            self.skipped.append(Finding(path.name, str(error)))
+            return ()
 
     def _row(self, row: Row) -> DeviceExam | None:
         name = person_key(row.text("last_name"), row.text("first_name"))
@@ -145,7 +170,7 @@ class DeviceFolder:
             patient = identifier and patient_key(identifier)
             return DeviceExam(row.origin, {name} - {""}, patient, eye, date, time, rows=[row])
         for key in {name, person_key(identifier)} - {""}:
-            self.unreadable[key] += row.problems or [Finding(row.origin, "it has no eye or date")]
+            self._faults[key] += row.problems or [Finding(row.origin, "it has no eye or date")]
         return None
 
     def _file(self, path: Path, name: re.Match[str]) -> DeviceExam | None:
@@ -155,7 +180,7 @@ class DeviceFolder:
             taken = datetime.datetime.strptime(stamp, "%d%m%Y%H%M%S")
         except ValueError:
             cause = "its name does not give the date and time as DDMMYYYY_HHMMSS"
-            self.unreadable[who].append(Finding(origin, cause))
+            self._faults[who].append(Finding(origin, cause))
             return None
         exam = DeviceExam(
             origin, {who}, None, EYES[name["eye"].lower()], taken.date(), taken.time()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from corneafed.data.cases import Eye
 from corneafed.data.exports.cases import patient_key
 from corneafed.data.exports.rows import Row
-from corneafed.devices.pentacam.folder import DeviceExam, DeviceFolder, person_key
+from corneafed.devices.pentacam.folder import DeviceExam, ExamIndex, person_key
 
 _LISTED = 4
 
@@ -20,7 +20,7 @@ class Ambiguous(LookupError):
 
 
 def exams_of(
-    row: Row, eye: Eye | None, date: datetime.date | None, folder: DeviceFolder
+    row: Row, eye: Eye | None, date: datetime.date | None, folder: ExamIndex
 ) -> list[DeviceExam]:
     """The exams that match a row, earliest first, all of one eye of one patient.
 
@@ -52,12 +52,10 @@ def listed(exams: Sequence[DeviceExam]) -> str:
     return shown + (f"; and {len(exams) - _LISTED} more" if len(exams) > _LISTED else "")
 
 
-def _of_patient(row: Row, folder: DeviceFolder) -> list[DeviceExam]:
+def _of_patient(row: Row, folder: ExamIndex) -> list[DeviceExam]:
     """Matches by name before id, since a sheet's ids may belong to other people on the device."""
     patient = row.text("patient") or ""
-    names = _spellings(row.text("name")) or _spellings(
-        row.text("last_name"), row.text("first_name")
-    )
+    names = names_in(row)
     keys = [*names, *_spellings(patient)]
     row.problems += [fault for key in keys for fault in folder.unreadable.get(key, ())]
     key = next((key for key in keys if key in folder.by_person), "")
@@ -65,6 +63,11 @@ def _of_patient(row: Row, folder: DeviceFolder) -> list[DeviceExam]:
     if names and key not in names and (others := [exam for exam in exams if exam.names - {key}]):
         raise Ambiguous(f"the device has this id under another name: {listed(others)}")
     return [exam for exam in exams if exam.identifier == patient_key(patient)] or exams
+
+
+def names_in(row: Row) -> list[str]:
+    """The keys under which the device may have the patient's name, if the row gives one."""
+    return _spellings(row.text("name")) or _spellings(row.text("last_name"), row.text("first_name"))
 
 
 def _spellings(*parts: str | None) -> list[str]:

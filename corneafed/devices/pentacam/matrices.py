@@ -60,7 +60,15 @@ class Matrices:
     @cached_property
     def footer(self) -> Mapping[str, str]:
         """The keys and values below the PAC grid, such as the patient's id and some indices."""
-        rows = _rows(self, "PAC")[_SIDE + 1 :]
+        return self._footer("PAC")
+
+    def stated_eyes(self) -> dict[str, str]:
+        """The eye in each file's footer, as written, by the file's name."""
+        stated = {self.file(kind).name: self._footer(kind) for kind in ("CUR", "ELE", "PAC")}
+        return {name: footer["Eye"] for name, footer in stated.items() if footer.get("Eye")}
+
+    def _footer(self, kind: str) -> dict[str, str]:
+        rows = _rows(self, kind)[_SIDE + 1 :]
         return {row[0]: row[1].strip() for row in rows if len(row) > 1 and row[1] != "..."}
 
     def computed_indices(self) -> dict[str, float]:

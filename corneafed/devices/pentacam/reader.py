@@ -6,16 +6,25 @@ from dataclasses import replace
 from pathlib import Path
 
 from corneafed.common.errors import InputError
+from corneafed.common.text import fold, quote
+from corneafed.cornea.topography import MAPS
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.cases import CaseReader, gather, open_cases
 from corneafed.data.exports.export import Export, Finding, LeftOut
-from corneafed.data.exports.files import find_sheet, sheets_in
+from corneafed.data.exports.files import PICTURE_SUFFIXES, file_name, sheets_in
 from corneafed.data.exports.quantities import Quantity
 from corneafed.data.exports.rows import Column, Row
 from corneafed.data.exports.sheet import Sheet
-from corneafed.devices.pentacam.folder import DeviceExam, DeviceFolder, file_key, is_device_file
+from corneafed.devices.pentacam.folder import (
+    DeviceExam,
+    DeviceFolder,
+    ExamIndex,
+    file_key,
+    is_device_file,
+)
 from corneafed.devices.pentacam.joining import Ambiguous, NoExam, exams_of, listed
 from corneafed.devices.pentacam.matrices import KIND, Matrices
+from corneafed.devices.pentacam.own_exams import OwnExams
 from corneafed.devices.pentacam.readings import Readings, failed_status
 from corneafed.devices.pentacam.screen import Screens
 from corneafed.devices.pentacam.settings import PentacamSettings
@@ -24,6 +33,10 @@ from corneafed.devices.pentacam.tables import COLUMNS, STATUS
 SCREEN, MATRICES = "screen", "matrices"
 FAILED_QUALITY = "failed the device's quality check"
 
+_NOT_OWN = (
+    "it has no input, and no exam is surely its patient's. A private run takes no name on trust: "
+    "give the device's patient id, the exam's file, or its eye, date and time beside the name"
+)
 _COLUMNS = {**COLUMNS, "name": ("patient name",)}
 
 
@@ -65,7 +78,9 @@ class ExamReader:
         self.device = DeviceFolder(settings, self.case_reader.files)
         self._settings, self._images, self._numbers = settings, images, numbers
         self._screens = Screens(settings, self.case_reader.files)
-        self._row_of_exam: dict[DeviceExam, Row] = {}
+        self._own_exams = None if settings.infer else OwnExams(self.device)
+        self._row_of_exam: dict[tuple[str, str, str], Row] = {}
+        self._problems: list[Finding] = list(self.device.skipped)
         self._warnings: list[Finding] = []
 
     @property
@@ -78,15 +93,20 @@ class ExamReader:
     @property
     def inputs(self) -> list[str]:
         """The columns of which the sheet needs at least one. Empty if there are device files."""
-        device_files = self.device.exams or self.device.unreadable
-        return [] if device_files else [*self._images, SCREEN, MATRICES, *self._numbers]
+        return [] if self.joins else [*self._images, SCREEN, MATRICES, *self._numbers]
+
+    @property
+    def joins(self) -> bool:
+        """Whether rows are matched to the device's exams. Unless `infer`, no file decides that."""
+        return bool(self._own_exams or self.device.exams or self.device.unreadable)
 
     def open(self, columns: Iterable[str], aliases: Mapping[str, Sequence[str]] = {}) -> Sheet:
         """Opens the sheet, with `columns` in addition to those that every exam may have."""
         wanted = [*self._images, SCREEN, MATRICES, STATUS, *self._numbers, *columns]
         wanted += [] if self.inputs else ["name", "last_name", "first_name", "time"]
-        path = find_sheet(self._settings, self.sheets)
-        return _with_patients(open_cases(self._settings, wanted, {**_COLUMNS, **aliases}, path))
+        sheet = open_cases(self._settings, wanted, {**_COLUMNS, **aliases}, self.sheets)
+        self._problems += _unread_maps(sheet, self._images) if not self.device.exams else []
+        return _with_patients(sheet)
 
     def build(self, row: Row) -> Case | LeftOut:
         """The case for a row, completed from its exam. Faults go into `row.problems`."""
@@ -127,35 +147,56 @@ class ExamReader:
             )
         left_out = tuple(each for each in built if isinstance(each, LeftOut))
         findings = tuple(dict.fromkeys(problems)), tuple(self._warnings)
-        return Export(self._settings.folder, tuple(cases), left_out, *findings)
+        faulty = tuple(e for e in built if isinstance(e, Case) and not (e.images or e.numbers))
+        return Export(self._settings.folder, tuple(cases), left_out, *findings, faulty)
 
     def with_warnings(self, export: Export) -> Export:
-        """`export` plus the warnings from reading it, including one for exams that no row used."""
+        """`export` plus the findings from reading it, including one for exams that no row used."""
         warnings = list(dict.fromkeys(self._warnings))
-        if unused := [exam for exam in self.device.exams if exam not in self._row_of_exam]:
+        used = {(origin, when) for _, origin, when in self._row_of_exam}
+        if unused := [exam for exam in self.device.exams if (exam.origin, exam.when) not in used]:
             cause = f"{len(unused)} of the device's exams are not used: {listed(unused)}"
             warnings.append(Finding(export.folder.name, cause))
-        return replace(export, warnings=(*export.warnings, *warnings))
+        screens = [part.origin for part in self.device.parts if part.screen]
+        known = map(file_name, [*screens, *map(str, self._settings.scales_from)])
+        return replace(
+            export,
+            problems=(*export.problems, *self._problems),
+            warnings=(*export.warnings, *warnings),
+            named=frozenset(known).union(export.named or ()),
+        )
 
     def _exam(self, row: Row, case: Case, file: Path | None) -> DeviceExam | None:
-        if file and (exam := self.device.by_file.get(file_key(file))):
+        index: ExamIndex = self.device
+        if self._own_exams:
+            index = self._own_exams.of(row, case, file)
+        if file and (exam := index.by_file.get(file_key(file))):
             if case.eye not in (None, exam.eye):
                 row.reject("eye", f"contradicts the file's name, which says {exam.eye}")
-            self._row_of_exam.setdefault(exam, row)
+            self._first_row(exam, row, case)
             return exam
         if self.inputs:
             return None
+        if self._own_exams and not index.exams:
+            if not (file or case.images or case.numbers or row.problems):
+                row.fault(_NOT_OWN)
+            return None
         try:
-            exam = self._choose_exam(exams_of(row, case.eye, row.date("date"), self.device))
+            exam = self._choose_exam(exams_of(row, case.eye, row.date("date"), index))
         except LookupError as error:
             if isinstance(error, NoExam) and (file or case.images or case.numbers):
                 self._warnings.append(Finding(row.origin, str(error)))
             elif not row.problems:
                 row.fault(str(error))
             return None
-        if (first := self._row_of_exam.setdefault(exam, row)) is not row:
+        if (first := self._first_row(exam, row, case)) is not row:
             row.fault(f"it means the same exam as row {first.line}: {listed([exam])}")
         return exam
+
+    def _first_row(self, exam: DeviceExam, row: Row, case: Case) -> Row:
+        """The first row that means `exam`. Unless `infer`, other patients' rows do not count."""
+        among = case.patient if self._own_exams else ""
+        return self._row_of_exam.setdefault((among, exam.origin, exam.when), row)
 
     def _choose_exam(self, exams: list[DeviceExam]) -> DeviceExam:
         choice = self._settings.repeat_exams
@@ -186,7 +227,7 @@ class ExamReader:
                 return LeftOut(case.origin, case.patient, FAILED_QUALITY)
             readings.warnings.append(f"it {FAILED_QUALITY}, with the status {status}")
         if matrices:
-            readings.add_matrices(matrices)
+            readings.add_matrices(matrices, case.eye)
         elif screen:
             try:
                 readings.images = self._screens.maps(screen, case.origin, self._images)
@@ -201,8 +242,26 @@ class ExamReader:
             case,
             images={name: images[name] for name in self._images if name in images},
             numbers={name: numbers[name] for name in self._numbers if name in numbers},
+            eye=case.eye or readings.eye,
             age=numbers.get("age") if case.age is None else case.age,
         )
+
+
+def _unread_maps(sheet: Sheet, maps: Sequence[str]) -> list[Finding]:
+    """Problems for columns of pictures under unknown headers, while a map has no column."""
+    absent = [name for name in maps if name not in sheet.columns]
+    if not absent or sheet.columns.keys() & {SCREEN, MATRICES}:
+        return []
+    return [
+        Finding(
+            sheet.path.name,
+            f"the column {quote(header)} names pictures that are not read, while none is named "
+            f"{' or '.join(absent)}. Rename it or set `columns`; if it holds no such map, remove it",
+        )
+        for header, cells in sheet.others.items()
+        if fold(header).replace(" ", "_") not in MAPS  # a map that only another task reads
+        and any(cell.lower().endswith(PICTURE_SUFFIXES) for cell in cells)
+    ]
 
 
 def _with_patients(sheet: Sheet) -> Sheet:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from corneafed.common.errors import InputError
 from corneafed.common.text import fold, quote
-from corneafed.data.cases import ImageInput
+from corneafed.data.cases import Eye, ImageInput
+from corneafed.data.exports.cases import EYES
 from corneafed.data.exports.export import Finding
 from corneafed.data.exports.quantities import INDICES, Quantity
 from corneafed.data.exports.rows import Row
@@ -23,17 +24,28 @@ class Readings:
 
     images: dict[str, ImageInput] = field(default_factory=dict)
     numbers: dict[str, float] = field(default_factory=dict)
+    eye: Eye | None = None
     problems: list[Finding] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def add_matrices(self, matrices: Matrices) -> None:
-        """Adds the four maps and the indices. An index in the footer overrides a computed one."""
+    def add_matrices(self, matrices: Matrices, eye: Eye | None) -> None:
+        """Adds the four maps and the indices. An index in the footer overrides a computed one.
+
+        `eye` is what the sheet or the files' names say, if anything.
+        """
         try:
             computed, stated = matrices.computed_indices(), matrices.stated_indices()
         except InputError as error:
             self.problems.append(Finding.at(matrices.origin, str(error)))
             return
         self.images |= matrices.maps()
+        self.eye = eye
+        for file, word in matrices.stated_eyes().items():
+            own = EYES.get(fold(word))
+            self.eye = self.eye or own
+            if own and own != self.eye:
+                cause = f"its eye is {self.eye}, but the footer of {file} says {own}"
+                self.problems.append(Finding(matrices.origin, cause))
         for name, value in (computed | stated).items():
             if cause := INDICES[name].fault(value):
                 self.problems.append(Finding(matrices.origin, f"{name} {value:.2f} {cause}"))

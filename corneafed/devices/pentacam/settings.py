@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from corneafed.common.errors import InputError
 from corneafed.data.exports.files import ExportFiles, FileNameError
-from corneafed.data.exports.settings import ExportSettings, TypedPath
+from corneafed.data.exports.settings import DateOrder, ExportSettings, TypedPath
 
 LABELS = 16  # the numbers printed on a colour bar
 
@@ -39,6 +39,7 @@ class PentacamSettings(ExportSettings):
     # Advanced cones often fail the device's quality check, so leaving them out biases a cohort.
     failed_quality: Literal["keep", "leave-out"] = "keep"
     repeat_exams: Literal["first", "last"] | None = None
+    table_date_order: DateOrder | None = None  # of the device's tables, if not as `date_order`
     name_cases_by_file: bool = False  # the device puts the patient's name in its file names
 
     @model_validator(mode="after")

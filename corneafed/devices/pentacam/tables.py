@@ -10,6 +10,7 @@ from corneafed.data.exports.quantities import INDICES
 from corneafed.data.exports.rows import Row
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.exports.sheet import read_sheet
+from corneafed.devices.pentacam.settings import PentacamSettings
 
 # Staff add dates to the file names. In lower case only the known tables match, so that a sheet
 # such as "case-load.csv" does not.
@@ -32,15 +33,20 @@ COLUMNS: Mapping[str, Sequence[str]] = {
 }
 
 
-def table_rows(path: Path, settings: ExportSettings) -> Sequence[Row]:
+def table_rows(path: Path, settings: PentacamSettings) -> Sequence[Row]:
     """The rows of one device table.
 
     Its dates follow the locale of the device's computer, so the site's `date_order` applies only if
-    they are ambiguous.
+    they are ambiguous. Unless `infer`, no row can show that they are not.
     """
     wanted = ["patient", "eye", "date", BIRTH, *COLUMNS, *INDICES]
     aliases = {**COMMON_COLUMNS, **COLUMNS, STATUS: ("status",)}
-    table_settings = ExportSettings(export=settings.export, encoding=settings.encoding)
+    table_settings = ExportSettings(
+        export=settings.export,
+        encoding=settings.encoding,
+        date_order=settings.table_date_order,
+        infer=settings.infer,
+    )
     sheet = read_sheet(path, table_settings, wanted, aliases)
     if absent := [name for name in ("eye", "date") if name not in sheet.columns]:
         raise InputError(f"{path} is not a Pentacam table: it has no exam {' or '.join(absent)}")
