@@ -1,10 +1,10 @@
 """Describes in plain words what a run would release, for the person who approves it."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from corneafed.client.approvals import RunSummary
 from corneafed.client.policy import Policy
-from corneafed.client.snapshot import SnapshotUpdate
 from corneafed.data.exports.export import Finding
 from corneafed.studies.protocol import (
     DescriptionStudy,
@@ -14,6 +14,7 @@ from corneafed.studies.protocol import (
     TrainingStudy,
 )
 
+ALONE = "The job names this site alone, so every total is this site's own, under its name."
 _PROBLEMS_SHOWN = 5
 _SCORES = "score histograms and error sums, also by age group and sex"
 _RELEASED = {
@@ -32,11 +33,16 @@ _EXACT_WARNINGS = (
 def describe(
     config: RunConfig,
     policy: Policy,
-    update: SnapshotUpdate | None,
     *,
     problems: Sequence[Finding] = (),
+    moved: Sequence[str] = (),
+    lost: Path | None = None,
 ) -> RunSummary:
-    """Summarise one run. `update` is None for a private run, which has no snapshot."""
+    """Summarise one run.
+
+    `moved` names the sites that joined or left since an exact run that this one can be compared
+    with. `lost` is the record of such runs, if it cannot be read.
+    """
     study, others = config.study, len(config.sites) - 1
     targets = (f"{target.name} ({', '.join(target.classes)})" for target in study.targets)
     summary = [
@@ -49,6 +55,7 @@ def describe(
     if config.noise_plan is None:
         released = f"Exact sums over patients leave: {_RELEASED[study.kind]}."
         summary += [f"It has NO differential privacy. {released}", *_EXACT_WARNINGS]
+        summary += _minimums(config, policy)
         if policy.share_own_figures and not isinstance(study, DescriptionStudy):
             summary.append("As the policy allows, this site's own rounded scores leave, by name.")
     else:
@@ -69,12 +76,21 @@ def describe(
             f"Problems: {len(problems)}, beginning with:"
         )
         summary += (f"  {problem}" for problem in problems[:_PROBLEMS_SHOWN])
-    if update and update.waiting:
-        summary.append(
-            f"New cases of {update.waiting} patients are held back until their class has "
-            f"{config.minimum} new patients."
+    return RunSummary(summary=tuple(summary), concerns=_concerns(config, policy, moved, lost))
+
+
+def _minimums(config: RunConfig, policy: Policy) -> list[str]:
+    sentences = [
+        f"A class sum covers no patient or at least {config.minimum}, and so does its difference "
+        "from any earlier exact run. Patients are held back where that needs it.",
+        f"Sites that must have patients in the sums: {policy.sites_needed(config)}.",
+    ]
+    if len(config.study.targets) > 1:
+        sentences.append(
+            "The difference between the sums of two targets' classes may cover as few as "
+            f"{min(config.minimum, config.minimum_overlap)} patients."
         )
-    return RunSummary(summary=tuple(summary), concerns=_concerns(update) if update else ())
+    return sentences
 
 
 def _purpose(study: Study) -> str:
@@ -86,20 +102,21 @@ def _purpose(study: Study) -> str:
     return "training nothing: describes the patients by"
 
 
-def _concerns(update: SnapshotUpdate) -> tuple[str, ...]:
-    compared = "Whoever compares this run with the last exact one could single out"
+def _concerns(
+    config: RunConfig, policy: Policy, moved: Sequence[str], lost: Path | None
+) -> tuple[str, ...]:
+    """List what holding patients back cannot cover."""
     concerns = []
-    if update.changed:
+    if len(set(config.sites)) == 1 and (config.noise_plan is None or policy.minimum_sites > 1):
+        concerns.append(ALONE)
+    if moved:
         concerns.append(
-            f"{compared} the patients withdrawn or corrected since: {', '.join(update.changed)}."
+            "Whoever compares this run with an earlier exact one could single out the sums of the "
+            f"sites that joined or left: {', '.join(moved)}."
         )
-    if update.moved:
+    if lost:
         concerns.append(
-            f"{compared} the sums of the sites that joined or left: {', '.join(update.moved)}."
-        )
-    if update.reselected:
-        concerns.append(
-            f"{compared} the few patients who may enter one and not the other: the two use "
-            "different classes, inputs, rules or folds."
+            f"{lost}, the record of who was in earlier exact runs, is missing or damaged. Restore "
+            "it from a backup. Without it, this run may differ from those by a single patient."
         )
     return tuple(concerns)

@@ -51,10 +51,20 @@ def site_of(
     *,
     fold_key: bytes,
     minimum: int,
+    **minimums: int,
 ) -> SiteContext:
-    """Build the context that answers from `cases`, and counts the export's exclusions."""
+    """Build the context that answers from `cases`, and counts the export's exclusions.
+
+    `minimums` are the other minimums that `SiteContext` takes.
+    """
     site = SiteContext(
-        cases, study.targets, resources, folding=study.folding, fold_key=fold_key, minimum=minimum
+        cases,
+        study.targets,
+        resources,
+        folding=study.folding,
+        fold_key=fold_key,
+        minimum=minimum,
+        **minimums,
     )
     left_out = [(each.patient, each.reason) for each in export.left_out]
     left_out += [(case.patient, UNLABELLED) for case in export.cases if not case.labels]

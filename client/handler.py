@@ -1,7 +1,7 @@
 """Handles every message that a site receives. On any failure, only a fixed refusal leaves."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -34,6 +34,7 @@ from corneafed.federation.file_transfer import FileChunk, FileManifest
 from corneafed.federation.gate import Gate
 from corneafed.federation.messages import (
     Envelope,
+    Greet,
     Message,
     Refusal,
     RefusedError,
@@ -41,6 +42,8 @@ from corneafed.federation.messages import (
     Request,
     Share,
 )
+from corneafed.federation.minimum.history import HISTORY, SummedRun
+from corneafed.federation.secure_aggregation import MaskKeys
 from corneafed.federation.site_context import SiteContext
 from corneafed.studies.evaluation import load_stored_model
 from corneafed.studies.protocol import (
@@ -123,6 +126,8 @@ class SiteHandler:
             case OpenRun():
                 self._runs.clear()  # one run at a time; an abandoned one must not hold memory
                 self._runs[message.run] = self._open(message)
+            case Greet():
+                return Reply(site=self.file.name, greeting=self._gate(message.run).greeting())
             case Request():
                 return Reply(site=self.file.name, share=self._release(message, payload))
             case FileManifest() if self.state:
@@ -156,29 +161,46 @@ class SiteHandler:
         study, policy, roster = config.study, self.file.policy, self.identity.roster
         policy.check(config, exports=self.file.exports, roster=roster)
         withdrawals, export = self._withdrawals(), self._export(study)
-        cases, entry, release_cache = export.labelled, None, ReleaseCache()
+        records = LocalRecords.of(self.state, message.job.hash) if self.state else self.records
+
+        def note_training(patients: Iterable[str]) -> None:
+            if isinstance(study, TrainingStudy):
+                records.begin_training(config.run, patients)
+
+        def on_sum(record: SummedRun) -> None:
+            note_training(case.patient for case in record.cases)
+
         if self.state:
             self.state.note_reading((case.patient for case in export.cases), self.resources.cache)
-            admission = RunAdmission(self.state, policy)
-            entry, cases, release_cache = admission.open(message.job.hash, config, cases)
-        site = self._site(config, export, cases)
-        peers = [bytes.fromhex(roster[name]) for name in set(config.sites) - {self.file.name}]
-        key = self.identity.private_key()
-        gate = Gate(site, key=key, peers=peers, plan=config.noise_plan, release_cache=release_cache)
+        trained: Container[str] = ()
+        if isinstance(study, EvaluationStudy):
+            trained = records.who_trained(study, name=self.file.name)
+        cases, entry, releases, history = export.labelled, None, ReleaseCache(), None
+        if self.state:
+            run = RunAdmission(self.state, policy).open(message.job.hash, config, cases, on_sum)
+            cases, entry, releases, history = run.cases, run.entry, run.releases, run.history
+        cases = [case for case in cases if case.patient not in trained]
+        site = self._site(config, without(export, trained, TRAINED), cases)
+        if history:
+            site.state[HISTORY] = history
+        else:
+            note_training(case.patient for case in cases)
+        peers = {name: bytes.fromhex(roster[name]) for name in set(config.sites) - {self.file.name}}
+        keys = MaskKeys(self.identity.private_key(), peers)
+        gate = Gate(site, keys=keys, plan=config.noise_plan, release_cache=releases)
         return _Run(study, site, gate, entry, withdrawals)
 
     def _site(self, config: RunConfig, export: Export, cases: Sequence[Case]) -> SiteContext:
-        study, records, name = config.study, self._records(config.run), self.file.name
-        if isinstance(study, TrainingStudy):
-            records.begin_training(config.run, (case.patient for case in cases))
-        if isinstance(study, EvaluationStudy):
-            # They are removed after the snapshot, which would otherwise take them as withdrawn.
-            trained = records.who_trained(study, name=name)
-            export = without(export, trained, TRAINED)
-            cases = [case for case in cases if case.patient not in trained]
-        fold_key = bytes.fromhex(self.identity.fold_key)
+        study, name = config.study, self.file.name
         site = site_of(
-            export, cases, study, self.resources, fold_key=fold_key, minimum=config.minimum
+            export,
+            cases,
+            study,
+            self.resources,
+            fold_key=bytes.fromhex(self.identity.fold_key),
+            minimum=config.minimum,
+            minimum_overlap=config.minimum_overlap,
+            minimum_sites=self.file.policy.sites_needed(config),
         )
         if isinstance(study, EvaluationStudy):
             site.state[SAVED_MODEL] = lambda: load_stored_model(study, self.resources.weights)
@@ -205,12 +227,15 @@ class SiteHandler:
         return self.records
 
     def _release(self, request: Request, payload: bytes) -> Share:
-        run = self._runs.get(request.run)
+        return self._gate(request.run).release(request, digest=hashlib.sha256(payload).digest())
+
+    def _gate(self, name: str) -> Gate:
+        run = self._runs.get(name)
         # A withdrawal applies at once: the run must be opened again, without that patient.
         if run is None or run.withdrawals != self._withdrawals():
-            self._runs.pop(request.run, None)
+            self._runs.pop(name, None)
             raise RefusedError(Refusal.UNKNOWN_RUN)
-        return run.gate.release(request, digest=hashlib.sha256(payload).digest())
+        return run.gate
 
     def _withdrawals(self) -> Withdrawals:
         return self.state.withdrawals() if self.state else Withdrawals()

@@ -8,6 +8,7 @@ from pydantic import Field
 from corneafed.client.privacy_ledger import Spending
 from corneafed.common.spec import Spec
 from corneafed.federation.messages import Capabilities, Refusal, RefusedError
+from corneafed.federation.site_context import MINIMUM_OVERLAP
 from corneafed.studies.protocol import RunConfig
 
 
@@ -21,7 +22,9 @@ class Policy(Spec):
     lifetime_delta: float = Field(1e-4, ge=0, lt=1)
     noise: Literal["own", "shared"] = "own"
     minimum_patients: int = Field(10, ge=1)  # the minimum cell size
-    minimum_sites: int = Field(3, ge=1)
+    minimum_overlap: int = Field(MINIMUM_OVERLAP, ge=1)  # between the classes of two targets
+    minimum_sites: int = Field(3, ge=1)  # in a run, and with patients in an exact sum
+    single_site_jobs: bool = False  # whether a job may name this site alone, whatever that minimum
     share_own_figures: bool = False  # rounded and under its name, for a forest plot
 
     def capabilities(self, exports: Iterable[str]) -> Capabilities:
@@ -29,7 +32,9 @@ class Policy(Spec):
         return Capabilities(
             tasks=tuple(task for task in exports if self.tasks is None or task in self.tasks),
             minimum_patients=self.minimum_patients,
+            minimum_overlap=self.minimum_overlap,
             minimum_sites=self.minimum_sites,
+            single_site_jobs=self.single_site_jobs,
             shared_noise=self.noise == "shared",
         )
 
@@ -38,9 +43,9 @@ class Policy(Spec):
         study, sites = config.study, set(config.sites)
         if study.task not in self.capabilities(exports).tasks:
             raise RefusedError(Refusal.TASK)
-        if config.minimum < self.minimum_patients:
+        if config.minimum < self.minimum_patients or config.minimum_overlap < self.minimum_overlap:
             raise RefusedError(Refusal.MINIMUM)
-        if not sites <= set(roster) or len(sites) < self.minimum_sites:
+        if not sites <= set(roster) or len(sites) < self.sites_needed(config):
             raise RefusedError(Refusal.SITES)
         if study.privacy is None and config.noise_plan is None:
             if self.require_privacy:
@@ -49,6 +54,10 @@ class Policy(Spec):
             raise RefusedError(Refusal.PLAN)
         elif config.noise_plan.shared and self.noise != "shared":
             raise RefusedError(Refusal.SHARED_NOISE)
+
+    def sites_needed(self, config: RunConfig) -> int:
+        """Return how many sites must take part in this run."""
+        return 1 if self.single_site_jobs and len(set(config.sites)) == 1 else self.minimum_sites
 
     def afford(self, total: Spending) -> None:
         """Raise `RefusedError` if `total` exceeds the lifetime privacy budget."""

@@ -1,23 +1,39 @@
-"""What a real site does before a run's first reply: approval, snapshot, and the ledger."""
+"""What a site does before a run's first reply: approval, snapshot, and the ledger."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from corneafed.client.approval_summary import describe
+from corneafed.client.approval_summary import ALONE, describe
 from corneafed.client.approvals import RunSummary
 from corneafed.client.policy import Policy
 from corneafed.client.privacy_ledger import LedgerEntry
-from corneafed.client.snapshot import Snapshot, SnapshotUpdate, update_snapshot
+from corneafed.client.snapshot import Snapshot, TaskHistory
 from corneafed.client.state import SiteState
-from corneafed.common.stored import now
+from corneafed.common.stored import StateError, now
 from corneafed.data.cases import Case
-from corneafed.data.exports.export import Export
+from corneafed.data.exports.export import Export, Finding
 from corneafed.federation.dp.release_cache import ReleaseCache
 from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.federation.minimum.history import (
+    RunHistory,
+    SummedRun,
+    comparable,
+    content_digest,
+    content_of,
+)
 from corneafed.studies.protocol import RunConfig, Study
 
 _SNAPSHOT = "snapshot.json"
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """A run that may go ahead."""
+
+    entry: LedgerEntry
+    cases: Sequence[Case]
+    releases: ReleaseCache
+    history: RunHistory | None  # None for a private run
 
 
 @dataclass(frozen=True)
@@ -36,78 +52,109 @@ class RunAdmission:
         new = [each for each in runs if ledger.entry(each.run) is None]
         self._afford(new)
         if (request := approvals.of_job(job)) is None:
-            summaries = {each.study.task: self._summary(each, read(each.study)) for each in new}
+            summaries = {}
+            for config in new:
+                export = read(config.study)
+                summaries[config.study.task] = self._summary(
+                    config, export.labelled, export.problems
+                )
             needs_person = self.policy.require_approval and bool(new)
             request = approvals.submit(job, summaries, needs_person=needs_person)
         request.enforce()
 
     def open(
-        self, job: str, config: RunConfig, cases: Sequence[Case]
-    ) -> tuple[LedgerEntry, Sequence[Case], ReleaseCache]:
-        """Begin or resume a run. Return its ledger entry, its cases, and its releases so far."""
-        folder = self.state.run_folder(config.run)
+        self,
+        job: str,
+        config: RunConfig,
+        cases: Sequence[Case],
+        on_sum: Callable[[SummedRun], None],
+    ) -> Admitted:
+        """Begin or resume a run. An exact one calls `on_sum` with who is about to be summed."""
+        folder, exact = self.state.run_folder(config.run), config.noise_plan is None
+        contents = [content_digest(content_of(case)) for case in cases] if exact else []
         if (entry := self.state.ledger().entry(config.run)) is None:
-            entry, cases = self._begin(job, config, cases)
+            entry = self._begin(job, config, cases, contents)
         elif entry.job != job:
             raise RefusedError(Refusal.DIVERGED)
         elif not folder.exists():
             raise RefusedError(Refusal.FINISHED)
-        elif config.noise_plan is None:
-            update = _updated(folder / _SNAPSHOT, config, cases, minimum=None)
-            if update.changed:
-                raise RefusedError(Refusal.CHANGED)
-            cases = update.cases
-        return entry, cases, ReleaseCache(folder)
+        if not exact:
+            return Admitted(entry, cases, ReleaseCache(folder), None)
+        snapshot, file = (
+            Snapshot.read(folder / _SNAPSHOT, cases),
+            self.state.history_file(entry.task),
+        )
+        earlier = TaskHistory.read(file, cases).runs if snapshot.compared else {}
+        positions = snapshot.positions(cases, contents)
+
+        def keep(record: SummedRun) -> None:
+            history = TaskHistory.read(file, cases).with_run(config.run, record)
+            history.forgetting(self.state.withdrawals()).save(file)
+            on_sum(record)
+
+        kept = [cases[each] for each in positions]
+        history = RunHistory(
+            {run: record for run, record in earlier.items() if run != config.run},
+            kept,
+            [contents[each] for each in positions],
+            run=config.run,
+            sites=config.sites,
+            scope=config.study.scope(),
+            sums_inputs=config.study.sums_inputs,
+            keep=keep,
+        )
+        return Admitted(entry, kept, ReleaseCache(folder), history)
 
     def _begin(
-        self, job: str, config: RunConfig, cases: Sequence[Case]
-    ) -> tuple[LedgerEntry, Sequence[Case]]:
+        self, job: str, config: RunConfig, cases: Sequence[Case], contents: Sequence[str]
+    ) -> LedgerEntry:
         state, task = self.state, config.study.task
         self._afford([config])
         request = state.approvals.of_job(job)
         if request is None or task not in request.runs:
             raise RefusedError(Refusal.UNKNOWN_RUN)
         request.enforce()
-        update = self._snapshot_update(config, cases)
-        summary = describe(config, self.policy, update)
-        if not set(summary.concerns) <= set(request.runs[task].concerns):
+        summary = self._summary(config, cases)
+        # The sites are part of the job, so only the other concerns can arise after its approval.
+        if not set(summary.concerns) - {ALONE} <= set(request.runs[task].concerns):
             state.approvals.submit(job, request.runs | {task: summary}, needs_person=True).enforce()
         folder = state.run_folder(config.run)
         folder.mkdir(parents=True, exist_ok=True)
-        if update:
-            update.snapshot.save(folder / _SNAPSHOT)
-            update.snapshot.save(state.snapshot_file(task))
+        if config.noise_plan is None:
+            targets = [target.name for target in config.study.targets]
+            Snapshot.of(cases, contents, targets).save(folder / _SNAPSHOT)
+            # If the history is lost, a person has just agreed to start a new one.
+            (self._history(task, cases) or TaskHistory()).save(state.history_file(task))
         budget = config.study.privacy
         entry = LedgerEntry(time=now(), job=job, run=config.run, task=task, budget=budget)
         state.ledger().add(entry, state.ledger_file)
-        return entry, update.cases if update else cases
+        return entry
 
-    def _summary(self, config: RunConfig, export: Export) -> RunSummary:
-        update = self._snapshot_update(config, export.labelled)
-        return describe(config, self.policy, update, problems=export.problems)
+    def _summary(
+        self, config: RunConfig, cases: Sequence[Case], problems: Sequence[Finding] = ()
+    ) -> RunSummary:
+        study, moved, lost = config.study, set[str](), None
+        if config.noise_plan is None:
+            if (history := self._history(study.task, cases)) is None:
+                lost = self.state.history_file(study.task)
+            used = [
+                set(run.sites)
+                for run in (history.runs.values() if history else ())
+                if comparable(run, study.scope(), study.sums_inputs)
+            ]
+            if used and set(config.sites) not in used:
+                moved = set(config.sites) ^ used[-1]
+        return describe(config, self.policy, problems=problems, moved=sorted(moved), lost=lost)
+
+    def _history(self, task: str, cases: Sequence[Case]) -> TaskHistory | None:
+        """Return who was summed in the task's exact runs, or None if that record is lost."""
+        if not self.state.has_history(task):
+            return TaskHistory()
+        try:
+            return TaskHistory.read(self.state.history_file(task), cases)
+        except StateError:
+            return None
 
     def _afford(self, runs: Sequence[RunConfig]) -> None:
         if budgets := [each.study.privacy for each in runs if each.study.privacy]:
             self.policy.afford(self.state.ledger().total(budgets))
-
-    def _snapshot_update(self, config: RunConfig, cases: Sequence[Case]) -> SnapshotUpdate | None:
-        """None for a private run, which uses the export as it is."""
-        if config.noise_plan:
-            return None
-        task = config.study.task
-        last = self.state.snapshot_file(task) if self.state.has_snapshot(task) else None
-        return _updated(last, config, cases, minimum=config.minimum)
-
-
-def _updated(
-    last: Path | None, config: RunConfig, cases: Sequence[Case], *, minimum: int | None
-) -> SnapshotUpdate:
-    selection = config.study.selection(config.minimum)
-    return update_snapshot(
-        Snapshot.read(last, cases, selection) if last else None,
-        cases,
-        targets=[target.name for target in config.study.targets],
-        sites=config.sites,
-        selection=selection,
-        minimum=minimum,
-    )

@@ -120,13 +120,13 @@ class SiteState:
     def withdrawals(self) -> Withdrawals:
         return Withdrawals.load(self._withdrawals_file)
 
-    def snapshot_file(self, task: str) -> Path:
+    def history_file(self, task: str) -> Path:
         return self.folder / "snapshots" / f"{task}.json"
 
-    def has_snapshot(self, task: str) -> bool:
-        """Whether the task should have a snapshot. A lost file counts, so that loading it fails."""
+    def has_history(self, task: str) -> bool:
+        """Whether the task has had an exact run. A lost file counts, so that loading it fails."""
         ran = any(each.task == task and not each.budget for each in self.ledger().entries)
-        return ran or self.snapshot_file(task).exists()
+        return ran or self.history_file(task).exists()
 
     def run_folder(self, run: str) -> Path:
         """Return the folder of a run's stored releases. It exists only until the run ends."""

@@ -82,10 +82,16 @@ def _new_proposal(
     for entry in job.entries:
         sites = _sites_for(entry, available)
         needed = max((site.capabilities.minimum_sites for site in sites.values()), default=1)
-        if len(sites) >= needed:
+        alone = len(entry.sites or ()) == 1
+        if len(sites) >= needed or (alone and sites[min(sites)].capabilities.single_site_jobs):
             if isinstance(entry.study, EvaluationStudy) and entry.model:
                 store_model(entry.study, entry.model, resources.weights)
             runs.append(_run_config(job, entry.study, sites, resources))
+        elif alone:
+            skipped.append(
+                f"{entry.study.task} was skipped: the job names {min(sites)} alone, whose policy "
+                "does not allow that. It would need `single_site_jobs: true`."
+            )
         else:
             skipped.append(
                 f"{entry.study.task} was skipped: it is offered by {len(sites)} of the "
@@ -118,5 +124,6 @@ def _run_config(
         study=rewrite(study, Backbone, lambda each: each.pinned(resources.weights)),
         sites=tuple(sites),
         minimum=max(each.minimum_patients for each in capabilities),
+        minimum_overlap=max(each.minimum_overlap for each in capabilities),
         noise_plan=plan_noise(study, shared=all(each.shared_noise for each in capabilities)),
     )

@@ -85,6 +85,10 @@ def summarise_check(inspection: "Inspection") -> None:
     console.print(
         f"{inspection.task.title}: {total.cases} usable cases of {total.patients} patients"
     )
+    console.print(
+        f"  {inspection.read} in all: {total.cases} usable, {len(export.left_out)} left out, "
+        f"{len(export.faulty)} with a problem"
+    )
     for target, counts in inspection.classes.items():
         listed = ", ".join(f"{name} {count.cases}" for name, count in counts.items())
         console.print(f"  {target}: {listed}")
@@ -101,5 +105,4 @@ def summarise_check(inspection: "Inspection") -> None:
         if lines:
             console.print(f"\n{title} ({len(lines)})", style="bold")
             console.out("\n".join(f"  {line}" for line in lines))
-    if not export.problems:
-        console.print("\nNo problems.")
+    console.print(f"\n{inspection.verdict}")

@@ -16,6 +16,8 @@ import safetensors.numpy
 from corneafed.common.spec import framed
 
 Data = dict[str, Any]
+KnownCases = Iterable[tuple[Data, str]]
+"""The fields and the current digest of each case in the export."""
 
 
 def job(stored: Data) -> Data:
@@ -70,25 +72,43 @@ def approval_request(stored: Data) -> Data:
     return _without(stored, "parts") | {"format": 2, "runs": runs}
 
 
-def snapshot(stored: Data, cases: Iterable[tuple[Data, str]], selection: Data) -> Data:
-    """Migrate a snapshot.
+def snapshot(stored: Data, cases: KnownCases) -> Data:
+    """Migrate the snapshot of an unfinished run, which goes on with the cases that it began with.
 
     Format 1 held hashes of Python's `repr`, which cannot be reversed, so they are recomputed and
-    matched. `cases` gives the fields and the current digest of each case in the export, and
-    `selection` is that of the current run. Anything without a match counts as changed.
+    matched. Anything without a match counts as changed.
     """
     if stored["format"] != 1:
         return stored
     digests = {_case_digest(fields): digest for fields, digest in cases}
     return {
         "format": 2,
-        "sites": stored["cohort"],
-        "selection": selection if stored["selection"] == _selection_digest(selection) else None,
+        "compared": False,
         "patients": {
             patient: [e | {"content": digests.get(e["content"], e["content"])} for e in entries]
             for patient, entries in stored["patients"].items()
         },
     }
+
+
+def task_history(stored: Data, cases: KnownCases) -> Data:
+    """Migrate a task's history. Format 1 was the snapshot of the cases offered to its last run."""
+    if stored["format"] != 1:
+        return stored
+    patients = snapshot(stored, cases)["patients"]
+    summed = [
+        {
+            "patient": patient,
+            "content": entry["content"],
+            "labels": {target: label for target, label in entry["labels"].items() if label},
+            "rows": {"patients": entry["content"][:16]},
+        }
+        for patient, entries in patients.items()
+        for entry in entries
+    ]
+    targets = {t: {} for entries in patients.values() for e in entries for t in e["labels"]}
+    run = {"sites": stored["cohort"], "scope": "", "rows": ["patients"], "classes": targets}
+    return {"format": 2, "runs": {"format 1": run | {"cases": summed}}}
 
 
 def _run(stored: Data) -> Data:
@@ -115,21 +135,6 @@ def _study(stored: Data) -> Data:
 def _case_digest(case: Data) -> str:
     mappings = [sorted(case[name].items()) for name in ("images", "numbers", "values")]
     return _sha256(repr((mappings, case["eye"], case["date"], case["age"], case["sex"])))
-
-
-def _selection_digest(selection: Data) -> str:
-    rules = _without(selection["rules"], "kind")
-    name = "KmaxRule" if selection["rules"]["kind"] == "kmax_rise" else "Rules"
-    parts = [
-        repr(selection["kind"]),
-        repr([(target, *classes) for target, classes in selection["classes"].items()]),
-        f"{name}({', '.join(f'{key}={value!r}' for key, value in rules.items())})",
-        repr(list(selection["training_folds"])),
-        repr(list(selection["inputs"])),
-    ]
-    if selection["kind"] == "train":
-        parts += map(repr, (list(selection["counted"]), selection["merge"], selection["leave_out"]))
-    return _sha256(f"(({', '.join(parts)}), {selection['minimum']})")
 
 
 def _without(fields: Mapping[str, Any], key: str) -> Data:

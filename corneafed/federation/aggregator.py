@@ -3,6 +3,7 @@
 import math
 import secrets
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +14,8 @@ from corneafed.common.spec import pack, unpack
 from corneafed.federation import secure_aggregation
 from corneafed.federation.messages import (
     Envelope,
+    Greet,
+    Greeting,
     Message,
     Refusal,
     RefusedError,
@@ -66,6 +69,10 @@ class FederatedAggregator:
             run=self._run,
             step=self._step,
             attempt=secrets.token_hex(16),
+            keys={site: greeting.key for site, greeting in self._greetings},
+            earlier=tuple(
+                dict.fromkeys(run for _, each in self._greetings for run in each.earlier)
+            ),
             notices=tuple(self._notices),
             queries=tuple(queries.values()),
         )
@@ -80,6 +87,13 @@ class FederatedAggregator:
 
     def notify(self, notice: Notice, /) -> None:
         self._notices.append(notice)
+
+    @cached_property
+    def _greetings(self) -> list[tuple[str, Greeting]]:
+        """Each site's name and greeting, from the longest history to the shortest."""
+        replies = exchange(self._broadcast, Greet(run=self._run), self._nodes)
+        greetings = [(reply.site, reply.greeting) for _, reply in replies if reply.greeting]
+        return sorted(greetings, key=lambda each: (-len(each[1].earlier), each[0]))
 
     def _add_shares(self, request: Request) -> Share:
         total: Share | None = None

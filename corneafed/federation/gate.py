@@ -1,40 +1,31 @@
 """The only path by which sums leave a site: apply the release policy, sum, then mask."""
 
-import hashlib
-from collections.abc import Sequence
-
 import numpy as np
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from corneafed.federation import secure_aggregation
 from corneafed.federation.dp.accounting import NoisePlan
 from corneafed.federation.dp.release_cache import ReleaseCache
-from corneafed.federation.messages import Refusal, RefusedError, Request, Share
+from corneafed.federation.messages import Greeting, Refusal, RefusedError, Request, Share
+from corneafed.federation.minimum.history import HISTORY
 from corneafed.federation.release_policy import DPPolicy, ExactPolicy, ReleasePolicy
 from corneafed.federation.site_context import SiteContext
 
 
 class Gate:
-    """Answers the requests of one run, whose sites (this one and `peers`) never change.
-
-    `peers` holds the other sites' public mask keys. With a `plan`, the run is private.
-    """
+    """Answers the requests of one run, whose sites never change. With a `plan`, it is private."""
 
     def __init__(
         self,
         site: SiteContext,
         *,
-        key: X25519PrivateKey,
-        peers: Sequence[bytes],
+        keys: secure_aggregation.MaskKeys,
         plan: NoisePlan | None,
         release_cache: ReleaseCache,
     ) -> None:
         self._site = site
-        self._key = key
-        self._peers = peers
-        public_key = key.public_key().public_bytes_raw()
-        self._sites_digest = hashlib.sha256(b"".join(sorted([public_key, *peers]))).digest()
-        sites = len(peers) + 1
+        self._keys = keys
+        self._history = site.state.get(HISTORY)
+        sites = len(keys.peers) + 1
         self._policy: ReleasePolicy = (
             DPPolicy(site, plan, release_cache, sites=sites)
             if plan
@@ -44,12 +35,23 @@ class Gate:
         self._last_digest: bytes | None = None
         self._last: tuple[int, Share] | None = None  # a step and its unmasked answer
 
+    def greeting(self) -> Greeting:
+        earlier = tuple(self._history.earlier) if self._history else ()
+        return Greeting(key=self._keys.public.hex(), earlier=earlier)
+
     def release(self, request: Request, *, digest: bytes) -> Share:
         """Return this site's masked answer to `request`.
 
         `digest` is the hash of the request as received, so the masks cancel only if every site
         received the same bytes.
         """
+        run_keys = {name: bytes.fromhex(key) for name, key in request.keys.items()}
+        if not self._keys.peers.keys() <= run_keys.keys():
+            raise RefusedError(Refusal.SITES)
+        if self._keys.peers and self._keys.public not in run_keys.values():
+            raise RefusedError(Refusal.UNKNOWN_RUN)  # it was opened again, with a new key
+        if self._history:
+            self._history.align(request.earlier)
         # A mask may hide only one answer. Resending the last request gives identical bytes.
         if digest != self._last_digest and not self._release_cache.claim_attempt(request.attempt):
             raise RefusedError(Refusal.REPEATED)
@@ -58,9 +60,7 @@ class Gate:
             self._last = request.step, self._answer(request)
         self._last_digest, unmasked = digest, self._last[1]
         words = unmasked.words.copy()
-        secure_aggregation.mask(
-            words, key=self._key, peers=self._peers, context=digest + self._sites_digest
-        )
+        self._keys.mask(words, run_keys=run_keys, context=digest)
         return Share(shapes=unmasked.shapes, words=words)
 
     def _answer(self, request: Request) -> Share:

@@ -54,6 +54,21 @@ class Envelope(Spec):
     message: Message
 
 
+class Greet(Message):
+    """Asks each site of an open run for its `Greeting`, before the first request."""
+
+    kind = "greet"
+
+    run: str
+
+
+class Greeting(Spec):
+    """What the other sites need to know of this one. None of it depends on its patients."""
+
+    key: str  # the public half of a mask key that was made for this run, in hexadecimal
+    earlier: tuple[str, ...]  # the ids of the exact runs to compare this one with, oldest first
+
+
 class Request(Message):
     """One step of a run: notices for a site to apply, then queries for it to answer."""
 
@@ -62,6 +77,8 @@ class Request(Message):
     run: str
     step: int
     attempt: str  # random, so that masks are fresh even for a retry
+    keys: dict[str, str]  # of every site's greeting, by name
+    earlier: tuple[str, ...]  # the runs of all the greetings
     notices: tuple[Notice, ...]
     queries: tuple[Query, ...]
 
@@ -78,7 +95,9 @@ class Capabilities(Spec):
 
     tasks: tuple[str, ...]
     minimum_patients: int
+    minimum_overlap: int
     minimum_sites: int
+    single_site_jobs: bool
     shared_noise: bool
 
 
@@ -88,5 +107,6 @@ class Reply(Spec):
     site: str
     refusal: Refusal | None = None
     capabilities: Capabilities | None = None
+    greeting: Greeting | None = None
     share: Share | None = None
     lacking: tuple[str, ...] = ()  # the hashes of a manifest's files that the site still needs

@@ -14,6 +14,7 @@ from corneafed.federation.dp.noise import clipped_sums, noised
 from corneafed.federation.dp.release_cache import ReleaseCache
 from corneafed.federation.dp.training_step import DPStep
 from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.federation.minimum.history import HISTORY
 from corneafed.federation.query import Bound, Notice, Query, Statistic
 from corneafed.federation.secure_aggregation import Words
 from corneafed.federation.site_context import PATIENTS, SiteContext
@@ -50,6 +51,8 @@ class ExactPolicy:
             if not inputs <= self._site.cleared:
                 raise RefusedError(Refusal.MINIMUM)
             self._site.summed |= inputs
+            if HISTORY in self._site.state:
+                self._site.state[HISTORY].record(self._site)
         if (key := query.once()) is not None:
             if key in self._answered_keys:
                 raise RefusedError(Refusal.REPEATED)

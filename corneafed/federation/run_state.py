@@ -43,6 +43,10 @@ class RunState:
             self._entries[key] = key.initial()
         return self._entries[key]
 
+    def get(self, key: StateKey[T]) -> T | None:
+        """Return the entry if it has been stored, or else None."""
+        return self._entries.get(key)
+
     def __setitem__(self, key: StateKey[T], value: T) -> None:
         self._entries[key] = value
 

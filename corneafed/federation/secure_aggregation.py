@@ -4,7 +4,8 @@ Each pair of sites derives one stream of random 64-bit words. One adds it and th
 it, so the masks cancel modulo 2^64 only when every site of the run has answered the same request.
 """
 
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Mapping
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -52,14 +53,45 @@ def narrow(wide: Floats) -> Floats:
     return wide[0] * SCALE + wide[1] / _LOW_SCALE
 
 
-def mask(words: Words, *, key: X25519PrivateKey, peers: Iterable[bytes], context: bytes) -> None:
-    """Mask `words`, `(words,)`, in place. `context` must never be used twice."""
-    public_key = key.public_key().public_bytes_raw()
-    for peer in peers:
-        secret = key.exchange(X25519PublicKey.from_public_bytes(peer))
-        seed = HKDF(SHA256(), 32, salt=None, info=b"corneafed mask" + context).derive(secret)
-        stream = Cipher(algorithms.ChaCha20(seed, bytes(16)), mode=None).encryptor()
-        combine = np.add if public_key < peer else np.subtract
-        for start in range(0, len(words), _BLOCK):
-            block = words[start : start + _BLOCK]
-            combine(block, np.frombuffer(stream.update(bytes(block.nbytes)), "<u8"), out=block)
+class MaskKeys:
+    """One site's keys for one run. `peers` holds the other sites' pinned public keys, by name.
+
+    A pair's secret joins two key agreements. That of the pinned keys shows who is at the other end.
+    That of the run's keys, which are only ever in memory, keeps recorded messages secret even if a
+    pinned key is stolen later.
+    """
+
+    def __init__(self, pinned: X25519PrivateKey, peers: Mapping[str, bytes]) -> None:
+        self.peers = peers
+        self._pinned, self._of_run = pinned, X25519PrivateKey.generate()
+        self.public = self._of_run.public_key().public_bytes_raw()
+        self._secrets: dict[tuple[bytes, bytes], bytes] = {}
+
+    def mask(self, words: Words, *, run_keys: Mapping[str, bytes], context: bytes) -> None:
+        """Mask `words`, `(words,)`, in place. `context` must never be used twice."""
+        own = self._pinned.public_key().public_bytes_raw()
+        info = b"corneafed mask" + context + _digest(sorted([own, *self.peers.values()]))
+        for name, peer in self.peers.items():
+            seed = HKDF(SHA256(), 32, salt=None, info=info).derive(
+                self._secret(peer, run_keys[name])
+            )
+            _apply(np.add if own < peer else np.subtract, words, seed)
+
+    def _secret(self, pinned: bytes, of_run: bytes) -> bytes:
+        if (pinned, of_run) not in self._secrets:
+            self._secrets[pinned, of_run] = b"".join(
+                private.exchange(X25519PublicKey.from_public_bytes(public))
+                for private, public in ((self._pinned, pinned), (self._of_run, of_run))
+            )
+        return self._secrets[pinned, of_run]
+
+
+def _digest(keys: list[bytes]) -> bytes:
+    return hashlib.sha256(b"".join(keys)).digest()
+
+
+def _apply(combine: np.ufunc, words: Words, seed: bytes) -> None:
+    stream = Cipher(algorithms.ChaCha20(seed, bytes(16)), mode=None).encryptor()
+    for start in range(0, len(words), _BLOCK):
+        block = words[start : start + _BLOCK]
+        combine(block, np.frombuffer(stream.update(bytes(block.nbytes)), "<u8"), out=block)

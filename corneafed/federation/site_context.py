@@ -11,6 +11,10 @@ from corneafed.data.folds import FoldScheme, fold_of
 from corneafed.federation.run_state import RunState
 
 PATIENTS = "patients"  # a pseudo-input that every case has, for counting all patients
+# How many patients the difference between two targets' class sums must cover, by default. Two
+# targets have hundreds of such differences, and leaving patients out to mend one creates others.
+# With the full minimum, a federation of 150 patients can lose most of them.
+MINIMUM_OVERLAP = 3
 
 
 class SiteContext:
@@ -29,13 +33,20 @@ class SiteContext:
         folding: FoldScheme,
         fold_key: bytes,
         minimum: int,
+        minimum_overlap: int = MINIMUM_OVERLAP,
+        minimum_sites: int = 1,
     ) -> None:
         self.targets = {target.name: target for target in targets}
         self.resources = resources
         self.state = RunState()
         self.folding = folding
         self.minimum = minimum
-        self.cleared: set[str] = set()  # inputs whose pooled counts this site has accepted
+        self.minimum_overlap = min(minimum, minimum_overlap)
+        self.minimum_sites = minimum_sites  # that must have a patient in the sums
+        # By target, the class that each declared class has been merged into.
+        self.merged = {target.name: {c: c for c in target.classes} for target in targets}
+        self.large_enough: set[str] = set()  # inputs whose pooled counts this site has accepted
+        self.cleared: set[str] = set()  # those whose differences from earlier runs have passed too
         self.summed: set[str] = set()  # inputs that have entered a sum, and so may not change
         self._fold_key = fold_key
         self._patient_numbers: dict[str, int] = {}

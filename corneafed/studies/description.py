@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from corneafed.common.arrays import Floats, Ints
+from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.common.errors import InputError
 from corneafed.data.cases import Target
 from corneafed.evaluation.baseline_table import SEX, AsInputs, SumNumbers
@@ -17,11 +17,11 @@ from corneafed.federation.site_context import PATIENTS
 from corneafed.studies.protocol import DescriptionStudy
 from corneafed.studies.run_context import RunContext
 
-_FEW = Withheld(why="Too few patients.")
+_FEW = Withheld(why="Too few patients, or such a count could be had by subtracting this one.")
 
 
 def describe(aggregator: Aggregator, study: DescriptionStudy, context: RunContext) -> TaskResult:
-    """Run a description study. A private run has noise_note counts and no baseline table."""
+    """Run a description study. A private run has noisy counts and no baseline table."""
     flow, first = context.flow(aggregator, study), study.targets[0]
     aggregator.notify(AsInputs())
     query = CountPatients(targets=tuple(t.name for t in study.targets), of=(PATIENTS, *study.reads))
@@ -29,12 +29,15 @@ def describe(aggregator: Aggregator, study: DescriptionStudy, context: RunContex
     std = context.deviations.get(COUNTS, 0) * query.bound().norm
     smallest_shown = max(context.minimum, 2 * std)
     noise_note = f" Each count has noise, of standard deviation {std:.0f}." if std else ""
+    shown = {
+        name: _shown(table[0], smallest_shown, noisy=bool(std)) for name, table in counts.items()
+    }
     tables = [
         *(
-            _classes(target, counts[target.name][0], smallest_shown, noise_note)
+            _classes(target, counts[target.name][0], shown[target.name], smallest_shown, noise_note)
             for target in study.targets
         ),
-        _missing(first, study.reads, counts[first.name], smallest_shown, noise_note),
+        _missing(first, study.reads, counts[first.name], shown[first.name], noise_note),
     ]
     if flow is None:
         patients = int(counts[first.name][0].sum())
@@ -42,6 +45,8 @@ def describe(aggregator: Aggregator, study: DescriptionStudy, context: RunContex
         notes: Sequence[str] = ["The baseline table is withheld: it has no private form."]
     else:
         # One target only: sums by a second target's classes would allow a differencing attack.
+        # Its bands become classes, since the table has a sum for each.
+        first = first.model_copy(update={"edges": ()})
         aggregator.notify(RedefineClasses(targets=(first,)))
         try:
             cell_counts = suppress_small_cells(
@@ -54,46 +59,65 @@ def describe(aggregator: Aggregator, study: DescriptionStudy, context: RunContex
             sums = aggregator.sum(
                 SumNumbers(target=first.name, numbers=Columns(columns=study.reads))
             )
-            tables += _baseline(first, study.reads, sums)
+            tables += _baseline(first, study.reads, sums, overall=bool(shown[first.name].all()))
     return context.result(study, flow=flow, notes=notes, exhibits=tables)
 
 
-def _classes(target: Target, patients: Ints, smallest_shown: float, noise_note: str) -> Table:
+def _shown(patients: Ints, smallest_shown: float, *, noisy: bool) -> Bools:
+    """Choose which counts of `patients`, `(classes + 1,)`, may be shown: `(classes,)`.
+
+    The exact total is shown too, so a small count takes the next smallest with it. That includes
+    the last count, of those with no label.
+    """
+    small = (patients < smallest_shown) & ((patients > 0) | noisy)
+    shown = ~small[:-1]
+    large = np.flatnonzero(shown & (patients[:-1] > 0))
+    if small.any() and not noisy and len(large):
+        shown[large[patients[large].argmin()]] = False
+    return shown
+
+
+def _classes(
+    target: Target, patients: Ints, shown: Bools, smallest_shown: float, noise_note: str
+) -> Table:
     """Tabulate `patients`, of shape `(classes + 1,)`. The last count (no label) is left out."""
-    rows = zip(target.classes.items(), patients.tolist(), strict=False)
+    rows = zip(target.classes.items(), patients.tolist(), shown, strict=False)
+    also = noise_note or " So is the next smallest, or subtraction from the total would give it."
     return Table(
         title=f"Patients by {target.name}",
         caption="A patient whose cases differ counts in each of their classes. A count under "
-        f"{smallest_shown:.0f} is withheld.{noise_note}",
+        f"{smallest_shown:.0f} is withheld.{also}",
         header=("Class", "Definition", "Patients"),
-        rows=tuple(
-            (name, text, n if n >= smallest_shown or not (n or noise_note) else _FEW)
-            for (name, text), n in rows
-        ),
+        rows=tuple((name, text, n if show else _FEW) for (name, text), n, show in rows),
     )
 
 
 def _missing(
-    target: Target, inputs: Sequence[str], counts: Ints, smallest_shown: float, noise_note: str
+    target: Target, inputs: Sequence[str], counts: Ints, shown: Bools, noise_note: str
 ) -> Table:
     """Tabulate `counts`, of shape `(1 + inputs, classes + 1)`. Row 0 counts all patients."""
     patients, *with_input = np.column_stack([counts.sum(axis=1), counts[:, :-1]])
+    columns = [shown.any() if noise_note else shown.all(), *shown]
 
-    def cell(present: int, everyone: int) -> str | Withheld:
-        return f"{max(1 - present / everyone, 0):.0%}" if everyone >= smallest_shown else _FEW
+    def cell(present: int, everyone: int, show: bool) -> str | Withheld:
+        return f"{max(1 - present / everyone, 0):.0%}" if show and everyone else _FEW
 
     return Table(
         title="Missing data",
         caption=f"The share of patients who have it in none of their cases.{noise_note}",
         header=("", "All", *target.classes),
         rows=tuple(
-            (name, *map(cell, row, patients)) for name, row in zip(inputs, with_input, strict=True)
+            (name, *map(cell, row, patients, columns))
+            for name, row in zip(inputs, with_input, strict=True)
         ),
     )
 
 
-def _baseline(target: Target, inputs: Sequence[str], sums: Floats) -> list[Table]:
-    """Tabulate `sums`, of shape `(3, inputs, classes)`: counts, sums and sums of squares."""
+def _baseline(target: Target, inputs: Sequence[str], sums: Floats, *, overall: bool) -> list[Table]:
+    """Tabulate `sums`, of shape `(3, inputs, classes)`: counts, sums and sums of squares.
+
+    Without `overall` the columns over all classes are withheld, as they reveal the classes' sizes.
+    """
 
     def cell(name: str, cases: float, total: float, squares: float) -> str | None:
         if cases < 2:
@@ -104,7 +128,11 @@ def _baseline(target: Target, inputs: Sequence[str], sums: Floats) -> list[Table
 
     with_all = np.concatenate([sums.sum(axis=2, keepdims=True), sums], axis=2).transpose(1, 2, 0)
     rows = tuple(
-        (name, round(row[0, 0]), *(cell(name, *each) for each in row))
+        (
+            name,
+            *((round(row[0, 0]), cell(name, *row[0])) if overall else (_FEW, _FEW)),
+            *(cell(name, *each) for each in row[1:]),
+        )
         for name, row in zip(inputs, with_all, strict=True)
         if row[0, 0] > 0.5
     )

@@ -3,7 +3,7 @@
 import hashlib
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,10 @@ from corneafed.evaluation.fusion import FusionSearch
 from corneafed.features.backbone import Backbone
 from corneafed.federation.dp.accounting import Budget, NoisePlan
 from corneafed.federation.file_transfer import FileChunk, FileManifest
-from corneafed.federation.messages import Message
+from corneafed.federation.messages import Greet, Message
+from corneafed.federation.minimum.differences import CheckDifferences, CountDifferences, HoldBack
+from corneafed.federation.minimum.site import CountCells
+from corneafed.federation.site_context import MINIMUM_OVERLAP
 from corneafed.learners.base import Learner
 from corneafed.tasks.base import TaskRules
 
@@ -33,22 +36,10 @@ class Recipe(Spec):
     leave_out: dict[str, tuple[str, ...]] = {}  # by target, classes to exclude from training
 
 
-class CaseSelection(Spec):
-    """Every setting that decides which of a site's cases enter a run's sums."""
-
-    kind: str
-    classes: dict[str, tuple[str, ...]]
-    rules: dict[str, Any]
-    training_folds: tuple[int, ...]
-    inputs: tuple[str, ...]
-    minimum: int
-    counted: tuple[str, ...] = ()
-    merge: dict[str, tuple[str, str]] = {}
-    leave_out: dict[str, tuple[str, ...]] = {}
-
-
 class Study(Variant):
     """What one task of a job is to do, with every default and file resolved."""
+
+    sums_inputs: ClassVar[bool] = True  # false if only counts and scores leave a site
 
     task: str
     targets: tuple[Target, ...]
@@ -70,16 +61,9 @@ class Study(Variant):
         backbones = [each.weights for each in find(self, Backbone)]
         return [*(each.sha256 for each in find(self, BlobRef)), *backbones]
 
-    def selection(self, minimum: int) -> CaseSelection:
-        """Return the settings that choose a site's cases, at this minimum cell size."""
-        return CaseSelection(
-            kind=self.kind,
-            classes={target.name: tuple(target.classes) for target in self.targets},
-            rules={"kind": self.rules.kind, **self.rules.model_dump(mode="json")},
-            training_folds=tuple(self.folding.training),
-            inputs=tuple(sorted(self.inputs())),
-            minimum=minimum,
-        )
+    def scope(self) -> str:
+        """Name what the study's counts and scores are of. Those of one scope can be compared."""
+        return self.kind
 
 
 class TrainingStudy(Study):
@@ -98,17 +82,12 @@ class TrainingStudy(Study):
     def inputs(self) -> Sequence[str]:
         return list(dict.fromkeys(self.recipe.learner.inputs()))
 
-    def selection(self, minimum: int) -> CaseSelection:
-        recipe = self.recipe
-        counted = tuple(sorted(set(recipe.learner.counted())))
-        from_recipe = {"counted": counted, "merge": recipe.merge, "leave_out": recipe.leave_out}
-        return super().selection(minimum).model_copy(update=from_recipe)
-
 
 class EvaluationStudy(Study):
     """Scores a saved model on patients that it was not trained on."""
 
     kind = "evaluate"
+    sums_inputs = False
 
     model: BlobRef  # sent to the sites as a file, like pretrained weights
     backbones: tuple[Backbone, ...]
@@ -117,6 +96,9 @@ class EvaluationStudy(Study):
 
     def inputs(self) -> Sequence[str]:
         return self.reads
+
+    def scope(self) -> str:
+        return f"{self.kind} {self.model.sha256}"
 
 
 class DescriptionStudy(Study):
@@ -143,6 +125,7 @@ class RunConfig(Spec):
     study: Study
     sites: tuple[str, ...]
     minimum: int  # the strictest of the sites' policies
+    minimum_overlap: int = MINIMUM_OVERLAP  # likewise
     noise_plan: NoisePlan | None = None  # of a private run
 
 
@@ -206,5 +189,8 @@ class CloseRun(Message):
     model: Sha256 | None = None  # the fingerprint of the model that the run trained
 
 
-MESSAGES = (ListCapabilities, ProposeJob, OpenRun, CloseRun, FileManifest, FileChunk)
+MESSAGES = (
+    *(ListCapabilities, ProposeJob, OpenRun, Greet, CloseRun, FileManifest, FileChunk),
+    *(CountCells, CountDifferences, CheckDifferences, HoldBack),  # every exact run opens with them
+)
 STUDIES = (TrainingStudy, EvaluationStudy, DescriptionStudy)

@@ -22,6 +22,8 @@ def federation():
     [
         ({}, None),
         ({"minimum": 9}, Refusal.MINIMUM),
+        ({"minimum_overlap": 2}, Refusal.MINIMUM),
+        ({"sites": ("site 0",)}, Refusal.SITES),
         ({"sites": ("site 0", "site 1")}, Refusal.SITES),
         ({"sites": ("site 0", "site 1", "site 1")}, Refusal.SITES),
         ({"sites": ("site 0", "site 1", "a stranger")}, Refusal.SITES),

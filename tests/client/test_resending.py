@@ -26,12 +26,12 @@ def test_a_restarted_site_does_not_answer_an_old_request_under_its_old_mask(cons
     sites, sent = consortium(require_approval=False), []
     once = sites.broadcast
     sites.broadcast = lambda payload, nodes: sent.append(payload) or once(payload, nodes)
-    sites.kill_after(4)
+    sites.kill_after(5)
     with pytest.raises(KilledError):
         sites.run(sites.job())
-    _, _, opening, request, _ = sent
+    _, _, opening, _, request, _ = sent
     refusals = [
         unpack(Reply, sites.handlers[0].handle(each)).refusal
         for each in (request, opening, request)
     ]
-    assert refusals == [Refusal.UNKNOWN_RUN, None, Refusal.REPEATED]
+    assert refusals == [Refusal.UNKNOWN_RUN, None, Refusal.UNKNOWN_RUN]

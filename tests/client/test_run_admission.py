@@ -1,7 +1,6 @@
 import hashlib
 import json
 import os
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -148,60 +147,14 @@ def test_an_exact_run_cannot_resume_after_a_correction(consortium):
     assert refusal(sites, job) is Refusal.CHANGED
 
 
-def test_additions_wait_until_their_class_has_ten(consortium):
-    sites = consortium(require_approval=False)
-    before = sites.run(sites.job()).flow.patients
-    new = [replace(sites.cases[0][0], patient=f"new {number}") for number in range(10)]
-    sites.cases[0] += new[:9]
-    assert sites.run(sites.job()).flow.patients == before
-    sites.cases[0] += new[9:]
-    assert sites.run(sites.job()).flow.patients == before + 10
-    assert not sites.read
-
-
-def test_a_correction_applies_at_once_and_needs_a_person_under_any_policy(consortium):
-    sites = consortium(require_approval=False)
-    before = sites.run(sites.job()).flow.cases
-    removed = sites.cases[1].pop()
-    assert sites.run(sites.job()).flow.cases == before - 1
-    assert len(sites.read) == 1
-    assert removed.patient in concerns(sites.read)
-    sites.run(sites.job())
-    assert len(sites.read) == 1
-
-
-def test_a_correction_after_the_approval_needs_another(consortium, monkeypatch):
-    sites = consortium()
-    sites.run(sites.job())
-
-    def approve_then_correct(_):
-        if not concerns(approved := sites.approve()):
-            sites.cases[0].pop()
-        sites.read += approved
-
-    monkeypatch.setattr("corneafed.server.coordinator.time.sleep", approve_then_correct)
-    sites.run(sites.job())
-    assert "withdrawn or corrected" in concerns(sites.read[-1:])
-
-
 def test_a_different_set_of_sites_needs_a_person(consortium):
     sites = consortium(sites=4, require_approval=False)
     sites.run(sites.job())
     sites.run(sites.job(sites=sites.names[:3]))
     assert len(sites.read) == 3
     assert "joined or left: site 3" in concerns(sites.read)
-
-
-def test_a_run_that_selects_other_patients_needs_a_person(consortium):
-    sites = consortium(require_approval=False)
-    sites.run(sites.job())
-    sites.run(sites.job())
-    assert not sites.read
-    fewer_inputs = "learner: {kind: closed_form, members: {m: {kind: columns, columns: [k1]}}}"
-    (sites.folder / "recipe.yaml").write_text(fewer_inputs)
-    sites.run(sites.job())
+    sites.run(sites.job(sites=sites.names[:3]))
     assert len(sites.read) == 3
-    assert "may enter one and not the other" in concerns(sites.read)
 
 
 def test_purge_withdraws_a_patient_and_empties_the_cache_that_the_site_uses(consortium, cli):
@@ -212,7 +165,6 @@ def test_purge_withdraws_a_patient_and_empties_the_cache_that_the_site_uses(cons
     assert (status, "spelling" in printed) == (0, False)
     assert b"features of a patient" not in sites.resources.cache.path.read_bytes()
     assert sites.run(sites.job()).flow.patients == before - 1
-    assert "s0-7" in concerns(sites.read)
     assert "spelling" in cli("client", "purge", "S9-7", "--state", sites.states[0].folder)[1]
 
 

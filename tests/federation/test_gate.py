@@ -10,6 +10,7 @@ from corneafed.federation.minimum.site import CountPatients, SuppressCell
 from corneafed.federation.secure_aggregation import decode
 from corneafed.federation.site_context import PATIENTS
 from corneafed.learners.closed_form.moments import SumForScaler, SumMoments
+from corneafed.studies.registry import registry
 from tests.support import TARGET, Federation, blobs, columns, deal, make_cases
 
 COUNT = CountPatients(targets=(TARGET.name,), of=(PATIENTS,))
@@ -69,9 +70,18 @@ def test_overflow_is_an_error_and_not_a_total(federation):
 
 def test_a_retry_gives_the_same_total_under_fresh_masks_and_a_replay_is_refused(federation):
     cleared_aggregator(federation)
+    keys = unpack(Envelope, federation.payloads[-1], registry()).message.keys
 
     def replies(attempt):
-        request = Request(run="run", step=99, attempt=attempt, notices=(), queries=(moments(),))
+        request = Request(
+            run="run",
+            step=99,
+            attempt=attempt,
+            keys=keys,
+            earlier=(),
+            notices=(),
+            queries=(moments(),),
+        )
         return [
             unpack(Reply, h.handle(pack(Envelope(message=request)))) for h in federation.hospitals
         ]
@@ -85,6 +95,7 @@ def test_a_retry_gives_the_same_total_under_fresh_masks_and_a_replay_is_refused(
 
 
 def test_a_missing_site_gives_an_error_and_not_a_total(federation):
+    federation.aggregator.sum(COUNT)
     federation.hospitals.pop()
     with pytest.raises(CorneafedError, match="did not cancel"):
         federation.aggregator.sum(COUNT)

@@ -112,3 +112,17 @@ def test_whatever_a_site_subtracts_none_or_ten_patients_remain(seed, sites):
             ]
             pooled = sum(by_site, Counter())
             assert all(n >= 10 for part in [Counter(), *by_site] for n in (pooled - part).values())
+
+
+def test_a_numeric_target_keeps_the_patients_of_a_small_band():
+    scale = Target(name="grade", classes=dict.fromkeys("012", ""), edges=(0, 1, 2, 3))
+    cell_counts, _ = count_cells(grades("0" * 20 + "1" * 20, "0" * 9 + "2", "0" * 9 + "1"), [scale])
+    assert cell_counts.patients("grade").tolist() == [38, 21, 1]
+    assert cell_counts.notes == ()
+    cell_counts, _ = count_cells(grades("0" * 20, "012", "01"), [scale])
+    assert cell_counts.patients("grade").tolist() == [20, 0, 0]
+
+
+def test_a_refusal_names_the_rule_that_large_enough_classes_broke():
+    with pytest.raises(InputError, match=r"18 a, 12 b, 15 c.*the other sites must also hold"):
+        count_cells(["a" * 9 + "b" * 6 + "c" * 7] * 2 + ["c"])

@@ -8,14 +8,35 @@ from hypothesis.extra.numpy import arrays
 from corneafed.federation import secure_aggregation
 
 
+def make_keys(sites):
+    pinned = [X25519PrivateKey.generate() for _ in range(sites)]
+    public = {str(n): key.public_key().public_bytes_raw() for n, key in enumerate(pinned)}
+    return [
+        secure_aggregation.MaskKeys(key, {name: k for name, k in public.items() if name != str(n)})
+        for n, key in enumerate(pinned)
+    ]
+
+
 def masked(values, context=b"request", keys=None):
-    keys = keys or [X25519PrivateKey.generate() for _ in values]
-    public = [key.public_key().public_bytes_raw() for key in keys]
+    keys = keys or make_keys(len(values))
+    run_keys = {str(n): key.public for n, key in enumerate(keys)}
     shares = [secure_aggregation.encode(row, sites=len(values)) for row in values]
-    for index, share in enumerate(shares):
-        peers = public[:index] + public[index + 1 :]
-        secure_aggregation.mask(share, key=keys[index], peers=peers, context=context)
+    for key, share in zip(keys, shares, strict=True):
+        key.mask(share, run_keys=run_keys, context=context)
     return np.array(shares)
+
+
+def test_the_pinned_keys_alone_do_not_give_the_masks():
+    keys, zeros = make_keys(3), np.zeros((3, 50))
+    later = [secure_aggregation.MaskKeys(key._pinned, key.peers) for key in keys]
+    assert not np.any(masked(zeros, keys=keys) == masked(zeros, keys=later))
+
+
+def test_a_run_key_without_the_pinned_key_does_not_cancel_a_mask():
+    (site, peer), zeros = make_keys(2), np.zeros((2, 50))
+    stranger = secure_aggregation.MaskKeys(X25519PrivateKey.generate(), peer.peers)
+    assert not masked(zeros, keys=[site, peer]).sum(axis=0).any()
+    assert masked(zeros, keys=[site, stranger]).sum(axis=0).all()
 
 
 @given(
@@ -34,7 +55,7 @@ def test_a_share_or_a_partial_sum_of_zeros_looks_like_coin_flips_throughout():
 
 
 def test_another_request_gets_another_mask():
-    keys, zeros = [X25519PrivateKey.generate() for _ in range(3)], np.zeros((3, 50))
+    keys, zeros = make_keys(3), np.zeros((3, 50))
     assert np.array_equal(masked(zeros, b"one", keys), masked(zeros, b"one", keys))
     assert not np.any(masked(zeros, b"one", keys) == masked(zeros, b"two", keys))
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from corneafed.client.membership import Membership
-from corneafed.client.snapshot import Snapshot
+from corneafed.client.snapshot import TaskHistory
 from corneafed.client.state import SiteState
 from corneafed.client.training_records import TrainingRecords
 from corneafed.learners.gradient.checkpoint import load_checkpoint
@@ -40,8 +40,8 @@ def test_a_site_keeps_its_ledger_log_approvals_and_withdrawals(consortium):
     assert {record.epsilon for record in records} == {None, 1, "unbounded"}
     assert [each.status for each in site.approvals.all()] == ["approved"] * 2
     assert "s0-999" in site.withdrawals()
-    selection = consortium.job().entries[0].study.selection(10)
-    assert len(Snapshot.read(site.snapshot_file("keratoconus"), [], selection).patients) == 80
+    (last,) = TaskHistory.read(site.history_file("keratoconus"), []).runs.values()
+    assert len({case.patient for case in last.cases}) == 80
     assert "s0-7" in TrainingRecords(site.trained).of(fingerprint(Path("finished/model")))
 
 

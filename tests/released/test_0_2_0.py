@@ -81,14 +81,17 @@ class Federation:
     def stored(self, name):
         return next(each for each in self.jobs.all() if each.out.name == name)
 
-    def concerns_about(self, task, **entry):
-        """What a person would be warned of, before a new exact job."""
+    def notes_of(self, task, **entry):
+        """Approve and run a new exact job, and return the notes of its report."""
         data = {"privacy": "none", "tasks": {task: entry}}
         job = parse_job(data, source="a test", beside=Path("recipes"), seed=0)
+        folder = RunFolder(Path(job.id), several=False)
         with pytest.raises(NeedsApprovalError):
-            self.run(job, RunFolder(Path(job.id), several=False))
+            self.run(job, folder)
         (request,) = self.site.approvals.waiting()
-        return " ".join(request.runs[task].concerns)
+        assert ["alone" in concern for concern in request.runs[task].concerns] == [True]
+        self.site.approvals.decide(request, "approved")
+        return " ".join(self.run(job, folder)[0].notes)
 
 
 @pytest.fixture
@@ -189,18 +192,11 @@ def test_an_exact_job_does_not_resume_after_a_correction(federation):
         ("progression", {"recipe": "columns.yaml", "rules": {"rise": 0.8}}),
     ],
 )
-def test_a_snapshot_recognises_the_same_cases_and_settings(federation, task, entry):
-    assert federation.concerns_about(task, **entry) == ""
-
-
-def test_a_snapshot_notices_other_settings(federation):
-    concerns = federation.concerns_about("keratoconus", recipe="columns.yaml")
-    assert "different classes, inputs, rules or folds" in concerns
-    assert "corrected" not in concerns
+def test_a_snapshot_recognises_the_same_cases(federation, task, entry):
+    assert "held back" not in federation.notes_of(task, **entry)
 
 
 def test_a_snapshot_notices_a_replaced_photo(federation):
     first, second, *_ = sorted(Path("exports/ulcer/images").iterdir())
     shutil.copy(second, first)
-    concerns = federation.concerns_about("ulcer", recipe="photos.yaml")
-    assert concerns.endswith("corrected since: a-ulcer-0001.")
+    assert "held back" in federation.notes_of("ulcer", recipe="photos.yaml")

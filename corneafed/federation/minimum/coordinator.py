@@ -3,24 +3,27 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.common.errors import CorneafedError, InputError
 from corneafed.data.cases import Target
-from corneafed.federation.minimum.overlap import CountOverlap, disagreements, fewest_apart, pairs_of
+from corneafed.federation.minimum.cells import of_whole_cases
+from corneafed.federation.minimum.differences import CountDifferences, Cover
+from corneafed.federation.minimum.overlap import CountOverlap, disagreements, pairs_of
 from corneafed.federation.minimum.site import (
     CheckCells,
+    CountCells,
     CountPatients,
     Counts,
     RedefineClasses,
     SuppressCell,
     SuppressOverlap,
     Violations,
-    of_whole_cases,
 )
-from corneafed.federation.query import Aggregator
+from corneafed.federation.query import Aggregator, Query
 from corneafed.federation.site_context import PATIENTS
 
 _JOINED = "+"
@@ -97,33 +100,46 @@ def suppress_small_cells(
         counts = _noisy_counts(aggregator, tuple(current), of, noise)
         return CellCounts(tuple(current.values()), of, counts, renamed, tuple(notes), minimum)
     counts_at_suppression: Counts | None = None
+    cover, offered = Cover(aggregator, of), ""
     while True:
-        counts = aggregator.sum(CountPatients(targets=tuple(current), of=of))
+        pairs = tuple(pairs_of(current))
+        queries: list[Query[Any]] = [
+            CountPatients(targets=tuple(current), of=of),
+            CountCells(targets=tuple(current), of=of),
+            CountOverlap(pairs=pairs),
+            CountDifferences(of=of),
+        ]
+        totals = aggregator.sum_many(dict(enumerate(queries)))
+        counts, (cells, sites), overlaps, differences = totals.values()
+        offered = offered or _listed(current, counts)
         if counts_at_suppression and all(
             np.array_equal(counts[t], counts_at_suppression[t]) for t in counts
         ):
             raise CorneafedError("The sites object to the counts, yet none left a patient out.")
         counts_at_suppression = None
-        present = (
-            current if keep_classes else _without_empty_classes(current, counts, notes, minimum)
-        )
+        present = current if keep_classes else _without_empty_classes(current, counts, notes)
+        held_back = _held_back_note(differences.held_back, minimum)
+        if not present:
+            raise InputError(" ".join([_too_few_patients(offered, minimum), *notes, *held_back]))
         if present != current:
             current = present
             aggregator.notify(RedefineClasses(targets=tuple(current.values())))
             continue
-        pairs = tuple(pairs_of(current))
-        overlaps = aggregator.sum(CountOverlap(pairs=pairs)) if pairs else ()
-        violations = aggregator.sum(CheckCells(of=of, pooled=counts, overlaps=overlaps))
+        violations = aggregator.sum(CheckCells(of=of, pooled=cells, sites=sites, overlaps=overlaps))
         class_violations = violations.classes
         if not any(map(np.any, class_violations.values())):
             if not (suppression := _overlap_suppression(violations, overlaps)):
-                unique = tuple(dict.fromkeys(notes))
+                if violations.too_few_sites:
+                    raise InputError(" ".join([_too_few_sites(sites), *notes, *held_back]))
+                if cover.holds_back(differences):
+                    continue
+                unique = (*dict.fromkeys(notes), *held_back)
                 return CellCounts(tuple(current.values()), of, counts, renamed, unique, minimum)
             counts_at_suppression = counts
             aggregator.notify(suppression)
             notes.append(
                 f"Some classes of {' and '.join(suppression.pair)} nearly coincide. "
-                f"Sites with fewer than {fewest_apart(minimum)} patients who tell them apart "
+                "Sites where the patients who tell them apart were fewer than `minimum_overlap` "
                 "left those out of every sum."
             )
         elif not keep_classes and (
@@ -172,7 +188,7 @@ def recount(aggregator: Aggregator, cell_counts: CellCounts) -> CellCounts:
 
 
 def _without_empty_classes(
-    targets: dict[str, Target], counts: Counts, notes: list[str], minimum: int
+    targets: dict[str, Target], counts: Counts, notes: list[str]
 ) -> dict[str, Target]:
     kept = {}
     for name, target in targets.items():
@@ -192,11 +208,37 @@ def _without_empty_classes(
                     f"{name}: no patient of class {' or '.join(empty)} could be used, "
                     "so the model never predicts it."
                 )
-    if not kept:
-        raise InputError(
-            " ".join([f"Too few patients: two classes need at least {minimum} each.", *notes])
-        )
     return kept
+
+
+def _listed(targets: dict[str, Target], counts: Counts) -> str:
+    return "; ".join(
+        f"{name}: {', '.join(map('{} {}'.format, counts[name][0], target.classes))}"
+        for name, target in targets.items()
+    )
+
+
+def _too_few_patients(offered: str, minimum: int) -> str:
+    return (
+        f"Too few patients ({offered}). Two classes must each have at least {minimum}. A site can "
+        f"subtract its own patients from a total, so the other sites must also hold none of a "
+        f"class, or at least {minimum} between them."
+    )
+
+
+def _too_few_sites(sites: int) -> str:
+    return (
+        f"Only {sites} of the sites would have patients in the sums, which is fewer than a site's "
+        "`minimum_sites`. For one site's own figures, name that site alone in the job's `sites`."
+    )
+
+
+def _held_back_note(patients: int, minimum: int) -> list[str]:
+    note = (
+        f"Patients held back, or with an input held back: {patients}. The sums must differ from "
+        f"those of every earlier exact run by no patient or by at least {minimum}."
+    )
+    return [note] if patients else []
 
 
 def _next_merge(
@@ -212,7 +254,7 @@ def _next_merge(
         size = dict(zip(target.classes, counts[name][0], strict=False))
         violated = dict(zip(target.classes, class_violations[name][0], strict=False))
         for pair in zip(size, list(size)[1:], strict=False):
-            if len(size) > 2 and set(pair) <= set(target.mergeable):
+            if not target.numeric and len(size) > 2 and set(pair) <= set(target.mergeable):
                 small = [size[c] for c in pair if violated[c] and size[c] < 2 * minimum - 1]
                 if small:
                     options.append((min(small), size[pair[0]] + size[pair[1]], name, pair))
@@ -255,8 +297,9 @@ def _cell_suppressions(of: Sequence[str], class_violations: dict[str, Bools]) ->
 
 
 def _suppression_note(target: Target, position: int, inputs: list[str], minimum: int) -> str:
-    name = [*target.classes, "unlabelled"][position]
-    few = f"{target.name}: sites with fewer than {minimum} patients of class {name}"
+    classes = ["with a value"] if target.numeric else [f"of class {c}" for c in target.classes]
+    which = [*classes, "of class unlabelled"][position]
+    few = f"{target.name}: sites with fewer than {minimum} patients {which}"
     if inputs == [PATIENTS]:
         return f"{few} left those patients out of every sum."
     left_out = "those cases out" if of_whole_cases(inputs[0]) else "that out for those patients"

@@ -12,18 +12,9 @@ import numpy as np
 
 from corneafed.common.arrays import Bools, Floats
 from corneafed.federation.contributions import Products
+from corneafed.federation.minimum.cells import cell_of_class
 from corneafed.federation.query import Statistic
 from corneafed.federation.site_context import SiteContext
-
-
-def fewest_apart(minimum: int) -> int:
-    """Return how many patients the difference between two targets' class sums must cover.
-
-    This is less than the minimum. Two targets have hundreds of such differences, and leaving
-    patients out to fix one shrinks the classes and creates new violations. With the full minimum, a
-    federation of 150 patients can lose most of them.
-    """
-    return min(minimum, 3)
 
 
 def pairs_of(targets: Iterable[str]) -> list[tuple[str, str]]:
@@ -47,8 +38,8 @@ class CountOverlap(Statistic[tuple[Floats, ...]]):
         share = 1 / np.bincount(patients)[patients, None]
 
         def one_hot(target: str) -> Floats:
-            size = len(site.targets[target].classes) + 1
-            return np.eye(size)[site.classes(target)[site.training]]
+            cells = cell_of_class(site.targets[target])
+            return np.eye(cells[-1] + 1)[cells[site.classes(target)[site.training]]]
 
         return [Products(patients, share * one_hot(a), one_hot(b)) for a, b in self.pairs]
 

@@ -14,10 +14,12 @@ from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.data.cases import Case, Target
 from corneafed.federation.contributions import Tally
 from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.federation.minimum.cells import cell_of_class, holds, of_whole_cases
+from corneafed.federation.minimum.cells import lacking as lacking
+from corneafed.federation.minimum.history import HISTORY
 from corneafed.federation.minimum.overlap import (
     CountOverlap,
     disagreements,
-    fewest_apart,
     pairs_of,
     patients_in,
 )
@@ -28,18 +30,7 @@ Counts = dict[str, Ints]
 """Training patients by target, each `(inputs, classes + 1)`. The last column is the unlabelled."""
 
 COUNTS = "counts"  # the purpose that a private run charges counts to
-_LACKING, _OR = "no ", " or "
 _ROUNDING = 1e-5  # overlaps are counted in fractions of a patient
-
-
-def lacking(inputs: Sequence[str]) -> str:
-    """Return the name of a pseudo-input that a case has if it has none of `inputs`."""
-    return _LACKING + _OR.join(inputs)
-
-
-def of_whole_cases(name: str) -> bool:
-    """Return whether suppressing `name` removes whole cases, rather than one of their inputs."""
-    return name == PATIENTS or name.startswith(_LACKING)
 
 
 class CountPatients(Statistic[Counts]):
@@ -55,8 +46,8 @@ class CountPatients(Statistic[Counts]):
         return Bound(COUNTS, (len(self.targets) * len(self.of)) ** 0.5)
 
     def contribute(self, site: SiteContext) -> Sequence[Tally]:
-        holds = [[_holds(case, name) for case in site.cases] for name in self.of]
-        inputs, cases = np.nonzero(np.array(holds, dtype=bool) & site.training)
+        held = [[holds(case, name) for case in site.cases] for name in self.of]
+        inputs, cases = np.nonzero(np.array(held, dtype=bool) & site.training)
         return [
             Tally(
                 site.patients[cases],
@@ -72,48 +63,81 @@ class CountPatients(Statistic[Counts]):
         }
 
 
+class CountCells(Query[tuple[Counts, int]]):
+    """Counts the training patients in each sum, and the sites that have any.
+
+    The counts are those of `CountPatients`, but a numeric target has one class for all its bands.
+    """
+
+    kind = "count_cells"
+    counts_only = True
+
+    targets: tuple[str, ...]
+    of: tuple[str, ...]
+
+    def answer(self, site: SiteContext) -> Sequence[Floats]:
+        tallies = CountPatients(targets=self.targets, of=self.of).contribute(site)
+        counts = []
+        for target, tally in zip(self.targets, tallies, strict=True):
+            cells, (inputs, classes) = cell_of_class(site.targets[target]), tally.cells
+            merged = Tally(tally.patients, (inputs, cells[classes]), (len(self.of), cells[-1] + 1))
+            counts.append(merged.once_per_patient().total())
+        return [*counts, np.array([site.training.any()], dtype=float)]
+
+    def read(self, totals: Sequence[Floats]) -> tuple[Counts, int]:
+        *counts, sites = (np.rint(total).astype(int) for total in totals)
+        return dict(zip(self.targets, counts, strict=True)), int(sites[0])
+
+
 @dataclass(frozen=True)
 class Violations:
     """The pooled counts that fail the minimum for at least one site."""
 
     classes: dict[str, Bools]  # shaped as `Counts`
     overlaps: dict[tuple[str, str], Bools]  # (matches,), in the order of `disagreements`
+    too_few_sites: bool
 
 
 class CheckCells(Query[Violations]):
     """Asks each site which pooled counts fail its minimum.
 
-    A site that finds no violation clears the inputs in `of` for summing.
+    A site that finds no violation clears the inputs in `of` for summing, unless there are earlier
+    runs to compare with: then `CheckDifferences` does.
     """
 
     kind = "check"
     counts_only = True
 
     of: tuple[str, ...]
-    pooled: Counts
+    pooled: Counts  # from `CountCells`
+    sites: int  # that have a patient in the sums
     overlaps: tuple[Floats, ...]  # the pooled tables of `CountOverlap`
 
     def answer(self, site: SiteContext) -> Sequence[Floats]:
-        local = CountPatients(targets=tuple(self.pooled), of=self.of).answer(site)
+        *local, contributes = CountCells(targets=tuple(self.pooled), of=self.of).answer(site)
         violations = [
             exposes(pooled, at_site, site.minimum)
             for pooled, at_site in zip(self.pooled.values(), local, strict=True)
         ]
         local_overlaps = CountOverlap(pairs=tuple(pairs_of(self.pooled))).answer(site)
         for table, at_site in zip(self.overlaps, local_overlaps, strict=True):
-            cells, fewest = disagreements(table), fewest_apart(site.minimum)
+            cells, fewest = disagreements(table), site.minimum_overlap
             violations.append(
                 exposes(patients_in(cells, table), patients_in(cells, at_site), fewest)
             )
+        violations.append((contributes > 0) & (self.sites < site.minimum_sites))
         if self.pooled.keys() == site.targets.keys() and not any(map(np.any, violations)):
-            site.cleared |= set(self.of)
+            site.large_enough |= set(self.of)
+            if HISTORY not in site.state or not site.state[HISTORY].order:
+                site.cleared |= set(self.of)
         return [violation.astype(float) for violation in violations]
 
     def read(self, totals: Sequence[Floats]) -> Violations:
         violated = (total > 0 for total in totals)
         return Violations(
             classes={target: next(violated) for target in self.pooled},
-            overlaps=dict(zip(pairs_of(self.pooled), violated, strict=True)),
+            overlaps={pair: next(violated) for pair in pairs_of(self.pooled)},
+            too_few_sites=bool(next(violated)[0]),
         )
 
 
@@ -129,6 +153,10 @@ class RedefineClasses(Notice):
     def apply(self, site: SiteContext) -> None:
         reopen(site, PATIENTS)
         site.targets = {target.name: target for target in self.targets}
+        site.merged = {
+            target: {c: self.renamed.get(target, {}).get(now, now) for c, now in merged.items()}
+            for target, merged in site.merged.items()
+        }
         cases = [replace(case, labels=self._labels(case)) for case in site.cases]
         site.replace([case for case in cases if case.labels])
 
@@ -143,18 +171,18 @@ class SuppressCell(Notice):
     kind = "withhold"
 
     target: str
-    position: int  # the class index
+    position: int  # the class index, as in `CountCells`
     of: str
 
     def apply(self, site: SiteContext) -> None:
         reopen(site, PATIENTS if of_whole_cases(self.of) else self.of)
-        (local,) = CountPatients(targets=(self.target,), of=(self.of,)).answer(site)
+        local, _ = CountCells(targets=(self.target,), of=(self.of,)).answer(site)
         if local[0, self.position] >= site.minimum:
             return
-        in_class = np.isin(site.patients, site.patients[site.classes(self.target) == self.position])
+        in_class = np.isin(site.patients, site.patients[_cells(site, self.target) == self.position])
         cases = zip(site.cases, in_class, strict=True)
         if of_whole_cases(self.of):
-            site.replace([case for case, out in cases if not (out and _holds(case, self.of))])
+            site.replace([case for case, out in cases if not (out and holds(case, self.of))])
         else:
             site.replace([without(case, self.of) if out else case for case, out in cases])
 
@@ -170,16 +198,14 @@ class SuppressOverlap(Notice):
     def apply(self, site: SiteContext) -> None:
         reopen(site, PATIENTS)
         (local,) = CountOverlap(pairs=(self.pair,)).answer(site)
-        if _too_few(patients_in(self.cells, local), fewest_apart(site.minimum)):
-            inside = self.cells[site.classes(self.pair[0]), site.classes(self.pair[1])]
+        if _too_few(patients_in(self.cells, local), site.minimum_overlap):
+            inside = self.cells[_cells(site, self.pair[0]), _cells(site, self.pair[1])]
             kept = ~np.isin(site.patients, site.patients[inside & site.training])
             site.replace(list(itertools.compress(site.cases, kept)))
 
 
-def _holds(case: Case, name: str) -> bool:
-    if name.startswith(_LACKING):
-        return not any(map(case.has, name.removeprefix(_LACKING).split(_OR)))
-    return name == PATIENTS or case.has(name)
+def _cells(site: SiteContext, target: str) -> Ints:
+    return cell_of_class(site.targets[target])[site.classes(target)]
 
 
 def exposes(pooled: Ints | Floats, local: Ints | Floats, minimum: int) -> Bools:
@@ -199,7 +225,7 @@ def reopen(site: SiteContext, name: str) -> None:
     """
     if name in site.summed:
         raise RefusedError(Refusal.REPEATED)
-    site.cleared = set(site.summed)
+    site.cleared, site.large_enough = set(site.summed), set(site.summed)
 
 
 def without(case: Case, name: str) -> Case:

@@ -1,0 +1,296 @@
+"""A site's record of who entered the sums of each exact run, and how a new run differs from it.
+
+Runs are compared cell by cell. A cell's row is an input. Its column is a class of one target, or
+all classes together.
+"""
+
+import datetime
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from corneafed.common.spec import Spec
+from corneafed.data.cases import Case, ImageInput
+from corneafed.data.folds import FOLDS
+from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.federation.minimum.cells import HELD_OUT, holds, of_whole_cases, size_of
+from corneafed.federation.run_state import StateKey
+from corneafed.federation.site_context import PATIENTS, SiteContext
+
+ANY_SCOPE = ""  # of a record that lists the cases that a run was offered, and not those summed
+_DIGEST = 16  # hexadecimal digits
+
+
+class SummedCase(Spec):
+    """A case as it entered a run's sums. Its id is left out, since that may be a row number."""
+
+    patient: str
+    content: str  # the digest of everything but the labels
+    labels: dict[str, str]  # as the study declared them, before any merge
+    rows: dict[str, str]  # for each row that it entered, the digest of what it added
+    values: str = ""  # the digest of its numeric labels
+
+
+class SummedRun(Spec):
+    """Who entered the sums of one exact run at this site."""
+
+    sites: tuple[str, ...]
+    scope: str  # rows of whole cases are compared only between runs of the same scope
+    rows: tuple[str, ...]
+    classes: dict[str, dict[str, str]]  # by target: the class that each label was summed in
+    cases: tuple[SummedCase, ...]
+
+
+@dataclass
+class Cell:
+    """What each patient added to one cell in an earlier run, and what they would add now."""
+
+    before: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    now: dict[str, list[tuple[str, int]]] = field(default_factory=lambda: defaultdict(list))
+
+    def differing(self) -> set[str]:
+        """Return the patients whose part is in the difference between the two sums."""
+        now = {p: Counter(digest for digest, _ in cases) for p, cases in self.now.items()}
+        return {p for p in now.keys() | self.before.keys() if now.get(p) != self.before.get(p)}
+
+    def additions(self) -> list[int] | None:
+        """Return the positions of the new cases, or None if an earlier one has changed or gone."""
+        new = []
+        unmatched = {patient: digests.copy() for patient, digests in self.before.items()}
+        for patient, cases in self.now.items():
+            for digest, position in cases:
+                if patient in unmatched and unmatched[patient][digest] > 0:
+                    unmatched[patient][digest] -= 1
+                else:
+                    new.append(position)
+        return None if any(each.total() for each in unmatched.values()) else new
+
+
+class RunHistory:
+    """Compares an exact run with the task's earlier ones, and records it as it sums.
+
+    `earlier` is by run id, oldest first. `contents` holds the `content_digest` of each of `cases`.
+    `keep` must store the record before it returns. A run that only scores a saved model sums no
+    input, and so has `sums_inputs` false.
+    """
+
+    def __init__(
+        self,
+        earlier: Mapping[str, SummedRun],
+        cases: Sequence[Case],
+        contents: Sequence[str],
+        *,
+        run: str,
+        sites: Collection[str],
+        scope: str,
+        sums_inputs: bool,
+        keep: Callable[[SummedRun], None],
+    ) -> None:
+        self.earlier = {
+            name: each for name, each in earlier.items() if comparable(each, scope, sums_inputs)
+        }
+        self.order: tuple[str, ...] = ()  # every site's earlier runs, as the rows of pooled tables
+        self.held_back: set[tuple[str, str]] = set()  # (patient, content) of each such case
+        self._opened = {_key(c): (c, digest) for c, digest in zip(cases, contents, strict=True)}
+        self._run, self._sites, self._keep = run, tuple(sorted(sites)), keep
+        self._scope, self._sums_inputs = scope, sums_inputs
+        self._recorded: set[str] = set()
+        self._images: dict[int, tuple[ImageInput, str]] = {}
+
+    def align(self, order: Sequence[str]) -> None:
+        """Accept the coordinator's list of earlier runs, which must hold all of this site's."""
+        if not self.earlier.keys() <= set(order):
+            raise RefusedError(Refusal.DIVERGED)
+        self.order = tuple(order)
+
+    def record(self, site: SiteContext) -> None:
+        """Store who is in every input that has been summed. Call it before a sum leaves."""
+        if site.summed - self._recorded:
+            rows = sorted(rows_of(site, site.summed))
+            classes = {target: _class_of_label(site, target) for target in site.targets}
+            cases = tuple(self.present(site, rows))
+            self._keep(
+                SummedRun(
+                    sites=self._sites, scope=self._scope, rows=rows, classes=classes, cases=cases
+                )
+            )
+            self._recorded = set(site.summed)
+
+    def present(self, site: SiteContext, rows: Sequence[str]) -> list[SummedCase]:
+        """Describe each of the site's cases, in order, as it would enter these rows now."""
+        described = []
+        for case, fold, training in zip(site.cases, site.folds, site.training, strict=True):
+            opened, content = self._opened[_key(case)]
+            entered = [
+                row for row in rows if row == f"{HELD_OUT}{fold}" or (training and holds(case, row))
+            ]
+            described.append(
+                SummedCase(
+                    patient=case.patient,
+                    content=content,
+                    labels=dict(opened.labels),
+                    rows={row: self._digest(case, row, content) for row in entered},
+                    values=_short(sorted(case.values.items())) if case.values else "",
+                )
+            )
+        return described
+
+    def cells(
+        self, site: SiteContext, run: str, rows: Sequence[str], now: Sequence[SummedCase]
+    ) -> dict[tuple[str, int], Cell]:
+        """Return the cells, by row and column, that `now` shares with the earlier `run`."""
+        cells: dict[tuple[str, int], Cell] = defaultdict(Cell)
+        if (earlier := self.earlier.get(run)) is None:
+            return cells
+        shared = {row for row in rows if self._compares(earlier, row)}
+        columns, before = _Columns(site, earlier), self._before(earlier, now)
+        renamed = _renamed_patients(before, now)
+        for case in before:
+            for key, digest in columns.entries(case, shared):
+                cells[key].before[renamed.get(case.patient, case.patient)][digest] += 1
+        for position, case in enumerate(now):
+            for key, digest in columns.entries(case, shared):
+                cells[key].now[case.patient].append((digest, position))
+        return cells
+
+    def cover_order(self, patients: Iterable[str]) -> list[str]:
+        """Order patients for holding back: first those whom the last run left out.
+
+        The rest are shuffled afresh, since two withdrawals under one cover could be compared.
+        """
+        last = list(self.earlier.values())[-1]
+        summed = {case.patient for case in last.cases}
+        return sorted(patients, key=lambda p: (p in summed, _short((self._run, p))))
+
+    def _compares(self, earlier: SummedRun, row: str) -> bool:
+        if of_whole_cases(row):
+            return row in earlier.rows and earlier.scope in (self._scope, ANY_SCOPE)
+        return row in earlier.rows and self._sums_inputs
+
+    def _before(self, earlier: SummedRun, now: Sequence[SummedCase]) -> Sequence[SummedCase]:
+        if earlier.scope != ANY_SCOPE:
+            return earlier.cases
+        # Such a run is taken to have left out whom the minimum and the folds leave out of this.
+        offered = {(case.patient, content) for case, content in self._opened.values()}
+        unused = offered - self.held_back
+        unused -= {(case.patient, case.content) for case in now if PATIENTS in case.rows}
+        return [case for case in earlier.cases if (case.patient, case.content) not in unused]
+
+    def _digest(self, case: Case, row: str, content: str) -> str:
+        """Digest one input by its value, so that one read off an image is compared too."""
+        if of_whole_cases(row):
+            return content[:_DIGEST]
+        if (image := case.images.get(row)) is None:
+            return _short(float(case.numbers[row]))
+        if id(image) not in self._images:  # hashing an image reads its file
+            self._images[id(image)] = image, _short(image.digest())
+        return self._images[id(image)][1]
+
+
+# Absent where nothing is compared or recorded: in a private run, or one on a single machine.
+HISTORY = StateKey[RunHistory]("history of exact runs")
+
+
+def comparable(earlier: SummedRun, scope: str, sums_inputs: bool) -> bool:
+    """Return whether a run of this scope could sum anything that `earlier` summed."""
+    has_inputs = earlier.scope == ANY_SCOPE or not all(map(of_whole_cases, earlier.rows))
+    return earlier.scope == scope or (sums_inputs and has_inputs)
+
+
+def rows_of(site: SiteContext, inputs: Iterable[str]) -> list[str]:
+    """Return the rows to compare: the inputs, then a row for each fold that is only scored."""
+    held_out = (fold for fold in range(FOLDS) if fold not in site.folding.training)
+    return [*inputs, *(f"{HELD_OUT}{fold}" for fold in held_out)]
+
+
+def column_count(site: SiteContext) -> int:
+    """Each target has a column for each class and one for the unlabelled. The last is for all."""
+    return sum(size_of(target) + 1 for target in site.targets.values()) + 1
+
+
+def content_of(case: Case) -> dict[str, Any]:
+    """Return everything in a case but its labels, and what was read off its images.
+
+    That depends on which inputs a run asks for, so it is compared input by input.
+    """
+    return {
+        "images": {n: image.digest() for n, image in case.images.items() if n not in case.derived},
+        "numbers": {n: value for n, value in case.numbers.items() if n not in case.derived},
+        "values": dict(case.values),
+        "eye": None if "eye" in case.derived else case.eye,
+        "date": case.date,
+        "age": case.age,
+        "sex": case.sex,
+    }
+
+
+def content_digest(content: Mapping[str, Any]) -> str:
+    text = json.dumps(content, sort_keys=True, default=datetime.date.isoformat)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+class _Columns:
+    """Assigns cases to columns. Classes that either run merged share the first one's column."""
+
+    def __init__(self, site: SiteContext, earlier: SummedRun) -> None:
+        self._all = column_count(site) - 1
+        self._targets: list[tuple[str, dict[str, int], int, bool]] = []
+        start = 0
+        for name, target in site.targets.items():
+            unlabelled = start + size_of(target)
+            if name in earlier.classes:
+                now, classes = _class_of_label(site, name), list(target.classes)
+                column = {
+                    label: start + (0 if target.numeric else classes.index(merged))
+                    for label, merged in now.items()
+                }
+                joined = _joined(column, (now, earlier.classes[name]))
+                self._targets.append((name, joined, unlabelled, target.numeric))
+            start = unlabelled + 1
+
+    def entries(self, case: SummedCase, rows: set[str]) -> list[tuple[tuple[str, int], str]]:
+        """Return each cell that the case is in, with the digest of what it adds there."""
+        # A numeric label multiplies the inputs in its target's sums, but not in the others.
+        columns = [(self._all, "")] + [
+            (column.get(case.labels.get(name, ""), unlabelled), case.values if numeric else "")
+            for name, column, unlabelled, numeric in self._targets
+        ]
+        return [
+            ((row, column), digest + values)
+            for row, digest in case.rows.items()
+            if row in rows
+            for column, values in columns
+        ]
+
+
+def _joined(column: dict[str, int], merges: Sequence[Mapping[str, str]]) -> dict[str, int]:
+    """Give labels that were summed together, directly or through others, their lowest column."""
+    pairs = [(a, b) for each in merges for a in each for b in each if each[a] == each[b]]
+    joined = dict(column)
+    while lower := [(a, b) for a, b in pairs if joined.get(a, 1e9) < joined.get(b, 1e9)]:
+        joined[lower[0][1]] = joined[lower[0][0]]
+    return joined
+
+
+def _class_of_label(site: SiteContext, target: str) -> dict[str, str]:
+    classes = site.targets[target].classes
+    return {label: now for label, now in site.merged[target].items() if now in classes}
+
+
+def _renamed_patients(before: Sequence[SummedCase], now: Sequence[SummedCase]) -> dict[str, str]:
+    """Match the patients whose id has changed, or they would pass for cover of a real change."""
+    old, new = {case.patient for case in before}, {case.patient for case in now}
+    arrived = {case.content: case.patient for case in now if case.patient not in old}
+    gone = (case for case in before if case.patient not in new)
+    return {case.patient: arrived[case.content] for case in gone if case.content in arrived}
+
+
+def _key(case: Case) -> tuple[str, str, str]:
+    return case.patient, case.id, case.origin
+
+
+def _short(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:_DIGEST]
