@@ -1,12 +1,12 @@
 """The interface of a clinical task. To add one, make a folder whose `task.py` defines `TASK`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import ClassVar
 
-from corneafed.common.arrays import Pixels
+from corneafed.common.arrays import Floats, Pixels
 from corneafed.common.progress import Progress
 from corneafed.common.resources import Resources
 from corneafed.common.spec import Variant
@@ -41,6 +41,9 @@ class Task(ABC):
     rules: ClassVar[type[TaskRules]] = TaskRules
     reasons: ClassVar[tuple[str, ...]] = (EXCLUDED,)  # why `read` may leave a case out
     kinds: ClassVar[tuple[type[Variant], ...]] = ()  # its own encoders, learners and queries
+    sources: ClassVar[Mapping[str, str]] = {}  # for an input that is made from another, that other
+    background: ClassVar[frozenset[str]] = frozenset()  # inputs that alone support no answer
+    pictures: ClassVar[tuple[str, ...]] = ()  # images that must look as they did in training
 
     @abstractmethod
     def read(
@@ -75,15 +78,37 @@ class Task(ABC):
         return {}
 
     def without(self, case: Case, inputs: Collection[str]) -> Case:
-        """The case as if it had never had these inputs."""
+        """The case as if it had never had these inputs, or anything made from them."""
+        inputs = {*inputs, *(name for name, source in self.sources.items() if source in inputs)}
         return replace(
             case,
             images={name: each for name, each in case.images.items() if name not in inputs},
             numbers={name: each for name, each in case.numbers.items() if name not in inputs},
         )
 
+    def given(self, inputs: Iterable[str]) -> set[str]:
+        """The inputs that a user gives, from which these are made."""
+        return {self.sources.get(name, name) for name in inputs}
+
+    def vouches(self, case: Case, resources: Resources) -> bool:
+        """Whether a case's `pictures` are known to be of the right kind, however they look."""
+        return False
+
+    def why_unanswered(self, case: Case, read: Collection[str], *, unfamiliar: bool) -> str | None:
+        """A sentence for a case with too few of the inputs `read`, or with unfamiliar ones.
+
+        None if there is nothing more specific to say.
+        """
+        return None
+
+    def reconciled(
+        self, targets: Sequence[Target], fused: Mapping[str, Floats]
+    ) -> dict[str, Floats]:
+        """Predictions `(cases, outputs)` by target, changed where they contradict each other."""
+        return dict(fused)
+
     def measurements(self, case: Case) -> dict[str, float]:
-        """Numbers that are computed from a measured case's images, by name, for `check --values`."""
+        """Numbers computed from a measured case's images, by name, for `check --values`."""
         return {}
 
     def reading(self, progress: Progress) -> AbstractContextManager[object]:
@@ -101,7 +126,7 @@ class Task(ABC):
     def preview(self, case: Case, size: int) -> dict[str, Pixels]:
         """The images that the model will see for a case, by name, for `check`.
 
-        Each is RGB `(height, width, 3)` or grey `(height, width)`, about `size` pixels high. They are
-        sorted by name, which puts an image beside what was derived from it.
+        Each is RGB `(height, width, 3)` or grey `(height, width)`, about `size` pixels high. They
+        are sorted by name, which puts an image beside what was derived from it.
         """
         return {name: case.images[name].pixels(size) for name in sorted(case.images)}

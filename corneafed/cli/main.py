@@ -4,6 +4,7 @@ import io
 import sys
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -158,7 +159,7 @@ def predict(
     """Apply a trained model to an export. Nothing is sent anywhere."""
     from corneafed import api
     from corneafed.data.exports.csv_output import write_csv
-    from corneafed.inference.prediction import UNFAMILIAR
+    from corneafed.inference.prediction import REMARK, UNFAMILIAR
 
     if out.exists():
         raise InputError(f"{out} already exists. Name a new file.")
@@ -170,15 +171,17 @@ def predict(
         errors.print(f"{case.origin}: left out, {case.reason}")
     for warning in predictions.warnings:
         errors.print(str(warning))
-    if flagged := sum(bool(row.get(UNFAMILIAR)) for row in rows):
+    votes = predictions.votes
+    answered = [index for index, reason in enumerate(votes.withheld) if not reason]
+    if partly := sum(bool(votes.rejected[each] or rows[each].get(UNFAMILIAR)) for each in answered):
         errors.print(
-            f"{flagged} cases have an input unlike those that the model was trained on, such as a "
-            f"map on another colour scale. The column `{UNFAMILIAR}` names it; trust them less."
+            f"{partly} cases were answered without an input that was unusable or unfamiliar. The "
+            f"columns `{REMARK}` and `{UNFAMILIAR}` name it."
         )
-    if unanswered := sum(None in row.values() for row in rows):
-        errors.print(
-            f"{unanswered} cases lack the inputs that the model needs, and have blank cells."
-        )
+    if reasons := Counter(filter(None, votes.withheld)):
+        errors.print(f"{reasons.total()} of {len(rows)} cases got no answer; `{REMARK}` says why:")
+        for reason, count in reasons.most_common(10):
+            errors.print(f"  {count}: {reason}")
     console.print(f"Wrote {len(rows)} predictions to {out}")
 
 

@@ -1,6 +1,7 @@
 """Excluding a member from the fusion for cases whose input is unfamiliar (out of distribution)."""
 
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import Self
 
 import numpy as np
@@ -13,15 +14,27 @@ from corneafed.evaluation.predictions import Predictions
 FAMILIAR_WITHIN = 5.0
 
 
+class Cause(StrEnum):
+    """Why a case gets no answer. The values are shown to users."""
+
+    REJECTED = "an input cannot be used"
+    UNFAMILIAR = "its input is unlike those that the model was trained on"
+    TOO_LITTLE = "too few of the model's inputs are there"
+
+
 class MemberPredictions(Predictions):
-    """A saved model's predictions, with a mask of the unfamiliar cases for each guarded member."""
+    """A saved model's predictions, with what it could not vouch for."""
 
     def __init__(self) -> None:
         super().__init__()
+        # By member, masks `(cases,)`: it found its input unfamiliar; it is left out of the fusion.
         self.unfamiliar: dict[str, Bools] = {}
-        # For each case: by input, why it was not used; and why there is no answer, as a sentence.
+        self.excluded: dict[str, Bools] = {}
+        # For each case: by input, why it was not used; and why there is no answer, as a sentence
+        # and as a category.
         self.rejected: list[dict[str, str]] = []
         self.withheld: list[str | None] = []
+        self.causes: list[Cause | None] = []
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -31,28 +44,28 @@ class MemberPredictions(Predictions):
             joined[target] = {m: np.vstack([part[target][m] for part in parts]) for m in members}
         for member in parts[0].unfamiliar:
             joined.unfamiliar[member] = np.concatenate([part.unfamiliar[member] for part in parts])
+        for member in parts[0].excluded:
+            joined.excluded[member] = np.concatenate([part.excluded[member] for part in parts])
         for part in parts:
             joined.rejected += part.rejected
             joined.withheld += part.withheld
+            joined.causes += part.causes
         return joined
 
-    def trusted(self, target: str) -> dict[str, Floats]:
-        """Each member's predictions `(cases, outputs)`, with NaN where it is excluded.
+    def exclude(self, member: str, cases: Bools) -> None:
+        """Leave the member out of the fusion for the cases in a mask `(cases,)`."""
+        self.excluded[member] = self.excluded.get(member, False) | cases
 
-        If a case would be left with no member, none is excluded.
-        """
-        outputs = self[target]
-        present = {name: ~np.isnan(rows[:, 0]) for name, rows in outputs.items()}
-        guarded = [name for name in outputs if name in self.unfamiliar]
-        # If half of a case's inputs are unfamiliar, its device is set up differently, and the other
-        # inputs may differ in ways that the test misses.
-        unfamiliar = sum(self.unfamiliar[name] for name in guarded)
-        widespread = 2 * unfamiliar >= sum(present[name] for name in guarded)
-        kept = present | {
-            name: present[name] & ~(self.unfamiliar[name] | widespread) for name in guarded
-        }
-        none_left = ~np.any(list(kept.values()), axis=0)
+    def present(self, member: str) -> Bools:
+        """A mask `(cases,)` of those for which the member predicts any target."""
+        rows = [members[member] for members in self.values() if member in members]
+        return np.any([~np.isnan(each[:, 0]) for each in rows], axis=0)
+
+    def trusted(self, target: str) -> dict[str, Floats]:
+        """Each member's predictions `(cases, outputs)`, with NaN where it is excluded."""
         return {
-            name: np.where((kept[name] | none_left)[:, None], rows, np.nan)
-            for name, rows in outputs.items()
+            name: np.where(self.excluded[name][:, None], np.nan, rows)
+            if name in self.excluded
+            else rows
+            for name, rows in self[target].items()
         }

@@ -210,6 +210,10 @@ class Flow(Spec):
     patients: int
     cases: int
     left_out: dict[str, int]  # cases, by reason
+    # Of `cases`, in an exact evaluation: those that got no answer, by reason; and those with an
+    # unfamiliar input, whether or not they were answered.
+    withheld: dict[str, int] = {}
+    unfamiliar: int = 0
 
 
 class Provenance(Spec):

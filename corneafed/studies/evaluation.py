@@ -14,7 +14,7 @@ from corneafed.evaluation.ensemble import Ensemble
 from corneafed.evaluation.evaluator import DecisionRules, evaluate_predictions
 from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.interfaces import FitContext
-from corneafed.evaluation.results import TaskResult
+from corneafed.evaluation.results import Flow, TaskResult
 from corneafed.evaluation.saved_model_scoring import FUSED, ScoreSavedModel
 from corneafed.features.backbone import Backbone
 from corneafed.federation.dp.accounting import Budget
@@ -67,7 +67,13 @@ def evaluate(
     context: RunContext,
 ) -> TaskResult:
     """Run an evaluation study, with the model's own fusion and thresholds."""
-    flow, notes = context.flow(aggregator, study), _caveats(study, model)
+    aggregator.notify(ScoreSavedModel())
+    flow = context.flow(aggregator, study)
+    notes = [*_unanswered(flow), *_caveats(study, model)]
+    if flow and flow.withheld and not context.local:
+        aggregator.notify(ScoreSavedModel(answered_only=True))
+    if flow and flow.cases == sum(flow.withheld.values()) > 0:
+        raise InputError(f"No case could be scored. {_unanswered(flow)[0]}")
     aggregator.notify(RedefineClasses(targets=model.targets, renamed=model.renamed))
     if not context.local:
         cell_counts = suppress_small_cells(
@@ -109,6 +115,28 @@ def _decision_rules(model: Model) -> DecisionRules:
         model.prevalence,
         {name: (flag, (flag.threshold,) * FOLDS) for name, flag in model.flags.items()},
     )
+
+
+def _unanswered(flow: Flow | None) -> list[str]:
+    if flow is None:
+        return [
+            "Cases that the model gave no answer for are in no figure. A private run does not "
+            "count them apart: they are among the patients who were usable but not scored. Each "
+            "site can count its own with `corneafed evaluate`."
+        ]
+    notes = []
+    if withheld := sum(flow.withheld.values()):
+        reasons = "; ".join(f"{why}: {count}" for why, count in flow.withheld.items())
+        notes.append(
+            f"{withheld} of {flow.cases} cases got no answer, and are in no figure ({reasons}). "
+            "`corneafed predict` gives each one's reason."
+        )
+    if flow.unfamiliar:
+        notes.append(
+            f"{flow.unfamiliar} of {flow.cases} cases had an input unlike those that the model was "
+            "trained on. The members that read it did not vote."
+        )
+    return notes
 
 
 def _caveats(study: EvaluationStudy, model: Model) -> list[str]:

@@ -18,6 +18,7 @@ from corneafed.common.spec import Spec, find, framed, join, split
 from corneafed.data.cases import Case, Target
 from corneafed.evaluation.analyses.calibration import risks
 from corneafed.evaluation.analyses.operating_point import OperatingThreshold
+from corneafed.evaluation.appearance import Appearance
 from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.interfaces import Predictor, Preprocessor
 from corneafed.evaluation.out_of_distribution import MemberPredictions
@@ -26,6 +27,7 @@ from corneafed.features.batching import map_batches
 from corneafed.features.explanation.heat import Explanation, Outcomes
 from corneafed.federation.dp.accounting import Budget
 from corneafed.studies.registry import registry, task_named
+from corneafed.studies.vouching import exclude_unfamiliar, exclude_unlike, withhold
 from corneafed.tasks.base import TaskRules
 
 FORMAT = 2
@@ -42,6 +44,7 @@ class Model(Spec):
     privacy: Budget | None = None
     rules: TaskRules
     measures: bool = True  # whether it was trained with the inputs that `Task.measure` adds
+    reconciles: bool = False  # whether it applies `Task.reconciled`; older models do not
     targets: tuple[Target, ...]
     # For evaluation: the targets as the job declared them, and the new names of merged classes.
     declared: tuple[Target, ...] = ()
@@ -51,6 +54,7 @@ class Model(Spec):
     members: dict[str, Predictor]
     fusions: dict[str, Fusion]
     guarded: tuple[str, ...] = ()  # members whose prediction is dropped on an unfamiliar input
+    appearances: dict[str, Appearance] = {}  # by input, of the pictures that members read
     normal_ranges: dict[str, tuple[float, float]] = {}  # by measurement, of the first class
     # By target:
     thresholds: dict[str, float] = {}  # if numeric, the cut-off for deciding on the top band
@@ -69,7 +73,11 @@ class Model(Spec):
 
     def _votes(self, cases: Sequence[Case], resources: Resources) -> MemberPredictions:
         task, votes = task_named(self.task), MemberPredictions()
-        votes.rejected = [task.rejections(case, resources) for case in cases]
+        given = task.given(self.inputs())
+        votes.rejected = [
+            {name: why for name, why in task.rejections(case, resources).items() if name in given}
+            for case in cases
+        ]
         cases = list(map(task.without, cases, votes.rejected))
         if self.preparer is not None:
             cases = self.preparer.prepare(cases, resources)
@@ -78,16 +86,26 @@ class Model(Spec):
                 votes.add(target, name, outputs)
             if name in self.guarded and (mask := member.unfamiliar(cases, resources)) is not None:
                 votes.unfamiliar[name] = mask
-        answered = np.any([~np.isnan(rows[:, 0]) for rows in self.fuse(votes).values()], axis=0)
-        votes.withheld = [None if each else "No input is usable." for each in answered]
+        if votes.unfamiliar:
+            exclude_unfamiliar(votes, self.members, task)
+        vouched = np.array([task.vouches(case, resources) for case in cases], dtype=bool)
+        unlike = {
+            name: appearance.unlike(name, cases, resources) & ~vouched
+            for name, appearance in self.appearances.items()
+        }
+        exclude_unlike(votes, self.members, self.fusions, unlike)
+        withhold(votes, self.members, task, cases)
         return votes
 
     def fuse(self, votes: MemberPredictions) -> dict[str, Floats]:
-        """Return the ensemble's predictions by target, of shape `(cases, outputs)`.
+        """Return the ensemble's predictions by target, `(cases, outputs)`, with NaN if withheld.
 
         Probabilities assume equally common classes, so their argmax is a balanced decision.
         """
-        return {target: fusion(votes.trusted(target)) for target, fusion in self.fusions.items()}
+        fused = {target: fusion(votes.trusted(target)) for target, fusion in self.fusions.items()}
+        for rows in fused.values():
+            rows[[index for index, reason in enumerate(votes.withheld) if reason]] = np.nan
+        return task_named(self.task).reconciled(self.targets, fused) if self.reconciles else fused
 
     def outcomes(self, classes: Mapping[str, object]) -> Outcomes:
         """Return the position of the class that `classes` names for each target; -1 if numeric."""
@@ -105,7 +123,8 @@ class Model(Spec):
         They show the evidence for the class that `classes` names for each target, or for a higher
         value of a numeric target.
         """
-        outcomes = self.outcomes(classes)
+        outcomes, task = self.outcomes(classes), task_named(self.task)
+        case = task.without(case, task.rejections(case, resources))
         if self.preparer is not None:
             (case,) = self.preparer.prepare([case], resources)
         by_member = {

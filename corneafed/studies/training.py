@@ -7,6 +7,7 @@ from corneafed.common.resources import Resources
 from corneafed.common.version import VERSION
 from corneafed.evaluation.analyses.calibration import CountPrevalence
 from corneafed.evaluation.analyses.operating_point import choose_thresholds
+from corneafed.evaluation.appearance import Appearance, learn_appearances
 from corneafed.evaluation.dp_metrics import noisy_flow
 from corneafed.evaluation.ensemble import Ensemble, calibrate_ensembles, choose_ensembles
 from corneafed.evaluation.evaluator import DecisionRules, evaluate_predictions
@@ -74,6 +75,7 @@ def train(
         privacy=study.privacy,
         rules=study.rules,
         measures=study.measures,
+        reconciles=True,
         targets=tuple(result.target for result in results.values()),
         declared=study.targets,
         renamed=cell_counts.renamed,
@@ -82,6 +84,7 @@ def train(
         members=fitted.members,
         fusions={target: result.fusion for target, result in results.items()},
         guarded=tuple(name for name in study.recipe.guarded if name in fitted.members),
+        appearances={} if noise else _appearances(aggregator, fit, fitted, study),
         normal_ranges=normal_ranges(aggregator, fit, encoders),
         thresholds={
             target: result.ensemble.threshold
@@ -104,6 +107,15 @@ def train(
         analyses=evaluation.analyses,
         exhibits=fitted.exhibits,
     )
+
+
+def _appearances(
+    aggregator: Aggregator, fit: FitContext, fitted: Fitted, study: TrainingStudy
+) -> dict[str, Appearance]:
+    task = task_named(study.task)
+    read = {name for member in fitted.members.values() for name in member.inputs()}
+    read_as = {source: name for name, source in task.sources.items() if name in read}
+    return learn_appearances(aggregator, fit, [n for n in task.pictures if n in read], read_as)
 
 
 def _fixed_rules(fitted: Fitted) -> DecisionRules:

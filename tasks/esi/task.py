@@ -1,6 +1,7 @@
 """The ESI task: its target, its inputs and its reader."""
 
 from collections.abc import Sequence
+from types import MappingProxyType
 from typing import cast
 
 from corneafed.common.arrays import Pixels
@@ -30,6 +31,7 @@ class Esi(Task):
     settings = ScanSettings
     reasons = REASONS
     kinds = (Traced, StackedScan)
+    sources = MappingProxyType(dict.fromkeys(GROUPS, SCAN))
     targets = (
         Target(
             name="esi",

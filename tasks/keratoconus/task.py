@@ -1,6 +1,7 @@
 """The keratoconus task: its target, its inputs and its reader."""
 
 from collections.abc import Collection, Sequence
+from types import MappingProxyType
 from typing import cast
 
 from corneafed.common.resources import Resources
@@ -16,7 +17,9 @@ from corneafed.data.exports.settings import ExportSettings
 from corneafed.devices.pentacam.form import exam_form
 from corneafed.devices.pentacam.measuring import measure_exams
 from corneafed.devices.pentacam.reader import FAILED_QUALITY, read_exams
+from corneafed.devices.pentacam.rejections import exam_rejections, unread_maps
 from corneafed.devices.pentacam.settings import PentacamSettings
+from corneafed.evaluation.appearance import SumAppearance
 from corneafed.tasks.base import Task, TaskRules
 from corneafed.tasks.keratoconus.shapes import Shape
 
@@ -33,7 +36,10 @@ class Keratoconus(Task):
     form = exam_form(MAPS, NUMBERS)
     settings = PentacamSettings
     reasons = (EXCLUDED, FAILED_QUALITY)
-    kinds = (Shape, Measurements)
+    kinds = (Shape, Measurements, SumAppearance)
+    sources = MappingProxyType({values: name for name, values in VALUE_INPUTS.items()})
+    background = frozenset({"astigmatism", "acd", "eccentricity"})
+    pictures = MAPS
     targets = (
         Target(
             name="diagnosis",
@@ -70,6 +76,12 @@ class Keratoconus(Task):
         resources: Resources,
     ) -> Export:
         return measure_exams(export, settings, inputs, resources)
+
+    def rejections(self, case: Case, resources: Resources) -> dict[str, str]:
+        return exam_rejections(case, resources)
+
+    def why_unanswered(self, case: Case, read: Collection[str], *, unfamiliar: bool) -> str | None:
+        return unread_maps(case, read)
 
     def measurements(self, case: Case) -> dict[str, float]:
         return measurements_of(case)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import cast
 
 import numpy as np
@@ -10,13 +11,15 @@ from corneafed.common.resources import Resources
 from corneafed.cornea.measurements import Measurements, measurements_of
 from corneafed.cornea.reference import reference_exams
 from corneafed.cornea.value_map import VALUE_INPUTS
-from corneafed.data.cases import Case, Target
+from corneafed.data.cases import Case, ImageInput, Target
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import SEX
 from corneafed.devices.pentacam.form import exam_form
 from corneafed.devices.pentacam.measuring import measure_exams
+from corneafed.devices.pentacam.rejections import exam_rejections, unread_maps
 from corneafed.devices.pentacam.settings import PentacamSettings
+from corneafed.evaluation.appearance import SumAppearance
 from corneafed.tasks.base import Task, TaskRules
 from corneafed.tasks.progression.ablation import ScoreSubsets, WithAblation
 from corneafed.tasks.progression.architecture import CnnAndMlp
@@ -48,7 +51,10 @@ class Progression(Task):
     settings = PentacamSettings
     rules = KmaxRule
     reasons = REASONS
-    kinds = (WithAblation, ScoreSubsets, CnnAndMlp, Measurements)
+    kinds = (WithAblation, ScoreSubsets, CnnAndMlp, Measurements, SumAppearance)
+    sources = MappingProxyType({VALUE_INPUTS[MAP]: MAP})
+    background = frozenset({"age", "sex"})
+    pictures = (MAP,)
 
     def read(
         self,
@@ -68,9 +74,13 @@ class Progression(Task):
         inputs: Collection[str],
         resources: Resources,
     ) -> Export:
-        return measure_exams(
-            export, settings, inputs, resources, original=lambda image: cast(OnBlack, image).source
-        )
+        return measure_exams(export, settings, inputs, resources, original=_original)
+
+    def rejections(self, case: Case, resources: Resources) -> dict[str, str]:
+        return exam_rejections(case, resources, original=_original)
+
+    def why_unanswered(self, case: Case, read: Collection[str], *, unfamiliar: bool) -> str | None:
+        return unread_maps(case, read)
 
     def measurements(self, case: Case) -> dict[str, float]:
         return measurements_of(case)
@@ -85,6 +95,10 @@ class Progression(Task):
             for n, case in enumerate(reference_exams())
             if case.labels["diagnosis"] == "keratoconus"
         ]
+
+
+def _original(image: ImageInput) -> ImageInput:
+    return image.source if isinstance(image, OnBlack) else image
 
 
 TASK = Progression()

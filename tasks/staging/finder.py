@@ -9,8 +9,9 @@ from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, ImageInput
 from corneafed.evaluation.interfaces import Cell, Preprocessor
 from corneafed.tasks.staging.boxes import COLUMNS
+from corneafed.tasks.staging.close_up import is_close_up
 from corneafed.tasks.staging.detector import Detector
-from corneafed.tasks.staging.photos import EYE_CROP, WHOLE_PHOTO, Box, EyeCrop, photo_of
+from corneafed.tasks.staging.photos import EYE_CROP, IMAGE, WHOLE_PHOTO, Box, EyeCrop, photo_of
 
 _FELLOW = 2.1  # eye widths from one eye's centre to the other's
 
@@ -24,6 +25,10 @@ class DetectionStatus(StrEnum):
     ONE_OF_TWO = "one eye found, which may be the other one"
     UNNAMED = "two eyes found, and the eye column does not say which"
     NO_DETECTOR = "no detector"
+    CLOSE_UP = "a close-up of one eye, used whole"
+
+
+USED_WHOLE = (DetectionStatus.CROPPED, DetectionStatus.CLOSE_UP)
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Detection:
         if self.box is not None:
             inputs: dict[str, ImageInput] = {EYE_CROP: EyeCrop(photo, self.box), WHOLE_PHOTO: photo}
             return replace(case, images={**case.images, **inputs})
-        if self.outcome is DetectionStatus.CROPPED:
+        if self.outcome in USED_WHOLE:
             return replace(case, images={**case.images, EYE_CROP: photo})
         return case
 
@@ -69,8 +74,16 @@ def detect(
     if all(photo_of(case).cropped for case in cases):
         return [Detection(DetectionStatus.CROPPED)] * len(cases)
     if detector is None:
-        return [Detection(DetectionStatus.NO_DETECTOR)] * len(cases)
-    return list(map(choose, cases, detector.eyes(cases, resources)))
+        detections = [Detection(DetectionStatus.NO_DETECTOR)] * len(cases)
+    else:
+        detections = list(map(choose, cases, detector.eyes(cases, resources)))
+    # A detector that learnt from faces does not know an eye that fills the frame.
+    return [
+        Detection(DetectionStatus.CLOSE_UP)
+        if found.box is None and len(found.eyes) < 2 and is_close_up(photo_of(case), resources)
+        else found
+        for case, found in zip(cases, detections, strict=True)
+    ]
 
 
 class EyeFinder(Preprocessor):
@@ -81,27 +94,29 @@ class EyeFinder(Preprocessor):
     detector: Detector | None  # None where every site's photos were cropped
 
     def prepare(self, cases: Sequence[Case], resources: Resources) -> Sequence[Case]:
-        return list(map(Detection.given_to, self._detect(cases, resources), cases))
+        found = zip(cases, self._detect(cases, resources), strict=True)
+        return [detection.given_to(case) if detection else case for case, detection in found]
 
     def columns(self, cases: Sequence[Case], resources: Resources) -> Sequence[dict[str, Cell]]:
         rows: list[dict[str, Cell]] = []
         for case, detection in zip(cases, self._detect(cases, resources), strict=True):
             corners = (
                 [*map(round, photo_of(case).as_stored(detection.box))]
-                if detection.box
+                if detection and detection.box
                 else [""] * 4
             )
-            rows.append(
-                {**dict(zip(COLUMNS, corners, strict=True)), "remark": str(detection.outcome)}
-            )
+            remark = str(detection.outcome) if detection else ""
+            rows.append({**dict(zip(COLUMNS, corners, strict=True)), "remark": remark})
         return rows
 
-    def _detect(self, cases: Sequence[Case], resources: Resources) -> list[Detection]:
-        detections = detect(cases, self.detector, resources)
+    def _detect(self, cases: Sequence[Case], resources: Resources) -> list[Detection | None]:
+        """None for a case whose photo was rejected."""
+        detections = detect([case for case in cases if case.has(IMAGE)], self.detector, resources)
         if any(detection.outcome is DetectionStatus.NO_DETECTOR for detection in detections):
             raise InputError(
                 "This model was trained on cropped photos, so it cannot find eyes. If these "
                 "photos are cropped too, give a site file that says `cropped: true` for them, or "
                 "tick the box in `view`."
             )
-        return detections
+        found = iter(detections)
+        return [next(found) if case.has(IMAGE) else None for case in cases]

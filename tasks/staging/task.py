@@ -1,19 +1,24 @@
 """The staging task: its target, its inputs and its reader."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from types import MappingProxyType
 from typing import cast
 
 from corneafed.common.arrays import Pixels
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import EYE, Files, Switch
+from corneafed.data.pictures import picture_fault
+from corneafed.evaluation.appearance import SumAppearance
 from corneafed.tasks.base import Task, TaskRules
 from corneafed.tasks.staging.architectures import DetectorNetwork, PhotoClassifier
+from corneafed.tasks.staging.close_up import is_close_up, not_a_person
 from corneafed.tasks.staging.detector import Detector
 from corneafed.tasks.staging.dp_two_stage import CropEyes, DPTwoStage
 from corneafed.tasks.staging.finder import EyeFinder
-from corneafed.tasks.staging.photos import BOXES, EYE_CROP, IMAGE, WHOLE_PHOTO
+from corneafed.tasks.staging.photos import BOXES, EYE_CROP, IMAGE, WHOLE_PHOTO, Photo
 from corneafed.tasks.staging.preview import preview
 from corneafed.tasks.staging.queries import (
     CountOutcomes,
@@ -39,11 +44,14 @@ class Staging(Task):
         Switch("cropped", "It is cropped to one eye"),
         Switch("mirrored", "It is mirrored, as from a front camera"),
     )
+    sources = MappingProxyType({EYE_CROP: IMAGE, WHOLE_PHOTO: IMAGE})
+    pictures = (EYE_CROP,)
     two_eyed = True
     settings = PhotoSettings
     kinds = (
         *(TwoStage, SplitPatients, SumCells, DetectEyes, CountOutcomes, EvaluateDetector),
         *(Detector, EyeFinder, DetectorNetwork, PhotoClassifier, DPTwoStage, CropEyes),
+        SumAppearance,
     )
     # The published method never defines its stages. A job can define other classes.
     targets = (
@@ -70,6 +78,22 @@ class Staging(Task):
         training: bool,
     ) -> Export:
         return read_photos(cast(PhotoSettings, settings), targets, training=training)
+
+    def rejections(self, case: Case, resources: Resources) -> dict[str, str]:
+        if not isinstance(photo := case.images.get(IMAGE), Photo):
+            return {}
+        fault = picture_fault(photo.file, "portrait faults 1", not_a_person, resources.cache)
+        return {IMAGE: fault} if fault else {}
+
+    def vouches(self, case: Case, resources: Resources) -> bool:
+        """A crop that the detector made shows an eye, as does a close-up."""
+        crop = case.images.get(EYE_CROP)
+        return not isinstance(crop, Photo) or is_close_up(crop, resources)
+
+    def why_unanswered(self, case: Case, read: Collection[str], *, unfamiliar: bool) -> str | None:
+        if unfamiliar:
+            return "The photo is said to be cropped, but does not look like one eye."
+        return "The eye to be staged was not found in the photo." if case.has(IMAGE) else None
 
     def preview(self, case: Case, size: int) -> dict[str, Pixels]:
         return preview(case, size)

@@ -22,7 +22,7 @@ from corneafed.learners.gradient.tuned_backbone import tuned_backbone
 from corneafed.tasks.staging.architectures import DetectorNetwork
 from corneafed.tasks.staging.detector import Detector, DetectorBackbone
 from corneafed.tasks.staging.dp_two_stage import DPTwoStage
-from corneafed.tasks.staging.finder import DetectionStatus, EyeFinder
+from corneafed.tasks.staging.finder import USED_WHOLE, DetectionStatus, EyeFinder
 from corneafed.tasks.staging.photos import BOXES, EYE_CROP
 from corneafed.tasks.staging.queries import (
     CountOutcomes,
@@ -152,5 +152,5 @@ def _unstaged(outcomes: dict[DetectionStatus, int]) -> list[str]:
         f"{count} of {sum(outcomes.values())} cases were not staged, and are in no figure for "
         f"the stage: {outcome}."
         for outcome, count in outcomes.items()
-        if outcome not in (DetectionStatus.FOUND, DetectionStatus.CROPPED)
+        if outcome not in (DetectionStatus.FOUND, *USED_WHOLE)
     ]

@@ -1,14 +1,20 @@
 """The ulcer task: its targets, its input and its reader."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from corneafed.data.cases import Target
+from corneafed.common.arrays import Floats
+from corneafed.common.resources import Resources
+from corneafed.data.cases import Case, Target
 from corneafed.data.exports.cases import read_cases
 from corneafed.data.exports.export import Export
+from corneafed.data.exports.images import ImageFile
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import Files
+from corneafed.data.pictures import picture_fault
 from corneafed.tasks.base import Task, TaskRules
+from corneafed.tasks.ulcer.consistency import consistent
 from corneafed.tasks.ulcer.enhancement import Enhanced
+from corneafed.tasks.ulcer.fluorescein import not_fluorescein
 from corneafed.tasks.ulcer.handcrafted import Handcrafted
 from corneafed.tasks.ulcer.stain import Stain
 from corneafed.tasks.ulcer.staining import Staining
@@ -70,6 +76,17 @@ class Ulcer(Task):
         return read_release(settings, targets=targets, training=training) or read_cases(
             settings, images=self.inputs, targets=targets, training=training
         )
+
+    def rejections(self, case: Case, resources: Resources) -> dict[str, str]:
+        if not isinstance(file := case.images.get("image"), ImageFile):
+            return {}
+        fault = picture_fault(file, "fluorescein faults 1", not_fluorescein, resources.cache)
+        return {"image": fault} if fault else {}
+
+    def reconciled(
+        self, targets: Sequence[Target], fused: Mapping[str, Floats]
+    ) -> dict[str, Floats]:
+        return consistent(targets, fused)
 
 
 TASK = Ulcer()

@@ -110,6 +110,15 @@ def measure_exams(
     )
 
 
+def crop_values(file: ImageFile, name: str, resources: Resources) -> ValueMap | None:
+    """A cropped map's values by its own numbers, if it can be read as the map `name`."""
+    source = _crop_source(file, name, None)
+    (((_, reading),),) = _read([Case("", "", file.origin)], lambda _: [source], resources)
+    if isinstance(reading, InputError) or name not in reading.maps:
+        return None
+    return ValueMap(name, reading.maps[name])
+
+
 @dataclass
 class _Outcome:
     """One case, as its readings are added to it."""
@@ -197,8 +206,12 @@ def _sources(
             yield _Source(image.digest(), partial(_from_matrices, image), (name,))
         elif name in wanted and isinstance(image, ImageFile):
             bar = (examples[0], scales[name]) if name in scales else None
-            key = _key(image.digest(), name, bar and (bar[0].digest, bar[1]))
-            yield _Source(key, partial(_from_crop, image, name, bar), (name,))
+            yield _crop_source(image, name, bar)
+
+
+def _crop_source(file: ImageFile, name: str, bar: tuple[Screen, Sequence[float]] | None) -> _Source:
+    key = _key(file.digest(), name, bar and (bar[0].digest, bar[1]))
+    return _Source(key, partial(_from_crop, file, name, bar), (name,))
 
 
 def _key(*parts: object) -> str:

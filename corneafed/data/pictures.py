@@ -1,0 +1,61 @@
+"""Faults that make a picture useless to any task: it is tiny, blank, grey or noise."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from corneafed.common.arrays import Pixels
+from corneafed.common.cache import Cache
+from corneafed.common.errors import InputError
+from corneafed.data.cases import ImageInput
+from corneafed.data.exports.images import ImageFile, open_image, square_pixels, upright_size
+
+SIZE = 96  # pixels across the square that a picture is judged on
+_LEAST_SIDE = 32  # pixels
+_LEAST_CONTRAST, _LEAST_CHROMA = 12, 10  # of 255; JPEG alone leaves a grey picture less than this
+
+Judge = Callable[[Pixels], str | None]
+"""Given `(SIZE, SIZE, 3)` pixels, why they are not a picture of the right kind, or None."""
+
+
+def picture_fault(file: ImageFile, method: str, judge: Judge, cache: Cache) -> str | None:
+    """Why the picture cannot be used, as a clause, or None. It is cached under `method`.
+
+    A file that cannot be opened has no fault here, since whatever reads it reports the error.
+    """
+
+    def find() -> str | None:
+        width, height = upright_size(file.path, file.origin)
+        if min(width, height) < _LEAST_SIDE:
+            return f"it is only {width} by {height} pixels"
+        pixels = square_pixels(open_image(file.path, file.origin, shorter_side=2 * SIZE), SIZE)
+        return _general_fault(pixels) or judge(pixels)
+
+    try:
+        return remembered(file, method, find, cache)
+    except InputError:
+        return None
+
+
+def remembered(
+    image: ImageInput, method: str, find: Callable[[], str | None], cache: Cache
+) -> str | None:
+    """What `find` says of the image, cached by the image's content."""
+    digest = image.digest()
+    if (found := cache.get(method, [digest]).get(digest)) is None:
+        found = (find() or "").encode()
+        cache.put(method, {digest: found})
+    return found.decode() or None
+
+
+def _general_fault(pixels: Pixels) -> str | None:
+    values = pixels.astype(float)
+    low, high = np.quantile(values, [0.005, 0.995], axis=(0, 1))
+    if (high - low).max() < _LEAST_CONTRAST:
+        return "it is blank"
+    if np.quantile(np.ptp(values, axis=2), 0.99) < _LEAST_CHROMA:
+        return "it is in greyscale"
+    # In a picture of anything, nearby pixels are more alike than distant ones.
+    if np.square(values[2:] - values[:-2]).mean() > 1.5 * values.var(axis=(0, 1)).mean():
+        return "it shows only noise"
+    return None

@@ -1,0 +1,104 @@
+"""What a model's training pictures looked like, so that it can tell a picture that is unlike them.
+
+Only each feature's pooled mean and standard deviation are kept.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from corneafed.common.arrays import Bools, Floats
+from corneafed.common.resources import Resources
+from corneafed.common.spec import Spec
+from corneafed.data.cases import Case, ImageInput
+from corneafed.evaluation.interfaces import FitContext
+from corneafed.features.encoders import ImageEncoder
+from corneafed.features.scaler import Scaler
+from corneafed.federation.contributions import Contributions, Rows
+from corneafed.federation.query import Aggregator, Statistic
+from corneafed.federation.site_context import SiteContext
+
+_SIZE, _CELLS, _LEVELS = 60, 6, 4
+_LAYOUT = 3 * _CELLS**2  # the first features
+_LEAST_SPREAD = 0.04  # of features that run from 0 to 1
+# The root mean square of a picture's standardised features, which is 1 for a usual one.
+_FAMILIAR_WITHIN = 3.0
+
+
+class ColourLayout(ImageEncoder):
+    """The colours of a coarse grid, then the square root of each coarse colour's share."""
+
+    kind = "colour_layout"
+
+    def extract(self, images: Sequence[ImageInput], resources: Resources) -> Floats:
+        pixels = np.stack([each.pixels(_SIZE) for each in images])
+        cell = _SIZE // _CELLS
+        layout = pixels.reshape(-1, _CELLS, cell, _CELLS, cell, 3).mean(axis=(2, 4)) / 255
+        colours = (pixels // (256 // _LEVELS)) @ _LEVELS ** np.arange(3)
+        counts = [np.bincount(each.ravel(), minlength=_LEVELS**3) for each in colours]
+        return np.hstack([layout.reshape(len(pixels), -1), np.sqrt(counts) / _SIZE])
+
+
+class Appearance(Spec):
+    """How one input's pictures looked in training."""
+
+    scaler: Scaler
+    # An input that was read off nearly all of them. A picture that lacks it is unlike them.
+    read_as: str | None = None
+
+    def distances(self, picture: str, cases: Sequence[Case], resources: Resources) -> Floats:
+        """How far each case's picture is from the usual one, `(cases,)`. NaN where it has none."""
+        features = ColourLayout(picture=picture).encode(cases, resources)
+        spread = np.maximum(self.scaler.spread, _LEAST_SPREAD)
+        parts = np.hsplit(np.square((features - self.scaler.mean) / spread), [_LAYOUT])
+        return np.sqrt(np.maximum(*(part.mean(axis=1) for part in parts)))
+
+    def unlike(self, picture: str, cases: Sequence[Case], resources: Resources) -> Bools:
+        """A mask `(cases,)` of those that have the picture, and in which it is unfamiliar."""
+        unread = [c.has(picture) and not c.has(self.read_as or picture) for c in cases]
+        far = self.distances(picture, cases, resources) > _FAMILIAR_WITHIN
+        return far | np.array(unread, dtype=bool)
+
+
+class SumAppearance(Statistic[Scaler]):
+    """Counts, sums and squares of the training pictures' colours and layout."""
+
+    kind = "sum_appearance"
+
+    picture: str
+
+    def inputs(self) -> Collection[str]:
+        return (self.picture,)
+
+    def once(self) -> str:
+        return f"{self.kind} of {self.picture}"
+
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
+        features = ColourLayout(picture=self.picture).at(site)
+        used = site.training & ~np.isnan(features[:, 0])
+        return [Rows(site.patients[used], features[used] ** power) for power in range(3)]
+
+    def read(self, totals: Sequence[Floats]) -> Scaler:
+        counts, sums, squares = totals
+        mean = sums / np.maximum(counts, 1)
+        variance = np.maximum(squares / np.maximum(counts, 1) - mean**2, 0)
+        return Scaler(mean=mean, spread=np.sqrt(variance))
+
+
+def learn_appearances(
+    aggregator: Aggregator,
+    context: FitContext,
+    pictures: Sequence[str],
+    read_as: Mapping[str, str],
+) -> dict[str, Appearance]:
+    """By input, for those of `pictures`. `read_as` names the input that is read off each."""
+    counts, target = context.cell_counts, context.targets[0].name
+
+    def always_read(picture: str) -> str | None:
+        if (name := read_as.get(picture)) is None or not {name, picture} <= {*counts.of}:
+            return None
+        given, read = (counts.patients(target, each).sum() for each in (picture, name))
+        return name if given - read < max(counts.minimum, 0.03 * given) else None
+
+    scalers = aggregator.sum_many({name: SumAppearance(picture=name) for name in pictures})
+    return {name: Appearance(scaler=it, read_as=always_read(name)) for name, it in scalers.items()}
