@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from corneafed.client.approvals import RunSummary
+from corneafed.client.approvals import PROBLEM, RunSummary
 from corneafed.client.policy import Policy
 from corneafed.data.exports.export import Finding
 from corneafed.studies.protocol import (
@@ -75,7 +75,7 @@ def describe(
             "Rows or images with a problem would count as absent, so correct them first. "
             f"Problems: {len(problems)}, beginning with:"
         )
-        summary += (f"  {problem}" for problem in problems[:_PROBLEMS_SHOWN])
+        summary += (f"{PROBLEM}{problem}" for problem in problems[:_PROBLEMS_SHOWN])
     return RunSummary(summary=tuple(summary), concerns=_concerns(config, policy, moved, lost))
 
 

@@ -1,5 +1,7 @@
 """The jobs that were proposed to this site, and a person's decision on each."""
 
+import os
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +10,12 @@ from typing import Literal
 from corneafed.common import migrations
 from corneafed.common.errors import InputError
 from corneafed.common.spec import Spec
-from corneafed.common.stored import Stored, now
+from corneafed.common.stored import StateError, Stored, now
 from corneafed.federation.messages import Refusal, RefusedError
 
 SHORTEST_HASH = 8
+PROBLEM = "  "  # starts a line of a summary that quotes a problem in the export
+ABANDONED_SECONDS = 300  # a coordinator asks every few seconds for as long as its job waits
 
 Status = Literal["waiting", "approved", "declined"]
 
@@ -32,6 +36,13 @@ class ApprovalRequest(Stored):
     runs: dict[str, RunSummary]  # by task
     status: Status
     decided: str | None = None
+    days: int | None = None  # that an approval lasts; None if it predates that limit
+
+    @property
+    def expired(self) -> bool:
+        if self.status != "approved" or self.days is None:
+            return False
+        return (self.decided or self.received) < now(days_later=-self.days)
 
     def enforce(self) -> None:
         """Raise `RefusedError` unless the job is approved."""
@@ -46,28 +57,54 @@ class Approvals:
     folder: Path
 
     def all(self) -> list[ApprovalRequest]:
-        requests = (
-            ApprovalRequest.load(file, migrations.approval_request)
-            for file in self.folder.glob("*.json")
-        )
-        return sorted(requests, key=lambda each: each.received)
+        """Return every request that can be read."""
+        requests = (self._readable(file) for file in self.folder.glob("*.json"))
+        return sorted(filter(None, requests), key=lambda each: each.received)
+
+    def damaged(self) -> list[Path]:
+        return sorted(file for file in self.folder.glob("*.json") if not self._readable(file))
 
     def waiting(self) -> list[ApprovalRequest]:
-        return [each for each in self.all() if each.status == "waiting"]
+        """Return the requests that wait for a person, and that a coordinator still asks about."""
+        since = time.time() - ABANDONED_SECONDS
+        waiting = (each for each in self.all() if each.status == "waiting")
+        return [each for each in waiting if self._file(each.job).stat().st_mtime > since]
 
     def of_job(self, job: str) -> ApprovalRequest | None:
+        """Return the job's request, if it has one. Raises `StateError` if that is damaged."""
         file = self._file(job)
         return ApprovalRequest.load(file, migrations.approval_request) if file.exists() else None
 
+    def note_asking(self, job: str) -> None:
+        """Record that the coordinator has just asked about the job, as its file's time."""
+        os.utime(self._file(job))
+
     def submit(
-        self, job: str, runs: Mapping[str, RunSummary], *, needs_person: bool
+        self, job: str, runs: Mapping[str, RunSummary], *, needs_person: bool, days: int
     ) -> ApprovalRequest:
         """Store a request. It is approved at once, unless it needs a person or has a concern."""
         waits = needs_person or any(run.concerns for run in runs.values())
         status: Status = "waiting" if waits else "approved"
-        request = ApprovalRequest(job=job, received=now(), runs=dict(runs), status=status)
+        request = ApprovalRequest(
+            job=job, received=now(), runs=dict(runs), status=status, days=days
+        )
         request.save(self._file(job))
         return request
+
+    def forget_patients(self) -> None:
+        """Remove every sentence that can name a patient, and empty each damaged request."""
+        for file in self.damaged():
+            file.write_bytes(b"")
+        for request in self.all():
+            runs = {
+                task: RunSummary(
+                    summary=tuple(each for each in run.summary if not each.startswith(PROBLEM)),
+                    concerns=tuple(filter(migrations.names_no_patient, run.concerns)),
+                )
+                for task, run in request.runs.items()
+            }
+            if runs != request.runs:
+                request.model_copy(update={"runs": runs}).save(self._file(request.job))
 
     def find(self, prefix: str) -> ApprovalRequest:
         """Return the one request whose job's hash begins with `prefix`."""
@@ -83,6 +120,13 @@ class Approvals:
         """Store the decision with `request` as the person read it, even if it has changed since."""
         decided = request.model_copy(update={"status": status, "decided": now()})
         decided.save(self._file(request.job))
+
+    @staticmethod
+    def _readable(file: Path) -> ApprovalRequest | None:
+        try:
+            return ApprovalRequest.load(file, migrations.approval_request)
+        except StateError:
+            return None
 
     def _file(self, job: str) -> Path:
         return self.folder / f"{job}.json"

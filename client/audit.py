@@ -1,25 +1,40 @@
-"""The audit log: one line of JSON for each reply, written before the reply leaves the site."""
+"""The audit log: a line of JSON for each reply, written before it leaves, and for each decision.
 
+Every record holds the hash of all that came before it, and the ledger holds the hash of the last.
+So a log that was edited, cut short or deleted no longer fits.
+"""
+
+import hashlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from corneafed.common.files import OWNER_ONLY
+from corneafed.common.spec import Spec
 from corneafed.common.stored import Stored
 
 
 class AuditRecord(Stored):
-    """What was asked of the site, and the size and hash of its reply."""
+    """What was asked of the site and the size and hash of its reply, or what a person did."""
 
     time: str
-    job: str | None
-    task: str | None
-    query: tuple[str, ...]  # the kind of each query answered, or of the message
-    refusal: str | None
-    size: int
-    sha256: str
-    epsilon: float | str | None  # the run's reservation, or "unbounded"; None if no sum left
+    job: str | None = None
+    task: str | None = None
+    query: tuple[str, ...]  # the kind of each query answered, or of the message or decision
+    refusal: str | None = None
+    size: int = 0
+    sha256: str = ""  # of the reply, or of the summary that a person decided on
+    epsilon: float | str | None = None  # the run's reservation, or "unbounded"; None if no sum left
+    person: str | None = None  # the account that made a decision; None for a reply
+    previous: str | None = None  # the chain's hash so far; None from before there was a chain
+
+
+class AuditAnchor(Spec):
+    """Where the log ended when it was last written, and the chain's hash there."""
+
+    size: int = 0  # in bytes
+    head: str = ""
 
 
 @dataclass(frozen=True)
@@ -28,18 +43,59 @@ class AuditLog:
 
     path: Path
 
-    def append(self, record: AuditRecord) -> None:
+    def append(self, record: AuditRecord, anchor: AuditAnchor) -> AuditAnchor:
+        """Add a record after `anchor`, and return the new anchor.
+
+        The chain goes on from the anchor, not from the file, so a gap stays visible for good.
+        """
         self.path.touch(OWNER_ONLY)
-        with self.path.open("ab") as file:
+        with self.path.open("a+b") as file:
+            file.seek(anchor.size)
+            head = anchor.head
+            # Records past the anchor are from a crash between the two writes, or older than it.
+            for line, unanchored in _records(file.read()):
+                if unanchored and unanchored.previous in (head, head if anchor.size else None):
+                    head = _linked(head, line)
+            line = record.model_copy(update={"previous": head}).model_dump_json().encode()
             # The newline comes first, so that a line truncated by a crash cannot corrupt the next.
-            file.write(b"\n" + record.model_dump_json().encode())
+            file.write(b"\n" + line)
             file.flush()
             os.fsync(file.fileno())
+            return AuditAnchor(size=file.tell(), head=_linked(head, line))
 
     def read(self) -> Iterator[AuditRecord | None]:
         """Yield the records, oldest first, with None for a line that cannot be read."""
-        for line in filter(None, self.path.read_bytes().split(b"\n")):
-            try:
-                yield AuditRecord.model_validate_json(line)
-            except ValueError:
-                yield None
+        content = self.path.read_bytes() if self.path.exists() else b""
+        return (record for _, record in _records(content))
+
+    def fault(self, anchor: AuditAnchor) -> str | None:
+        """Say how the log fails to fit its chain and `anchor`, or return None if it is whole."""
+        if not self.path.exists():
+            return f"The audit log {self.path} is missing."
+        head, chained, anchored = "", False, not anchor.head
+        for line, record in _records(self.path.read_bytes()):
+            if record is None:  # if it was once a record, the next one will not fit
+                continue
+            chained = chained or record.previous is not None
+            if chained and record.previous != head:
+                return (
+                    f"The audit log {self.path} was edited, or has lost records, before its "
+                    f"record of {record.time}."
+                )
+            head = _linked(head, line)
+            anchored = anchored or head == anchor.head
+        return (
+            None if anchored else f"The audit log {self.path} was edited or cut short at its end."
+        )
+
+
+def _records(content: bytes) -> Iterator[tuple[bytes, AuditRecord | None]]:
+    for line in filter(None, content.split(b"\n")):
+        try:
+            yield line, AuditRecord.model_validate_json(line)
+        except ValueError:
+            yield line, None
+
+
+def _linked(head: str, line: bytes) -> str:
+    return hashlib.sha256(head.encode() + line).hexdigest()

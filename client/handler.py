@@ -16,7 +16,7 @@ from corneafed.client.export_loading import (
 from corneafed.client.file_receiver import FileReceiver
 from corneafed.client.identity import Identity
 from corneafed.client.local_records import LocalRecords
-from corneafed.client.privacy_ledger import LedgerEntry, Spending
+from corneafed.client.privacy_ledger import LedgerEntry, LedgerError, Spending
 from corneafed.client.run_admission import RunAdmission
 from corneafed.client.site_file import SiteFile
 from corneafed.client.state import SiteState, Withdrawals
@@ -101,7 +101,7 @@ class SiteHandler:
             reply = Reply(site=self.file.name, refusal=_refusal_for(error))
         packed = pack(reply)
         if self.state:
-            self.state.audit.append(self._record(message, reply, packed))
+            self.state.log(self._record(message, reply, packed))
         return packed
 
     @contextmanager
@@ -235,10 +235,12 @@ class SiteHandler:
         if run is None or run.withdrawals != self._withdrawals():
             self._runs.pop(name, None)
             raise RefusedError(Refusal.UNKNOWN_RUN)
+        if self.state and run.entry:  # a person may have declined the job since it began
+            RunAdmission(self.state, self.file.policy).enforce(run.entry.job)
         return run.gate
 
     def _withdrawals(self) -> Withdrawals:
-        return self.state.withdrawals() if self.state else Withdrawals()
+        return self.state.withdrawals() if self.state else Withdrawals(salt="")
 
     def _export(self, study: Study) -> Export:
         settings, withdrawn = self.file.exports[study.task], self._withdrawals()
@@ -275,5 +277,5 @@ class SiteHandler:
 
 def _refusal_for(error: Exception) -> Refusal:
     if isinstance(error, StateError):
-        return Refusal.LEDGER
+        return Refusal.LEDGER if isinstance(error, LedgerError) else Refusal.STATE
     return Refusal.EXPORT if isinstance(error, InputError) else Refusal.FAILED

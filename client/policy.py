@@ -17,6 +17,7 @@ class Policy(Spec):
 
     tasks: tuple[str, ...] | None = None  # those offered; None for every task with an export
     require_approval: bool = True
+    approval_days: int = Field(30, ge=1, le=3650)  # after which a job must be approved again
     require_privacy: bool = False
     lifetime_epsilon: float = Field(10, ge=0)
     lifetime_delta: float = Field(1e-4, ge=0, lt=1)

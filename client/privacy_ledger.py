@@ -8,10 +8,15 @@ from typing import Any, Self
 
 from pydantic_core import to_json
 
+from corneafed.client.audit import AuditAnchor
 from corneafed.common import migrations
 from corneafed.common.spec import Spec
-from corneafed.common.stored import Stored
+from corneafed.common.stored import StateError, Stored
 from corneafed.federation.dp.accounting import Budget
+
+
+class LedgerError(StateError):
+    """The ledger is missing or damaged, so the site answers nothing."""
 
 
 class LedgerEntry(Spec):
@@ -51,6 +56,7 @@ class Ledger(Stored):
     format: int = 2
     entries: tuple[LedgerEntry, ...]
     checksum: str  # detects damage or an accidental edit, not tampering by the site's staff
+    audit: AuditAnchor = AuditAnchor()
 
     @classmethod
     def of(cls, entries: tuple[LedgerEntry, ...]) -> Self:
@@ -68,9 +74,9 @@ class Ledger(Stored):
         """Return the spending so far, plus that of the budgets in `more`."""
         return Spending.of([*(entry.budget for entry in self.entries), *more])
 
-    def add(self, entry: LedgerEntry, path: Path) -> None:
-        """Save the ledger with one more entry. This object is unchanged."""
-        self.of((*self.entries, entry)).save(path)
+    def extended(self, *entries: LedgerEntry, audit: AuditAnchor | None = None) -> Self:
+        """Return a copy with more entries, or with a later end of the audit log."""
+        return self.of((*self.entries, *entries)).model_copy(update={"audit": audit or self.audit})
 
 
 def _verified(stored: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from corneafed.client.approval_summary import ALONE, describe
-from corneafed.client.approvals import RunSummary
+from corneafed.client.approvals import ApprovalRequest, RunSummary
 from corneafed.client.policy import Policy
 from corneafed.client.privacy_ledger import LedgerEntry
 from corneafed.client.snapshot import Snapshot, TaskHistory
@@ -51,16 +51,32 @@ class RunAdmission:
         ledger, approvals = self.state.ledger(), self.state.approvals
         new = [each for each in runs if ledger.entry(each.run) is None]
         self._afford(new)
-        if (request := approvals.of_job(job)) is None:
+        needs_person = self.policy.require_approval
+        try:
+            request = approvals.of_job(job)
+        except StateError:  # it may have been declined
+            request, needs_person = None, True
+        # An approval of unknown length is good only for a job that has begun.
+        if request and request.status == "approved" and not request.days and len(new) == len(runs):
+            request = None
+        if request is None or request.expired:
             summaries = {}
-            for config in new:
+            for config in runs:
                 export = read(config.study)
-                summaries[config.study.task] = self._summary(
-                    config, export.labelled, export.problems
-                )
-            needs_person = self.policy.require_approval and bool(new)
-            request = approvals.submit(job, summaries, needs_person=needs_person)
+                summary = self._summary(config, export.labelled, export.problems)
+                summaries[config.study.task] = summary
+            request = self._submit(job, summaries, needs_person=needs_person)
+        approvals.note_asking(job)
         request.enforce()
+
+    def enforce(self, job: str) -> ApprovalRequest:
+        """Return the job's approval, or raise `RefusedError` if it has none now."""
+        if (request := self.state.approvals.of_job(job)) is None or request.expired:
+            raise RefusedError(Refusal.UNKNOWN_RUN)  # the coordinator then proposes it again
+        if request.status == "waiting":
+            self.state.approvals.note_asking(job)
+        request.enforce()
+        return request
 
     def open(
         self,
@@ -78,6 +94,7 @@ class RunAdmission:
             raise RefusedError(Refusal.DIVERGED)
         elif not folder.exists():
             raise RefusedError(Refusal.FINISHED)
+        self.enforce(job)
         if not exact:
             return Admitted(entry, cases, ReleaseCache(folder), None)
         snapshot, file = (
@@ -110,14 +127,12 @@ class RunAdmission:
     ) -> LedgerEntry:
         state, task = self.state, config.study.task
         self._afford([config])
-        request = state.approvals.of_job(job)
-        if request is None or task not in request.runs:
+        if task not in (request := self.enforce(job)).runs:
             raise RefusedError(Refusal.UNKNOWN_RUN)
-        request.enforce()
         summary = self._summary(config, cases)
         # The sites are part of the job, so only the other concerns can arise after its approval.
         if not set(summary.concerns) - {ALONE} <= set(request.runs[task].concerns):
-            state.approvals.submit(job, request.runs | {task: summary}, needs_person=True).enforce()
+            self._submit(job, request.runs | {task: summary}, needs_person=True).enforce()
         folder = state.run_folder(config.run)
         folder.mkdir(parents=True, exist_ok=True)
         if config.noise_plan is None:
@@ -127,8 +142,14 @@ class RunAdmission:
             (self._history(task, cases) or TaskHistory()).save(state.history_file(task))
         budget = config.study.privacy
         entry = LedgerEntry(time=now(), job=job, run=config.run, task=task, budget=budget)
-        state.ledger().add(entry, state.ledger_file)
+        state.charge(entry)
         return entry
+
+    def _submit(
+        self, job: str, runs: dict[str, RunSummary], *, needs_person: bool
+    ) -> ApprovalRequest:
+        days = self.policy.approval_days
+        return self.state.approvals.submit(job, runs, needs_person=needs_person, days=days)
 
     def _summary(
         self, config: RunConfig, cases: Sequence[Case], problems: Sequence[Finding] = ()

@@ -46,7 +46,9 @@ def serve(state: SiteState, file: SiteFile, *, proxy_ca: Path | None) -> NoRetur
     with exclusive_lock(
         state.client_lock, otherwise=f"The client of {state.folder} is already running."
     ):
-        _log_to(state.folder / "client.log")
+        _log_to(state.log_file)
+        for fault in state.faults():
+            logger.warning("%s", fault)
         logger.info("%s is dialling %s.", file.name, route.address)
         service = _Service(state, file, route.address)
         SiteConnection(route, state.folder / "link", service).serve(

@@ -1,5 +1,6 @@
 """What a site stores of its exact runs: the cases that each began with, and who was summed."""
 
+import json
 import secrets
 from collections import defaultdict
 from collections.abc import Collection, Container, Sequence
@@ -7,8 +8,9 @@ from pathlib import Path
 from typing import Self
 
 from corneafed.common import migrations
+from corneafed.common.files import OWNER_ONLY, write_atomic
 from corneafed.common.spec import Spec
-from corneafed.common.stored import Stored
+from corneafed.common.stored import StateError, Stored
 from corneafed.data.cases import Case
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.minimum.history import SummedCase, SummedRun, content_digest, content_of
@@ -96,6 +98,17 @@ class TaskHistory(Stored):
             for name, run in self.runs.items()
         }
         return self.model_copy(update={"runs": runs})
+
+
+def forget_in_history(path: Path, withdrawn: Container[str]) -> None:
+    """Remove withdrawn patients from a stored history. A damaged one is deleted."""
+    try:
+        if old := migrations.forget_in_old_history(json.loads(path.read_bytes()), withdrawn):
+            write_atomic(path, json.dumps(old).encode(), mode=OWNER_ONLY)
+        else:
+            TaskHistory.load(path).forgetting(withdrawn).save(path)
+    except (StateError, ValueError, KeyError, TypeError):
+        path.unlink()
 
 
 def _known(cases: Sequence[Case]) -> migrations.KnownCases:

@@ -1,35 +1,40 @@
 """A site's state folder: all that it must remember between runs. Only its owner can read it."""
 
+import getpass
 import hashlib
 import os
 import shlex
 import shutil
 import subprocess
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
-from corneafed.client.approvals import Approvals
-from corneafed.client.audit import AuditLog
-from corneafed.client.privacy_ledger import Ledger
+from filelock import FileLock
+
+from corneafed.client.approvals import ApprovalRequest, Approvals, Status
+from corneafed.client.audit import AuditAnchor, AuditLog, AuditRecord
+from corneafed.client.privacy_ledger import Ledger, LedgerEntry, LedgerError
+from corneafed.client.snapshot import forget_in_history
+from corneafed.client.training_records import HashedPatients, hashed_id
+from corneafed.common import migrations
 from corneafed.common.cache import Cache
-from corneafed.common.errors import InputError
+from corneafed.common.errors import CorneafedError, InputError
 from corneafed.common.files import OWNER_ONLY
-from corneafed.common.folders import make_private
-from corneafed.common.stored import StateError, Stored
+from corneafed.common.folders import make_private, pages_folder
+from corneafed.common.stored import StateError, Stored, now
 from corneafed.data.exports.cases import patient_key, plain_id
 
 _LEDGER, _AUDIT = "ledger.json", "audit.jsonl"
 
 
-class Withdrawals(Stored):
-    """The ids of the patients who must stay out of every run."""
+class Withdrawals(HashedPatients):
+    """The patients who must stay out of every run."""
 
-    patients: frozenset[str] = frozenset()
-
-    def __contains__(self, patient: object) -> bool:
-        return plain_id(str(patient)) in self.patients
+    format: int = 2
 
 
 class Holdings(Stored):
@@ -44,7 +49,7 @@ class SiteState:
     """The files in a site's state folder.
 
     A person's commands write the membership, the decisions on jobs, and the withdrawals. The
-    running client writes everything else.
+    running client writes everything else. Both write the audit log and its anchor in the ledger.
     """
 
     folder: Path
@@ -102,6 +107,10 @@ class SiteState:
         return self.folder / "client.lock"
 
     @property
+    def log_file(self) -> Path:
+        return self.folder / "client.log"
+
+    @property
     def activity_file(self) -> Path:
         return self.folder / "activity.json"
 
@@ -115,10 +124,46 @@ class SiteState:
         try:
             return Ledger.read(self.ledger_file)
         except StateError as error:
-            raise StateError(f"{error} Without its ledger, this site answers nothing.") from error
+            raise LedgerError(f"{error} Without its ledger, this site answers nothing.") from error
+
+    def charge(self, entry: LedgerEntry) -> None:
+        with self._ledger_lock():
+            self.ledger().extended(entry).save(self.ledger_file)
+
+    def log(self, record: AuditRecord) -> None:
+        """Add a record to the audit log, and anchor it in the ledger if that can be read."""
+        with self._ledger_lock():
+            try:
+                ledger = self.ledger()
+            except LedgerError:  # the record joins the chain once the ledger has been restored
+                self.audit.append(record, AuditAnchor())
+            else:
+                anchor = self.audit.append(record, ledger.audit)
+                ledger.extended(audit=anchor).save(self.ledger_file)
+
+    def log_act(self, act: str, *, job: str | None = None, about: bytes = b"") -> None:
+        """Log what the person who runs this command did, with the hash of what they read."""
+        digest = hashlib.sha256(about).hexdigest() if about else ""
+        self.log(AuditRecord(time=now(), job=job, query=(act,), sha256=digest, person=_account()))
+
+    def decide(self, request: ApprovalRequest, status: Status) -> None:
+        """Log and store a person's decision on a job."""
+        self.log_act(status, job=request.job, about=request.model_dump_json().encode())
+        self.approvals.decide(request, status)
+
+    def faults(self) -> list[str]:
+        """Describe each damaged record that does not stop the site, for a person to see."""
+        log = self.audit.fault(self.ledger().audit)
+        approvals = (
+            f"The approval {file} is damaged. If that job comes again, it needs a new one."
+            for file in self.approvals.damaged()
+        )
+        return [*filter(None, [log]), *approvals]
 
     def withdrawals(self) -> Withdrawals:
-        return Withdrawals.load(self._withdrawals_file)
+        return Withdrawals.load(
+            self._withdrawals_file, lambda stored: migrations.withdrawals(stored, hashed_id)
+        )
 
     def history_file(self, task: str) -> Path:
         return self.folder / "snapshots" / f"{task}.json"
@@ -150,20 +195,30 @@ class SiteState:
     def purge(self, identifier: str, cache: Cache) -> bool:
         """Keep a patient out of every later sum. Returns whether any run here has read them.
 
-        Caches are emptied whole: they are keyed by content, so they cannot say whose a row is.
+        Caches, pages and the client's log are emptied whole, since they cannot say what is whose.
         """
-        patient, holdings = plain_id(patient_key(identifier)), Holdings.load(self._holdings_file)
-        Withdrawals(patients=self.withdrawals().patients | {patient}).save(self._withdrawals_file)
-        for each in {cache, *map(Cache, holdings.caches)}:
-            each.clear()
-        if patient not in holdings.patients:
-            return False
-        if self.local_reports.exists():
-            shutil.rmtree(self.local_reports)
-        for entry in self.ledger().entries:
-            if entry.budget is None:
-                self.end_run(entry.run)
-        return True
+        patient, before = plain_id(patient_key(identifier)), self.withdrawals()
+        withdrawn = before.including([patient])
+        withdrawn.save(self._withdrawals_file)
+        self.log_act("withdrew a patient")
+        holdings = Holdings.load(self._holdings_file)
+        was_read = patient in holdings.patients
+        if was_read:
+            for entry in self.ledger().entries:
+                if entry.budget is None:
+                    self.end_run(entry.run)
+        self.approvals.forget_patients()
+        for file in self.folder.glob("snapshots/*.json"):
+            forget_in_history(file, withdrawn)
+        for file in self.folder.glob(f"{self.log_file.name}*"):
+            file.write_bytes(b"")
+        kept = frozenset(each for each in holdings.patients if each not in withdrawn)
+        holdings.model_copy(update={"patients": kept}).save(self._holdings_file)
+        _clear([self.local_reports, pages_folder()], {cache, *map(Cache, holdings.caches)})
+        return was_read or patient in before
+
+    def _ledger_lock(self) -> FileLock:
+        return FileLock(self.folder / "ledger.lock", mode=OWNER_ONLY)
 
     @property
     def _withdrawals_file(self) -> Path:
@@ -172,3 +227,24 @@ class SiteState:
     @property
     def _holdings_file(self) -> Path:
         return self.folder / "holdings.json"
+
+
+def _clear(folders: Iterable[Path], caches: Iterable[Cache]) -> None:
+    """Delete the folders and empty the caches. One that fails does not keep the rest."""
+    steps = [partial(shutil.rmtree, folder) for folder in folders if folder.exists()]
+    failures = []
+    for step in (*steps, *(cache.clear for cache in caches)):
+        try:
+            step()
+        except OSError as error:
+            failures.append(f"{error.filename} ({error.strerror})")
+    if failures:
+        raise CorneafedError(
+            f"The patient is withdrawn, but delete these yourself: {', '.join(failures)}."
+        )
+
+
+def _account() -> str:
+    with suppress(OSError, KeyError):  # a container's user may have no name
+        return getpass.getuser()
+    return f"user {os.getuid()}"

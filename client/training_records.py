@@ -9,27 +9,34 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
+
+from pydantic import Field
 
 from corneafed.common.stored import Stored
 from corneafed.data.exports.cases import plain_id
 
 
-class TrainingRecord(Stored):
-    """The patients of one training run, as salted hashes. Test for one with `in`."""
+class HashedPatients(Stored):
+    """A set of patients, as salted hashes, so that no id is kept in clear. Test one with `in`."""
 
-    salt: str
-    patients: frozenset[str] = frozenset()  # hashed, so that a withdrawn id is not kept in clear
+    salt: str = Field(default_factory=lambda: secrets.token_hex(16))
+    patients: frozenset[str] = frozenset()
 
     def __contains__(self, patient: object) -> bool:
-        return self._hashed(str(patient)) in self.patients
+        return hashed_id(self.salt, str(patient)) in self.patients
 
-    def including(self, patients: Iterable[str]) -> "TrainingRecord":
-        return TrainingRecord(
-            salt=self.salt, patients=self.patients.union(map(self._hashed, patients))
-        )
+    def including(self, patients: Iterable[str]) -> Self:
+        hashes = self.patients.union(hashed_id(self.salt, each) for each in patients)
+        return self.model_copy(update={"patients": hashes})
 
-    def _hashed(self, patient: str) -> str:
-        return hmac.digest(self.salt.encode(), plain_id(patient).encode(), "sha256")[:12].hex()
+
+class TrainingRecord(HashedPatients):
+    """The patients of one training run."""
+
+
+def hashed_id(salt: str, patient: str) -> str:
+    return hmac.digest(salt.encode(), plain_id(patient).encode(), "sha256")[:12].hex()
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class TrainingRecords:
 
     def begin(self, run: str, patients: Iterable[str]) -> None:
         """Record a run's patients before its first sum. A resumed run adds to its record."""
-        record = self._load(self._of_run(run)) or TrainingRecord(salt=secrets.token_hex(16))
+        record = self._load(self._of_run(run)) or TrainingRecord()
         record.including(patients).save(self._of_run(run))
 
     def finish(self, run: str, model: str) -> None:

@@ -71,6 +71,10 @@ class Job:
     synthetic: bool = False
     id: str = field(default_factory=lambda: secrets.token_hex(8))  # a resumed job keeps its id
 
+    @property
+    def exact(self) -> bool:
+        return any(entry.study.privacy is None for entry in self.entries)
+
 
 def load_job(path: Path, *, seed: int = 0) -> Job:
     return parse_job(read_yaml(path), source=str(path), beside=path.parent, seed=seed)

@@ -76,7 +76,7 @@ class JobStore:
             members=tuple(members[name] for name in asked),
             roster=roster.number,
         )
-        stored_job.folder.claim()
+        stored_job.folder.claim(exact=job.exact)
         stored_job.folder.keep(_JOB, _Kept(job=job))
         # A job whose folder was deleted must not be resumed into its successor's.
         for earlier in self.all():

@@ -19,7 +19,7 @@ from corneafed.studies.registry import registry
 from corneafed.studies.saved_model import Model, fingerprint
 
 REPORT, METRICS, MODEL = "report.html", "metrics.json", "model"
-LOCAL = "local-do-not-share"  # what a real site would keep to itself
+LOCAL = "local-do-not-share"  # ends the name of the folder of what a real site keeps to itself
 _CLAIM, _CHECKPOINTS = ".running", ".checkpoints"
 
 S = TypeVar("S", bound=Spec)
@@ -89,11 +89,17 @@ class RunFolder:
         except (ValueError, KeyError, SafetensorError) as error:
             raise InputError(f"{file} is damaged, or is from another corneafed.") from error
 
-    def claim(self) -> None:
-        """Create the folder and reserve it for this job. It must be new or empty."""
+    def claim(self, *, exact: bool) -> None:
+        """Create the folder and reserve it for this job. It must be new or empty.
+
+        The results of an `exact` job are personal data, so only its owner may read them.
+        """
         refuse_existing(self.path)
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
+            self.path.mkdir(0o700 if exact else 0o777, parents=True, exist_ok=True)
+            if exact:
+                with suppress(PermissionError):  # a mounted folder may belong to someone else
+                    self.path.chmod(0o700)
             (self.path / _CLAIM).touch(exist_ok=False)  # so that two runs cannot share it
         except OSError as error:
             raise InputError(f"The folder {self.path} cannot be used: {error.strerror}.") from error
@@ -107,6 +113,12 @@ class RunFolder:
         return self.path / task if self.several else self.path
 
 
+def local_folder(run: Path) -> Path:
+    """Return the folder for a run's records about patients. It is beside the run, never in it."""
+    run = run.resolve()
+    return run.with_name(f"{run.name}-{LOCAL}")
+
+
 def refuse_existing(path: Path) -> None:
     """Raise `InputError` unless `path` is absent or an empty folder."""
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
@@ -114,10 +126,10 @@ def refuse_existing(path: Path) -> None:
 
 
 @contextmanager
-def new_run_folder(path: Path, *, several: bool) -> Iterator[RunFolder]:
+def new_run_folder(path: Path, *, several: bool, exact: bool = True) -> Iterator[RunFolder]:
     """Claim a folder for the block. If the block saves nothing, a new folder is removed again."""
     folder, existed = RunFolder(path, several), path.exists()
-    folder.claim()
+    folder.claim(exact=exact)
     try:
         yield folder
     finally:

@@ -25,7 +25,7 @@ from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.transport import Broadcast
 from corneafed.server.coordinator import JobResult, run_job
 from corneafed.server.job import Job
-from corneafed.server.run_folder import LOCAL, METRICS, new_run_folder
+from corneafed.server.run_folder import LOCAL, METRICS, local_folder, new_run_folder
 from corneafed.simulation import engines
 from corneafed.simulation.partition import partition
 from corneafed.simulation.site import Reader, SimulatedSite
@@ -125,8 +125,9 @@ def _simulate(
     progress: Progress,
 ) -> JobResult:
     keys = identities([file.name for file in files], seed=job.entries[0].study.seed)
+    unsaved: list[str] = []
     with (
-        new_run_folder(out, several=len(job.entries) > 1) as folder,
+        new_run_folder(out, several=len(job.entries) > 1, exact=job.exact) as folder,
         tempfile.TemporaryDirectory(prefix="corneafed-") as temporary,
     ):
         scratch = Path(temporary)
@@ -163,10 +164,20 @@ def _simulate(
             raise cause or error from None
         finally:  # a task that was saved keeps its records, even if a later one failed
             if (scratch / LOCAL).exists() and any(out.glob(f"**/{METRICS}")):
-                shutil.move(scratch / LOCAL, out)
+                unsaved = _keep_local_records(scratch / LOCAL, local_folder(out))
     faults = {name: site.explain(bad_input=False) for name, site in sites.items()}
     lacking = [f"{name} has no local report: {fault}" for name, fault in faults.items() if fault]
-    return replace(result, skipped=(*result.skipped, *lacking))
+    return replace(result, skipped=(*result.skipped, *lacking, *unsaved))
+
+
+def _keep_local_records(records: Path, folder: Path) -> list[str]:
+    """Copy the sites' records to `folder`. If that fails, return a sentence that says so."""
+    try:
+        records.chmod(0o700)  # which the copy takes on
+        shutil.copytree(records, folder, dirs_exist_ok=True)
+    except OSError:
+        return [f"The local reports were not kept, since {folder} cannot be written."]
+    return []
 
 
 def _folder_name(site: str) -> str:
@@ -178,6 +189,8 @@ def _folder_name(site: str) -> str:
 def _copy_training_records(job: Job, homes: Iterable[Path]) -> None:
     """Copy each site's training records from the folder of the run that trained the model."""
     runs = [run for each in job.entries if each.model for run in each.model.parents[:2]]
-    for home, run in itertools.product(homes, runs):
-        if (records := run / LOCAL / home.name / _TRAINED).exists():
+    # Releases up to 0.2.0 kept them inside the run's folder.
+    folders = [each for run in runs if run.name for each in (local_folder(run), run / LOCAL)]
+    for home, folder in itertools.product(homes, folders):
+        if (records := folder / home.name / _TRAINED).exists():
             shutil.copytree(records, home / _TRAINED, dirs_exist_ok=True)

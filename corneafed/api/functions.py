@@ -16,7 +16,7 @@ from corneafed.inference.check.inspection import Inspection, inspect
 from corneafed.inference.prediction import PredictionTable
 from corneafed.server.coordinator import JobResult
 from corneafed.server.job import load_job, parse_job
-from corneafed.server.run_folder import LOCAL, new_run_folder
+from corneafed.server.run_folder import local_folder, new_run_folder
 from corneafed.simulation.simulate import simulate_sites, simulate_split
 from corneafed.studies.recipes import DEFAULT
 from corneafed.studies.registry import task_named
@@ -123,7 +123,7 @@ def simulate(
     network : bool, default=False
         Run the coordinator and each site as separate Flower processes, with TLS on loopback.
     mistakes : bool, default=False
-        List misclassified cases by id, with heat maps, in the reports under `out/local`.
+        List misclassified cases by id, with heat maps, in reports in a folder beside `out`.
     progress : callable, optional
         Called as `progress(description, total)` at each step. It returns a context manager that
         yields `advance(count)`. By default nothing is shown.
@@ -192,7 +192,7 @@ def simulate_job(
     network : bool, default=False
         Run the coordinator and each site as separate Flower processes, with TLS on loopback.
     mistakes : bool, default=False
-        List misclassified cases by id, with heat maps, in the reports under `out/local`.
+        List misclassified cases by id, with heat maps, in reports in a folder beside `out`.
     progress : callable, optional
         Called as `progress(description, total)` at each step. It returns a context manager that
         yields `advance(count)`. By default nothing is shown.
@@ -247,7 +247,7 @@ def evaluate(
         This site's state folder. Patients that it records as having trained the model are
         left out.
     mistakes : bool, default=False
-        List misclassified cases by id, with heat maps, in the reports under `out/local`.
+        List misclassified cases by id, with heat maps, in reports in a folder beside `out`.
     progress : callable, optional
         Called as `progress(description, total)` at each step. It returns a context manager that
         yields `advance(count)`. By default nothing is shown.
@@ -271,7 +271,7 @@ def evaluate(
     settings = export_settings(loaded.task.name, data)
     site = SiteState.open(Path(state)) if state else None
     with new_run_folder(Path(out), several=False) as folder:
-        page = folder.path / LOCAL / f"{loaded.task.name}.html" if mistakes else None
+        page = local_folder(folder.path) / f"{loaded.task.name}.html" if mistakes else None
         result = validate(loaded.folder, settings, resources, state=site, mistakes=page)
         folder.save(None, result, weights=resources.weights)
     return JobResult((result,), ())

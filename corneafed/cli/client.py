@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from corneafed.cli.terminal import console, printable
-from corneafed.common.errors import InputError
+from corneafed.common.errors import CorneafedError, InputError
 
 if TYPE_CHECKING:
     from corneafed.client.approvals import ApprovalRequest
@@ -92,10 +92,12 @@ def approve(
         str | None,
         Argument(metavar="[HASH]", help="A job's hash, or its start; or a roster's fingerprint."),
     ] = None,
-    decline: Annotated[bool, Option("--decline", help="Refuse the job instead.")] = False,
+    decline: Annotated[
+        bool, Option("--decline", help="Refuse the job instead, even if it has begun.")
+    ] = False,
 ) -> None:
     """Show the roster and the jobs that wait for a person, or approve one of them."""
-    from corneafed.cli.status import show_roster
+    from corneafed.cli.status import show_faults, show_roster
     from corneafed.client.membership import Contact, Membership
     from corneafed.client.state import SiteState
 
@@ -108,6 +110,7 @@ def approve(
             console.print(f"To confirm it, add {roster.fingerprint} to this command.\n")
         elif roster.has_fingerprint(job):
             if not decline:
+                site.log_act(f"confirmed roster {roster.fingerprint}")
                 membership.confirming(roster).keep(state)
             console.print("Not confirmed. Tell the coordinator why." if decline else "Confirmed.")
             return
@@ -116,8 +119,9 @@ def approve(
     if job is not None:
         request = site.approvals.find(job)
         _show_request(request)
-        site.approvals.decide(request, "declined" if decline else "approved")
-        console.print("Declined." if decline else "Approved.")
+        site.decide(request, "declined" if decline else "approved")
+        lasts = f", for {request.days} days" if request.days else ""
+        console.print("Declined. It gets no further sum." if decline else f"Approved{lasts}.")
         return
     if decline:
         raise InputError("Give the hash of the job to decline.")
@@ -129,6 +133,7 @@ def approve(
     if not waiting:
         console.print("No job is waiting for approval.")
     console.print(f"Spent so far: {site.ledger().total()}")
+    show_faults(site)
 
 
 @app.command()
@@ -136,7 +141,8 @@ def log(
     state: State,
     json: Annotated[bool, Option("--json", help="Every record in full, one to a line.")] = False,
 ) -> None:
-    """Show every message that has left this site, and the privacy spent."""
+    """Show every message that has left this site, every decision, and the privacy spent."""
+    from corneafed.cli.status import show_faults
     from corneafed.client.state import SiteState
 
     site = SiteState(state) if (state / "audit.jsonl").exists() else SiteState.open(state)
@@ -144,6 +150,8 @@ def log(
     if json:
         for record in filter(None, records):
             console.print(record.model_dump_json())
+        if fault := site.audit.fault(site.ledger().audit):
+            raise CorneafedError(fault)
         return
     for text, group in groupby(records, _format_record):  # the coordinator polls a waiting job
         first, *more = group
@@ -155,6 +163,7 @@ def log(
         cost = entry.budget or "exact: unbounded"
         console.print(f"{entry.time}  job {entry.job[:_HASH_SHOWN]}  {entry.task}  {cost}")
     console.print(f"Total: {ledger.total()}")
+    show_faults(site)
 
 
 @app.command()
@@ -197,8 +206,8 @@ def _format_record(record: "AuditRecord | None") -> str:
         record.task,
         ", ".join(kinds).replace(" × 1,", ",").removesuffix(" × 1"),
         record.refusal and f"refused: {record.refusal}",
-        f"{record.size} bytes",
-        f"sha256 {record.sha256[:_HASH_SHOWN]}",
+        f"by {printable(record.person)}" if record.person else f"{record.size} bytes",
+        record.sha256 and f"sha256 {record.sha256[:_HASH_SHOWN]}",
         record.epsilon and f"run's ε {record.epsilon}",
     ]
     return "  ".join(str(part) for part in parts if part)

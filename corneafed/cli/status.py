@@ -73,6 +73,13 @@ def show_client(state: "SiteState") -> None:
     for folder in sorted(state.results.glob("*"), key=lambda each: each.stat().st_mtime):
         console.print(f"Results: {folder}")
     console.print(f"Privacy spent: {state.ledger().total()}")
+    show_faults(state)
+
+
+def show_faults(state: "SiteState") -> None:
+    """Warn of a missing or edited audit log, and of damaged approvals."""
+    for fault in state.faults():
+        console.print(f"Warning: {fault}", style="bold")
 
 
 def show_roster(roster: Roster, pinned: Roster) -> None:

@@ -53,7 +53,7 @@ def printable(text: str) -> str:
 def summarise(job_result: "JobResult", out: Path) -> None:
     """Print each task's headline metrics, and where its reports are."""
     from corneafed.report.headline import headline
-    from corneafed.server.run_folder import LOCAL
+    from corneafed.server.run_folder import local_folder
 
     for result in job_result.results:
         label = " (synthetic data; no clinical claim)" if result.synthetic else ""
@@ -75,8 +75,8 @@ def summarise(job_result: "JobResult", out: Path) -> None:
     for sentence in job_result.skipped:
         console.print(f"\n{sentence}")
     console.print(f"\nReport: {out / 'report.html'}")
-    if (out / LOCAL).exists():
-        console.print(f"Local reports, which a real site never sends: {out / LOCAL}")
+    if local_folder(out).exists():
+        console.print(f"Local reports, which a real site never sends: {local_folder(out)}")
 
 
 def summarise_check(inspection: "Inspection") -> None:

@@ -43,9 +43,13 @@ class Cache:
     def clear(self) -> None:
         """Delete every entry and overwrite its bytes, because features are patient data."""
         if self.path is not None and self.path.exists():
-            with self._open() as database:
-                database.execute("PRAGMA secure_delete = ON")
-                database.execute("DELETE FROM features")
+            try:
+                with self._open() as database:
+                    database.execute("PRAGMA secure_delete = ON")
+                    database.execute("DELETE FROM features")
+            except CorneafedError:  # it is damaged, but may still hold features
+                self.path.unlink()
+                self.path.with_name(f"{self.path.name}-journal").unlink(missing_ok=True)
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:

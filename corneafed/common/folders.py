@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from corneafed.common.errors import CorneafedError
+from corneafed.common.resources import Resources
 
 
 def make_private(folder: Path) -> None:
@@ -15,6 +16,14 @@ def make_private(folder: Path) -> None:
     with _writing(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # on Windows, this sets its ACL
         folder.chmod(0o700)
+
+
+def pages_folder() -> Path:
+    """Return where a page about patients goes if no place is named. `client purge` deletes it.
+
+    Call `make_private` before writing there.
+    """
+    return Resources.default().weights.with_name("pages")
 
 
 def require_writable(folder: Path) -> None:

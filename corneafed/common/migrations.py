@@ -7,7 +7,8 @@ here are those of the stored data, so they need not match the names in the code.
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+import secrets
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,29 @@ def approval_request(stored: Data) -> Data:
         return stored
     runs = {each["summary"][0].partition(",")[0]: each for each in stored["parts"].values()}
     return _without(stored, "parts") | {"format": 2, "runs": runs}
+
+
+def names_no_patient(concern: str) -> bool:
+    """Whether a request's concern is free of ids. Format 1 listed the patients who changed."""
+    return "withdrawn or corrected since" not in concern
+
+
+def withdrawals(stored: Data, hashed: Callable[[str, str], str]) -> Data:
+    """Migrate the withdrawals. Format 1 held the ids, which `hashed(salt, id)` replaces."""
+    if stored["format"] != 1:
+        return stored
+    salt = _sha256(repr(sorted(stored["patients"])))[:32]  # the same each time that it is read
+    return {"format": 2, "salt": salt, "patients": [hashed(salt, p) for p in stored["patients"]]}
+
+
+def forget_in_old_history(stored: Data, withdrawn: Container[str]) -> Data | None:
+    """Remove withdrawn ids from a history of format 1, which only a run can migrate. Else None."""
+    if stored["format"] != 1:
+        return None
+    patients = dict(stored["patients"])
+    for patient in [each for each in patients if each in withdrawn]:
+        patients[secrets.token_hex(8)] = [e | {"content": ""} for e in patients.pop(patient)]
+    return stored | {"patients": patients}
 
 
 def snapshot(stored: Data, cases: KnownCases) -> Data:

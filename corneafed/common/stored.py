@@ -40,6 +40,7 @@ class Stored(Spec):
         write_atomic(path, self.model_dump_json(indent=1).encode(), mode=OWNER_ONLY)
 
 
-def now() -> str:
-    """Return the current UTC time as it is written in state files."""
-    return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%d %H:%M:%SZ")
+def now(*, days_later: float = 0) -> str:
+    """Return the UTC time as it is written in state files, in which later times sort last."""
+    time = datetime.datetime.now(datetime.UTC) + datetime.timedelta(days=days_later)
+    return time.strftime("%Y-%m-%d %H:%M:%SZ")

@@ -28,6 +28,7 @@ class Refusal(StrEnum):
     PLAN = "that goes beyond the run's privacy budget or its plan of releases"
     UNBOUNDED = "that step has no bound on what one patient adds, so it cannot be private"
     LEDGER = "its privacy ledger is missing or damaged"
+    STATE = "a file in its state folder is missing or damaged, and its own log names which"
     FINISHED = "that run has ended there, and cannot be opened again"
     CHANGED = "its patients have changed since the run began, so it needs a new run"
     DIVERGED = "the run differs from the one that it began under that id"

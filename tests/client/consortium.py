@@ -106,5 +106,5 @@ class Consortium:
         """Approve every waiting request, and return them."""
         waiting = [(state, each) for state in self.states for each in state.approvals.waiting()]
         for state, request in waiting:
-            state.approvals.decide(request, "approved")
+            state.decide(request, "approved")
         return [request for _, request in waiting]

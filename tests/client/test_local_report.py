@@ -4,7 +4,7 @@ import shutil
 from corneafed import api
 from corneafed.evaluation.results import TaskResult
 from corneafed.server.coordinator import run_job
-from corneafed.server.run_folder import LOCAL, RunFolder
+from corneafed.server.run_folder import RunFolder, local_folder
 
 
 def deployed(sites):
@@ -41,7 +41,7 @@ def test_a_report_that_cannot_be_written_shows_in_no_reply(consortium):
 
 
 def test_a_simulation_names_no_patient_unless_asked(small_run, small_export):
-    assert len(list(small_run.glob(f"{LOCAL}/*/keratoconus.html"))) == 3
+    assert len(list(local_folder(small_run).glob("*/keratoconus.html"))) == 3
     case, patient = (
         (small_export / "cases.csv").read_text("utf-8-sig").splitlines()[1].split(",")[:2]
     )
@@ -69,7 +69,7 @@ def test_evaluate_scores_what_predict_answers_and_draws_the_mistakes(
     wrong = {row[0] for row, answer in zip(rows, answers, strict=True) if row[column] != answer}
     result = TaskResult.model_validate_json((tmp_path / "out" / "metrics.json").read_bytes())
     assert round(30 * (1 - result.targets["diagnosis"].ensemble.accuracy.value)) == len(wrong) > 0
-    browser_page.goto((tmp_path / "out" / LOCAL / "keratoconus.html").as_uri())
+    browser_page.goto((local_folder(tmp_path / "out") / "keratoconus.html").as_uri())
     assert set(browser_page.locator("td:first-child").all_inner_texts()) == wrong
     assert browser_page.locator(".mistake img").first.evaluate("it => it.naturalWidth") > 0
     assert cli("evaluate", small_run, export, "--out", tmp_path / "out")[0] == 2

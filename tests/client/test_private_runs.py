@@ -115,7 +115,7 @@ def test_patients_outside_the_folds_of_an_allocation_add_nothing(consortium):
     assert aggregator.sum(COUNT)["diagnosis"].sum() == expected
 
 
-@pytest.mark.parametrize("exchanges", [4, 7, 12])
+@pytest.mark.parametrize("exchanges", [5, 8, 13])
 def test_a_kill_and_a_resume_charge_once_and_draw_no_second_noise(consortium, exchanges):
     sites = consortium(require_approval=False)
     sites.kill_after(exchanges)

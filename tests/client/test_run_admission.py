@@ -1,13 +1,17 @@
+import getpass
 import hashlib
 import json
 import os
+import time
 
 import numpy as np
 import pytest
 
 from corneafed.client.state import SiteState
+from corneafed.common.folders import make_private, pages_folder
 from corneafed.common.spec import pack
-from corneafed.common.stored import StateError
+from corneafed.common.stored import StateError, now
+from corneafed.data.exports.export import Export, Finding
 from corneafed.federation.aggregator import exchange
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.studies.protocol import JobPlan, OpenRun, PackedJob, ProposeJob, RunConfig
@@ -197,7 +201,9 @@ def test_a_missing_or_damaged_ledger_stops_the_site(consortium, damage):
 def test_the_log_has_every_message_that_left(consortium, cli):
     sites = consortium()
     sites.run(sites.job())
-    logged = [record for state in sites.states for record in state.audit.read()]
+    logged = [
+        record for state in sites.states for record in state.audit.read() if not record.person
+    ]
     assert sorted((record.size, record.sha256) for record in logged) == sorted(
         (len(reply), hashlib.sha256(reply).hexdigest()) for reply in sites.replies
     )
@@ -205,6 +211,8 @@ def test_the_log_has_every_message_that_left(consortium, cli):
     status, shown = cli("client", "log", "--state", sites.states[0].folder)
     assert status == 0
     assert "moments" in shown
+    assert f"approved  by {getpass.getuser()}" in shown
+    assert "Warning" not in shown
     assert "whose cost is unbounded: 1" in shown
 
 
@@ -215,3 +223,115 @@ def test_only_its_owner_can_read_the_state(consortium):
     folder = sites.states[0].folder
     files = [path for path in folder.rglob("*") if path.is_file()]
     assert not any(path.stat().st_mode & 0o077 for path in [folder, *files])
+
+
+def test_declining_stops_a_run_that_has_begun_even_after_a_restart(consortium):
+    sites = consortium()
+    state, job = sites.states[0], sites.job()
+    sites.before_exchange = lambda: (
+        sites.shares() and state.decide(state.approvals.all()[0], "declined")
+    )
+    assert refusal(sites, job) is Refusal.DECLINED
+    sites.restart()
+    assert refusal(sites, job) is Refusal.DECLINED
+    assert len(sites.shares()) == 3
+
+
+def test_an_approval_expires(consortium):
+    sites = consortium(approval_days=5)
+    job, state = PackedJob.of([run_config(sites)]), sites.states[0]
+    assert refusal_of(sites, ProposeJob(job=job)) is Refusal.WAITING
+    (request,) = sites.approve()
+    for days, refused in ((-4, None), (-6, Refusal.UNKNOWN_RUN)):
+        aged = {"status": "approved", "decided": now(days_later=days)}
+        request.model_copy(update=aged).save(state.approvals.folder / f"{job.hash}.json")
+        assert refusal_of(sites, OpenRun(job=job, run="run")) is refused
+    assert refusal_of(sites, ProposeJob(job=job)) is Refusal.WAITING
+    sites.approve()
+    assert refusal_of(sites, OpenRun(job=job, run="run")) is None
+
+
+def test_an_abandoned_job_stops_waiting_until_it_is_asked_about_again(consortium):
+    sites = consortium()
+    job, approvals = PackedJob.of([run_config(sites)]), sites.states[0].approvals
+    refusal_of(sites, ProposeJob(job=job))
+    os.utime(approvals.folder / f"{job.hash}.json", (time.time() - 301,) * 2)
+    assert not approvals.waiting()
+    refusal_of(sites, ProposeJob(job=job))
+    assert approvals.waiting()
+
+
+def test_a_damaged_approval_is_named_and_blocks_no_other_job(consortium, cli):
+    sites = consortium(require_approval=False)
+    job, state = PackedJob.of([run_config(sites)]), sites.states[0]
+    refusal_of(sites, ProposeJob(job=job))
+    (state.approvals.folder / f"{job.hash}.json").write_text("{")
+    assert f"{job.hash}.json is damaged" in cli("client", "approve", "--state", state.folder)[1]
+    assert refusal_of(sites, OpenRun(job=job, run="run")) is Refusal.STATE
+    assert sites.run(sites.job()).targets
+    assert refusal_of(sites, ProposeJob(job=job)) is Refusal.WAITING
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda lines: [],
+        lambda lines: lines[:-1],
+        lambda lines: lines[:1] + lines[2:],
+        lambda lines: [line.replace(b'"size":', b'"size":1') for line in lines[:1]] + lines[1:],
+        lambda lines: [*lines[:-1], lines[-1].replace(b'"size":', b'"size":1')],
+    ],
+)
+def test_an_edited_log_is_reported_for_good(consortium, cli, damage):
+    sites = consortium()
+    state, propose = sites.states[0], ProposeJob(job=PackedJob.of([run_config(sites)]))
+    for _ in range(3):
+        refusal_of(sites, propose)
+    assert not state.faults()
+    state.audit.path.write_bytes(b"\n".join(damage(state.audit.path.read_bytes().split(b"\n")[1:])))
+    assert "audit log" in state.faults()[0]
+    refusal_of(sites, propose)
+    assert "Warning: The audit log" in cli("client", "log", "--state", state.folder)[1]
+    assert cli("client", "log", "--json", "--state", state.folder)[0] == 1
+    state.audit.path.unlink()
+    assert "is missing" in state.faults()[0]
+
+
+def test_a_crash_between_the_log_and_the_ledger_is_no_fault(consortium):
+    state = consortium().states[0]
+    state.log_act("first")
+    ledger = state.ledger_file.read_bytes()
+    state.log_act("second")
+    state.ledger_file.write_bytes(ledger)
+    with state.audit.path.open("ab") as file:
+        file.write(b'\n{"format":1,"ti')
+    state.log_act("third")
+    assert not state.faults()
+
+
+def test_purge_leaves_the_id_in_no_file_even_if_the_cache_is_damaged(consortium, cli):
+    sites = consortium(require_approval=False)
+    state, handler = sites.states[0], sites.handlers[0]
+    sites.run(sites.job())
+    problem = Finding("row 3", "s0-17.png cannot be read")
+    handler.read = lambda *_: Export(sites.folder, tuple(sites.cases[0]), problems=(problem,))
+    sites.kill_after(4)
+    with pytest.raises(KilledError):
+        sites.run(sites.job(1))
+    sites.kill_after(7)
+    with pytest.raises(KilledError):
+        sites.run(sites.job())
+    make_private(pages_folder())
+    files = [state.log_file, pages_folder() / "check.html", sites.resources.cache.path]
+    for file in files:
+        file.write_text("s0-17" * 1000)
+
+    def naming():
+        paths = [*state.folder.rglob("*"), *files]
+        return {p.parent.name for p in paths if p.is_file() and b"s0-17" in p.read_bytes()}
+
+    assert {"jobs", "snapshots", "pages", state.folder.name} < naming()
+    assert cli("client", "purge", "S0-17", "--state", state.folder)[0] == 0
+    assert not naming()
+    assert "s0-17" in state.withdrawals()
+    assert list(state.audit.read())[-1].query == ("withdrew a patient",)

@@ -200,3 +200,15 @@ def test_a_snapshot_notices_a_replaced_photo(federation):
     first, second, *_ = sorted(Path("exports/ulcer/images").iterdir())
     shutil.copy(second, first)
     assert "held back" in federation.notes_of("ulcer", recipe="photos.yaml")
+
+
+def test_an_old_log_joins_the_chain_and_a_purge_clears_the_old_files(federation):
+    site = federation.site
+    assert site.purge("a-ulcer-0007", Cache(None))
+    assert not site.faults()
+    files = [file.read_bytes() for file in site.folder.rglob("*") if file.is_file()]
+    assert not any(b"a-ulcer-0007" in each or b"withdrawn-1" in each for each in files)
+    assert "withdrawn-1" in site.withdrawals()
+    assert "held back" in federation.notes_of("ulcer", recipe="photos.yaml")
+    site.audit.path.write_bytes(site.audit.path.read_bytes().replace(b'"size":', b'"size":1', 1))
+    assert site.faults()

@@ -6,6 +6,7 @@ import safetensors.numpy
 import yaml
 
 from corneafed import InputError, api
+from corneafed.server.run_folder import local_folder
 from corneafed.simulation.synthetic import keratoconus, ulcer
 
 
@@ -48,8 +49,8 @@ def test_each_task_of_a_job_runs_on_the_sites_that_offer_it(hospitals, tmp_path,
         "keratoconus",
         "ulcer",
         "report.html",
-        "local-do-not-share",
     }
+    assert not any(each.stat().st_mode & 0o077 for each in (tmp_path, local_folder(tmp_path)))
     assert {p.name for p in (tmp_path / "ulcer").iterdir()} == {
         "model",
         "metrics.json",
