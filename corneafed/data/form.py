@@ -1,6 +1,6 @@
 """The fields of one exam of a task, which the `view` command shows as a form."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 
@@ -41,7 +41,21 @@ class Switch:
     label: str
 
 
-Field = Files | Number | Choice | Switch
+@dataclass(frozen=True)
+class Text:
+    """A field that takes a few words."""
 
+    column: str
+    label: str
+
+
+Field = Files | Number | Choice | Switch | Text
+
+NAME = Text("case", "Exam name or id")
 EYE = Choice("eye", "Eye", {"OD": "Right (OD)", "OS": "Left (OS)"})
 SEX = Choice("sex", "Sex", {"female": "Female", "male": "Male"})
+
+
+def with_identity(form: Sequence[Field]) -> tuple[Field, ...]:
+    """A task's form, with the fields that say whose exam it is."""
+    return (NAME, EYE, *(field for field in form if field != EYE))

@@ -9,10 +9,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from PIL import Image
+
 from corneafed.common.errors import InputError
 from corneafed.common.text import MEGABYTE, quote, suggestion
+from corneafed.data.exports.images import open_image
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.data.form import Field, Files, Number, Switch
+from corneafed.data.form import NAME, Field, Files, Number, Switch
 
 MAX_EXAM_BYTES = 200 * MEGABYTE  # a Casia2 scan is 37 MB
 TOO_LARGE = f"One exam's files may total {MAX_EXAM_BYTES // MEGABYTE} MB at most."
@@ -35,6 +38,21 @@ class Exam:
 
     files: Mapping[str, Sequence[File]]
     cells: Mapping[str, str | bool]
+    set_aside: Sequence[tuple[str, str]] = ()  # the names of files that fit no field, and why
+
+    def typed(self, column: str) -> str:
+        """What was typed for `column`; empty if nothing was."""
+        return str(self.cells.get(column, "")).strip()
+
+
+def picture(file: File) -> Image.Image | None:
+    """The file as an RGB image, or None if it is not one."""
+    with tempfile.TemporaryDirectory(prefix="corneafed-") as folder:
+        (path := Path(folder, "picture")).write_bytes(file.content)
+        try:
+            return open_image(path, file.name)
+        except InputError:
+            return None
 
 
 @contextmanager
@@ -45,11 +63,11 @@ def as_export(exam: Exam, form: Sequence[Field], site: ExportSettings) -> Iterat
     `site` describes the device. Mentions of the folder are removed from any `InputError`.
     """
     fields = {field.column: field for field in form}
-    _check(exam, fields)
+    check_fields(exam, form)
     switches = {k: v for k, v in exam.cells.items() if isinstance(fields[k], Switch)}
     with tempfile.TemporaryDirectory(prefix="corneafed-") as temporary:
         folder = Path(temporary)
-        row = {"case": "exam"} | {k: v for k, v in exam.cells.items() if k not in switches}
+        row = {k: v for k, v in exam.cells.items() if k not in switches} | {NAME.column: "exam"}
         for field in form:
             if isinstance(field, Files) and (files := exam.files.get(field.column)):
                 row[field.column] = _write_files(files, field, folder)
@@ -73,7 +91,9 @@ def hide_temporary_paths(message: str, folder: Path) -> str:
     return message.replace(f"{_SHEET}, row 2: ", "").replace(folder.name, "This exam")
 
 
-def _check(exam: Exam, fields: Mapping[str, Field]) -> None:
+def check_fields(exam: Exam, form: Sequence[Field]) -> None:
+    """Raise `InputError` unless the exam has something in it, and all of it fits the form."""
+    fields = {field.column: field for field in form}
     for column, value in (*exam.files.items(), *exam.cells.items()):
         if column not in fields:
             raise InputError(
@@ -87,20 +107,31 @@ def _check(exam: Exam, fields: Mapping[str, Field]) -> None:
             raise InputError(f"{column} {must} be true or false.")
     numbers = [str(v).strip() for k, v in exam.cells.items() if isinstance(fields[k], Number)]
     if not (any(exam.files.values()) or any(numbers)):
-        raise InputError("The exam is empty: it has no file and no measurement.")
+        aside = [f"{quote(name)} was not used: {cause}." for name, cause in exam.set_aside]
+        raise InputError(
+            "\n".join(["The exam is empty: it has no file and no measurement.", *aside])
+        )
+    for column, files in exam.files.items():
+        if files and isinstance(field := fields[column], Files):
+            _check_files(files, field)
     if sum(len(file.content) for files in exam.files.values() for file in files) > MAX_EXAM_BYTES:
         raise InputError(TOO_LARGE)
 
 
-def _write_files(files: Sequence[File], field: Files, folder: Path) -> str:
-    """Write a field's files, and return the path for its cell of the sheet."""
-    names = [_ILLEGAL_IN_NAME.sub("_", file.name) for file in files]
+def _check_files(files: Sequence[File], field: Files) -> None:
+    names = [file.name for file in files]
     named = [name for name in names if name.lower().endswith(field.named)]
     # Extra files would be a second exam, and the user could not tell that it was ignored.
     if not named or len(files) > field.most:
         given = ", ".join(map(quote, names))
         wanted = "one file" if field.most == 1 else f"{field.most} files"
         raise InputError(f"{field.label} takes {wanted}, not {given}. {field.hint}.")
+
+
+def _write_files(files: Sequence[File], field: Files, folder: Path) -> str:
+    """Write a field's files, and return the path for its cell of the sheet."""
+    names = [_ILLEGAL_IN_NAME.sub("_", file.name) for file in files]
+    named = [name for name in names if name.lower().endswith(field.named)]
     (folder / field.column).mkdir()  # one folder per field, since two maps may share a name
     for name, file in zip(names, files, strict=True):
         try:

@@ -1,7 +1,8 @@
 """A model's prediction for one exam, with its members' votes and explanations."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import datetime
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -12,14 +13,20 @@ from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
 from corneafed.data.cases import Target
 from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.form import EYE, with_identity
+from corneafed.devices.pentacam.reader import SCREEN
 from corneafed.evaluation.interfaces import Cell
 from corneafed.evaluation.out_of_distribution import MemberPredictions
 from corneafed.features.explanation.heat import Explanation
-from corneafed.inference.exam import Exam, as_export, hide_temporary_paths
+from corneafed.inference import one_exam
+from corneafed.inference.exam import Exam, as_export, check_fields, hide_temporary_paths
+from corneafed.inference.exam_inputs import ExamInput, Usage, account, unreadable
 from corneafed.inference.prediction import predict
 from corneafed.inference.reasons import Reason, reasons
 from corneafed.studies.registry import task_named
 from corneafed.studies.saved_model import BACKBONES, Model
+
+_IDENTITY = ("case", "patient", "eye", "date")  # the columns of a row that are not predictions
 
 
 class VoteStatus(StrEnum):
@@ -55,7 +62,12 @@ class ExamResult:
     Attributes
     ----------
     row : mapping of str to str, float or None
-        The predictions: a row of `PredictionTable.rows`, without `case`.
+        The predictions: a row of `PredictionTable.rows`, without the columns that name the case.
+    withheld : str or None
+        Why the model gives no answer, as a sentence. There are then no probabilities, votes,
+        explanations or reasons.
+    used, unused : tuple of ExamInput
+        The inputs that the answer rests on, and all others, each with its `cause`.
     votes : mapping of str to mapping of str to Vote
         Each member's prediction, by target and then by member.
     unfamiliar : tuple of str
@@ -65,8 +77,12 @@ class ExamResult:
         `(height, width)`, `first_layer`, and `overlay(target)`, which draws the heat map.
     reasons : mapping of str to list of Reason
         By target, the few measurements that speak most for the answer, strongest first.
+    name : str or None
+        The exam's `case`, or else what the names of its files have in common.
     eye : {"OD", "OS"} or None
         The eye, as typed or as read from the files.
+    date : datetime.date or None
+        The day of the exam, where the device's file names give it.
     numbers : mapping of str to float
         The measurements, as typed or as read from the files.
     warnings : tuple of str
@@ -74,33 +90,67 @@ class ExamResult:
     """
 
     row: Mapping[str, Cell]
+    withheld: str | None
+    used: tuple[ExamInput, ...]
+    unused: tuple[ExamInput, ...]
     votes: Mapping[str, Mapping[str, Vote]]
     unfamiliar: tuple[str, ...]
     explanations: Mapping[str, list[Explanation]]
     reasons: Mapping[str, list[Reason]]
+    name: str | None
     eye: str | None
+    date: datetime.date | None
     numbers: Mapping[str, float]
     warnings: tuple[str, ...]
 
 
 def examine(model: Model, folder: Path, exam: Exam, site: ExportSettings) -> ExamResult:
     """Predict and explain one exam. Its features are cached in memory, for this call only."""
-    resources = Resources(folder / BACKBONES, MemoryCache())
-    with as_export(exam, task_named(model.task).form, site) as settings:
+    task, resources = task_named(model.task), Resources(folder / BACKBONES, MemoryCache())
+    form = with_identity(task.form)
+    check_fields(exam, form)
+    one_exam.check_names(exam)
+    if eye := one_exam.stated_eye(exam):
+        exam = replace(exam, cells={**exam.cells, EYE.column: exam.typed(EYE.column) or eye})
+    with as_export(exam, form, site) as settings:
         table = predict(model, folder, settings, resources)
         if table.left_out:
             raise InputError(f"This exam is left out: {table.left_out[0].reason}.")
         (row,), (case,) = table.rows, table.cases
-        votes = {t.name: _votes(model, t, table.votes) for t in model.targets}
+        (rejected,), (withheld,) = table.votes.rejected, table.votes.withheld
+        if limits := one_exam.comparable(exam):
+            in_files = _numbers_in_files(model, exam, site, resources, wanted=limits)
+            one_exam.check_numbers(case.numbers, in_files, limits)
+
+        votes = {t.name: {} if withheld else _votes(model, t, table.votes) for t in model.targets}
+        unfamiliar = tuple(name for name, (flag,) in table.votes.unfamiliar.items() if flag)
+        counted = _inputs(model, [name for each in votes.values() for name in _counted(each)])
+        # What is said of the header concerns the sheet that we wrote.
+        findings = [str(each) for each in table.warnings if not each.of_header]
+        not_read, warnings = unreadable(
+            [hide_temporary_paths(each, settings.export) for each in findings], counted
+        )
+        usage = Usage(
+            read=model.inputs(),
+            counted=counted,
+            unfamiliar=_inputs(model, unfamiliar),
+            rejected=rejected,
+            unreadable=not_read,
+            answered=not withheld,
+        )
+        inputs, usable = account(exam, form, case, usage), task.without(case, rejected)
         return ExamResult(
-            row={name: cell for name, cell in row.items() if name != "case"},
+            row={name: cell for name, cell in row.items() if name not in _IDENTITY},
+            withheld=withheld,
+            used=tuple(each for each in inputs if not each.cause),
+            unused=tuple(each for each in inputs if each.cause),
             votes=votes,
-            unfamiliar=tuple(name for name, (flag,) in table.votes.unfamiliar.items() if flag),
-            explanations=model.explain(case, resources, row),
+            unfamiliar=unfamiliar,
+            explanations={} if withheld else model.explain(usable, resources, row),
             reasons={
                 target: reasons(
                     model,
-                    case,
+                    usable,
                     resources,
                     target=target,
                     outcome=outcome,
@@ -108,17 +158,35 @@ def examine(model: Model, folder: Path, exam: Exam, site: ExportSettings) -> Exa
                 )
                 for target, outcome in model.outcomes(row).items()
             },
+            name=one_exam.name_of(exam),
             eye=case.eye,
+            date=case.date,
             numbers=case.numbers,
-            warnings=tuple(
-                hide_temporary_paths(str(each), settings.export) for each in table.warnings
-            ),
+            warnings=tuple(warnings),
         )
 
 
 def warm_up(model: Model, folder: Path) -> None:
     """Load every network, so that damaged weights fail at once and the first exam is not slow."""
     model.votes([], Resources(folder / BACKBONES, MemoryCache()))
+
+
+def _numbers_in_files(
+    model: Model, exam: Exam, site: ExportSettings, resources: Resources, *, wanted: Collection[str]
+) -> dict[str, float]:
+    """The indices that the files give when nothing is typed, since a typed one takes precedence."""
+    task = task_named(model.task)
+    with as_export(Exam(exam.files, {}), task.form, site) as settings:
+        export = task.read(settings, targets=model.targets, rules=model.rules, training=False)
+        for case in task.measure(export, settings, {*model.inputs(), *wanted}, resources).cases:
+            # A screen prints what its device measured; its colours only come near that.
+            from_maps = {} if exam.files.get(SCREEN) else task.measurements(case)
+            return from_maps | dict(case.numbers)
+    return {}
+
+
+def _inputs(model: Model, members: Collection[str]) -> set[str]:
+    return {name for member in members for name in model.members[member].inputs()}
 
 
 def _counted(votes: Mapping[str, Vote]) -> list[str]:

@@ -2,7 +2,6 @@ import json
 import shutil
 import tempfile
 
-import numpy as np
 import pytest
 from PIL import Image
 
@@ -13,12 +12,14 @@ from corneafed.inference.exam import Exam, File, as_export
 from corneafed.inference.exam_result import VoteStatus
 from corneafed.studies.registry import installed, task_named
 from tests.devices.pentacam import device
+from tests.inference.exams import INDICES
 
 STEM = "Müller_Anna_OD_01022020_101500"
 
 
 def assert_same(result, row):
-    assert result.row == pytest.approx({k: v for k, v in row.items() if k != "case"}, abs=1e-4)
+    predictions = {k: v for k, v in row.items() if k not in ("case", "patient", "eye", "date")}
+    assert result.row == pytest.approx(predictions, abs=1e-4)
 
 
 @pytest.fixture
@@ -71,19 +72,31 @@ def test_a_site_file_brings_its_scales_but_not_the_wording_of_its_sheet(tiny, tm
     assert scaled.examine(exam).votes != plain.examine(exam).votes
 
 
-def test_each_member_says_what_became_of_its_vote(tiny, tmp_path):
+def test_each_member_says_what_became_of_its_vote(tiny):
     loaded, exam = tiny("keratoconus").load(), tiny("keratoconus").exam()
-    votes = loaded.examine({"kmax": "55,5 D", "eccentricity": -0.2}).votes["diagnosis"]
+    votes = loaded.examine(INDICES | {"kmax": "55,5 D", "eccentricity": 0.9}).votes["diagnosis"]
     assert {name for name, vote in votes.items() if vote.status != VoteStatus.NO_INPUT} == {
         "indices"
     }
     assert votes["indices"].status == VoteStatus.COUNTED
-    noise = np.random.default_rng(0).integers(2, size=(8, 8, 3), dtype=np.uint8) * 255
-    Image.fromarray(noise).save(tmp_path / "noise.png")
-    result = loaded.examine(exam | {"sagittal": tmp_path / "noise.png"})
-    assert "sagittal" in result.unfamiliar
-    assert result.votes["diagnosis"]["sagittal"].status == VoteStatus.DISTRUSTED
-    assert result.votes["diagnosis"]["shapes"].status == VoteStatus.COUNTED
+    assert votes["sagittal"].outputs == ()
+    votes = loaded.examine(exam).votes["diagnosis"]
+    assert votes["measurements"].status == VoteStatus.COUNTED
+    assert votes["shapes"].status in (VoteStatus.NOT_CHOSEN, VoteStatus.DISTRUSTED)
+
+
+def test_a_guarded_network_sits_out_a_map_that_is_unfamiliar_to_it(tiny, monkeypatch):
+    loaded, exam = tiny("progression").load(), tiny("progression").exam()
+    member = loaded.model.members["image"]
+    loaded.model = loaded.model.model_copy(update={"guarded": ("image",)})
+    assert loaded.examine(exam).unfamiliar == ()
+    # Its training features are moved far from this map's.
+    far = member.scaler.model_copy(update={"mean": member.scaler.mean + 1e3 * member.scaler.spread})
+    monkeypatch.setitem(loaded.model.members, "image", member.model_copy(update={"scaler": far}))
+    result = loaded.examine(exam)
+    assert result.unfamiliar == ("image",)
+    assert result.votes["progression"]["image"].status == VoteStatus.DISTRUSTED
+    assert any(vote.status == VoteStatus.COUNTED for vote in result.votes["progression"].values())
 
 
 @pytest.mark.parametrize(

@@ -20,17 +20,19 @@ from tests.support import Federation
 from tests.tiny_models import train
 
 CAM, OCCLUSION, TRACED = "Grad-CAM", "occlusion", "traced surfaces"
-MAPS = dict.fromkeys(["sagittal", "thickness", "front_elevation", "back_elevation"], (CAM,))
+MAPS = ("sagittal", "thickness", "front_elevation", "back_elevation")
 SURFACES = dict.fromkeys(["front", "back", "thickness", "cornea"], (TRACED,))
 FAST = {
-    "keratoconus": MAPS | {"shapes": (OCCLUSION,)},
+    "keratoconus": dict.fromkeys(["measurements", *MAPS, "shapes"], (OCCLUSION,)),
     "esi": SURFACES,
     "staging": {"eye crop": (CAM,)},
-    "progression": {"image": (CAM,), "both": (CAM,)},
+    "progression": {"image": (CAM,), "both": (CAM,), "measurements": (OCCLUSION,)},
     "ulcer": {"deep": (CAM,), "stain": (CAM,), "handmade": (OCCLUSION,)},
 }
+FINETUNE = FAST | {"keratoconus": FAST["keratoconus"] | dict.fromkeys(MAPS, (CAM,))}
 PAPER = FAST | {
-    "keratoconus": MAPS,
+    "keratoconus": dict.fromkeys(MAPS, (CAM,)),
+    "progression": {"image": (CAM,), "both": (CAM,)},
     "esi": dict.fromkeys(["resnet18", "densenet121", "efficientnet_b0"], (CAM,)),
     "ulcer": {"deep": (CAM,), "handmade": (OCCLUSION,)},
 }
@@ -64,14 +66,14 @@ def test_every_image_member_of_paper_is_explained(task, tmp_path):
 def test_every_image_member_of_finetune_is_explained(task, tmp_path):
     by_member = methods(train(task, tmp_path, recipe="finetune", patients=30))
     assert task != "esi" or CAM in by_member.pop("with_image")
-    assert by_member == FAST[task]
+    assert by_member == FINETUNE[task]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["fast", "finetune", "paper"])
 def test_a_private_model_is_explained(recipe, tmp_path):
     by_member = methods(train("progression", tmp_path, recipe=recipe, privacy=3))
-    assert set(by_member.values()) == {(CAM,)}
+    assert set(by_member.values()) == {(CAM,) if recipe == "paper" else (OCCLUSION,)}
 
 
 def test_captions_name_the_member_and_the_method(tiny):

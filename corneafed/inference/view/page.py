@@ -1,31 +1,57 @@
 """The HTML of the view page, and of the fragments that its script inserts."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import Path
+from typing import Self
 
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.data.form import Choice, Field, Files, Number, Switch
+from corneafed.data.form import EYE, Choice, Field, Files, Number, Switch, Text, with_identity
 from corneafed.evaluation.analyses.operating_point import flag_classes
 from corneafed.features.explanation.heat import RAMP, Explanation
 from corneafed.inference.exam import MAX_EXAM_BYTES, TOO_LARGE, Exam
+from corneafed.inference.exam_inputs import ExamInput
 from corneafed.inference.exam_result import ExamResult, VoteStatus
 from corneafed.inference.pages import templates
+from corneafed.inference.view.reasons_table import reason_rows
+from corneafed.inference.view.sorting import MOST_FILES
+from corneafed.inference.view.wording import for_the_page
 from corneafed.studies.registry import task_named
-from corneafed.studies.saved_model import Model
+from corneafed.studies.saved_model import DESCRIPTION, Model, fingerprint
 
 _PACKAGE = "corneafed.inference.view"
 
 
-def form(model: Model, site: ExportSettings) -> str:
+@dataclass(frozen=True)
+class ModelLabel:
+    """What tells one model from another, on screen and on paper."""
+
+    title: str
+    date: str  # of its file: a model holds no date, so that a seeded run repeats to the byte
+    id: str
+
+    @classmethod
+    def of(cls, model: Model, folder: Path) -> Self:
+        saved = time.localtime((folder / DESCRIPTION).stat().st_mtime)
+        title = task_named(model.task).title
+        return cls(title, time.strftime("%Y-%m-%d", saved), fingerprint(folder)[:8])
+
+    def __str__(self) -> str:
+        return f"{self.title}, saved {self.date}, id {self.id}"
+
+
+def form(model: Model, label: ModelLabel, site: ExportSettings) -> str:
     """Render the whole page, with an empty form."""
     fields = _fields(model)
     kinds = {"uploads": Files, "numbers": Number, "choices": Choice, "switches": Switch}
+    kinds |= {"texts": Text}
     return _render(
         "view.html",
         {name: [f for f in fields if isinstance(f, kind)] for name, kind in kinds.items()}
         | {"model": model, "task": task_named(model.task), "site": site, "ramp": RAMP}
-        | {"limit": MAX_EXAM_BYTES, "too_large": TOO_LARGE},
+        | {"label": label, "limit": MAX_EXAM_BYTES, "too_large": TOO_LARGE, "most": MOST_FILES},
     )
 
 
@@ -33,38 +59,52 @@ def script() -> str:
     return files(_PACKAGE).joinpath("templates", "view.js").read_text("utf-8")
 
 
-def result(model: Model, exam: Exam, result: ExamResult) -> str:
+def result(model: Model, label: ModelLabel, exam: Exam, result: ExamResult) -> str:
     """Render the fragment that shows one exam's result."""
-    numbers = [f for f in _fields(model) if isinstance(f, Number) and f.column in result.numbers]
+    fields = _fields(model)
+    counted = {
+        target: [name for name, vote in votes.items() if vote.status is VoteStatus.COUNTED]
+        for target, votes in result.votes.items()
+    }
     return _render(
         "result.html",
         {
             "model": model,
             "task": task_named(model.task),
-            "exam": exam,
+            "label": label,
+            "eye": EYE.options.get(result.eye or ""),
             "result": result,
-            "numbers": numbers,
-            "images": _by_image(result.explanations),
+            "uploads": [field for field in fields if isinstance(field, Files)],
+            "switches": [f for f in fields if isinstance(f, Switch) and exam.cells.get(f.column)],
+            "used": _grouped(result.used),
+            "unused": _grouped(result.unused),
+            "why": for_the_page(result.withheld or "", fields),
+            "warnings": for_the_page("\n".join(result.warnings), fields),
+            "reasons": {name: reason_rows(each) for name, each in result.reasons.items()},
+            "images": {
+                target: _by_image({m: result.explanations.get(m, []) for m in members})
+                for target, members in counted.items()
+            },
             "missing_classes": _missing_classes(model),
             "counted": VoteStatus.COUNTED,
+            "distrusted": VoteStatus.DISTRUSTED,
             "flag_classes": flag_classes,
             "percent": _percent,
-            "amount": _amount,
             "now": time.strftime("%Y-%m-%d %H:%M"),
         },
     )
 
 
-def problem(message: str) -> str:
+def problem(message: str, fields: Sequence[Field]) -> str:
     """Render the fragment that shows an error."""
-    return _render("problem.html", {"lines": message.splitlines()})
+    return _render("problem.html", {"lines": for_the_page(message, fields)})
 
 
 def _fields(model: Model) -> list[Field]:
     """Return the task's form fields, without the numbers that no member reads."""
     task = task_named(model.task)
     unread = set(task.inputs) - set(model.inputs())
-    return [field for field in task.form if isinstance(field, Files) or field.column not in unread]
+    return [f for f in with_identity(task.form) if isinstance(f, Files) or f.column not in unread]
 
 
 def _missing_classes(model: Model) -> dict[str, dict[str, str]]:
@@ -93,9 +133,14 @@ def _percent(share: float) -> str:
     return ">99%" if share > 0.99 else "<1%" if share < 0.01 else f"{share:.0%}"
 
 
-def _amount(value: float, unit: str) -> str:
-    """To the precision that a device prints."""
-    return f"{value:z.{ {'µm': 0, 'years': 0, 'D': 1}.get(unit, 2) }f}"
+def _grouped(inputs: Sequence[ExamInput]) -> dict[tuple[str, str | None], list[str]]:
+    """The inputs in words, by their source and cause, so that a screen is named once."""
+    grouped: dict[tuple[str, str | None], list[str]] = {}
+    for each in inputs:
+        grouped.setdefault((each.source, each.cause), []).append(
+            f"{each.label} {each.value}".strip()
+        )
+    return grouped
 
 
 def _render(name: str, values: Mapping[str, object]) -> str:

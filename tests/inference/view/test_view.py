@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from urllib.request import urlopen
 
@@ -16,12 +16,13 @@ import httpx
 import pytest
 from PIL import Image
 
-from corneafed.data.form import Choice, Files
 from corneafed.evaluation.analyses.operating_point import OperatingThreshold
-from corneafed.inference.exam import MAX_EXAM_BYTES, Exam
+from corneafed.inference.exam import MAX_EXAM_BYTES
 from corneafed.inference.view import routes
-from corneafed.inference.view.page import result
 from corneafed.studies.registry import installed
+from corneafed.studies.saved_model import fingerprint
+from tests.inference.exams import INDICES
+from tests.inference.view.driving import analyse, drop, fill, fragment, serving, settled
 
 EXAM = b'--x\r\nContent-Disposition: form-data; name="kmax"\r\n\r\n55\r\n--x--\r\n'
 MULTIPART = {"Content-Type": "multipart/form-data; boundary=x"}
@@ -32,31 +33,6 @@ CAUTIONS = {
     "progression": "no indication for cross-linking",
     "ulcer": "staining, not its cause",
 }
-
-
-@contextmanager
-def serving(loaded):
-    with loaded.viewer() as viewer:
-        threading.Thread(target=viewer.serve_forever).start()
-        try:
-            yield viewer
-        finally:
-            viewer.shutdown()
-
-
-def fill(page, form, exam):
-    for field in (field for field in form if field.column in exam):
-        control, value = page.locator(f"[name={field.column}]"), exam[field.column]
-        if isinstance(field, Files):
-            control.set_input_files(value)
-        else:
-            (control.select_option if isinstance(field, Choice) else control.fill)(value)
-
-
-def analyse(page):
-    page.get_by_text("Analyse", exact=True).click()
-    page.wait_for_selector(".answers, .problem")
-    return page.inner_text("#result")
 
 
 def test_each_task_shows_what_predict_gives_and_asks_nothing_outside(tiny, browser_page):
@@ -75,8 +51,15 @@ def test_each_task_shows_what_predict_gives_and_asks_nothing_outside(tiny, brows
         with serving(loaded) as viewer:
             page.emulate_media(media="screen")
             page.goto(viewer.url)
-            fill(page, loaded.task.form, tiny(task).exam())
-            text = analyse(page)
+            exam = tiny(task).exam()
+            files = [path for each in exam.values() if isinstance(each, list) for path in each]
+            fill(page, {"case": "Exam 7", "eye": row["eye"]} | exam, files=False)
+            text = drop(page, files)
+            if task == "progression":  # a lone elevation map could be the front's
+                page.locator(".question").get_by_text("Back elevation").click()
+                text = settled(page)
+        identity = ["Exam 7", row["eye"], loaded.task.title, fingerprint(loaded.folder)[:8]]
+        identity += [time.strftime("saved %Y-"), *(path.name for path in files)]
         cells = page.locator("[data-cell]").all()
         shown = {each.get_attribute("data-cell"): each.text_content() for each in cells}
         assert shown.keys() >= {*flags, *(f"{name}_flag" for name in flags)}
@@ -94,8 +77,11 @@ def test_each_task_shows_what_predict_gives_and_asks_nothing_outside(tiny, brows
             page.emulate_media(media=media)
             words = page.inner_text("body")
             assert all(each in words for each in ("research use", "synthetic", CAUTIONS[task]))
+            assert all(each in page.inner_text("#result") for each in identity)
             assert page.is_visible("form") == (media == "screen")
-            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+            for width in (390, 1280):
+                page.set_viewport_size({"width": width, "height": 800})
+                assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         assert all(url.startswith((viewer.url, "data:", "blob:")) for url in requested)
         requested.clear()
     assert faults == []
@@ -108,23 +94,26 @@ def test_text_stays_text_and_an_answer_never_outlives_its_inputs(tiny, browser_p
         page.goto(viewer.url)
         page.fill("[name=kmax]", markup)
         assert f"'{markup}' is not a number" in analyse(page)
-        page.fill("[name=kmax]", "55")
+        fill(page, INDICES)
         noise_file = {
             "name": f"{markup}.png",
             "mimeType": "image/png",
             "buffer": noise.getvalue(),
         }
         page.set_input_files("[name=sagittal]", noise_file)
-        assert "Unfamiliar input: sagittal" in analyse(page)
+        assert f"Sagittal map ({markup}.png): it is " in analyse(page)
         assert markup in page.text_content("#result")
         assert page.locator("#x").count() == 0
         page.evaluate("document.forms[0].dataset.limit = 10")
         assert "200 MB at most" in analyse(page)
         page.evaluate("document.forms[0].dataset.limit = 1e6")
-        assert "Members" in analyse(page)
+        assert "Sagittal map" in analyse(page)
         page.get_by_label("Remove: Sagittal").click()
-        assert page.locator(".answers").count() == 0
-        assert "Unfamiliar" not in analyse(page)
+        assert page.inner_text("#result") == ""
+        assert "Sagittal map" not in analyse(page)
+        assert page.locator(".answers").count() == 1
+        page.fill("[name=kmax]", "56")
+        assert page.inner_text("#result") == ""
         page.get_by_text("New exam").click()
         assert "The exam is empty" in analyse(page)
     page.fill("[name=kmax]", "55")
@@ -133,10 +122,10 @@ def test_text_stays_text_and_an_answer_never_outlives_its_inputs(tiny, browser_p
 
 def test_a_class_that_the_model_was_not_trained_on_is_named(tiny):
     loaded = tiny("keratoconus").load()
-    answer, (target,) = loaded.examine({"kmax": 60}), loaded.model.targets
-    assert "never answer" not in result(loaded.model, Exam({}, {}), answer)
+    answer, (target,) = loaded.examine(INDICES), loaded.model.targets
+    assert "never answer" not in fragment(loaded, answer)
     two = target.model_copy(update={"classes": {"normal": "", "keratoconus": ""}})
-    shown = result(loaded.model.model_copy(update={"targets": (two,)}), Exam({}, {}), answer)
+    shown = fragment(loaded, answer, targets=(two,))
     assert "never answer <b>suspect</b>" in shown
 
 

@@ -1,0 +1,141 @@
+"""Says of each input of an exam whether the answer rests on it, and if not, why."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from corneafed.cornea.topography import MAPS
+from corneafed.cornea.value_map import VALUE_INPUTS
+from corneafed.data.cases import Case
+from corneafed.data.form import SEX, Field, Files, Number
+from corneafed.devices.pentacam.reader import MATRICES, SCREEN
+from corneafed.inference.exam import Exam
+
+TYPED = "typed in"
+_NOT_READ = re.compile(r"its (\w+) (?:map has no values|is not read): (.*)")
+
+
+@dataclass(frozen=True)
+class ExamInput:
+    """A picture, scan or number of an exam.
+
+    Attributes
+    ----------
+    label : str
+        What it is, such as "Thickness map" or "Kmax".
+    source : str
+        The names of the files that it came from, or "typed in".
+    value : str
+        For a number, its value and unit.
+    cause : str or None
+        Why it was not used, as a clause. None if it was.
+    """
+
+    label: str
+    source: str
+    value: str = ""
+    cause: str | None = None
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a model did with a case. Each collection holds names of inputs."""
+
+    read: Collection[str]  # by any member
+    counted: Collection[str]  # by a member whose prediction is in the answer
+    unfamiliar: Collection[str]  # by a member that found the case unfamiliar
+    rejected: Mapping[str, str]
+    unreadable: Mapping[str, str]
+    answered: bool
+
+    def cause(self, names: Sequence[str], case: Case) -> str | None:
+        """Why none of `names`, which are the forms of one input, was used."""
+        held = {name for name in names if case.has(name) and name not in self.rejected}
+        if held.intersection(self.counted):
+            return None
+        if not set(names).intersection(self.read):
+            return "this model does not read it"
+        if cause := _first(self.rejected, names):
+            return cause
+        if cause := _first(self.unreadable, names):
+            return f"it could not be read: {cause}"
+        if held.intersection(self.unfamiliar):
+            return "it is unlike what the model was trained on"
+        if not self.answered:
+            return "it is not enough for an answer"
+        return "the model does without it when it has the other inputs"
+
+
+def unreadable(
+    warnings: Sequence[str], counted: Collection[str]
+) -> tuple[dict[str, str], list[str]]:
+    """Split warnings into why each map or index was not read, and the rest.
+
+    A map that is `counted` although it has no values keeps its warning.
+    """
+    causes, rest = {}, []
+    for warning in warnings:
+        if match := _NOT_READ.search(warning):
+            causes[match[1]] = match[2]
+        if not match or (match[1] in MAPS and match[1] in counted):
+            rest.append(warning)
+    return causes, rest
+
+
+def account(exam: Exam, form: Sequence[Field], case: Case, usage: Usage) -> list[ExamInput]:
+    """Every input that was given, and every index of the files that the model reads."""
+    uploads = [field for field in form if isinstance(field, Files)]
+    files = _maps if len(uploads) > 1 else _one_upload
+    aside = [ExamInput("Other file", name, cause=cause) for name, cause in exam.set_aside]
+    return [*files(exam, uploads, case, usage), *_numbers(exam, form, case, usage), *aside]
+
+
+def _one_upload(
+    exam: Exam, uploads: Sequence[Files], case: Case, usage: Usage
+) -> Iterator[ExamInput]:
+    """All of the model's inputs are made from this one, so an answer rests on it."""
+    for field in uploads:
+        cause = next(iter(usage.rejected.values()), "the model cannot judge it")
+        yield ExamInput(
+            field.label, _names(exam, field.column), "", None if usage.answered else cause
+        )
+
+
+def _maps(exam: Exam, uploads: Sequence[Files], case: Case, usage: Usage) -> Iterator[ExamInput]:
+    """As the reader does, each map is taken from its crop, or else the matrices, or the screen."""
+    whole = [column for column in (MATRICES, SCREEN) if exam.files.get(column)]
+    sources = set()
+    for field in (field for field in uploads if field.column in MAPS):
+        name = field.column
+        if column := name if exam.files.get(name) else next(iter(whole), None):
+            sources.add(column)
+            cause = usage.cause((name, VALUE_INPUTS[name]), case)
+            yield ExamInput(f"{field.label} map", _names(exam, column), "", cause)
+    for field in uploads:
+        if field.column in whole and field.column not in sources:
+            other = "matrices" if MATRICES in sources else "cropped maps"
+            cause = f"the same maps were taken from the {other}"
+            yield ExamInput(field.label, _names(exam, field.column), "", cause)
+
+
+def _numbers(exam: Exam, form: Sequence[Field], case: Case, usage: Usage) -> Iterator[ExamInput]:
+    device = _names(exam, MATRICES) or _names(exam, SCREEN)
+    for field in form:
+        name = field.column
+        typed, known = bool(exam.typed(name)), name in case.numbers
+        wanted = name in usage.read and (known or name in usage.unreadable)
+        if (isinstance(field, Number) or field == SEX) and (typed or wanted):
+            value = exam.typed(name)
+            if isinstance(field, Number) and known:
+                value = f"{round(case.numbers[name], 2):g} {field.unit}".strip()
+            yield ExamInput(
+                field.label, TYPED if typed else device, value, usage.cause([name], case)
+            )
+
+
+def _names(exam: Exam, column: str) -> str:
+    return ", ".join(file.name for file in exam.files.get(column, ()))
+
+
+def _first(causes: Mapping[str, str], names: Sequence[str]) -> str | None:
+    return next((causes[name] for name in names if name in causes), None)
