@@ -1,7 +1,6 @@
 import csv
 import shutil
 
-import numpy as np
 import pytest
 from PIL import Image
 
@@ -16,7 +15,7 @@ from tests.devices.pentacam import device
 @pytest.fixture(scope="module")
 def clean(tmp_path_factory):
     folder = tmp_path_factory.mktemp("clean")
-    keratoconus.write(folder, hospital=0, patients=8, seed=0, size=128)
+    keratoconus.write(folder, hospital=0, patients=8, seed=0)
     return folder
 
 
@@ -88,24 +87,32 @@ def test_duplicates_that_conflict_are_problems_and_others_are_warnings(export, r
     write_sheet(export, [first, *twins[:3], *rows[1:], twins[3]])
     checked = api.check("keratoconus", export).export
     relabelled, other = map(str, checked.problems)
-    again, similar = map(str, checked.warnings)
+    again, similar = (str(each) for each in checked.warnings if each.other)
     assert "row 4" in relabelled
     assert "labels conflict (suspect, normal)" in relabelled
     assert "the same sagittal as cases.csv, row 2, but the patients conflict" in other
     assert again.startswith("cases.csv, row 3: possible duplicate")
-    assert similar.endswith("looks the same as cases.csv, row 8")
+    assert similar.endswith("back_elevation, saved again, as cases.csv, row 8")
 
 
-def test_rows_with_the_same_indices_and_no_image_are_a_warning(export, rows):
-    numbers = [{name: cell for name, cell in row.items() if name not in MAPS} for row in rows]
+@pytest.mark.parametrize(("blank", "kind"), [((), "problems"), (("k1", "k2", "kmean"), "warnings")])
+def test_the_same_indices_are_a_problem_if_too_many_to_be_chance(export, rows, blank, kind):
+    numbers = [{n: cell for n, cell in row.items() if n not in (*MAPS, *blank)} for row in rows]
     write_sheet(export, [*numbers, numbers[1] | {"case": "again", "patient": "x"}])
-    (warning,) = api.check("keratoconus", export).export.warnings
-    assert "the same as cases.csv, row 3, but the patients conflict" in warning.cause
+    (found,) = (f for f in getattr(api.check("keratoconus", export).export, kind) if f.other)
+    assert "the same numbers as cases.csv, row 3, but the patients conflict" in found.cause
 
 
-def test_no_two_public_exams_are_taken_for_duplicates(public_data):
-    checked = api.check("keratoconus", public_data / "keratoconus").export
-    assert (len(checked.cases), checked.problems, checked.warnings) == (415, (), ())
+@pytest.mark.slow
+def test_no_public_export_has_a_problem(public_data):
+    for task, name, cases in [
+        ("keratoconus", "keratoconus", 415),
+        ("keratoconus", "orbscan-indices", 149),
+        ("ulcer", "ulcer", 263),
+    ]:
+        checked = api.check(task, public_data / name).export
+        assert (len(checked.cases), checked.problems) == (cases, ())
+        assert not [warning for warning in checked.warnings if warning.other]
 
 
 def test_a_screen_whose_maps_cannot_be_found_is_a_problem_of_its_row(tmp_path):
@@ -114,7 +121,9 @@ def test_a_screen_whose_maps_cannot_be_found_is_a_problem_of_its_row(tmp_path):
     write_sheet(tmp_path, [{"screen": "whole.jpg"}, {"screen": "cut.jpg"}])
     checked = api.check("keratoconus", tmp_path, labelled=False)
     (problem,) = checked.export.problems
-    assert (problem.origin, list(checked.previews[0][1])) == ("cases.csv, row 3", list(MAPS))
+    assert (problem.origin, problem.other) == ("cases.csv, row 3", None)
+    shown = [*checked.suspect_previews, *checked.previews]
+    assert any(images.keys() >= {*MAPS} for _, images in shown)
 
 
 def test_a_site_file_and_a_job_give_the_words_and_classes(cli, export, rows, tmp_path):
@@ -144,10 +153,20 @@ def test_the_page_is_never_written_into_the_export_or_over_a_file(
     assert len(list(tmp_path.glob("check-keratoconus-*.html"))) == 2
 
 
-def test_a_large_export_shows_an_even_sample(export, rows, monkeypatch):
-    monkeypatch.setattr(inspection, "CASES_SHOWN", 3)
-    shown = [case.id for case, _ in api.check("keratoconus", export).previews]
-    assert shown == [row["case"] for row in rows[:: int(np.ceil(len(rows) / 3))]]
+def test_the_preview_has_every_suspect_case_and_then_whole_patients(export, rows, monkeypatch):
+    monkeypatch.setattr(inspection, "CASES_SHOWN", 6)
+    Image.new("RGB", (224, 224), "white").save(export / rows[-1]["sagittal"])
+    checked = api.check("keratoconus", export)
+    (case, images), *_ = checked.suspect_previews
+    assert (case.id, images["sagittal"].min()) == (rows[-1]["case"], 255)
+    shown = [case for case, _ in checked.previews]
+    patients = {case.patient for case in shown}
+    assert 1 < len(patients) < 8
+    assert {case.eye for case in shown} == {"OD", "OS"}
+    flagged = {case.origin for case, _ in checked.suspect_previews}
+    assert shown == [
+        c for c in checked.export.cases if c.patient in patients and c.origin not in flagged
+    ]
 
 
 def test_the_page_shows_every_map_and_keeps_text_as_text(cli, export, rows, tmp_path, browser_page):
@@ -156,5 +175,6 @@ def test_the_page_shows_every_map_and_keeps_text_as_text(cli, export, rows, tmp_
     cli("check", "keratoconus", export, "--out", tmp_path / "check.html")
     browser_page.goto((tmp_path / "check.html").as_uri())
     widths = browser_page.evaluate("[...document.images].map(image => image.naturalWidth)")
-    assert widths == [160] * 4 * (len(rows) - 1)
-    assert browser_page.inner_text("body").count(markup) == 2
+    assert widths == [160] * (8 * (len(rows) - 1) + 4)  # a faulty row's maps are not redrawn
+    assert f"kmax\xa0{float(rows[0]['kmax']):.4g}" in browser_page.inner_text("body")
+    assert browser_page.inner_text("body").count(markup) == 3

@@ -18,6 +18,7 @@ class Finding:
     origin: str
     cause: str
     of_header: bool = False  # it concerns the header, and so no patient
+    other: str | None = None  # the origin of a second case that it concerns
 
     @classmethod
     def at(cls, origin: str, message: str) -> "Finding":
@@ -60,6 +61,7 @@ class Export:
     faulty: tuple[Case, ...] = ()  # from rows with a problem; `check` inspects these too
     named: frozenset[str] | None = None  # the pictures and scans that any row names, as `file_name`
     unread_columns: tuple[str, ...] = ()  # the sheet's headers that mean nothing to the task
+    reviewed: bool = False  # whether it has been measured, and has the findings that span rows
 
     @property
     def labelled(self) -> Sequence[Case]:

@@ -256,7 +256,7 @@ def _unread_maps(sheet: Sheet, maps: Sequence[str]) -> list[Finding]:
         Finding(
             sheet.path.name,
             f"the column {quote(header)} names pictures that are not read, while none is named "
-            f"{' or '.join(absent)}. Rename it or set `columns`; if it holds no such map, remove it",
+            f"{' or '.join(absent)}. Rename it or set `columns`; if it is no such map, remove it",
         )
         for header, cells in sheet.others.items()
         if fold(header).replace(" ", "_") not in MAPS  # a map that only another task reads

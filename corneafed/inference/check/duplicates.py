@@ -1,78 +1,61 @@
-"""Finds exams that appear twice: identical files, re-saved images, or identical numbers."""
+"""Finds exams that appear twice: identical files, pictures saved again, or identical numbers."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from corneafed.common.arrays import Pixels
-from corneafed.common.errors import InputError
+from corneafed.common.arrays import Floats, Pixels
 from corneafed.common.text import quote
 from corneafed.data.cases import Case
 from corneafed.data.exports.export import Finding
+from corneafed.inference.check.fingerprints import Fingerprints
 
-_DECODED_SIZE, _THUMBNAIL_SIZE = 96, 12  # pixels per side
-_TOLERANCE = 8  # the largest difference, out of 255, between pixels of matching thumbnails
-_TREE_DIMENSIONS = 12  # dimensions of the k-d tree, which is slow with more
-_ENOUGH_NUMBERS = 5  # fewer often agree by chance
+# The root mean square difference of two thumbnails, out of 255. A map that is halved in size and
+# saved as JPEG moves by up to 1.3, while the closest maps of two real eyes were 4.6 apart.
+_TOLERANCE = 1.5
+# Where different pictures are closer than that, as plain ones are, a copy must be this many times
+# closer than its fifth neighbour. The nearer ones may be copies themselves.
+_CLOSER, _NEIGHBOUR = 4, 5
+_CHUNK = 512  # pictures compared with all the others at a time
+# Keratometry's five indices follow from three, so that many often agree by chance.
+_SUSPICIOUS_NUMBERS, _CONCLUSIVE_NUMBERS = 5, 8
 
-
-@dataclass(frozen=True)
-class ImageHashes:
-    """Exact and perceptual hashes of one case's images."""
-
-    digests: dict[str, str]  # by input
-    thumbnail: Pixels  # (values,): the thumbnails of all the images, flattened
-
-
-def hash_images(case: Case) -> ImageHashes:
-    """Hash a case's images. Raises an `ExceptionGroup` with an error for each unreadable one."""
-    digests, parts, faults = {}, [np.empty(0)], []
-    block = _DECODED_SIZE // _THUMBNAIL_SIZE
-    for name, image in sorted(case.images.items()):
-        if name in case.derived:
-            continue
-        try:
-            digests[name] = image.digest()
-            blocks = image.pixels(_DECODED_SIZE).reshape(
-                _THUMBNAIL_SIZE, block, _THUMBNAIL_SIZE, block, -1
-            )
-            parts.append(blocks.sum(axis=1).sum(axis=2).ravel() / block**2)
-        except InputError as fault:
-            faults.append(fault)
-    if faults:
-        raise ExceptionGroup(case.origin, faults)
-    return ImageHashes(digests, np.concatenate(parts).round().astype(np.uint8))
+Pairs = dict[tuple[int, int], list[str]]  # by (earlier, later) case, the later one's inputs
 
 
 def duplicates(
-    hashed: Sequence[tuple[Case, ImageHashes]], *, patients_known: bool, two_eyed: bool
+    cases: Sequence[Case], prints: Sequence[Fingerprints], *, patients_known: bool, two_eyed: bool
 ) -> tuple[list[Finding], list[Finding]]:
     """Return the conflicts and the repeats among the cases.
 
-    A conflict is an identical file with a different patient or label. Any other match is a repeat.
+    A conflict is the same exam with a different patient or label. Any other match is a repeat.
     With `two_eyed`, a patient's two eyes may share one image.
     """
-    conflicts, repeats = [], []
-    all_hashes = [hashes for _, hashes in hashed]
-    same = _same_files(all_hashes)
-    alike = [pair for pair in _lookalikes(all_hashes) if pair not in same]
-    alike += _same_numbers([case for case, _ in hashed])
-    for pair in [*same, *alike]:
-        first, second = (hashed[index][0] for index in pair)
+    conflicts: list[Finding] = []
+    repeats: list[Finding] = []
+    matches = {pair: ("the same numbers as", sure) for pair, sure in _same_numbers(cases)}
+    matches |= {
+        pair: (f"the same {', '.join(names)}, saved again, as", True)
+        for pair, names in _lookalikes(prints).items()
+    }
+    matches |= {
+        pair: (f"the same {', '.join(names)} as", True)
+        for pair, names in _same_files(prints).items()
+    }
+    for pair, (what, sure) in matches.items():
+        first, second = (cases[index] for index in pair)
         fellow_eyes = {first.eye, second.eye} == {"OD", "OS"}
         if two_eyed and fellow_eyes and (first.patient == second.patient or not patients_known):
             continue
-        what = f"has the same {', '.join(same[pair])} as" if pair in same else "looks the same as"
-        differences = list(_differences(first, second, patients_known))
-        cause = f"possible duplicate: it {what} {first.origin}"
-        if differences:
-            cause += f", but {' and '.join(differences)}"
-        if differences and pair in same:
-            conflicts.append(Finding(second.origin, f"{cause}; correct or exclude one"))
+        differences = " and ".join(_differences(first, second, patients_known))
+        cause = f"it has {what} {first.origin}{differences and f', but {differences}'}"
+        if differences and sure:
+            advice = "correct one, or write 'duplicate' in its `exclude` column"
+            conflicts.append(Finding(second.origin, f"{cause}; {advice}", other=first.origin))
         else:
-            repeats.append(Finding(second.origin, cause))
+            cause = f"possible duplicate: {cause}"
+            repeats.append(Finding(second.origin, cause, other=first.origin))
     return conflicts, repeats
 
 
@@ -86,41 +69,54 @@ def _differences(first: Case, second: Case, patients_known: bool) -> Iterator[st
             yield f"the {target} labels conflict ({label}, {other})"
 
 
-def _same_files(all_hashes: Sequence[ImageHashes]) -> dict[tuple[int, int], list[str]]:
-    """Map each (earlier, later) pair of cases to the later one's inputs that are identical."""
+def _same_files(prints: Sequence[Fingerprints]) -> Pairs:
     first_seen: dict[str, int] = {}
     pairs = defaultdict(list)
-    for index, hashes in enumerate(all_hashes):
-        for name, digest in hashes.digests.items():
+    for index, own in enumerate(prints):
+        for name, digest in own.digests.items():
             if (first := first_seen.setdefault(digest, index)) != index:
                 pairs[first, index].append(name)
-    return dict(pairs)
+    return pairs
 
 
-def _same_numbers(cases: Sequence[Case]) -> Iterator[tuple[int, int]]:
+def _same_numbers(cases: Sequence[Case]) -> Iterator[tuple[tuple[int, int], bool]]:
+    """Yield each pair, and whether its numbers are too many to agree by chance."""
     first_seen: dict[object, int] = {}
     for index, case in enumerate(cases):
-        if len(case.numbers) >= _ENOUGH_NUMBERS and not case.images:
+        if len(case.numbers) >= _SUSPICIOUS_NUMBERS:
             first = first_seen.setdefault(frozenset(case.numbers.items()), index)
             if first != index:
-                yield first, index
+                yield (first, index), len(case.numbers) >= _CONCLUSIVE_NUMBERS
 
 
-def _lookalikes(all_hashes: Sequence[ImageHashes]) -> Iterator[tuple[int, int]]:
-    """Yield pairs with matching thumbnails. A neighbour search keeps the work near linear."""
-    from scipy.spatial import KDTree
+def _lookalikes(prints: Sequence[Fingerprints]) -> Pairs:
+    by_input: dict[str, dict[str, int]] = defaultdict(dict)  # the first case with each file
+    for index, own in enumerate(prints):
+        for name in own.thumbnails:
+            by_input[name].setdefault(own.digests[name], index)
+    pairs = defaultdict(list)
+    for name, first_with in by_input.items():
+        indices = list(first_with.values())
+        for earlier, later in _near(np.stack([prints[n].thumbnails[name] for n in indices])):
+            pairs[indices[earlier], indices[later]].append(name)
+    return pairs
 
-    groups = defaultdict(list)
-    for index, hashes in enumerate(all_hashes):
-        if hashes.digests:
-            groups[(*hashes.digests, len(hashes.thumbnail))].append(index)
-    for indices in groups.values():
-        rows = np.stack([all_hashes[index].thumbnail for index in indices])
-        varied = np.argsort(rows[:1000].std(axis=0))[-rows.shape[1] // 4 :]
-        keys = rows[:, np.sort(varied)[:: max(1, len(varied) // _TREE_DIMENSIONS)]]
-        _, near = KDTree(keys).query(keys, k=8, p=np.inf, distance_upper_bound=_TOLERANCE + 0.5)
-        for row, candidates in enumerate(near):
-            for other in np.sort(candidates[candidates < row]):
-                if np.abs(rows[row].astype(int) - rows[other]).max() <= _TOLERANCE:
-                    yield indices[other], indices[row]
-                    break
+
+def _near(thumbnails: Pixels) -> Iterator[tuple[int, int]]:
+    """Pair each of `(pictures, values)` with the nearest earlier one, if it is a copy of that."""
+    rows = thumbnails.astype(np.float32)
+    rows -= rows.mean(axis=0)  # for precision
+    for start in range(1, len(rows), _CHUNK):
+        for later, distances in enumerate(_distances(rows[start : start + _CHUNK], rows), start):
+            earlier = int(distances[:later].argmin())
+            if distances[earlier] > _TOLERANCE:
+                continue
+            crowd = np.sort(distances)[_NEIGHBOUR] if len(rows) > 2 * _NEIGHBOUR else np.inf
+            if _CLOSER * distances[earlier] <= crowd or (rows[earlier] == rows[later]).all():
+                yield earlier, later
+
+
+def _distances(some: Floats, others: Floats) -> Floats:
+    """The root mean square differences, `(some, others)`."""
+    squares = np.square(some).sum(axis=1)[:, None] + np.square(others).sum(axis=1)
+    return np.sqrt((squares - 2 * some @ others.T).clip(0) / some.shape[1])

@@ -1,23 +1,26 @@
 """Reads an export as a run would, opens every image, and collects every problem."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 
 from corneafed.common.arrays import Pixels
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
-from corneafed.data.exports.export import Export, Finding, by_row
+from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.inference.check.duplicates import ImageHashes, duplicates, hash_images
+from corneafed.inference.check.review import review
 from corneafed.tasks.base import Task, TaskRules
 
 NO_LABEL = "no label"
 CASES_SHOWN = 240
 _LEFT_OUT_SHOWN = 24
 _PREVIEW_SIZE = 160
+
+Preview = tuple[Case, Mapping[str, Pixels]]
 
 
 @dataclass(frozen=True)
@@ -41,21 +44,38 @@ class Inspection:
     task : Task
         The task that the export was read for.
     export : Export
-        Its usable `cases`, those `left_out`, the `problems` that would stop a run, and `warnings`.
-        Unreadable images and duplicates are among the findings.
+        Each case is in one of its usable `cases`, those `left_out`, and those that are `faulty`.
+        Its `problems` would stop an exact run, and its `warnings` would not.
     classes : mapping of str to mapping of str to CaseCount
         Counts by target and then by class. Empty if labels were not read.
     previews : sequence of (Case, mapping of str to ndarray)
-        An even sample of up to 240 cases, with their images as the model will see them.
+        About 240 cases with no finding, of patients taken evenly, as the model will see them.
     left_out_previews : sequence of (Case, mapping of str to ndarray)
         The same for up to 24 cases that were left out.
+    suspect_previews : sequence of (Case, mapping of str to ndarray)
+        The same for every case that a finding concerns, those with problems first.
     """
 
     task: Task
     export: Export
     classes: Mapping[str, Mapping[str, CaseCount]]
-    previews: Sequence[tuple[Case, Mapping[str, Pixels]]]
-    left_out_previews: Sequence[tuple[Case, Mapping[str, Pixels]]]
+    previews: Sequence[Preview]
+    left_out_previews: Sequence[Preview]
+    suspect_previews: Sequence[Preview]
+
+    @property
+    def read(self) -> int:
+        """The number of cases: usable, left out or faulty."""
+        return len(self.export.cases) + len(self.export.left_out) + len(self.export.faulty)
+
+    @property
+    def verdict(self) -> str:
+        """One sentence on whether the export can be used."""
+        if self.export.problems:
+            return "An exact run will not start until every problem is corrected."
+        if self.export.warnings:
+            return "Nothing stops a run, but a person should look at each warning."
+        return "No problems."
 
     @property
     def total(self) -> CaseCount:
@@ -82,34 +102,47 @@ def inspect(
     with task.reading(progress):
         export = task.read(settings, targets=targets, rules=rules, training=training)
     export = task.measure(export, settings, task.inputs, resources)
-    all_cases = (*export.cases, *export.faulty)
-    shown = range(0, len(export.cases), max(1, math.ceil(len(export.cases) / CASES_SHOWN)))
-    readable: list[tuple[Case, ImageHashes]] = []
-    usable: list[Case] = []
-    previews, problems = [], list(export.problems)
-    with progress("Opening every image", len(all_cases)) as advance:
-        for number, case in enumerate(all_cases):
-            try:
-                hashes = hash_images(case)
-                if number in shown and case.images:
-                    previews.append((case, task.preview(case, _PREVIEW_SIZE)))
-                readable.append((case, hashes))
-                usable += [case] if number < len(export.cases) else []
-            except* InputError as faults:
-                causes = dict.fromkeys(map(str, faults.exceptions))
-                problems += [Finding.at(case.origin, cause) for cause in causes]
-            advance(1)
-    conflicts, repeats = duplicates(readable, patients_known=training, two_eyed=task.two_eyed)
-    export = replace(
-        export,
-        cases=tuple(usable),
-        problems=by_row([*problems, *conflicts]),
-        warnings=by_row([*export.warnings, *repeats]),
-    )
-    classes = {target.name: _counts(target, usable) for target in targets if training}
+    cases = (*export.cases, *export.faulty)  # with the inputs that the review sets aside
+    export = review(task, export, resources, labelled=training)
+    findings = (*export.problems, *export.warnings)
+    by_origin = {case.origin: case for case in cases}
+    named = dict.fromkeys(origin for each in findings for origin in (each.origin, each.other))
+    suspect = [by_origin[origin] for origin in named if origin in by_origin]
+    others = _sample([case for case in export.cases if case.origin not in named])
     unusable = [each.case for each in export.left_out if each.case][:_LEFT_OUT_SHOWN]
-    left_out_previews = [(case, task.preview(case, _PREVIEW_SIZE)) for case in unusable]
-    return Inspection(task, export, classes, previews, left_out_previews)
+    with progress("Drawing the previews", len(suspect) + len(others) + len(unusable)) as advance:
+
+        def previews(shown: Sequence[Case]) -> list[Preview]:
+            drawn = []
+            for case in shown:
+                drawn.append((case, _preview(task, case)))
+                advance(1)
+            return drawn
+
+        classes = {target.name: _counts(target, export.cases) for target in targets if training}
+        return Inspection(
+            task, export, classes, previews(others), previews(unusable), previews(suspect)
+        )
+
+
+def _sample(cases: Sequence[Case]) -> list[Case]:
+    """Whole patients, taken evenly, so that each is shown with both eyes."""
+    by_patient = defaultdict(list)
+    for case in cases:
+        by_patient[case.patient].append(case)
+    step = max(1, math.ceil(len(cases) / CASES_SHOWN))
+    return [case for own in list(by_patient.values())[::step] for case in own][: 2 * CASES_SHOWN]
+
+
+def _preview(task: Task, case: Case) -> dict[str, Pixels]:
+    """The task's preview or, if a file cannot be opened, the images that can."""
+    with suppress(InputError):
+        return task.preview(case, _PREVIEW_SIZE) if case.images else {}
+    images = {}
+    for name in sorted(case.images):
+        with suppress(InputError):
+            images[name] = case.images[name].pixels(_PREVIEW_SIZE)
+    return images
 
 
 def _counts(target: Target, cases: Sequence[Case]) -> dict[str, CaseCount]:

@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from corneafed.common.errors import InputError
@@ -24,7 +25,12 @@ def write_page(inspection: Inspection, path: Path | None) -> Path:
     By default it goes in the working folder or, if that is inside the export, the temporary folder.
     """
     template = templates("corneafed.inference.check").get_template("check.html")
-    page = template.render(inspection=inspection)
+    causes = defaultdict(list)
+    for each in (*inspection.export.problems, *inspection.export.warnings):
+        causes[each.origin].append(each.cause)
+        if each.other:
+            causes[each.other].append(f"compare with {each.origin}")
+    page = template.render(inspection=inspection, causes=causes)
     if path is None:
         folder = None if _within(Path(), inspection.export.folder) else Path()
         stem = time.strftime(f"check-{inspection.task.name}-%Y%m%d-")
