@@ -12,7 +12,7 @@ from pathlib import Path
 
 from corneafed.common.files import OWNER_ONLY
 from corneafed.common.spec import Spec
-from corneafed.common.stored import Stored
+from corneafed.common.stored import DURABLE, Stored
 
 
 class AuditRecord(Stored):
@@ -60,7 +60,8 @@ class AuditLog:
             # The newline comes first, so that a line truncated by a crash cannot corrupt the next.
             file.write(b"\n" + line)
             file.flush()
-            os.fsync(file.fileno())
+            if DURABLE.get():
+                os.fsync(file.fileno())
             return AuditAnchor(size=file.tell(), head=_linked(head, line))
 
     def read(self) -> Iterator[AuditRecord | None]:

@@ -4,6 +4,7 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from corneafed.common.cache import Cache
+from corneafed.common.errors import InputError
 from corneafed.common.progress import Progress, silent
 from corneafed.common.resources import Resources
 from corneafed.data.cases import Case
@@ -17,6 +18,15 @@ from corneafed.studies.registry import task_named
 from corneafed.studies.run_context import UNLABELLED
 
 _READABLE, _PROBE_SIZE = "readable", 32
+
+
+class AbsentPartsError(InputError):
+    """Lists what a private run counts as absent. It is for the site's staff, and stops nothing."""
+
+
+def settings_for(study: Study, settings: ExportSettings) -> ExportSettings:
+    """In a private run, no patient's row may decide how another's is read."""
+    return settings.model_copy(update={"infer": False}) if study.privacy else settings
 
 
 def read_export(settings: ExportSettings, study: Study, progress: Progress = silent) -> Export:
@@ -72,13 +82,18 @@ def site_of(
     return site
 
 
+def check_header(export: Export) -> None:
+    """Raise `InputError` for the problems that concern no patient."""
+    replace(export, problems=tuple(each for each in export.problems if each.of_header)).validated()
+
+
 def without_unreadable(export: Export, cache: Cache) -> Export:
     """Drop bad rows and images from a private run's export, and list them in `problems`.
 
     A refusal would reveal the patient who caused it, so only a fault in the sheet's header is an
     error.
     """
-    replace(export, problems=tuple(each for each in export.problems if each.of_header)).validated()
+    check_header(export)
     problems, readable = list(export.problems), cache.digests(_READABLE)
     probed: dict[str, bytes] = {}
 

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 
 from corneafed.client.audit import AuditRecord
 from corneafed.client.export_loading import (
+    AbsentPartsError,
     measured,
     read_export,
+    settings_for,
     site_of,
     without,
     without_unreadable,
@@ -74,7 +76,7 @@ class _Run:
 class SiteHandler:
     """Turns each message into a reply, under the site's policy.
 
-    Without a `state` the site is simulated: it needs no approval, and keeps no ledger or log.
+    Without a `state` it needs no approval, and keeps no ledger, history or log. Only tests do that.
     """
 
     file: SiteFile
@@ -83,7 +85,7 @@ class SiteHandler:
     on_error: Callable[[Exception], None]  # tells the site's own staff the details
     read: Callable[[ExportSettings, Study], Export] = read_export
     state: SiteState | None = None
-    records: LocalRecords = field(default_factory=LocalRecords)  # used only by a simulated site
+    records: LocalRecords | None = None  # for a simulated site, whose state is temporary
     _runs: dict[str, _Run] = field(default_factory=dict, init=False)
 
     def handle(self, payload: bytes) -> bytes:
@@ -161,7 +163,7 @@ class SiteHandler:
         study, policy, roster = config.study, self.file.policy, self.identity.roster
         policy.check(config, exports=self.file.exports, roster=roster)
         withdrawals, export = self._withdrawals(), self._export(study)
-        records = LocalRecords.of(self.state, message.job.hash) if self.state else self.records
+        records = self._records(message.job.hash)
 
         def note_training(patients: Iterable[str]) -> None:
             if isinstance(study, TrainingStudy):
@@ -211,7 +213,9 @@ class SiteHandler:
         return site
 
     def _close(self, message: CloseRun) -> None:
-        run, records = self._runs.pop(message.run, None), self._records(message.run)
+        run = self._runs.pop(message.run, None)
+        entry = self.state.ledger().entry(message.run) if self.state else None
+        records = self._records(entry.job if entry else None)
         records.finish_training(message)
         if self.state:
             self.state.end_run(message.run)
@@ -221,10 +225,10 @@ class SiteHandler:
             except Exception as error:  # a local report's failure must not show in a reply
                 self.on_error(error)
 
-    def _records(self, run: str) -> LocalRecords:
-        if self.state and (entry := self.state.ledger().entry(run)):
-            return LocalRecords.of(self.state, entry.job)
-        return self.records
+    def _records(self, job: str | None) -> LocalRecords:
+        if self.records is None and self.state and job:
+            return LocalRecords.of(self.state, job)
+        return self.records or LocalRecords()
 
     def _release(self, request: Request, payload: bytes) -> Share:
         return self._gate(request.run).release(request, digest=hashlib.sha256(payload).digest())
@@ -244,16 +248,13 @@ class SiteHandler:
 
     def _export(self, study: Study) -> Export:
         settings, withdrawn = self.file.exports[study.task], self._withdrawals()
-        # In a simulation one person holds all the data, so bad input can be an error.
-        if study.privacy is None or self.state is None:
-            export = without(self.read(settings, study), withdrawn).validated()
-            return measured(export, settings, study, self.resources).validated()
-        # No patient's row may decide how another's is read.
-        export = self.read(settings.model_copy(update={"infer": False}), study)
-        export = without_unreadable(without(export, withdrawn), self.resources.cache)
+        export = without(self.read(settings_for(study, settings), study), withdrawn)
+        if study.privacy is None:
+            return measured(export.validated(), settings, study, self.resources).validated()
+        export = without_unreadable(export, self.resources.cache)
         export = measured(export, settings, study, self.resources)
         if export.problems:
-            self.on_error(InputError(export.listing("has parts that count as absent")))
+            self.on_error(AbsentPartsError(export.listing("has parts that count as absent")))
         return export
 
     def _record(self, message: Message | None, reply: Reply, packed: bytes) -> AuditRecord:

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from corneafed.common import migrations
-from corneafed.common.files import OWNER_ONLY, write_atomic
 from corneafed.common.spec import Spec
-from corneafed.common.stored import StateError, Stored
+from corneafed.common.stored import StateError, Stored, write_state
 from corneafed.data.cases import Case
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.minimum.history import SummedCase, SummedRun, content_digest, content_of
@@ -104,7 +103,7 @@ def forget_in_history(path: Path, withdrawn: Container[str]) -> None:
     """Remove withdrawn patients from a stored history. A damaged one is deleted."""
     try:
         if old := migrations.forget_in_old_history(json.loads(path.read_bytes()), withdrawn):
-            write_atomic(path, json.dumps(old).encode(), mode=OWNER_ONLY)
+            write_state(path, json.dumps(old).encode())
         else:
             TaskHistory.load(path).forgetting(withdrawn).save(path)
     except (StateError, ValueError, KeyError, TypeError):

@@ -1,6 +1,6 @@
 """Splits one export's patients among simulated sites, unevenly, as real referrals do."""
 
-from collections import defaultdict
+import hashlib
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from corneafed.data.exports.export import Export
 def partition(
     export: Export, target: Target, *, sites: int, skew: float, seed: int
 ) -> list[list[str]]:
-    """Return the patient ids of each site. No site is left empty.
+    """Return the patient ids of each site. A site may get none.
 
-    A patient's class is the last of the target's classes among their cases. Each class is split by
-    a Dirichlet draw with the concentration `skew`: the lower it is, the more uneven the split.
+    A patient's class is the last of the target's classes among their cases. Each class's shares
+    are a Dirichlet draw with the concentration `skew`: the lower it is, the more uneven the split.
+    A patient's site depends on their own id and class alone, as differential privacy needs.
     """
     classes = list(target.classes)
     worst = {each.patient: -1 for each in export.left_out}
@@ -25,17 +26,11 @@ def partition(
         worst[case.patient] = max(position, worst.get(case.patient, -1))
     if sites > len(worst):
         raise InputError(f"{export.folder} has {len(worst)} patients, too few for {sites} sites.")
-    by_class = defaultdict(list)
-    for patient in sorted(worst):
-        by_class[worst[patient]].append(patient)
 
-    rng = np.random.default_rng(seed)
+    # (classes + 1, sites), with the unlabelled last
+    cuts = np.random.default_rng(seed).dirichlet([skew] * sites, len(classes) + 1).cumsum(axis=1)
     shares: list[list[str]] = [[] for _ in range(sites)]
-    for _, patients in sorted(by_class.items()):
-        cuts = np.rint(rng.dirichlet([skew] * sites).cumsum() * len(patients)).astype(int)
-        for share, part in zip(shares, np.split(rng.permutation(patients), cuts[:-1]), strict=True):
-            share += part.tolist()
-    for share in shares:
-        if not share:
-            share.append(max(shares, key=len).pop())
+    for patient, position in sorted(worst.items()):
+        draw = int.from_bytes(hashlib.sha256(f"{seed} {patient}".encode()).digest()[:8]) / 2**64
+        shares[np.searchsorted(cuts[position, :-1], draw, side="right")].append(patient)
     return shares

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from corneafed.client.export_loading import read_export
+from corneafed.client.export_loading import check_header, read_export, settings_for
 from corneafed.client.identity import Identity
 from corneafed.client.local_records import LocalRecords
 from corneafed.client.policy import Policy
@@ -52,10 +52,10 @@ def simulate_split(
     if not 0 < skew <= 1e6:
         raise InputError(f"The skew must be above 0 and at most 1000000, not {skew}.")
     study = job.entries[0].study
-    export = read_export(settings, study, progress).validated()
+    export = _read(settings_for(study, settings), study, progress)
     shares = partition(export, study.targets[0], sites=sites, skew=skew, seed=study.seed)
     policy = Policy(
-        minimum_sites=min(sites, Policy().minimum_sites),
+        minimum_sites=1,  # a random split may leave a site with nobody; the report then says so
         lifetime_epsilon=study.privacy.epsilon if study.privacy else 0,
         lifetime_delta=study.privacy.delta if study.privacy else 0,
         share_own_figures=True,
@@ -93,13 +93,13 @@ def simulate_sites(
     def read_once(settings: ExportSettings, study: Study) -> Export:
         key = study.task, repr(settings.model_copy(update={"export": settings.export.absolute()}))
         if key not in exports:
-            exports[key] = read_export(settings, study, progress).validated()
+            exports[key] = _read(settings, study, progress)
         return exports[key]
 
     for each in job.entries:
         for file in files:
             if each.study.task in file.exports and file.name in (each.sites or names):
-                read_once(file.exports[each.study.task], each.study)
+                read_once(settings_for(each.study, file.exports[each.study.task]), each.study)
     return _simulate(job, files, out, {}, read_once, network, mistakes, progress)
 
 
@@ -112,6 +112,13 @@ def identities(names: Sequence[str], *, seed: int) -> dict[str, Identity]:
         name: Identity(mask_key=key.private_bytes_raw().hex(), fold_key=fold_key, roster=roster)
         for name, key in keys.items()
     }
+
+
+def _read(settings: ExportSettings, study: Study, progress: Progress) -> Export:
+    """Read an export, and raise now what its site would refuse. An empty one is an error too."""
+    export = read_export(settings, study, progress)
+    check_header(export)
+    return export if study.privacy and export.cases else export.validated()
 
 
 def _simulate(
@@ -165,9 +172,10 @@ def _simulate(
         finally:  # a task that was saved keeps its records, even if a later one failed
             if (scratch / LOCAL).exists() and any(out.glob(f"**/{METRICS}")):
                 unsaved = _keep_local_records(scratch / LOCAL, local_folder(out))
-    faults = {name: site.explain(bad_input=False) for name, site in sites.items()}
+        faults = {name: site.explain(bad_input=False) for name, site in sites.items()}
+        absent = dict.fromkeys(text for site in sites.values() for text in site.absent_parts())
     lacking = [f"{name} has no local report: {fault}" for name, fault in faults.items() if fault]
-    return replace(result, skipped=(*result.skipped, *lacking, *unsaved))
+    return replace(result, skipped=(*result.skipped, *absent, *lacking, *unsaved))
 
 
 def _keep_local_records(records: Path, folder: Path) -> list[str]:

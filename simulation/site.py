@@ -1,21 +1,24 @@
 """A simulated site, which can be opened in this process or in its own."""
 
+import hashlib
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from corneafed.client.export_loading import read_export
+from corneafed.client.export_loading import AbsentPartsError, read_export
 from corneafed.client.handler import SiteHandler
 from corneafed.client.identity import Identity
 from corneafed.client.local_records import LocalRecords
 from corneafed.client.site_file import SiteFile, parse_site_file
+from corneafed.client.state import SiteState
 from corneafed.common.errors import CorneafedError, InputError
 from corneafed.common.files import write_atomic
 from corneafed.common.progress import Progress, silent
 from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec
+from corneafed.common.stored import temporary_state
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.federation.transport import Handler
@@ -31,7 +34,7 @@ class SimulatedSite(Spec):
     identity: Identity
     patients: frozenset[str] | None  # its share of an export that all sites read
     records: LocalRecords = LocalRecords()
-    error_file: Path
+    error_file: Path  # its temporary state folder is beside this
 
     @staticmethod
     def describe(file: SiteFile) -> dict[str, Any]:
@@ -51,7 +54,7 @@ class SimulatedSite(Spec):
         return path
 
     def open(self, progress: Progress = silent, read: Reader = read_export) -> Handler:
-        """Return the function that handles this site's messages."""
+        """Return the function that handles this site's messages, as a deployed site would."""
         file = parse_site_file(self.settings, source="a simulated site", beside=Path())
 
         def own_share(settings: ExportSettings, study: Study) -> Export:
@@ -65,15 +68,37 @@ class SimulatedSite(Spec):
             )
 
         resources = Resources.default(lambda what, total: progress(f"{file.name}: {what}", total))
-        return SiteHandler(
-            file, self.identity, resources, self._record, own_share, records=self.records
-        ).handle
+        with temporary_state():
+            state = SiteState.create(self.error_file.with_suffix(".state"))
+        handler = SiteHandler(
+            file, self.identity, resources, self._record, own_share, state, self.records
+        )
+
+        @temporary_state()
+        def approving(payload: bytes) -> bytes:
+            """Whoever simulates a job has approved it."""
+            reply = handler.handle(payload)
+            if waiting := state.approvals.waiting():
+                state.decide(waiting[0], "approved")
+                return handler.handle(payload)
+            return reply
+
+        return approving
 
     def _record(self, error: Exception) -> None:
         """Save an error in full: in a simulation, the coordinator's user owns every site too."""
         expected = isinstance(error, CorneafedError)
         text = str(error) if expected else "".join(traceback.format_exception(error))
-        write_atomic(self.error_file, text.encode())
+        if isinstance(error, AbsentPartsError):
+            digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+            write_atomic(self.error_file.with_suffix(f".{digest}.absent"), text.encode())
+        else:
+            write_atomic(self.error_file, text.encode())
+
+    def absent_parts(self) -> list[str]:
+        """Return the listings of what private runs have counted as absent."""
+        files = self.error_file.parent.glob(f"{self.error_file.stem}.*.absent")
+        return [file.read_text("utf-8") for file in sorted(files)]
 
     def explain(self, *, bad_input: bool) -> CorneafedError | None:
         """Return the site's last error, if any, as an `InputError` if `bad_input`."""

@@ -2,12 +2,17 @@
 
 import datetime
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Self
 
 from corneafed.common.errors import CorneafedError
 from corneafed.common.files import OWNER_ONLY, write_atomic
 from corneafed.common.spec import Migration, Spec
+
+DURABLE = ContextVar("whether state must survive a crash", default=True)
 
 
 class StateError(CorneafedError):
@@ -37,7 +42,29 @@ class Stored(Spec):
             raise StateError(f"{path} is damaged. Restore it from a backup.") from error
 
     def save(self, path: Path) -> None:
-        write_atomic(path, self.model_dump_json(indent=1).encode(), mode=OWNER_ONLY)
+        write_state(path, self.model_dump_json(indent=1).encode())
+
+
+def write_state(path: Path, content: bytes) -> None:
+    """Write a file that only its owner can read."""
+    if DURABLE.get():
+        write_atomic(path, content, mode=OWNER_ONLY)
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)  # some file systems flush a file that is overwritten
+        path.touch(OWNER_ONLY)
+        with path.open("ab") as file:
+            file.write(content)
+
+
+@contextmanager
+def temporary_state() -> Iterator[None]:
+    """Do not wait for the disk in this block, whose state will not outlive the process."""
+    token = DURABLE.set(False)
+    try:
+        yield
+    finally:
+        DURABLE.reset(token)
 
 
 def now(*, days_later: float = 0) -> str:

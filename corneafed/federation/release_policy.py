@@ -10,7 +10,7 @@ from corneafed.common.arrays import Ints
 from corneafed.common.spec import digest_of
 from corneafed.federation import secure_aggregation, training_step
 from corneafed.federation.dp.accounting import BudgetAllocation, NoisePlan
-from corneafed.federation.dp.noise import clipped_sums, noised
+from corneafed.federation.dp.noise import LARGEST_DEVIATION, clipped_sums, noised
 from corneafed.federation.dp.release_cache import ReleaseCache
 from corneafed.federation.dp.training_step import DPStep
 from corneafed.federation.messages import Refusal, RefusedError
@@ -134,8 +134,10 @@ class DPPolicy:
     ) -> Sequence[Words]:
         if allocation.rate < 1:  # the budget assumed a sample, but this sums every patient
             raise RefusedError(Refusal.PLAN)
-        sums = clipped_sums(statistic.contribute(self._site), patients, bound.norm)
         deviation = bound.norm * self._plan.at_site(bound.purpose, sites=self._sites)
+        if deviation > LARGEST_DEVIATION:
+            raise RefusedError(Refusal.OVERFLOW)
+        sums = clipped_sums(statistic.contribute(self._site), patients, bound.norm)
         return [np.asarray(noised(each, deviation)).view(np.uint64) for each in sums]
 
     def _train(self, step: DPStep, patients: Ints, allocation: BudgetAllocation) -> Sequence[Words]:

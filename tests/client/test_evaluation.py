@@ -49,6 +49,8 @@ def test_only_new_patients_are_scored_and_nothing_sent_names_one(sites):
 
     outputs = model.fuse(model.votes(new, sites.resources))["diagnosis"]
     truth = np.array(["abc".index(case.labels["diagnosis"]) for case in new])
+    answered = ~np.isnan(outputs[:, 0])  # the model gives no answer far from what it has seen
+    outputs, truth = outputs[answered], truth[answered]
     ensemble = result.targets["diagnosis"].ensemble
     assert result.flow.left_out == {TRAINED: old}
     assert np.array_equal(
@@ -80,7 +82,11 @@ def test_the_model_reaches_sites_that_share_no_disk_with_the_coordinator(sites):
     job_result = run_job(
         sites.broadcast, evaluation(sites), folder, sites.resources, send_files=True
     )
-    assert job_result.results[0].targets["diagnosis"].ensemble.patients == 270
+    (result,) = job_result.results
+    assert result.flow.patients == 270
+    assert result.targets["diagnosis"].ensemble.cases == result.flow.cases - sum(
+        result.flow.withheld.values()
+    )
     assert len(list(sites.states[0].local_reports.iterdir())) == 2
     assert not sites.errors
 

@@ -26,7 +26,7 @@ def group(site, **sizes):
     cases = []
     for label, size in sizes.items():
         for number in itertools.islice(_numbers, size):
-            values = np.random.default_rng(number).normal(size=3) + "abc".index(label)
+            values = np.random.default_rng(number).normal([43, 45, 47]) + "abc".index(label)
             numbers = dict(zip(INPUTS, values.tolist(), strict=True))
             name = f"{site}-{number}"
             cases.append(Case(name, name, name, numbers=numbers, labels={"diagnosis": label}))

@@ -107,6 +107,11 @@ def test_a_sum_of_everyone_cannot_be_paid_for_as_a_sample(consortium):
     assert refusal(lambda: aggregator.sum(COUNT)) is Refusal.PLAN
 
 
+def test_noise_too_large_for_the_grid_is_refused(consortium):
+    aggregator = opened(consortium(require_approval=False), {CENTRE: BudgetAllocation(noise=1e6)})
+    assert refusal(lambda: aggregator.sum(pure_noise(radius=2))) is Refusal.OVERFLOW
+
+
 def test_patients_outside_the_folds_of_an_allocation_add_nothing(consortium):
     sites = consortium(require_approval=False, lifetime_epsilon=1000)
     aggregator = opened(sites, {COUNTS: BudgetAllocation(noise=0.03, folds=(0,))}, epsilon=1000)

@@ -38,7 +38,8 @@ def test_a_marker_in_ids_names_files_and_an_exception_never_reaches_the_server(
         settings={
             "name": "North",
             "exports": {"keratoconus": {"export": str(export)}},
-            "policy": {"minimum_sites": 1},  # alone, so that no mask could hide the marker
+            # Alone, so that no mask could hide the marker. No patient is held back either.
+            "policy": {"minimum_sites": 1, "minimum_patients": 1},
         },
         identity=identities(["North"], seed=0)["North"],
         patients=None,

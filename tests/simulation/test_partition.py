@@ -12,11 +12,18 @@ EXPORT = Export(Path(), tuple(make_cases(*blobs(np.random.default_rng(0), patien
 
 
 @given(st.integers(1, 50), st.floats(0.01, 100), st.integers(0, 1000))
-def test_every_patient_is_at_one_site_and_no_site_is_empty(sites, skew, seed):
+def test_every_patient_is_at_one_site(sites, skew, seed):
     shares = partition(EXPORT, TARGET, sites=sites, skew=skew, seed=seed)
     assert len(shares) == sites
-    assert all(shares)
     assert sorted(p for share in shares for p in share) == sorted({c.patient for c in EXPORT.cases})
+
+
+@given(st.integers(0, 299), st.integers(0, 1000))
+def test_removing_a_patient_moves_no_other(number, seed):
+    gone = f"patient {number}"
+    fewer = Export(Path(), tuple(case for case in EXPORT.cases if case.patient != gone))
+    before, after = (partition(e, TARGET, sites=4, skew=0.5, seed=seed) for e in (EXPORT, fewer))
+    assert after == [[patient for patient in share if patient != gone] for share in before]
 
 
 def test_a_lower_skew_gives_sites_more_different_case_mixes():
@@ -24,6 +31,8 @@ def test_a_lower_skew_gives_sites_more_different_case_mixes():
 
     def unevenness(skew):
         shares = partition(EXPORT, TARGET, sites=6, skew=skew, seed=0)
-        return np.std([len(of_class_a.intersection(share)) / len(share) for share in shares])
+        return np.std(
+            [len(of_class_a.intersection(share)) / len(share) for share in shares if share]
+        )
 
     assert unevenness(0.2) > 4 * unevenness(100)

@@ -6,6 +6,7 @@ import safetensors.numpy
 import yaml
 
 from corneafed import InputError, api
+from corneafed.client.state import SiteState
 from corneafed.server.run_folder import local_folder
 from corneafed.simulation.synthetic import keratoconus, ulcer
 
@@ -100,3 +101,28 @@ def test_real_eyes(public_data, tmp_path, task, lower_bounds):
         runs.append(json.loads((tmp_path / str(seed) / "metrics.json").read_text())["targets"])
     for (target, metric), lower_bound in lower_bounds.items():
         assert np.mean([each[target]["ensemble"][metric]["value"] for each in runs]) >= lower_bound
+
+
+def test_a_private_simulation_reads_charges_and_logs_as_a_site_does(tmp_path, monkeypatch):
+    rows = [f"{n},{('normal', 'keratoconus')[n % 2]},{44 + 6 * (n % 2)}" for n in range(60)]
+    (tmp_path / "export").mkdir()
+    sheet = "\n".join(["patient,diagnosis,kmax", *rows, "60,normal,steep"])
+    (tmp_path / "export" / "cases.csv").write_text(sheet)
+    recipe = tmp_path / "recipe.yaml"
+    recipe.write_text(
+        "learner: {kind: closed_form, members: {m: {kind: columns, columns: [kmax]}}}"
+    )
+    ended, end_run = [], SiteState.end_run
+
+    def ending(state, run):
+        ended.append((state.folder, state.ledger().total().epsilon, len(list(state.audit.read()))))
+        end_run(state, run)
+
+    monkeypatch.setattr(SiteState, "end_run", ending)
+    arguments = "keratoconus", tmp_path / "export", tmp_path / "run"
+    with pytest.raises(InputError, match="row 62"):
+        api.simulate(*arguments, recipe=recipe)
+    (listing,) = api.simulate(*arguments, sites=2, recipe=recipe, epsilon=3).skipped
+    assert "count as absent" in listing
+    assert "row 62" in listing
+    assert [(folder.exists(), cost, n > 5) for folder, cost, n in ended] == [(False, 3, True)] * 2

@@ -12,6 +12,11 @@ from corneafed.federation.secure_aggregation import SCALE
 
 _BLOCK = 1 << 16
 _DRAWS = 2  # one floating-point normal leaves gaps in its tails, which a sum of two fills
+# A float has 53 bits, so large noise skips steps of the grid, and would leave a sum's low bits
+# exact. Above `_COARSE`, a second and much finer draw fills those gaps. Above `LARGEST_DEVIATION`
+# that one has gaps too, and the noise could overflow the secure sum.
+_COARSE, _FINER = 16.0, 2.0**-20
+LARGEST_DEVIATION = 2.0**20
 _INSIDE = 1 - 1e-9  # a margin, so that rounding error cannot take a norm past the bound
 
 
@@ -42,7 +47,11 @@ def clipped_sums(
 
 def noised(total: Ints, deviation: float) -> Ints:
     """Add Gaussian noise, rounded to the fixed-point grid, to a sum in fixed-point units."""
-    return total + np.rint(gaussian(total.shape) * (deviation * SCALE)).astype(np.int64)
+    if deviation > LARGEST_DEVIATION:
+        raise OverflowError("the noise is too large to be drawn on the grid")
+    for each in (deviation, deviation * _FINER) if deviation > _COARSE else (deviation,):
+        total = total + np.rint(gaussian(total.shape) * (each * SCALE)).astype(np.int64)
+    return total
 
 
 def gaussian(shape: tuple[int, ...]) -> Floats:

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from corneafed.common.files import OWNER_ONLY, write_atomic
 from corneafed.common.spec import Spec, pack, unpack
+from corneafed.common.stored import write_state
 from corneafed.federation.secure_aggregation import Words
 
 
@@ -35,7 +35,7 @@ class ReleaseCache:
             return False
         self._attempts.add(attempt)
         if file:
-            write_atomic(file, b"", mode=OWNER_ONLY)
+            write_state(file, b"")
         return True
 
     def releases(self, purpose: str) -> int:
@@ -52,7 +52,7 @@ class ReleaseCache:
         """Store the answer to the query with this digest, and count it as a release."""
         self._counts[_tag(purpose)] += 1
         if file := self._file(purpose, digest):
-            write_atomic(file, pack(_Answer(arrays=tuple(arrays))), mode=OWNER_ONLY)
+            write_state(file, pack(_Answer(arrays=tuple(arrays))))
         self._last = {digest: arrays}
 
     def _file(self, purpose: str, digest: bytes) -> Path | None:

@@ -110,7 +110,7 @@ def suppress_small_cells(
             CountDifferences(of=of),
         ]
         totals = aggregator.sum_many(dict(enumerate(queries)))
-        counts, (cells, sites), overlaps, differences = totals.values()
+        counts, (cells, sites, everyone), overlaps, differences = totals.values()
         offered = offered or _listed(current, counts)
         if counts_at_suppression and all(
             np.array_equal(counts[t], counts_at_suppression[t]) for t in counts
@@ -133,6 +133,8 @@ def suppress_small_cells(
                     raise InputError(" ".join([_too_few_sites(sites), *notes, *held_back]))
                 if cover.holds_back(differences):
                     continue
+                if 0 < sites < everyone:
+                    notes.append(f"Only {sites} of the {everyone} sites had patients in the sums.")
                 unique = (*dict.fromkeys(notes), *held_back)
                 return CellCounts(tuple(current.values()), of, counts, renamed, unique, minimum)
             counts_at_suppression = counts

@@ -63,8 +63,8 @@ class CountPatients(Statistic[Counts]):
         }
 
 
-class CountCells(Query[tuple[Counts, int]]):
-    """Counts the training patients in each sum, and the sites that have any.
+class CountCells(Query[tuple[Counts, int, int]]):
+    """Counts the training patients in each sum, the sites that have any, and all the sites.
 
     The counts are those of `CountPatients`, but a numeric target has one class for all its bands.
     """
@@ -82,11 +82,11 @@ class CountCells(Query[tuple[Counts, int]]):
             cells, (inputs, classes) = cell_of_class(site.targets[target]), tally.cells
             merged = Tally(tally.patients, (inputs, cells[classes]), (len(self.of), cells[-1] + 1))
             counts.append(merged.once_per_patient().total())
-        return [*counts, np.array([site.training.any()], dtype=float)]
+        return [*counts, np.array([site.training.any(), 1], dtype=float)]
 
-    def read(self, totals: Sequence[Floats]) -> tuple[Counts, int]:
+    def read(self, totals: Sequence[Floats]) -> tuple[Counts, int, int]:
         *counts, sites = (np.rint(total).astype(int) for total in totals)
-        return dict(zip(self.targets, counts, strict=True)), int(sites[0])
+        return dict(zip(self.targets, counts, strict=True)), int(sites[0]), int(sites[1])
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class CheckCells(Query[Violations]):
             violations.append(
                 exposes(patients_in(cells, table), patients_in(cells, at_site), fewest)
             )
-        violations.append((contributes > 0) & (self.sites < site.minimum_sites))
+        violations.append((contributes[:1] > 0) & (self.sites < site.minimum_sites))
         if self.pooled.keys() == site.targets.keys() and not any(map(np.any, violations)):
             site.large_enough |= set(self.of)
             if HISTORY not in site.state or not site.state[HISTORY].order:

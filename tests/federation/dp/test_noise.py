@@ -6,7 +6,13 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 from corneafed.federation.contributions import Gram, Products, Rows, Tally
-from corneafed.federation.dp.noise import clipped_sums, gaussian, poisson_sample
+from corneafed.federation.dp.noise import (
+    LARGEST_DEVIATION,
+    clipped_sums,
+    gaussian,
+    noised,
+    poisson_sample,
+)
 from corneafed.federation.secure_aggregation import SCALE
 
 # The noise cannot be seeded, so each check on it would fail by chance less than once in 1e8 runs.
@@ -61,3 +67,10 @@ def test_no_seed_repeats_the_noise_or_the_sample():
 
 def test_patients_are_sampled_at_the_rate():
     assert stats.binomtest(int(poisson_sample(100_000, 0.25).sum()), 100_000, 0.25).pvalue > RARE
+
+
+@pytest.mark.parametrize("deviation", [1, 16, 1e3, 1e5, LARGEST_DEVIATION])
+def test_no_allowed_noise_leaves_a_trace_of_the_sum_in_its_low_bits(deviation):
+    values = noised(np.full(200_000, 37), deviation)
+    assert stats.chisquare(np.bincount(values % 64)).pvalue > RARE
+    assert values.std() == pytest.approx(deviation * SCALE, rel=0.02)
