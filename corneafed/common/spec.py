@@ -18,7 +18,11 @@ from pydantic import (
 )
 
 _ARRAY = "$array"
+_CHECKSUM = "$sha256"
 _LENGTH_BYTES = 8
+
+OMIT_NONE = object()
+"""Annotates a field that is not stored while it is None, so that adding it changes no hash."""
 
 
 class Spec(BaseModel):
@@ -101,8 +105,11 @@ def find(spec: Spec, cls: type[T]) -> list[T]:
     return list(distinct)
 
 
-def split(spec: Spec, *, indent: int | None = None) -> tuple[str, bytes]:
-    """Serialise a spec as JSON text, and the arrays that it refers to as safetensors."""
+def split(spec: Spec, *, indent: int | None = None, checksum: bool = True) -> tuple[str, bytes]:
+    """Serialise a spec as JSON text, and the arrays that it refers to as safetensors.
+
+    With `checksum`, text that refers to arrays gets a hash of both parts, which `join` verifies.
+    """
     arrays: dict[str, np.ndarray] = {}
 
     def plain(value: object) -> object:
@@ -113,14 +120,30 @@ def split(spec: Spec, *, indent: int | None = None) -> tuple[str, bytes]:
         if isinstance(value, Spec):
             fields = type(value).model_fields
             kind = {"kind": value.kind} if isinstance(value, Variant) else {}
-            return kind | {fields[name].alias or name: each for name, each in value}
+            return kind | {
+                fields[name].alias or name: each
+                for name, each in value
+                if each is not None or OMIT_NONE not in fields[name].metadata
+            }
         if is_dataclass(value):
             return vars(value)
         if isinstance(value, PurePath):
             return str(value)
         raise TypeError(f"a spec cannot hold a {type(value).__name__}")
 
-    return json.dumps(spec, default=plain, indent=indent), safetensors.numpy.save(arrays)
+    text, tensors = json.dumps(spec, default=plain, indent=indent), safetensors.numpy.save(arrays)
+    if checksum and arrays:
+        data = json.loads(text)
+        text = json.dumps(data | {_CHECKSUM: _checksum(data, tensors)}, indent=indent)
+    return text, tensors
+
+
+def _checksum(data: Mapping[str, Any], tensors: bytes) -> str:
+    """The JSON is hashed as parsed, so that a change of line endings does no harm."""
+    content = {key: value for key, value in data.items() if key != _CHECKSUM}
+    digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode())
+    digest.update(tensors)
+    return digest.hexdigest()
 
 
 def join(
@@ -130,19 +153,31 @@ def join(
     registry: Registry = (),
     migrate: Migration | None = None,
 ) -> S:
-    """Rebuild a spec from the output of `split`."""
+    """Rebuild a spec from the output of `split`. Raises `ValueError` if its checksum fails."""
+    stored = json.loads(text)
+    checked = isinstance(stored, dict) and _CHECKSUM in stored
+    if checked and stored[_CHECKSUM] != _checksum(stored, tensors):
+        raise ValueError(
+            "its description and its arrays do not match their checksum. One of them was altered, "
+            "or comes from another run."
+        )
     arrays = safetensors.numpy.load(tensors)
 
     def restore(node: Mapping[str, Any]) -> object:
         return arrays[node[_ARRAY]] if _ARRAY in node else node
 
     data = json.loads(text, object_hook=restore)
+    if checked:
+        del data[_CHECKSUM]
     return cls.model_validate(migrate(data) if migrate else data, context=tuple(registry))
 
 
-def pack(spec: Spec) -> bytes:
-    """Serialise a spec and its arrays as one byte string."""
-    text, tensors = split(spec)
+def pack(spec: Spec, *, checksum: bool = False) -> bytes:
+    """Serialise a spec and its arrays as one byte string. Give a file a `checksum`.
+
+    Jobs, queries and cached features are known by these bytes, so the default adds nothing.
+    """
+    text, tensors = split(spec, checksum=checksum)
     return framed(text.encode(), tensors)
 
 

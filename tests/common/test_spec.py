@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from corneafed.common.spec import Variant, build_registry, find, pack, rewrite, unpack
+from corneafed.common.spec import Variant, build_registry, find, join, pack, rewrite, split, unpack
 from corneafed.features.backbone import Backbone
 from corneafed.features.encoders import Columns, NetworkEncoder
 from corneafed.features.scaler import Scaler
@@ -52,3 +52,13 @@ def test_rewrite_reaches_every_depth():
     changed = rewrite(learner, Backbone, lambda _: Backbone(name="resnet50"))
     assert find(changed, Backbone) == [Backbone(name="resnet50")]
     assert find(learner, Backbone) == [Backbone(name="resnet18")]
+
+
+def test_arrays_from_elsewhere_and_an_altered_description_are_refused():
+    ours, theirs = (Scaler(mean=np.full(2, each), spread=np.ones(2)) for each in (1.0, 2.0))
+    text, tensors = split(ours, indent=1)
+    assert join(Scaler, text.replace("\n", "\r\n"), tensors).mean.tolist() == [1, 1]
+    for parts in ((text, split(theirs)[1]), (text.replace('"0"', '"1"'), tensors)):
+        with pytest.raises(ValueError, match="checksum"):
+            join(Scaler, *parts)
+    assert join(Scaler, *split(ours, checksum=False)).mean.tolist() == [1, 1]

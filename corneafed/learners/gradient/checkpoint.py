@@ -31,7 +31,7 @@ class Checkpoint(Spec):
 def save_checkpoint(checkpoint: Checkpoint, folder: Path | None, member: str) -> None:
     """Replace the member's checkpoint. Without a folder, nothing is saved."""
     if folder is not None:
-        write_atomic(_file(folder, member), pack(checkpoint))
+        write_atomic(_file(folder, member), pack(checkpoint, checksum=True))
 
 
 def load_checkpoint(folder: Path | None, member: str) -> Checkpoint | None:
