@@ -36,16 +36,15 @@ class Fusion(Spec):
         """Apply the sharpness to fused probabilities `(cases, classes)`.
 
         The extra confidence comes from members agreeing, so a case that lacks some members gets
-        proportionally less of it.
+        proportionally less of it, and one that is left with a single member gets none.
         """
         if self.sharpness == 1:
             return probabilities
-        share_present = sum(~np.isnan(outputs[name][:, :1]) for name in self.members) / len(
-            self.members
-        )
-        powers = probabilities ** np.minimum(
-            self.sharpness, 1 + (self.sharpness - 1) * share_present
-        )
+        present = np.sum([~np.isnan(outputs[name][:, :1]) for name in self.members], axis=0)
+        others = len(self.members) - 1
+        # A fusion of one member was calibrated on that member's own answers.
+        share = np.maximum(present - 1, 0) / others if others else present
+        powers = probabilities ** np.minimum(self.sharpness, 1 + (self.sharpness - 1) * share)
         return powers / powers.sum(axis=-1, keepdims=True)
 
     def with_sharpness(self, sharpness: float) -> "Fusion":

@@ -167,6 +167,10 @@ def _operating_points(
         for name, (_, thresholds) in flags.items()
     }
     return {
-        name: OperatingPoint(**dict(flags[name][0]), found=performance)
+        name: OperatingPoint(
+            sensitivity=flags[name][0].sensitivity,
+            threshold=flags[name][0].threshold,
+            found=performance,
+        )
         for name, performance in evaluate_slices(aggregator, slices).items()
     }

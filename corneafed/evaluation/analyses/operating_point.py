@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy.special import betaincinv
 
 from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.common.spec import Spec
@@ -18,6 +19,7 @@ from corneafed.evaluation.ensemble import Ensemble, on_every_fold, outputs_of
 from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.metrics import bin_edges, bin_of
 from corneafed.evaluation.predictions import eval_mask
+from corneafed.evaluation.results import Estimate
 from corneafed.federation.contributions import Contributions, Tally
 from corneafed.federation.query import Aggregator, Statistic
 from corneafed.federation.site_context import SiteContext
@@ -28,6 +30,37 @@ class OperatingThreshold(Spec):
 
     sensitivity: float  # the requested sensitivity, not the measured one
     threshold: float
+    cases: int | None = None  # the positive cases that it was chosen on; None in an older model
+
+    def expected(self) -> Estimate | None:
+        """The sensitivity on new cases like those, with its 95% interval.
+
+        The share of new scores above the r-th lowest of n follows a Beta(n + 1 − r, r).
+        """
+        if not self.cases:
+            return None
+        rank = _rank(self.sensitivity, self.cases)
+        above = self.cases + 1 - rank
+        low, high = betaincinv(above, rank, [0.025, 0.975]).tolist()
+        return Estimate(value=above / (self.cases + 1), low=low, high=high)
+
+    def claim(self) -> str:
+        """What may be said of its sensitivity, as whole sentences."""
+        asked = f"A sensitivity of {self.sensitivity:g} was asked for."
+        if (expected := self.expected()) is None:
+            return f"{asked} The model does not record whether it had enough cases to reach that."
+        value, low, high = (
+            f"{math.floor(1000 * each + 1e-9) / 1000:g}"  # down, so that nothing reads as 1
+            for each in (expected.value, expected.low or 0, expected.high or 1)
+        )
+        claim = (
+            f"{asked} From the {self.cases} positive cases that set the threshold, expect {value} "
+            f"(95% interval {low} to {high})."
+        )
+        if expected.value > self.sensitivity - 1e-9 or self.sensitivity == 1:
+            return claim
+        needed = math.ceil(self.sensitivity / (1 - self.sensitivity) - 1e-9)
+        return f"{claim} Reaching {self.sensitivity:g} takes at least {needed} such cases."
 
 
 def positive_score(target: Target, outputs: Floats) -> Floats:
@@ -103,20 +136,26 @@ def choose_thresholds(
 
     def threshold(target: Target, fusion: Fusion, without: int | None) -> float:
         scores = counts[target.name, fusion][np.arange(FOLDS) != without].sum(axis=0)
-        # A new case is equally likely to fall in each of the n + 1 gaps between n scores.
-        rank = max(math.floor((1 - sensitivity) * (scores.sum() + 1) + 1e-9), 1)
-        reached = np.argmax(scores.cumsum() > rank - 0.5)
+        reached = np.argmax(scores.cumsum() > _rank(sensitivity, scores.sum()) - 0.5)
         return float(np.interp([0, *bin_edges(BINS)][reached], (0, 1), _scale(target)))
 
     return {
         t.name: (
             OperatingThreshold(
-                sensitivity=sensitivity, threshold=threshold(t, ensembles[t.name].best, None)
+                sensitivity=sensitivity,
+                threshold=threshold(t, ensembles[t.name].best, None),
+                cases=round(counts[t.name, ensembles[t.name].best].sum()),
             ),
             tuple(threshold(t, each, fold) for fold, each in enumerate(ensembles[t.name].by_fold)),
         )
         for t in targets
     }
+
+
+def _rank(sensitivity: float, cases: float) -> int:
+    """The position of the threshold among the positive cases' scores, counting from the lowest."""
+    # A new case is equally likely to fall in each of the n + 1 gaps between n scores.
+    return max(math.floor((1 - sensitivity) * (cases + 1) + 1e-9), 1)
 
 
 def _first_positive_class(target: Target) -> int:

@@ -40,9 +40,16 @@ def test_a_few_cases_that_are_all_right_do_not_make_the_model_certain():
 
 
 def test_a_case_that_lacks_members_is_sharpened_less():
-    fusion, nan = Fusion(members=("x", "y"), sharpness=3), np.nan
-    outputs = {"x": np.array([[0.75, 0.25]] * 2), "y": np.array([[0.75, 0.25], [nan, nan]])}
-    assert fusion(outputs)[:, 0] == pytest.approx([27 / 28, 9 / 10])
+    fusion, said, nan = Fusion(members=("x", "y", "z"), sharpness=3), [0.75, 0.25], [np.nan] * 2
+    outputs = {"x": [said, said, said], "y": [said, said, nan], "z": [said, nan, nan]}
+    fused = fusion({name: np.array(rows) for name, rows in outputs.items()})
+    assert fused[:, 0] == pytest.approx([27 / 28, 9 / 10, 3 / 4])
+
+
+@pytest.mark.parametrize("members", [("x", "y"), ("y",)])
+def test_a_member_that_is_left_alone_is_made_no_surer(members):
+    outputs = {"x": np.array([[0.58, 0.3, 0.12]]), "y": np.full((1, 3), np.nan)}
+    assert Fusion(members=members, sharpness=4)(outputs) == pytest.approx(outputs["x"])
 
 
 def test_risks_match_the_observed_mix_and_scikit_learn():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from corneafed.evaluation.analyses.operating_point import choose_thresholds
+from corneafed.evaluation.analyses.operating_point import OperatingThreshold, choose_thresholds
 from tests.evaluation.analyses.scored import ENSEMBLE, Given, cases_with, draw, thirds
 from tests.evaluation.test_regression import SCALE, cases_of
 
@@ -53,3 +53,21 @@ def test_a_numeric_target_is_flagged_on_its_own_scale_and_gridded_coarsely():
     assert analyses.grid.patients == tuple(
         tuple(None if 0 < n < 10 else n for n in r) for r in exact
     )
+
+
+def test_a_threshold_claims_only_what_its_cases_can_show():
+    truth, outputs = draw(np.random.default_rng(0), 30)
+    flag, _ = flags(Given(thirds(cases_with(outputs, truth))), 0.99)
+    assert flag.cases == np.count_nonzero(truth)
+    claim = flag.model_copy(update={"cases": 12}).claim()
+    assert "12 positive cases" in claim
+    assert "expect 0.923 (95% interval 0.735 to 0.997)" in claim
+    assert "at least 99" in claim
+    assert "does not record" in flag.model_copy(update={"cases": None}).claim()
+
+
+def test_the_interval_of_a_threshold_is_that_of_simulated_thresholds():
+    expected = OperatingThreshold(sensitivity=0.9, threshold=0, cases=40).expected()
+    reached = 1 - np.sort(np.random.default_rng(0).random((5000, 40)))[:, 3]
+    found = [reached.mean(), *np.quantile(reached, [0.025, 0.975])]
+    assert [expected.value, expected.low, expected.high] == pytest.approx(found, abs=0.01)
