@@ -6,8 +6,10 @@ import numpy as np
 
 from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.common.spec import Spec
+from corneafed.features.covariance import rounded
 
 _CONSTANT = 1e-6  # a relative standard deviation below this is rounding error: do not scale by it
+_STEPS = 8  # of a rounded mean in a standard deviation, and of a rounded one of those in a doubling
 
 
 class Scaler(Spec):
@@ -23,20 +25,39 @@ class Scaler(Spec):
         return cls.from_sums(np.isfinite(features).sum(0), filled.sum(0), np.square(filled).sum(0))
 
     @classmethod
-    def from_sums(cls, counts: Floats, sums: Floats, squares: Floats) -> "Scaler":
-        """Fit from each feature's count, sum and sum of squares, each `(features,)`."""
+    def from_sums(
+        cls, counts: Floats, sums: Floats, squares: Floats, *, coarse: bool = False
+    ) -> "Scaler":
+        """Fit from each feature's count, sum and sum of squares, each `(features,)`.
+
+        `coarse` rounds the result: from exact means, two models would give away a patient whom one
+        of them lacks. It costs no accuracy, since heads are fitted on the rounded scale.
+        """
         counts = np.where(counts > 0, counts, np.nan)
         mean = sums / counts
         std = np.sqrt(np.maximum(squares / counts - mean**2, 0))
         varies = std > _CONSTANT * np.maximum(1, np.abs(mean))
-        return cls(mean=mean, spread=np.where(varies, std, 1.0))
+        spread = np.where(varies, std, 1.0)
+        if coarse:
+            spread = 2 ** rounded(np.log2(spread), 1 / _STEPS)
+            mean = np.where(varies, rounded(mean, spread / _STEPS), mean)
+        return cls(mean=mean, spread=spread)
+
+    @property
+    def recorded(self) -> Bools:
+        """A mask `(features,)` of the features that training had."""
+        return np.isfinite(self.mean)
+
+    def scores(self, features: Floats) -> Floats:
+        """Standardise `(cases, features)`, with NaN where a feature is missing or not recorded."""
+        return (features - self.mean) / self.spread
 
     def __call__(self, features: Floats) -> tuple[Bools, Floats]:
         """Standardise `(cases, features)`, filling missing values with the mean.
 
         Returns a mask `(cases,)` of the cases that have any feature, and the rows of those cases.
         """
-        standardised = (features - self.mean) / self.spread
+        standardised = self.scores(features)
         present = np.isfinite(standardised).sum(axis=1) > 0
         return present, np.nan_to_num(standardised[present])
 

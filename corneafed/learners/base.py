@@ -9,7 +9,8 @@ from corneafed.common.spec import Variant, find
 from corneafed.data.cases import Case, Target
 from corneafed.data.folds import FoldScheme
 from corneafed.evaluation.interfaces import FitContext, Fitted
-from corneafed.features.joined import Joined
+from corneafed.features.encoders import Columns
+from corneafed.features.joined import Joined, merge_overlapping, parts_of
 from corneafed.federation.dp.accounting import Budget, BudgetRequest
 from corneafed.federation.query import Aggregator
 
@@ -26,6 +27,23 @@ class Learner(Variant):
     def counted(self) -> Sequence[str]:
         """The inputs whose patient counts must reach the minimum. See `Encoder.counted`."""
         return [*self.inputs(), *(name for each in find(self, Joined) for name in each.counted())]
+
+    def exposed_columns(self) -> tuple[str, ...]:
+        """The recorded values that an exact run would sum in one Gram matrix with image features.
+
+        Such a matrix can be wider than its patients. Whoever holds a patient's scan can then solve
+        it for that patient's values, so a job's summary must name them.
+        """
+        groups = [parts_of(each) for each in merge_overlapping(find(self, Joined))]
+        names = (
+            name
+            for parts in groups
+            if not all(isinstance(part, Columns) for part in parts)
+            for part in parts
+            if isinstance(part, Columns)
+            for name in part.columns
+        )
+        return tuple(dict.fromkeys(names))
 
     def with_dp(self, budget: Budget) -> "Learner":
         """The learner to use instead in a private run. Its notes name each step it replaces."""

@@ -17,6 +17,7 @@ from corneafed.features.scaler import Scaler
 from corneafed.federation.contributions import by_patient
 from corneafed.federation.local_aggregator import LocalAggregator
 from corneafed.federation.site_context import SiteContext
+from corneafed.learners.closed_form.gaps import Gaps, by_feature, pair_query
 from corneafed.learners.closed_form.learner import PenaltyLosses, UsePenalties, score_left_out
 from corneafed.learners.closed_form.moments import SumForScaler, SumMoments, standardised_features
 
@@ -93,9 +94,8 @@ def federation_gain(
 
 def _fit_member(site: SiteContext, name: str, encoder: Encoder) -> None:
     aggregator = LocalAggregator(site)
-    scaler = Scaler.side_by_side(
-        [aggregator.sum(SumForScaler(encoder=part)) for part in parts_of(encoder)]
-    )
+    scalers = [aggregator.sum(SumForScaler(encoder=part)) for part in parts_of(encoder)]
+    scaler, widths = Scaler.side_by_side(scalers), [len(each.mean) for each in scalers]
     cases, standardised = standardised_features(site, encoder, scaler)
     width = standardised.shape[1]
     targets = tuple(
@@ -105,15 +105,20 @@ def _fit_member(site: SiteContext, name: str, encoder: Encoder) -> None:
     )
     if not targets:
         return
-    # Ridge depends only on inner products, so with few cases a QR factor replaces the features.
-    reduced = (
-        np.transpose(np.linalg.qr(standardised.T, "r")) if len(cases) < width else standardised
-    )
+    counting = pair_query(encoder, widths, targets)
+    gaps = Gaps(pairs=by_feature(aggregator.sum(counting) if counting else {}, encoder, widths))
+    if gaps.in_training(len(cases)):
+        scores = scaler.scores(encoder.at(site)[cases])
+    elif len(cases) < width:
+        # Ridge depends only on inner products, so with few cases a QR factor replaces the features.
+        scores = np.transpose(np.linalg.qr(standardised.T, "r"))
+    else:
+        scores = standardised
     query = SumMoments(encoder=encoder, scaler=scaler, targets=targets)
     moments = query.read(
-        [contributions.total() for contributions in query.contributions(site, cases, reduced)]
+        [each.total() for each in query.contributions(site, cases, np.nan_to_num(scores))]
     )
-    score_left_out(site, name, moments, cases, reduced, width=width)
+    score_left_out(site, name, moments, cases, scores, np.isfinite(scores), gaps, width=width)
     for target in targets:
         sizes = moments.sizes[target][:-1]
         weights = 1 / np.maximum(sizes, 1)

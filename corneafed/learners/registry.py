@@ -23,12 +23,13 @@ from corneafed.federation.minimum.site import (
 )
 from corneafed.learners.closed_form.learner import (
     ClosedForm,
-    LinearMember,
     PenaltyLosses,
     ScoreLeftOut,
     UsePenalties,
 )
+from corneafed.learners.closed_form.member import LinearMember
 from corneafed.learners.closed_form.moments import CountCases, SumForScaler, SumMoments
+from corneafed.learners.closed_form.pairwise import CountPairs
 from corneafed.learners.dp_linear.registry import DP_LINEAR
 from corneafed.learners.gradient.registry import GRADIENT
 from corneafed.learners.svm.registry import SVM
@@ -49,7 +50,7 @@ KINDS: tuple[type[Variant], ...] = (
         SuppressOverlap,
     ),
     *(Columns, NetworkEncoder, Joined, ExtractFeatures, SumForScaler, SumMoments, CountCases),
-    *(ClosedForm, ScoreLeftOut, PenaltyLosses, UsePenalties, LinearMember),
+    *(ClosedForm, CountPairs, ScoreLeftOut, PenaltyLosses, UsePenalties, LinearMember),
     *(SumErrors, ErrorInfluence, CountSides, BandSlice),
     *(FusionLosses, KeepEnsemblePredictions, EvalSlice, Tabulate, Influence),
     *(ScoreSavedModel, AsInputs, SumNumbers, SumFirstClass),

@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 import numpy as np
 from pydantic import model_validator
 
-from corneafed.common.arrays import Floats
+from corneafed.common.arrays import Floats, Ints
 from corneafed.common.spec import Spec
 from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.evaluation.predictions import softmax
@@ -20,6 +20,7 @@ from corneafed.federation.query import Aggregator, Statistic
 from corneafed.federation.site_context import SiteContext
 from corneafed.learners.closed_form.learner import ClosedForm
 from corneafed.learners.closed_form.moments import Moments, responses, standardised_features
+from corneafed.learners.closed_form.pairwise import Pairwise
 from corneafed.learners.closed_form.solver import Solver
 
 T = TypeVar("T")
@@ -58,6 +59,7 @@ class ScoreSubsets(Statistic[SubsetScores]):
     moments: Moments
     factors: tuple[int, ...]  # the columns whose subsets are scored
     target: str
+    pairs: Floats | None = None  # as in `Gaps`, if some training case has a gap
 
     def inputs(self) -> Collection[str]:
         return self.encoder.inputs()
@@ -66,17 +68,11 @@ class ScoreSubsets(Statistic[SubsetScores]):
         return self.kind
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
-        cases, standardised = standardised_features(site, self.encoder, self.scaler)
+        cases, _ = standardised_features(site, self.encoder, self.scaler)
+        scores = self.scaler.scores(self.encoder.at(site)[cases])
         patients, truth = site.patients[cases], responses(site, self.target)[cases]
         logits = [
-            Solver(self.moments.select(np.array(subset))).left_out(
-                self.target,
-                np.array([_PENALTY * len(subset)]),
-                standardised=standardised[:, subset],
-                responses=truth,
-                patients=patients,
-                numeric=False,
-            )[0, :, :2]
+            self._left_out(subset, scores, truth, patients)[0, :, :2]
             for subset in subsets(self.factors)
         ]
         positive = softmax(np.stack(logits, axis=1))[..., 1]  # by case and subset
@@ -87,6 +83,25 @@ class ScoreSubsets(Statistic[SubsetScores]):
             Tally(patients[case], (subset, classes[case], predicted), (len(logits), 2, 2)),
             Products(patients, truth[:, :2], (positive - classes[:, None]) ** 2),
         ]
+
+    def _left_out(
+        self, subset: tuple[int, ...], scores: Floats, truth: Floats, patients: Ints
+    ) -> Floats:
+        """Logits `(1, cases, responses)`. A case with none of the subset gets an even guess."""
+        penalties = np.array([_PENALTY * len(subset)])
+        if self.pairs is not None:
+            used = np.isfinite(scores) & np.isin(np.arange(scores.shape[1]), subset)
+            return Pairwise.of(self.moments, self.target, self.pairs, numeric=False).left_out(
+                penalties, scores=scores, used=used, responses=truth, patients=patients
+            )
+        return Solver(self.moments.select(np.array(subset))).left_out(
+            self.target,
+            penalties,
+            standardised=scores[:, subset],
+            responses=truth,
+            patients=patients,
+            numeric=False,
+        )
 
     def read(self, totals: Sequence[Floats]) -> SubsetScores:
         confusion, errors = totals
@@ -126,18 +141,21 @@ class WithAblation(ClosedForm):
         if table is None:
             return fitted
         # A factor that no site records, or that never varies, would be scored on rounding error.
-        factors = np.flatnonzero(Gram.square(table.moments.triangle).diagonal() > 0.5).tolist()
+        varies = Gram.square(table.moments.triangle).diagonal() > 0.5
+        factors = np.flatnonzero(varies & table.scaler.recorded).tolist()
         if len(factors) < 2:
             return fitted
         columns = table.encoder.inputs()
         names = [columns[factor] for factor in factors]
+        target, gaps = context.targets[0].name, table.gaps.in_training(table.moments.count)
         scores = aggregator.sum(
             ScoreSubsets(
                 encoder=Columns(columns=columns),
                 scaler=table.scaler,
                 moments=table.moments,
                 factors=factors,
-                target=context.targets[0].name,
+                target=target,
+                pairs=table.gaps.pairs[target] if gaps else None,
             )
         )
         return replace(fitted, exhibits=(_by_factor(names, scores), _by_subset(names, scores)))

@@ -41,6 +41,9 @@ class CnnAndMlp(Architecture):
             update={"table": self.table and self.table.prepared(aggregator, context)}
         )
 
+    def guesses(self, case: Case) -> bool:
+        return self.picture not in case.images or bool(self.table and self.table.guesses(case))
+
     def example(self, case: Case, resources: Resources) -> Example:
         image = case.images.get(self.picture)
         black = np.zeros((self.size, self.size, 3), np.uint8)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Ridge
-from sklearn.preprocessing import StandardScaler
 
 from corneafed.data.cases import Target
 from corneafed.evaluation.predictions import softmax
+from corneafed.features.scaler import Scaler
 from corneafed.federation.minimum.coordinator import suppress_small_cells
 from corneafed.learners.closed_form.learner import GAINS, PENALTIES, ClosedForm
 from corneafed.learners.closed_form.moments import SumForScaler, SumMoments
@@ -30,6 +30,12 @@ def discriminant(standardised, labels, penalty):
     return fit.coef_.T, fit.intercept_ - np.log(fit.priors_)
 
 
+def standardise(features):
+    """By the rounded mean and standard deviation, as a run does."""
+    sums = ((features**power).sum(axis=0) for power in range(3))
+    return Scaler.from_sums(*sums, coarse=True).scores(features)
+
+
 def one_hot(labels):
     return (labels[:, None] == [*CLASSES, "unlabelled"]).astype(float)
 
@@ -45,10 +51,12 @@ def pooled_moments(federation, width):
 
 @pytest.mark.parametrize("sites", [1, 3, 12])
 @pytest.mark.parametrize("seed", range(3))
-def test_any_split_and_reply_order_gives_the_head_of_scikit_learn(sites, seed):
+def test_any_split_and_reply_order_gives_the_head_of_scikit_learn(sites, seed, monkeypatch):
+    # A head that is saved with its covariance is rounded; test_gaps.py bounds what that costs.
+    monkeypatch.setattr("corneafed.learners.closed_form.learner.rounding_step", lambda *_: 1e-12)
     features, labels, patients = blobs(np.random.default_rng(0))
     shares = deal(make_cases(features, labels, patients), sites, np.random.default_rng(seed))
-    standardised = StandardScaler().fit_transform(features)
+    standardised = standardise(features)
 
     weights, bias = Solver(pooled_moments(Federation(shares, seed=seed), 6)).regression("kind", 2.0)
     ridge = Ridge(alpha=2.0).fit(standardised, one_hot(labels))
@@ -83,7 +91,7 @@ def test_leaving_a_patient_out_equals_refitting(width, numeric):
     features, labels, patients = blobs(rng, patients=40, width=width, separation=0.3)
     patients[:5], labels[:2] = 0, ["a", "c"]  # one patient with many cases of several classes
     federation = Federation(deal(make_cases(features, labels, patients), 3, rng))
-    standardised, penalty = StandardScaler().fit_transform(features), 30.0
+    standardised, penalty = standardise(features), 30.0
     (outputs,) = Solver(pooled_moments(federation, width)).left_out(
         "kind",
         np.array([penalty]),

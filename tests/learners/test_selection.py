@@ -39,7 +39,9 @@ def test_federated_pca_equals_pooled():
     rng = np.random.default_rng(0)
     x, labels, patients = blobs(rng, width=12)
     _, features = summed(deal(make_cases(x, labels, patients), 4, rng), 12)
-    projected, pooled = features.leading(5)(standardised(x)), PCA(5).fit_transform(standardised(x))
+    scores = features.scaler.scores(x)
+    scores -= scores.mean(axis=0)  # the scaler's mean is rounded
+    projected, pooled = features.leading(5)(scores), PCA(5).fit_transform(scores)
     pooled /= np.sqrt(pooled.var(axis=0).sum())
     assert projected == pytest.approx(pooled, abs=1e-6)
 

@@ -3,26 +3,30 @@
 The result equals training on the pooled data, however the patients are split among sites.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import Field
 
 from corneafed.common.arrays import Bools, Floats, Ints
-from corneafed.common.resources import Resources
-from corneafed.common.spec import Spec
-from corneafed.data.cases import Case, Target
+from corneafed.data.cases import Target
 from corneafed.data.folds import choose
 from corneafed.evaluation.interfaces import FitContext, Fitted
-from corneafed.evaluation.out_of_distribution import FAMILIAR_WITHIN
 from corneafed.evaluation.predictions import (
     PREDICTIONS,
     PREDICTIONS_WITHOUT_SITE,
     losses_by_fold,
     scatter_rows,
-    softmax,
 )
-from corneafed.features.encoders import Encoder
+from corneafed.features.covariance import (
+    PATIENTS_PER_COLUMN,
+    by_pattern,
+    rounded,
+    rounding_step,
+    whitening_of,
+)
+from corneafed.features.encoders import Columns, Encoder
 from corneafed.features.joined import parts_of
 from corneafed.features.scaler import Scaler
 from corneafed.federation.contributions import Contributions
@@ -31,51 +35,31 @@ from corneafed.federation.query import Aggregator, Notice, Statistic
 from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 from corneafed.learners.base import Learner
+from corneafed.learners.closed_form.gaps import Gaps, by_feature, in_every_class, pair_query
+from corneafed.learners.closed_form.member import (
+    CovarianceHead,
+    Head,
+    Limits,
+    LinearMember,
+    ReducedHeads,
+    features_used,
+    finish,
+)
 from corneafed.learners.closed_form.moments import (
     Moments,
     pool_moments,
     responses,
     standardised_features,
 )
+from corneafed.learners.closed_form.pairwise import Pairwise
 from corneafed.learners.closed_form.solver import Solver
 from corneafed.learners.dp_linear.learner import DPLinear
 from corneafed.learners.dp_linear.standardised import DPStandardised
-from corneafed.learners.encoder_member import EncoderMember
 
 # Penalties are multiples of the number of features, so one grid suits any backbone.
 PENALTIES = np.logspace(-2.5, 2, 10)
 # With more features than patients the discriminant is overconfident; a gain below 1 corrects that.
 GAINS = 2.0 ** np.arange(-4, 1.5, 0.5)
-
-
-class Head(Spec):
-    """A linear map from standardised features to one target's predictions."""
-
-    weights: Floats  # (features, outputs)
-    bias: Floats  # (outputs,)
-    limits: tuple[float, float] | None = None  # the range of a numeric target; None for classes
-
-    def __call__(self, standardised: Floats) -> Floats:
-        """Map `(cases, features)` to class probabilities or a clipped value, `(cases, outputs)`."""
-        return _finish(self.logits(standardised), self.limits)
-
-    def logits(self, standardised: Floats) -> Floats:
-        return standardised @ self.weights + self.bias
-
-
-class LinearMember(EncoderMember):
-    """A trained member with a linear head for each target."""
-
-    kind = "linear"
-    heads: dict[str, Head]
-
-    def by_target(self) -> dict[str, Head]:
-        return self.heads
-
-    def unfamiliar(self, cases: Sequence[Case], resources: Resources) -> Bools:
-        present, standardised = self.scaler(self.encoder.encode(cases, resources))
-        present[present] = (np.abs(standardised) > FAMILIAR_WITHIN).any(axis=1)
-        return present
 
 
 class ClosedForm(Learner):
@@ -125,10 +109,27 @@ class ClosedForm(Learner):
             for name, encoder in self.members.items()
         }
         encoders = {name: encoder for name, encoder in self.members.items() if learnable[name]}
-        return [
-            ScoreLeftOut(member=name, encoder=encoders[name], scaler=scaler, moments=moments)
-            for name, (scaler, moments) in pool_moments(aggregator, encoders, learnable).items()
-        ]
+        pooled = pool_moments(aggregator, encoders, learnable)
+        counted = aggregator.sum_many(
+            {
+                name: query
+                for name, (_, moments) in pooled.items()
+                if (query := pair_query(encoders[name], moments.widths, learnable[name]))
+            }
+        )
+        totals = []
+        for name, (scaler, moments) in pooled.items():
+            encoder = encoders[name]
+            pairs = by_feature(counted.get(name, {}), encoder, moments.widths)
+            if pairs and (usable := in_every_class(pairs)).any():
+                scaler = Scaler(mean=np.where(usable, scaler.mean, np.nan), spread=scaler.spread)
+            gaps = Gaps.of(encoder, moments.widths, scaler.recorded, pairs, context)
+            totals.append(
+                ScoreLeftOut(
+                    member=name, encoder=encoder, scaler=scaler, moments=moments, gaps=gaps
+                )
+            )
+        return totals
 
     def fit_from(
         self, aggregator: Aggregator, context: FitContext, totals: Sequence["ScoreLeftOut"]
@@ -136,7 +137,9 @@ class ClosedForm(Learner):
         """Solve the heads from the result of `totals`."""
         members = solve(aggregator, context, totals)
         learned = {name: members[name].heads if name in members else () for name in self.members}
-        return Fitted.of(members, learned, context)
+        fitted = Fitted.of(members, learned, context)
+        notes = (note for each in totals for note in _notes_on_gaps(each))
+        return replace(fitted, notes=(*fitted.notes, *notes))
 
 
 class ScoreLeftOut(Notice):
@@ -151,12 +154,19 @@ class ScoreLeftOut(Notice):
     encoder: Encoder
     scaler: Scaler
     moments: Moments
+    gaps: Gaps = Gaps()
 
     def apply(self, site: SiteContext) -> None:
-        cases, standardised = standardised_features(site, self.encoder, self.scaler)
+        cases, _ = standardised_features(site, self.encoder, self.scaler)
+        scores = self.scaler.scores(self.encoder.at(site)[cases])
+        used = features_used(np.isfinite(scores), self.scaler.recorded, self.gaps.subsets)
         score_left_out(
-            site, self.member, self.moments, cases, standardised, width=standardised.shape[1]
+            site, self.member, self.moments, cases, scores, used, self.gaps, width=scores.shape[1]
         )
+
+    def pairwise(self, target: Target) -> Pairwise:
+        pairs = self.gaps.pairs[target.name]
+        return Pairwise.of(self.moments, target.name, pairs, numeric=target.numeric)
 
 
 def score_left_out(
@@ -164,30 +174,47 @@ def score_left_out(
     member: str,
     moments: Moments,
     cases: Ints,
-    standardised: Floats,
+    scores: Floats,
+    used: Bools,
+    gaps: Gaps,
     *,
     width: int,
 ) -> None:
     """Store a member's leave-one-patient-out and leave-one-site-out outputs at every penalty.
 
-    `cases` holds positions at the site, `(cases,)`, and `standardised` is `(cases, features)`. The
-    penalties are multiples of `width`, the encoder's number of features.
+    `cases` holds positions at the site, `(cases,)`. `scores` are their standardised features, with
+    NaN for a gap, and `used` marks those that each is answered from; both are `(cases, features)`.
+    The penalties are multiples of `width`, the encoder's number of features.
     """
     units = {_PATIENT_LEFT_OUT: site.patients[cases]}
     if not site.folding.holds_out and moments.count - len(cases) > 0.5:
         units[_SITE_LEFT_OUT] = np.zeros(len(cases), dtype=int)
-    solver = Solver(moments)
-    for target in moments.cross:
-        for key, unit in units.items():
-            outputs = solver.left_out(
-                target,
-                PENALTIES * width,
-                standardised=standardised,
-                responses=responses(site, target)[cases],
-                patients=unit,
-                numeric=site.targets[target].numeric,
+    desired, penalties = {t: responses(site, t)[cases] for t in moments.cross}, PENALTIES * width
+    outputs = {
+        (t, k): np.empty((len(penalties), *desired[t].shape)) for t in desired for k in units
+    }
+    if gaps.in_training(moments.count):
+        for target, key in outputs:
+            numeric = site.targets[target].numeric
+            sums = Pairwise.of(moments, target, gaps.pairs[target], numeric=numeric)
+            outputs[target, key] = sums.left_out(
+                penalties, scores=scores, used=used, responses=desired[target], patients=units[key]
             )
-            site.state[key][member, target] = cases, outputs
+    else:
+        for features, rows in by_pattern(used):
+            solver = Solver(moments if features.all() else moments.select(np.flatnonzero(features)))
+            for (target, key), output in outputs.items():
+                output[:, rows] = solver.left_out(
+                    target,
+                    penalties,
+                    standardised=np.nan_to_num(scores[:, features]),
+                    responses=desired[target],
+                    patients=units[key],
+                    numeric=site.targets[target].numeric,
+                )[:, rows]
+    answered = used.any(axis=1)
+    for (target, key), output in outputs.items():
+        site.state[key][member, target] = cases[answered], output[:, answered]
 
 
 class _LeftOut(dict[tuple[str, str], tuple[Ints, Floats]]):
@@ -198,7 +225,7 @@ class _LeftOut(dict[tuple[str, str], tuple[Ints, Floats]]):
         cases, outputs = self[member, target.name]
         if not target.numeric:
             outputs = np.concatenate(outputs[:, None, :, :-1] * GAINS[:, None, None])
-        return cases, _finish(outputs, _limits(target))
+        return cases, finish(outputs, _limits(target))
 
 
 _PATIENT_LEFT_OUT = StateKey("leave-one-patient-out outputs", _LeftOut)
@@ -270,32 +297,107 @@ def solve(
     )
     solved = {}
     for totals in members:
-        solver, heads = Solver(totals.moments), {}
+        options = {}
         for target in context.targets:
             if target.name in totals.moments.cross:
                 best, by_fold = choose(losses[totals.member, target.name])
                 aggregator.notify(
                     UsePenalties(member=totals.member, target=target.name, by_fold=by_fold)
                 )
-                heads[target.name] = _head(solver, target, best, width=len(totals.moments.total))
-        solved[totals.member] = LinearMember(
-            encoder=totals.encoder, scaler=totals.scaler, heads=heads
-        )
+                penalty, gain = (best, None) if target.numeric else divmod(best, len(GAINS))
+                options[target.name] = _Choice(
+                    target,
+                    PENALTIES[penalty] * len(totals.moments.total),
+                    1.0 if gain is None else float(GAINS[gain]),
+                )
+        solved[totals.member] = _member(totals, options)
     return solved
 
 
-def _head(solver: Solver, target: Target, option: int, *, width: int) -> Head:
-    if target.numeric:
-        weights, bias = solver.regression(target.name, PENALTIES[option] * width)
-        return Head(weights=weights, bias=bias, limits=_limits(target))
-    penalty, gain = divmod(option, len(GAINS))
-    weights, bias = solver.discriminant(target.name, PENALTIES[penalty] * width)
-    return Head(weights=GAINS[gain] * weights[:, :-1], bias=GAINS[gain] * bias[:-1])
+@dataclass(frozen=True)
+class _Choice:
+    """The penalty and gain that were chosen for a target."""
+
+    target: Target
+    penalty: float
+    gain: float
+
+    @property
+    def outputs(self) -> slice:
+        """Selects the outputs that a head keeps: all but the logit of "unlabelled"."""
+        return slice(None if self.target.numeric else -1)
 
 
-def _limits(target: Target) -> tuple[float, float] | None:
+def _member(totals: ScoreLeftOut, choices: Mapping[str, _Choice]) -> LinearMember:
+    recorded, subsets = totals.scaler.recorded, totals.gaps.subsets
+    covariances = {}
+    if subsets is None:
+        covariances = {name: _covariance_head(totals, each) for name, each in choices.items()}
+        heads = {name: each.on(recorded, recorded) for name, each in covariances.items()}
+    else:
+        heads = _heads(totals, choices, recorded)
+    return LinearMember(
+        encoder=totals.encoder,
+        scaler=totals.scaler,
+        heads=heads,
+        covariances=covariances,
+        reduced=[ReducedHeads(features=s, heads=_heads(totals, choices, s)) for s in subsets or ()],
+    )
+
+
+def _heads(
+    totals: ScoreLeftOut, choices: Mapping[str, _Choice], features: Bools
+) -> dict[str, Head]:
+    """Each target's head on the features in a mask."""
+    moments, heads = totals.moments, {}
+    gaps = totals.gaps.in_training(moments.count)
+    solver = None if gaps else Solver(moments.select(np.flatnonzero(features)))
+    for name, it in choices.items():
+        if solver is None:
+            estimates = totals.pairwise(it.target).estimates(features)
+            weights, bias = estimates.solved(it.penalty / moments.count)
+        elif it.target.numeric:
+            weights, bias = solver.regression(name, it.penalty)
+        else:
+            weights, bias = solver.discriminant(name, it.penalty)
+        weights, bias = it.gain * weights[:, it.outputs], it.gain * bias[it.outputs]
+        heads[name] = Head.on(features, weights, bias, _limits(it.target))
+    return heads
+
+
+def _covariance_head(totals: ScoreLeftOut, choice: _Choice) -> CovarianceHead:
+    """Everything in it is rounded, since exact class means would follow from it otherwise."""
+    target, count = choice.target, totals.moments.count
+    fit = totals.pairwise(target).estimates(totals.scaler.recorded)
+    step, ridge = rounding_step(count), choice.penalty / count * np.eye(len(fit.covariance))
+    whitening = whitening_of(fit.covariance + ridge, step)
+    # A number's effects are in its own unit, of which its range is a rough measure.
+    unit = (target.edges[-1] - target.edges[0]) / 16 if target.numeric else 1
+    return CovarianceHead(
+        whitening=whitening,
+        effects=rounded(whitening @ fit.effects[:, choice.outputs], step * unit),
+        centre=rounded(whitening @ fit.centre, step),
+        offset=rounded(fit.offset[choice.outputs], step * unit),
+        gain=choice.gain,
+        limits=_limits(target),
+    )
+
+
+def _notes_on_gaps(totals: ScoreLeftOut) -> list[str]:
+    if not (isinstance(totals.encoder, Columns) and totals.gaps.pairs):
+        return []
+    columns, recorded, notes = np.array(totals.encoder.columns), totals.scaler.recorded, []
+    somebody_has = next(iter(totals.gaps.pairs.values())).sum(axis=0).diagonal() > 0
+    if ignored := ", ".join(columns[somebody_has & ~recorded]):
+        notes.append(f"The {totals.member} member ignores {ignored}, which some class never has.")
+    if (subsets := totals.gaps.subsets) is not None and recorded.sum() > 1:
+        needed = ", ".join(columns[subsets[0] if subsets else recorded])
+        notes.append(
+            f"The {totals.member} member answers only a case that has {needed}. To answer from "
+            f"fewer, it needs {PATIENTS_PER_COLUMN * recorded.sum()} training patients."
+        )
+    return notes
+
+
+def _limits(target: Target) -> Limits:
     return (target.edges[0], target.edges[-1]) if target.numeric else None
-
-
-def _finish(outputs: Floats, limits: tuple[float, float] | None) -> Floats:
-    return softmax(outputs) if limits is None else np.clip(outputs, *limits)

@@ -22,6 +22,7 @@ class Moments(Spec):
     total: Floats  # (features,): Σ z
     cross: dict[str, Floats]  # by target, (features, responses): Σ z uᵀ
     sizes: dict[str, Floats]  # by target, (responses,): Σ u
+    widths: tuple[int, ...] = ()  # the number of features of each part, from `pool_moments`
 
     def select(self, columns: Ints, factors: Floats | float = 1.0) -> "Moments":
         """The moments of the features at `columns`, each multiplied by its factor.
@@ -63,7 +64,7 @@ def standardised_features(
 
 
 class SumForScaler(Statistic[Scaler]):
-    """Sums each feature's count, value and square, to give the pooled mean and std."""
+    """Sums each feature's count, value and square, to give the pooled mean and std, rounded."""
 
     kind = "scale"
     wide = True
@@ -80,7 +81,7 @@ class SumForScaler(Statistic[Scaler]):
         return [Rows(patients, known), Rows(patients, filled), Rows(patients, filled**2)]
 
     def read(self, totals: Sequence[Floats]) -> Scaler:
-        return Scaler.from_sums(*totals)
+        return Scaler.from_sums(*totals, coarse=True)
 
 
 class SumMoments(Statistic[Moments]):
@@ -198,5 +199,6 @@ def pool_moments(
             count, sizes = counted[name]
             cross = {target: moments.cross[target] for target in sizes}
             moments = moments.model_copy(update={"count": count, "cross": cross, "sizes": sizes})
-        pooled[name] = scaler, moments
+        widths = tuple(len(scalers[n].mean) for n in part_indices(encoder))
+        pooled[name] = scaler, moments.model_copy(update={"widths": widths})
     return pooled

@@ -14,7 +14,7 @@ from corneafed.common.arrays import Floats, Ints
 from corneafed.federation.contributions import Gram
 from corneafed.learners.closed_form.moments import Moments
 
-_RULED_OUT = -1e9  # the logit of a class with no patient left
+RULED_OUT = -1e9  # the logit of a class with no patient left
 
 
 class Solver:
@@ -111,7 +111,7 @@ def _discriminate(residual: Floats, sizes: Floats) -> tuple[Floats, Floats]:
     restored = residual + prior[..., :, None] * sizes[..., None, :]
     inverse = np.linalg.inv(restored + empty[..., None] * np.eye(sizes.shape[-1]))
     to_means = np.diagonal(inverse, axis1=-2, axis2=-1) - 1 / np.where(empty, 1, sizes)
-    return count[..., None] * inverse, np.where(empty, _RULED_OUT, -count * to_means / 2)
+    return count[..., None] * inverse, np.where(empty, RULED_OUT, -count * to_means / 2)
 
 
 def _patients_of_equal_size(patients: Ints) -> Iterator[Ints]:

@@ -11,7 +11,8 @@ from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec
 from corneafed.data.cases import Case
-from corneafed.features.encoders import Encoder
+from corneafed.features.covariance import RIDGE, filled, whitening_of
+from corneafed.features.encoders import Columns, Encoder
 from corneafed.features.scaler import Scaler
 
 _REACH = 2.0  # in standard deviations, so that no one measurement takes a patient's whole bound
@@ -31,20 +32,27 @@ class Standardiser(Spec):
     encoder: Encoder
     centre: Floats  # (features,)
     scale: Floats  # (features,)
+    whitening: Floats | None = None  # (features, features), of reference cases: it fills gaps
 
     @classmethod
     def public(cls, encoder: Encoder, reference: Sequence[Case], resources: Resources) -> Self:
         """Take the centre and scale from the encoder itself, or else from the reference cases."""
         require_public_scale(encoder, reference)
+        whitening = None
         if isinstance(encoder, PubliclyScaled):
             scaler = encoder.public_scaler()
         else:
-            scaler = Scaler.of(encoder.encode(reference, resources))
-        return cls(encoder=encoder, centre=scaler.mean, scale=scaler.spread)
+            scaler = Scaler.of(features := encoder.encode(reference, resources))
+            if isinstance(encoder, Columns):
+                _, rows = scaler(features)
+                whitening = whitening_of(rows.T @ rows / len(rows) + RIDGE * np.eye(len(rows.T)))
+        return cls(encoder=encoder, centre=scaler.mean, scale=scaler.spread, whitening=whitening)
 
     def __call__(self, features: Floats) -> Floats:
-        """Map `(cases, features)` to the same shape. A missing feature becomes zero."""
+        """Map `(cases, features)` to the same shape. A case that has no feature gets zeros."""
         scores = _REACH * np.tanh((features - self.centre) / self.scale / _REACH)
+        if self.whitening is not None:
+            scores = filled(scores, self.whitening).clip(-_REACH, _REACH)
         return np.nan_to_num(scores) / len(self.scale) ** 0.5
 
     def moved(self, shift: Floats) -> Self:

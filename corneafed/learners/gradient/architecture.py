@@ -56,6 +56,13 @@ class Architecture(Variant):
         """Whether the network can make a prediction for this case."""
         return any(case.has(name) for name in self.inputs())
 
+    def guesses(self, case: Case) -> bool:
+        """Whether the case has a gap that the network could only fill with a fixed stand-in.
+
+        A network of an exact run sits such a case out.
+        """
+        return False
+
     def learns_from(self, case: Case) -> bool:
         """Whether this case can be used for training and validation."""
         return self.takes(case)
@@ -108,3 +115,11 @@ class ModelSpec(Spec):
     targets: tuple[Target, ...]
     seed: int
     private: Literal["heads", "whole"] | None = None  # what DP-SGD trains; None in an exact run
+
+    def answers(self, case: Case) -> bool:
+        """Whether the trained network gives a prediction for this case.
+
+        The few clipped steps of DP-SGD learn no fine contrast for a stand-in to upset.
+        """
+        architecture = self.architecture
+        return architecture.takes(case) and bool(self.private or not architecture.guesses(case))

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from corneafed.common.arrays import Floats
 from corneafed.common.resources import Resources
+from corneafed.common.spec import OMIT_NONE
 from corneafed.data.cases import Case, Target
 from corneafed.evaluation.interfaces import FitContext
 from corneafed.features.backbone import Backbone
+from corneafed.features.covariance import filled
 from corneafed.features.encoders import Columns
 from corneafed.features.scaler import Scaler
 from corneafed.federation.query import Aggregator
+from corneafed.learners.closed_form.gaps import pool_whitening
 from corneafed.learners.closed_form.moments import SumForScaler
 from corneafed.learners.gradient.architecture import Architecture
 from corneafed.learners.gradient.batch import NUMBERS, PIXELS, Example
@@ -67,6 +71,8 @@ class Perceptron(Architecture):
     columns: tuple[str, ...] = Field(min_length=1)
     hidden: tuple[PositiveInt, ...] = ()
     scaler: Scaler | None = None  # from the pooled training patients, or a task's reference
+    # (recorded, recorded): fills a gap from the other columns. See `features.covariance`.
+    whitening: Annotated[Floats | None, OMIT_NONE] = None
 
     def inputs(self) -> tuple[str, ...]:
         return self.columns
@@ -74,15 +80,26 @@ class Perceptron(Architecture):
     def prepared(self, aggregator: Aggregator, context: FitContext) -> Self:
         columns = Columns(columns=self.columns)
         if not context.noise:
-            return self.model_copy(update={"scaler": aggregator.sum(SumForScaler(encoder=columns))})
+            if self.scaler is not None:
+                return self
+            scaler = aggregator.sum(SumForScaler(encoder=columns))
+            whitening = pool_whitening(aggregator, context, columns, scaler)
+            return self.model_copy(update={"scaler": scaler, "whitening": whitening})
         reference = columns.encode(context.reference, context.resources)
         return self.model_copy(update={"scaler": Scaler.of(reference) if len(reference) else None})
 
+    def guesses(self, case: Case) -> bool:
+        has = np.array([case.has(name) for name in self.columns])
+        has = has if self.scaler is None else has[self.scaler.recorded]
+        return not (has.all() if self.whitening is None else has.any())
+
     def example(self, case: Case, resources: Resources) -> Example:
-        """The standardised columns, with the pooled mean for a missing number."""
+        """The standardised columns. A missing one gets its mean, given the others if possible."""
         (row,) = Columns(columns=self.columns).encode([case], resources)
         if self.scaler is not None:
-            row = (row - self.scaler.mean) / self.scaler.spread
+            row, recorded = self.scaler.scores(row), self.scaler.recorded
+            if self.whitening is not None:
+                (row[recorded],) = filled(row[None, recorded], self.whitening)
         return {NUMBERS: np.nan_to_num(row).astype(np.float32)}
 
     def build(self, targets: Sequence[Target], weights: Path) -> nn.Module:

@@ -17,7 +17,8 @@ from corneafed.features.joined import parts_of
 from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.query import Aggregator
 from corneafed.learners.base import Learner
-from corneafed.learners.closed_form.learner import ClosedForm, LinearMember, ScoreLeftOut
+from corneafed.learners.closed_form.learner import ClosedForm, ScoreLeftOut
+from corneafed.learners.closed_form.member import LinearMember
 from corneafed.learners.gradient.architecture import Architecture
 from corneafed.learners.gradient.dp_finetune import DPFinetune, DPStandardisedFinetune
 from corneafed.learners.gradient.finetune_network import FinetuneNetwork

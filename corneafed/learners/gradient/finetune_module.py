@@ -10,7 +10,7 @@ from corneafed.common.arrays import Floats
 from corneafed.features.encoders import NetworkEncoder
 from corneafed.features.feature_extractor import FeatureExtractor
 from corneafed.features.joined import parts_of
-from corneafed.learners.closed_form.learner import LinearMember
+from corneafed.learners.closed_form.member import LinearMember
 
 
 class FinetuneModule(nn.Module):

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
 from pydantic import Field
 
 from corneafed.common.arrays import Bools
 from corneafed.common.resources import Resources
+from corneafed.common.spec import OMIT_NONE
 from corneafed.data.cases import Case, Target
+from corneafed.evaluation.interfaces import FitContext
 from corneafed.features.encoders import NetworkEncoder
 from corneafed.features.joined import parts_of
-from corneafed.learners.closed_form.learner import LinearMember
+from corneafed.federation.query import Aggregator
+from corneafed.learners.closed_form.member import LinearMember
 from corneafed.learners.gradient.architecture import Architecture
 from corneafed.learners.gradient.batch import Example
 from corneafed.learners.gradient.classifiers import mirrored
@@ -32,9 +35,19 @@ class FinetuneNetwork(Architecture):
     start: LinearMember
     stages: int | None = Field(ge=0)
     mirror: bool
+    # The inputs that training had for every class; None is taken to mean all.
+    recorded: Annotated[tuple[str, ...] | None, OMIT_NONE] = None
 
     def inputs(self) -> tuple[str, ...]:
         return self.start.encoder.inputs()
+
+    def guesses(self, case: Case) -> bool:
+        """Only the full heads are trained further, so the start's other heads no longer apply."""
+        return not all(map(case.has, self.recorded or self.inputs()))
+
+    def prepared(self, aggregator: Aggregator, context: FitContext) -> Self:
+        recorded = tuple(name for name in self.inputs() if context.targets_for([name]))
+        return self.model_copy(update={"recorded": recorded})
 
     def images(self) -> tuple[str, ...]:
         return tuple(

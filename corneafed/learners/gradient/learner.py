@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from corneafed.common.spec import rewrite
 from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.query import Aggregator
@@ -45,14 +46,21 @@ class Gradient(Learner):
 
     def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
         learnable = {name: context.targets_for(a.inputs()) for name, a in self.members.items()}
-        trained = {}
+        trained, prepared = {}, dict[tuple[str, ...], Perceptron]()
+
+        def prepare(table: Perceptron) -> Perceptron:
+            """Sites sum a Gram matrix only once, so members with the same columns share it."""
+            if table.columns not in prepared:
+                prepared[table.columns] = table.prepared(aggregator, context)
+            return prepared[table.columns].model_copy(update={"hidden": table.hidden})
+
         for name, architecture in self.members.items():
             if learnable[name]:
                 trained[name] = train_network(
                     aggregator,
                     context,
                     name,
-                    architecture,
+                    rewrite(architecture, Perceptron, prepare),
                     self._training(name),
                     targets=learnable[name],
                 )

@@ -34,6 +34,8 @@ class NetworkMember(Predictor):
         return self.spec.architecture.inputs()
 
     def explain(self, case: Case, resources: Resources, outcomes: Outcomes) -> list[Explanation]:
+        if not self.spec.answers(case):
+            return []
         return self.spec.architecture.explain(
             self._runner(resources).module, case, resources, outcomes
         )

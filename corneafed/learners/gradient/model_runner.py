@@ -120,7 +120,7 @@ class ModelRunner:
             t.name: np.full((len(cases), 1 if t.numeric else len(t.classes)), np.nan)
             for t in targets
         }
-        for group in self._groups(i for i, case in enumerate(cases) if architecture.takes(case)):
+        for group in self._groups(i for i, case in enumerate(cases) if self.spec.answers(case)):
             samples = [Sample(architecture.example(cases[i], resources), {}, {}) for i in group]
             raw = self.module(self.batch(samples).inputs)
             arrays = {name: each.double().cpu().numpy() for name, each in raw.items()}

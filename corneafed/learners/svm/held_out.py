@@ -18,8 +18,10 @@ def _held_out(site: SiteContext, problem: Problem, folds: Sequence[int]) -> tupl
     """The labelled cases of these folds, without augmentations, and their random features."""
     training_set = problem.training_set
     cases = np.flatnonzero(site.within(folds) & site.labelled(training_set.target))
-    present, standardised = training_set.scaler(training_set.encoder.at(site)[cases])
-    return cases[present], problem.design.feature_map(standardised)
+    scaler = training_set.scaler
+    scores = scaler.scores(training_set.encoder.at(site)[cases])
+    complete = np.isfinite(scores[:, scaler.recorded]).all(axis=1)  # the member sits out the rest
+    return cases[complete], problem.design.feature_map(np.nan_to_num(scores[complete]))
 
 
 class ValidationLosses(Statistic[Floats]):

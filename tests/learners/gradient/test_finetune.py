@@ -48,6 +48,9 @@ def test_the_network_begins_at_the_closed_form_solution(monkeypatch, joined):
         ModelSpec(architecture=network, targets=(TARGET,), seed=0), resources.weights
     )
     expected = start.predict(cases, resources)["kind"]
+    if joined:
+        assert np.isfinite(expected[[0, 11]]).all()
+        expected[:12] = np.nan  # only the start has heads for a missing part
     assert np.nanstd(expected) > 0.05
     np.testing.assert_allclose(runner.outputs(cases, resources)["kind"], expected, atol=1e-3)
 

@@ -51,7 +51,7 @@ def test_one_full_batch_step_a_round_is_pooled_gradient_descent(tmp_path, sites)
 
     cases = training_cases(federation)
     rows = np.array([list(case.numbers.values()) for case in cases])
-    standardised = torch.tensor((rows - rows.mean(axis=0)) / rows.std(axis=0)).float()
+    standardised = torch.tensor(result.predictor.spec.architecture.scaler.scores(rows)).float()
     labels = torch.tensor([CLASSES.index(case.labels["kind"]) for case in cases])
     patients = torch.tensor(
         [len({c.patient for c in cases if c.labels["kind"] == name}) for name in CLASSES]
@@ -250,9 +250,11 @@ def test_a_site_refuses_an_update_that_would_cover_few_of_its_partners_patients(
         even + [c for c in odd if c.patient in stray],
     )
     federation, context = prepared(parts, TABLE, minimum=6)
-    run(federation, context, but(FULL_BATCH, rounds=1))
+    network = run(federation, context, but(FULL_BATCH, rounds=1)).predictor.spec.architecture
     with pytest.raises(RefusedError) as refused:
-        run(federation, context, FULL_BATCH, half=1)
+        rounds.train_network(
+            federation.aggregator, context, "net", network, FULL_BATCH, targets=["kind"], half=1
+        )
     assert refused.value.refusal is Refusal.MINIMUM
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import yaml
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from corneafed import api
 from corneafed.common.resources import Resources
 from corneafed.common.spec import join, split
 from corneafed.data.cases import Target
+from corneafed.federation.minimum.site import without
 from corneafed.simulation.synthetic import progression
 from corneafed.studies.registry import FOLDER, registry
 from corneafed.studies.saved_model import load_model
@@ -19,7 +19,6 @@ from corneafed.tasks.progression.ablation import WithAblation
 from corneafed.tasks.progression.architecture import CnnAndMlp
 from corneafed.tasks.progression.rule import CROSS_LINKED
 from corneafed.tasks.progression.task import TASK
-from tests.learners.test_closed_form import PenalisedCovariance
 from tests.support import Federation, columns, deal, make_cases
 
 TINY = {"name": "test_efficientnet", "weights": "random"}
@@ -134,30 +133,34 @@ def test_the_ablation_finds_the_factors_that_the_generator_used(fast_run):
     assert [f">{by_subset[n][0]}<" in page for n in (9, 10)] == [True, False]
 
 
-def test_a_subsets_score_equals_refitting_without_each_patient_from_one_gram_matrix():
+@pytest.mark.parametrize("gaps", [0, 5])
+def test_a_subsets_score_equals_refitting_without_each_patient_from_one_gram_matrix(gaps):
     rng = np.random.default_rng(0)
     patients = np.repeat(np.arange(30), 2)
     features = rng.normal(size=(60, 3))
     labels = np.where(features[:, 0] + rng.normal(size=60) > 0.5, "b", "a")
-    features[:5, 0] = features[:, 1] = np.nan
+    features[:gaps, 0] = features[:, 1] = np.nan
     federation = Federation(
         deal(make_cases(features, labels, patients), 3, rng),
         WithAblation(members={"table": columns(3)}, ablate="table"),
         targets=(Target(name="kind", classes={"a": "", "b": ""}),),
     )
-    rows = {row[0]: row[1:] for row in federation.train()[1].exhibits[1].rows}
+    model, result = federation.train()
+    rows = {row[0]: row[1:] for row in result.exhibits[1].rows}
     assert [query.kind for query in federation.queries()].count("moments") == 1
     assert rows.keys() == {"x0", "x2", "x0, x2"}  # nobody has x1
 
-    known = features[:, [0, 2]]
-    standardised = np.nan_to_num((known - np.nanmean(known, 0)) / np.nanstd(known, 0))
-    odds = np.empty(60)
-    for left_out in np.arange(30)[:, None] == patients:
-        fit = LinearDiscriminantAnalysis("lsqr", covariance_estimator=PenalisedCovariance(2 / 58))
-        fit.fit(standardised[~left_out], labels[~left_out])
-        odds[left_out] = np.exp(fit.decision_function(standardised[left_out])) * np.divide(
-            *fit.priors_
+    scores, odds = model.members["table"].scaler.scores(features)[:, [0, 2]], np.empty(60)
+    for case, row in enumerate(scores):
+        others, has = patients != patients[case], np.isfinite(row)
+        rest, kinds = scores[others][:, has], (labels[others] == "b") * 1
+        means = np.array([np.nanmean(rest[kinds == kind], axis=0) for kind in (0, 1)])
+        total, fitted = (
+            np.nanmean(each[:, :, None] * each[:, None, :], axis=0)
+            for each in (rest, means[kinds] + 0 * rest)
         )
+        weights = np.linalg.solve(total - fitted + 2 / 58 * np.eye(has.sum()), means[1] - means[0])
+        odds[case] = np.exp((row[has] - means.mean(axis=0)) @ weights)
     errors, second = odds / (1 + odds) - (labels == "b"), labels == "b"
     right = np.abs(errors) < 0.5
     skill = 1 - 2 * (np.mean(errors[second] ** 2) + np.mean(errors[~second] ** 2))
@@ -165,14 +168,18 @@ def test_a_subsets_score_equals_refitting_without_each_patient_from_one_gram_mat
     assert rows["x0, x2"] == pytest.approx((skill, np.mean(rates), right.mean(), *rates), abs=1e-5)
 
 
-def test_a_missing_value_takes_the_pooled_mean(fast_run, export):
-    cases = read(export).cases
-    mean = np.mean([case.numbers["k2"] for case in cases if "k2" in case.numbers])
-    known = {name: value for name, value in cases[0].numbers.items() if name != "k2"}
-    pair = [replace(cases[0], numbers=known | more) for more in ({}, {"k2": mean})]
-    votes = load_model(fast_run[0] / "model").votes(pair, Resources.default())["progression"]
-    for name in ("table", "both"):
-        np.testing.assert_allclose(*votes[name], atol=1e-6)
+def test_a_missing_value_follows_the_values_that_are_there(fast_run, export):
+    table = load_model(fast_run[0] / "model").members["table"]
+    mean = table.scaler.mean[table.inputs().index("kmax")]
+    cases = [replace(case, images={}) for case in read(export).cases if "kmax" in case.numbers]
+
+    def said(**kmax):
+        changed = [without(case, "kmax") for case in cases]
+        changed = [replace(case, numbers=case.numbers | kmax) for case in changed]
+        return table.predict(changed, Resources.default())["progression"]
+
+    whole = table.predict(cases, Resources.default())["progression"]
+    assert np.abs(said() - whole).mean() < 0.7 * np.abs(said(kmax=mean) - whole).mean()
 
 
 def test_the_stored_form_of_the_papers_network_is_fixed():
