@@ -6,7 +6,7 @@ import os
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -231,9 +231,10 @@ class SiteState:
 
 def _clear(folders: Iterable[Path], caches: Iterable[Cache]) -> None:
     """Delete the folders and empty the caches. One that fails does not keep the rest."""
-    steps = [partial(shutil.rmtree, folder) for folder in folders if folder.exists()]
+    steps: list[Callable[[], None]] = [cache.clear for cache in caches]
+    steps += [partial(shutil.rmtree, folder) for folder in folders if folder.exists()]
     failures = []
-    for step in (*steps, *(cache.clear for cache in caches)):
+    for step in steps:
         try:
             step()
         except OSError as error:

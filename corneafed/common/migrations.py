@@ -130,7 +130,7 @@ def task_history(stored: Data, cases: KnownCases) -> Data:
         for patient, entries in patients.items()
         for entry in entries
     ]
-    targets = {t: {} for entries in patients.values() for e in entries for t in e["labels"]}
+    targets: Data = {t: {} for entries in patients.values() for e in entries for t in e["labels"]}
     run = {"sites": stored["cohort"], "scope": "", "rows": ["patients"], "classes": targets}
     return {"format": 2, "runs": {"format 1": run | {"cases": summed}}}
 

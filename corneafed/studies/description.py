@@ -97,7 +97,7 @@ def _missing(
 ) -> Table:
     """Tabulate `counts`, of shape `(1 + inputs, classes + 1)`. Row 0 counts all patients."""
     patients, *with_input = np.column_stack([counts.sum(axis=1), counts[:, :-1]])
-    columns = [shown.any() if noise_note else shown.all(), *shown]
+    columns = [bool(shown.any() if noise_note else shown.all()), *shown.tolist()]
 
     def cell(present: int, everyone: int, show: bool) -> str | Withheld:
         return f"{max(1 - present / everyone, 0):.0%}" if show and everyone else _FEW

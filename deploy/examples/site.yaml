@@ -17,3 +17,4 @@ policy:
   lifetime_epsilon: 10
   minimum_patients: 10
   minimum_sites: 3
+  single_site_jobs: false

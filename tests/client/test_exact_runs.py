@@ -3,6 +3,7 @@
 import itertools
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from corneafed.client.policy import Policy
 from corneafed.common.errors import InputError
 from corneafed.data.cases import Case
+from corneafed.data.folds import TEST, fold_of
 from corneafed.evaluation.baseline_table import SumNumbers
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.learners.closed_form.moments import SumMoments
@@ -126,6 +128,32 @@ def test_other_sites_cover_a_withdrawal_at_a_small_one(holding):
     del sites.cases[2][0]
     assert trained(sites) == [40, 60]
     assert_apart(sites)
+
+
+def test_classes_that_an_earlier_run_merged_are_compared_as_one(holding):
+    sites = holding((20, 20, 1), (20, 20), (20, 20))
+    job = sites.job()
+    (entry,) = job.entries
+    recipe = entry.study.recipe.model_copy(update={"merge": {"diagnosis": ("b", "c")}})
+    entry = replace(entry, study=entry.study.model_copy(update={"recipe": recipe}))
+    assert sites.run(replace(job, entries=(entry,))).trained["diagnosis"]["b+c"] == 61
+    sites.cases[0] += group(0, a=10)
+    assert trained(sites) == [70, 51]
+
+
+@pytest.mark.slow
+def test_a_recipe_with_held_out_folds_follows_one_without_and_covers_its_test_fold(holding):
+    sites = holding(*[(90, 90)] * 3)
+    trained(sites)
+    recipe = Path(__file__).parents[1] / "released/0.2.0/federation/recipes/perceptron.yaml"
+    first = sites.run(sites.job(recipe=str(recipe)))
+    assert "held back" not in " ".join(first.notes)
+    key = bytes.fromhex(sites.keys["site 0"].fold_key)
+    sites.cases[0].remove(next(c for c in sites.cases[0] if fold_of(c.patient, key) == TEST))
+    second = sites.run(sites.job(recipe=str(recipe)))
+    before, after = (each.targets["diagnosis"].ensemble.patients for each in (first, second))
+    assert second.trained == first.trained
+    assert before - after >= 10
 
 
 def test_a_value_read_off_an_image_is_compared_too(holding):

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from corneafed.common.arrays import Bools, Floats, Ints
+from corneafed.common.errors import CorneafedError
 from corneafed.federation.minimum.cells import of_whole_cases
 from corneafed.federation.minimum.history import HISTORY, Cell, RunHistory, column_count, rows_of
 from corneafed.federation.minimum.site import exposes, reopen, without
@@ -158,7 +159,7 @@ class Cover:
             if effort != _OWN or patients == before:
                 effort += 1
             if effort > _EMPTY:
-                raise RuntimeError("The sites object to a difference, yet none held anyone back.")
+                raise CorneafedError("The sites object to a difference, yet held nobody back.")
             efforts[row, column], self._tried[key] = effort, (effort, patients)
         self._aggregator.notify(HoldBack(of=self._of, earlier=earlier, efforts=efforts))
         return True
