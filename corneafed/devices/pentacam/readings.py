@@ -44,8 +44,8 @@ class Readings:
             own = EYES.get(fold(word))
             self.eye = self.eye or own
             if own and own != self.eye:
-                cause = f"its eye is {self.eye}, but the footer of {file} says {own}"
-                self.problems.append(Finding(matrices.origin, cause))
+                clash = f"its eye is {self.eye}, but the footer of {file} says {own}"
+                self.problems.append(Finding(matrices.origin, clash))
         for name, value in (computed | stated).items():
             if cause := INDICES[name].fault(value):
                 self.problems.append(Finding(matrices.origin, f"{name} {value:.2f} {cause}"))

@@ -1,6 +1,6 @@
 """Opens every picture once, and keeps what it takes to know it again."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,12 +11,16 @@ from corneafed.common.batches import batched
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, ImageInput
+from corneafed.data.exports.images import ImageFile
 from corneafed.devices.casia2.scan import Scan
 from corneafed.devices.pentacam.matrices import MatrixMap
+from corneafed.devices.pentacam.reader import SCREEN
 from corneafed.devices.pentacam.screen import ScreenMap
 
-_METHOD = "thumbnails 1"  # increment when they change, to invalidate cached ones
-_DECODED_SIZE, _THUMBNAIL_SIZE = 192, 24  # pixels per side
+_METHOD = "thumbnails 2"  # increment when they change, to invalidate cached ones
+_SIZE, _SCREEN_SIZE = 24, 48  # pixels per side of a thumbnail; a screen holds two maps across
+# A JPEG that is decoded small is padded to whole blocks, which shifts it against its PNG.
+_OVERSAMPLING = 16
 _BATCH = 128  # cases
 # Their readers have opened these already, and no image editor saves them again.
 _RAW_DATA = (Scan, MatrixMap)
@@ -27,7 +31,7 @@ class Fingerprints:
     """One case's pictures, each by its input."""
 
     digests: dict[str, str] = field(default_factory=dict)
-    thumbnails: dict[str, Pixels] = field(default_factory=dict)  # (576,), grey
+    thumbnails: dict[str, Pixels] = field(default_factory=dict)  # grey, flattened
     unreadable: dict[str, str] = field(default_factory=dict)  # the error
 
 
@@ -38,17 +42,19 @@ def fingerprints(
     found: list[Fingerprints] = []
     with resources.progress("Opening every image", len(cases)) as advance:
         for batch in batched(cases, _BATCH):
-            own = [_digests(case, names) for case in batch]
-            cached = resources.cache.get(_METHOD, {d for e in own for d in e.digests.values()})
+            exported = [_exported(case, names) for case in batch]
+            own = list(map(_digests, exported))
+            keys = {f"{name} {digest}" for each in own for name, digest in each.digests.items()}
+            cached = resources.cache.get(_METHOD, keys)
             fresh: dict[str, bytes] = {}
-            for case, prints in zip(batch, own, strict=True):
+            for images, prints in zip(exported, own, strict=True):
                 for name, digest in list(prints.digests.items()):
-                    if isinstance(image := _as_exported(case.images[name]), _RAW_DATA):
+                    if isinstance(image := images[name], _RAW_DATA):
                         continue
                     try:
-                        if digest not in cached:
-                            cached[digest] = fresh[digest] = _thumbnail(image)
-                        prints.thumbnails[name] = np.frombuffer(cached[digest], np.uint8)
+                        if (key := f"{name} {digest}") not in cached:
+                            cached[key] = fresh[key] = _thumbnail(image, name)
+                        prints.thumbnails[name] = np.frombuffer(cached[key], np.uint8)
                     except InputError as error:
                         prints.unreadable[name] = str(error)
                         del prints.digests[name]
@@ -58,23 +64,30 @@ def fingerprints(
     return found
 
 
-def _digests(case: Case, names: Collection[str]) -> Fingerprints:
-    prints = Fingerprints()
+def _exported(case: Case, names: Collection[str]) -> dict[str, ImageInput]:
+    """Images as they were exported: redrawing a map loses what tells two healthy eyes apart."""
+    images: dict[str, ImageInput] = {}
     for name in (name for name in names if name in case.images and name not in case.derived):
+        image = getattr(case.images[name], "source", case.images[name])  # a task may wrap it
+        if isinstance(image, ScreenMap):
+            # In a screen that was saved again, the maps may be cut out a pixel to one side.
+            images[SCREEN] = ImageFile(image.screen.path, image.screen.origin)
+            image = replace(image, scale=())
+        images[name] = image
+    return images
+
+
+def _digests(images: Mapping[str, ImageInput]) -> Fingerprints:
+    prints = Fingerprints()
+    for name, image in images.items():
         try:
-            prints.digests[name] = _as_exported(case.images[name]).digest()
+            prints.digests[name] = image.digest()
         except InputError as error:
             prints.unreadable[name] = str(error)
     return prints
 
 
-def _as_exported(image: ImageInput) -> ImageInput:
-    """Cropping or redrawing a map loses the numerals that tell two healthy eyes apart."""
-    image = getattr(image, "source", image)
-    return replace(image, scale=()) if isinstance(image, ScreenMap) else image
-
-
-def _thumbnail(image: ImageInput) -> bytes:
+def _thumbnail(image: ImageInput, name: str) -> bytes:
     """Brightness alone, since JPEG keeps it far better than colour."""
-    grey = Image.fromarray(image.pixels(_DECODED_SIZE)).convert("L")
-    return grey.reduce(_DECODED_SIZE // _THUMBNAIL_SIZE).tobytes()
+    pixels = image.pixels(_OVERSAMPLING * (_SCREEN_SIZE if name == SCREEN else _SIZE))
+    return Image.fromarray(pixels).convert("L").reduce(_OVERSAMPLING).tobytes()

@@ -113,7 +113,7 @@ def inspect(
     with progress("Drawing the previews", len(suspect) + len(others) + len(unusable)) as advance:
 
         def previews(shown: Sequence[Case]) -> list[Preview]:
-            drawn = []
+            drawn: list[Preview] = []
             for case in shown:
                 drawn.append((case, _preview(task, case)))
                 advance(1)
