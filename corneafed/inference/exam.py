@@ -107,9 +107,9 @@ def check_fields(exam: Exam, form: Sequence[Field]) -> None:
             raise InputError(f"{column} {must} be true or false.")
     numbers = [str(v).strip() for k, v in exam.cells.items() if isinstance(fields[k], Number)]
     if not (any(exam.files.values()) or any(numbers)):
-        aside = [f"{quote(name)} was not used: {cause}." for name, cause in exam.set_aside]
+        aside = [f"{quote(name)} cannot be used: {cause}." for name, cause in exam.set_aside]
         raise InputError(
-            "\n".join(["The exam is empty: it has no file and no measurement.", *aside])
+            "\n".join(aside) or "The exam is empty: it has no file and no measurement."
         )
     for column, files in exam.files.items():
         if files and isinstance(field := fields[column], Files):

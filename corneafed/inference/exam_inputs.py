@@ -44,6 +44,7 @@ class Usage:
     read: Collection[str]  # by any member
     counted: Collection[str]  # by a member whose prediction is in the answer
     unfamiliar: Collection[str]  # by a member that found the case unfamiliar
+    incomplete: Collection[str]  # only by members that sat out, for want of other inputs
     rejected: Mapping[str, str]
     unreadable: Mapping[str, str]
     answered: bool
@@ -63,6 +64,8 @@ class Usage:
             return "it is unlike what the model was trained on"
         if not self.answered:
             return "it is not enough for an answer"
+        if held and held <= {*self.incomplete}:
+            return "the model uses it only together with inputs that this exam lacks"
         return "the model does without it when it has the other inputs"
 
 

@@ -125,6 +125,7 @@ def examine(model: Model, folder: Path, exam: Exam, site: ExportSettings) -> Exa
         votes = {t.name: {} if withheld else _votes(model, t, table.votes) for t in model.targets}
         unfamiliar = tuple(name for name, (flag,) in table.votes.unfamiliar.items() if flag)
         counted = _inputs(model, [name for each in votes.values() for name in _counted(each)])
+        voting = [name for each in votes.values() for name, vote in each.items() if vote.outputs]
         # What is said of the header concerns the sheet that we wrote.
         findings = [str(each) for each in table.warnings if not each.of_header]
         not_read, warnings = unreadable(
@@ -134,6 +135,7 @@ def examine(model: Model, folder: Path, exam: Exam, site: ExportSettings) -> Exa
             read=model.inputs(),
             counted=counted,
             unfamiliar=_inputs(model, unfamiliar),
+            incomplete={*model.inputs()} - _inputs(model, voting),
             rejected=rejected,
             unreadable=not_read,
             answered=not withheld,

@@ -129,3 +129,12 @@ def test_an_answer_is_withheld_although_a_member_could_vote(tiny):
     assert result.withheld
     assert (result.votes, result.reasons) == ({"progression": {}}, {})
     assert causes(result) == {"Age": "it is not enough for an answer"}
+
+
+def test_numbers_that_are_too_few_for_their_member_are_named(tiny):
+    exam = tiny("progression").exam()
+    result = (
+        tiny("progression").load().examine({"back_elevation": exam["back_elevation"], "age": 19})
+    )
+    assert [each.label for each in result.used] == ["Back elevation map"]
+    assert "only together with inputs that this exam lacks" in causes(result)["Age"]

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from corneafed.common.arrays import Floats
 from corneafed.cornea.topography import MAPS, RADIUS
 from corneafed.data.cases import Eye
 from corneafed.devices.ocr import DIGITS, read_lines
 from corneafed.devices.pentacam.cropped.disc import RADII, locate_disc
-from corneafed.devices.pentacam.cropped.numerals import Numeral, find_numerals
+from corneafed.devices.pentacam.cropped.numerals import Numeral, find_numerals, read_numerals
 from corneafed.devices.pentacam.cropped.reader import read_cropped_map
 from corneafed.devices.pentacam.layout import NotFound, locate
 from corneafed.devices.pentacam.map_reading import UnreadableError
@@ -20,6 +21,7 @@ from corneafed.devices.pentacam.map_reading import UnreadableError
 ELEVATIONS = ("front_elevation", "back_elevation")
 
 _NUMBERS_READ, _AGREEING = 8, 3
+_CLEARLY_DEEPER = np.array([1.3, 1.1])  # ratios of the two parts of `_relief`
 _CORNER = (0.78, 0.0, 1.0, 0.15)  # where a crop has its eye printed, as shares of its size
 
 
@@ -45,12 +47,19 @@ def recognise(image: Image.Image) -> Recognised:
     return Recognised(maps=_maps_printing(numerals, texts))
 
 
-def relief(image: Image.Image) -> float | None:
-    """The standard deviation of a cropped elevation map, in µm. The back's is the larger."""
+def first_is_front(first: Image.Image, second: Image.Image) -> bool | None:
+    """Which of one eye's two cropped elevation maps is the front's, or None if it is not clear.
+
+    The back has the deeper relief. A very flat or very steep map can be misread, so the values read
+    from the colours and the printed numbers must both say so.
+    """
     try:
-        return float(np.nanstd(read_cropped_map(image, ELEVATIONS[0])[RADIUS <= 4]))
+        one, other = _relief(first), _relief(second)
     except UnreadableError:
         return None
+    if (other > _CLEARLY_DEEPER * one).all():
+        return True
+    return False if (one > _CLEARLY_DEEPER * other).all() else None
 
 
 def printed_eye(image: Image.Image) -> Eye | None:
@@ -63,6 +72,17 @@ def printed_eye(image: Image.Image) -> Eye | None:
     (text,) = read_lines([np.asarray(image.crop(tuple(box)))], "ODS0123456789NT", width=72)
     eyes: dict[str, Eye] = {"OD": "OD", "OS": "OS"}
     return eyes.get(text.replace("0", "O")[-2:])
+
+
+def _relief(image: Image.Image) -> Floats:
+    """(2,), in µm: the standard deviation of an elevation map, and its numbers' median size."""
+    pixels = locate_disc(image).pixels
+    numerals = sorted(find_numerals(pixels), key=lambda each: -each.density)[: 2 * _NUMBERS_READ]
+    printed = read_numerals(pixels, numerals, ELEVATIONS[0])
+    if np.isfinite(printed).sum() < _AGREEING:
+        raise UnreadableError("too few numbers are printed on it")
+    values = read_cropped_map(image, ELEVATIONS[0])[RADIUS <= 4]
+    return np.array([np.nanstd(values), np.nanmedian(np.abs(printed))])
 
 
 def _maps_printing(numerals: Sequence[Numeral], texts: Sequence[str]) -> tuple[str, ...]:

@@ -12,12 +12,11 @@ from corneafed.devices.casia2.device import SUFFIX
 from corneafed.devices.pentacam.file_names import maps_named
 from corneafed.devices.pentacam.matrices import KIND
 from corneafed.devices.pentacam.reader import MATRICES, SCREEN
-from corneafed.devices.pentacam.recognition import ELEVATIONS, recognise, relief
+from corneafed.devices.pentacam.recognition import ELEVATIONS, first_is_front, recognise
 from corneafed.inference.exam import File, picture
 from corneafed.inference.one_exam import two_exams
 
 MOST_FILES = 12
-_CLEARLY_DEEPER = 1.3  # the ratio of two elevation maps' relief that tells the back from the front
 
 
 @dataclass(frozen=True)
@@ -97,12 +96,11 @@ def _by_elimination(options: dict[int, tuple[str, ...]]) -> None:
 
 
 def _front_from_back(options: dict[int, tuple[str, ...]], crops: Mapping[int, Image.Image]) -> None:
-    """Of one eye's two elevation maps, the back has the deeper relief."""
+    """Settles a pair of elevation maps, unless a name says otherwise."""
     pair = [n for n in crops if set(options[n]) <= set(ELEVATIONS)]
     if len(pair) != 2 or all(len(options[n]) == 1 for n in pair):
         return
-    reliefs = {n: depth for n in pair if (depth := relief(crops[n]))}
-    if len(reliefs) == 2 and max(reliefs.values()) > _CLEARLY_DEEPER * min(reliefs.values()):
-        found = dict(zip(sorted(pair, key=reliefs.__getitem__), ELEVATIONS, strict=True))
+    if (in_order := first_is_front(*(crops[n] for n in pair))) is not None:
+        found = dict(zip(pair, ELEVATIONS if in_order else ELEVATIONS[::-1], strict=True))
         if all(name in options[n] for n, name in found.items()):
             options |= {n: (name,) for n, name in found.items()}

@@ -28,6 +28,7 @@ _REWORDED = (
     (r"^(Too little of this exam can be used) \(.*", r"\1"),  # the page lists the inputs itself
     (r"give their `scales` in the site file", "start this page with a --site file of their scales"),
     (r"^The model needs at least one of these:", "Too little was given. The model reads these:"),
+    (r"its eye is (O[DS]), but its screen says", r"the eye is set to \1, but the screen says"),
     (r"^This exam is left out: ", "This exam cannot be used: "),
 )
 
