@@ -70,7 +70,7 @@ class EncoderMember(Predictor):
         """
         rows = np.hstack(features)
         _, standardised = self.scaler(rows)
-        if (heads := self.heads_for(np.isfinite(rows).any(axis=0))) is None:
+        if (heads := self.heads_for(np.isfinite(rows).sum(axis=0) > 0)) is None:
             heads, standardised = self.by_target(), np.zeros_like(standardised)
         return {target: head.logits(standardised) for target, head in heads.items()}
 

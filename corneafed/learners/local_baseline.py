@@ -17,7 +17,7 @@ from corneafed.features.scaler import Scaler
 from corneafed.federation.contributions import by_patient
 from corneafed.federation.local_aggregator import LocalAggregator
 from corneafed.federation.site_context import SiteContext
-from corneafed.learners.closed_form.gaps import Gaps, by_feature, pair_query
+from corneafed.learners.closed_form.gaps import Gaps, pair_query
 from corneafed.learners.closed_form.learner import PenaltyLosses, UsePenalties, score_left_out
 from corneafed.learners.closed_form.moments import SumForScaler, SumMoments, standardised_features
 
@@ -94,8 +94,9 @@ def federation_gain(
 
 def _fit_member(site: SiteContext, name: str, encoder: Encoder) -> None:
     aggregator = LocalAggregator(site)
-    scalers = [aggregator.sum(SumForScaler(encoder=part)) for part in parts_of(encoder)]
-    scaler, widths = Scaler.side_by_side(scalers), [len(each.mean) for each in scalers]
+    scaler = Scaler.side_by_side(
+        [aggregator.sum(SumForScaler(encoder=part)) for part in parts_of(encoder)]
+    )
     cases, standardised = standardised_features(site, encoder, scaler)
     width = standardised.shape[1]
     targets = tuple(
@@ -105,8 +106,8 @@ def _fit_member(site: SiteContext, name: str, encoder: Encoder) -> None:
     )
     if not targets:
         return
-    counting = pair_query(encoder, widths, targets)
-    gaps = Gaps(pairs=by_feature(aggregator.sum(counting) if counting else {}, encoder, widths))
+    counting = pair_query(encoder, targets)
+    gaps = Gaps(pairs=aggregator.sum(counting) if counting else {})
     if gaps.in_training(len(cases)):
         scores = scaler.scores(encoder.at(site)[cases])
     elif len(cases) < width:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from corneafed.common.arrays import Bools, Floats, Ints
+from corneafed.common.arrays import Bools, Floats
 from corneafed.common.spec import Spec
 from corneafed.evaluation.interfaces import FitContext
 from corneafed.features.covariance import (
@@ -22,8 +22,8 @@ from corneafed.federation.query import Aggregator
 from corneafed.learners.closed_form.moments import SumMoments
 from corneafed.learners.closed_form.pairwise import CountPairs, Pairwise
 
-# `Pairwise` refits for every patient, which is too slow beyond these.
-_MOST_UNITS, _MOST_FEATURES = 32, 160
+# With many features, the noise of `Pairwise` costs more than the bias that it removes.
+_MOST_COLUMNS = 32
 _MOST_PARTS = 4  # a member of more parts gets heads for the lack of one only
 _USUAL = 0.9  # the share of the training cases that have a usual column
 
@@ -46,14 +46,13 @@ class Gaps(Spec):
         context: FitContext,
     ) -> Self:
         """`widths` are the parts' numbers of features, and `recorded` is `(features,)`."""
-        parts = parts_of(encoder)
-        if pairs and all(isinstance(part, Columns) for part in parts):
+        if pairs:
             if may_save_covariance(encoder.inputs(), tuple(pairs), context):
                 return cls(pairs=pairs, subsets=None)
             counts = next(iter(pairs.values())).sum(axis=0).diagonal()
             subsets = [counts >= _USUAL * counts.max()]
         else:
-            subsets = [np.repeat(kept, widths) for kept in _parts_kept(parts)]
+            subsets = [np.repeat(kept, widths) for kept in _parts_kept(parts_of(encoder))]
         subsets = [subset & recorded for subset in subsets]
         return cls(pairs=pairs, subsets=[s for s in subsets if 0 < s.sum() < recorded.sum()])
 
@@ -63,28 +62,18 @@ class Gaps(Spec):
         return any(((each > 0.5) & (each < count - 0.5)).any() for each in counts)
 
 
-def pair_query(
-    encoder: Encoder, widths: Sequence[int], targets: tuple[str, ...]
-) -> CountPairs | None:
-    """The query for a member's `Gaps.pairs`, or None if it is too wide or can have no gap."""
-    _, first = np.unique(_units(encoder, widths), return_index=True)
-    if len(set(encoder.inputs())) < 2 or len(first) > _MOST_UNITS or sum(widths) > _MOST_FEATURES:
-        return None
-    return CountPairs(encoder=encoder, features=first, targets=targets)
-
-
-def by_feature(
-    counted: Mapping[str, Floats], encoder: Encoder, widths: Sequence[int]
-) -> dict[str, Floats]:
-    """Expand the total of `pair_query` to `(groups, features, features)`."""
-    units = _units(encoder, widths)
-    return {target: each[:, units][:, :, units] for target, each in counted.items()}
+def pair_query(encoder: Encoder, targets: tuple[str, ...]) -> CountPairs | None:
+    """The query for a member's `Gaps.pairs`, or None unless it is made of a few columns."""
+    narrow = 1 < len(encoder.inputs()) <= _MOST_COLUMNS
+    if narrow and all(isinstance(part, Columns) for part in parts_of(encoder)):
+        return CountPairs(encoder=encoder, targets=targets)
+    return None
 
 
 def in_every_class(pairs: Mapping[str, Floats]) -> Bools:
     """The features that have cases of every class. Nothing compares the classes on the others."""
     counts = [each.diagonal(axis1=1, axis2=2) for each in pairs.values()]
-    return np.vstack([each[:-1] if len(each) > 1 else each for each in counts]).all(axis=0)
+    return np.vstack([each[:-1] if len(each) > 1 else each for each in counts]).min(axis=0) > 0
 
 
 def may_save_covariance(
@@ -94,7 +83,7 @@ def may_save_covariance(
     patients = np.array(
         [[context.cell_counts.patients(t, name).sum() for name in columns] for t in targets]
     )
-    recorded = max(np.count_nonzero(patients.any(axis=0)), 1)
+    recorded = max(int(np.sum(patients.any(axis=0))), 1)
     return bool(patients.max(axis=1).min() >= PATIENTS_PER_COLUMN * recorded)
 
 
@@ -103,7 +92,7 @@ def pool_whitening(
 ) -> Floats | None:
     """The rounded whitening matrix of the recorded columns, or None if it may not be saved."""
     targets, recorded = context.targets_for(columns.columns)[:1], scaler.recorded
-    counting = pair_query(columns, [len(recorded)], targets)
+    counting = pair_query(columns, targets)
     if not (targets and counting and may_save_covariance(columns.columns, targets, context)):
         return None
     target = next(each for each in context.targets if each.name in targets)
@@ -114,15 +103,6 @@ def pool_whitening(
     if not target.numeric:
         covariance += (fit.effects * moments.sizes[target.name] / moments.count) @ fit.effects.T
     return whitening_of(covariance, rounding_step(moments.count))
-
-
-def _units(encoder: Encoder, widths: Sequence[int]) -> Ints:
-    """Number the features so that those which come and go together share a number."""
-    starts = [
-        (np.arange(width) == 0) | isinstance(part, Columns)
-        for part, width in zip(parts_of(encoder), widths, strict=True)
-    ]
-    return np.cumsum(np.concatenate(starts)) - 1
 
 
 def _parts_kept(parts: Sequence[Encoder]) -> list[Bools]:

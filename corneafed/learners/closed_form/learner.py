@@ -35,7 +35,7 @@ from corneafed.federation.query import Aggregator, Notice, Statistic
 from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 from corneafed.learners.base import Learner
-from corneafed.learners.closed_form.gaps import Gaps, by_feature, in_every_class, pair_query
+from corneafed.learners.closed_form.gaps import Gaps, in_every_class, pair_query
 from corneafed.learners.closed_form.member import (
     CovarianceHead,
     Head,
@@ -113,14 +113,13 @@ class ClosedForm(Learner):
         counted = aggregator.sum_many(
             {
                 name: query
-                for name, (_, moments) in pooled.items()
-                if (query := pair_query(encoders[name], moments.widths, learnable[name]))
+                for name, encoder in encoders.items()
+                if (query := pair_query(encoder, learnable[name]))
             }
         )
         totals = []
         for name, (scaler, moments) in pooled.items():
-            encoder = encoders[name]
-            pairs = by_feature(counted.get(name, {}), encoder, moments.widths)
+            encoder, pairs = encoders[name], counted.get(name, {})
             if pairs and (usable := in_every_class(pairs)).any():
                 scaler = Scaler(mean=np.where(usable, scaler.mean, np.nan), spread=scaler.spread)
             gaps = Gaps.of(encoder, moments.widths, scaler.recorded, pairs, context)
@@ -190,7 +189,7 @@ def score_left_out(
     if not site.folding.holds_out and moments.count - len(cases) > 0.5:
         units[_SITE_LEFT_OUT] = np.zeros(len(cases), dtype=int)
     desired, penalties = {t: responses(site, t)[cases] for t in moments.cross}, PENALTIES * width
-    outputs = {
+    outputs: dict[tuple[str, StateKey[_LeftOut]], Floats] = {
         (t, k): np.empty((len(penalties), *desired[t].shape)) for t in desired for k in units
     }
     if gaps.in_training(moments.count):

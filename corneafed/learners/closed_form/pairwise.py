@@ -5,6 +5,7 @@ together, and hide how closely two columns agree. Counts of the cases behind eac
 no second Gram matrix. Without gaps, the heads equal those of `Solver`.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -33,12 +34,11 @@ class CountPairs(Statistic[dict[str, Floats]]):
     kind = "count_pairs"
 
     encoder: Encoder
-    features: Ints  # positions among the encoder's; one stands for all that come and go with it
     targets: tuple[str, ...]
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
-        has = np.isfinite(self.encoder.at(site)[site.training][:, self.features]).astype(float)
-        both = (has[:, :, None] * has[:, None, :]).reshape(len(has), len(self.features) ** 2)
+        has = np.isfinite(self.encoder.at(site)[site.training]).astype(float)
+        both = (has[:, :, None] * has[:, None, :]).reshape(len(has), has.shape[1] ** 2)
         return [
             Products(
                 site.patients[site.training],
@@ -49,7 +49,8 @@ class CountPairs(Statistic[dict[str, Floats]]):
         ]
 
     def read(self, totals: Sequence[Floats]) -> dict[str, Floats]:
-        shape = (-1, len(self.features), len(self.features))
+        width = math.isqrt(totals[0].shape[1])
+        shape = (-1, width, width)
         return {t: np.rint(it).reshape(shape) for t, it in zip(self.targets, totals, strict=True)}
 
 
