@@ -11,11 +11,11 @@ import numpy as np
 from corneafed.common.cache import MemoryCache
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
-from corneafed.data.cases import Target
+from corneafed.data.cases import Case, Target
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import EYE, with_identity
 from corneafed.devices.pentacam.reader import SCREEN
-from corneafed.evaluation.interfaces import Cell
+from corneafed.evaluation.interfaces import Cell, Predictor
 from corneafed.evaluation.out_of_distribution import MemberPredictions
 from corneafed.features.explanation.heat import Explanation
 from corneafed.inference import one_exam
@@ -25,6 +25,7 @@ from corneafed.inference.prediction import predict
 from corneafed.inference.reasons import Reason, reasons
 from corneafed.studies.registry import task_named
 from corneafed.studies.saved_model import BACKBONES, Model
+from corneafed.tasks.base import Task
 
 _IDENTITY = ("case", "patient", "eye", "date")  # the columns of a row that are not predictions
 
@@ -124,8 +125,10 @@ def examine(model: Model, folder: Path, exam: Exam, site: ExportSettings) -> Exa
 
         votes = {t.name: {} if withheld else _votes(model, t, table.votes) for t in model.targets}
         unfamiliar = tuple(name for name, (flag,) in table.votes.unfamiliar.items() if flag)
-        counted = _inputs(model, [name for each in votes.values() for name in _counted(each)])
-        voting = [name for each in votes.values() for name, vote in each.items() if vote.outputs]
+        usable = task.without(case, rejected)
+        voting = {name for each in votes.values() for name, vote in each.items() if vote.outputs}
+        heeded = {name: _heeded(model.members[name], task, usable, resources) for name in voting}
+        counted = {it for each in votes.values() for name in _counted(each) for it in heeded[name]}
         # What is said of the header concerns the sheet that we wrote.
         findings = [str(each) for each in table.warnings if not each.of_header]
         not_read, warnings = unreadable(
@@ -134,13 +137,13 @@ def examine(model: Model, folder: Path, exam: Exam, site: ExportSettings) -> Exa
         usage = Usage(
             read=model.inputs(),
             counted=counted,
-            unfamiliar=_inputs(model, unfamiliar),
-            incomplete={*model.inputs()} - _inputs(model, voting),
+            unfamiliar={it for name in unfamiliar for it in model.members[name].inputs()},
+            incomplete={*model.inputs()}.difference(*heeded.values()),
             rejected=rejected,
             unreadable=not_read,
             answered=not withheld,
         )
-        inputs, usable = account(exam, form, case, usage), task.without(case, rejected)
+        inputs = account(exam, form, case, usage)
         return ExamResult(
             row={name: cell for name, cell in row.items() if name not in _IDENTITY},
             withheld=withheld,
@@ -187,8 +190,17 @@ def _numbers_in_files(
     return {}
 
 
-def _inputs(model: Model, members: Collection[str]) -> set[str]:
-    return {name for member in members for name in model.members[member].inputs()}
+def _heeded(member: Predictor, task: Task, case: Case, resources: Resources) -> set[str]:
+    """The member's inputs, less the numbers that it ignores here because others are missing."""
+    inputs = set(member.inputs())
+    if numbers := [name for name in case.numbers if name in inputs]:
+        variants = [case, *(task.without(case, [name]) for name in numbers)]
+        own, *others = np.hstack(list(member.predict(variants, resources).values()))
+        for name, outputs in zip(numbers, others, strict=True):
+            # Relative, since a confident member's other probabilities are tiny.
+            if np.allclose(own, outputs, rtol=1e-9, atol=0):
+                inputs.remove(name)
+    return inputs
 
 
 def _counted(votes: Mapping[str, Vote]) -> list[str]:

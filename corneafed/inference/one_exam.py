@@ -15,9 +15,16 @@ from corneafed.devices.pentacam.reader import MATRICES, SCREEN
 from corneafed.inference.exam import Exam, File, picture
 
 # How far a typed index may be from the device's own. Repeat exams of one eye differ by less.
-_APART = {"k1": 1, "k2": 1, "kmean": 1, "kmax": 1.5, "thinnest": 15, "pachy_apex": 15}
+_APART: dict[str, float] = {
+    "k1": 1,
+    "k2": 1,
+    "kmean": 1,
+    "kmax": 1.5,
+    "thinnest": 15,
+    "pachy_apex": 15,
+}
 # A cropped map's colours run out at a cone, so only its least thickness is compared, and loosely.
-_APART_ON_A_CROP = {"thinnest": 50}
+_APART_ON_A_CROP: dict[str, float] = {"thinnest": 50}
 _PENTACAM = (SCREEN, MATRICES, *MAPS)
 
 
@@ -52,7 +59,7 @@ def check_names(exam: Exam) -> None:
 
 def stated_eye(exam: Exam) -> str | None:
     """The eye that the cropped maps print or are named for. Raises `InputError` if they differ."""
-    claims = {}
+    claims: dict[str, str] = {}
     for file in (file for column in MAPS for file in exam.files.get(column, ())):
         from corneafed.devices.pentacam.recognition import printed_eye  # OpenCV is slow to import
 

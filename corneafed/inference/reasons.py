@@ -1,6 +1,6 @@
 """The measurements that weighed most in an answer, in a clinician's terms."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -48,13 +48,14 @@ def reasons(
     members: Collection[str],
 ) -> list[Reason]:
     """Those of the measurements of `members` that speak most for `outcome`, strongest first."""
-    weights, found = Counter[str](), {}
+    weights, found = defaultdict[str, float](float), {}
     for name in members:
         for it, value, weight in _weighed(model.members[name], case, resources, target, outcome):
             weights[it.name] += weight
             normal = model.normal_ranges.get(it.name)
             found[it.name] = Reason(it.name, it.label, it.unit, value, normal)
-    return [found[name] for name, weight in weights.most_common(_SHOWN) if weight > 0]
+    speaking = [name for name, weight in weights.items() if weight > 0]
+    return [found[name] for name in sorted(speaking, key=lambda name: -weights[name])[:_SHOWN]]
 
 
 def _weighed(
