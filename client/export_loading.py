@@ -13,7 +13,8 @@ from corneafed.data.exports.export import Export, Finding, LeftOut
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.evaluation.patient_flow import EXCLUSIONS
 from corneafed.federation.site_context import SiteContext
-from corneafed.studies.protocol import Study
+from corneafed.inference.check.review import review
+from corneafed.studies.protocol import EvaluationStudy, Study
 from corneafed.studies.registry import task_named
 from corneafed.studies.run_context import UNLABELLED
 
@@ -43,6 +44,17 @@ def measured(
     if not study.measures:
         return export
     return task_named(study.task).measure(export, settings, study.inputs(), resources)
+
+
+def reviewed(
+    export: Export, settings: ExportSettings, study: Study, resources: Resources
+) -> Export:
+    """Measure an exact run's export, and raise `InputError` for all that `check` calls a problem."""
+    if export.reviewed:
+        return export
+    export = measured(export.validated(), settings, study, resources)
+    scoring = isinstance(study, EvaluationStudy)
+    return review(task_named(study.task), export, resources, scoring=scoring).validated()
 
 
 def without(export: Export, withdrawn: Container[str], reason: str = EXCLUDED) -> Export:

@@ -10,6 +10,7 @@ from corneafed.client.export_loading import (
     AbsentPartsError,
     measured,
     read_export,
+    reviewed,
     settings_for,
     site_of,
     without,
@@ -250,7 +251,7 @@ class SiteHandler:
         settings, withdrawn = self.file.exports[study.task], self._withdrawals()
         export = without(self.read(settings_for(study, settings), study), withdrawn)
         if study.privacy is None:
-            return measured(export.validated(), settings, study, self.resources).validated()
+            return reviewed(export, settings, study, self.resources)
         export = without_unreadable(export, self.resources.cache)
         export = measured(export, settings, study, self.resources)
         if export.problems:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from corneafed.client.export_loading import measured, read_export, site_of, without
+from corneafed.client.export_loading import read_export, reviewed, site_of, without
 from corneafed.client.local_report import write_local_report
 from corneafed.client.policy import Policy
 from corneafed.client.state import SiteState
@@ -43,7 +43,7 @@ def validate(
         export = without(export, state.withdrawals())
         trained = TrainingRecords(state.trained).of(study.model.sha256)
         export = without(export, trained or (), TRAINED)
-    export = measured(export, settings, study, resources).validated()
+    export = reviewed(export, settings, study, resources)
     context = RunContext((_HERE,), Policy().minimum_patients, local=True)
     resources = replace(resources, weights=folder / BACKBONES)
     site = site_of(export, export.labelled, study, resources, fold_key=b"", minimum=context.minimum)

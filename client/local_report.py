@@ -7,7 +7,7 @@ import numpy as np
 
 from corneafed.common.arrays import Bools, Floats, Pixels
 from corneafed.common.files import OWNER_ONLY, write_atomic
-from corneafed.common.spec import find
+from corneafed.common.spec import find, rewrite
 from corneafed.data.cases import Case, Target
 from corneafed.evaluation.ensemble import ENSEMBLE_PREDICTIONS
 from corneafed.evaluation.predictions import eval_mask
@@ -15,13 +15,14 @@ from corneafed.features.encoders import Encoder
 from corneafed.federation.site_context import SiteContext
 from corneafed.inference.heat_maps import heat_maps
 from corneafed.inference.pages import templates
+from corneafed.learners.closed_form.learner import ClosedForm
 from corneafed.learners.local_baseline import (
     FEWEST,
     FederationGain,
     federation_gain,
     fit_local_baseline,
 )
-from corneafed.studies.protocol import Study
+from corneafed.studies.protocol import Study, TrainingStudy
 from corneafed.studies.registry import task_named
 from corneafed.studies.saved_model import Model
 
@@ -61,7 +62,7 @@ def write_local_report(
     scored = {
         t: eval_mask(site, t, outputs, site.folding.scored) for t, outputs in predictions.items()
     }
-    encoders = find(study, Encoder)  # type: ignore[type-abstract]
+    encoders = _encoders(study)
     local_baseline = fit_local_baseline(site, encoders)
     sections = []
     for target, outputs in predictions.items():
@@ -88,6 +89,17 @@ def write_local_report(
         fewest=FEWEST,
     )
     write_atomic(path, text.encode(errors="replace"), mode=OWNER_ONLY)
+
+
+def _encoders(study: Study) -> list[Encoder]:
+    """Those that the site would use alone: with no noise to survive, and no fallback."""
+    fallback = study.recipe.fusion.fallback if isinstance(study, TrainingStudy) else ()
+
+    def usual(learner: ClosedForm) -> ClosedForm:
+        members = {name: each for name, each in learner.members.items() if name not in fallback}
+        return learner.model_copy(update={"members": members, "private_members": {}})
+
+    return find(rewrite(study, ClosedForm, usual), Encoder)  # type: ignore[type-abstract]
 
 
 def _mistakes(

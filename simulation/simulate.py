@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from corneafed.client.export_loading import check_header, read_export, settings_for
+from corneafed.client.export_loading import check_header, read_export, reviewed, settings_for
 from corneafed.client.identity import Identity
 from corneafed.client.local_records import LocalRecords
 from corneafed.client.policy import Policy
@@ -118,7 +118,10 @@ def _read(settings: ExportSettings, study: Study, progress: Progress) -> Export:
     """Read an export, and raise now what its site would refuse. An empty one is an error too."""
     export = read_export(settings, study, progress)
     check_header(export)
-    return export if study.privacy and export.cases else export.validated()
+    if study.privacy:
+        return export if export.cases else export.validated()
+    # Before any split, which could put two copies of an exam at different sites.
+    return reviewed(export, settings, study, Resources.default(progress))
 
 
 def _simulate(

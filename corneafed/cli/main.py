@@ -71,7 +71,7 @@ def check(
     task: str,
     export: Annotated[Path, Argument(help="An export, or its site file.")],
     out: Annotated[
-        Path | None, Option(help="A new HTML file. [default: check-TASK-DATE-....html]")
+        Path | None, Option(help="A new HTML file. [default: in the cache folder]")
     ] = None,
     values: Annotated[
         Path | None, Option(help="A new CSV file, for every number that was read or measured.")

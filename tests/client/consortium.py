@@ -64,7 +64,7 @@ class Consortium:
                 self.keys[name],
                 self.resources,
                 self.errors.append,
-                lambda *_, node=node: Export(Path(), tuple(self.cases[node])),
+                lambda *_, node=node: Export(Path(), tuple(self.cases[node]), reviewed=True),
                 self.states[node],
             )
             for node, name in enumerate(self.names)

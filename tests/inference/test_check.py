@@ -144,13 +144,13 @@ def test_the_page_is_never_written_into_the_export_or_over_a_file(
 ):
     before = contents(export)
     (tmp_path / "kept.html").write_text("kept")
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("CORNEAFED_CACHE", str(tmp_path))
     monkeypatch.chdir(export / "images")
     assert cli("check", "keratoconus", export, "--out", "page.html")[0] == 2
     assert cli("check", "keratoconus", export, "--out", tmp_path / "kept.html")[0] == 2
     assert [cli("check", "keratoconus", "..")[0] for _ in range(2)] == [0, 0]
     assert (contents(export), (tmp_path / "kept.html").read_text()) == (before, "kept")
-    assert len(list(tmp_path.glob("check-keratoconus-*.html"))) == 2
+    assert len(list(tmp_path.glob("pages/check-keratoconus-*.html"))) == 2
 
 
 def test_the_preview_has_every_suspect_case_and_then_whole_patients(export, rows, monkeypatch):

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
 import corneafed
 from corneafed.client.handler import SiteHandler
@@ -197,8 +198,8 @@ def test_a_snapshot_recognises_the_same_cases(federation, task, entry):
 
 
 def test_a_snapshot_notices_a_replaced_photo(federation):
-    first, second, *_ = sorted(Path("exports/ulcer/images").iterdir())
-    shutil.copy(second, first)
+    first = min(Path("exports/ulcer/images").iterdir())
+    ImageOps.flip(Image.open(first)).save(first)
     assert "held back" in federation.notes_of("ulcer", recipe="photos.yaml")
 
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from corneafed.common.errors import InputError
+from corneafed.common.folders import make_private, pages_folder
 from corneafed.inference.check.inspection import Inspection
 from corneafed.inference.pages import templates
 
@@ -22,7 +23,7 @@ def refuse_unless_new(path: Path, export: Path) -> None:
 def write_page(inspection: Inspection, path: Path | None) -> Path:
     """Write the page, readable only by its owner, and return its path.
 
-    By default it goes in the working folder or, if that is inside the export, the temporary folder.
+    By default it goes where a patient's withdrawal deletes it.
     """
     template = templates("corneafed.inference.check").get_template("check.html")
     causes = defaultdict(list)
@@ -32,7 +33,7 @@ def write_page(inspection: Inspection, path: Path | None) -> Path:
             causes[each.other].append(f"compare with {each.origin}")
     page = template.render(inspection=inspection, causes=causes)
     if path is None:
-        folder = None if _within(Path(), inspection.export.folder) else Path()
+        make_private(folder := pages_folder())
         stem = time.strftime(f"check-{inspection.task.name}-%Y%m%d-")
         descriptor, name = tempfile.mkstemp(".html", stem, folder)
         path = Path(name)
