@@ -4,6 +4,7 @@ Only each feature's pooled mean and standard deviation are kept.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -22,7 +23,8 @@ _SIZE, _CELLS, _LEVELS = 60, 6, 4
 _LAYOUT = 3 * _CELLS**2  # the first features
 _LEAST_SPREAD = 0.04  # of features that run from 0 to 1
 # The root mean square of a picture's standardised features, which is 1 for a usual one.
-_FAMILIAR_WITHIN = 3.0
+_FAMILIAR_WITHIN = 2.2
+_EXCHANGED_BELOW = 0.85  # two pictures' squared distances if exchanged, over those as given
 
 
 class ColourLayout(ImageEncoder):
@@ -46,18 +48,28 @@ class Appearance(Spec):
     # An input that was read off nearly all of them. A picture that lacks it is unlike them.
     read_as: str | None = None
 
-    def distances(self, picture: str, cases: Sequence[Case], resources: Resources) -> Floats:
-        """How far each case's picture is from the usual one, `(cases,)`. NaN where it has none."""
-        features = ColourLayout(picture=picture).encode(cases, resources)
+    def squared_distances(self, features: Floats) -> Floats:
+        """Of each row of `(cases, features)` from the usual one, in layout or in colours."""
         spread = np.maximum(self.scaler.spread, _LEAST_SPREAD)
         parts = np.hsplit(np.square((features - self.scaler.mean) / spread), [_LAYOUT])
-        return np.sqrt(np.maximum(*(part.mean(axis=1) for part in parts)))
+        return np.max([part.mean(axis=1) for part in parts], axis=0)
 
-    def unlike(self, picture: str, cases: Sequence[Case], resources: Resources) -> Bools:
-        """A mask `(cases,)` of those that have the picture, and in which it is unfamiliar."""
-        unread = [c.has(picture) and not c.has(self.read_as or picture) for c in cases]
-        far = self.distances(picture, cases, resources) > _FAMILIAR_WITHIN
-        return far | np.array(unread, dtype=bool)
+
+def unlike_training(
+    appearances: Mapping[str, Appearance], cases: Sequence[Case], resources: Resources
+) -> dict[str, Bools]:
+    """By input, a mask `(cases,)` of those that have the picture, and in which it is unfamiliar."""
+    features = {name: ColourLayout(picture=name).encode(cases, resources) for name in appearances}
+    squares, unlike = {}, {}
+    for name, appearance in appearances.items():
+        squares[name] = appearance.squared_distances(features[name])
+        unread = [c.has(name) and not c.has(appearance.read_as or name) for c in cases]
+        unlike[name] = (squares[name] > _FAMILIAR_WITHIN**2) | np.array(unread, dtype=bool)
+    for pair in combinations(appearances, 2):
+        crossed = sum(appearances[a].squared_distances(features[b]) for a, b in (pair, pair[::-1]))
+        for name in pair:
+            unlike[name] |= crossed < _EXCHANGED_BELOW * sum(squares[each] for each in pair)
+    return unlike
 
 
 class SumAppearance(Statistic[Scaler]):

@@ -101,9 +101,7 @@ def predict(
         remarks = [str(row.pop(REMARK, "")), *(() if rejected else unread[case.origin])]
         if votes.causes[index] is not Cause.REJECTED:
             remarks += unused(rejected)
-        if any(
-            fused[t][index].argmax() != rows_of[index].argmax() for t, rows_of in agreed.items()
-        ):
+        if any(fused[t][index].argmax() != it[index].argmax() for t, it in agreed.items()):
             remarks.append("these answers contradict each other, so at least one is wrong")
         remark = "; ".join(filter(None, remarks))
         row[REMARK] = f"No answer. {withheld} {remark}".strip() if withheld else remark

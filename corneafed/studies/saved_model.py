@@ -18,7 +18,7 @@ from corneafed.common.spec import Spec, find, framed, join, split
 from corneafed.data.cases import Case, Target
 from corneafed.evaluation.analyses.calibration import risks
 from corneafed.evaluation.analyses.operating_point import OperatingThreshold
-from corneafed.evaluation.appearance import Appearance
+from corneafed.evaluation.appearance import Appearance, unlike_training
 from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.interfaces import Predictor, Preprocessor
 from corneafed.evaluation.out_of_distribution import MemberPredictions
@@ -89,10 +89,8 @@ class Model(Spec):
         if votes.unfamiliar:
             exclude_unfamiliar(votes, self.members, task)
         vouched = np.array([task.vouches(case, resources) for case in cases], dtype=bool)
-        unlike = {
-            name: appearance.unlike(name, cases, resources) & ~vouched
-            for name, appearance in self.appearances.items()
-        }
+        unlike = unlike_training(self.appearances, cases, resources)
+        unlike = {name: mask & ~vouched for name, mask in unlike.items()}
         exclude_unlike(votes, self.members, self.fusions, unlike)
         withhold(votes, self.members, task, cases)
         return votes

@@ -16,14 +16,15 @@ from corneafed.cornea.topography import CENTRE, MAPS, STEP
 from corneafed.cornea.value_map import VALUE_INPUTS, ValueMap
 from corneafed.data.cases import Case, ImageInput
 from corneafed.data.contradictions import contradictions
-from corneafed.data.exports.images import ImageFile
+from corneafed.data.exports.images import ImageFile, upright_size
 from corneafed.data.pictures import picture_fault, remembered
 from corneafed.devices.pentacam.map_reading import UnreadableError
 from corneafed.devices.pentacam.measuring import crop_values
 
-_METHOD = "map faults 1"  # increment when a rule changes, to invalidate cached faults
+_METHOD = "map faults 3"  # increment when a rule changes, to invalidate cached faults
 _FRONT, _BACK = _ELEVATIONS = "front_elevation", "back_elevation"
 _KINDS = {"sagittal": "a curvature map", "thickness": "a thickness map", _BACK: "an elevation map"}
+_LEGIBLE = 150  # pixels across; it is not worth seeking numbers on a smaller map
 _KERATOMETRIC = 337.5  # dioptres, times the radius in mm
 # Samples along meridians, (radii, angles), out to 3.4 mm.
 _R, _ANGLES = (np.arange(34)[:, None] + 0.5) * STEP, np.linspace(0, 2 * np.pi, 36, endpoint=False)
@@ -101,22 +102,50 @@ def _misplaced(case: Case, crops: Mapping[str, ImageFile], resources: Resources)
     """Maps whose own numbers show that they belong in another column."""
     values, rejected = {}, {}
     for name, file in crops.items():
+        if (
+            not case.has(VALUE_INPUTS[name])
+            and min(upright_size(file.path, file.origin)) < _LEGIBLE
+        ):
+            continue
         # A model that reads only pixels has not had its maps measured.
         read = case.images.get(VALUE_INPUTS[name]) or crop_values(file, name, resources)
-        if read is not None:
+        if read is not None and (fault := _wrong_profile(name, cast(ValueMap, read).values)):
+            rejected[name] = fault
+        elif read is not None:
             values[name] = cast(ValueMap, read).values
         else:
             find = partial(_other_kind, file, name, resources)
             if fault := remembered(file, f"{_METHOD} as {name}", find, resources.cache):
                 rejected[name] = fault
     if values.keys() >= {*_ELEVATIONS} and _exchanged(values):
-        rejected |= dict.fromkeys(_ELEVATIONS, "the front and back elevation maps look exchanged")
+        cause = "the front and back elevation maps look exchanged, or one was misread"
+        rejected |= dict.fromkeys(_ELEVATIONS, cause)
     return rejected
+
+
+def _wrong_profile(name: str, values: Floats) -> str | None:
+    """43.2 D can be misread as 432 µm or as 43 µm, but the map's profile gives it away."""
+    samples = values[_ROWS, _COLUMNS]
+    centre, rim = samples[:10], samples[-5:]
+    if np.isnan(centre).all() or np.isnan(rim).all():
+        return None
+    inner, outer = np.nanmedian(centre), np.nanmedian(rim)
+    if name == "thickness" and outer < inner + 5:
+        return "it does not thicken towards the rim, so it looks like another map"
+    # Laser surgery flattens the centre, but leaves the rim no steeper than it was.
+    if name == "sagittal" and outer > max(inner + 2.5, 52):
+        return "it rises towards the rim, as a thickness map does"
+    if name in _ELEVATIONS and np.nanmin(samples) > 20:
+        return "it is nowhere near its reference surface, so it looks like another map"
+    return None
 
 
 def _other_kind(file: ImageFile, name: str, resources: Resources) -> str | None:
     for other, kind in _KINDS.items():
-        if other != name.replace(_FRONT, _BACK) and crop_values(file, other, resources):
+        read = other != name.replace(_FRONT, _BACK) and crop_values(file, other, resources)
+        if not read or _wrong_profile(other, read.values):
+            continue
+        if other != _BACK or np.nanmin(read.values) < 0 < np.nanmax(read.values):
             return f"its numbers are those of {kind}"
     return None
 
@@ -124,20 +153,22 @@ def _other_kind(file: ImageFile, name: str, resources: Resources) -> str | None:
 def _exchanged(values: Mapping[str, Floats]) -> bool:
     """Whether the map given as the back's elevation is the better one of the front surface.
 
-    The front's shape follows from the curvature map. Without that, it is the nearer to a sphere.
+    The front is the nearer to a sphere, and its shape follows from the curvature map. Any one map
+    may have been misread, so where both tests can be made, both must agree.
     """
-    front, back = (values[name][_ROWS, _COLUMNS] for name in _ELEVATIONS)
-    expected = np.zeros(front.shape)
-    if "sagittal" in values:
+    heights = np.stack([values[name][_ROWS, _COLUMNS] for name in _ELEVATIONS], axis=-1)
+    of_front, of_back = _departures(heights)
+    if "sagittal" in values and of_front > of_back:
         radius = _KERATOMETRIC / values["sagittal"][_ROWS, _COLUMNS].clip(20, 90)
         rise = 1000 * STEP * _R / np.sqrt(radius**2 - _R**2)  # µm, over one step
-        expected = rise / 2 - np.cumsum(rise, axis=0)
-    misses = np.stack([front - expected, back - expected], axis=-1)
-    if (shown := np.isfinite(misses).all(axis=-1)).mean() < 0.5:
-        return False
-    # Any sphere is taken out, since the device fits its own to each surface.
-    x, y = (_R * np.cos(_ANGLES))[shown], (_R * np.sin(_ANGLES))[shown]
-    sphere = np.column_stack([np.ones(len(x)), x, y, x**2 + y**2, (x**2 + y**2) ** 2])
-    fitted = sphere @ np.linalg.lstsq(sphere, misses[shown])[0]
-    of_front, of_back = (misses[shown] - fitted).std(axis=0)
+        of_front, of_back = _departures(heights - (rise / 2 - rise.cumsum(axis=0))[..., None])
     return bool(of_front > _EXCHANGED_RATIO * of_back + _EXCHANGED_MARGIN)
+
+
+def _departures(heights: Floats) -> Floats:
+    """How far each of two surfaces, `(radii, angles, 2)`, is from being round. 0 if unknown."""
+    if (shown := np.isfinite(heights).all(axis=-1)).mean() < 0.5:
+        return np.zeros(2)
+    x, y = (_R * np.cos(_ANGLES))[shown], (_R * np.sin(_ANGLES))[shown]
+    terms = np.column_stack([np.ones(len(x)), x, y, x**2 + y**2, (x**2 + y**2) ** 2])
+    return np.std(heights[shown] - terms @ np.linalg.lstsq(terms, heights[shown])[0], axis=0)
