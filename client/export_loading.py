@@ -49,7 +49,7 @@ def measured(
 def reviewed(
     export: Export, settings: ExportSettings, study: Study, resources: Resources
 ) -> Export:
-    """Measure an exact run's export, and raise `InputError` for all that `check` calls a problem."""
+    """Measure an exact run's export. Raises `InputError` for all that `check` calls a problem."""
     if export.reviewed:
         return export
     export = measured(export.validated(), settings, study, resources)

@@ -27,23 +27,23 @@ _EXTREME, _PROFILE, _VERTICAL, _ASYMMETRY, _ASTIGMATISM = range(len(ASPECTS))
 
 _ELEVATION = (
     "highest {} elevation, central 4 mm",
-    "{} elevation, centre less 3 mm out",
-    "{} elevation, inferior less superior",
+    "{} elevation, centre minus 3 mm out",
+    "{} elevation, inferior minus superior",
     "asymmetry of {} elevation",
     "toricity of {} elevation",
 )
 LABELS = {
     "sagittal": (
         "steepest power, central 6 mm",
-        "power, centre less 3 mm out",
-        "power, inferior less superior",
+        "power, centre minus 3 mm out",
+        "power, inferior minus superior",
         "asymmetry of power",
         "astigmatism, 3 mm ring",
     ),
     "thickness": (
         "least thickness",
-        "thickness, centre less 3 mm out",
-        "thickness, inferior less superior",
+        "thickness, centre minus 3 mm out",
+        "thickness, inferior minus superior",
         "asymmetry of thickness",
         "ovality of thickness",
     ),
