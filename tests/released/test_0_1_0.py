@@ -14,6 +14,7 @@ from corneafed.client.membership import Membership
 from corneafed.client.snapshot import TaskHistory
 from corneafed.client.state import SiteState
 from corneafed.client.training_records import TrainingRecords
+from corneafed.common.spec import pack
 from corneafed.learners.gradient.checkpoint import load_checkpoint
 from corneafed.report.page import render
 from corneafed.server.coordinator import run_job
@@ -54,7 +55,12 @@ def test_the_enrolment_still_agrees_on_both_sides(consortium):
 
 def test_a_finished_run_predicts_and_is_reported(consortium):
     model, cases = load_model(Path("finished/model")), consortium.cases[0][:1]
-    assert model.fuse(model.votes(cases, consortium.resources))["diagnosis"][0] == pytest.approx(
+    # It learnt from made-up numbers that no eye has, which `Model.votes` would reject.
+    outputs = {
+        name: member.predict(cases, consortium.resources)["diagnosis"]
+        for name, member in model.members.items()
+    }
+    assert model.fusions["diagnosis"](outputs)[0] == pytest.approx(
         [0.065408, 0.486926, 0.447666], abs=1e-6
     )
     result = RunFolder(Path("finished"), several=False).saved("keratoconus")
@@ -64,8 +70,12 @@ def test_a_finished_run_predicts_and_is_reported(consortium):
 def test_a_private_run_and_its_model_keep_the_hashes_by_which_a_site_knows_them(consortium):
     proposal = stored_proposal(RunFolder(Path("finished"), several=False))
     assert proposal.job.hash == consortium.states[0].ledger().entries[0].job
-    load_model(Path("finished/model")).save(Path("again"), weights=Path())
-    assert fingerprint(Path("again")) == fingerprint(Path("finished/model"))
+    assert TrainingRecords(consortium.states[0].trained).of(fingerprint(Path("finished/model")))
+
+
+def test_a_model_saved_again_in_the_new_format_is_the_same_model(consortium):
+    (model := load_model(Path("finished/model"))).save(Path("again"), weights=Path())
+    assert pack(load_model(Path("again"))) == pack(model)
 
 
 def test_an_unfinished_job_goes_on_from_its_checkpoint_and_is_not_charged_again(consortium):

@@ -62,6 +62,12 @@ def test_numbers_that_belong_to_other_colours_are_refused():
         read_cropped_map(mixed, "sagittal")
 
 
+def test_an_elevation_that_no_best_fit_sphere_could_give_is_refused():
+    sunken = topography(0.5).back_elevation - 35
+    with pytest.raises(UnreadableError, match="best-fit sphere"):
+        read_cropped_map(print_map("back_elevation", sunken, STYLES[1]), "back_elevation")
+
+
 @pytest.mark.parametrize(
     ("image", "cause"),
     [

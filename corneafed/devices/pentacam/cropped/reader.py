@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from corneafed.common.arrays import Bools, Floats
-from corneafed.cornea.topography import X, Y
+from corneafed.cornea.topography import RADIUS, X, Y
 from corneafed.devices.pentacam.cropped.calibration import agreeing, calibrate
 from corneafed.devices.pentacam.cropped.disc import SIZE, Disc, locate_disc
 from corneafed.devices.pentacam.cropped.levels import colour_levels
@@ -63,7 +63,16 @@ def read_cropped_map(image: Image.Image, name: str) -> Floats:
     agree = numbers.agree
     curve = calibrate(levels, numbers.weights[agree], numbers.values[agree], _NOISE[name])
     values = _beyond_the_palette(filled_smoothly(curve(levels)), numbers)
-    return _on_grid(np.where(shown, values, np.nan), disc.diameter)
+    values = _on_grid(np.where(shown, values, np.nan), disc.diameter)
+    if name.endswith("elevation") and not _straddles_zero(values):
+        raise UnreadableError("as read, it lies wholly to one side of its best-fit sphere")
+    return values
+
+
+def _straddles_zero(elevation: Floats) -> bool:
+    """A palette whose two ends look alike can be read folded in half, with every value negative."""
+    fitted = elevation[(RADIUS <= 4) & np.isfinite(elevation)]
+    return fitted.size > 0 and abs(fitted.mean()) <= 3 + 0.9 * fitted.std()
 
 
 def _read(disc: Disc, candidates: Sequence[Numeral], levels: Floats, name: str) -> _Numbers:
