@@ -11,7 +11,7 @@ from corneafed.data.cases import ImageInput
 from corneafed.data.exports.images import ImageFile, open_image, square_pixels, upright_size
 
 SIZE = 96  # pixels across the square that a picture is judged on
-_LEAST_SIDE = 32  # pixels
+_LEAST_SIDE = 24  # pixels
 _LEAST_CONTRAST, _LEAST_CHROMA = 12, 10  # of 255; JPEG alone leaves a grey picture less than this
 
 Judge = Callable[[Pixels], str | None]

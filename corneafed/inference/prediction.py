@@ -104,7 +104,9 @@ def predict(
         if any(fused[t][index].argmax() != it[index].argmax() for t, it in agreed.items()):
             remarks.append("these answers contradict each other, so at least one is wrong")
         remark = "; ".join(filter(None, remarks))
-        row[REMARK] = f"No answer. {withheld} {remark}".strip() if withheld else remark
+        if withheld:
+            remark = f"No answer. {withheld} {remark[:1].upper()}{remark[1:]}".strip()
+        row[REMARK] = remark
     warnings = (*export.warnings, *_in_no_row(task, model, export))
     return PredictionTable(rows, export.left_out, warnings, export.cases, votes)
 
@@ -116,7 +118,7 @@ def _identities(cases: Sequence[Case], settings: ExportSettings) -> list[dict[st
     with suppress(InputError):  # a device's own export may have no sheet
         names = [row.identifier("patient") for row in open_cases(settings, [], {}).rows]
         written |= {patient_key(name): name for name in names if name}
-    columns = {
+    columns: dict[str, list[str]] = {
         "case": [case.id for case in cases],
         "patient": [written.get(case.patient, case.patient) for case in cases],
         "eye": [case.eye or "" for case in cases],

@@ -29,7 +29,7 @@ def exclude_unfamiliar(
     }
     for name, member in members.items():
         if name in guarded or pictures & {*member.inputs()}:
-            votes.exclude(name, widespread | votes.unfamiliar.get(name, False))
+            votes.exclude(name, np.logical_or(widespread, votes.unfamiliar.get(name, False)))
 
 
 def exclude_unlike(
@@ -101,4 +101,6 @@ def _sentence(
     if reason is None and cause is Cause.UNFAMILIAR:
         return "The input is unlike those that the model was trained on."
     telling = sorted(task.given(read) - task.background) or sorted(read)
+    if reason is None and (few := [name for name in telling if case.has(name)]):
+        return f"The model cannot answer from so little: {', '.join(few)}."
     return reason or f"The model needs at least one of these: {', '.join(telling)}."

@@ -92,6 +92,8 @@ class EyeFinder(Preprocessor):
     kind = "eye_finder"
 
     detector: Detector | None  # None where every site's photos were cropped
+    # Whether a photo that is said to be cropped, but is no close-up, goes to the detector instead.
+    checks_crops: bool = False
 
     def prepare(self, cases: Sequence[Case], resources: Resources) -> Sequence[Case]:
         found = zip(cases, self._detect(cases, resources), strict=True)
@@ -119,4 +121,10 @@ class EyeFinder(Preprocessor):
                 "tick the box in `view`."
             )
         found = iter(detections)
-        return [next(found) if case.has(IMAGE) else None for case in cases]
+        return [self._checked(c, next(found), resources) if c.has(IMAGE) else None for c in cases]
+
+    def _checked(self, case: Case, detection: Detection, resources: Resources) -> Detection:
+        doubted = self.checks_crops and detection.outcome is DetectionStatus.CROPPED
+        if self.detector is None or not doubted or is_close_up(photo_of(case), resources):
+            return detection
+        return choose(case, self.detector.eyes([case], resources)[0])

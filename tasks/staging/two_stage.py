@@ -109,7 +109,7 @@ class TwoStage(Learner):
         fitted = self.classifier.fit(aggregator, replace(context, cell_counts=cell_counts))
         return replace(
             fitted,
-            preparer=EyeFinder(detector=detector),
+            preparer=EyeFinder(detector=detector, checks_crops=True),
             notes=(*notes, *_unstaged(outcomes), *cell_counts.notes, *fitted.notes),
             exhibits=(*report_items, *fitted.exhibits),
         )

@@ -57,7 +57,8 @@ def test_predict_reproduces_the_trained_model_without_labels_or_the_training_cac
     assert cli("predict", tmp_path / "run" / "model", export, "--out", tmp_path / "p.csv")[0] == 0
 
     predicted, classes = rows(tmp_path / "p.csv"), list(task.targets[0].classes)
-    assert list(predicted[0])[:5] == ["case", "diagnosis", *(f"p_diagnosis_{c}" for c in classes)]
+    columns = ["case", "eye", "date", "diagnosis", *(f"p_diagnosis_{c}" for c in classes)]
+    assert list(predicted[0])[:7] == columns
     assert [row["case"] for row in predicted] == [row["case"] for row in table]
     probabilities = [[float(row[f"p_diagnosis_{c}"]) for c in classes] for row in predicted]
     np.testing.assert_allclose(probabilities, expected, atol=1e-3)

@@ -71,17 +71,17 @@ def test_predict_names_a_map_that_is_in_no_row(unnumbered, tmp_path):
 
 
 def test_progression_needs_more_than_an_age_and_numbers_that_agree(tiny, tmp_path):
-    numbers = [("", "", "", ""), (60, 44, 40, 480), (45, 47, 52, 480)]
-    names = ("k1", "k2", "kmax", "thinnest")
+    numbers = [("",) * 5, (60, 44, 40, 480, 40), (45, 47, 52, 480, 40)]
+    names = ("k1", "k2", "kmax", "thinnest", "max_back_elevation")
     write(
         tmp_path,
         [
-            {"case": n, "age": 25, **dict(zip(names, it, strict=True))}
+            {"case": n, "age": 25, "sex": "F", **dict(zip(names, it, strict=True))}
             for n, it in enumerate(numbers)
         ],
     )
     rows = corneafed.predict(tiny("progression").run, tmp_path).rows
-    assert [row["progression"] is not None for row in rows] == [False, False, True], rows
+    assert [row["progression"] is not None for row in rows] == [False, False, True]
     assert "needs at least one of" in rows[0]["remark"]
     assert "K1 (60) is above K2 (44)" in rows[1]["remark"]
     assert "patient" not in rows[0]

@@ -28,7 +28,9 @@ def test_a_saved_model_gives_the_outputs_of_the_trained_one(tmp_path):
 def test_a_model_holds_no_gram_matrix_and_nothing_per_patient(small_run):
     tensors = safetensors.numpy.load_file(small_run / "model" / "model.safetensors")
     assert all(tensor.shape[1:] in [(), (3,)] for tensor in tensors.values())
-    assert len(tensors) == 3 * 4  # for each member: mean, std, weights and bias
+    # For each member: mean, std, weights and bias. For each map: the mean and std of its colours.
+    # Four more let the indices' member answer with a column missing.
+    assert len(tensors) == 3 * 4 + 2 * 2 + 4
 
 
 def test_format_1_opens_and_predicts(tmp_path):

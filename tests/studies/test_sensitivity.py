@@ -60,7 +60,14 @@ EXACT_ONLY = {
     *("judge_detector", "moments", "penalty_losses", "relief", "scale"),
     *("score_subsets", "sum_cells", "svm_hinge", "svm_hits", "svm_losses", "train_round"),
     *("validation_loss", "count_mix", "count_concern", "count_grid", "own_figures"),
-    *("count_groups", "check_groups", "sum_numbers", "sum_first_class", "count_pairs"),
+    *(
+        "count_groups",
+        "check_groups",
+        "sum_numbers",
+        "sum_first_class",
+        "sum_appearance",
+        "count_pairs",
+    ),
 }
 PRIVATE_NOTICES = {"redefine", "score_projected", "load_weights", "score_network", "clear_desk"}
 PRIVATE_NOTICES |= {"keep_verdicts", "score_finished", "as_inputs", "measure", "crop_eyes"}

@@ -67,7 +67,13 @@ def test_a_private_model_crops_the_named_eye_and_stages_nothing_without_one(fold
     assert sum(each > 0.5 for each in ious) > 0.6 * len(rows)
     for name, expected in [
         ("cropped", (True, "already cropped")),
-        ("walls", (False, "no eye found")),
+        (
+            "walls",
+            (
+                False,
+                "No answer. Too little of this exam can be used (image not used: it is blank).",
+            ),
+        ),
     ]:
         rows = api.predict(folder / "run", folder / f"{name}.yaml").rows
         assert {(bool(row["stage"]), row["remark"]) for row in rows} == {expected}

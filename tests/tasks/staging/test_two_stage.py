@@ -159,12 +159,14 @@ def test_with_no_eye_no_stage_is_guessed(run, tmp_path, tmp_path_factory, cli):
     (tmp_path / "cases.csv").write_text(f"case,image\na,wall.png\nb,dot.png\nc,images/{face.name}")
     status, printed = cli("predict", run[0], tmp_path, "--out", out)
     assert status == 0, printed
+    unusable = "No answer. Too little of this exam can be used (image not used:"
     assert out.read_text("utf-8-sig").splitlines() == [
         "case,stage,p_stage_normal,p_stage_mild,p_stage_advanced,"
-        "risk_stage_normal,risk_stage_mild,risk_stage_advanced,x0,y0,x1,y1,remark",
-        "a,,,,,,,,,,,,no eye found",
-        "b,,,,,,,,,,,,no eye found",
-        'c,,,,,,,,,,,,"two eyes found, and the eye column does not say which"',
+        "risk_stage_normal,risk_stage_mild,risk_stage_advanced,unfamiliar,x0,y0,x1,y1,remark",
+        f"a,,,,,,,,,,,,,{unusable} it is blank).",
+        f"b,,,,,,,,,,,,,{unusable} it is only 1 by 1 pixels).",
+        'c,,,,,,,,,,,,,"No answer. The eye to be staged was not found in the photo. '
+        'Two eyes found, and the eye column does not say which"',
     ]
 
 
@@ -271,6 +273,7 @@ def test_a_saved_detector_is_its_head_and_keeps_its_stored_form(run):
     backbone = learner_of("fast").detector.backbone.model_dump()
     assert stored == {
         "kind": "eye_finder",
+        "checks_crops": True,  # absent, and so false, in what 0.2.0 stored
         "detector": {
             "kind": "eye_detector",
             "picture": "image",
