@@ -17,6 +17,7 @@ from corneafed.inference.check.review import review
 from corneafed.studies.protocol import EvaluationStudy, Study
 from corneafed.studies.registry import task_named
 from corneafed.studies.run_context import UNLABELLED
+from corneafed.studies.vouching import unused
 
 _READABLE, _PROBE_SIZE = "readable", 32
 
@@ -44,6 +45,20 @@ def measured(
     if not study.measures:
         return export
     return task_named(study.task).measure(export, settings, study.inputs(), resources)
+
+
+def without_rejected(export: Export, study: Study, resources: Resources) -> Export:
+    """Drop the inputs that a private run must not learn from, each by its own case alone."""
+    # A saved model rejects them itself, and a job begun by 0.2.0 keeps the cases that it had.
+    if isinstance(study, EvaluationStudy) or export.reviewed or not study.measures:
+        return export
+    task, cases, problems = task_named(study.task), [], list(export.problems)
+    for case in export.cases:
+        rejected = task.rejections(case, resources)
+        problems += [Finding(case.origin, cause) for cause in unused(rejected)]
+        cases.append(task.without(case, rejected))
+    kept = tuple(case for case in cases if case.images or case.numbers)
+    return replace(export, cases=kept, problems=tuple(problems))
 
 
 def reviewed(

@@ -14,6 +14,7 @@ from corneafed.client.export_loading import (
     settings_for,
     site_of,
     without,
+    without_rejected,
     without_unreadable,
 )
 from corneafed.client.file_receiver import FileReceiver
@@ -254,6 +255,7 @@ class SiteHandler:
             return reviewed(export, settings, study, self.resources)
         export = without_unreadable(export, self.resources.cache)
         export = measured(export, settings, study, self.resources)
+        export = without_rejected(export, study, self.resources)
         if export.problems:
             self.on_error(AbsentPartsError(export.listing("has parts that count as absent")))
         return export

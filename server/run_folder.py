@@ -78,7 +78,7 @@ class RunFolder:
 
     def keep(self, name: str, spec: Spec) -> None:
         """Store `spec` under `name` until the job has finished."""
-        write_atomic(self.path / _CHECKPOINTS / f"{name}.kept", pack(spec))
+        write_atomic(self.path / _CHECKPOINTS / f"{name}.kept", pack(spec, checksum=True))
 
     def recall(self, name: str, cls: type[S], migrate: Migration) -> S | None:
         """Load what `keep` stored under `name`, or return None if there is nothing."""

@@ -149,6 +149,7 @@ class OperatingPoint(Spec):
     sensitivity: float  # the requested sensitivity; `found` has the measured one
     threshold: float  # the saved model's; each scored fold used one chosen without it
     found: Performance
+    claim: str = ""  # what the cases behind the threshold can show of its sensitivity
 
 
 class ValueGrid(Spec):

@@ -85,8 +85,8 @@ def _members(model: Model) -> Iterator[str]:
         for target, threshold in model.thresholds.items()
     ]
     rules += [
-        f"{t.name}_flag is for {_escape(flag_classes(t)[1])}. Its threshold, {flag.threshold:.3g}, "
-        f"was chosen for a sensitivity of {flag.sensitivity:g}."
+        f"{t.name}_flag is for {_escape(flag_classes(t)[1])}, from {flag.threshold:.3g}. "
+        + flag.claim()
         for t in model.targets
         if (flag := model.flags.get(t.name))
     ]
@@ -118,10 +118,8 @@ def _limits(model: Model) -> Iterator[str]:
     limits = [
         "Other devices, settings, cameras and populations may do worse. Score it on your own "
         "labelled cases with `corneafed evaluate` first.",
-        "It answers with one of its own classes whatever it is shown, even another disease.",
-        f"Only {_listed(model.guarded)} flag an unfamiliar input, and they can miss one."
-        if model.guarded
-        else "It does not flag unfamiliar inputs.",
+        "It withholds an answer for most inputs of the wrong kind, but not for all. An eye with "
+        "another disease gets one of its own classes.",
         "A heat map shows what a member used, and not where disease is.",
     ]
     if find(model, Backbone):

@@ -1,13 +1,11 @@
-# Starts from the heads of `fast`, then trains the network's last stage under the two that use it.
+# Starts from the heads of `fast`, then trains the network's last stage under its head.
 learner:
   kind: finetune
   members:
-    image: &image
-      {kind: network, picture: back_elevation_values, backbone: efficientnet_b0.ra_in1k}
+    image: {kind: network, picture: back_elevation_values, backbone: efficientnet_b0.ra_in1k}
     table: &table
       kind: columns
       columns: [age, sex, kmax, k1, k2, thinnest, max_back_elevation]
-    both: {kind: joined, parts: [*image, *table]}
     measurements: {kind: measurements, picture: back_elevation_values, harmonics: true}
   # Only a few numbers survive the noise of a private run.
   private_members:

@@ -171,6 +171,7 @@ def _operating_points(
             sensitivity=flags[name][0].sensitivity,
             threshold=flags[name][0].threshold,
             found=performance,
+            claim=flags[name][0].claim(),
         )
         for name, performance in evaluate_slices(aggregator, slices).items()
     }

@@ -61,7 +61,10 @@ def shrunk(name, folder):
         learner["training"] |= {"rounds": 4, "batch_size": 32}
         learner["training_of"]["table"] |= {"rounds": 8}
     else:
-        learner["members"]["image"] |= {"size": 32, "backbone": TINY, "depths": 5}
+        # These maps are too small for their values to be read.
+        del learner["members"]["measurements"]
+        image = {"picture": "back_elevation", "size": 32, "backbone": TINY, "depths": 5}
+        learner["members"]["image"] |= image
     if name == "finetune":
         learner["training"] = {"rounds": 1, "batch_size": 64, "learning_rate": 2e-5}
     (folder / "recipe.yaml").write_text(yaml.safe_dump(recipe))
@@ -82,7 +85,7 @@ def fast_run(export, tmp_path_factory):
 def auc(metrics):
     target = metrics["targets"]["progression"]
     every = {"ensemble": target["ensemble"], **target["members"]}
-    assert every.keys() == {"ensemble", "image", "table", "both"}
+    assert every.keys() - {"both"} == {"ensemble", "image", "table"}
     return {name: performance["auc"] for name, performance in every.items()}
 
 
@@ -103,11 +106,17 @@ def test_fast_learns_and_counts_the_cross_linked_apart(fast_run, export):
     assert metrics["flow"]["left_out"][CROSS_LINKED] > 0
 
 
+def test_the_default_recipe_answers_from_the_values_of_the_map(tiny):
+    model = tiny("progression")
+    votes = model.load().examine(model.exam()).votes["progression"]
+    assert votes.keys() == {"image", "measurements", "table"}
+
+
 @pytest.mark.parametrize("name", ["finetune", "paper"])
 def test_a_gradient_recipe_learns_and_its_model_predicts(name, export, tmp_path):
     aucs = auc(run(name, export, tmp_path))
     assert all(each["low"] > 0.5 for each in aucs.values())
-    assert aucs["both"]["value"] > 0.7
+    assert aucs["both" if name == "paper" else "ensemble"]["value"] > 0.7
     (tmp_path / "cases.csv").write_text("age,kmax\n15,58\n55,47\n")
     young, old = api.predict(tmp_path / "run", tmp_path / "cases.csv").rows
     assert young["p_progression_progressive"] > old["p_progression_progressive"]

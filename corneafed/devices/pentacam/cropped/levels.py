@@ -4,15 +4,15 @@ A palette is a curve through colour space, and a map's colours lie along it. Iso
 colour's distance along that curve: its level, which rises or falls steadily with the value.
 """
 
-from scipy.sparse import csr_array
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
 from scipy.spatial.distance import cdist
 
-from corneafed.common.arrays import Bools, Floats, Pixels
+from corneafed.common.arrays import Bools, Floats, Ints, Pixels
 from corneafed.devices.pentacam.cropped.disc import RADII
 from corneafed.devices.pentacam.cropped.numerals import Numeral
 from corneafed.devices.pentacam.cropped.smoothing import STRIDE
@@ -32,7 +32,7 @@ def colour_levels(pixels: Pixels, numerals: Sequence[Numeral]) -> tuple[Floats, 
     smooth = cv2.medianBlur(
         np.ascontiguousarray(cv2.medianBlur(pixels, 5)[1::STRIDE, 1::STRIDE]), 5
     )
-    clear, shown = _clear_of_print(pixels, smooth, numerals)
+    clear, shown = _clear_of_print(pixels, np.asarray(smooth, np.uint8), numerals)
     colours = smooth[clear].astype(np.float32)
     if len(colours) < clear.size / 5:
         raise UnreadableError("too little of it is coloured")
@@ -45,7 +45,7 @@ def _clear_of_print(
     pixels: Pixels, smooth: Pixels, numerals: Sequence[Numeral]
 ) -> tuple[Bools, Bools]:
     """At each level's place: whether the map's own colour shows, and whether it has one."""
-    smooth = cv2.resize(smooth, pixels.shape[:2])
+    smooth = np.asarray(cv2.resize(smooth, pixels.shape[:2]), np.uint8)
     red, green, blue = cv2.split(smooth)
     blank = cv2.max(cv2.max(red, green), blue) - cv2.min(cv2.min(red, green), blue) < 30
     first, second, third = cv2.split(cv2.absdiff(pixels, smooth))
@@ -85,7 +85,7 @@ def _along_palette(colours: Floats) -> Floats:
     return (weights @ levels / np.where(total > 0.02, total, np.nan))[bins]
 
 
-def _binned(colours: Floats, width: int) -> tuple[Floats, Floats, Floats]:
+def _binned(colours: Floats, width: int) -> tuple[Floats, Ints, Ints]:
     """The mean and count of each occupied cube of colour space, and each colour's cube."""
     side = 255 // width + 1
     keys = (colours // width @ np.array([side**2, side, 1], np.float32)).astype(int)

@@ -160,4 +160,4 @@ def _beyond_the_palette(values: Floats, numbers: _Numbers) -> Floats:
 def _on_grid(values: Floats, diameter: float) -> Floats:
     x, y = ((SIZE * (0.5 + mm / diameter) - 1.5) / STRIDE for mm in (X, -Y))
     source, x, y = (each.astype(np.float32) for each in (values, x, y))
-    return cv2.remap(source, x, y, cv2.INTER_LINEAR, borderValue=np.nan)
+    return np.asarray(cv2.remap(source, x, y, cv2.INTER_LINEAR, borderValue=np.nan), np.float32)
