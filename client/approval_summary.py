@@ -5,7 +5,14 @@ from pathlib import Path
 
 from corneafed.client.approvals import PROBLEM, RunSummary
 from corneafed.client.policy import Policy
+from corneafed.common.spec import find
 from corneafed.data.exports.export import Finding
+from corneafed.features.backbone import Backbone
+from corneafed.features.encoders import Encoder
+from corneafed.features.joined import Joined, parts_of
+from corneafed.learners.gradient.architecture import Architecture
+from corneafed.learners.gradient.queries import TrainRound
+from corneafed.learners.svm.solver import HingeLoss
 from corneafed.studies.protocol import (
     DescriptionStudy,
     EvaluationStudy,
@@ -13,6 +20,7 @@ from corneafed.studies.protocol import (
     Study,
     TrainingStudy,
 )
+from corneafed.studies.study_plan import plan_of
 
 ALONE = "The job names this site alone, so every total is this site's own, under its name."
 _PROBLEMS_SHOWN = 5
@@ -50,6 +58,8 @@ def describe(
         f"It reads {', '.join(study.inputs())}.",
         f"Sites: {', '.join(config.sites)}.",
     ]
+    if isinstance(study, TrainingStudy):
+        summary += _recipe(study)
     if others < 2:
         summary.append("With fewer than three sites, the masks do not hide this site's own sums.")
     if config.noise_plan is None:
@@ -79,6 +89,39 @@ def describe(
     return RunSummary(summary=tuple(summary), concerns=_concerns(config, policy, moved, lost))
 
 
+def _recipe(study: TrainingStudy) -> list[str]:
+    """Describe what the site will enforce, and none of the names that the coordinator chose."""
+    plan = plan_of(study)
+    members = (_member(each) for each in plan.members if isinstance(each, Encoder | Architecture))
+    sentences = [f"It learns from: {'; '.join(dict.fromkeys(members))}."]
+    if study.privacy:
+        return sentences
+    limits = {
+        "rounds of training": plan.limits.get(TrainRound),
+        "steps of SVM training": plan.limits.get(HingeLoss),
+    }
+    if rounds := [f"{most:.0f} {what}" for what, most in limits.items() if most]:
+        sentences.append(
+            f"It has up to {' and '.join(rounds)}, which TRUST THE COORDINATOR'S WEIGHTS. A "
+            "coordinator that chose them to do so could read one patient's data from the sums."
+        )
+    if exposed := study.recipe.learner.exposed_columns():
+        sentences.append(
+            f"It sums {', '.join(exposed)} in one Gram matrix with image features, which can be "
+            "wider than its patients. Whoever has the totals and a patient's scan can then work "
+            "out THAT PATIENT'S OWN VALUES of these."
+        )
+    return sentences
+
+
+def _member(member: Encoder | Architecture) -> str:
+    if isinstance(member, Joined):
+        return f"together, {' and '.join(map(_member, parts_of(member)))}"
+    backbones = find(member, Backbone)
+    method = " ".join([member.kind, *(each.name for each in backbones)])
+    return f"{', '.join(dict.fromkeys(member.inputs()))} ({method})"
+
+
 def _minimums(config: RunConfig, policy: Policy) -> list[str]:
     sentences = [
         f"A class sum covers no patient or at least {config.minimum}, and so does its difference "
@@ -95,7 +138,7 @@ def _minimums(config: RunConfig, policy: Policy) -> list[str]:
 
 def _purpose(study: Study) -> str:
     if isinstance(study, TrainingStudy):
-        return f"with the recipe {study.recipe_name}: predicts"
+        return f"with a learner of kind {study.recipe.learner.kind}: predicts"
     if isinstance(study, EvaluationStudy):
         model = study.model.sha256[:12]
         return f"training nothing: scores the model {model}, on patients who did not train it, for"

@@ -63,6 +63,7 @@ from corneafed.studies.protocol import (
 )
 from corneafed.studies.registry import registry
 from corneafed.studies.run_context import TRAINED
+from corneafed.studies.study_plan import journal_of
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,8 @@ class _Run:
 class SiteHandler:
     """Turns each message into a reply, under the site's policy.
 
-    Without a `state` it needs no approval, and keeps no ledger, history or log. Only tests do that.
+    Without a `state` it needs no approval, holds a run to no plan, and keeps no ledger, history or
+    log. Only tests do that.
     """
 
     file: SiteFile
@@ -180,9 +182,11 @@ class SiteHandler:
         if isinstance(study, EvaluationStudy):
             trained = records.who_trained(study, name=self.file.name)
         cases, entry, releases, history = export.labelled, None, ReleaseCache(), None
+        journal = None
         if self.state:
             run = RunAdmission(self.state, policy).open(message.job.hash, config, cases, on_sum)
             cases, entry, releases, history = run.cases, run.entry, run.releases, run.history
+            journal = journal_of(study, self.state.run_folder(config.run) / "journal")
         cases = [case for case in cases if case.patient not in trained]
         site = self._site(config, without(export, trained, TRAINED), cases)
         if history:
@@ -191,7 +195,9 @@ class SiteHandler:
             note_training(case.patient for case in cases)
         peers = {name: bytes.fromhex(roster[name]) for name in set(config.sites) - {self.file.name}}
         keys = MaskKeys(self.identity.private_key(), peers)
-        gate = Gate(site, keys=keys, plan=config.noise_plan, release_cache=releases)
+        gate = Gate(
+            site, keys=keys, plan=config.noise_plan, release_cache=releases, journal=journal
+        )
         return _Run(study, site, gate, entry, withdrawals)
 
     def _site(self, config: RunConfig, export: Export, cases: Sequence[Case]) -> SiteContext:

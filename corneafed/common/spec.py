@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import is_dataclass
 from pathlib import PurePath
 from typing import Any, ClassVar, Self, TypeVar
@@ -103,6 +103,22 @@ def find(spec: Spec, cls: type[T]) -> list[T]:
     distinct: dict[T, T] = {}
     rewrite(spec, cls, lambda each: distinct.setdefault(each, each))
     return list(distinct)
+
+
+def children(value: object) -> list[object]:
+    """Return the fields of a spec, or the values of a collection. Anything else has none."""
+    if isinstance(value, Spec):
+        return [each for _, each in value]
+    if isinstance(value, dict):
+        return list(value.values())
+    return list(value) if isinstance(value, tuple | list) else []
+
+
+def within(value: object) -> Iterator[object]:
+    """Yield `value` and all that it holds. Unlike `find`, it looks inside what it has found."""
+    yield value
+    for child in children(value):
+        yield from within(child)
 
 
 def split(spec: Spec, *, indent: int | None = None, checksum: bool = True) -> tuple[str, bytes]:

@@ -12,7 +12,7 @@ from pydantic import Field
 from corneafed.common.arrays import Floats, Pixels
 from corneafed.common.batches import batched
 from corneafed.common.resources import Resources
-from corneafed.common.spec import Variant, pack
+from corneafed.common.spec import Variant, pack, within
 from corneafed.data.cases import Case, ImageInput
 from corneafed.data.exports.quantities import NUMBERS
 from corneafed.features.backbone import Backbone
@@ -51,6 +51,10 @@ class Encoder(Variant):
     def explain(self, case: Case, resources: Resources, evidence: Evidence) -> list[Explanation]:
         """A heat map for each of the case's images: where a head's `evidence` comes from."""
         return []
+
+    def well_formed(self, resources: Resources) -> bool:
+        """Whether a private run may use it. One that holds arrays must check them itself."""
+        return not any(isinstance(each, np.ndarray) for each in within(self))
 
     def measurements(self) -> list[Measurement]:
         """The quantities that its features express, if a clinician would know them."""

@@ -1,4 +1,4 @@
-"""The only path by which sums leave a site: apply the release policy, sum, then mask."""
+"""The only path by which sums leave a site: check the plan and the policy, sum, then mask."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from corneafed.federation.dp.accounting import NoisePlan
 from corneafed.federation.dp.release_cache import ReleaseCache
 from corneafed.federation.messages import Greeting, Refusal, RefusedError, Request, Share
 from corneafed.federation.minimum.history import HISTORY
+from corneafed.federation.query_plan import QueryJournal, Step
 from corneafed.federation.release_policy import DPPolicy, ExactPolicy, ReleasePolicy
 from corneafed.federation.site_context import SiteContext
 
@@ -21,15 +22,17 @@ class Gate:
         keys: secure_aggregation.MaskKeys,
         plan: NoisePlan | None,
         release_cache: ReleaseCache,
+        journal: QueryJournal | None,
     ) -> None:
         self._site = site
+        self._journal = journal
         self._keys = keys
         self._history = site.state.get(HISTORY)
         sites = len(keys.peers) + 1
         self._policy: ReleasePolicy = (
             DPPolicy(site, plan, release_cache, sites=sites)
             if plan
-            else ExactPolicy(site, sites=sites)
+            else ExactPolicy(site, sites=sites, journal=journal)
         )
         self._release_cache = release_cache
         self._last_digest: bytes | None = None
@@ -63,10 +66,20 @@ class Gate:
         self._keys.mask(words, run_keys=run_keys, context=digest)
         return Share(shapes=unmasked.shapes, words=words)
 
+    def _admit(self, step: Step) -> None:
+        if self._journal:
+            self._journal.admit(step, self._site)
+
     def _answer(self, request: Request) -> Share:
         for notice in request.notices:
+            self._admit(notice)
             self._policy.apply(notice)
-        answers = [self._policy.answer(query) for query in request.queries]
+        answers = []
+        for query in request.queries:
+            self._admit(query)
+            answers.append(self._policy.answer(query))
+        if self._journal:
+            self._journal.save()
         words = [array.ravel() for answer in answers for array in answer]
         return Share(
             shapes=tuple(tuple(array.shape for array in answer) for answer in answers),

@@ -26,6 +26,7 @@ class Refusal(StrEnum):
     SHARED_NOISE = "its policy does not allow shared noise"
     BUDGET = "the job would take it past its lifetime privacy budget"
     PLAN = "that goes beyond the run's privacy budget or its plan of releases"
+    UNPLANNED = "that step, member or shape is not in the approved job, or has been used up"
     UNBOUNDED = "that step has no bound on what one patient adds, so it cannot be private"
     LEDGER = "its privacy ledger is missing or damaged"
     STATE = "a file in its state folder is missing or damaged, and its own log names which"

@@ -55,6 +55,14 @@ class Query(Variant, Generic[T]):
         """
         return None
 
+    def once_keys(self) -> Collection[str]:
+        """Return every such key. Override it where two queries conflict if they merely overlap."""
+        return () if (key := self.once()) is None else (key,)
+
+    def given(self, site: SiteContext) -> bytes:
+        """Return a digest of the weights that earlier notices sent for this query, if any."""
+        return b""
+
     @abstractmethod
     def answer(self, site: SiteContext) -> Sequence[Floats]:
         """Compute one site's arrays. Runs at the site."""

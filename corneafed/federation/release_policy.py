@@ -16,6 +16,7 @@ from corneafed.federation.dp.training_step import DPStep
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.minimum.history import HISTORY
 from corneafed.federation.query import Bound, Notice, Query, Statistic
+from corneafed.federation.query_plan import QueryJournal
 from corneafed.federation.secure_aggregation import Words
 from corneafed.federation.site_context import PATIENTS, SiteContext
 
@@ -37,8 +38,11 @@ class ReleasePolicy(Protocol):
 class ExactPolicy:
     """Releases exact sums, but only over inputs that have passed the minimum."""
 
-    def __init__(self, site: SiteContext, *, sites: int) -> None:
+    def __init__(
+        self, site: SiteContext, *, sites: int, journal: QueryJournal | None = None
+    ) -> None:
         self._site = site
+        self._journal = journal
         self._sites = sites
         self._answered_keys: set[str] = set()
 
@@ -50,13 +54,14 @@ class ExactPolicy:
             inputs = {PATIENTS, *query.inputs()}
             if not inputs <= self._site.cleared:
                 raise RefusedError(Refusal.MINIMUM)
+            if self._journal:
+                self._journal.note_patients(query, self._site)
             self._site.summed |= inputs
             if HISTORY in self._site.state:
                 self._site.state[HISTORY].record(self._site)
-        if (key := query.once()) is not None:
-            if key in self._answered_keys:
-                raise RefusedError(Refusal.REPEATED)
-            self._answered_keys.add(key)
+        if not self._answered_keys.isdisjoint(keys := query.once_keys()):
+            raise RefusedError(Refusal.REPEATED)
+        self._answered_keys.update(keys)
         arrays = query.answer(self._site)
         try:
             return [
@@ -85,11 +90,17 @@ class DPPolicy:
         self._release_cache = release_cache
         self._sites = sites
         self._seen_digests: set[bytes] = set()
+        self._opened_with = site.state.stored()
 
     def apply(self, notice: Notice) -> None:
         if not notice.dp_safe:
             raise RefusedError(Refusal.UNBOUNDED)
+        edition = self._site.edition
         notice.apply(self._site)
+        # Rows that were computed for the old cases would fit the new ones only if none had changed.
+        if self._site.edition != edition:
+            for key in self._site.state.stored() - self._opened_with:
+                self._site.state.discard(key)
 
     def answer(self, query: Query[object]) -> Sequence[Words]:
         if query.empty:

@@ -53,5 +53,9 @@ class RunState:
     def __contains__(self, key: StateKey[Any]) -> bool:
         return key in self._entries
 
+    def stored(self) -> frozenset[StateKey[Any]]:
+        """Return the keys of the entries that exist."""
+        return frozenset(self._entries)
+
     def discard(self, key: StateKey[Any]) -> None:
         self._entries.pop(key, None)

@@ -50,11 +50,13 @@ class SiteContext:
         self.summed: set[str] = set()  # inputs that have entered a sum, and so may not change
         self._fold_key = fold_key
         self._patient_numbers: dict[str, int] = {}
+        self.edition = 0  # how often the cases have been replaced
         self.replace(cases)
 
     def replace(self, cases: Sequence[Case]) -> None:
         """Replace the run's cases, and recompute the arrays that describe them."""
         self.cases = tuple(cases)
+        self.edition += 1
         self.patients: Ints = np.array([self.number(case.patient) for case in cases], dtype=int)
         self.folds: Ints = np.array([fold_of(c.patient, self._fold_key) for c in cases], dtype=int)
         self.training = self.within(self.folding.training)

@@ -13,6 +13,7 @@ from corneafed.features.encoders import Columns
 from corneafed.features.joined import Joined, merge_overlapping, parts_of
 from corneafed.federation.dp.accounting import Budget, BudgetRequest
 from corneafed.federation.query import Aggregator
+from corneafed.federation.query_plan import QueryPlan
 
 
 class Learner(Variant):
@@ -57,6 +58,13 @@ class Learner(Variant):
         The shares of the privacy budget add up to about 0.8.
         """
         return {}
+
+    @abstractmethod
+    def plan(self, targets: Sequence[Target]) -> QueryPlan:
+        """Every query and notice that `fit` may send, and the members that they may name.
+
+        A site refuses anything else.
+        """
 
     @abstractmethod
     def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:

@@ -10,6 +10,7 @@ from pydantic import model_validator
 
 from corneafed.common.arrays import Floats, Ints
 from corneafed.common.spec import Spec
+from corneafed.data.cases import Target
 from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.evaluation.predictions import softmax
 from corneafed.evaluation.results import Table
@@ -17,6 +18,7 @@ from corneafed.features.encoders import Columns
 from corneafed.features.scaler import Scaler
 from corneafed.federation.contributions import Contributions, Gram, Products, Tally
 from corneafed.federation.query import Aggregator, Statistic
+from corneafed.federation.query_plan import QueryPlan
 from corneafed.federation.site_context import SiteContext
 from corneafed.learners.closed_form.learner import ClosedForm
 from corneafed.learners.closed_form.moments import Moments, responses, standardised_features
@@ -133,6 +135,9 @@ class WithAblation(ClosedForm):
     def dp_omissions(self) -> tuple[str, ...]:
         skipped = "The ablation of the risk factors was left out: it needs the Gram matrix."
         return (*super().dp_omissions(), skipped)
+
+    def plan(self, targets: Sequence[Target]) -> QueryPlan:
+        return super().plan(targets) + QueryPlan({ScoreSubsets: 1})
 
     def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
         totals = self.totals(aggregator, context)

@@ -14,6 +14,7 @@ from corneafed.features.backbone import Backbone
 from corneafed.features.encoders import ImageEncoder
 from corneafed.tasks.staging.photos import IMAGE, Box, BoxedPhoto, Photo
 from corneafed.tasks.staging.pyramid import (
+    OUTPUTS,
     Level,
     eyes_among,
     is_centred_on_an_eye,
@@ -56,6 +57,13 @@ class Detector(ImageEncoder):
 
         photos = cast(Sequence[Photo], images)
         return np.array(list(on_every_core(lambda photo: self._row(photo, resources), photos)))
+
+    def well_formed(self, resources: Resources) -> bool:
+        """A head of another shape would fail only at a site that has an uncropped photo."""
+        pixels = np.zeros((_CONFIRMATION_WINDOW, _CONFIRMATION_WINDOW, 3), np.uint8)
+        features = self.scanner.features(Level(pixels, scale=1), resources).shape[1]
+        shaped = self.head.shape == (features, OUTPUTS) and self.head.dtype.kind == "f"
+        return shaped and bool(np.isfinite(self.head).all())
 
     def _row(self, photo: Photo, resources: Resources) -> Floats:
         proposed = [

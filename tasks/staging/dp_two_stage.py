@@ -11,6 +11,7 @@ from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.federation.dp.accounting import Budget, BudgetRequest
 from corneafed.federation.minimum.site import reopen
 from corneafed.federation.query import Aggregator, Notice
+from corneafed.federation.query_plan import QueryPlan
 from corneafed.federation.site_context import SiteContext
 from corneafed.learners.base import Learner
 from corneafed.tasks.staging.detector import Detector, DetectorBackbone
@@ -65,6 +66,10 @@ class DPTwoStage(Learner):
         self, targets: Sequence[Target], folding: FoldScheme, reference: Sequence[Case]
     ) -> dict[str, BudgetRequest]:
         return self.classifier.budget_requests(targets, folding, reference)
+
+    def plan(self, targets: Sequence[Target]) -> QueryPlan:
+        cropping = QueryPlan({CropEyes: 1}, members=(self.detector,), builds=(Detector,))
+        return self.classifier.plan(targets) + cropping
 
     def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
         if not context.noise:

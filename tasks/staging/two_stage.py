@@ -8,17 +8,19 @@ from pydantic import Field, model_validator
 
 from corneafed.common.errors import InputError
 from corneafed.common.spec import Spec
+from corneafed.data.cases import Target
 from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.evaluation.results import ReportItem, Table
 from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.minimum.coordinator import recount
 from corneafed.federation.query import Aggregator
+from corneafed.federation.query_plan import QueryPlan
 from corneafed.learners.base import Learner
 from corneafed.learners.dp_linear.learner import DPLinear
 from corneafed.learners.gradient.dp_learner import DPGradient
-from corneafed.learners.gradient.rounds import learning_curves, train_network
+from corneafed.learners.gradient.rounds import learning_curves, rounds_plan, train_network
 from corneafed.learners.gradient.settings import Training
-from corneafed.learners.gradient.tuned_backbone import tuned_backbone
+from corneafed.learners.gradient.tuned_backbone import KeepBackbone, tuned_backbone
 from corneafed.tasks.staging.architectures import DetectorNetwork
 from corneafed.tasks.staging.detector import Detector, DetectorBackbone
 from corneafed.tasks.staging.dp_two_stage import DPTwoStage
@@ -76,6 +78,15 @@ class TwoStage(Learner):
         on_crops = {name: m for name, m in learner.members.items() if EYE_CROP in m.inputs()}
         classifier = learner.model_copy(update={"members": on_crops or learner.members})
         return DPTwoStage(detector=self.detector, classifier=classifier)
+
+    def plan(self, targets: Sequence[Target]) -> QueryPlan:
+        once = (SumCells, DetectEyes, CountOutcomes, EvaluateDetector)
+        plan = self.classifier.plan(targets) + QueryPlan({SplitPatients: self.halves})
+        plan += QueryPlan(dict.fromkeys(once, 1), members=(self.detector,), builds=(Detector,))
+        if self.tuning:
+            plan += rounds_plan(self.tuning.training)
+            plan += QueryPlan({KeepBackbone: 1}, builds=(DetectorNetwork,))
+        return plan
 
     def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
         cell_counts = context.cell_counts

@@ -1,21 +1,23 @@
 """The published method's option of tuning the network before its outputs are used as features."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
-from corneafed.data.cases import Case
+from corneafed.data.cases import Case, Target
 from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.features.augmentations import Augmentation
 from corneafed.features.logits import Logits
 from corneafed.federation.query import Aggregator
+from corneafed.federation.query_plan import QueryPlan
 from corneafed.learners.gradient.batch import PIXELS, Example
 from corneafed.learners.gradient.classifiers import ImageClassifier
-from corneafed.learners.gradient.rounds import learning_curves, train_network
+from corneafed.learners.gradient.rounds import learning_curves, rounds_plan, train_network
 from corneafed.learners.gradient.settings import Training
-from corneafed.learners.gradient.tuned_backbone import tuned_backbone
+from corneafed.learners.gradient.tuned_backbone import KeepBackbone, tuned_backbone
 from corneafed.learners.svm.learner import Svm
 from corneafed.tasks.ulcer.enhancement import Enhanced, enhance
 
@@ -43,6 +45,15 @@ class UlcerSvm(Svm):
     kind = "ulcer_svm"
 
     tuning: Training | None = None
+
+    def plan(self, targets: Sequence[Target]) -> QueryPlan:
+        if self.tuning is None:
+            return super().plan(targets)
+        return (
+            super().plan(targets)
+            + rounds_plan(*[self.tuning] * len(self.members))
+            + QueryPlan({KeepBackbone: len(self.members)}, builds=(EnhancedClassifier,))
+        )
 
     def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
         if self.tuning is None:

@@ -7,6 +7,7 @@ from corneafed.client.policy import Policy
 from corneafed.data.exports.export import Export, Finding
 from corneafed.data.exports.images import ImageFile
 from corneafed.evaluation.patient_flow import CountFlow
+from corneafed.features.encoders import Columns
 from corneafed.federation.aggregator import FederatedAggregator, exchange
 from corneafed.federation.dp.accounting import Budget, BudgetAllocation, NoisePlan
 from corneafed.federation.messages import Refusal, RefusedError
@@ -16,7 +17,6 @@ from corneafed.learners.dp_linear.projection import Projection
 from corneafed.learners.dp_linear.queries import CENTRE, SumOffsets
 from corneafed.studies.protocol import OpenRun, PackedJob, ProposeJob, RunConfig
 from tests.client.consortium import KilledError
-from tests.support import columns
 
 COUNT = CountPatients(targets=("diagnosis",), of=(PATIENTS,))
 WIDE = 20_000
@@ -39,9 +39,12 @@ def opened(sites, allocations, *, epsilon=3, shared=False, propose=True):
 
 
 def pure_noise(radius):
-    """Return a query on an input that no patient has, so that its total is only noise."""
+    """Return a query whose axes are all zero, so that its total is only noise."""
     part = Projection(
-        encoder=columns(1), mean=np.zeros(1), axes=np.ones((1, WIDE)), centre=np.zeros(WIDE)
+        encoder=Columns(columns=("k1", "k2", "kmax")),
+        mean=np.zeros(3),
+        axes=np.zeros((3, WIDE)),
+        centre=np.zeros(WIDE),
     )
     return SumOffsets(parts=(part,), radius=radius)
 

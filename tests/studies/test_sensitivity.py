@@ -12,6 +12,7 @@ import math
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -33,6 +34,7 @@ from corneafed.federation.dp.training_step import DPStep
 from corneafed.federation.messages import Envelope, Refusal, RefusedError, Reply, Request
 from corneafed.federation.query import Notice, Query, Statistic
 from corneafed.federation.release_policy import DPPolicy
+from corneafed.federation.run_state import RunState
 from corneafed.learners.gradient.architecture import Architecture
 from corneafed.server.coordinator import run_job
 from corneafed.server.job import parse_job
@@ -68,6 +70,7 @@ EXACT_ONLY = {
         "sum_appearance",
         "count_pairs",
     ),
+    *("count_cells", "count_differences", "check_differences"),
 }
 PRIVATE_NOTICES = {"redefine", "score_projected", "load_weights", "score_network", "clear_desk"}
 PRIVATE_NOTICES |= {"keep_verdicts", "score_finished", "as_inputs", "measure", "crop_eyes"}
@@ -237,7 +240,7 @@ def test_every_query_is_either_tested_here_or_known_to_be_exact(runs):
 
 def test_a_query_without_a_bound_and_any_other_notice_are_refused():
     plan = NoisePlan(allocations={"metrics": BudgetAllocation(noise=1)})
-    policy = DPPolicy(None, plan, ReleaseCache(), sites=1)
+    policy = DPPolicy(SimpleNamespace(state=RunState()), plan, ReleaseCache(), sites=1)
     refused = [(policy.answer, kinds(Query)[kind]) for kind in EXACT_ONLY]
     refused += [(policy.apply, each) for each in kinds(Notice).values() if not each.dp_safe]
     for submit, kind in refused:

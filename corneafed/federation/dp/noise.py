@@ -35,7 +35,10 @@ def clipped_sums(
     indexed = [(each, rows_by_patient(each.patients)) for each in contributions]
     with np.errstate(all="ignore"):
         for patient in patients:
-            parts = [each.only(rows.get(patient, no_rows)).total() for each, rows in indexed]
+            try:
+                parts = [each.only(rows.get(patient, no_rows)).total() for each, rows in indexed]
+            except ValueError:  # a score outside every bin counts as zero: a refusal would tell
+                continue
             wide = [np.asarray(part, dtype=np.float64) for part in parts]
             norm = math.sqrt(sum(np.vdot(part, part) for part in wide))
             if 0 < norm < math.inf:  # a contribution that is not finite counts as zero

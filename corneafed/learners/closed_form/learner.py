@@ -32,6 +32,7 @@ from corneafed.features.scaler import Scaler
 from corneafed.federation.contributions import Contributions
 from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.query import Aggregator, Notice, Statistic
+from corneafed.federation.query_plan import QueryPlan
 from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 from corneafed.learners.base import Learner
@@ -47,11 +48,12 @@ from corneafed.learners.closed_form.member import (
 )
 from corneafed.learners.closed_form.moments import (
     Moments,
+    moments_plan,
     pool_moments,
     responses,
     standardised_features,
 )
-from corneafed.learners.closed_form.pairwise import Pairwise
+from corneafed.learners.closed_form.pairwise import CountPairs, Pairwise
 from corneafed.learners.closed_form.solver import Solver
 from corneafed.learners.dp_linear.learner import DPLinear
 from corneafed.learners.dp_linear.standardised import DPStandardised
@@ -88,6 +90,12 @@ class ClosedForm(Learner):
         return (
             "That replaced the Gram matrices, each member's own head and the choice of penalties, "
             "which would not survive the noise. No input is checked for being unfamiliar.",
+        )
+
+    def plan(self, targets: Sequence[Target]) -> QueryPlan:
+        members, heads = len(self.members), len(self.members) * len(targets)
+        return moments_plan(self.members.values()) + QueryPlan(
+            {CountPairs: members, ScoreLeftOut: members, PenaltyLosses: heads, UsePenalties: heads}
         )
 
     def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:

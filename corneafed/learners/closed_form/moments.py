@@ -11,6 +11,7 @@ from corneafed.features.joined import merge_overlapping, parts_of
 from corneafed.features.scaler import Scaler
 from corneafed.federation.contributions import Contributions, Gram, Products, Rows
 from corneafed.federation.query import Aggregator, Statistic
+from corneafed.federation.query_plan import ANY, QueryPlan
 from corneafed.federation.site_context import SiteContext
 
 
@@ -99,8 +100,8 @@ class SumMoments(Statistic[Moments]):
     def inputs(self) -> Collection[str]:
         return self.encoder.counted()
 
-    def once(self) -> str:
-        return f"moments of {self.encoder!r}"
+    def once_keys(self) -> Collection[str]:
+        return [f"moments of {part!r}" for part in parts_of(self.encoder)]
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         return self.contributions(site, *standardised_features(site, self.encoder, self.scaler))
@@ -154,6 +155,17 @@ class CountCases(Statistic[tuple[float, dict[str, Floats]]]):
 
     def read(self, totals: Sequence[Floats]) -> tuple[float, dict[str, Floats]]:
         return float(totals[0]), dict(zip(self.targets, totals[1:], strict=True))
+
+
+def moments_plan(encoders: Collection[Encoder]) -> QueryPlan:
+    """What `pool_moments` may send for these members."""
+    limits: dict[type[Spec], float] = {
+        ExtractFeatures: ANY,
+        SumForScaler: len(parts_of(*encoders)),
+        SumMoments: len(encoders),
+        CountCases: len(encoders),
+    }
+    return QueryPlan(limits, members=tuple(encoders))
 
 
 def pool_moments(

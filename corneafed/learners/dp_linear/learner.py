@@ -22,6 +22,7 @@ from corneafed.features.encoders import Encoder, ExtractFeatures
 from corneafed.features.joined import parts_of
 from corneafed.federation.dp.accounting import Budget, BudgetRequest
 from corneafed.federation.query import Aggregator
+from corneafed.federation.query_plan import ANY, QueryPlan
 from corneafed.learners.base import Learner
 from corneafed.learners.dp_linear.heads import ProjectedMember, responses
 from corneafed.learners.dp_linear.projection import fit_projection
@@ -83,6 +84,10 @@ class DPLinear(Learner):
                 _PRIOR_ONLY_SHARE, len(covered), folds=tuple(folding.scored)
             )
         return requests
+
+    def plan(self, targets: Sequence[Target]) -> QueryPlan:
+        steps = (ExtractFeatures, SumOffsets, SumGradients, ScoreProjected)
+        return QueryPlan(dict.fromkeys(steps, ANY), members=tuple(self.members.values()))
 
     def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
         if not context.noise:

@@ -16,6 +16,7 @@ from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.features.explanation.heat import Explanation, Outcomes
 from corneafed.federation.dp.accounting import BudgetRequest
 from corneafed.federation.query import Aggregator
+from corneafed.federation.query_plan import QueryPlan
 from corneafed.learners.dp_linear.heads import ProjectedMember
 from corneafed.learners.dp_linear.learner import MEMBER, DPLinear
 from corneafed.learners.dp_linear.queries import STEPS
@@ -24,6 +25,7 @@ from corneafed.learners.gradient.architecture import Architecture
 from corneafed.learners.gradient.batch import Example
 from corneafed.learners.gradient.dp_learner import (
     DP_SGD,
+    DP_SGD_STEPS,
     config_for,
     describe_dp_training,
     dp_sgd_budget_request,
@@ -80,6 +82,9 @@ class DPFinetune(DPLinear):
         half = replace(start[STEPS], share=start[STEPS].share / 2)
         tuning = dp_sgd_budget_request(self.training, half.share, members=1, folding=folding)
         return start | {STEPS: half, DP_SGD: tuning}
+
+    def plan(self, targets: Sequence[Target]) -> QueryPlan:
+        return super().plan(targets) + DP_SGD_STEPS + QueryPlan(builds=(ProjectedHead,))
 
     def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
         start = super().fit(aggregator, context)

@@ -13,6 +13,7 @@ from corneafed.data.folds import FoldScheme
 from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.federation.dp.accounting import Budget, BudgetRequest
 from corneafed.federation.query import Aggregator
+from corneafed.federation.query_plan import ANY, QueryPlan
 from corneafed.federation.training_step import mean_change
 from corneafed.learners.base import Learner
 from corneafed.learners.gradient.architecture import Architecture, ModelSpec
@@ -20,10 +21,11 @@ from corneafed.learners.gradient.dp_round import DPRound
 from corneafed.learners.gradient.examples import TrainConfig
 from corneafed.learners.gradient.member import NetworkMember
 from corneafed.learners.gradient.queries import TRAIN_PATIENTS, CountTrainPatients, send_weights
-from corneafed.learners.gradient.rounds import TrainedNetwork, score_network
+from corneafed.learners.gradient.rounds import NETWORK_STEPS, TrainedNetwork, score_network
 from corneafed.learners.gradient.settings import DPTraining, Training
 
 DP_SGD = "DP-SGD"
+DP_SGD_STEPS = NETWORK_STEPS + QueryPlan({DPRound: ANY}, members=(Training(),))
 _COUNTING_SHARE, _TRAINING_SHARE = 0.05, 0.75
 # A member needs this share of the largest member's patients, or its votes would be mostly noise.
 _MIN_PATIENT_SHARE = 1 / 3
@@ -55,6 +57,9 @@ class DPGradient(Learner):
                 self.training, _TRAINING_SHARE, members=count, folding=folding
             ),
         }
+
+    def plan(self, targets: Sequence[Target]) -> QueryPlan:
+        return DP_SGD_STEPS + QueryPlan(members=tuple(self.members.values()))
 
     def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
         if not context.noise:

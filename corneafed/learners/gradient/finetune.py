@@ -6,16 +6,18 @@ from dataclasses import replace
 from pydantic import Field, field_validator
 
 from corneafed.common.errors import InputError
+from corneafed.data.cases import Target
 from corneafed.evaluation.classification import EvalSlice, evaluate_slices
 from corneafed.evaluation.ensemble import Scorer, on_every_fold
 from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.evaluation.regression import measure_errors
 from corneafed.evaluation.results import Estimate, Table
-from corneafed.features.encoders import NetworkEncoder
+from corneafed.features.encoders import Encoder, NetworkEncoder
 from corneafed.features.joined import parts_of
 from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.query import Aggregator
+from corneafed.federation.query_plan import QueryPlan
 from corneafed.learners.base import Learner
 from corneafed.learners.closed_form.learner import ClosedForm, ScoreLeftOut
 from corneafed.learners.closed_form.member import LinearMember
@@ -24,7 +26,12 @@ from corneafed.learners.gradient.dp_finetune import DPFinetune, DPStandardisedFi
 from corneafed.learners.gradient.finetune_network import FinetuneNetwork
 from corneafed.learners.gradient.held_out import ScoreHeldOut
 from corneafed.learners.gradient.queries import UnloadNetwork
-from corneafed.learners.gradient.rounds import learning_curves, score_network, train_network
+from corneafed.learners.gradient.rounds import (
+    learning_curves,
+    rounds_plan,
+    score_network,
+    train_network,
+)
 from corneafed.learners.gradient.settings import DPTraining, Training
 
 _DEFAULT_TRAINING = {"rounds": 5, "learning_rate": 5e-6}
@@ -60,6 +67,11 @@ class Finetune(ClosedForm):
         form = DPStandardisedFinetune if self.private_members else DPFinetune
         start = form.within(budget, self.private_members or self.members, *self.dp_omissions())
         return start.model_copy(update={"training": self.private_training})
+
+    def plan(self, targets: Sequence[Target]) -> QueryPlan:
+        networks = [self.training for each in self.members.values() if _has_backbone(each)]
+        scoring = QueryPlan({ScoreHeldOut: len(self.members)}, builds=(FinetuneNetwork,))
+        return super().plan(targets) + rounds_plan(*networks) + scoring
 
     def fit_from(
         self, aggregator: Aggregator, context: FitContext, totals: Sequence[ScoreLeftOut]
@@ -101,9 +113,13 @@ class Finetune(ClosedForm):
 
     def architecture(self, start: LinearMember) -> Architecture | None:
         """The network initialised from `start`, or None if that member has no backbone to train."""
-        if not any(isinstance(part, NetworkEncoder) for part in parts_of(start.encoder)):
+        if not _has_backbone(start.encoder):
             return None
         return FinetuneNetwork(start=start, stages=self.stages, mirror=self.mirror)
+
+
+def _has_backbone(encoder: Encoder) -> bool:
+    return any(isinstance(part, NetworkEncoder) for part in parts_of(encoder))
 
 
 def _figures(

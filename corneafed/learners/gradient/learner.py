@@ -6,15 +6,25 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from corneafed.common.spec import rewrite
+from corneafed.common.spec import rewrite, within
+from corneafed.data.cases import Target
 from corneafed.evaluation.interfaces import FitContext, Fitted
+from corneafed.features.encoders import Columns
 from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.query import Aggregator
+from corneafed.federation.query_plan import QueryPlan
 from corneafed.learners.base import Learner
+from corneafed.learners.closed_form.moments import moments_plan
+from corneafed.learners.closed_form.pairwise import CountPairs
 from corneafed.learners.gradient.architecture import Architecture
 from corneafed.learners.gradient.classifiers import Perceptron
 from corneafed.learners.gradient.dp_learner import DPGradient
-from corneafed.learners.gradient.rounds import learning_curves, score_network, train_network
+from corneafed.learners.gradient.rounds import (
+    learning_curves,
+    rounds_plan,
+    score_network,
+    train_network,
+)
 from corneafed.learners.gradient.settings import DPTraining, Training
 
 
@@ -43,6 +53,16 @@ class Gradient(Learner):
 
     def with_dp(self, budget: Budget) -> Learner:
         return DPGradient(members=self.members, training=self.private_training)
+
+    def plan(self, targets: Sequence[Target]) -> QueryPlan:
+        tables = (each for each in within(self.members) if isinstance(each, Perceptron))
+        columns = list(dict.fromkeys(Columns(columns=table.columns) for table in tables))
+        return (
+            QueryPlan(members=tuple(self.members.values()))
+            + rounds_plan(*map(self._training, self.members))
+            + moments_plan(columns)
+            + QueryPlan({CountPairs: len(columns)})
+        )
 
     def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
         learnable = {name: context.targets_for(a.inputs()) for name, a in self.members.items()}

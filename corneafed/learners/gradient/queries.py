@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
@@ -42,6 +43,10 @@ def examples_at(site: SiteContext, config: TrainConfig) -> Examples:
 def global_weights(site: SiteContext) -> Floats:
     """The weight vector that the coordinator last sent, `(weights,)`."""
     return np.concatenate(site.state[_WEIGHT_CHUNKS])
+
+
+def _weights_digest(site: SiteContext) -> bytes:
+    return hashlib.sha256(global_weights(site).tobytes()).digest()
 
 
 def runner_at(site: SiteContext, spec: ModelSpec) -> ModelRunner:
@@ -123,6 +128,9 @@ class TrainRound(TrainingStep):
     def inputs(self) -> Collection[str]:
         return self.config.spec.architecture.inputs()
 
+    def given(self, site: SiteContext) -> bytes:
+        return _weights_digest(site)
+
     def train(self, site: SiteContext) -> Update:
         from corneafed.learners.gradient.local import train_locally
 
@@ -146,6 +154,9 @@ class ValidationLoss(Statistic[float | None]):
 
     def inputs(self) -> Collection[str]:
         return self.config.spec.architecture.inputs()
+
+    def given(self, site: SiteContext) -> bytes:
+        return _weights_digest(site)
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         examples = examples_at(site, self.config)

@@ -10,6 +10,7 @@ from corneafed.evaluation.interfaces import FitContext
 from corneafed.evaluation.results import Curves
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.query import Aggregator
+from corneafed.federation.query_plan import ANY, QueryPlan
 from corneafed.federation.training_step import mean_change
 from corneafed.learners.gradient.architecture import Architecture, ModelSpec
 from corneafed.learners.gradient.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
@@ -18,6 +19,7 @@ from corneafed.learners.gradient.member import NetworkMember
 from corneafed.learners.gradient.queries import (
     CountTrainPatients,
     FlushNotices,
+    LoadWeights,
     ScoreNetwork,
     TrainRound,
     UnloadNetwork,
@@ -35,6 +37,22 @@ class TrainedNetwork:
     predictor: NetworkMember
     losses: tuple[float, ...]  # on validation, at the start and after each round
     best_round: int
+
+
+NETWORK_STEPS = QueryPlan(
+    dict.fromkeys((CountTrainPatients, LoadWeights, FlushNotices, ScoreNetwork, UnloadNetwork), ANY)
+)
+"""What any training of a network sends besides its rounds. None of it sums an input."""
+
+
+def rounds_plan(*trainings: Training) -> QueryPlan:
+    """What `train_network` and `score_network` may send, for one network with each of these."""
+    if not trainings:
+        return QueryPlan()
+    rounds = sum(each.rounds for each in trainings)
+    return NETWORK_STEPS + QueryPlan(
+        {TrainRound: rounds, ValidationLoss: rounds + len(trainings)}, members=trainings
+    )
 
 
 def train_network(

@@ -9,21 +9,34 @@ from pydantic import Field
 
 from corneafed.common.errors import InputError
 from corneafed.common.spec import Spec
+from corneafed.data.cases import Target
 from corneafed.evaluation.interfaces import FitContext, Fitted
 from corneafed.evaluation.results import Table
 from corneafed.features.augmentations import Augmentation
 from corneafed.features.encoders import Encoder
 from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.query import Aggregator
+from corneafed.federation.query_plan import QueryPlan
 from corneafed.learners.base import Learner
-from corneafed.learners.closed_form.moments import pool_moments
+from corneafed.learners.closed_form.moments import moments_plan, pool_moments
 from corneafed.learners.dp_linear.learner import DPLinear
 from corneafed.learners.selection.choices import Choices, Features, FeatureSelection, Method, select
+from corneafed.learners.selection.ilfs import Ilfs
+from corneafed.learners.selection.profile import SumClassDistributions
+from corneafed.learners.selection.relief import Relief
 from corneafed.learners.svm.comparison import Trial, comparison
 from corneafed.learners.svm.held_out import GAINS, CountHits, SetWeights, ValidationLosses
 from corneafed.learners.svm.kernels import Kernel, draw
 from corneafed.learners.svm.machine import Design, Machine, Scheme, SvmMember, sides
-from corneafed.learners.svm.solver import ProblemRef, TrainingSet, prepare_problems, solve
+from corneafed.learners.svm.solver import (
+    MAX_STEPS,
+    HingeLoss,
+    PrepareProblems,
+    ProblemRef,
+    TrainingSet,
+    prepare_problems,
+    solve,
+)
 
 Pair = tuple[str, str]
 """A member and a target."""
@@ -64,6 +77,23 @@ class Svm(Learner):
             "That replaced the SVMs, the augmentations, any tuning of the network, and feature "
             f"selection ({', '.join(self.selection)}), which compare patients with one another or "
             "would not survive the noise.",
+        )
+
+    def plan(self, targets: Sequence[Target]) -> QueryPlan:
+        pairs = len(self.members) * len(targets)
+        # Each has a trial on all features, one for each method and count, and the refit.
+        problems = pairs * (2 + len(self.selection) * len(self.counts))
+        return moments_plan(self.members.values()) + QueryPlan(
+            {
+                SumClassDistributions: pairs * bool({"fisher", "ecfs"} & {*self.selection}),
+                Ilfs: pairs * ("ilfs" in self.selection),
+                Relief: pairs * ("relief" in self.selection),
+                PrepareProblems: 2 * pairs,
+                HingeLoss: MAX_STEPS * problems,
+                ValidationLosses: problems,
+                CountHits: problems,
+                SetWeights: pairs,
+            }
         )
 
     def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:

@@ -26,7 +26,7 @@ from corneafed.learners.svm.machine import Design
 
 _SMOOTHING = 0.25
 _TOLERANCE = 1e-3  # stop when a step is expected to lower the objective by less than this share
-_MAX_STEPS = 100
+MAX_STEPS = 100
 
 
 def hinge(margins: Floats) -> tuple[Floats, Floats]:
@@ -162,7 +162,7 @@ def solve(
     searches = {ref: Lbfgs((len(each), *ref.shape)) for ref, each in costs.items()}
     unsolved = dict(searches)
     with progress("Solving SVMs", len(searches)) as advance:
-        for step in range(_MAX_STEPS):
+        for step in range(MAX_STEPS):
             sums = aggregator.sum_many(
                 {ref: HingeLoss(problem_ref=ref, weights=s.trial) for ref, s in unsolved.items()}
             )
