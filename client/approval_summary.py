@@ -5,7 +5,7 @@ from pathlib import Path
 
 from corneafed.client.approvals import PROBLEM, RunSummary
 from corneafed.client.policy import Policy
-from corneafed.common.spec import find
+from corneafed.common.spec import find, within
 from corneafed.data.exports.export import Finding
 from corneafed.features.backbone import Backbone
 from corneafed.features.encoders import Encoder
@@ -117,8 +117,8 @@ def _recipe(study: TrainingStudy) -> list[str]:
 def _member(member: Encoder | Architecture) -> str:
     if isinstance(member, Joined):
         return f"together, {' and '.join(map(_member, parts_of(member)))}"
-    backbones = find(member, Backbone)
-    method = " ".join([member.kind, *(each.name for each in backbones)])
+    kinds = [each.kind for each in within(member) if isinstance(each, Encoder | Architecture)]
+    method = " ".join([*kinds, *(each.name for each in find(member, Backbone))])
     return f"{', '.join(dict.fromkeys(member.inputs()))} ({method})"
 
 

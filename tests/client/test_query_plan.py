@@ -1,6 +1,8 @@
 """A site answers only what the approved study needs, and says what that is."""
 
+import itertools
 import secrets
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +36,9 @@ from corneafed.learners.gradient.queries import (
     send_weights,
 )
 from corneafed.learners.gradient.settings import Training
+from corneafed.server.coordinator import run_job
 from corneafed.server.job import parse_job
+from corneafed.server.run_folder import RunFolder
 from corneafed.studies.protocol import (
     DescriptionStudy,
     EvaluationStudy,
@@ -47,6 +51,7 @@ from corneafed.studies.registry import FOLDER, installed, registry
 from corneafed.studies.run_context import plan_noise
 from corneafed.studies.study_plan import journal_of, plan_of
 from tests import tiny_models
+from tests.client.consortium import KilledError
 
 RECIPES = [
     (task, file.stem) for task in installed() for file in sorted(FOLDER.glob(f"{task}/*.yaml"))
@@ -220,6 +225,18 @@ def test_rounds_are_counted_across_restarts_and_use_the_recipe_s_settings(sites)
     assert after_restarts == [None, None, Refusal.UNPLANNED, None]
 
 
+def test_a_run_with_rounds_resumes_however_often_it_is_killed(sites):
+    (sites.folder / "recipe.yaml").write_text(f"learner: {NETWORK.replace('1}}', '3}}')}")
+    job, folder = sites.job(), RunFolder(sites.folder / "run", several=False)
+    for exchanges in itertools.count(10, 2):
+        sites.kill_after(exchanges)
+        with suppress(KilledError):
+            (result,) = run_job(sites.broadcast, job, folder, sites.resources).results
+            break
+    assert exchanges > 14
+    assert len(result.exhibits[0].lines["a"]) == 1 + 3
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("recipe", RECIPES, ids="-".join)
 def test_every_shipped_recipe_stays_within_its_plan(recipe, tmp_path):
@@ -236,6 +253,10 @@ def test_the_summary_describes_a_recipe_by_its_content():
     assert "kmax" in summary.partition("It learns from")[2]
     assert "rounds of training, which TRUST" in summary_of(shipped("keratoconus", "finetune"))
     assert "steps of SVM training, which TRUST" in summary_of(shipped("ulcer", "paper"))
+
+
+def test_no_shipped_recipe_sums_recorded_values_with_image_features():
+    assert not any(shipped(*each).recipe.learner.exposed_columns() for each in RECIPES)
 
 
 def test_the_summary_names_recorded_values_in_a_wide_gram_matrix(sites):
@@ -272,14 +293,14 @@ def test_no_array_fails_only_at_a_site_of_some_size(sites):
         assert run.replies(*notices) == [Refusal.UNPLANNED] * 3
 
 
-def test_dropping_a_class_does_not_tell_which_site_has_it(sites):
+def test_predictions_do_not_outlive_their_cases_whether_or_not_any_was_dropped(sites):
     sites.cases[0][:] = [case for case in sites.cases[0] if case.labels["diagnosis"] != "c"]
     run = Run(sites, TUNED, privacy=3)
     (target,) = run.study.targets
     fewer = target.model_copy(update={"classes": dict.fromkeys("ab", "")})
     keep = KeepEnsemblePredictions(by_target={"diagnosis": (Fusion(members=("x",)),) * FOLDS})
     notices = ExtractFeatures(encoders=(ALL,)), scoring(run), RedefineClasses(targets=(fewer,))
-    assert len(set(run.replies(*notices, keep))) == 1
+    assert run.replies(*notices, keep) == [Refusal.FAILED] * 3
 
 
 def test_class_weights_that_are_too_short_do_not_tell_which_site_has_the_class(sites):
