@@ -108,7 +108,7 @@ class Federation:
     def _handler(self, name, cases):
         policy = Policy(minimum_patients=self.minimum, minimum_sites=1)
         file = SiteFile(name, {"keratoconus": ExportSettings(export=Path())}, policy)
-        export = Export(Path(), tuple(cases))
+        export = Export(Path(), tuple(cases), reviewed=True)
         return SiteHandler(file, self.keys[name], self.resources, _reraise, lambda *_: export)
 
     def broadcast(self, payload, nodes):

@@ -38,7 +38,7 @@ class _Map:
 
 @cache
 def reference_exams() -> tuple[Case, ...]:
-    """A fixed set of synthetic cases, each with four maps, their values, all indices and a `diagnosis`.
+    """Fixed synthetic cases, each with four maps, their values, all indices and a `diagnosis`.
 
     Half have extra astigmatism and other colour scales, so that a model mistakes neither for
     disease.

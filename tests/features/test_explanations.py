@@ -107,8 +107,9 @@ def test_a_frozen_member_and_the_network_that_starts_at_it_give_one_heat_map(res
         NetworkEncoder(picture=name, backbone=backbone(resources), size=128, spread=True)
         for name in ("absent", "image")
     )
-    encoder = Joined(parts=(Columns(columns=("x",)), absent, image))
-    start = at_random(encoder, resources)
+    sitting_out = at_random(Joined(parts=(absent, image)), resources)
+    assert sitting_out.explain(CASE, resources, {"kind": 1}) == []
+    start = at_random(Joined(parts=(Columns(columns=("x",)), image)), resources)
     architecture = FinetuneNetwork(start=start, stages=1, mirror=False)
     spec = ModelSpec(architecture=architecture, targets=(TARGET,), seed=0)
     runner = ModelRunner(spec, resources.weights)

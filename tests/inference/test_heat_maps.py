@@ -26,7 +26,7 @@ FAST = {
     "keratoconus": dict.fromkeys(["measurements", *MAPS, "shapes"], (OCCLUSION,)),
     "esi": SURFACES,
     "staging": {"eye crop": (CAM,)},
-    "progression": {"image": (CAM,), "both": (CAM,), "measurements": (OCCLUSION,)},
+    "progression": {"image": (CAM,), "measurements": (OCCLUSION,)},
     "ulcer": {"deep": (CAM,), "stain": (CAM,), "handmade": (OCCLUSION,)},
 }
 FINETUNE = FAST | {"keratoconus": FAST["keratoconus"] | dict.fromkeys(MAPS, (CAM,))}

@@ -2,9 +2,9 @@ import os
 from pathlib import Path
 
 import pytest
-from PIL import Image
 
 from corneafed.common.resources import Resources
+from corneafed.cornea.drawing import draw
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.server.coordinator import run_job
 from corneafed.server.job import parse_job
@@ -12,6 +12,7 @@ from corneafed.server.run_folder import RunFolder
 from corneafed.simulation.engines import over_network
 from corneafed.simulation.simulate import identities
 from corneafed.simulation.site import SimulatedSite
+from tests.devices.pentacam.device import topography
 
 MARKER = "zqxmarker"
 RECIPE = "learner: {kind: closed_form, members: {map: {kind: shape, picture: sagittal}}}"
@@ -21,7 +22,8 @@ def export_with_marker(folder):
     folder.mkdir()
     lines = ["case,patient,name,sagittal,diagnosis,exclude"]
     for n in range(30):
-        Image.effect_noise((32, 32), 10 + n).save(folder / f"{MARKER}-{n}.png")
+        values = topography(n % 2, person=n).sagittal
+        draw("sagittal", values, size=64).save(folder / f"{MARKER}-{n}.png")
         label, reason = ("normal", "keratoconus")[n % 2], MARKER * (n == 0)
         lines.append(f"{MARKER}c{n},{MARKER}p{n},Jo {MARKER},{MARKER}-{n}.png,{label},{reason}")
     (folder / "cases.csv").write_text("\n".join(lines))

@@ -22,7 +22,8 @@ def trained(export, out, recipe, **options):
 
 
 @pytest.mark.parametrize(
-    ("sites", "network"), [(50, False), pytest.param(8, True, marks=pytest.mark.slow)]
+    ("sites", "network"),
+    [(12, False), *(pytest.param(*n, marks=pytest.mark.slow) for n in [(50, False), (8, True)])],
 )
 def test_many_sites_give_the_result_of_three(small_export, table, tmp_path, sites, network):
     _, expected = trained(small_export, tmp_path / "few", table, sites=3)

@@ -71,6 +71,7 @@ def test_a_run_never_goes_ahead_without_a_site_that_the_job_names(hospitals, tmp
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_the_network_gives_the_same_model(small_export, tiny_recipe, tmp_path):
     # Not `small_run`: another test may since have emptied the feature cache, and features that
     # are computed again in other batches differ by rounding.

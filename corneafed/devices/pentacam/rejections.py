@@ -73,9 +73,10 @@ def _not_a_map(pixels: Pixels) -> str | None:
     from corneafed.devices.pentacam.cropped.disc import RADII, locate_disc  # OpenCV is slow
 
     try:
-        disc = locate_disc(Image.fromarray(pixels)).pixels[RADII < 0.8].astype(float)
+        disc = locate_disc(Image.fromarray(pixels)).pixels[::4, ::4]
     except UnreadableError as error:
         return str(error)
+    disc = disc[RADII[::4, ::4] < 0.8].astype(float)
     # A palette's colours are pure, and skin's are not.
     saturation = np.ptp(disc, axis=1) / np.maximum(disc.max(axis=1), 1)
     # An eye in blue light is round and pure too, but it is mostly blue or dim, in the dark.

@@ -8,6 +8,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from corneafed.common.batches import batched
+from corneafed.common.processes import map_on_every_core
 from corneafed.common.resources import Resources
 from corneafed.data.cases import Case
 from corneafed.data.exports.cases import EXCLUDED
@@ -22,6 +24,7 @@ from corneafed.tasks.base import Task
 _RARE = 0.03
 # These rejections are matters of fact, and so always problems.
 _CERTAIN = ("it is blank", "it is in greyscale", "it is only", "it shows only", "the same picture")
+_BATCH = 32  # cases
 _DERIVED = ("boxes",)  # a second input on the same file
 
 
@@ -87,12 +90,12 @@ def _rejections(
     task: Task, cases: Sequence[Case], resources: Resources
 ) -> dict[str, dict[str, str]]:
     """By origin, the rejections of each case that has any."""
-    rejected = {}
+    rejected: dict[str, dict[str, str]] = {}
     with resources.progress("Judging every input", len(cases)) as advance:
-        for case in cases:
-            if own := task.rejections(case, resources):
-                rejected[case.origin] = own
-            advance(1)
+        for batch in batched(cases, _BATCH):
+            causes = map_on_every_core(lambda case: task.rejections(case, resources), batch)
+            rejected |= {case.origin: own for case, own in zip(batch, causes, strict=True) if own}
+            advance(len(batch))
     return rejected
 
 

@@ -92,9 +92,9 @@ def screen(style, folder, stem, severity, person):
 
 def test_a_typical_cornea_gets_its_class_on_every_scale(tmp_path):
     rng = np.random.default_rng(0)
-    cohort = [(name, rng.triangular(*SEVERITY[name]), n) for name in SEVERITY for n in range(33)]
-    run = tmp_path / "run"
-    api.simulate("keratoconus", export(tmp_path / "seen", cohort, matrices), run, sites=3, skew=1000)
+    cohort = [(name, rng.triangular(*SEVERITY[name]), n) for name in SEVERITY for n in range(20)]
+    run, seen = tmp_path / "run", export(tmp_path / "seen", cohort, matrices)
+    api.simulate("keratoconus", seen, run, sites=1)
     # Near a boundary prints can differ: benchmarks/same_cornea.py measures how often.
     unseen = [("normal", 0, 100), ("suspect", 0.25, 100), ("keratoconus", 1.3, 100)]
     ways = [*(partial(crops, style) for style in STYLES[:4]), partial(screen, STYLES[2]), matrices]

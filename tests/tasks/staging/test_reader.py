@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
+from PIL import Image, ImageChops, ImageOps
 
 from corneafed import api
 from corneafed.simulation.synthetic import staging
@@ -154,7 +154,9 @@ def test_any_box_is_refused_or_lies_in_the_photo(tmp_path_factory, box, mirrored
 @pytest.mark.parametrize(("second", "warnings"), [("OS", 0), ("OD", 1)])
 def test_check_takes_a_photo_of_both_eyes_for_no_duplicate(tmp_path, second, warnings):
     read(tmp_path, row("OD"), row(second))
-    assert len(api.check("staging", tmp_path).export.warnings) == warnings
+    ImageChops.multiply(face(), Image.new("RGB", (200, 100), "tan")).save(tmp_path / "images/a.png")
+    export = api.check("staging", tmp_path).export
+    assert (len(export.problems), len(export.warnings)) == (0, warnings)
 
 
 def test_check_draws_the_boxes_and_the_named_eye(tmp_path):

@@ -21,7 +21,7 @@ _WALK = 25.0  # levels over which a palette's slope is expected to change by as 
 
 
 @dataclass(frozen=True)
-class Calibration:
+class CalibrationCurve:
     """A monotone, piecewise linear curve."""
 
     levels: Floats  # (knots,), rising
@@ -31,7 +31,7 @@ class Calibration:
         return np.interp(levels, self.levels, self.values)
 
 
-def calibrate(grid: Floats, weights: Floats, values: Floats, noise: float) -> Calibration:
+def calibrate(grid: Floats, weights: Floats, values: Floats, noise: float) -> CalibrationCurve:
     """Fits the curve for a map whose levels are `grid`.
 
     Each of the numbers `values` is a weighted sum of the map, by `weights` (numbers, GRID, GRID).
@@ -67,7 +67,7 @@ def calibrate(grid: Floats, weights: Floats, values: Floats, noise: float) -> Ca
     rises, _ = nnls(design, np.concatenate(wanted))
     # Smoothness also favours a flat map, so the numbers alone set the size and the offset.
     gain, offset = np.polyfit(at_numbers @ rises, values, 1)
-    return Calibration(knots, offset + gain * ramps(knots) @ rises)
+    return CalibrationCurve(knots, offset + gain * ramps(knots) @ rises)
 
 
 def agreeing(levels: Floats, values: Floats, noise: float) -> Bools:

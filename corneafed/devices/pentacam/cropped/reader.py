@@ -29,6 +29,7 @@ _NOISE = {"sagittal": 0.25, "thickness": 4.0, "front_elevation": 1.2, "back_elev
 _COUNTS = (6, 10, 18)  # numbers are slow to read, so more are read only while they disagree
 _CONVINCING = 5  # numbers that agree
 _FEWEST, _LEAST_SHARE = 4, 0.6  # of the numbers read, which must agree
+_LEAST_SIDE = 100  # pixels; below this a printed number is about three high
 _PALETTE_END = 20  # levels: a colour this near the map's last may stand for any value beyond it
 
 
@@ -54,6 +55,8 @@ class _Numbers:
 def read_cropped_map(image: Image.Image, name: str) -> Floats:
     """The map called `name`, as (141, 141) values. Raises `UnreadableError`."""
     disc = locate_disc(image)
+    if min(image.size) < _LEAST_SIDE:
+        raise NoNumbersError("it is too small for any numbers on it to be read")
     numerals = find_numerals(disc.pixels)
     levels, shown = colour_levels(disc.pixels, numerals)
     numbers = _read(disc, _in_reading_order(numerals, filled(levels), name), levels, name)
