@@ -248,4 +248,4 @@ def _clear(folders: Iterable[Path], caches: Iterable[Cache]) -> None:
 def _account() -> str:
     with suppress(OSError, KeyError):  # a container's user may have no name
         return getpass.getuser()
-    return f"user {os.getuid()}"
+    return "an account with no name"

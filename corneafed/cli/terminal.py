@@ -31,11 +31,13 @@ def progress_bars() -> Iterator[Progress]:
     with bars.Progress(
         *columns, console=errors, transient=True, disable=not errors.is_terminal
     ) as display:
+        last: list[str] = []  # a step that repeats is printed once
 
         @contextmanager
         def step(description: str, total: int | None) -> Iterator[Advance]:
-            if display.disable:
+            if display.disable and description not in last:
                 errors.print(description)
+                last[:] = [description]
             bar = display.add_task(description, total=total)
             try:
                 yield lambda done: display.advance(bar, done)

@@ -304,5 +304,7 @@ def _suppression_note(target: Target, position: int, inputs: list[str], minimum:
     few = f"{target.name}: sites with fewer than {minimum} patients {which}"
     if inputs == [PATIENTS]:
         return f"{few} left those patients out of every sum."
-    left_out = "those cases out" if of_whole_cases(inputs[0]) else "that out for those patients"
-    return f"{few} who have {', '.join(inputs)} left {left_out}."
+    if of_whole_cases(inputs[0]):
+        lacking = ", ".join(dict.fromkeys(each.removesuffix("_values") for each in inputs))
+        return f"{few} who have {lacking.replace('no ', 'no usable ')} left those cases out."
+    return f"{few} who have {', '.join(inputs)} left that out for those patients."
