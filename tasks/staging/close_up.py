@@ -7,13 +7,14 @@ from corneafed.common.resources import Resources
 from corneafed.data.pictures import remembered
 from corneafed.tasks.staging.photos import Photo
 
-_METHOD = "close-up 1"  # increment when the rule changes, to invalidate cached results
+_METHOD = "close-up 2"  # increment when the rule changes, to invalidate cached results
 _SIDE = 48  # pixels along the shorter side
 _RADII = np.geomspace(0.12, 0.55, 16)  # of the iris or pupil, as shares of the shorter side
 # Lids hide the top and bottom of the iris, so its edge is sought to either side: (2, 7).
 _ANGLES = np.radians(np.linspace(-30, 45, 7) * [[1], [-1]] + [[0], [180]])
 # In the logarithm of brightness: the step across that edge, and the most within a backdrop.
 _LEAST_STEP, _PLAIN = 0.15, 0.04
+_SMOOTH = 0.11
 
 
 def not_a_person(pixels: Pixels) -> str | None:
@@ -34,15 +35,29 @@ def not_a_person(pixels: Pixels) -> str | None:
     return None
 
 
-def is_close_up(photo: Photo, resources: Resources) -> bool:
-    """Whether the photo shows one eye and little else."""
+def is_close_up(photo: Photo, resources: Resources, *, declared: bool = True) -> bool:
+    """Whether the photo shows one eye and little else.
+
+    Unless the site has `declared` that it does, it must also be as smooth as skin and sclera are:
+    any cluttered scene has a dark disc somewhere.
+    """
 
     def find() -> str | None:
         size = tuple(round(_SIDE * side / min(photo.size)) for side in photo.size)
         pixels = np.asarray(photo.open(2 * _SIDE / min(photo.size)).resize((size[0], size[1])))
-        return "yes" if max(size) <= 3 * _SIDE and shows_one_eye(pixels) else None
+        if max(size) > 3 * _SIDE or not shows_one_eye(pixels):
+            return None
+        return "smooth" if _roughness(pixels) < _SMOOTH else "rough"
 
-    return bool(remembered(photo, _METHOD, find, resources.cache))
+    found = remembered(photo, _METHOD, find, resources.cache)
+    return found == "smooth" or (declared and found is not None)
+
+
+def _roughness(pixels: Pixels) -> float:
+    """The median size of the Laplacian of the logarithm of brightness."""
+    image = np.log(pixels.mean(axis=2) + 20)
+    laplacian = np.diff(image, 2, axis=0)[:, 1:-1] + np.diff(image, 2, axis=1)[1:-1]
+    return float(np.median(np.abs(laplacian)))
 
 
 def shows_one_eye(pixels: Pixels) -> bool:

@@ -80,7 +80,9 @@ def detect(
     # A detector that learnt from faces does not know an eye that fills the frame.
     return [
         Detection(DetectionStatus.CLOSE_UP)
-        if found.box is None and len(found.eyes) < 2 and is_close_up(photo_of(case), resources)
+        if found.box is None
+        and len(found.eyes) < 2
+        and is_close_up(photo_of(case), resources, declared=False)
         else found
         for case, found in zip(cases, detections, strict=True)
     ]

@@ -62,7 +62,9 @@ def test_a_lone_case_without_a_part_enters_no_sum():
     everyone = shares(1, patients=300)
     _, result = Federation(everyone, ClosedForm(members=MEMBERS), minimum=10).train()
     assert result.targets["kind"].members["narrow"].cases == sum(map(len, everyone)) - 1
-    assert any("no usable x0 or" in note and "left those cases out" in note for note in result.notes)
+    assert any(
+        "no usable x0 or" in note and "left those cases out" in note for note in result.notes
+    )
 
 
 def test_a_site_refuses_a_joined_sum_until_those_who_lack_a_part_are_counted():

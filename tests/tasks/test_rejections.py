@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import skimage.data
 from PIL import Image
 
 from corneafed.common.resources import Resources
@@ -103,3 +104,9 @@ def test_the_ulcers_targets_are_made_to_agree_and_are_otherwise_untouched():
         assert rows.sum(axis=1) == pytest.approx(1)
         assert rows.min() >= 0
         assert (rows[fine] == fused[name][fine]).all()
+
+
+def test_a_cluttered_scene_with_a_dark_disc_is_not_taken_for_a_close_up(tmp_path):
+    Image.fromarray(skimage.data.astronaut()).save(tmp_path / "scene.png")
+    case = Case("a", "a", "row 2", {"image": Photo(ImageFile(tmp_path / "scene.png", "row 2"))})
+    assert not is_close_up(case.images["image"], Resources.default(), declared=False)
