@@ -221,6 +221,7 @@ def test_a_private_network_loses_no_round(federation, tmp_path):
     assert [(each.state / "ledger.json").read_bytes() for each in federation.sites] == ledgers
 
 
+@pytest.mark.slow
 def test_kills_and_a_checkpoint_that_cannot_be_written_leave_the_model_unchanged(
     federation, undisturbed, tmp_path
 ):

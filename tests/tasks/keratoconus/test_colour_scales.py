@@ -92,7 +92,7 @@ def screen(style, folder, stem, severity, person):
 
 def test_a_typical_cornea_gets_its_class_on_every_scale(tmp_path):
     rng = np.random.default_rng(0)
-    cohort = [(name, rng.triangular(*SEVERITY[name]), n) for name in SEVERITY for n in range(20)]
+    cohort = [(name, rng.triangular(*SEVERITY[name]), n) for name in SEVERITY for n in range(33)]
     run, seen = tmp_path / "run", export(tmp_path / "seen", cohort, matrices)
     api.simulate("keratoconus", seen, run, sites=1)
     # Near a boundary prints can differ: benchmarks/same_cornea.py measures how often.
