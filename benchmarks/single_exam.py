@@ -22,6 +22,8 @@ import corneafed
 from corneafed.cornea.topography import MAPS
 from corneafed.devices.casia2.volume import Layout
 from corneafed.simulation.synthetic import esi, keratoconus, staging, ulcer
+from corneafed.simulation.synthetic.screens import print_screen
+from corneafed.simulation.synthetic.styles import STYLES
 from tests.devices.pentacam import device
 
 REPEATS = 5
@@ -40,7 +42,7 @@ def exams(root: Path) -> Iterator[tuple[str, str, Files, dict[str, str]]]:
     for name, module in {"maps": keratoconus, "face": staging, "ulcer": ulcer}.items():
         module.write(root / name, hospital=0, patients=1, seed=0)
     esi.write(root / "esi", hospital=0, patients=1, seed=0, layout=Layout())
-    device.screen().save(screen := root / "screen.jpg", quality=95)
+    print_screen(device.topography(0.5), STYLES[0]).save(screen := root / "screen.jpg", quality=95)
     device.write_matrices(root, "exam")
     maps = {name: [min((root / "maps").rglob(f"*-{name}.jpg"))] for name in MAPS}
     scan = min((root / "esi").rglob("*.3dv"))
@@ -49,7 +51,7 @@ def exams(root: Path) -> Iterator[tuple[str, str, Files, dict[str, str]]]:
     yield "keratoconus", "matrices", {"matrices": sorted(root.glob("exam_*"))}, {}
     yield "esi", "a 37 MB scan", {"scan": [scan, scan.with_suffix(".xpf")]}, {}
     yield "staging", "a 12 MP photo", photograph(root / "face", (4200, 2800)), {"eye": "OD"}
-    yield "progression", "a screen", {"screen": [screen]}, {"age": "19", "kmax": "52"}
+    yield "progression", "a screen", {"screen": [screen]}, {"age": "19"}
     yield "ulcer", "a 4.5 MP photo", photograph(root / "ulcer", (2592, 1728)), {}
 
 
