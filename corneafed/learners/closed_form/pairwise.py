@@ -6,7 +6,7 @@ no second Gram matrix. Without gaps, the heads equal those of `Solver`.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -35,6 +35,9 @@ class CountPairs(Statistic[dict[str, Floats]]):
 
     encoder: Encoder
     targets: tuple[str, ...]
+
+    def inputs(self) -> Collection[str]:
+        return self.encoder.inputs()
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         has = np.isfinite(self.encoder.at(site)[site.training]).astype(float)
