@@ -8,7 +8,7 @@ import numpy as np
 from corneafed.common.arrays import Floats
 from corneafed.data.cases import Case
 from corneafed.features.encoders import Columns
-from corneafed.federation.contributions import Contributions, Products
+from corneafed.federation.contributions import Contributions, Products, powers
 from corneafed.federation.minimum.site import reopen
 from corneafed.federation.query import Notice, Statistic
 from corneafed.federation.site_context import SiteContext
@@ -49,11 +49,8 @@ class SumNumbers(Statistic[Floats]):
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         cases = site.training & site.labelled(self.target)
         values, size = self.numbers.at(site)[cases], len(site.targets[self.target].classes)
-        known, classes = ~np.isnan(values), np.eye(size)[site.classes(self.target)[cases]]
-        return [
-            Products(site.patients[cases], known * np.nan_to_num(values) ** power, classes)
-            for power in range(3)
-        ]
+        classes = np.eye(size)[site.classes(self.target)[cases]]
+        return [Products(site.patients[cases], each, classes) for each in powers(values)]
 
     def read(self, totals: Sequence[Floats]) -> Floats:
         return np.stack(totals)

@@ -8,7 +8,7 @@ from corneafed.common.arrays import Floats
 from corneafed.data.cases import Case, Target
 from corneafed.evaluation.interfaces import FitContext
 from corneafed.features.encoders import Encoder
-from corneafed.federation.contributions import Contributions, Rows
+from corneafed.federation.contributions import Contributions, Rows, powers
 from corneafed.federation.query import Aggregator, Statistic
 from corneafed.federation.site_context import SiteContext
 
@@ -33,7 +33,7 @@ class SumFirstClass(Statistic[Ranges]):
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         positions = np.flatnonzero(site.training & (site.classes(self.target) == 0))
         values = self.encoder.measured([site.cases[each] for each in positions], site.resources)
-        return [Rows(site.patients[positions], each) for each in _powers(values)]
+        return [Rows(site.patients[positions], each) for each in powers(values)]
 
     def read(self, totals: Sequence[Floats]) -> Ranges:
         ranges = {}
@@ -60,7 +60,7 @@ def normal_ranges(
         cases = _first_class(context.reference, target)
         found = [
             query.read(
-                [p.sum(axis=0) for p in _powers(query.encoder.measured(cases, context.resources))]
+                [p.sum(axis=0) for p in powers(query.encoder.measured(cases, context.resources))]
             )
             for query in queries
         ]
@@ -71,8 +71,3 @@ def normal_ranges(
 
 def _first_class(cases: Sequence[Case], target: Target) -> list[Case]:
     return [case for case in cases if case.labels.get(target.name) == next(iter(target.classes))]
-
-
-def _powers(values: Floats) -> list[Floats]:
-    """Each value to the powers 0, 1 and 2, and zero where it is missing."""
-    return [np.isfinite(values) * np.nan_to_num(values) ** power for power in range(3)]

@@ -114,3 +114,8 @@ def rows_by_patient(patients: Ints) -> dict[int, Ints]:
 
 def _upper(size: int) -> np.ndarray:
     return ~np.tri(size, k=-1, dtype=bool)
+
+
+def powers(values: Floats) -> list[Floats]:
+    """Each value to the powers 0, 1 and 2, and zero where it is missing."""
+    return [~np.isnan(values) * np.nan_to_num(values) ** power for power in range(3)]

@@ -113,7 +113,7 @@ def measure_exams(
 def crop_values(file: ImageFile, name: str, resources: Resources) -> ValueMap | None:
     """A cropped map's values by its own numbers, if it can be read as the map `name`."""
     source = _crop_source(file, name, None)
-    (((_, reading),),) = _read([Case("", "", file.origin)], lambda _: [source], resources)
+    reading = _readings([source], resources)[source.key]
     if isinstance(reading, InputError) or name not in reading.maps:
         return None
     return ValueMap(name, reading.maps[name])
@@ -168,18 +168,25 @@ def _read(
 ) -> list[list[tuple[_Source | None, _CachedReading | InputError]]]:
     """For each case, its sources' readings. A file that cannot be opened gives its error."""
     listed = [_attempt(partial(sources_of, case)) for case in cases]
-    sources = {each.key: each for own in listed if isinstance(own, list) for each in own}
-    cached = resources.cache.get(_METHOD, sources)
-    new = [source for key, source in sources.items() if key not in cached]
-    results = map_on_every_core(lambda source: _attempt(lambda: _checked(source.read())), new)
-    readings = dict(zip((source.key for source in new), results, strict=True))
-    fresh = {key: pack(it) for key, it in readings.items() if isinstance(it, _CachedReading)}
-    resources.cache.put(_METHOD, fresh)
-    readings |= {key: unpack(_CachedReading, packed) for key, packed in cached.items()}
+    readings = _readings([s for own in listed if isinstance(own, list) for s in own], resources)
     return [
         [(each, readings[each.key]) for each in own] if isinstance(own, list) else [(None, own)]
         for own in listed
     ]
+
+
+def _readings(
+    sources: Sequence[_Source], resources: Resources
+) -> dict[str, _CachedReading | InputError]:
+    """By key, from the cache where it has them."""
+    by_key = {source.key: source for source in sources}
+    cached = resources.cache.get(_METHOD, by_key)
+    new = [source for key, source in by_key.items() if key not in cached]
+    results = map_on_every_core(lambda source: _attempt(lambda: _checked(source.read())), new)
+    readings = dict(zip((source.key for source in new), results, strict=True))
+    fresh = {key: pack(it) for key, it in readings.items() if isinstance(it, _CachedReading)}
+    resources.cache.put(_METHOD, fresh)
+    return readings | {key: unpack(_CachedReading, packed) for key, packed in cached.items()}
 
 
 def _attempt(work: Callable[[], T]) -> T | InputError:

@@ -12,6 +12,7 @@ from PIL import Image
 from corneafed.common.arrays import Floats, Pixels
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
+from corneafed.cornea.model import KERATOMETRIC
 from corneafed.cornea.topography import CENTRE, MAPS, STEP
 from corneafed.cornea.value_map import VALUE_INPUTS, ValueMap
 from corneafed.data.cases import Case, ImageInput
@@ -25,7 +26,6 @@ _METHOD = "map faults 3"  # increment when a rule changes, to invalidate cached 
 _FRONT, _BACK = _ELEVATIONS = "front_elevation", "back_elevation"
 _KINDS = {"sagittal": "a curvature map", "thickness": "a thickness map", _BACK: "an elevation map"}
 _LEGIBLE = 150  # pixels across; it is not worth seeking numbers on a smaller map
-_KERATOMETRIC = 337.5  # dioptres, times the radius in mm
 # Samples along meridians, (radii, angles), out to 3.4 mm.
 _R, _ANGLES = (np.arange(34)[:, None] + 0.5) * STEP, np.linspace(0, 2 * np.pi, 36, endpoint=False)
 _ROWS = np.rint(CENTRE - _R * np.sin(_ANGLES) / STEP).astype(int)
@@ -160,7 +160,7 @@ def _exchanged(values: Mapping[str, Floats]) -> bool:
     heights = np.stack([values[name][_ROWS, _COLUMNS] for name in _ELEVATIONS], axis=-1)
     of_front, of_back = _departures(heights)
     if "sagittal" in values and of_front > of_back:
-        radius = _KERATOMETRIC / values["sagittal"][_ROWS, _COLUMNS].clip(20, 90)
+        radius = KERATOMETRIC / values["sagittal"][_ROWS, _COLUMNS].clip(20, 90)
         rise = 1000 * STEP * _R / np.sqrt(radius**2 - _R**2)  # µm, over one step
         of_front, of_back = _departures(heights - (rise / 2 - rise.cumsum(axis=0))[..., None])
     return bool(of_front > _EXCHANGED_RATIO * of_back + _EXCHANGED_MARGIN)

@@ -14,7 +14,7 @@ from corneafed.inference.pages import templates
 
 def refuse_unless_new(path: Path, export: Path) -> None:
     """Raise `InputError` if `path` exists or is inside the export."""
-    if _within(path, export):
+    if path.resolve().is_relative_to(export.resolve()):
         raise InputError(f"{path} is inside the export, which is only ever read. Name another.")
     if path.exists():
         raise InputError(f"{path} already exists. Name a new file.")
@@ -43,7 +43,3 @@ def write_page(inspection: Inspection, path: Path | None) -> Path:
     with os.fdopen(descriptor, "wb") as file:
         file.write(page.encode(errors="replace"))
     return path
-
-
-def _within(path: Path, folder: Path) -> bool:
-    return path.resolve().is_relative_to(folder.resolve())
