@@ -15,7 +15,7 @@ from corneafed.evaluation.patient_flow import EXCLUSIONS
 from corneafed.federation.site_context import SiteContext
 from corneafed.inference.check.review import review
 from corneafed.studies.protocol import EvaluationStudy, Study
-from corneafed.studies.registry import task_named
+from corneafed.studies.registry import task_of
 from corneafed.studies.run_context import UNLABELLED
 from corneafed.studies.vouching import unused
 
@@ -33,7 +33,7 @@ def settings_for(study: Study, settings: ExportSettings) -> ExportSettings:
 
 def read_export(settings: ExportSettings, study: Study, progress: Progress = silent) -> Export:
     """Read an export with the study's targets and rules. The result is not yet validated."""
-    task = task_named(study.task)
+    task = task_of(study)
     with task.reading(progress):
         return task.read(settings, targets=study.targets, rules=study.rules, training=True)
 
@@ -44,7 +44,7 @@ def measured(
     """Add the inputs that are read off images. Withdrawn patients must be out, since it caches."""
     if not study.measures:
         return export
-    return task_named(study.task).measure(export, settings, study.inputs(), resources)
+    return task_of(study).measure(export, settings, study.inputs(), resources)
 
 
 def without_rejected(export: Export, study: Study, resources: Resources) -> Export:
@@ -52,7 +52,7 @@ def without_rejected(export: Export, study: Study, resources: Resources) -> Expo
     # A saved model rejects them itself, and a job begun by 0.2.0 keeps the cases that it had.
     if isinstance(study, EvaluationStudy) or export.reviewed or not study.measures:
         return export
-    task, cases, problems = task_named(study.task), [], list(export.problems)
+    task, cases, problems = task_of(study), [], list(export.problems)
     for case in export.cases:
         rejected = task.rejections(case, resources)
         problems += [Finding(case.origin, cause) for cause in unused(rejected)]
@@ -69,7 +69,7 @@ def reviewed(
         return export
     export = measured(export.validated(), settings, study, resources)
     scoring = isinstance(study, EvaluationStudy)
-    return review(task_named(study.task), export, resources, scoring=scoring).validated()
+    return review(task_of(study), export, resources, scoring=scoring).validated()
 
 
 def without(export: Export, withdrawn: Container[str], reason: str = EXCLUDED) -> Export:

@@ -23,7 +23,7 @@ from corneafed.learners.local_baseline import (
     fit_local_baseline,
 )
 from corneafed.studies.protocol import Study, TrainingStudy
-from corneafed.studies.registry import task_named
+from corneafed.studies.registry import task_of
 from corneafed.studies.saved_model import Model
 
 _MISTAKES_WITH_HEAT_MAPS = 8  # for each target; few, since every heat map runs the networks
@@ -81,7 +81,7 @@ def write_local_report(
     page = templates("corneafed.client").get_template("local.html")
     text = page.render(
         site=name,
-        task=task_named(study.task),
+        task=task_of(study),
         study=study,
         synthetic=synthetic or (model is not None and model.synthetic),
         sections=sections,

@@ -15,7 +15,7 @@ from corneafed.inference import prediction
 from corneafed.inference.exam import MAX_EXAM_BYTES, Exam, File
 from corneafed.inference.exam_result import ExamResult, examine, warm_up
 from corneafed.inference.prediction import PredictionTable
-from corneafed.studies.registry import task_named
+from corneafed.studies.registry import task_of
 from corneafed.studies.saved_model import load_model, model_folder
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class LoadedModel:
     def __init__(self, path: Location, *, site: Location | None = None) -> None:
         self.folder = model_folder(Path(path))
         self.model = load_model(self.folder)
-        self.task = task_named(self.model.task)
+        self.task = task_of(self.model)
         self._site = self._settings_in(site) if site else self.task.settings(export=Path())
 
     def predict(self, data: Location, *, progress: Progress = silent) -> PredictionTable:

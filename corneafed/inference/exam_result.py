@@ -23,7 +23,7 @@ from corneafed.inference.exam import Exam, as_export, check_fields, hide_tempora
 from corneafed.inference.exam_inputs import ExamInput, Usage, account, unreadable
 from corneafed.inference.prediction import predict
 from corneafed.inference.reasons import Reason, reasons
-from corneafed.studies.registry import task_named
+from corneafed.studies.registry import task_of
 from corneafed.studies.saved_model import BACKBONES, Model
 from corneafed.tasks.base import Task
 
@@ -107,7 +107,7 @@ class ExamResult:
 
 def examine(model: Model, folder: Path, exam: Exam, site: ExportSettings) -> ExamResult:
     """Predict and explain one exam. Its features are cached in memory, for this call only."""
-    task, resources = task_named(model.task), Resources(folder / BACKBONES, MemoryCache())
+    task, resources = task_of(model), Resources(folder / BACKBONES, MemoryCache())
     form = with_identity(task.form)
     check_fields(exam, form)
     one_exam.check_names(exam)
@@ -180,7 +180,7 @@ def _numbers_in_files(
     model: Model, exam: Exam, site: ExportSettings, resources: Resources, *, wanted: Collection[str]
 ) -> dict[str, float]:
     """The indices that the files give when nothing is typed, since a typed one takes precedence."""
-    task = task_named(model.task)
+    task = task_of(model)
     with as_export(Exam(exam.files, {}), task.form, site) as settings:
         export = task.read(settings, targets=model.targets, rules=model.rules, training=False)
         for case in task.measure(export, settings, {*model.inputs(), *wanted}, resources).cases:

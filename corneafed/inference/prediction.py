@@ -19,7 +19,7 @@ from corneafed.evaluation.analyses.operating_point import positive_score
 from corneafed.evaluation.bands import decision_classes
 from corneafed.evaluation.interfaces import Cell
 from corneafed.evaluation.out_of_distribution import Cause, MemberPredictions
-from corneafed.studies.registry import task_named
+from corneafed.studies.registry import task_of
 from corneafed.studies.saved_model import BACKBONES, Model
 from corneafed.studies.vouching import unused
 from corneafed.tasks.base import Task
@@ -69,7 +69,7 @@ def predict(
     model: Model, folder: Path, settings: ExportSettings, resources: Resources
 ) -> PredictionTable:
     """Apply `model`, whose backbones are saved in `folder`, to the export in `settings`."""
-    task = task_named(model.task)
+    task = task_of(model)
     with task.reading(resources.progress):
         read = task.read(settings, targets=model.targets, rules=model.rules, training=False)
     export, read_warnings = read.validated(), set(read.warnings)

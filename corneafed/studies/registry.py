@@ -3,6 +3,7 @@
 import importlib
 from functools import cache
 from pathlib import Path
+from typing import Protocol
 
 from corneafed import tasks
 from corneafed.common.errors import InputError
@@ -30,6 +31,18 @@ def task_named(name: str) -> Task:
             f"{suggestion(name, list(installed()))}"
         )
     return installed()[name]
+
+
+class OfTask(Protocol):
+    """A study or a model."""
+
+    @property
+    def task(self) -> str: ...
+
+
+def task_of(owner: OfTask) -> Task:
+    """Return the task that a study or a model is of."""
+    return task_named(owner.task)
 
 
 @cache

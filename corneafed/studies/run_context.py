@@ -27,7 +27,7 @@ from corneafed.federation.dp.accounting import BudgetRequest, NoisePlan, calibra
 from corneafed.federation.minimum.site import COUNTS
 from corneafed.federation.query import Aggregator
 from corneafed.studies.protocol import DescriptionStudy, Study, TrainingStudy
-from corneafed.studies.registry import task_named
+from corneafed.studies.registry import task_of
 
 UNLABELLED, TRAINED = "no label", "used in training"  # reasons for leaving a case out
 _COUNTS_SHARE = 0.04
@@ -40,7 +40,7 @@ def plan_noise(study: Study, *, shared: bool) -> NoisePlan | None:
         return None
     budget_requests = {COUNTS: BudgetRequest(_COUNTS_SHARE, folds=tuple(study.folding.training))}
     if isinstance(study, TrainingStudy):
-        reference = task_named(study.task).reference()
+        reference = task_of(study).reference()
         budget_requests |= study.recipe.learner.budget_requests(
             study.targets, study.folding, reference
         )
@@ -66,7 +66,7 @@ class RunContext:
 
     def flow(self, aggregator: Aggregator, study: Study) -> Flow | None:
         """Count the cases used and left out. None in a private run, to save its budget."""
-        reasons = (*task_named(study.task).reasons, UNLABELLED, TRAINED)
+        reasons = (*task_of(study).reasons, UNLABELLED, TRAINED)
         return None if self.noise else aggregator.sum(CountFlow(reasons=reasons))
 
     def result(
@@ -81,7 +81,7 @@ class RunContext:
         exhibits: Sequence[ReportItem] = (),
     ) -> TaskResult:
         """Assemble the `TaskResult`, adding the provenance and any privacy spent."""
-        task = task_named(study.task)
+        task = task_of(study)
         spent = [budget_table(self.noise, trained=study.kind == "train")] if self.noise else []
         return TaskResult(
             kind=study.kind,

@@ -26,7 +26,7 @@ from corneafed.features.backbone import Backbone
 from corneafed.features.batching import map_batches
 from corneafed.features.explanation.heat import Explanation, Outcomes
 from corneafed.federation.dp.accounting import Budget
-from corneafed.studies.registry import registry, task_named
+from corneafed.studies.registry import registry, task_of
 from corneafed.studies.vouching import exclude_unfamiliar, exclude_unlike, withhold
 from corneafed.tasks.base import TaskRules
 
@@ -72,7 +72,7 @@ class Model(Spec):
         return MemberPredictions.concatenate(map_batches(cases, resources, self._votes))
 
     def _votes(self, cases: Sequence[Case], resources: Resources) -> MemberPredictions:
-        task, votes = task_named(self.task), MemberPredictions()
+        task, votes = task_of(self), MemberPredictions()
         given = task.given(self.inputs())
         votes.rejected = [
             {name: why for name, why in task.rejections(case, resources).items() if name in given}
@@ -103,7 +103,7 @@ class Model(Spec):
         fused = {target: fusion(votes.trusted(target)) for target, fusion in self.fusions.items()}
         for rows in fused.values():
             rows[[index for index, reason in enumerate(votes.withheld) if reason]] = np.nan
-        return task_named(self.task).reconciled(self.targets, fused) if self.reconciles else fused
+        return task_of(self).reconciled(self.targets, fused) if self.reconciles else fused
 
     def outcomes(self, classes: Mapping[str, object]) -> Outcomes:
         """Return the position of the class that `classes` names for each target; -1 if numeric."""
@@ -121,7 +121,7 @@ class Model(Spec):
         They show the evidence for the class that `classes` names for each target, or for a higher
         value of a numeric target.
         """
-        outcomes, task = self.outcomes(classes), task_named(self.task)
+        outcomes, task = self.outcomes(classes), task_of(self)
         case = task.without(case, task.rejections(case, resources))
         if self.preparer is not None:
             (case,) = self.preparer.prepare([case], resources)

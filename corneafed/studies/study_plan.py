@@ -36,7 +36,7 @@ from corneafed.learners.gradient.settings import Training
 from corneafed.learners.gradient.tuned_backbone import KeepBackbone
 from corneafed.studies.dp_shapes import well_formed
 from corneafed.studies.protocol import EvaluationStudy, Study, TrainingStudy
-from corneafed.studies.registry import task_named
+from corneafed.studies.registry import task_of
 
 # Neither of these sums an input. How many steps they take follows from the pooled counts.
 _COUNTING: tuple[type[Spec], ...] = (
@@ -66,7 +66,7 @@ def plan_of(study: Study) -> QueryPlan:
         + learning
         + QueryPlan(dict.fromkeys((FusionLosses, *_SCORING), ANY))
         + QueryPlan({SumFirstClass: sum(bool(part.measurements()) for part in parts)})
-        + QueryPlan({SumAppearance: len(task_named(study.task).pictures)})
+        + QueryPlan({SumAppearance: len(task_of(study).pictures)})
     )
 
 

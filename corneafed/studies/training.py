@@ -20,7 +20,7 @@ from corneafed.federation.minimum.coordinator import suppress_small_cells
 from corneafed.federation.minimum.site import COUNTS
 from corneafed.federation.query import Aggregator
 from corneafed.studies.protocol import TrainingStudy
-from corneafed.studies.registry import task_named
+from corneafed.studies.registry import task_of
 from corneafed.studies.run_context import RunContext
 from corneafed.studies.saved_model import Model
 
@@ -48,7 +48,7 @@ def train(
         leave_out=study.recipe.leave_out,
         noise=noise.get(COUNTS),
     )
-    reference = task_named(study.task).reference() if noise else ()
+    reference = task_of(study).reference() if noise else ()
     fit = FitContext(
         cell_counts, study.folding, resources, study.seed, checkpoints, noise, reference
     )
@@ -112,7 +112,7 @@ def train(
 def _appearances(
     aggregator: Aggregator, fit: FitContext, fitted: Fitted, study: TrainingStudy
 ) -> dict[str, Appearance]:
-    task = task_named(study.task)
+    task = task_of(study)
     read = {name for member in fitted.members.values() for name in member.inputs()}
     read_as = {source: name for name, source in task.sources.items() if name in read}
     return learn_appearances(aggregator, fit, [n for n in task.pictures if n in read], read_as)

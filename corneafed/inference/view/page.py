@@ -18,7 +18,7 @@ from corneafed.inference.pages import templates
 from corneafed.inference.view.reasons_table import reason_rows
 from corneafed.inference.view.sorting import MOST_FILES
 from corneafed.inference.view.wording import for_the_page
-from corneafed.studies.registry import task_named
+from corneafed.studies.registry import task_of
 from corneafed.studies.saved_model import DESCRIPTION, Model, fingerprint
 
 _PACKAGE = "corneafed.inference.view"
@@ -35,7 +35,7 @@ class ModelLabel:
     @classmethod
     def of(cls, model: Model, folder: Path) -> Self:
         saved = time.localtime((folder / DESCRIPTION).stat().st_mtime)
-        title = task_named(model.task).title
+        title = task_of(model).title
         return cls(title, time.strftime("%Y-%m-%d", saved), fingerprint(folder)[:8])
 
     def __str__(self) -> str:
@@ -50,7 +50,7 @@ def form(model: Model, label: ModelLabel, site: ExportSettings) -> str:
     return _render(
         "view.html",
         {name: [f for f in fields if isinstance(f, kind)] for name, kind in kinds.items()}
-        | {"model": model, "task": task_named(model.task), "site": site, "ramp": RAMP}
+        | {"model": model, "task": task_of(model), "site": site, "ramp": RAMP}
         | {"label": label, "limit": MAX_EXAM_BYTES, "too_large": TOO_LARGE, "most": MOST_FILES},
     )
 
@@ -70,7 +70,7 @@ def result(model: Model, label: ModelLabel, exam: Exam, result: ExamResult) -> s
         "result.html",
         {
             "model": model,
-            "task": task_named(model.task),
+            "task": task_of(model),
             "label": label,
             "eye": EYE.options.get(result.eye or ""),
             "result": result,
@@ -102,14 +102,14 @@ def problem(message: str, fields: Sequence[Field]) -> str:
 
 def _fields(model: Model) -> list[Field]:
     """Return the task's form fields, without the numbers that no member reads."""
-    task = task_named(model.task)
+    task = task_of(model)
     unread = set(task.inputs) - set(model.inputs())
     return [f for f in with_identity(task.form) if isinstance(f, Files) or f.column not in unread]
 
 
 def _missing_classes(model: Model) -> dict[str, dict[str, str]]:
     """Return the task's default classes that the model lacks, with definitions, by target."""
-    defaults = {target.name: target.classes for target in task_named(model.task).targets}
+    defaults = {target.name: target.classes for target in task_of(model).targets}
     missing = {}
     for target in model.targets:
         trained = {part for name in target.classes for part in name.split("+")}

@@ -24,7 +24,7 @@ from corneafed.inference.exam import MAX_EXAM_BYTES, TOO_LARGE, Exam, File
 from corneafed.inference.exam_result import examine
 from corneafed.inference.view import page
 from corneafed.inference.view.sorting import sort_files
-from corneafed.studies.registry import task_named
+from corneafed.studies.registry import task_of
 from corneafed.studies.saved_model import Model
 
 _MAX_TEXT_BYTES = 64_000  # room for the form's text fields and multipart headers
@@ -38,7 +38,7 @@ logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
 
 def view_routes(model: Model, folder: Path, site: ExportSettings) -> list[Route]:
     """Return the routes for the model saved in `folder`. `site` describes the device."""
-    fields, label = with_identity(task_named(model.task).form), page.ModelLabel.of(model, folder)
+    fields, label = with_identity(task_of(model).form), page.ModelLabel.of(model, folder)
     one_at_a_time = asyncio.Lock()  # exams share the networks, and so their Grad-CAM hooks
 
     def result(exam: Exam) -> Response:
