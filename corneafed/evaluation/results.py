@@ -1,5 +1,6 @@
 """The results of a run. `metrics.json` is a `TaskResult`, and the report is drawn from it alone."""
 
+from enum import StrEnum
 from typing import Literal
 
 from corneafed.common.spec import Spec
@@ -141,6 +142,10 @@ class Calibration(Spec):
     curves: dict[str, tuple[Reliability, ...]]
     brier: float
     brier_floor: float  # the Brier score of giving every case the observed class mix
+    # Of a logistic regression of the outcome on the risk's logit: the slope (ideally 1), and the
+    # intercept with the slope held at 1 (ideally 0). None where the fit has no finite solution.
+    slope: dict[str, Estimate | None] = {}
+    intercept: dict[str, Estimate | None] = {}
 
 
 class OperatingPoint(Spec):
@@ -150,6 +155,39 @@ class OperatingPoint(Spec):
     threshold: float  # the saved model's; each scored fold used one chosen without it
     found: Performance
     claim: str = ""  # what the cases behind the threshold can show of its sensitivity
+    # At `threshold` itself, on the scored cases.
+    specificity: Estimate | None = None
+
+
+class ThresholdRow(Spec):
+    """The rates of flagging every case whose score reaches `threshold`."""
+
+    threshold: float
+    sensitivity: Estimate | None
+    specificity: Estimate | None
+    ppv: Estimate | None
+    npv: Estimate | None
+
+
+class NetBenefit(Spec):
+    """A point of a decision curve, in true positives per case. Flagging nobody has 0."""
+
+    risk: float  # from which a case is flagged
+    model: float
+    flag_all: float
+
+
+class Detection(Spec):
+    """The ensemble as a test for `positive`: every class after the first, or the top band."""
+
+    negative: str
+    positive: str
+    # Of the model's own answer, as in the confusion matrix.
+    sensitivity: Estimate | None
+    specificity: Estimate | None
+    # On the scale of `OperatingPoint.threshold`: a probability, or a numeric target's units.
+    thresholds: tuple[ThresholdRow, ...] = ()
+    decision_curve: tuple[NetBenefit, ...] = ()  # empty for a numeric target
 
 
 class ValueGrid(Spec):
@@ -166,6 +204,25 @@ class Scorecard(Spec):
     figures: tuple[Estimate | None, ...]  # balanced accuracy and AUC, or MAE and RMSE
 
 
+class Approach(StrEnum):
+    """The rows of the main table, in order: what each site's patients were scored by."""
+
+    ALONE = "each site alone"
+    FEDERATED = "federated"
+    WITHOUT_SITE = "leave-one-site-out"
+    POOLED = "trained on the pooled data"  # only in a simulation
+
+
+class ApproachResult(Scorecard):
+    """A row of the main table, from counts summed over the sites."""
+
+    # Each figure less the federated model's, on the cases that both answer. Empty in that row.
+    differences: tuple[Estimate | None, ...] = ()
+    # By the interval of the first difference: "same" means that no difference was shown.
+    verdict: Literal["better", "worse", "same"] | None = None
+    note: str = ""  # whole sentences, such as how many patients this row could not score
+
+
 class Analyses(Spec):
     """The further analyses of one ensemble.
 
@@ -179,6 +236,9 @@ class Analyses(Spec):
     sites: dict[str, Scorecard | None] | Withheld
     each_without_site: dict[str, Scorecard | None] = {}
     subgroups: dict[str, dict[str, Scorecard] | Withheld | None]  # by factor; None if unrecorded
+    # The main table, keyed by `Approach`. `Withheld` says why a row is absent.
+    approaches: dict[str, ApproachResult | Withheld] = {}
+    detection: Detection | Withheld | None = None
 
 
 class Table(Spec):
@@ -215,6 +275,13 @@ class Flow(Spec):
     # unfamiliar input, whether or not they were answered.
     withheld: dict[str, int] = {}
     unfamiliar: int = 0
+    # In an exact run, by target: what became of `cases`. The counts add up to `cases`.
+    outcomes: dict[str, dict[str, int]] = {}
+
+    @property
+    def rows(self) -> int:
+        """The rows of all the exports."""
+        return self.cases + sum(self.left_out.values())
 
 
 class Provenance(Spec):
@@ -249,3 +316,5 @@ class TaskResult(Spec):
     analyses: dict[str, Analyses]
     exhibits: tuple[ReportItem, ...]
     provenance: Provenance
+    job_id: str | None = None  # the start of the job's hash, which sites approve
+    date: str | None = None  # of the run, as YYYY-MM-DD

@@ -58,6 +58,8 @@ class RunContext:
     synthetic: bool = False
     noise: NoisePlan | None = None
     local: bool = False  # one site on its own machine, with no gate
+    job_id: str | None = None  # the start of the job's hash, which sites approve
+    date: str | None = None  # as YYYY-MM-DD
 
     @property
     def deviations(self) -> dict[str, float]:
@@ -103,6 +105,8 @@ class RunContext:
             analyses=dict(analyses),
             exhibits=(*exhibits, *spent),
             provenance=_provenance(study),
+            job_id=self.job_id,
+            date=self.date,
         )
 
 
