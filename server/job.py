@@ -1,13 +1,14 @@
 """A job: which tasks to train, evaluate or describe, how, with whom, and under what privacy."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
 from corneafed.common.errors import InputError
+from corneafed.common.job_details import JobDetails
 from corneafed.common.spec import Spec
 from corneafed.common.text import quote, suggestion
 from corneafed.common.validation import validate
@@ -39,7 +40,7 @@ class _Entry(Spec):
     model: TypedPath | None = None
 
 
-class _JobFile(Spec):
+class _JobFile(JobDetails):
     kind: Literal["train", "evaluate", "describe"] = "train"
     privacy: Budget | None  # of the whole job
     tasks: dict[str, _Entry | None] = Field(min_length=1)
@@ -111,7 +112,9 @@ def parse_job(data: object, *, source: str, beside: Path, seed: int) -> Job:
                 sensitivity=entry.sensitivity,
             )
         entries.append(JobEntry(study, entry.sites))
-    return Job(tuple(entries))
+    details = JobDetails(**{name: getattr(file, name) for name in JobDetails.model_fields})
+    update = {"details": details}
+    return Job(tuple(replace(e, study=e.study.model_copy(update=update)) for e in entries))
 
 
 def _recipe(

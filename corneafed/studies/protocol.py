@@ -11,6 +11,7 @@ from pydantic import model_validator
 
 from corneafed.common import migrations
 from corneafed.common.blobs import BlobRef, Sha256
+from corneafed.common.job_details import JobDetails
 from corneafed.common.spec import Registry, Spec, Variant, find, pack, unpack
 from corneafed.data.cases import Target
 from corneafed.data.folds import FoldScheme
@@ -47,6 +48,7 @@ class Study(Variant):
     seed: int
     privacy: Budget | None = None
     measures: bool = True  # whether sites add the inputs that `Task.measure` reads off images
+    details: JobDetails = JobDetails()  # of the whole job
 
     @property
     def folding(self) -> FoldScheme:

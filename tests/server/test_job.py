@@ -64,3 +64,15 @@ def test_the_tasks_of_a_job_divide_its_budget(tmp_path, privacy, each):
 def test_privacy_that_is_not_a_budget_is_never_taken_for_none(tmp_path, privacy):
     with pytest.raises(InputError, match="privacy"):
         job(tmp_path, f"privacy: {privacy}\ntasks: {{ulcer: }}")
+
+
+def test_each_study_carries_what_the_author_says_of_the_job(tmp_path):
+    text = "title: Teens\npurpose: |\n  Two\n  lines\nethics: 2024\nprivacy: none\ntasks: {ulcer: }"
+    details = job(tmp_path, text).entries[0].study.details
+    assert (details.title, details.purpose, details.ethics) == ("Teens", "Two lines", "2024")
+
+
+@pytest.mark.parametrize("title", [r'"a\e[2Jb"', r'"a\u202eb"', "x" * 201, '" "', "[a]"])
+def test_a_title_is_short_plain_text(tmp_path, title):
+    with pytest.raises(InputError, match="title"):
+        job(tmp_path, f"title: {title}\nprivacy: none\ntasks: {{ulcer: }}")
