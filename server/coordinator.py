@@ -1,12 +1,14 @@
 """Runs a job over the sites that a `Broadcast` reaches."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from corneafed.common.blobs import blob_file
 from corneafed.common.progress import Advance, Progress
 from corneafed.common.resources import Resources
+from corneafed.common.short_id import short_id
+from corneafed.common.stored import now
 from corneafed.evaluation.results import TaskResult
 from corneafed.federation.aggregator import FederatedAggregator, exchange
 from corneafed.federation.messages import Message, Refusal
@@ -28,10 +30,13 @@ from corneafed.studies.protocol import (
 )
 from corneafed.studies.registry import registry
 from corneafed.studies.run_context import RunContext
+from corneafed.studies.saved_model import Model
 from corneafed.studies.training import train
 
 APPROVAL_POLL_SECONDS = 5.0
 _PROGRESS_VERBS = {"train": "Training", "evaluate": "Evaluating", "describe": "Describing"}
+
+Amendment = Callable[[RunConfig, TaskResult], TaskResult]
 
 
 @dataclass(frozen=True)
@@ -49,11 +54,12 @@ def run_job(
     resources: Resources,
     *,
     send_files: bool = False,
+    amend: Amendment = lambda _, result: result,
 ) -> JobResult:
     """Plan a job, wait for its approval, and run its tasks one after another.
 
     Called again with the same folder, it resumes. `send_files` delivers weights and results to the
-    sites, which simulated sites do not need.
+    sites, which simulated sites do not need. `amend` may add to a result before it is saved.
     """
     available = list_capabilities(broadcast)
     proposal = plan_job(job, available, folder, resources)
@@ -72,7 +78,17 @@ def run_job(
             if send_files:
                 weights = (blob_file(resources.weights, each) for each in config.study.blobs())
                 sender.send_weights(run, nodes, weights)
-            result = _run(broadcast, job, config, nodes, folder, resources)
+            context = RunContext(
+                config.sites,
+                config.minimum,
+                job.synthetic,
+                config.noise_plan,
+                job_id=short_id(proposal.job.hash),
+                date=now().split()[0],
+            )
+            model, result = _run(broadcast, config, context, nodes, folder, resources)
+            result = result if model is None else amend(config, result)
+            folder.save(model, result, weights=resources.weights)
         if send_files:
             sender.send_results(run, nodes, folder.files(task))
         list(exchange(broadcast, CloseRun(run=run, model=folder.fingerprint(task)), nodes))
@@ -102,14 +118,13 @@ def _until_approved(
 
 def _run(
     broadcast: Broadcast,
-    job: Job,
     config: RunConfig,
+    context: RunContext,
     nodes: Collection[int],
     folder: RunFolder,
     resources: Resources,
-) -> TaskResult:
+) -> tuple[Model | None, TaskResult]:
     run, study = config.run, config.study
-    context = RunContext(config.sites, config.minimum, job.synthetic, config.noise_plan)
     with resources.progress(f"{_PROGRESS_VERBS[study.kind]} {study.task}", None) as advance:
         aggregator = FederatedAggregator(_counting(broadcast, advance), run=run, nodes=nodes)
         model = None
@@ -128,8 +143,7 @@ def _run(
                 )
             case DescriptionStudy():
                 result = describe(aggregator, study, context)
-        folder.save(model, result, weights=resources.weights)
-    return result
+    return model, result
 
 
 def _counting(broadcast: Broadcast, advance: Advance) -> Broadcast:

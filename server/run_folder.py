@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from pydantic import ValidationError
 from safetensors import SafetensorError
 
 from corneafed.common.errors import InputError
 from corneafed.common.files import write_atomic
 from corneafed.common.spec import Migration, Spec, pack, unpack
+from corneafed.common.text import MEGABYTE, read_bytes
 from corneafed.evaluation.results import TaskResult
 from corneafed.report.page import render
 from corneafed.studies.model_card import CARD, model_card
@@ -21,6 +23,7 @@ from corneafed.studies.saved_model import Model, fingerprint
 REPORT, METRICS, MODEL = "report.html", "metrics.json", "model"
 LOCAL = "local-do-not-share"  # ends the name of the folder of what a real site keeps to itself
 _CLAIM, _CHECKPOINTS = ".running", ".checkpoints"
+_LARGEST_METRICS = 50 * MEGABYTE
 
 S = TypeVar("S", bound=Spec)
 
@@ -48,7 +51,12 @@ class RunFolder:
     def saved(self, task: str) -> TaskResult | None:
         """Return the task's result if it has finished."""
         file = self._of(task) / METRICS
-        return TaskResult.model_validate_json(file.read_bytes()) if file.exists() else None
+        if not file.exists():
+            return None
+        try:
+            return read_result(file)
+        except InputError as error:
+            raise InputError(f"{error} Delete it and resume, to run {task} again.") from error
 
     def fingerprint(self, task: str) -> str | None:
         """Return the fingerprint of the task's model, or None if it trained none."""
@@ -111,6 +119,14 @@ class RunFolder:
 
     def _of(self, task: str) -> Path:
         return self.path / task if self.several else self.path
+
+
+def read_result(file: Path) -> TaskResult:
+    """Load the `metrics.json` of this or any earlier release. Raises `InputError`."""
+    try:
+        return TaskResult.model_validate_json(read_bytes(file, limit=_LARGEST_METRICS))
+    except ValidationError as error:
+        raise InputError(f"{file} is damaged, or is from a later corneafed.") from error
 
 
 def local_folder(run: Path) -> Path:

@@ -77,7 +77,10 @@ def test_the_recorded_recipe_repeats_the_run(small_export, result, tmp_path):
     again = api.simulate(
         "keratoconus", small_export, tmp_path / "run", sites=3, skew=5, recipe=recipe
     )
-    assert again.results[0] == result
+    assert again.results[0].job_id != result.job_id
+    assert (
+        again.results[0].model_copy(update={"job_id": result.job_id, "date": result.date}) == result
+    )
 
 
 def test_users_text_stays_text_and_synthetic_data_is_labelled(result):
