@@ -20,22 +20,32 @@ class FoldScheme(Spec):
     """How a run uses the folds.
 
     By default, every patient is scored by a model fitted without them. With `holds_out`, the test
-    and validation folds are excluded from training instead.
+    and validation folds are excluded from training instead. A last fit then takes them in, while
+    they are still scored by models that did not see them.
     """
 
     holds_out: bool = False
     validates: bool = True  # a private run selects nothing, so it trains on the validation fold
+    last_fit: bool = False
+
+    @property
+    def held_out(self) -> list[int]:
+        """The folds that the scored model was not trained on."""
+        if not self.holds_out:
+            return []
+        return [TEST, VALIDATION] if self.validates else [TEST]
 
     @property
     def training(self) -> list[int]:
         """The folds that the model is fitted on."""
-        held_out = (TEST, VALIDATION) if self.validates else (TEST,)
-        return [fold for fold in range(FOLDS) if not (self.holds_out and fold in held_out)]
+        return [fold for fold in range(FOLDS) if self.last_fit or fold not in self.held_out]
 
     @property
     def choosing(self) -> list[int]:
         """The folds that are used for model selection."""
-        return [VALIDATION] if self.holds_out else self.training
+        if not self.holds_out:
+            return self.training
+        return self.held_out if self.last_fit else [VALIDATION]
 
     @property
     def scored(self) -> list[int]:

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from corneafed.features.feature_extractor import FeatureExtractor
 
 
-_FEATURES = StateKey[dict[bytes, Floats]]("features", dict)  # by packed encoder
+FEATURES = StateKey[dict[bytes, Floats]]("features", dict)  # by packed encoder
 
 
 class Encoder(Variant):
@@ -67,7 +67,7 @@ class Encoder(Variant):
     def at(self, site: SiteContext) -> Floats:
         """The features `(cases, features)` of a site's cases, computed once in a run."""
         ExtractFeatures(encoders=(self,)).apply(site)
-        return site.state[_FEATURES][pack(self)]
+        return site.state[FEATURES][pack(self)]
 
 
 class ExtractFeatures(Notice):
@@ -79,7 +79,7 @@ class ExtractFeatures(Notice):
     encoders: tuple[Encoder, ...]
 
     def apply(self, site: SiteContext) -> None:
-        known = site.state[_FEATURES]
+        known = site.state[FEATURES]
         if new := [each for each in self.encoders if pack(each) not in known]:
             batches = map_batches(
                 site.cases, site.resources, lambda *args: [e.encode(*args) for e in new]

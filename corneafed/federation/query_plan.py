@@ -81,7 +81,7 @@ class QueryJournal:
         if is_new and self._counts[step.kind] >= limit:
             raise RefusedError(Refusal.UNPLANNED)
         for key in step.once_keys() if isinstance(step, Query) else ():
-            self._enter(_hash(key), digest, 1, Refusal.REPEATED)
+            self._enter(_hash(site.in_this_fit(key)), digest, 1, Refusal.REPEATED)
         self._enter(step.kind, digest, _WITH_RESTARTS * limit, Refusal.UNPLANNED)
         self._since_opening.add((step.kind, digest))
         self._counts[step.kind] += is_new
@@ -89,15 +89,16 @@ class QueryJournal:
     def note_patients(self, query: Query[object], site: SiteContext) -> None:
         """Raise `RefusedError` if the run has summed these inputs over other patients before."""
         for name in {PATIENTS, *query.inputs()}:
-            if (_COHORT, name) not in self._since_opening:
+            cohort = site.in_this_fit(name)
+            if (_COHORT, cohort) not in self._since_opening:
                 cases = [
                     (case.patient, sorted(case.labels.items()))
                     for case in site.cases
                     if holds(case, name)
                 ]
                 digest = _hash(json.dumps(sorted(cases)))
-                self._enter(f"{_COHORT} {name}", digest, 1, Refusal.CHANGED)
-                self._since_opening.add((_COHORT, name))
+                self._enter(f"{_COHORT} {cohort}", digest, 1, Refusal.CHANGED)
+                self._since_opening.add((_COHORT, cohort))
 
     def save(self) -> None:
         """Store what has been counted. Call this before an answer leaves."""
@@ -118,7 +119,7 @@ def _digest(step: Step, site: SiteContext) -> str:
     # The chunks of a training step are one answer.
     whole = step.model_copy(update={"start": 0}) if isinstance(step, TrainingStep) else step
     given = step.given(site) if isinstance(step, Query) else b""
-    return _hash((digest_of(whole) + given).hex())
+    return _hash(site.in_this_fit((digest_of(whole) + given).hex()))
 
 
 def _hash(text: str) -> str:

@@ -52,14 +52,16 @@ class ExactPolicy:
     def answer(self, query: Query[object]) -> Sequence[Words]:
         if not query.counts_only:
             inputs = {PATIENTS, *query.inputs()}
-            if not inputs <= self._site.cleared:
+            # A last fit was compared with the fit before it only in the inputs of that fit.
+            if not inputs <= self._site.cleared & (self._site.first_fit or inputs):
                 raise RefusedError(Refusal.MINIMUM)
             if self._journal:
                 self._journal.note_patients(query, self._site)
             self._site.summed |= inputs
             if HISTORY in self._site.state:
                 self._site.state[HISTORY].record(self._site)
-        if not self._answered_keys.isdisjoint(keys := query.once_keys()):
+        keys = set(map(self._site.in_this_fit, query.once_keys()))
+        if not self._answered_keys.isdisjoint(keys):
             raise RefusedError(Refusal.REPEATED)
         self._answered_keys.update(keys)
         arrays = query.answer(self._site)

@@ -11,6 +11,7 @@ from corneafed.data.folds import FoldScheme, fold_of
 from corneafed.federation.run_state import RunState
 
 PATIENTS = "patients"  # a pseudo-input that every case has, for counting all patients
+LAST_FIT = " (last fit)"  # ends the name of whatever belongs to one
 # How many patients the difference between two targets' class sums must cover, by default. Two
 # targets have hundreds of such differences, and leaving patients out to mend one creates others.
 # With the full minimum, a federation of 150 patients can lose most of them.
@@ -48,6 +49,7 @@ class SiteContext:
         self.large_enough: set[str] = set()  # inputs whose pooled counts this site has accepted
         self.cleared: set[str] = set()  # those whose differences from earlier runs have passed too
         self.summed: set[str] = set()  # inputs that have entered a sum, and so may not change
+        self.first_fit: set[str] | None = None  # during a last fit, the inputs of the fit before
         self._fold_key = fold_key
         self._patient_numbers: dict[str, int] = {}
         self.edition = 0  # how often the cases have been replaced
@@ -60,6 +62,10 @@ class SiteContext:
         self.patients: Ints = np.array([self.number(case.patient) for case in cases], dtype=int)
         self.folds: Ints = np.array([fold_of(c.patient, self._fold_key) for c in cases], dtype=int)
         self.training = self.within(self.folding.training)
+
+    def in_this_fit(self, key: str) -> str:
+        """Qualify the key of something that may happen once in a run, and once in its last fit."""
+        return key if self.first_fit is None else key + LAST_FIT
 
     def number(self, patient: str) -> int:
         """Return a patient's number, which stays the same when the cases are replaced."""

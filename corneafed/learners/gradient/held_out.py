@@ -19,7 +19,7 @@ def keep_held_out(
     predict: Callable[[Sequence[Case], Resources], dict[str, Floats]],
 ) -> None:
     """Store `predict`'s outputs for the site's held-out cases as the member's predictions."""
-    cases = np.flatnonzero(~site.training)
+    cases = np.flatnonzero(site.within(site.folding.held_out))
     for target, rows in predict([site.cases[i] for i in cases], site.resources).items():
         site.state[PREDICTIONS].add(target, member, scatter_rows(rows, cases, len(site.cases)))
 

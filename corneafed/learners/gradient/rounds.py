@@ -1,6 +1,6 @@
 """The coordinator's loop: train one network over the sites, and keep its best round."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from corneafed.evaluation.results import Curves
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.query import Aggregator
 from corneafed.federation.query_plan import ANY, QueryPlan
+from corneafed.federation.site_context import LAST_FIT
 from corneafed.federation.training_step import mean_change
 from corneafed.learners.gradient.architecture import Architecture, ModelSpec
 from corneafed.learners.gradient.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
@@ -37,6 +38,7 @@ class TrainedNetwork:
     predictor: NetworkMember
     losses: tuple[float, ...]  # on validation, at the start and after each round
     best_round: int
+    weights: Floats  # (weights,): those of `best_round`, as sites are sent them
 
 
 NETWORK_STEPS = QueryPlan(
@@ -64,11 +66,13 @@ def train_network(
     *,
     targets: Sequence[str],
     half: int | None = None,
+    like: TrainedNetwork | None = None,
 ) -> TrainedNetwork:
     """Train one member's network, resuming from its checkpoint if there is one.
 
     Sites are left holding the best round's weights. With `half`, only the training patients in that
-    `half_of` are used.
+    `half_of` are used. With `like`, nothing is validated: the rounds that made that network are
+    repeated at their learning rates.
     """
     from corneafed.learners.gradient.model_runner import runner_for
 
@@ -90,24 +94,35 @@ def train_network(
     runner = runner_for(spec, context.resources.weights)
     if (patients := aggregator.sum(CountTrainPatients(config=config))) < 1:
         raise InputError(f"No training patient has what {member} learns from.")
-    if state := load_checkpoint(context.checkpoints, member):
+
+    def validate(number: int, weights: Floats) -> float:
+        send_weights(aggregator, weights)
+        return like.losses[number] if like else _validation_loss(aggregator, config)
+
+    name, rounds = (member + LAST_FIT, like.best_round) if like else (member, training.rounds)
+    if state := load_checkpoint(context.checkpoints, name):
         send_weights(aggregator, state.weights)
     else:
-        loss = _validate(aggregator, config, runner.initial)
+        loss = validate(0, runner.initial)
         state = Checkpoint(weights=runner.initial, best=runner.initial, losses=(loss,))
-    with context.resources.progress(f"Rounds of {member}", training.rounds) as advance:
+    with context.resources.progress(f"Rounds of {name}", rounds) as advance:
         advance(state.round)
-        while not _finished(state, training):
+        while state.round < rounds and not _out_of_patience(state, training):
             with _explaining_divergence(member, state.round + 1):
                 state = _round(
-                    aggregator, config, state, patients=patients, trainable=runner.trainable
+                    aggregator,
+                    config,
+                    state,
+                    validate,
+                    patients=patients,
+                    trainable=runner.trainable,
                 )
-            save_checkpoint(state, context.checkpoints, member)
+            save_checkpoint(state, context.checkpoints, name)
             advance(1)
     if state.best_round != state.round:
         send_weights(aggregator, state.best)
     predictor = NetworkMember(spec=spec, tensors=runner.named(state.best))
-    return TrainedNetwork(predictor, state.losses, state.best_round)
+    return TrainedNetwork(predictor, state.losses, state.best_round, state.best)
 
 
 def score_network(aggregator: Aggregator, member: str, trained: TrainedNetwork) -> None:
@@ -130,7 +145,13 @@ def learning_curves(trained: Mapping[str, TrainedNetwork]) -> Curves:
 
 
 def _round(
-    aggregator: Aggregator, config: TrainConfig, state: Checkpoint, *, patients: int, trainable: int
+    aggregator: Aggregator,
+    config: TrainConfig,
+    state: Checkpoint,
+    validate: Callable[[int, Floats], float],
+    *,
+    patients: int,
+    trainable: int,
 ) -> Checkpoint:
     number, rate = state.round + 1, next_rate(config.training, state.losses[1:])
     step = TrainRound(config=config, patients=patients, round=number, rate=rate)
@@ -138,7 +159,7 @@ def _round(
     weights, momenta = server_step(
         state.weights, change, state.momenta, config.training, trainable=trainable
     )
-    loss = _validate(aggregator, config, weights)
+    loss = validate(number, weights)
     first_trained = number == 1 and not config.spec.architecture.starts_trained
     better = first_trained or loss < state.losses[state.best_round]
     return Checkpoint(
@@ -150,16 +171,14 @@ def _round(
     )
 
 
-def _validate(aggregator: Aggregator, config: TrainConfig, weights: Floats) -> float:
-    send_weights(aggregator, weights)
+def _validation_loss(aggregator: Aggregator, config: TrainConfig) -> float:
     if (loss := aggregator.sum(ValidationLoss(config=config))) is None:
         raise InputError(f"No validation patient has what {config.member} learns from.")
     return loss
 
 
-def _finished(state: Checkpoint, training: Training) -> bool:
-    waited = state.round - state.best_round
-    return state.round >= training.rounds or waited >= (training.patience or training.rounds)
+def _out_of_patience(state: Checkpoint, training: Training) -> bool:
+    return state.round - state.best_round >= (training.patience or training.rounds)
 
 
 @contextmanager
