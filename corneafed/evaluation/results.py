@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import Literal
 
+from corneafed.common.job_details import JobDetails
 from corneafed.common.spec import Spec
 from corneafed.data.cases import Target
 from corneafed.evaluation.fusion import Fusion
@@ -318,3 +319,5 @@ class TaskResult(Spec):
     provenance: Provenance
     job_id: str | None = None  # the start of the job's hash, which sites approve
     date: str | None = None  # of the run, as YYYY-MM-DD
+    job_tasks: int | None = None  # how many the job ran; in a private job, each costs `privacy`
+    details: JobDetails = JobDetails()

@@ -60,6 +60,7 @@ class RunContext:
     local: bool = False  # one site on its own machine, with no gate
     job_id: str | None = None  # the start of the job's hash, which sites approve
     date: str | None = None  # as YYYY-MM-DD
+    job_tasks: int | None = None  # how many the job runs
 
     @property
     def deviations(self) -> dict[str, float]:
@@ -107,6 +108,8 @@ class RunContext:
             provenance=_provenance(study),
             job_id=self.job_id,
             date=self.date,
+            job_tasks=self.job_tasks,
+            details=study.details,
         )
 
 
