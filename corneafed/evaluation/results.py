@@ -45,6 +45,8 @@ class Performance(Rates):
     by_class: dict[str, Rates]
     roc: dict[str, tuple[float, ...]]  # sensitivity at even steps of 1 − specificity
     precision_recall: dict[str, tuple[float, ...]]  # precision at even steps of recall, after 0
+    noise: float = 0  # if above 0, every count is an estimate, with about this standard deviation
+    withheld: str = ""  # in a private run, why the figures that are None are not given
 
 
 class Comparison(Spec):
@@ -87,6 +89,8 @@ class Errors(Spec):
     r2: Estimate | None
     floor_mae: float | None  # the errors of always predicting the mean
     floor_rmse: float | None
+    noise: float = 0  # as in `Performance`
+    withheld: str = ""
 
 
 class NumberPerformance(Spec):
@@ -237,6 +241,7 @@ class Analyses(Spec):
     sites: dict[str, Scorecard | None] | Withheld
     each_without_site: dict[str, Scorecard | None] = {}
     subgroups: dict[str, dict[str, Scorecard] | Withheld | None]  # by factor; None if unrecorded
+    mislabelled_sites: int | None = None  # how many sites' labels look swapped or shifted
     # The main table, keyed by `Approach`. `Withheld` says why a row is absent.
     approaches: dict[str, ApproachResult | Withheld] = {}
     detection: Detection | Withheld | None = None
@@ -276,6 +281,7 @@ class Flow(Spec):
     # unfamiliar input, whether or not they were answered.
     withheld: dict[str, int] = {}
     unfamiliar: int = 0
+    noise: float = 0  # if above 0, the counts are estimates, with about this standard deviation
     # In an exact run, by target: what became of `cases`. The counts add up to `cases`.
     outcomes: dict[str, dict[str, int]] = {}
 
