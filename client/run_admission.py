@@ -104,14 +104,14 @@ class RunAdmission:
         earlier = TaskHistory.read(file, cases).runs if snapshot.compared else {}
         positions = snapshot.positions(cases, contents)
 
-        def keep(record: SummedRun) -> None:
-            history = TaskHistory.read(file, cases).with_run(config.run, record)
+        def keep(name: str, record: SummedRun) -> None:
+            history = TaskHistory.read(file, cases).with_run(name, record)
             history.forgetting(self.state.withdrawals()).save(file)
             on_sum(record)
 
         kept = [cases[each] for each in positions]
         history = RunHistory(
-            {run: record for run, record in earlier.items() if run != config.run},
+            earlier,
             kept,
             [contents[each] for each in positions],
             run=config.run,

@@ -75,6 +75,7 @@ class FitContext:
     # In a private run, by purpose: the noise's standard deviation in a total, over the bound.
     noise: Mapping[str, float] = field(default_factory=dict)
     reference: Sequence[Case] = ()  # in a private run: cases that belong to no patient
+    pretrained: bool = False  # an earlier stage learnt from the training folds
 
     @property
     def targets(self) -> tuple[Target, ...]:
@@ -110,6 +111,7 @@ class Fitted:
     exhibits: tuple[ReportItem, ...] = ()
     preparer: Preprocessor | None = None
     prior_only: tuple[str, ...] = ()  # targets whose prior-only predictions the sites hold
+    last_fit: FitContext | None = None  # its patients and folds, if the learner made one
 
     @staticmethod
     def of(

@@ -82,6 +82,7 @@ class RunContext:
         targets: Mapping[str, ClassResult | NumberResult] = {},
         analyses: Mapping[str, Analyses] = {},
         exhibits: Sequence[ReportItem] = (),
+        holds_out: bool = False,
     ) -> TaskResult:
         """Assemble the `TaskResult`, adding the provenance and any privacy spent."""
         task = task_of(study)
@@ -98,7 +99,7 @@ class RunContext:
             local=self.local,
             minimum=self.minimum,
             privacy=study.privacy,
-            holds_out=study.folding.holds_out,
+            holds_out=holds_out,
             flow=flow,
             trained=dict(trained),
             notes=(*study.rules.notes(), *notes),

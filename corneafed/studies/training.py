@@ -55,6 +55,7 @@ def train(
     fitted = learner.fit(aggregator, fit)
     if not fitted.members:
         raise InputError(" ".join(["Nothing could be trained.", *cell_counts.notes, *fitted.notes]))
+    fit = fitted.last_fit or fit
     rules = _fixed_rules(fitted) if noise else _chosen_rules(aggregator, fit, fitted, study)
     evaluation = evaluate_predictions(
         aggregator,
@@ -63,10 +64,10 @@ def train(
         sites=sites,
         minimum=minimum,
         dp=fit if noise else None,
-        leave_sites_out=len(sites) > 1 and not learner.holds_out,
+        leave_sites_out=len(sites) > 1 and not fit.folding.holds_out,
         prior_only=fitted.prior_only,
     )
-    results = evaluation.results
+    results, patients = evaluation.results, fit.cell_counts.patients
     encoders = parts_of(*(each for member in fitted.members.values() for each in member.encoders()))
     model = Model(
         version=VERSION,
@@ -99,13 +100,14 @@ def train(
         flow=flow or noisy_flow(fit),
         notes=(*cell_counts.notes, *fitted.notes),
         trained={
-            name: dict(zip(result.target.classes, cell_counts.patients(name).tolist(), strict=True))
+            name: dict(zip(result.target.classes, patients(name).tolist(), strict=True))
             for name, result in results.items()
             if not noise
         },
         targets=results,
         analyses=evaluation.analyses,
         exhibits=fitted.exhibits,
+        holds_out=fit.folding.holds_out,
     )
 
 

@@ -117,7 +117,8 @@ class TwoStage(Learner):
             else []
         )
         cell_counts = recount(aggregator, cell_counts)
-        fitted = self.classifier.fit(aggregator, replace(context, cell_counts=cell_counts))
+        context = replace(context, cell_counts=cell_counts, pretrained=bool(detector))
+        fitted = self.classifier.fit(aggregator, context)
         return replace(
             fitted,
             preparer=EyeFinder(detector=detector, checks_crops=True),

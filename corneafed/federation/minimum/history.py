@@ -18,7 +18,7 @@ from corneafed.data.folds import FOLDS
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.minimum.cells import HELD_OUT, holds, of_whole_cases, size_of
 from corneafed.federation.run_state import StateKey
-from corneafed.federation.site_context import PATIENTS, SiteContext
+from corneafed.federation.site_context import LAST_FIT, PATIENTS, SiteContext
 
 ANY_SCOPE = ""  # of a record that lists the cases that a run was offered, and not those summed
 _DIGEST = 16  # hexadecimal digits
@@ -73,8 +73,8 @@ class RunHistory:
     """Compares an exact run with the task's earlier ones, and records it as it sums.
 
     `earlier` is by run id, oldest first. `contents` holds the `content_digest` of each of `cases`.
-    `keep` must store the record before it returns. A run that only scores a saved model sums no
-    input, and so has `sums_inputs` false.
+    `keep` must store a record under its name before it returns. A run that only scores a saved
+    model sums no input, and so has `sums_inputs` false.
     """
 
     def __init__(
@@ -87,10 +87,12 @@ class RunHistory:
         sites: Collection[str],
         scope: str,
         sums_inputs: bool,
-        keep: Callable[[SummedRun], None],
+        keep: Callable[[str, SummedRun], None],
     ) -> None:
         self.earlier = {
-            name: each for name, each in earlier.items() if comparable(each, scope, sums_inputs)
+            name: each
+            for name, each in earlier.items()
+            if name.removesuffix(LAST_FIT) != run and comparable(each, scope, sums_inputs)
         }
         self.order: tuple[str, ...] = ()  # every site's earlier runs, as the rows of pooled tables
         self.held_back: set[tuple[str, str]] = set()  # (patient, content) of each such case
@@ -98,13 +100,23 @@ class RunHistory:
         self._run, self._sites, self._keep = run, tuple(sorted(sites)), keep
         self._scope, self._sums_inputs = scope, sums_inputs
         self._recorded: set[str] = set()
+        self._record: SummedRun | None = None
+        self._first_fit: tuple[str, ...] = ()  # its name, once a last fit has begun
         self._images: dict[int, tuple[ImageInput, str]] = {}
 
     def align(self, order: Sequence[str]) -> None:
         """Accept the coordinator's list of earlier runs, which must hold all of this site's."""
-        if not self.earlier.keys() <= set(order):
+        self.order = (*order, *self._first_fit)
+        if not self.earlier.keys() <= set(self.order):
             raise RefusedError(Refusal.DIVERGED)
-        self.order = tuple(order)
+
+    def begin_last_fit(self) -> None:
+        """Treat what has been recorded as an earlier run, which the last fit must differ from."""
+        if self._record:
+            self.earlier[self._run] = self._record
+        self._first_fit = (self._run,)
+        self.order += self._first_fit
+        self._run, self._recorded = self._run + LAST_FIT, set()
 
     def record(self, site: SiteContext) -> None:
         """Store who is in every input that has been summed. Call it before a sum leaves."""
@@ -112,11 +124,10 @@ class RunHistory:
             rows = sorted(rows_of(site, site.summed))
             classes = {target: _class_of_label(site, target) for target in site.targets}
             cases = tuple(self.present(site, rows))
-            self._keep(
-                SummedRun(
-                    sites=self._sites, scope=self._scope, rows=rows, classes=classes, cases=cases
-                )
+            self._record = SummedRun(
+                sites=self._sites, scope=self._scope, rows=rows, classes=classes, cases=cases
             )
+            self._keep(self._run, self._record)
             self._recorded = set(site.summed)
 
     def present(self, site: SiteContext, rows: Sequence[str]) -> list[SummedCase]:
