@@ -9,8 +9,10 @@ from typing import Literal
 
 from corneafed.common import migrations
 from corneafed.common.errors import InputError
+from corneafed.common.job_details import JobDetails
 from corneafed.common.spec import Spec
 from corneafed.common.stored import StateError, Stored, now
+from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.messages import Refusal, RefusedError
 
 SHORTEST_HASH = 8
@@ -20,10 +22,22 @@ ABANDONED_SECONDS = 300  # a coordinator asks every few seconds for as long as i
 Status = Literal["waiting", "approved", "declined"]
 
 
+class RunFacts(Spec):
+    """What a person needs to know of a run, as it stood when the job arrived."""
+
+    details: JobDetails
+    title: str  # of the task
+    answers: dict[str, tuple[str, ...]]  # sentences, by the question that they answer
+    privacy: Budget | None
+    lifetime_epsilon: float
+    lifetime_delta: float
+
+
 class RunSummary(Spec):
     """One run of a job, in plain words."""
 
-    summary: tuple[str, ...]
+    facts: RunFacts | None = None  # None in a request of 0.3 or earlier
+    summary: tuple[str, ...]  # its method and safeguards, and the export's problems
     concerns: tuple[str, ...]  # who could be singled out; any concern needs a person's approval
 
 
@@ -37,6 +51,14 @@ class ApprovalRequest(Stored):
     status: Status
     decided: str | None = None
     days: int | None = None  # that an approval lasts; None if it predates that limit
+
+    @property
+    def title(self) -> str:
+        """The job's own title, or else those of its tasks."""
+        facts = [run.facts for run in self.runs.values() if run.facts]
+        if not facts:
+            return ", ".join(self.runs)
+        return facts[0].details.title or ", ".join(each.title for each in facts)
 
     @property
     def expired(self) -> bool:
@@ -98,6 +120,7 @@ class Approvals:
         for request in self.all():
             runs = {
                 task: RunSummary(
+                    facts=run.facts,
                     summary=tuple(each for each in run.summary if not each.startswith(PROBLEM)),
                     concerns=tuple(filter(migrations.names_no_patient, run.concerns)),
                 )

@@ -14,6 +14,7 @@ from corneafed.common.errors import CorneafedError, InputError
 if TYPE_CHECKING:
     from corneafed.client.approvals import ApprovalRequest
     from corneafed.client.audit import AuditRecord
+    from corneafed.client.state import SiteState
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Take part as a hospital.")
 
@@ -118,7 +119,7 @@ def approve(
         raise InputError("No roster with that fingerprint is waiting. Leave it out to see what is.")
     if job is not None:
         request = site.approvals.find(job)
-        _show_request(request)
+        _show_request(request, site)
         site.decide(request, "declined" if decline else "approved")
         lasts = f", for {request.days} days" if request.days else ""
         console.print("Declined. It gets no further sum." if decline else f"Approved{lasts}.")
@@ -127,7 +128,7 @@ def approve(
         raise InputError("Give the hash of the job to decline.")
     waiting = site.approvals.waiting()
     for request in waiting:
-        _show_request(request)
+        _show_request(request, site)
         short = request.job[:_HASH_SHOWN]
         console.print(f"To approve it, add {short} to this command; to refuse it, --decline too.\n")
     if not waiting:
@@ -185,14 +186,20 @@ def purge(
     )
 
 
-def _show_request(request: "ApprovalRequest") -> None:
-    console.print(f"Job {request.job}", style="bold")
+def _show_request(request: "ApprovalRequest", site: "SiteState") -> None:
+    from corneafed.client.approval_sheet import approval_sheet
+
+    console.print(f"Job {request.job}")
+    console.print(printable(request.title), style="bold")
     console.print(f"Received {request.received}")
-    for run in request.runs.values():
-        console.print()
-        for sentence in run.summary:
-            console.print(f"  {printable(sentence)}")
-        for sentence in run.concerns:
+    for section in approval_sheet(request, site.ledger()):
+        console.print(f"\n{printable(section.heading)}", style="bold")
+        for question, sentences in {**section.answers, "Method": section.method}.items():
+            if sentences:
+                console.print(f"  {printable(question)}")
+            for sentence in sentences:
+                console.print(f"    {printable(sentence)}")
+        for sentence in section.warnings:
             console.print(f"  Warning: {printable(sentence)}", style="bold")
     console.print()
 
