@@ -98,7 +98,7 @@ def test_a_gpu_does_not_round_to_tf32(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
     with hardware.seeded(0):
         assert not torch.backends.cudnn.allow_tf32
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(hardware, "_uses_gpu", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: True)
     assert hardware.hardware.__wrapped__()[0].type == "cuda"
     assert not torch.backends.cudnn.allow_tf32
