@@ -11,22 +11,27 @@ import numpy as np
 
 from benchmarks.held_out import Exams, HeldOutScores
 from corneafed import api
+from corneafed.common.arrays import Floats
+from corneafed.data.cases import Target
 from corneafed.federation.transport import Handler
 from corneafed.simulation import engines
 
 
 def held_out_scores(model: Path, scored: Exams, scratch: Path) -> dict[str, HeldOutScores]:
-    """A saved model's scores, through `predict`. A class it does not know has probability zero."""
+    """A saved model's scores, through `predict`.
+
+    A class that it does not know has probability zero, and a withheld answer counts as even odds.
+    """
     with tempfile.TemporaryDirectory(dir=scratch) as temporary:
         predicted = api.predict(model, scored.write(Path(temporary, "export"))).rows
     by_case = {row["case"]: row for row in predicted}
     rows = [by_case[case.id] for case in scored.cases]
-    return scored.score(
-        {
-            t.name: np.array([[row.get(f"p_{t.name}_{c}", 0) for c in t.classes] for row in rows])
-            for t in scored.targets
-        }
-    )
+
+    def probabilities(target: Target) -> Floats:
+        cells = [[row.get(f"p_{target.name}_{c}", 0) for c in target.classes] for row in rows]
+        return np.nan_to_num(np.array(cells, dtype=float), nan=1 / len(target.classes))
+
+    return scored.score({target.name: probabilities(target) for target in scored.targets})
 
 
 def payload_bytes(task: str, export: Path, out: Path) -> list[int]:
