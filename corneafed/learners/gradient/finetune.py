@@ -1,7 +1,8 @@
 """The `finetune` learner: solve the heads in closed form, then train the networks under them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 from pydantic import Field, field_validator
 
@@ -10,23 +11,24 @@ from corneafed.data.cases import Target
 from corneafed.evaluation.classification import EvalSlice, evaluate_slices
 from corneafed.evaluation.ensemble import Scorer, on_every_fold
 from corneafed.evaluation.fusion import Fusion
-from corneafed.evaluation.interfaces import FitContext, Fitted
+from corneafed.evaluation.interfaces import FitContext, Fitted, Predictor
 from corneafed.evaluation.regression import measure_errors
-from corneafed.evaluation.results import Estimate, Table
+from corneafed.evaluation.results import Estimate, ReportItem, Table
 from corneafed.features.encoders import Encoder, NetworkEncoder
 from corneafed.features.joined import parts_of
 from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.query import Aggregator
 from corneafed.federation.query_plan import QueryPlan
 from corneafed.learners.base import Learner
-from corneafed.learners.closed_form.learner import ClosedForm, ScoreLeftOut
+from corneafed.learners.closed_form.learner import ClosedForm
 from corneafed.learners.closed_form.member import LinearMember
-from corneafed.learners.gradient.architecture import Architecture
 from corneafed.learners.gradient.dp_finetune import DPFinetune, DPStandardisedFinetune
 from corneafed.learners.gradient.finetune_network import FinetuneNetwork
 from corneafed.learners.gradient.held_out import ScoreHeldOut
-from corneafed.learners.gradient.queries import UnloadNetwork
+from corneafed.learners.gradient.last_fit import BeginLastFit, begin_last_fit
+from corneafed.learners.gradient.queries import UnloadNetwork, send_weights
 from corneafed.learners.gradient.rounds import (
+    TrainedNetwork,
     learning_curves,
     rounds_plan,
     score_network,
@@ -70,52 +72,84 @@ class Finetune(ClosedForm):
 
     def plan(self, targets: Sequence[Target]) -> QueryPlan:
         networks = [self.training for each in self.members.values() if _has_backbone(each)]
-        scoring = QueryPlan({ScoreHeldOut: len(self.members)}, builds=(FinetuneNetwork,))
-        return super().plan(targets) + rounds_plan(*networks) + scoring
+        each_fit = super().plan(targets) + rounds_plan(*networks)
+        once = QueryPlan({ScoreHeldOut: len(networks), BeginLastFit: 1}, builds=(FinetuneNetwork,))
+        return each_fit + each_fit + once
 
-    def fit_from(
-        self, aggregator: Aggregator, context: FitContext, totals: Sequence[ScoreLeftOut]
-    ) -> Fitted:
-        start = super().fit_from(aggregator, context, totals)
+    def fit(self, aggregator: Aggregator, context: FitContext) -> Fitted:
+        """Try tuning on the training folds, then fit on all patients, tuning only what gained."""
+        trials, exhibits = self._trials(aggregator, context)
+        gained = {name: each for name, each in trials.items() if _gained(each, context)}
+        context = begin_last_fit(aggregator, context, holds_out=bool(gained) or context.pretrained)
+        fitted = super().fit(aggregator, context)
+        members = dict(fitted.members)
+        for name in (name for name in gained if name in members):
+            # The last fit sees every patient, so the trial's network is the one that is scored.
+            send_weights(aggregator, gained[name].weights)
+            score_network(aggregator, name, gained[name])
+            members[name] = self._tuned(
+                aggregator, context, name, members[name], gained[name]
+            ).predictor
+        notes = (*context.cell_counts.notes, *fitted.notes, *_notes(trials, gained))
+        return replace(fitted, members=members, notes=notes, exhibits=exhibits, last_fit=context)
+
+    def _trials(
+        self, aggregator: Aggregator, context: FitContext
+    ) -> tuple[dict[str, TrainedNetwork], tuple[ReportItem, ...]]:
+        """Tune each member that has a network, and compare it with its start on the test fold."""
+        networks = {name: each for name, each in self.members.items() if _has_backbone(each)}
+        if not networks:
+            return {}, ()
+        start = ClosedForm(members=networks).fit(aggregator, context)
+        if not start.members:
+            return {}, ()
         for name, member in start.members.items():
             aggregator.notify(ScoreHeldOut(member=name, predictor=member))
-        before = _figures(aggregator, context, start.targets)
-        members, trained = dict(start.members), {}
+        before, trials = _figures(aggregator, context, start.targets), {}
         for name, member in start.members.items():
-            if isinstance(member, LinearMember) and (architecture := self.architecture(member)):
-                trained[name] = train_network(
-                    aggregator,
-                    context,
-                    name,
-                    architecture,
-                    self.training,
-                    targets=list(member.heads),
-                )
-                if trained[name].best_round:
-                    members[name] = trained[name].predictor
-                    score_network(aggregator, name, trained[name])
-                else:
-                    aggregator.notify(UnloadNetwork())
-        if not trained:
-            return replace(start, notes=(*start.notes, "No member has a network to fine-tune."))
-        notes = [
-            f"{name}: no round beat the start on the validation patients, so the start was kept."
-            for name, each in trained.items()
-            if not each.best_round
-        ]
-        report_items = (
-            learning_curves(trained),
-            _table(before, _figures(aggregator, context, start.targets)),
-        )
-        return Fitted(
-            members, start.targets, (*start.notes, *notes), (*start.exhibits, *report_items)
+            trials[name] = self._tuned(aggregator, context, name, member)
+            if trials[name].best_round:
+                score_network(aggregator, name, trials[name])
+            else:
+                aggregator.notify(UnloadNetwork())
+        after = _figures(aggregator, context, start.targets)
+        return trials, (learning_curves(trials), _table(before, after))
+
+    def _tuned(
+        self,
+        aggregator: Aggregator,
+        context: FitContext,
+        name: str,
+        start: Predictor,
+        like: TrainedNetwork | None = None,
+    ) -> TrainedNetwork:
+        start = cast(LinearMember, start)
+        network = FinetuneNetwork(start=start, stages=self.stages, mirror=self.mirror)
+        return train_network(
+            aggregator, context, name, network, self.training, targets=list(start.heads), like=like
         )
 
-    def architecture(self, start: LinearMember) -> Architecture | None:
-        """The network initialised from `start`, or None if that member has no backbone to train."""
-        if not _has_backbone(start.encoder):
-            return None
-        return FinetuneNetwork(start=start, stages=self.stages, mirror=self.mirror)
+
+def _gained(trial: TrainedNetwork, context: FitContext) -> bool:
+    """Whether the validation loss fell by more than its standard error, about loss / √patients."""
+    patients = context.patients / len(context.folding.training)
+    return trial.losses[trial.best_round] < trial.losses[0] * (1 - patients**-0.5)
+
+
+def _notes(trials: Collection[str], gained: Mapping[str, TrainedNetwork]) -> list[str]:
+    if not trials:
+        return ["No member has a network to fine-tune."]
+    notes = [
+        f"{name}: tuning helped on the validation patients, so its {each.best_round} rounds were "
+        "repeated on all patients. Its figures are those of the network before that last fit."
+        for name, each in gained.items()
+    ]
+    if frozen := [name for name in trials if name not in gained]:
+        notes.append(
+            f"{', '.join(frozen)}: tuning gained no more than chance on the validation patients, "
+            "so the network stays frozen, and its head was solved on all patients."
+        )
+    return notes
 
 
 def _has_backbone(encoder: Encoder) -> bool:
@@ -126,7 +160,7 @@ def _figures(
     aggregator: Aggregator, context: FitContext, members: Mapping[str, tuple[str, ...]]
 ) -> Figures:
     figures: Figures = {}
-    for target in context.targets:
+    for target in (each for each in context.targets if members[each.name]):
         scorers, classes = _scorers(members[target.name]), tuple(target.classes)
         if target.numeric:
             for name, errors in measure_errors(aggregator, target, scorers).items():

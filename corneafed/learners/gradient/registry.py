@@ -12,6 +12,7 @@ from corneafed.learners.gradient.dp_round import DPRound
 from corneafed.learners.gradient.finetune import Finetune
 from corneafed.learners.gradient.finetune_network import FinetuneNetwork
 from corneafed.learners.gradient.held_out import ScoreHeldOut
+from corneafed.learners.gradient.last_fit import BeginLastFit
 from corneafed.learners.gradient.learner import Gradient
 from corneafed.learners.gradient.member import NetworkMember
 from corneafed.learners.gradient.queries import (
@@ -28,6 +29,6 @@ from corneafed.learners.gradient.tuned_backbone import KeepBackbone
 GRADIENT: tuple[type[Variant], ...] = (
     *(Gradient, Finetune, ImageClassifier, Perceptron, FinetuneNetwork, NetworkMember),
     *(CountTrainPatients, LoadWeights, FlushNotices, TrainRound, ValidationLoss),
-    *(ScoreNetwork, ScoreHeldOut, KeepBackbone, UnloadNetwork),
+    *(ScoreNetwork, ScoreHeldOut, KeepBackbone, UnloadNetwork, BeginLastFit),
     *(DPGradient, DPFinetune, DPStandardisedFinetune, ProjectedHead, DPRound),
 )
