@@ -8,7 +8,7 @@ import datetime
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,21 +16,22 @@ from pathlib import Path
 from corneafed.common.errors import InputError
 from corneafed.common.text import fold
 from corneafed.data.cases import Eye
-from corneafed.data.exports.cases import EYES, patient_key
+from corneafed.data.exports.cases import EYES, CaseReader, patient_key
 from corneafed.data.exports.export import Finding
-from corneafed.data.exports.files import ExportFiles
+from corneafed.data.exports.files import PICTURE_SUFFIXES, file_name
+from corneafed.data.exports.header import match_columns
 from corneafed.data.exports.rows import Row, Words
 from corneafed.devices.pentacam.matrices import KIND, Matrices
 from corneafed.devices.pentacam.settings import PentacamSettings
-from corneafed.devices.pentacam.tables import TABLE, table_rows
+from corneafed.devices.pentacam.tables import PLAIN_TABLE, TABLE, TRANSLATED_EYES, read_table
 
+_PICTURE = "|".join(map(re.escape, PICTURE_SUFFIXES))
 _FILE_NAME = re.compile(
     r"(?P<who>.*)_(?P<eye>OD|OS)_(?P<date>\d{8})_(?P<time>\d{4}(\d\d)?)_"
-    r"((?P<screen>(4.?Maps.?)?Refr.*\.(JPE?G|PNG|BMP|TIFF?))|(CUR|ELE|PAC)\.CSV)",
+    rf"((?P<screen>(4.?Maps.?)?Refr.*({_PICTURE}))|(CUR|ELE|PAC)\.CSV)",
     re.IGNORECASE,
 )
 _SEPARATOR = re.compile(r"(?<=\d)([\W_]+)(?=\d)|[\W_]+")
-_EYES = Words(EYES)
 
 
 def person_key(*parts: str | None) -> str:
@@ -128,10 +129,16 @@ class ExamIndex:
 
 
 class DeviceFolder(ExamIndex):
-    """Every exam in an export folder."""
+    """Every exam in an export folder, with the `numbers` that its tables hold."""
 
-    def __init__(self, settings: PentacamSettings, files: ExportFiles) -> None:
-        self._settings, self._files = settings, files
+    def __init__(
+        self, settings: PentacamSettings, reader: CaseReader, numbers: Collection[str]
+    ) -> None:
+        self._settings, self._files, self._numbers = settings, reader.files, numbers
+        self._eyes: Words[Eye | None] = Words(TRANSLATED_EYES)
+        self._eyes.update(reader.eyes)
+        self.tables: set[Path] = set()
+        self.renamed: set[str] = set()  # the keys of `columns` whose header some table has
         self._faults: dict[str, list[Finding]] = defaultdict(list)
         self.skipped: list[Finding] = []  # tables that cannot be read, unless `infer`
         self.parts = list(self._parts())  # each a file or a table's row, before they are merged
@@ -144,28 +151,44 @@ class DeviceFolder(ExamIndex):
             for folder, _, names in os.walk(self._files.folder)
             for name in names
             if not name.startswith(("~$", "."))
-            and (TABLE.fullmatch(name) or _FILE_NAME.fullmatch(name))
+            and any(kind.fullmatch(name) for kind in (TABLE, PLAIN_TABLE, _FILE_NAME))
         )
         for path in paths:
-            if TABLE.fullmatch(path.name):
+            if self._may_be_table(path):
                 yield from filter(None, map(self._row, self._table(path)))
         for path in {file_key(path): path for path in paths}.values():
             if (name := _FILE_NAME.fullmatch(path.name)) and (part := self._file(path, name)):
                 yield part
 
+    def _may_be_table(self, path: Path) -> bool:
+        if TABLE.fullmatch(path.name):
+            return True
+        within = path.relative_to(self._files.folder).as_posix()
+        is_sheet = path == self._settings.export or (
+            file_name(within) == file_name(str(self._settings.sheet))
+        )
+        return bool(PLAIN_TABLE.fullmatch(path.name)) and not (is_sheet or is_device_file(path))
+
     def _table(self, path: Path) -> Iterable[Row]:
         try:
-            return table_rows(path, self._settings)
+            table = read_table(path, self._settings, self._numbers)
         except InputError as error:
             if self._settings.infer:
                 raise
             self.skipped.append(Finding(path.name, str(error)))
+            self.tables.add(path)
             return ()
+        if table is None:
+            return ()
+        self.tables.add(path)
+        renamed = {name: [header] for name, header in self._settings.columns.items()}
+        self.renamed.update(match_columns(table.headers, renamed, {})[0])
+        return table.rows
 
     def _row(self, row: Row) -> DeviceExam | None:
         name = person_key(row.text("last_name"), row.text("first_name"))
         identifier = row.identifier("patient")
-        eye, date, time = row.choice("eye", _EYES), row.date("date"), row.time("time")
+        eye, date, time = row.choice("eye", self._eyes), row.date("date"), row.time("time")
         if eye and date and not row.problems:
             patient = identifier and patient_key(identifier)
             return DeviceExam(row.origin, {name} - {""}, patient, eye, date, time, rows=[row])

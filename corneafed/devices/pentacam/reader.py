@@ -28,7 +28,7 @@ from corneafed.devices.pentacam.own_exams import OwnExams
 from corneafed.devices.pentacam.readings import Readings, failed_status
 from corneafed.devices.pentacam.screen import Screens
 from corneafed.devices.pentacam.settings import PentacamSettings
-from corneafed.devices.pentacam.tables import COLUMNS, STATUS
+from corneafed.devices.pentacam.tables import COLUMNS, IDENTITY, STATUS
 
 SCREEN, MATRICES = "screen", "matrices"
 FAILED_QUALITY = "failed the device's quality check"
@@ -51,7 +51,8 @@ def read_exams(
     """Reads one case per row of the sheet or, if there is no sheet, per exam of the device."""
     targets = targets if training else ()
     reader = ExamReader(settings, images, numbers, targets)
-    if reader.device.exams and not (settings.sheet or reader.sheets):
+    has_sheet = settings.sheet or reader.sheets or (training and reader.table_as_sheet)
+    if reader.device.exams and not has_sheet:
         return reader.without_sheet(training=training)
     sheet = reader.open([target.name for target in targets])
     return reader.with_warnings(
@@ -75,7 +76,7 @@ class ExamReader:
         targets: Sequence[Target] = (),
     ) -> None:
         self.case_reader = CaseReader(settings, images, numbers, targets)
-        self.device = DeviceFolder(settings, self.case_reader.files)
+        self.device = DeviceFolder(settings, self.case_reader, [n for n in numbers if n != "age"])
         self._settings, self._images, self._numbers = settings, images, numbers
         self._screens = Screens(settings, self.case_reader.files)
         self._own_exams = None if settings.infer else OwnExams(self.device)
@@ -88,7 +89,14 @@ class ExamReader:
         """The files that could be the clinic's own sheet."""
         export = self._settings.export
         paths = [export] if export.is_file() else sheets_in(export)
-        return [path for path in paths if not is_device_file(path)]
+        return [path for path in paths if not (is_device_file(path) or path in self.device.tables)]
+
+    @property
+    def table_as_sheet(self) -> list[Path]:
+        """A lone table without -LOAD in its name, to which the clinic may have added its labels."""
+        beside = self.device.tables.intersection(sheets_in(self._settings.folder))
+        tables = [path for path in beside if not is_device_file(path)]
+        return tables if len(tables) == 1 else []
 
     @property
     def inputs(self) -> list[str]:
@@ -104,7 +112,14 @@ class ExamReader:
         """Opens the sheet, with `columns` in addition to those that every exam may have."""
         wanted = [*self._images, SCREEN, MATRICES, STATUS, *self._numbers, *columns]
         wanted += [] if self.inputs else ["name", "last_name", "first_name", "time"]
-        sheet = open_cases(self._settings, wanted, {**_COLUMNS, **aliases}, self.sheets)
+        aliases, candidates = {**_COLUMNS, **aliases}, self.sheets or self.table_as_sheet
+        sheet = open_cases(self._settings, wanted, aliases, candidates)
+        if of_tables := self._renamed_in_tables() - sheet.columns.keys():
+            renamed = {
+                n: header for n, header in self._settings.columns.items() if n not in of_tables
+            }
+            settings = self._settings.model_copy(update={"columns": renamed})
+            sheet = open_cases(settings, wanted, aliases, candidates)
         self._problems += _unread_maps(sheet, self._images) if not self.device.exams else []
         return _with_patients(sheet)
 
@@ -165,6 +180,15 @@ class ExamReader:
             warnings=(*export.warnings, *warnings),
             named=frozenset(known).union(export.named or ()),
         )
+
+    def _renamed_in_tables(self) -> set[str]:
+        """The keys of `columns` that a table answers to, so that the sheet need not.
+
+        Unless `infer`, they are all that a table could have: a day's table may be one patient's.
+        """
+        if not self._settings.infer:
+            return self._settings.columns.keys() & {*IDENTITY, *self._numbers}
+        return self.device.renamed
 
     def _exam(self, row: Row, case: Case, file: Path | None) -> DeviceExam | None:
         index: ExamIndex = self.device

@@ -13,7 +13,8 @@ from corneafed.data.exports.quantities import INDICES, Quantity
 from corneafed.data.exports.rows import Row
 from corneafed.devices.pentacam.folder import DeviceExam
 from corneafed.devices.pentacam.matrices import TOLERANCE, Matrices
-from corneafed.devices.pentacam.tables import BIRTH, STATUS
+from corneafed.devices.pentacam.table_indices import TABLE_INDICES
+from corneafed.devices.pentacam.tables import BIRTH, ECCENTRICITY_AT_30, STATUS
 
 _DAYS_A_YEAR = 365.2425
 
@@ -59,18 +60,27 @@ class Readings:
     def add_tables(self, exam: DeviceExam, wanted: Mapping[str, Quantity]) -> None:
         """Adds the age and the `wanted` indices from the exam's table rows, which must agree."""
         first: dict[str, tuple[float, Row]] = {}
+        if "eccentricity" in wanted and not any(row.text("eccentricity") for row in exam.rows):
+            wanted = {**wanted, ECCENTRICITY_AT_30: wanted["eccentricity"]}
         for row in exam.rows:
             for name, quantity in wanted.items():
                 if (value := row.measure(name, quantity)) is not None:
                     earlier, other = first.setdefault(name, (value, row))
-                    if abs(value - earlier) > quantity.tolerance:
+                    if abs(value - earlier) > _tolerance(name, quantity):
                         row.reject(name, f"contradicts {other.origin}, which is the same exam")
             if birth := row.date(BIRTH, needed=False):
                 self.numbers["age"] = (exam.date - birth).days // _DAYS_A_YEAR
             self.problems += row.problems
         self.numbers |= {name: value for name, (value, _) in first.items()}
+        if ECCENTRICITY_AT_30 in first:
+            self.numbers["eccentricity"] = first[ECCENTRICITY_AT_30][0]
         if first.keys() >= {"k1", "k2"} and "kmean" not in first:
             self.numbers["kmean"] = (self.numbers["k1"] + self.numbers["k2"]) / 2
+
+
+def _tolerance(name: str, quantity: Quantity) -> float:
+    """A job that adds an index gives its range, but cannot know how the tables round it."""
+    return (TABLE_INDICES[name].quantity if name in TABLE_INDICES else quantity).tolerance
 
 
 def failed_status(rows: Sequence[Row], matrices: Matrices | None) -> str | None:
