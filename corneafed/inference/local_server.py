@@ -22,14 +22,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from corneafed.common.errors import InputError
 
 _LOOPBACK = "127.0.0.1"
-_RESPONSE_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; "
-        "img-src data: blob:; form-action 'none'; base-uri 'none'; frame-ancestors 'none'"
-    ),
-    "Cache-Control": "no-store",
-    "X-Content-Type-Options": "nosniff",
-}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; "
+    "img-src data: blob:; base-uri 'none'; frame-ancestors 'none'"
+)
+_RESPONSE_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
 class LocalServer:
@@ -43,6 +40,8 @@ class LocalServer:
         The command that prints `url`. The reply to a refused request names it.
     port : int, default=0
         0 takes any free port.
+    forms : bool, default=False
+        Whether a page may submit a form, to this server only.
 
     Attributes
     ----------
@@ -55,7 +54,9 @@ class LocalServer:
         If the port cannot be bound.
     """
 
-    def __init__(self, routes: Sequence[BaseRoute], *, command: str, port: int = 0) -> None:
+    def __init__(
+        self, routes: Sequence[BaseRoute], *, command: str, port: int = 0, forms: bool = False
+    ) -> None:
         self._socket = _listen(port)
         self.server_address: tuple[str, int] = self._socket.getsockname()
         self.host = f"{_LOOPBACK}:{self.server_address[1]}"
@@ -70,10 +71,11 @@ class LocalServer:
             ],
             exception_handlers=dict.fromkeys((403, 404, 405), lambda request, error: refusal),
         )
+        policy = f"{_POLICY}; form-action '{'self' if forms else 'none'}'"
         self._server = _Uvicorn(
             uvicorn.Config(
                 app,
-                headers=list(_RESPONSE_HEADERS.items()),
+                headers=[("Content-Security-Policy", policy), *_RESPONSE_HEADERS.items()],
                 server_header=False,
                 proxy_headers=False,
                 access_log=False,
