@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from corneafed.client.approvals import PROBLEM, RunSummary
+from corneafed.client.approvals import PROBLEM, RunFacts, RunSummary
 from corneafed.client.policy import Policy
 from corneafed.common.spec import find, within
+from corneafed.data.cases import Case
 from corneafed.data.exports.export import Finding
 from corneafed.features.backbone import Backbone
 from corneafed.features.encoders import Encoder
 from corneafed.features.joined import Joined, parts_of
+from corneafed.federation.dp.accounting import NoisePlan
 from corneafed.learners.gradient.architecture import Architecture
 from corneafed.learners.gradient.queries import TrainRound
 from corneafed.learners.svm.solver import HingeLoss
@@ -20,87 +22,175 @@ from corneafed.studies.protocol import (
     Study,
     TrainingStudy,
 )
+from corneafed.studies.registry import task_of
 from corneafed.studies.study_plan import plan_of
 
 ALONE = "The job names this site alone, so every total is this site's own, under its name."
 _PROBLEMS_SHOWN = 5
-_SCORES = "score histograms and error sums, also by age group and sex"
-_RELEASED = {
-    "train": f"counts, image features and measurements by class, any weight updates, {_SCORES}",
-    "evaluate": f"counts, {_SCORES}",
-    "describe": "counts, and the sums and squares of age, sex and each measurement, by class",
-}
-_EXACT_WARNINGS = (
+_SCORES = "Tallies of how often the model was right and wrong, also by age group and sex."
+_NOTHING_ELSE = "No image, row, id, name or file name leaves."
+_EXACT = (
+    "It has NO differential privacy: the sums are exact.",
     "The coordinator and every site see the pooled sums. Any of them who holds a patient's scan "
-    "can tell with certainty whether it was used, and its label. Weight updates can leak images. "
+    "can tell with certainty whether it was used, and its label.",
     "A class or input that only this site holds is this site's own sum.",
-    "The ledger records this run as unbounded, for good.",
 )
 
 
 def describe(
     config: RunConfig,
     policy: Policy,
+    cases: Sequence[Case] = (),
     *,
     problems: Sequence[Finding] = (),
     moved: Sequence[str] = (),
     lost: Path | None = None,
 ) -> RunSummary:
-    """Summarise one run.
+    """Summarise one run, which would be offered this site's `cases`.
 
     `moved` names the sites that joined or left since an exact run that this one can be compared
     with. `lost` is the record of such runs, if it cannot be read.
     """
-    study, others = config.study, len(config.sites) - 1
-    targets = (f"{target.name} ({', '.join(target.classes)})" for target in study.targets)
-    summary = [
-        f"{study.task}, {_purpose(study)} {'; '.join(targets)}.",
-        f"It reads {', '.join(study.inputs())}.",
-        f"Sites: {', '.join(config.sites)}.",
-    ]
-    if isinstance(study, TrainingStudy):
-        summary += _recipe(study)
-    if others < 2:
-        summary.append("With fewer than three sites, the masks do not hide this site's own sums.")
-    if config.noise_plan is None:
-        released = f"Exact sums over patients leave: {_RELEASED[study.kind]}."
-        summary += [f"It has NO differential privacy. {released}", *_EXACT_WARNINGS]
-        summary += _minimums(config, policy)
-        if policy.share_own_figures and not isinstance(study, DescriptionStudy):
-            summary.append("As the policy allows, this site's own rounded scores leave, by name.")
-    else:
-        releases = (
-            f"{name} × {each.times}" for name, each in config.noise_plan.allocations.items()
-        )
-        summary += [
-            f"It has differential privacy for each patient, at {study.privacy}. All of that is "
-            "charged when it starts.",
-            f"Only these noisy sums leave: {', '.join(releases)}.",
-            "This site adds a part of the noise, and trusts the other sites to add theirs."
-            if config.noise_plan.shared
-            else "This site adds all of its own noise.",
-        ]
+    study = config.study
+    answers = {
+        "What it does": (_purpose(study),),
+        "Patients of this hospital": _patients(study, cases, problems),
+        **study_answers(study, cases),
+        "Hospitals": (", ".join(config.sites),),
+        "What would leave": _released(config, policy),
+        "Protection": _protection(config),
+    }
+    facts = RunFacts(
+        details=study.details,
+        title=task_of(study).title,
+        answers=answers,
+        privacy=study.privacy,
+        lifetime_epsilon=policy.lifetime_epsilon,
+        lifetime_delta=policy.lifetime_delta,
+    )
+    summary = _recipe(study) if isinstance(study, TrainingStudy) else []
+    if isinstance(study, EvaluationStudy):
+        summary.append(f"The model's SHA-256 is {study.model.sha256}.")
+    summary += _noise(config.noise_plan) if config.noise_plan else _minimums(config, policy)
     if problems:
-        summary.append(
-            "Rows or images with a problem would count as absent, so correct them first. "
-            f"Problems: {len(problems)}, beginning with:"
-        )
+        summary.append(f"Problems: {len(problems)}, beginning with:")
         summary += (f"{PROBLEM}{problem}" for problem in problems[:_PROBLEMS_SHOWN])
-    return RunSummary(summary=tuple(summary), concerns=_concerns(config, policy, moved, lost))
+    concerns = _concerns(config, policy, moved, lost)
+    return RunSummary(facts=facts, summary=tuple(summary), concerns=concerns)
+
+
+def study_answers(study: Study, cases: Sequence[Case] | None = None) -> dict[str, tuple[str, ...]]:
+    """Say who is included, what is read, and what the classes are, with their counts in `cases`."""
+    task = task_of(study)
+    labels = {field.column: field.label for field in task.form}
+    given = dict.fromkeys(task.sources.get(name, name) for name in study.inputs())
+    read = [labels.get(name, name.replace("_", " ")) for name in given]
+    read += [target.name for target in study.targets]
+    answers = {
+        "Who is included": ("Every patient in the export.", *study.rules.notes()),
+        "Columns read": (
+            f"{', '.join(dict.fromkeys(read))}.",
+            "Ids, eyes and dates are read only to tell exams apart. Age and sex form groups.",
+        ),
+    }
+    for target in study.targets:
+        answers[f"Classes of {target.name}"] = tuple(
+            f"{name}: {definition}{_held(cases, target.name, name)}"
+            for name, definition in target.classes.items()
+        )
+    return answers
+
+
+def _held(cases: Sequence[Case] | None, target: str, name: str) -> str:
+    if cases is None:
+        return ""
+    patients = {case.patient for case in cases if case.labels.get(target) == name}
+    return f" (patients here: {len(patients)})"
+
+
+def _patients(study: Study, cases: Sequence[Case], problems: Sequence[Finding]) -> tuple[str, ...]:
+    patients = len({case.patient for case in cases})
+    sentences = [f"Up to {patients:,} patients, with {len(cases):,} exams."]
+    if isinstance(study, EvaluationStudy):
+        sentences.append("Those who trained the model are left out.")
+    if not study.privacy:
+        sentences.append("Some are held back if a group would be too small.")
+    if problems:
+        sentences.append(
+            "Rows or images with a problem would count as absent, so correct them first."
+        )
+    return tuple(sentences)
+
+
+def _released(config: RunConfig, policy: Policy) -> tuple[str, ...]:
+    study = config.study
+    sentences = ["Counts of patients, by class."]
+    if isinstance(study, DescriptionStudy):
+        if not study.privacy:
+            sentences.append("Sums and squares of age, sex and each measurement, by class.")
+        return (*sentences, _NOTHING_ELSE)
+    if isinstance(study, TrainingStudy):
+        if not study.privacy:
+            sentences.append("Sums of measurements and of image features, by class.")
+        else:
+            sentences.append("Sums of measurements or image features, and changes to a model.")
+        if not study.privacy and _rounds(study):
+            sentences.append("Changes to the model's weights, which can leak images.")
+    sentences.append(_SCORES)
+    if policy.share_own_figures and not study.privacy:
+        sentences.append("As the policy allows, this site's own rounded scores leave, by name.")
+    return (*sentences, _NOTHING_ELSE)
+
+
+def _protection(config: RunConfig) -> tuple[str, ...]:
+    study = config.study
+    masks = (
+        "Each sum is masked, so that the coordinator sees only the total over the hospitals."
+        if len(config.sites) > 2
+        else "With fewer than three sites, the masks do not hide this site's own sums."
+    )
+    if study.privacy:
+        return (
+            masks,
+            f"It has differential privacy for each patient, at {study.privacy}: random noise is "
+            "added before anything leaves. A smaller ε is stronger.",
+        )
+    sentences = [masks, *_EXACT]
+    if isinstance(study, TrainingStudy):
+        if _rounds(study):
+            sentences.append("A dishonest coordinator could misuse its rounds of training.")
+        if exposed := study.recipe.learner.exposed_columns():
+            sentences.append(f"It can reveal a patient's own {', '.join(exposed)}.")
+    return tuple(sentences)
+
+
+def _noise(plan: NoisePlan) -> list[str]:
+    releases = (f"{name} × {each.times}" for name, each in plan.allocations.items())
+    return [
+        f"Only these noisy sums leave: {', '.join(releases)}. All of ε is charged at the start.",
+        "This site adds a part of the noise, and trusts the other sites to add theirs."
+        if plan.shared
+        else "This site adds all of its own noise.",
+    ]
+
+
+def _rounds(study: TrainingStudy) -> list[str]:
+    limits = plan_of(study).limits
+    kinds = {"rounds of training": TrainRound, "steps of SVM training": HingeLoss}
+    return [f"{limits[kind]:.0f} {what}" for what, kind in kinds.items() if limits.get(kind)]
 
 
 def _recipe(study: TrainingStudy) -> list[str]:
     """Describe what the site will enforce, and none of the names that the coordinator chose."""
     plan = plan_of(study)
     members = (_member(each) for each in plan.members if isinstance(each, Encoder | Architecture))
-    sentences = [f"It learns from: {'; '.join(dict.fromkeys(members))}."]
+    sentences = [
+        f"Its learner is of kind {study.recipe.learner.kind}.",
+        f"It learns from: {'; '.join(dict.fromkeys(members))}.",
+    ]
     if study.privacy:
         return sentences
-    limits = {
-        "rounds of training": plan.limits.get(TrainRound),
-        "steps of SVM training": plan.limits.get(HingeLoss),
-    }
-    if rounds := [f"{most:.0f} {what}" for what, most in limits.items() if most]:
+    if rounds := _rounds(study):
         sentences.append(
             f"It has up to {' and '.join(rounds)}, which TRUST THE COORDINATOR'S WEIGHTS. A "
             "coordinator that chose them to do so could read one patient's data from the sums."
@@ -137,12 +227,12 @@ def _minimums(config: RunConfig, policy: Policy) -> list[str]:
 
 
 def _purpose(study: Study) -> str:
+    targets = " and ".join(target.name for target in study.targets)
     if isinstance(study, TrainingStudy):
-        return f"with a learner of kind {study.recipe.learner.kind}: predicts"
+        return f"It trains a model that predicts {targets}."
     if isinstance(study, EvaluationStudy):
-        model = study.model.sha256[:12]
-        return f"training nothing: scores the model {model}, on patients who did not train it, for"
-    return "training nothing: describes the patients by"
+        return f"It trains nothing. It tests how well a finished model predicts {targets}."
+    return f"It trains nothing. It counts and describes the patients, by {targets}."
 
 
 def _concerns(
