@@ -10,7 +10,7 @@ class Files:
 
     column: str
     label: str
-    hint: str = "JPEG, PNG, BMP or TIFF"
+    hint: str = "JPEG, PNG, TIFF, HEIC, PDF or DICOM"
     most: int = 1
     named: str = ""  # with several files, the suffix of the one that the sheet refers to
 

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import unicodedata
 from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
@@ -12,8 +13,10 @@ from corneafed.data.exports.settings import ExportSettings
 
 _SHEET_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods"}
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif")
+PICTURE_SUFFIXES += (".heic", ".heif", ".pdf", ".dcm", ".dicom")
 SCAN_SUFFIX = ".3dv"
 _NAMES_SHOWN = 6
+_PAGE = re.compile(r"#page=([0-9]{1,6})$", re.IGNORECASE)  # as in a link to a PDF's page
 
 
 class FileNameError(ValueError):
@@ -32,8 +35,14 @@ class ExportFiles:
         self._moved_from: tuple[str, ...] | None = None
 
     def find(self, name: str) -> Path:
-        """Return the file of the export that `name` refers to, or raise `FileNameError`."""
+        """Return the file of the export that `name` refers to, or raise `FileNameError`.
+
+        A name may end in `#page=2`, and then so does the path. `split_page` takes it off.
+        """
         name = posixpath.normpath(name.strip('"').replace("\\", "/"))
+        if page := _PAGE.search(name):
+            path = self.find(name[: page.start()])
+            return path.with_name(path.name + page[0])
         if PureWindowsPath(name).anchor:
             return self._find_absolute(name)
         parts = name.split("/")
@@ -88,9 +97,15 @@ class ExportFiles:
         return self._listings[folder]
 
 
+def split_page(path: Path) -> tuple[Path, int | None]:
+    """Return the file of a path that `ExportFiles` found, and the page that it names, if any."""
+    page = _PAGE.search(path.name)
+    return (Path(str(path).removesuffix(page[0])), int(page[1])) if page else (path, None)
+
+
 def file_name(name: str) -> str:
     """Normalise a path as `ExportFiles` does, so that its spellings can be compared."""
-    return _key(posixpath.normpath(name.strip('"').replace("\\", "/")))
+    return _key(posixpath.normpath(_PAGE.sub("", name.strip('"')).replace("\\", "/")))
 
 
 def _key(name: str) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,8 +14,8 @@ from corneafed.devices.ocr import DIGITS, read_lines
 from corneafed.devices.pentacam.cropped.disc import RADII, locate_disc
 from corneafed.devices.pentacam.cropped.numerals import Numeral, find_numerals, read_numerals
 from corneafed.devices.pentacam.cropped.reader import read_cropped_map
-from corneafed.devices.pentacam.layout import NotFound, locate
 from corneafed.devices.pentacam.map_reading import UnreadableError
+from corneafed.devices.pentacam.placement import shows_screen
 
 ELEVATIONS = ("front_elevation", "back_elevation")
 
@@ -35,8 +34,7 @@ class Recognised:
 
 def recognise(image: Image.Image) -> Recognised:
     """A cropped map is known by its numbers: powers, thicknesses or signed heights."""
-    with suppress(NotFound):
-        locate(np.asarray(image))
+    if shows_screen(image):
         return Recognised(screen=True)
     try:
         pixels = locate_disc(image).pixels

@@ -16,8 +16,9 @@ from corneafed.data.cases import ImageInput
 from corneafed.data.exports.files import ExportFiles
 from corneafed.data.exports.images import ImageFile, open_image, square_pixels
 from corneafed.devices.pentacam import colour_bar
-from corneafed.devices.pentacam.layout import NotFound, Panel, locate
+from corneafed.devices.pentacam.layout import NotFound, Panel
 from corneafed.devices.pentacam.map_reading import Reading
+from corneafed.devices.pentacam.placement import Placement, place, shows_screen
 from corneafed.devices.pentacam.settings import PentacamSettings
 from corneafed.features.batching import cached_per_batch
 
@@ -27,7 +28,7 @@ _MARGIN = 0.1  # as a share of the disc, because resampling reads a little beyon
 
 @dataclass(frozen=True, eq=False)
 class Screen:
-    """An image file of a whole screen, read on demand."""
+    """A file that shows a whole screen, read on demand."""
 
     path: Path
     origin: str
@@ -36,14 +37,22 @@ class Screen:
         """The map `name`, redrawn on the standard scale if `scale` gives its bar's numbers."""
         return ScreenMap(self, name, tuple(scale))
 
-    @cached_property
-    def digest(self) -> str:
-        return ImageFile(self.path, self.origin).digest()
+    @property
+    def file(self) -> ImageFile:
+        return ImageFile(self.path, self.origin, shows_screen)
 
     @cached_property
+    def digest(self) -> str:
+        return self.file.digest()
+
+    @property
     def panels(self) -> dict[str, Panel]:
+        return self.placement.panels
+
+    @cached_property
+    def placement(self) -> Placement:
         try:
-            return locate(np.asarray(_image(self)))
+            return place(_picture(self))
         except NotFound as error:
             raise self.fault(f'is not a whole "4 Maps Refractive" screen: {error}') from error
 
@@ -115,8 +124,12 @@ class Screens:
 
 
 @lru_cache(maxsize=4)  # a few cores may each be reading one
+def _picture(screen: Screen) -> Image.Image:
+    return open_image(screen.path, screen.origin, wanted=shows_screen)
+
+
 def _image(screen: Screen) -> Image.Image:
-    return open_image(screen.path, screen.origin)
+    return screen.placement.screen(_picture(screen))
 
 
 @dataclass(frozen=True)

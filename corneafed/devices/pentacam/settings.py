@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from corneafed.common.errors import InputError
-from corneafed.data.exports.files import ExportFiles, FileNameError
+from corneafed.data.exports.files import ExportFiles, FileNameError, split_page
 from corneafed.data.exports.settings import DateOrder, ExportSettings, TypedPath
 
 LABELS = 16  # the numbers printed on a colour bar
@@ -61,7 +61,8 @@ class PentacamSettings(ExportSettings):
     def moved_to(self, folder: Path) -> Self:
         """Also copies the example screens to `folder`, under names that are not read as exams."""
         examples = self.examples(ExportFiles(self.folder))
-        names = tuple(Path(f"scales_from {number}") for number in range(len(examples)))
-        for example, name in zip(examples, names, strict=True):
-            shutil.copyfile(example, folder / name)
-        return super().moved_to(folder).model_copy(update={"scales_from": names})
+        names = []
+        for number, (example, page) in enumerate(map(split_page, examples)):
+            shutil.copyfile(example, folder / f"scales_from {number}")
+            names.append(Path(f"scales_from {number}" + (f"#page={page}" if page else "")))
+        return super().moved_to(folder).model_copy(update={"scales_from": tuple(names)})
