@@ -48,9 +48,14 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def printable(text: str) -> str:
+    """Blank out control characters, so that another's text cannot command the terminal."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
 def quote(text: str) -> str:
     """Quote a user's text for a message: one line, truncated, with no control characters."""
-    shown = "".join(each if each.isprintable() else " " for each in text[:_QUOTED_LENGTH])
+    shown = printable(text[:_QUOTED_LENGTH])
     return f"'{shown}{'...' if len(text) > _QUOTED_LENGTH else ''}'"
 
 

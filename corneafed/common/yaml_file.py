@@ -93,3 +93,23 @@ def _syntax_fault(error: yaml.MarkedYAMLError) -> str:
     elif error.context_mark:
         problem += f" ({context} from line {error.context_mark.line + 1})"
     return f"line {mark.line + 1 if mark else 1}: {problem}"
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes only what `read_yaml` would misread, since that takes every scalar as text."""
+
+    yaml_implicit_resolvers: dict[str, list[tuple[str, re.Pattern[str]]]] = {}
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:null", re.compile(f"^({'|'.join(sorted(_NULLS))})$"), None
+)
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile("^<<$"), None)
+
+
+def yaml_text(data: object) -> str:
+    """Write mappings, lists, None and strings as `read_yaml` will read them."""
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)

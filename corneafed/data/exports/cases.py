@@ -4,14 +4,22 @@
 `CaseReader` and `gather`.
 """
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from corneafed.common.errors import InputError
-from corneafed.common.text import fold, quote, suggestion
+from corneafed.common.text import fold, quote
 from corneafed.data.cases import Case, Target
+from corneafed.data.exports.exclusions import (
+    EXCLUDE,
+    EXCLUDE_HEADERS,
+    looks_like_exclusion,
+    set_aside_excluded,
+    with_exclusions,
+)
+from corneafed.data.exports.exclusions import EXCLUDED as EXCLUDED
+from corneafed.data.exports.exclusions import exclusion as exclusion
 from corneafed.data.exports.export import Export, Finding, LeftOut
 from corneafed.data.exports.files import (
     PICTURE_SUFFIXES,
@@ -20,14 +28,17 @@ from corneafed.data.exports.files import (
     file_name,
     find_sheet,
 )
+from corneafed.data.exports.identifiers import bare_id, patient_key
+from corneafed.data.exports.identifiers import plain_id as plain_id
 from corneafed.data.exports.images import ImageFile
 from corneafed.data.exports.quantities import AGE, Quantity
-from corneafed.data.exports.rows import Row, Words
+from corneafed.data.exports.questions import PossibleExclusion
+from corneafed.data.exports.redcap import flattened
+from corneafed.data.exports.rows import Row
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.exports.sheet import Sheet, read_sheet
 from corneafed.data.exports.spellings import is_impossible_date
-
-EXCLUDED = "excluded by the site"
+from corneafed.data.exports.words import refuse_words, site_words
 
 COMMON_COLUMNS: Mapping[str, Sequence[str]] = {
     "case": ("case id",),
@@ -36,7 +47,7 @@ COMMON_COLUMNS: Mapping[str, Sequence[str]] = {
     "date": ("exam date", "visit date"),
     "age": ("age years",),
     "sex": ("gender",),
-    "exclude": ("excluded", "exclusion", "exclusion reason", "exclude reason"),
+    EXCLUDE: EXCLUDE_HEADERS,
 }
 EYES: Mapping[str, Any] = (
     dict.fromkeys(["od", "o.d.", "r", "re", "right", "right eye", "od(right)", "od (right)"], "OD")
@@ -48,9 +59,6 @@ SEXES: Mapping[str, Any] = (
     | dict.fromkeys(["male", "m", "man"], "male")
     | dict.fromkeys(["other", "diverse", "x", "u", "o", "none"])
 )
-_NOT_EXCLUDED = {"no", "n", "0", "0.0", "0,0", "false", "f", "include", "included"}
-_NOT_EXCLUDED |= {"nein", "falsch", "non", "faux", "falso", "nee", "onwaar"}  # localised Excel
-_WITHDRAWN = re.compile(r"consent|withdr[ae]w|opt(ed)?[ -]?out")
 
 
 def read_cases(
@@ -93,17 +101,14 @@ def open_cases(
         except InputError:
             return False
 
-    return read_sheet(find_sheet(settings, candidates, lists_cases), settings, wanted, aliases)
-
-
-def patient_key(identifier: str) -> str:
-    """Normalise a patient id as `Case.patient` holds it. Use it to join other tables."""
-    return fold(identifier)
-
-
-def plain_id(patient: str) -> str:
-    """Strip an id's leading zeros, since a spreadsheet may have dropped them in some rows."""
-    return patient.lstrip("0")
+    for name in settings.columns.keys() - {*wanted, *aliases, *settings.job_only}:
+        if looks_like_exclusion(name):
+            raise InputError(
+                f"`columns` has no key {quote(name)}; name that header under `exclusions`, or "
+                f"give it the key {EXCLUDE}"
+            )
+    sheet = read_sheet(find_sheet(settings, candidates, lists_cases), settings, wanted, aliases)
+    return flattened(with_exclusions(sheet, settings))
 
 
 class CaseReader:
@@ -119,12 +124,16 @@ class CaseReader:
         dates_matter: bool = False,
     ) -> None:
         self.files = ExportFiles(settings.folder, infer=settings.infer)
-        self.eyes = _words(settings, "eye", EYES)
-        self.sexes = _words(settings, "sex", SEXES)
+        self.eyes = site_words(settings, "eye", EYES)
+        self.sexes = site_words(settings, "sex", SEXES)
         self._images, self._numbers, self._dates_matter = images, numbers, dates_matter
         self._numeric_targets = [target for target in targets if target.numeric]
+        measured = [*numbers, *(target.name for target in self._numeric_targets)]
+        refuse_words(
+            settings, dict.fromkeys(["case", "patient", "date", "age", *images, *measured])
+        )
         self._classes = {
-            target.name: _words(settings, target.name, {each: each for each in target.classes})
+            target.name: site_words(settings, target.name, {each: each for each in target.classes})
             for target in targets
             if not target.numeric
         }
@@ -154,20 +163,6 @@ class CaseReader:
         )
 
 
-def _words(settings: ExportSettings, column: str, usual: Mapping[str, Any]) -> Words[Any]:
-    folded = {"unknown": None} | {fold(word): meaning for word, meaning in usual.items()}
-    site_words = {}
-    for word, meaning in settings.words.get(column, {}).items():
-        if fold(meaning) not in folded:
-            known = [each for each in dict.fromkeys(usual.values()) if each]
-            raise InputError(
-                f"`words: {column}:` gives {quote(word)} the meaning {quote(meaning)}, "
-                f"which is not one of {', '.join(known)}{suggestion(meaning, known)}"
-            )
-        site_words[word] = folded[fold(meaning)]
-    return Words({**usual, **site_words})
-
-
 def gather(
     settings: ExportSettings,
     sheet: Sheet,
@@ -184,6 +179,8 @@ def gather(
     needed = [inputs, ["patient"], [each.name for each in targets]] if training else [inputs]
     absent = [names for names in needed if names and not sheet.columns.keys() & names]
     problems = [*sheet.problems, *map(sheet.lacks, absent)]
+    if not training:  # nothing is learnt from these patients
+        problems = [each for each in problems if not isinstance(each.question, PossibleExclusion)]
     rows, left_out = set_aside_excluded(sheet.rows)
     if training and "patient" in sheet.columns:
         _check_patients(rows)
@@ -214,49 +211,21 @@ def gather(
         tuple(cases),
         tuple(left_out),
         tuple(problems),
+        tuple(dict.fromkeys(warning for row in rows for warning in row.warnings)),
         faulty=tuple(faulty),
         named=_named_files(sheet),
-        unread_columns=tuple(sheet.others),
+        header=sheet.header,
     )
 
 
 def _named_files(sheet: Sheet) -> frozenset[str]:
-    columns = (*(column.cells for column in sheet.columns.values()), *sheet.others.values())
     suffixes = (*PICTURE_SUFFIXES, SCAN_SUFFIX)
     return frozenset(
         file_name(cell)
-        for cells in columns
-        for cell in cells
+        for column in (*sheet.columns.values(), *sheet.unread)
+        for cell in column.cells
         if cell.rstrip('"').lower().endswith(suffixes)
     )
-
-
-def set_aside_excluded(rows: Sequence[Row]) -> tuple[list[Row], list[LeftOut]]:
-    """Split rows into those kept and those excluded.
-
-    If one row records a withdrawal of consent, all of that patient's rows are excluded.
-    """
-    reasons = [exclusion(row) for row in rows]
-    patients = [patient_key(row.text("patient") or "") for row in rows]
-    withdrawn = {
-        plain_id(patient)
-        for patient, reason in zip(patients, reasons, strict=True)
-        if patient and _WITHDRAWN.search(reason)
-    }
-    kept, left_out = [], []
-    for row, patient, reason in zip(rows, patients, reasons, strict=True):
-        if reason not in _NOT_EXCLUDED or (patient and plain_id(patient) in withdrawn):
-            left_out.append(LeftOut(row.origin, patient or row.origin, EXCLUDED))
-        else:
-            kept.append(row)
-    return kept, left_out
-
-
-def exclusion(row: Row) -> str:
-    """Return the row's normalised reason for exclusion, or "no" if the cell is blank."""
-    site_words = row.settings.words.get("exclude", {})
-    meanings = {fold(word): meaning for word, meaning in site_words.items()}
-    return fold(meanings.get(fold(row.raw("exclude"))) or row.text("exclude") or "no")
 
 
 def _check_case_ids(rows: Sequence[Row]) -> None:
@@ -272,10 +241,10 @@ def _check_patients(rows: Sequence[Row]) -> None:
         if not (patient := patient_key(row.text("patient") or "")):
             row.fault("the patient is missing; training needs it to keep a patient's eyes together")
             continue
-        first = patients.setdefault(plain_id(patient), row)
+        first = patients.setdefault(bare_id(patient), row)
         if patient_key(first.raw("patient")) != patient:
             row.reject(
                 "patient",
                 f"differs from {quote(first.raw('patient'))} in row {first.line} only by leading "
-                "zeros; write one patient one way",
+                "zeros or a decimal zero; write one patient one way",
             )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from corneafed.common.errors import InputError
 from corneafed.data.cases import Case
+from corneafed.data.exports.questions import Question, SheetHeader
 
 _PROBLEMS_SHOWN = 20
 
@@ -19,6 +20,7 @@ class Finding:
     cause: str
     of_header: bool = False  # it concerns the header, and so no patient
     other: str | None = None  # the origin of a second case that it concerns
+    question: Question | None = None  # what a setting could answer
 
     @classmethod
     def at(cls, origin: str, message: str) -> "Finding":
@@ -60,7 +62,7 @@ class Export:
     warnings: tuple[Finding, ...] = ()  # for `check` to show; they stop nothing
     faulty: tuple[Case, ...] = ()  # from rows with a problem; `check` inspects these too
     named: frozenset[str] | None = None  # the pictures and scans that any row names, as `file_name`
-    unread_columns: tuple[str, ...] = ()  # the sheet's headers that mean nothing to the task
+    header: SheetHeader | None = None  # of its sheet, if it has one
     reviewed: bool = False  # whether it has been measured, and has the findings that span rows
 
     @property

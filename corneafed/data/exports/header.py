@@ -1,7 +1,8 @@
 """Finds a sheet's header row, and matches its headers to the expected columns."""
 
 import re
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -12,16 +13,27 @@ from corneafed.data.exports.rows import trim
 
 _HEADER_WITHIN = 50
 _TYPO_SIMILARITY = 0.9
+_LONGEST_HEADER = 300
+_CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_WORD = re.compile(r"[^\W\d_]+|\d+")
 UNITS = r"(d|dpt|mm|μm|um|y|yrs|years)"
 _UNIT_SUFFIX = re.compile(rf"[(\[] ?{UNITS} ?[)\]]:?$")
 
 
-def _key(header: str) -> str:
+def header_key(header: str) -> str:
+    """Reduce a header to its letters and digits, by which headers are compared."""
     return "".join(filter(str.isalnum, fold(header)))
 
 
+def header_words(header: str) -> list[str]:
+    """Split a header into words without accents: "ÉtudeID_2" gives etude, id and 2."""
+    letters = unicodedata.normalize("NFKD", header[:_LONGEST_HEADER])
+    plain = "".join(each for each in letters if not unicodedata.combining(each))
+    return _WORD.findall(fold(_CAMEL_CASE.sub(" ", plain)))
+
+
 def _keys(header: str) -> tuple[str, str]:
-    return _key(header), _key(_UNIT_SUFFIX.sub("", fold(header)))
+    return header_key(header), header_key(_UNIT_SUFFIX.sub("", fold(header)))
 
 
 def find_header(
@@ -36,7 +48,12 @@ def find_header(
     Returns its grid, its row number (from 1) and its cells. `spellings` gives the accepted headers
     of each column. Unless `infer`, it is the first row that names two, so those below have no say.
     """
-    names = {_key(each): name for name, known in spellings.items() for each in known if _key(each)}
+    names = {
+        header_key(each): name
+        for name, known in spellings.items()
+        for each in known
+        if header_key(each)
+    }
     candidates: list[tuple[tuple[int, int], CellGrid, int, list[str]]] = []
     fault = InputError(f"{path} is empty, or has no header in its first {_HEADER_WITHIN} rows")
 
@@ -76,20 +93,31 @@ def find_header(
 
 
 def match_columns(
-    headers: Sequence[str], spellings: Mapping[str, Sequence[str]], renamed: Mapping[str, str]
+    headers: Sequence[str],
+    spellings: Mapping[str, Sequence[str]],
+    renamed: Mapping[str, str],
+    *,
+    explained: Iterable[str] = (),
+    job_only: Iterable[str] = (),
 ) -> tuple[dict[str, int], list[str]]:
     """Return the position of each column that was found, and any problems with the headers.
 
-    `renamed` is the site's `columns` setting, from our column name to the site's header.
+    `renamed` is the site's `columns` setting, from our column name to the site's header. Its keys
+    that are `job_only` are no misspellings, and the headers that are `explained` match no column.
     """
-    keys = [_keys(header) for header in headers]
+    keys, explained = [_keys(header) for header in headers], set(map(header_key, explained))
+    usable = [n for n, (key, _) in enumerate(keys) if key not in explained]
     positions: dict[str, int] = {}
     causes = []
     # Renamed columns go first, so that their headers are not also matched to other columns.
     for name in sorted(spellings, key=lambda name: name not in renamed):
-        free = [n for n in range(len(keys)) if name in renamed or n not in positions.values()]
+        free = (
+            range(len(keys))
+            if name in renamed
+            else [n for n in usable if n not in positions.values()]
+        )
         attempts = (
-            [n for n in free if keys[n][without_unit] == _key(spelling)]
+            [n for n in free if keys[n][without_unit] == header_key(spelling)]
             for spelling in spellings[name]
             for without_unit in (0, 1)
         )
@@ -98,11 +126,12 @@ def match_columns(
             if len(matches) > 1 and headers[matches[0]]:
                 duplicates = " and ".join(quote(headers[n]) for n in matches)
                 causes.append(f"{duplicates} could each be the {name} column; rename all but one")
-    unread = [header for n, header in enumerate(headers) if n not in positions.values()]
+    unread = [headers[n] for n in usable if n not in positions.values()]
+    unknown = renamed.keys() - spellings.keys() - set(job_only)
     for name in (name for name in spellings if name not in positions):
         if name in renamed:
             causes.append(f"`columns` says that {name} is {quote(renamed[name])}, which is absent")
-        elif near := nearest(name, renamed.keys() - spellings.keys(), cutoff=0.8):
+        elif near := nearest(name, unknown, cutoff=0.8):
             causes.append(f"`columns` has the unknown key {quote(near)} (did you mean '{name}'?)")
         elif near := nearest(name, unread, cutoff=_TYPO_SIMILARITY):
             causes.append(f"is {quote(near)} the {name} column? Rename it, or set `columns`")

@@ -12,11 +12,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from corneafed.common.text import fold, quote, suggestion
+from corneafed.common.text import fold, printable, quote, suggestion
 from corneafed.data.exports.export import Finding
 from corneafed.data.exports.files import ExportFiles, FileNameError
 from corneafed.data.exports.grid import StoredDate, StoredNumber
+from corneafed.data.exports.missing import (
+    NUMERIC_CODES,
+    SMALL_CODES,
+    is_missing,
+    is_missing_measurement,
+    ordinary_codes,
+)
 from corneafed.data.exports.quantities import Quantity
+from corneafed.data.exports.questions import Question, UnknownWord
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.exports.spellings import (
     ANY,
@@ -28,10 +36,8 @@ from corneafed.data.exports.spellings import (
 
 T = TypeVar("T")
 
-_MISSING = {"", "-", "--", "---", "–", "—", ".", "...", "?", "na", "n/a", "n.a.", "#n/a", "<na>"}
-_MISSING |= {"nan", "nat", "null", "(null)", "\\n", "missing", "unknown", "not available"}
-_MISSING |= {"nd", "n.d.", "not done", "not measured", "not recorded"}
 _NONE = {"none", "nil"}  # no value, except as a label, where it may mean "no disease"
+_IDS = ("patient", "case")  # a code for all columns is not for these: a patient may be number 99
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u202a\u202c\u2060"))
 _KEPT_AS_TEXT = re.compile(r'="(.*)"|\'(\d+)')  # two ways to make Excel keep leading zeros
 _SPOILED_ID = re.compile(r"\d[.,]\d+E\+\d+|#(REF!|VALUE!|NAME\?|DIV/0!|NUM!|#+|NOT CALCULATED.*)")
@@ -51,9 +57,10 @@ class Column:
     """One column's cells, and the number and date conventions inferred from all of them."""
 
     header: str
-    cells: Sequence[str]
+    cells: list[str]
     settings: ExportSettings
     comma_separated: bool
+    sources: dict[int, int] = field(default_factory=dict)  # by index, the row a cell was taken from
 
     @property
     def _evidence(self) -> Sequence[str]:
@@ -75,6 +82,12 @@ class Column:
         return _conventions(
             self._evidence, date_readings, {"day-first", "month-first", "year-first"}
         )
+
+    @cached_property
+    def ordinary_codes(self) -> set[float]:
+        """The usual codes for no value that look like measurements in this column."""
+        readings = filter(None, map(number_readings, self._evidence))
+        return ordinary_codes([min(each.values(), key=abs) for each in readings])
 
     @cached_property
     def half_converted(self) -> bool:
@@ -108,10 +121,14 @@ def _word(text: str) -> str | float:
 
 
 class Words(dict[str | float, T]):
-    """A mapping from the normalised words of a column to their meanings."""
+    """A mapping from the normalised words of a column to their meanings.
 
-    def __init__(self, meanings: Mapping[str, T]) -> None:
+    `foreign` holds the words that the site has given a meaning which this job lacks.
+    """
+
+    def __init__(self, meanings: Mapping[str, T], foreign: Mapping[str, str] = {}) -> None:
         super().__init__({_word(word): meaning for word, meaning in meanings.items()})
+        self.foreign = {_word(word): meaning for word, meaning in foreign.items()}
 
 
 @dataclass
@@ -124,14 +141,27 @@ class Row:
     columns: Mapping[str, Column]
     settings: ExportSettings
     problems: list[Finding] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
 
-    def fault(self, cause: str) -> None:
+    def fault(self, cause: str, question: Question | None = None) -> None:
         """Record a problem with the row."""
-        self.problems.append(Finding(self.origin, cause))
+        self.problems.append(Finding(self.origin, cause, question=question))
 
-    def reject(self, column: str, cause: str) -> None:
+    def reject(self, column: str, cause: str, question: Question | None = None) -> None:
         """Record a problem with one cell, quoting its header and content."""
-        self.fault(f"{self.columns[column].header} {quote(self.raw(column))} {cause}")
+        self.fault(f"{self._quoted(column)} {cause}", question)
+
+    def _quoted(self, column: str) -> str:
+        header, source = self.columns[column].header, self.columns[column].sources.get(self.index)
+        return f"{printable(header)} {quote(self.raw(column))}" + (
+            f", from row {source}," if source else ""
+        )
+
+    def _is_site_code(self, column: str) -> bool:
+        if column in _IDS and not isinstance(self.settings.missing, dict):
+            return False
+        codes = self.settings.codes(column)
+        return bool(codes and _word(self.raw(column)) in map(_word, codes))
 
     def raw(self, column: str) -> str:
         """Return the cell unparsed, or "" if the sheet lacks the column."""
@@ -139,8 +169,12 @@ class Row:
 
     def text(self, column: str) -> str | None:
         """Return the cell, or None if it is blank or a placeholder such as "n/a"."""
-        cell = self.raw(column)
-        return None if (word := fold(cell)) in _MISSING or word in _NONE else cell
+        word = fold(cell := self.raw(column))
+        return None if is_missing(word) or word in _NONE or self._is_site_code(column) else cell
+
+    def _measurement(self, column: str) -> str | None:
+        text = self.text(column)
+        return None if text is None or is_missing_measurement(fold(text)) else text
 
     def identifier(self, column: str) -> str | None:
         """Return an id, recording a problem if a spreadsheet corrupted it, as in 1.2E+11."""
@@ -160,7 +194,7 @@ class Row:
 
         `within` only resolves ambiguity: 43.125 D cannot be forty-three thousand.
         """
-        if (text := self.text(column)) is None:
+        if (text := self._measurement(column)) is None:
             return None
         if isinstance(text, StoredNumber):
             return float(text)
@@ -168,7 +202,7 @@ class Row:
         unit = next((unit for unit in units if text.endswith(unit)), "")
         readings = number_readings(text.removesuffix(unit))
         if not readings:
-            self.reject(column, "is not a number")
+            self.reject(column, "is not a number; if it means no value, list it under `missing`")
             return None
         values = set(readings.values())
         possible = {value for value in values if within[0] <= value <= within[1]}
@@ -189,15 +223,41 @@ class Row:
         )
         if value is None:
             return None
-        value = abs(value) if quantity.magnitude else value
-        if cause := quantity.fault(value):
+        written, value = value, abs(value) if quantity.magnitude else value
+        cause = quantity.fault(value)
+        if self.settings.codes(column) is None:  # a site's own list replaces the usual numbers
+            if cause and (written in NUMERIC_CODES or written in SMALL_CODES):
+                return None
+            if written in NUMERIC_CODES and not self._accepts(column, written):
+                return None
+        if cause:
             self.reject(column, cause)
             return None
         return value
 
+    def _accepts(self, column: str, code: float) -> bool:
+        """Question a possible measurement that is also a usual code. True if it is kept."""
+        code_setting, no_codes = (
+            f"`missing: {{{column}: [{code:g}]}}`",
+            f"`missing: {{{column}: []}}`",
+        )
+        if code in self.columns[column].ordinary_codes:
+            cause = (
+                f"{self._quoted(column)} is read as a measurement, like its neighbours; to confirm "
+                f"that, set {no_codes}, or if it is a code for no value, {code_setting}"
+            )
+            self.warnings.append(Finding(self.origin, cause))
+            return True
+        self.reject(
+            column,
+            f"could be a code for no value; if it is, set {code_setting}, or if it is a "
+            f"measurement, {no_codes}",
+        )
+        return False
+
     def date(self, column: str, *, needed: bool = True) -> datetime.date | None:
         """Parse a date. An unreadable one is recorded as a problem only if it is `needed`."""
-        if (text := self.text(column)) is None:
+        if (text := self._measurement(column)) is None:
             return None
         if isinstance(text, StoredDate) and self.columns[column].half_converted:
             if needed:
@@ -233,15 +293,21 @@ class Row:
     def choice(self, column: str, words: Words[T]) -> T | None:
         """Return the meaning of the cell in `words`, rejecting an unknown word."""
         cell = self.raw(column)
-        if (word := _word(cell)) in words:
+        meaning = words.foreign.get(word := _word(cell))
+        if word in words and not meaning:
             return words[word]
-        if fold(cell) not in _MISSING:
-            known = [each for each in dict.fromkeys(words.values()) if isinstance(each, str)]
-            self.reject(
-                column,
-                f"is not one of {', '.join(known)}{suggestion(cell, known)}; "
-                f"correct it, or say what it means under `words: {column}:`",
+        if not meaning and (is_missing(fold(cell)) or self._is_site_code(column)):
+            return None
+        known = tuple(each for each in dict.fromkeys(words.values()) if isinstance(each, str))
+        cause = f"is not one of {', '.join(known)}{suggestion(meaning or cell, known)}; correct it"
+        if meaning:
+            cause = (
+                f"means {quote(meaning)}, which {cause} under `words: {column}:`. If it is another "
+                f"job's class, list a meaning for each job, as in [{printable(meaning)}, unknown]"
             )
+        else:
+            cause += f", or say what it means under `words: {column}:`"
+        self.reject(column, cause, UnknownWord(column, str(cell), known))
         return None
 
     def file(self, column: str, files: ExportFiles) -> Path | None:

@@ -1,8 +1,9 @@
 """Reads a sheet's header and rows, wherever in the file they start."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from corneafed.data.exports.delimited import delimited_grids
 from corneafed.data.exports.export import Finding
 from corneafed.data.exports.grid import MAX_COLUMNS, MAX_ROWS, BrokenLine, CellGrid, too_many_rows
 from corneafed.data.exports.header import UNITS, find_header, match_columns
+from corneafed.data.exports.questions import AbsentColumn, SheetHeader
 from corneafed.data.exports.rows import Column, Row, trim
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.exports.spellings import number_readings
@@ -20,6 +22,7 @@ MAX_SHEET_BYTES = 50 * MEGABYTE
 _LAST_ROW = 1_048_576  # Excel's limit, which formatted but empty rows can reach
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _HEADERS_SHOWN = 30
+_SAMPLES, _ROWS_SAMPLED = 20, 1000
 _UNIT_CELL = re.compile(rf"{UNITS}|[(\[].*[)\]]|-?")
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|count):?")
 
@@ -33,9 +36,23 @@ class Sheet:
     columns: Mapping[str, Column]  # the requested columns that were found, by our name
     rows: tuple[Row, ...]
     problems: tuple[Finding, ...]  # of the header only; each row has its own
-    others: Mapping[str, Sequence[str]] = field(default_factory=dict)  # unread cells, by header
+    unread: tuple[Column, ...] = ()
+    header: SheetHeader | None = None
 
-    def lacks(self, columns: Iterable[str]) -> Finding:
+    @property
+    def others(self) -> dict[str, Sequence[str]]:
+        """The unread cells, by header."""
+        return {column.header: column.cells for column in self.unread}
+
+    def with_columns(self, columns: Mapping[str, Column], read: Sequence[Column] = ()) -> "Sheet":
+        """Return the sheet with `columns` added or replaced, and those `read` no longer unread."""
+        columns = {**self.columns, **columns}
+        rows = tuple(replace(row, columns=columns) for row in self.rows)
+        unread = tuple(each for each in self.unread if all(each is not other for other in read))
+        header = self.header and replace(self.header, unread=[each.header for each in unread])
+        return replace(self, columns=columns, rows=rows, unread=unread, header=header)
+
+    def lacks(self, columns: Sequence[str]) -> Finding:
         """Return the finding to report when the sheet has none of these columns."""
         headers = ", ".join(quote(each) for each in self.headers[:_HEADERS_SHOWN] if each)
         return Finding(
@@ -43,6 +60,7 @@ class Sheet:
             f"no column is named {' or '.join(columns)}; its columns are {headers}. "
             "Rename one, or set `columns`",
             of_header=True,
+            question=AbsentColumn(tuple(columns)),
         )
 
 
@@ -65,21 +83,20 @@ def read_sheet(
     grid, start, headers = find_header(
         path, _grids(path, settings), spellings, infer=settings.infer
     )
-    positions, causes = match_columns(headers, spellings, settings.columns)
+    positions, causes = match_columns(
+        headers,
+        spellings,
+        settings.columns,
+        explained=settings.exclusions,
+        job_only=settings.job_only,
+    )
     body = _body(path, grid, start, headers, infer=settings.infer)
 
-    def cells_at(position: int) -> list[str]:
-        return [cells[position] if position < len(cells) else "" for _, cells in body]
+    def column(position: int, name: str = "") -> Column:
+        own = [cells[position] if position < len(cells) else "" for _, cells in body]
+        return Column(headers[position] or name, own, settings, grid.delimiter == ",")
 
-    matched = {
-        name: Column(
-            headers[position] or name,
-            cells_at(position),
-            settings,
-            comma_separated=grid.delimiter == ",",
-        )
-        for name, position in positions.items()
-    }
+    matched = {name: column(position, name) for name, position in positions.items()}
     width = max(len(headers), min((len(cells) for _, cells in body), default=0))
     rows = []
     for index, (number, cells) in enumerate(body):
@@ -104,12 +121,21 @@ def read_sheet(
     problems = tuple(
         Finding(f"{path.name}, row {start}", cause, of_header=True) for cause in causes
     )
-    others = {
-        header: cells_at(position)
-        for position, header in enumerate(headers)
-        if header and position not in positions.values()
-    }
-    return Sheet(path, tuple(headers), matched, tuple(rows), problems, others)
+    unread = [column(n) for n, each in enumerate(headers) if each and n not in positions.values()]
+    header = SheetHeader(
+        path,
+        wanted={name: aliases.get(name, ()) for name in spellings},
+        matched={name: each.header for name, each in matched.items()},
+        samples={each.header: _samples(each) for each in (*matched.values(), *unread)},
+        unread=[each.header for each in unread],
+        optional=frozenset(aliases),
+    )
+    return Sheet(path, tuple(headers), matched, tuple(rows), problems, tuple(unread), header)
+
+
+def _samples(column: Column) -> list[str]:
+    filled = Counter(islice(filter(None, column.cells), _ROWS_SAMPLED))
+    return [str(cell) for cell, _ in filled.most_common(_SAMPLES)]
 
 
 def _body(

@@ -49,9 +49,9 @@ def absent_inputs(task: Task, export: Export) -> Iterator[Finding]:
             absent = [name for name in absent if name not in computed]
     if absent and export.cases:
         cause = f"no case has {' or '.join(absent)}"
-        if export.unread_columns:
+        if export.header and export.header.unread:
             cause += (
-                f". The columns that are not read are {_listed(export.unread_columns)}; "
+                f". The columns that are not read are {_listed(export.header.unread)}; "
                 "if one holds it, rename it or set `columns`"
             )
         yield Finding(export.folder.name, cause)

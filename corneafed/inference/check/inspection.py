@@ -12,6 +12,7 @@ from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.exports.words import for_targets
 from corneafed.inference.check.review import review
 from corneafed.tasks.base import Task, TaskRules
 
@@ -99,6 +100,7 @@ def inspect(
 ) -> Inspection:
     """Inspect an export. Unless `training`, it needs no patient ids or labels."""
     progress = resources.progress
+    settings = for_targets(settings, targets, task.targets)
     with task.reading(progress):
         export = task.read(settings, targets=targets, rules=rules, training=training)
     export = task.measure(export, settings, task.inputs, resources)

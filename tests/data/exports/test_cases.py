@@ -269,8 +269,10 @@ def test_labels_pass_through_the_sites_words_and_columns(read):
 def test_a_wrong_setting_is_not_ignored(read):
     assert "'Grund', which is absent" in causes(read(CLEAN, columns={"exclude": "Grund"}))
     assert "did you mean 'exclude'" in causes(read(CLEAN, columns={"exlude": "Grund"}))
-    with pytest.raises(InputError, match="did you mean 'normal'"):
-        read(CLEAN, words={"diagnosis": {"ok": "norml"}})
+    misspelt = read(CLEAN.replace(",normal", ",ok"), words={"diagnosis": {"ok": "norml"}})
+    assert "did you mean 'normal'" in causes(misspelt)
+    with pytest.raises(InputError, match="did you mean 'female'"):
+        read(CLEAN, words={"sex": {"2": "femal"}})
 
 
 def test_predicting_needs_no_patient_and_ignores_labels(read):

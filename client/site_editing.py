@@ -1,0 +1,94 @@
+"""Writes a site file: with the choices that a person has confirmed, or as a draft of guesses."""
+
+from pathlib import Path
+from typing import Any
+
+from corneafed.client.site_file import load_site_file, parse_site_file
+from corneafed.common.files import write_atomic
+from corneafed.common.text import printable, quote
+from corneafed.common.yaml_file import read_yaml, yaml_text
+from corneafed.data.exports.settings import Choices, ExportSettings
+from corneafed.inference.check.guesses import Guesses
+
+_NO_NAME = "My hospital"
+_PREAMBLE = (
+    "A draft, with guesses at what your sheet's headers and words mean. Check each, correct it,",
+    "and fill in each null. Then delete the line `unconfirmed`: until you do, nothing will use it.",
+)
+
+
+def save_choices(
+    site_file: Path,
+    task: str,
+    choices: Choices,
+    *,
+    export: Path | None = None,
+    name: str | None = None,
+    **settings: str,
+) -> None:
+    """Add confirmed choices to a task's export in a site file, or create the file.
+
+    `settings` are any others, such as `sheet` or `date_order`. A new file needs the site's `name`,
+    and a new task its `export`. Comments are not kept, so the old file is saved beside it as
+    `.bak`. If the result would not be valid, `InputError` is raised and nothing is written.
+    """
+    data = _content(site_file) if site_file.exists() else {"name": name, "exports": {}}
+    entry = data["exports"].setdefault(task, {})
+    data["name"] = name or data["name"]
+    entry |= settings | ({"export": str(export.absolute())} if export else {})
+    _add(entry, choices)
+    parse_site_file(data, source=str(site_file), beside=site_file.parent)
+    mode = site_file.stat().st_mode if site_file.exists() else 0o666
+    if site_file.exists():
+        write_atomic(
+            site_file.with_name(f"{site_file.name}.bak"), site_file.read_bytes(), mode=mode
+        )
+    write_atomic(site_file, yaml_text(data).encode(), mode=mode)
+
+
+def draft(task: str, guesses: Guesses, *, export: Path, site_file: Path | None = None) -> str:
+    """The text of a site file that adds the guesses to `site_file`, marked as unconfirmed.
+
+    Its paths are absolute, so that it can be kept anywhere.
+    """
+    data: dict[str, Any] = {"name": _NO_NAME, "exports": {}}
+    if site_file:
+        data = _content(site_file)
+        for other, own in load_site_file(site_file).exports.items():
+            data["exports"][other]["export"] = str(own.export.absolute())
+    entry = {"unconfirmed": "true", "export": str(export.absolute())}
+    entry = data["exports"][task] = entry | data["exports"].get(task, {}) | entry
+    _add(entry, guesses.choices)
+    notes = []
+    unguessed = [each.column for each in guesses.columns if each.needed and not each.header]
+    for column in guesses.columns:
+        if column.header and not column.settled:
+            cells = ", ".join(map(quote, guesses.headers[column.header][:3]))
+            notes.append(f"{column.column} is {quote(column.header)}, {column.reason}: {cells}")
+    if unguessed:
+        notes.append(f"no header looks like {', '.join(unguessed)}; add what you have to `columns`")
+    for word in guesses.words:
+        said = f"{word.column} {quote(word.word)} (rows: {word.rows})"
+        if word.meaning:
+            notes.append(f"{said} is {word.meaning}, {word.reason}")
+        else:
+            notes.append(f"{said} could be any of {', '.join(word.meanings)}")
+            own = entry.setdefault("words", {}).setdefault(word.column, {})
+            own.setdefault(word.word, None)
+    for exclusion in guesses.exclusions:
+        notes.append(f"{quote(exclusion.header)} could be any of {', '.join(exclusion.roles)}")
+    comments = (*_PREAMBLE, *(f"  {printable(note)}" for note in notes))
+    return "".join(f"# {line}\n" for line in comments) + yaml_text(data)
+
+
+def _content(site_file: Path) -> dict[str, Any]:
+    data: Any = read_yaml(site_file)
+    parse_site_file(data, source=str(site_file), beside=site_file.parent)
+    return dict(data)
+
+
+def _add(entry: dict[str, Any], choices: Choices) -> None:
+    keys = set(Choices.model_fields)
+    before = ExportSettings(export=Path(), **{key: entry[key] for key in keys & entry.keys()})
+    after = choices.applied_to(before).model_dump(mode="json", include=keys)
+    entry |= {key: value for key, value in after.items() if value}
