@@ -28,6 +28,7 @@ class Snapshot(Stored):
     format: int = 2
     patients: dict[str, tuple[CaseFingerprint, ...]]
     compared: bool = True  # false if the run began before runs were compared with each other
+    drops_copies: bool = False  # false if it began before files were compared across sites
 
     @classmethod
     def of(cls, cases: Sequence[Case], contents: Sequence[str], targets: Collection[str]) -> Self:
@@ -35,7 +36,7 @@ class Snapshot(Stored):
         for case, content in zip(cases, contents, strict=True):
             labels = {target: case.labels.get(target) for target in targets}
             patients[case.patient].append(CaseFingerprint(content=content, labels=labels))
-        return cls(patients=dict(patients))
+        return cls(patients=dict(patients), drops_copies=True)
 
     @classmethod
     def read(cls, path: Path, cases: Sequence[Case]) -> Self:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from corneafed.data.cases import Target
 from corneafed.evaluation.analyses.analysis import ScoredEnsemble, analyse, withheld_for_privacy
 from corneafed.evaluation.analyses.operating_point import OperatingThreshold
+from corneafed.evaluation.case_outcomes import CountCaseOutcomes
 from corneafed.evaluation.classification import evaluate_classes
 from corneafed.evaluation.dp_metrics import evaluate_with_dp
 from corneafed.evaluation.ensemble import Ensemble, KeepEnsemblePredictions
 from corneafed.evaluation.interfaces import FitContext
 from corneafed.evaluation.regression import evaluate_numbers
-from corneafed.evaluation.results import Analyses, ClassResult, NumberResult
+from corneafed.evaluation.results import Analyses, ClassResult, Flow, NumberResult
 from corneafed.federation.query import Aggregator
 
 
@@ -34,6 +35,11 @@ class Evaluation:
 
     results: dict[str, ClassResult | NumberResult]
     analyses: dict[str, Analyses]
+    outcomes: dict[str, dict[str, int]] = field(default_factory=dict)  # as in `Flow`
+
+    def completed(self, flow: Flow) -> Flow:
+        """The flow from the run's start, with what became of its cases."""
+        return flow.model_copy(update={"outcomes": self.outcomes})
 
 
 def evaluate_predictions(
@@ -77,4 +83,5 @@ def evaluate_predictions(
     analyses = analyse(
         aggregator, scored, sites=sites, minimum=minimum, leaves_sites_out=leave_sites_out
     )
-    return Evaluation(results, analyses)
+    outcomes = aggregator.sum_many({name: CountCaseOutcomes(target=name) for name in results})
+    return Evaluation(results, analyses, outcomes)

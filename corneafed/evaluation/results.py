@@ -284,6 +284,8 @@ class Flow(Spec):
     noise: float = 0  # if above 0, the counts are estimates, with about this standard deviation
     # In an exact run, by target: what became of `cases`. The counts add up to `cases`.
     outcomes: dict[str, dict[str, int]] = {}
+    # Of `cases`, those left to another site that has a file of their patient. None if not sought.
+    copies: int | None = None
 
     @property
     def rows(self) -> int:

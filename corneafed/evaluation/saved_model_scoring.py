@@ -12,6 +12,7 @@ from corneafed.data.cases import Case
 from corneafed.evaluation.out_of_distribution import Cause, MemberPredictions
 from corneafed.evaluation.patient_flow import OUTCOMES
 from corneafed.evaluation.predictions import PREDICTIONS
+from corneafed.federation.minimum.removals import Removal, remove
 from corneafed.federation.minimum.site import reopen
 from corneafed.federation.query import Notice
 from corneafed.federation.run_state import StateKey
@@ -71,7 +72,7 @@ class ScoreSavedModel(Notice):
             known[_key(case)] = _Scored(outputs, cause, unfamiliar)
         if self.answered_only:
             reopen(site, PATIENTS)
-            site.replace([case for case in site.cases if not known[_key(case)].cause])
+            remove(site, (known[_key(case)].cause for case in site.cases), Removal.UNANSWERED)
         scored = [known[_key(case)] for case in site.cases]
         site.state[OUTCOMES] = [
             (int(patient), each.cause, each.unfamiliar)

@@ -9,6 +9,7 @@ from corneafed.federation.messages import Greeting, Refusal, RefusedError, Reque
 from corneafed.federation.minimum.history import HISTORY
 from corneafed.federation.query_plan import QueryJournal, Step
 from corneafed.federation.release_policy import DPPolicy, ExactPolicy, ReleasePolicy
+from corneafed.federation.shared_files import SITE_SECRET
 from corneafed.federation.site_context import SiteContext
 
 
@@ -28,6 +29,7 @@ class Gate:
         self._journal = journal
         self._keys = keys
         self._history = site.state.get(HISTORY)
+        site.state[SITE_SECRET] = keys.own_secret()
         sites = len(keys.peers) + 1
         self._policy: ReleasePolicy = (
             DPPolicy(site, plan, release_cache, sites=sites)

@@ -67,6 +67,11 @@ class MaskKeys:
         self.public = self._of_run.public_key().public_bytes_raw()
         self._secrets: dict[tuple[bytes, bytes], bytes] = {}
 
+    def own_secret(self) -> bytes:
+        """Return a secret that no other party knows, and that is the same in every run."""
+        derivation = HKDF(SHA256(), 32, salt=None, info=b"corneafed site secret")
+        return derivation.derive(self._pinned.private_bytes_raw())
+
     def mask(self, words: Words, *, run_keys: Mapping[str, bytes], context: bytes) -> None:
         """Mask `words`, `(words,)`, in place. `context` must never be used twice."""
         own = self._pinned.public_key().public_bytes_raw()

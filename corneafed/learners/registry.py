@@ -21,6 +21,7 @@ from corneafed.federation.minimum.site import (
     SuppressCell,
     SuppressOverlap,
 )
+from corneafed.federation.shared_files import CountFiles, SettleFiles
 from corneafed.learners.closed_form.learner import (
     ClosedForm,
     PenaltyLosses,
@@ -42,6 +43,8 @@ KINDS: tuple[type[Variant], ...] = (
     *(
         Request,
         CountFlow,
+        CountFiles,
+        SettleFiles,
         CountPatients,
         CountOverlap,
         CheckCells,

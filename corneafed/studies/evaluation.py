@@ -104,7 +104,11 @@ def evaluate(
     }
     context = replace(context, synthetic=context.synthetic or model.synthetic)
     return context.result(
-        study, flow=flow, notes=notes, targets=results, analyses=evaluation.analyses
+        study,
+        flow=evaluation.completed(flow),
+        notes=notes,
+        targets=results,
+        analyses=evaluation.analyses,
     )
 
 

@@ -26,6 +26,7 @@ from corneafed.features.backbone import Backbone
 from corneafed.federation.dp.accounting import BudgetRequest, NoisePlan, calibrate
 from corneafed.federation.minimum.site import COUNTS
 from corneafed.federation.query import Aggregator
+from corneafed.federation.shared_files import drop_copies
 from corneafed.studies.protocol import DescriptionStudy, Study, TrainingStudy
 from corneafed.studies.registry import task_of
 
@@ -68,9 +69,17 @@ class RunContext:
         return self.noise.in_totals(sites=len(self.sites)) if self.noise else {}
 
     def flow(self, aggregator: Aggregator, study: Study) -> Flow | None:
-        """Count the cases used and left out. None in a private run, to save its budget."""
+        """Count the cases, then drop those that another site has. None in a private run.
+
+        There, counts would cost budget, and no patient's files may decide whether another is used.
+        """
+        if self.noise:
+            return None
         reasons = (*task_of(study).reasons, UNLABELLED, TRAINED)
-        return None if self.noise else aggregator.sum(CountFlow(reasons=reasons))
+        flow = aggregator.sum(CountFlow(reasons=reasons))
+        if len(self.sites) == 1:
+            return flow
+        return flow.model_copy(update={"copies": drop_copies(aggregator, cases=flow.cases)})
 
     def result(
         self,
@@ -102,7 +111,7 @@ class RunContext:
             holds_out=holds_out,
             flow=flow,
             trained=dict(trained),
-            notes=(*study.rules.notes(), *notes),
+            notes=(*study.rules.notes(), *_copies_note(flow), *notes),
             targets=dict(targets),
             analyses=dict(analyses),
             exhibits=(*exhibits, *spent),
@@ -112,6 +121,15 @@ class RunContext:
             job_tasks=self.job_tasks,
             details=study.details,
         )
+
+
+def _copies_note(flow: Flow) -> list[str]:
+    note = (
+        f"Cases of patients who have a file in common with another site: {flow.copies} were left "
+        "out of every sum, so that each such patient counts at one site only. Only identical files "
+        "are found: not a picture that was saved again, another visit, or a row of numbers."
+    )
+    return [note] if flow.copies else []
 
 
 def _provenance(study: Study) -> Provenance:

@@ -29,6 +29,7 @@ from corneafed.federation.minimum.site import (
 )
 from corneafed.federation.query import Query
 from corneafed.federation.query_plan import ANY, QueryJournal, QueryPlan, Step
+from corneafed.federation.shared_files import CountFiles, SettleFiles
 from corneafed.federation.site_context import SiteContext
 from corneafed.learners.gradient.architecture import Architecture
 from corneafed.learners.gradient.classifiers import Perceptron
@@ -42,7 +43,7 @@ from corneafed.studies.registry import task_of
 _COUNTING: tuple[type[Spec], ...] = (
     *(CountFlow, CountPatients, CountCells, CountOverlap, CheckCells),
     *(RedefineClasses, SuppressCell, SuppressOverlap),
-    *(CountDifferences, CheckDifferences, HoldBack),
+    *(CountDifferences, CheckDifferences, HoldBack, CountFiles, SettleFiles),
 )
 _SCORING: tuple[type[Spec], ...] = (
     *(KeepEnsemblePredictions, Tabulate, Influence, SumErrors, ErrorInfluence, CountSides),

@@ -97,7 +97,7 @@ def train(
     )
     return model, context.result(
         study,
-        flow=flow or noisy_flow(fit),
+        flow=evaluation.completed(flow) if flow else noisy_flow(fit),
         notes=(*cell_counts.notes, *fitted.notes),
         trained={
             name: dict(zip(result.target.classes, patients(name).tolist(), strict=True))

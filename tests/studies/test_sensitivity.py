@@ -70,7 +70,8 @@ EXACT_ONLY = {
         "sum_appearance",
         "count_pairs",
     ),
-    *("count_cells", "count_differences", "check_differences"),
+    *("count_cells", "count_differences", "check_differences", "count_files"),
+    *("count_case_outcomes",),
 }
 PRIVATE_NOTICES = {"redefine", "score_projected", "load_weights", "score_network", "clear_desk"}
 PRIVATE_NOTICES |= {"keep_verdicts", "score_finished", "as_inputs", "measure", "crop_eyes"}

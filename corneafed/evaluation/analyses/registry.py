@@ -5,8 +5,10 @@ from corneafed.evaluation.analyses.grid import CountGrid
 from corneafed.evaluation.analyses.operating_point import CountPositives, ThresholdedSlice
 from corneafed.evaluation.analyses.sites import SiteFigures, WithoutSite
 from corneafed.evaluation.analyses.subgroups import CheckGroups, CountGroups, Within
+from corneafed.evaluation.case_outcomes import CountCaseOutcomes
 
 ANALYSES = (
+    CountCaseOutcomes,
     *(CountPrevalence, Risks, CountPositives, ThresholdedSlice, CountGrid),
     *(SiteFigures, WithoutSite, CountGroups, CheckGroups, Within),
 )

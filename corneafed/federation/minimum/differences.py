@@ -15,6 +15,7 @@ from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.common.errors import CorneafedError
 from corneafed.federation.minimum.cells import of_whole_cases
 from corneafed.federation.minimum.history import HISTORY, Cell, RunHistory, column_count, rows_of
+from corneafed.federation.minimum.removals import Removal, remove
 from corneafed.federation.minimum.site import exposes, reopen, without
 from corneafed.federation.query import Aggregator, Notice, Query
 from corneafed.federation.site_context import PATIENTS, SiteContext
@@ -105,7 +106,7 @@ class HoldBack(Notice):
             history.held_back |= {(now[each].patient, now[each].content) for each in out}
             cases = enumerate(site.cases)
             if whole:
-                site.replace([case for position, case in cases if position not in out])
+                remove(site, (position in out for position, _ in cases), Removal.HELD_BACK)
             else:
                 site.replace([without(c, row) if position in out else c for position, c in cases])
 

@@ -74,7 +74,8 @@ class RunHistory:
 
     `earlier` is by run id, oldest first. `contents` holds the `content_digest` of each of `cases`.
     `keep` must store a record under its name before it returns. A run that only scores a saved
-    model sums no input, and so has `sums_inputs` false.
+    model sums no input, and so has `sums_inputs` false. Without `drops_copies`, the run keeps the
+    patients that another site has too.
     """
 
     def __init__(
@@ -88,6 +89,7 @@ class RunHistory:
         scope: str,
         sums_inputs: bool,
         keep: Callable[[str, SummedRun], None],
+        drops_copies: bool = True,
     ) -> None:
         self.earlier = {
             name: each
@@ -96,6 +98,8 @@ class RunHistory:
         }
         self.order: tuple[str, ...] = ()  # every site's earlier runs, as the rows of pooled tables
         self.held_back: set[tuple[str, str]] = set()  # (patient, content) of each such case
+        self.copies: set[str] = set()  # the patients who were left to another site
+        self._drops_copies = drops_copies
         self._opened = {_key(c): (c, digest) for c, digest in zip(cases, contents, strict=True)}
         self._run, self._sites, self._keep = run, tuple(sorted(sites)), keep
         self._scope, self._sums_inputs = scope, sums_inputs
@@ -166,6 +170,14 @@ class RunHistory:
             for key, digest in columns.entries(case, shared):
                 cells[key].now[case.patient].append((digest, position))
         return cells
+
+    def to_compare_across_sites(self) -> list[Case]:
+        """Return the cases that the run was offered, even those who trained a model under test."""
+        return [case for case, _ in self._opened.values() if self._drops_copies]
+
+    def summed_before(self) -> set[str]:
+        """Return the patients of the earlier runs."""
+        return {case.patient for run in self.earlier.values() for case in run.cases}
 
     def cover_order(self, patients: Iterable[str]) -> list[str]:
         """Order patients for holding back: first those whom the last run left out.

@@ -4,7 +4,6 @@ Any site can subtract its own part from a total. So for every class, and every i
 lack, the remainder must cover either no patient or at least the minimum.
 """
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -23,6 +22,7 @@ from corneafed.federation.minimum.overlap import (
     pairs_of,
     patients_in,
 )
+from corneafed.federation.minimum.removals import Removal, remove
 from corneafed.federation.query import Bound, Notice, Query, Statistic
 from corneafed.federation.site_context import PATIENTS, SiteContext
 
@@ -157,8 +157,8 @@ class RedefineClasses(Notice):
             target: {c: self.renamed.get(target, {}).get(now, now) for c, now in merged.items()}
             for target, merged in site.merged.items()
         }
-        cases = [replace(case, labels=self._labels(case)) for case in site.cases]
-        site.replace([case for case in cases if case.labels])
+        site.replace([replace(case, labels=self._labels(case)) for case in site.cases])
+        remove(site, (not case.labels for case in site.cases), Removal.CLASS)
 
     def _labels(self, case: Case) -> dict[str, str]:
         new = {t: self.renamed.get(t, {}).get(old, old) for t, old in case.labels.items()}
@@ -182,7 +182,7 @@ class SuppressCell(Notice):
         in_class = np.isin(site.patients, site.patients[_cells(site, self.target) == self.position])
         cases = zip(site.cases, in_class, strict=True)
         if of_whole_cases(self.of):
-            site.replace([case for case, out in cases if not (out and holds(case, self.of))])
+            remove(site, (out and holds(case, self.of) for case, out in cases), Removal.MINIMUM)
         else:
             site.replace([without(case, self.of) if out else case for case, out in cases])
 
@@ -200,8 +200,8 @@ class SuppressOverlap(Notice):
         (local,) = CountOverlap(pairs=(self.pair,)).answer(site)
         if _too_few(patients_in(self.cells, local), site.minimum_overlap):
             inside = self.cells[_cells(site, self.pair[0]), _cells(site, self.pair[1])]
-            kept = ~np.isin(site.patients, site.patients[inside & site.training])
-            site.replace(list(itertools.compress(site.cases, kept)))
+            out = np.isin(site.patients, site.patients[inside & site.training])
+            remove(site, out, Removal.MINIMUM)
 
 
 def _cells(site: SiteContext, target: str) -> Ints:

@@ -1,0 +1,118 @@
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from corneafed.evaluation.case_outcomes import SCORED
+from corneafed.federation import shared_files
+from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.federation.minimum.coordinator import suppress_small_cells
+from corneafed.federation.minimum.removals import Removal
+from corneafed.federation.shared_files import CountFiles, drop_copies
+from corneafed.learners.closed_form.learner import ClosedForm
+from tests.client.consortium import Consortium, patients
+from tests.support import TARGET, Federation, columns, make_cases
+
+
+@dataclass(frozen=True)
+class File:
+    content: str
+
+    def digest(self):
+        return self.content
+
+
+def with_files(cases, prefix):
+    return [replace(c, images={"scan": File(f"{prefix} {n}")}) for n, c in enumerate(cases)]
+
+
+def renamed(cases, prefix="copy of"):
+    return [replace(case, patient=f"{prefix} {case.patient}") for case in cases]
+
+
+def holding(files_by_patient):
+    owners = [patient for patient, files in enumerate(files_by_patient) for _ in files]
+    files = [file for files in files_by_patient for file in files]
+    cases = make_cases(np.zeros((len(files), 1)), ["a"] * len(files), owners)
+    return [replace(c, images={"scan": File(str(f))}) for c, f in zip(cases, files, strict=True)]
+
+
+def kept_files(federation):
+    return [[case.images["scan"].content for case in site.cases] for site in federation.sites()]
+
+
+@settings(max_examples=12)
+@given(st.lists(st.sets(st.integers(0, 30), max_size=20), min_size=2, max_size=4))
+def test_each_patient_stays_whole_at_exactly_one_site_however_crowded_the_table(held):
+    shares = [holding([(f"{p} right", f"{p} left") for p in each]) for each in held]
+    federation, total = Federation(shares), sum(map(len, shares))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shared_files, "_FEWEST_SLOTS", 8)
+        patch.setattr(shared_files, "_SLOTS_PER_FILE", 2)
+        dropped = drop_copies(federation.aggregator, cases=1)
+    kept = kept_files(federation)
+    everyone = sorted(f"{p} {eye}" for p in set().union(*held) for eye in ("right", "left"))
+    assert sorted(file for each in kept for file in each) == everyone
+    assert all(file.replace("right", "left") in each for each in kept for file in each)
+    assert dropped == total - len(everyone)
+
+
+def test_the_fellow_eye_leaves_with_the_copy():
+    federation = Federation([holding([("shared", "right")]), holding([("shared", "left")])])
+    assert drop_copies(federation.aggregator, cases=4) == 2
+    assert kept_files(federation) in ([["shared", "right"], []], [[], ["shared", "left"]])
+
+
+def test_equal_ids_and_placeholders_are_not_copies():
+    shares = [holding([(f"{site} {p}", "no picture") for p in range(5)]) for site in range(3)]
+    assert drop_copies(Federation(shares).aggregator, cases=30) == 0
+
+
+def test_a_file_that_is_alone_in_its_slot_sends_no_fingerprint_or_priority():
+    federation = Federation([holding([(f"{site} {p}",) for p in range(50)]) for site in range(3)])
+    query = CountFiles(hashing={"round": 0, "slots": 4096})
+    assert federation.aggregator.sum(query).table.sum(axis=0).tolist() == [150, 0, 0]
+
+
+def test_no_copy_can_be_dropped_once_a_sum_has_left():
+    shares = [with_files(make_cases(np.eye(6), list("abcabc")), "same")] * 2
+    federation = Federation(shares)
+    suppress_small_cells(federation.aggregator, [TARGET], [], minimum=1)
+    for site in federation.sites():
+        site.summed |= site.cleared
+    with pytest.raises(RefusedError) as caught:
+        drop_copies(federation.aggregator, cases=12)
+    assert caught.value.refusal is Refusal.REPEATED
+
+
+@pytest.mark.parametrize(("files", "inflated"), [(True, False), (False, True)])
+def test_random_labels_score_chance_when_a_site_repeats_anothers_files(files, inflated):
+    rng = np.random.default_rng(0)
+    first, second = (make_cases(rng.normal(size=(60, 200)), list("abc") * 20) for _ in range(2))
+    if files:
+        first, second = with_files(first, "first"), with_files(second, "second")
+    learner = ClosedForm(members={"all": columns(200)})
+    _, result = Federation([first, second, renamed(first)], learner, minimum=5).train()
+    assert (result.targets["kind"].overall.balanced_accuracy.low > 1 / 3) == inflated
+    assert result.flow.outcomes["kind"] == (
+        {Removal.COPY: 60, SCORED: 120} if files else {SCORED: 180}
+    )
+
+
+def test_new_copies_never_displace_earlier_patients_or_pass_for_cover(tmp_path):
+    rng = np.random.default_rng(0)
+    consortium = Consortium(tmp_path, rng, require_approval=False)
+    consortium.cases = [with_files(each, f"site {n}") for n, each in enumerate(consortium.cases)]
+    before = consortium.run(consortium.job())
+    new = with_files(patients(rng, 1, "new"), "new")
+    consortium.cases[2] += [*renamed(consortium.cases[0]), *new]
+    after = consortium.run(consortium.job())
+    assert after.targets == before.targets
+    assert after.flow.outcomes["diagnosis"] == {
+        Removal.COPY: len(consortium.cases[0]),
+        Removal.HELD_BACK: len(new),
+        SCORED: before.flow.cases,
+    }
+    assert after.flow.rows == sum(map(len, consortium.cases))
