@@ -315,6 +315,7 @@ class TaskResult(Spec):
     synthetic: bool
     sites: tuple[str, ...]
     local: bool = False  # computed at one site, with nothing sent
+    simulated: bool = False  # every site ran on one machine
     minimum: int
     privacy: Budget | None = None
     holds_out: bool = False
