@@ -31,6 +31,7 @@ from corneafed.studies.protocol import DescriptionStudy, Study, TrainingStudy
 from corneafed.studies.registry import task_of
 
 UNLABELLED, TRAINED = "no label", "used in training"  # reasons for leaving a case out
+LATE = "added after the run began"
 _COUNTS_SHARE = 0.04
 _LIBRARIES = ("flwr", "numpy", "opacus", "scikit-image", "timm", "torch", "torchvision")
 
@@ -75,7 +76,7 @@ class RunContext:
         """
         if self.noise:
             return None
-        reasons = (*task_of(study).reasons, UNLABELLED, TRAINED)
+        reasons = (*task_of(study).reasons, UNLABELLED, TRAINED, LATE)
         flow = aggregator.sum(CountFlow(reasons=reasons))
         if len(self.sites) == 1:
             return flow

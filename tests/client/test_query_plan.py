@@ -150,9 +150,10 @@ def test_each_kind_outside_a_study_s_plan_is_refused(tmp_path):
     shared = {name: getattr(training, name) for name in ("task", "targets", "rules", "seed")}
     counting = {"flow", "count", "count_cells", "count_overlap", "check", "redefine", "hold_back"}
     counting |= {"count_differences", "check_differences", "withhold", "withhold_overlap"}
+    counting |= {"count_files", "settle_files"}
     scoring = {"keep_verdicts", "tabulate", "influence", "sum_errors", "error_influence"}
     scoring |= {"count_sides", "count_mix", "count_concern", "count_grid", "own_figures"}
-    scoring |= {"count_groups", "check_groups"}
+    scoring |= {"count_groups", "check_groups", "count_case_outcomes"}
     solving = {"measure", "scale", "moments", "count_cases", "count_pairs", "leave_out"}
     solving |= {"penalty_losses", "use_penalties", "fusion_losses"}
     solving |= {"sum_first_class", "sum_appearance"}

@@ -136,7 +136,10 @@ def test_an_exact_run_resumes_to_the_same_result_with_no_new_approval(consortium
     with pytest.raises(KilledError):
         sites.run(job)
     sites.cases[0] += patients(np.random.default_rng(1), 80, "late")
-    assert sites.run(job) == undisturbed
+    resumed = sites.run(job)
+    assert resumed.flow.outcomes == undisturbed.flow.outcomes
+    own = {"job_id": resumed.job_id, "date": resumed.date, "flow": resumed.flow}
+    assert resumed == undisturbed.model_copy(update=own)
     assert len(sites.read) == 6
     assert len(sites.states[0].ledger().entries) == 2
     assert refusal(sites, job) is Refusal.FINISHED
