@@ -87,7 +87,7 @@ def test_a_bar_numbered_unlike_the_example_is_not_read_by_the_stated_scale(saved
         ImageOps.mirror,
         ImageOps.flip,
         ImageOps.grayscale,
-        lambda image: image.rotate(90, expand=True),
+        lambda image: image.rotate(180),
         lambda image: image.crop((0, 0, 1200, 720)),
         lambda image: image.crop((0, 0, 1000, 910)),
         lambda image: image.crop((440, 120, 750, 430)),
