@@ -16,7 +16,7 @@ from corneafed.federation.site_context import SiteContext
 from corneafed.inference.check.review import review
 from corneafed.studies.protocol import EvaluationStudy, Study
 from corneafed.studies.registry import task_of
-from corneafed.studies.run_context import UNLABELLED
+from corneafed.studies.run_context import LATE, UNLABELLED
 from corneafed.studies.vouching import unused
 
 _READABLE, _PROBE_SIZE = "readable", 32
@@ -105,6 +105,8 @@ def site_of(
     )
     left_out = [(each.patient, each.reason) for each in export.left_out]
     left_out += [(case.patient, UNLABELLED) for case in export.cases if not case.labels]
+    opened = set(map(id, cases))  # a resumed run keeps the cases that it began with
+    left_out += [(case.patient, LATE) for case in export.labelled if id(case) not in opened]
     site.state[EXCLUSIONS] = [(site.number(patient), reason) for patient, reason in left_out]
     return site
 

@@ -7,6 +7,7 @@ from corneafed.client.approval_summary import ALONE, describe
 from corneafed.client.approvals import ApprovalRequest, RunSummary
 from corneafed.client.policy import Policy
 from corneafed.client.privacy_ledger import LedgerEntry
+from corneafed.client.proposed_studies import keep_proposed
 from corneafed.client.snapshot import Snapshot, TaskHistory
 from corneafed.client.state import SiteState
 from corneafed.common.stored import StateError, now
@@ -62,6 +63,7 @@ class RunAdmission:
         if request is None or request.expired:
             summaries = {}
             for config in runs:
+                keep_proposed(self.state.folder, config.study)  # first: the export may not fit
                 export = read(config.study)
                 summary = self._summary(config, export.labelled, export.problems)
                 summaries[config.study.task] = summary
@@ -165,7 +167,9 @@ class RunAdmission:
             ]
             if used and set(config.sites) not in used:
                 moved = set(config.sites) ^ used[-1]
-        return describe(config, self.policy, problems=problems, moved=sorted(moved), lost=lost)
+        return describe(
+            config, self.policy, cases, problems=problems, moved=sorted(moved), lost=lost
+        )
 
     def _history(self, task: str, cases: Sequence[Case]) -> TaskHistory | None:
         """Return who was summed in the task's exact runs, or None if that record is lost."""
