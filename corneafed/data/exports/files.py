@@ -12,8 +12,19 @@ from corneafed.common.text import quote
 from corneafed.data.exports.settings import ExportSettings
 
 _SHEET_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods"}
-PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif")
-PICTURE_SUFFIXES += (".heic", ".heif", ".pdf", ".dcm", ".dicom")
+IMAGE_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".gif",
+    ".heic",
+    ".heif",
+)
+PICTURE_SUFFIXES = (*IMAGE_SUFFIXES, ".pdf", ".dcm", ".dicom")
 SCAN_SUFFIX = ".3dv"
 _NAMES_SHOWN = 6
 _PAGE = re.compile(r"#page=([0-9]{1,6})$", re.IGNORECASE)  # as in a link to a PDF's page

@@ -56,8 +56,9 @@ def read_table(path: Path, settings: PentacamSettings, numbers: Collection[str])
     aliases = usual | {n: (header, *usual.get(n, ())) for n, header in settings.columns.items()}
 
     def read(date_order: str | None) -> Sheet:
-        shared = settings.model_dump(include={"export", "encoding", "words", "infer"})
-        table_settings = ExportSettings(**shared | {"date_order": date_order})
+        shared = settings.model_dump(include={"export", "encoding", "infer"})
+        # The device has no codes for a missing value, so an ISV of 99 is one.
+        table_settings = ExportSettings(**shared | {"date_order": date_order, "missing": ()})
         return read_sheet(path, table_settings, [*IDENTITY, *numbers], aliases)
 
     try:
@@ -90,8 +91,7 @@ def _ungrouped(table: Sheet, numbers: Collection[str]) -> Sheet:
             for cell in columns[name].cells
         ]
         columns[name] = replace(columns[name], cells=cells)
-    rows = tuple(replace(row, columns=columns) for row in table.rows)
-    return replace(table, columns=columns, rows=rows)
+    return table.with_columns(columns)
 
 
 def _placed(table: Sheet, relative: Path) -> Sheet:
