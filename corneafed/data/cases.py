@@ -1,16 +1,31 @@
 """What a site holds: cases, their inputs, and the targets that they are labelled for."""
 
 import datetime
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, Self
+from typing import Annotated, Literal, Protocol, Self
 
 from pydantic import Field, model_validator
 
 from corneafed.common.arrays import Pixels
-from corneafed.common.spec import Spec
+from corneafed.common.spec import OMIT_NONE, Spec
 
 Eye = Literal["OD", "OS"]
+_IS = "="
+
+
+def level(category: str, value: str) -> str:
+    """Name the input that a case has if its `category` is `value`.
+
+    Each value is an input of its own, so that the minimum covers the patients who have a rare one.
+    """
+    return f"{category}{_IS}{value}"
+
+
+def column_of(name: str) -> str:
+    """Return the category of an input that `level` named, or else the name itself."""
+    return name.partition(_IS)[0]
 
 
 class ImageInput(Protocol):
@@ -43,10 +58,17 @@ class Case:
     age: float | None = None
     sex: Literal["female", "male"] | None = None
     derived: frozenset[str] = frozenset()  # the inputs, or "eye", that were read off its images
+    declared: frozenset[str] = frozenset()  # the inputs and targets that only the job asks for
 
     def has(self, name: str) -> bool:
         """Return whether the case has the input `name`."""
         return name in self.images or name in self.numbers
+
+    def number(self, name: str) -> float:
+        """Return a numeric input, or NaN. A category's value is 0 if the case has another."""
+        if name in self.numbers:
+            return self.numbers[name]
+        return 0.0 if _IS in name and column_of(name) in map(column_of, self.numbers) else math.nan
 
 
 class Target(Spec):
@@ -57,6 +79,7 @@ class Target(Spec):
     mergeable: tuple[str, ...] = ()  # adjacent classes that may merge if one is too small
     contrasts: tuple[tuple[str, str], ...] = ()  # (negative, positive) pairs to report separately
     edges: tuple[float, ...] = ()  # numeric only: the scale's ends, and where each band starts
+    unit: Annotated[str | None, OMIT_NONE] = None  # numeric only
 
     @model_validator(mode="after")
     def _edges_bound_the_bands(self) -> Self:
