@@ -121,6 +121,7 @@ class RunAdmission:
             scope=config.study.scope(),
             sums_inputs=config.study.sums_inputs,
             keep=keep,
+            drops_copies=snapshot.drops_copies,
         )
         return Admitted(entry, kept, ReleaseCache(folder), history)
 

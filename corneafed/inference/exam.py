@@ -13,7 +13,7 @@ from PIL import Image
 
 from corneafed.common.errors import InputError
 from corneafed.common.text import MEGABYTE, quote, suggestion
-from corneafed.data.exports.images import open_image
+from corneafed.data.exports.images import Wanted, open_image
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import NAME, Field, Files, Number, Switch
 
@@ -45,14 +45,19 @@ class Exam:
         return str(self.cells.get(column, "")).strip()
 
 
-def picture(file: File) -> Image.Image | None:
-    """The file as an RGB image, or None if it is not one."""
+def picture_or_cause(file: File, wanted: Wanted | None = None) -> Image.Image | str:
+    """The file as an RGB image, or why it is not one, as a clause."""
     with tempfile.TemporaryDirectory(prefix="corneafed-") as folder:
         (path := Path(folder, "picture")).write_bytes(file.content)
         try:
-            return open_image(path, file.name)
-        except InputError:
-            return None
+            return open_image(path, "", wanted=wanted)
+        except InputError as error:
+            return "it" + str(error).partition(str(path))[2]
+
+
+def picture(file: File) -> Image.Image | None:
+    """The file as an RGB image, or None if it is not one."""
+    return None if isinstance(image := picture_or_cause(file), str) else image
 
 
 @contextmanager
