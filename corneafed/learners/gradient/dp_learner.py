@@ -21,7 +21,7 @@ from corneafed.learners.gradient.dp_round import DPRound
 from corneafed.learners.gradient.examples import TrainConfig
 from corneafed.learners.gradient.member import NetworkMember
 from corneafed.learners.gradient.queries import TRAIN_PATIENTS, CountTrainPatients, send_weights
-from corneafed.learners.gradient.rounds import NETWORK_STEPS, TrainedNetwork, score_network
+from corneafed.learners.gradient.rounds import NETWORK_STEPS, score_network
 from corneafed.learners.gradient.settings import DPTraining, Training
 
 DP_SGD = "DP-SGD"
@@ -142,7 +142,5 @@ def train_with_dp_sgd(
             advance(1)
     send_weights(aggregator, weights)
     member = NetworkMember(spec=config.spec, tensors=runner.named(weights))
-    score_network(
-        aggregator, config.member, TrainedNetwork(member, losses=(), best_round=training.rounds)
-    )
+    score_network(aggregator, config.member, member)
     return member

@@ -86,10 +86,9 @@ class Finetune(ClosedForm):
         for name in (name for name in gained if name in members):
             # The last fit sees every patient, so the trial's network is the one that is scored.
             send_weights(aggregator, gained[name].weights)
-            score_network(aggregator, name, gained[name])
-            members[name] = self._tuned(
-                aggregator, context, name, members[name], gained[name]
-            ).predictor
+            score_network(aggregator, name, gained[name].predictor)
+            last = self._tuned(aggregator, context, name, members[name], like=gained[name])
+            members[name] = last.predictor
         notes = (*context.cell_counts.notes, *fitted.notes, *_notes(trials, gained))
         return replace(fitted, members=members, notes=notes, exhibits=exhibits, last_fit=context)
 
@@ -109,7 +108,7 @@ class Finetune(ClosedForm):
         for name, member in start.members.items():
             trials[name] = self._tuned(aggregator, context, name, member)
             if trials[name].best_round:
-                score_network(aggregator, name, trials[name])
+                score_network(aggregator, name, trials[name].predictor)
             else:
                 aggregator.notify(UnloadNetwork())
         after = _figures(aggregator, context, start.targets)

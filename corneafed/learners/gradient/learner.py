@@ -84,7 +84,7 @@ class Gradient(Learner):
                     self._training(name),
                     targets=learnable[name],
                 )
-                score_network(aggregator, name, trained[name])
+                score_network(aggregator, name, trained[name].predictor)
         members = {name: each.predictor for name, each in trained.items()}
         return replace(Fitted.of(members, learnable, context), exhibits=(learning_curves(trained),))
 

@@ -125,9 +125,9 @@ def train_network(
     return TrainedNetwork(predictor, state.losses, state.best_round, state.best)
 
 
-def score_network(aggregator: Aggregator, member: str, trained: TrainedNetwork) -> None:
+def score_network(aggregator: Aggregator, member: str, network: NetworkMember) -> None:
     """Have sites store the network's predictions and unload it. Call right after training."""
-    aggregator.notify(ScoreNetwork(member=member, spec=trained.predictor.spec))
+    aggregator.notify(ScoreNetwork(member=member, spec=network.spec))
     aggregator.notify(UnloadNetwork())
     aggregator.sum(FlushNotices())
 
