@@ -5,118 +5,35 @@ task, with what it said of the exam in `exams/`. In `federation/`, one site fini
 of three tasks; five more jobs were then killed midway. Private keys and HTML were taken out.
 """
 
-import hashlib
-import json
-import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-import corneafed
-from corneafed.client.handler import SiteHandler
 from corneafed.client.membership import Membership
-from corneafed.client.site_file import load_site_file
-from corneafed.client.state import SiteState
 from corneafed.client.training_records import TrainingRecords
 from corneafed.common.cache import Cache
-from corneafed.common.resources import Resources
 from corneafed.common.stored import StateError
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.learners.gradient.checkpoint import load_checkpoint
 from corneafed.report.page import render
-from corneafed.server.coordinator import run_job
-from corneafed.server.job import parse_job
 from corneafed.server.job_plan import stored_proposal
-from corneafed.server.job_store import JobStore
-from corneafed.server.run_folder import RunFolder
 from corneafed.server.state import ServerState
-from corneafed.simulation.simulate import identities
 from corneafed.studies.saved_model import fingerprint
+from tests.released.federation import assert_same_answers, opened, same_arithmetic
 
 RELEASED = Path(__file__).parent / "0.2.0"
 UNFINISHED = ["exact", "evaluation", "private-columns", "private-photos", "private-perceptron"]
 
 
-def rounding():
-    """Differs between processors on which numpy rounds differently."""
-    rows = np.random.default_rng(0).normal(size=(240, 24))
-    results = *np.linalg.svd(rows), *np.linalg.qr(rows), rows.T @ np.tanh(np.exp(rows))
-    return hashlib.sha256(b"".join(each.tobytes() for each in results)).hexdigest()[:8]
-
-
-same_arithmetic = pytest.mark.skipif(
-    rounding() != "2d32ecb7",
-    reason="a site recognises a repeated private query only if its floats are the very same",
-)
-
-
-class NeedsApprovalError(Exception):
-    pass
-
-
-class Federation:
-    def __init__(self):
-        self.site, self.jobs = (
-            SiteState.open(Path("site")),
-            JobStore(ServerState.open(Path("server"))),
-        )
-        self.resources = Resources(Path("weights"), Cache(None))
-        keys = identities(["North"], seed=0)["North"]
-        fold_key = Membership.of(self.site.folder).invitation.fold_key
-        keys = keys.model_copy(update={"fold_key": fold_key})
-        file = load_site_file(Path("site.yaml"))
-        self.handler = SiteHandler(file, keys, self.resources, pytest.fail, state=self.site)
-
-    def run(self, job, folder):
-        def broadcast(payload, nodes):
-            yield 1, self.handler.handle(payload)
-
-        return run_job(broadcast, job, folder, self.resources).results
-
-    def resume(self, name):
-        stored = self.stored(name)
-        return self.run(stored.job(), stored.folder)
-
-    def stored(self, name):
-        return next(each for each in self.jobs.all() if each.out.name == name)
-
-    def notes_of(self, task, **entry):
-        """Approve and run a new exact job, and return the notes of its report."""
-        data = {"privacy": "none", "tasks": {task: entry}}
-        job = parse_job(data, source="a test", beside=Path("recipes"), seed=0)
-        folder = RunFolder(Path(job.id), several=False)
-        with pytest.raises(NeedsApprovalError):
-            self.run(job, folder)
-        (request,) = self.site.approvals.waiting()
-        assert ["alone" in concern for concern in request.runs[task].concerns] == [True]
-        self.site.approvals.decide(request, "approved")
-        return " ".join(self.run(job, folder)[0].notes)
-
-
 @pytest.fixture
 def federation(tmp_path, monkeypatch):
-    def wait_for_a_person(seconds):
-        raise NeedsApprovalError
-
-    shutil.copytree(RELEASED / "federation", tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("corneafed.server.coordinator.time.sleep", wait_for_a_person)
-    return Federation()
+    return opened(monkeypatch, tmp_path, RELEASED / "federation")
 
 
 @pytest.mark.parametrize("name", sorted(each.name for each in (RELEASED / "models").iterdir()))
 def test_a_model_gives_the_answers_that_it_gave(tmp_path, name):
-    shutil.copytree(RELEASED / "models" / name, tmp_path, dirs_exist_ok=True)
-    shutil.copytree(RELEASED / "backbones", tmp_path / "backbones")
-    expected = json.loads((tmp_path / "expected.json").read_text())
-    found = corneafed.predict(tmp_path, RELEASED / "exams" / name.split("-")[0] / "site.yaml")
-    row = {column: found.rows[0][column] for column in expected["row"]}
-    assert row == pytest.approx(expected["row"], abs=2e-3)
-    for target, members in expected["members"].items():
-        for member, outputs in members.items():
-            assert found.votes[target][member][0] == pytest.approx(outputs, abs=2e-3)
+    assert_same_answers(RELEASED / "models" / name, tmp_path)
 
 
 def test_a_site_keeps_its_ledger_log_approvals_and_withdrawals(federation, cli):
