@@ -49,15 +49,15 @@ def save_choices(
 def draft(task: str, guesses: Guesses, *, export: Path, site_file: Path | None = None) -> str:
     """The text of a site file that adds the guesses to `site_file`, marked as unconfirmed.
 
-    Its paths are absolute, so that it can be kept anywhere.
+    `export` is for a task that the file lacks. Paths are absolute, so that it can be kept anywhere.
     """
     data: dict[str, Any] = {"name": _NO_NAME, "exports": {}}
     if site_file:
         data = _content(site_file)
         for other, own in load_site_file(site_file).exports.items():
             data["exports"][other]["export"] = str(own.export.absolute())
-    entry = {"unconfirmed": "true", "export": str(export.absolute())}
-    entry = data["exports"][task] = entry | data["exports"].get(task, {}) | entry
+    entry = data["exports"].get(task, {"export": str(export.absolute())})
+    entry = data["exports"][task] = {"unconfirmed": None, **entry} | {"unconfirmed": "true"}
     _add(entry, guesses.choices)
     notes = []
     unguessed = [each.column for each in guesses.columns if each.needed and not each.header]
@@ -77,6 +77,8 @@ def draft(task: str, guesses: Guesses, *, export: Path, site_file: Path | None =
             own.setdefault(word.word, None)
     for exclusion in guesses.exclusions:
         notes.append(f"{quote(exclusion.header)} could be any of {', '.join(exclusion.roles)}")
+    for name, codes in guesses.codes.items():
+        notes.append(f"in {name}, {' or '.join(codes)} stands for no value; if not, write []")
     comments = (*_PREAMBLE, *(f"  {printable(note)}" for note in notes))
     return "".join(f"# {line}\n" for line in comments) + yaml_text(data)
 

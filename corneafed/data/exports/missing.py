@@ -46,18 +46,17 @@ def _is_code(word: str) -> bool:
     return word == "na" or word in _CODES or word in _SHORT_CODES
 
 
-def ordinary_codes(values: Collection[float]) -> set[float]:
-    """The `NUMERIC_CODES` in a column that look like measurements.
+def codes_among(values: Collection[float]) -> dict[float, bool]:
+    """Each of the `NUMERIC_CODES` in a column, and whether it looks like a measurement.
 
     Such a value has others near it, and is not much commoner than they are.
     """
-    counts, ordinary = Counter(values), set()
+    counts, ordinary = Counter(values), {}
     for code in counts.keys() & NUMERIC_CODES:
         near = [
             count
             for value, count in counts.items()
             if value not in NUMERIC_CODES and abs(value - code) <= _NEAR * abs(code)
         ]
-        if near and counts[code] <= 2 * max(near):
-            ordinary.add(code)
+        ordinary[code] = counts[code] <= 2 * max(near, default=0)
     return ordinary

@@ -31,7 +31,15 @@ class PossibleExclusion:
     role: ExclusionRole
 
 
-Question = AbsentColumn | UnknownWord | PossibleExclusion
+@dataclass(frozen=True)
+class PossibleCode:
+    """A number is a possible measurement, and also a usual code for no value."""
+
+    column: str
+    code: str
+
+
+Question = AbsentColumn | UnknownWord | PossibleExclusion | PossibleCode
 
 
 @dataclass(frozen=True)

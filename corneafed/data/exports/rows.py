@@ -19,13 +19,13 @@ from corneafed.data.exports.grid import StoredDate, StoredNumber
 from corneafed.data.exports.missing import (
     NUMERIC_CODES,
     SMALL_CODES,
+    codes_among,
     is_missing,
     is_missing_measurement,
-    ordinary_codes,
 )
 from corneafed.data.exports.quantities import Quantity
-from corneafed.data.exports.questions import Question, UnknownWord
-from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.exports.questions import PossibleCode, Question, UnknownWord
+from corneafed.data.exports.settings import EVERY_COLUMN, ExportSettings
 from corneafed.data.exports.spellings import (
     ANY,
     date_readings,
@@ -84,10 +84,10 @@ class Column:
         )
 
     @cached_property
-    def ordinary_codes(self) -> set[float]:
-        """The usual codes for no value that look like measurements in this column."""
+    def codes(self) -> dict[float, bool]:
+        """Each usual code for no value in this column, and whether it looks like a measurement."""
         readings = filter(None, map(number_readings, self._evidence))
-        return ordinary_codes([min(each.values(), key=abs) for each in readings])
+        return codes_among([min(each.values(), key=abs) for each in readings])
 
     @cached_property
     def half_converted(self) -> bool:
@@ -158,10 +158,9 @@ class Row:
         )
 
     def _is_site_code(self, column: str) -> bool:
-        if column in _IDS and not isinstance(self.settings.missing, dict):
-            return False
-        codes = self.settings.codes(column)
-        return bool(codes and _word(self.raw(column)) in map(_word, codes))
+        listed = self.settings.codes
+        codes = (*listed.get(column, ()), *(() if column in _IDS else listed.get(EVERY_COLUMN, ())))
+        return bool(codes) and _word(self.raw(column)) in map(_word, codes)
 
     def raw(self, column: str) -> str:
         """Return the cell unparsed, or "" if the sheet lacks the column."""
@@ -225,10 +224,11 @@ class Row:
             return None
         written, value = value, abs(value) if quantity.magnitude else value
         cause = quantity.fault(value)
-        if self.settings.codes(column) is None:  # a site's own list replaces the usual numbers
+        if self.settings.missing != ():
             if cause and (written in NUMERIC_CODES or written in SMALL_CODES):
                 return None
-            if written in NUMERIC_CODES and not self._accepts(column, written):
+            in_doubt = written in NUMERIC_CODES and column not in self.settings.codes
+            if in_doubt and not self._accepts(column, written):
                 return None
         if cause:
             self.reject(column, cause)
@@ -237,22 +237,18 @@ class Row:
 
     def _accepts(self, column: str, code: float) -> bool:
         """Question a possible measurement that is also a usual code. True if it is kept."""
-        code_setting, no_codes = (
-            f"`missing: {{{column}: [{code:g}]}}`",
-            f"`missing: {{{column}: []}}`",
+        found = self.columns[column].codes
+        codes = sorted({code, *(each for each, ordinary in found.items() if not ordinary)})
+        advice = (
+            f"if it is a code for no value, set `missing: {{{column}: "
+            f"[{', '.join(f'{each:g}' for each in codes)}]}}`; if it is a measurement, "
+            f"`missing: {{{column}: []}}`"
         )
-        if code in self.columns[column].ordinary_codes:
-            cause = (
-                f"{self._quoted(column)} is read as a measurement, like its neighbours; to confirm "
-                f"that, set {no_codes}, or if it is a code for no value, {code_setting}"
-            )
-            self.warnings.append(Finding(self.origin, cause))
+        if found.get(code):
+            cause = f"{self._quoted(column)} is read as a measurement, since others are near it"
+            self.warnings.append(Finding(self.origin, f"{cause}; {advice}"))
             return True
-        self.reject(
-            column,
-            f"could be a code for no value; if it is, set {code_setting}, or if it is a "
-            f"measurement, {no_codes}",
-        )
+        self.reject(column, f"is in doubt: {advice}", PossibleCode(column, f"{code:g}"))
         return False
 
     def date(self, column: str, *, needed: bool = True) -> datetime.date | None:

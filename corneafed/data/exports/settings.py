@@ -12,6 +12,7 @@ DateOrder = Literal["day-first", "month-first", "year-first"]
 # A mark leaves out the row, or the patient; a row, or a patient, needs a yes; it means nothing.
 ExclusionRole = Literal["row", "patient", "include", "consent", "ignore"]
 UNKNOWN = "unknown"  # the meaning that leaves a label blank
+EVERY_COLUMN = "all"  # as a key of `missing`
 
 
 def _portable(path: Path) -> Path:
@@ -37,7 +38,8 @@ class ExportSettings(Spec):
     # Per column, from the site's word to a class, or to several, of which a job takes its own.
     words: dict[str, dict[str, str | Meanings]] = {}
     exclusions: dict[str, ExclusionRole] = {}  # by the site's header
-    missing: dict[str, Codes] | Codes | None = None  # codes for no value: by column, or for all
+    # Codes for no value, by column or for all. An empty list says that no number is ever one.
+    missing: dict[str, Codes] | Codes | None = None
     job_only: Codes = ()  # the columns and classes that only some jobs have
     encoding: str | None = None
     decimal: Literal["point", "comma"] | None = None
@@ -71,9 +73,12 @@ class ExportSettings(Spec):
         given = self.words.get(column, {})
         return {word: (each,) if isinstance(each, str) else each for word, each in given.items()}
 
-    def codes(self, column: str) -> tuple[str, ...] | None:
-        """The site's codes for no value in a column, or None if it has not said."""
-        return self.missing.get(column) if isinstance(self.missing, dict) else self.missing
+    @property
+    def codes(self) -> dict[str, tuple[str, ...]]:
+        """The site's codes for no value, by column or under `EVERY_COLUMN`."""
+        if isinstance(self.missing, dict):
+            return self.missing
+        return {EVERY_COLUMN: self.missing} if self.missing else {}
 
     def moved_to(self, folder: Path) -> Self:
         """Return settings for this device's files in `folder`, with a sheet that we wrote.
@@ -92,6 +97,7 @@ class Choices(Spec):
     columns: dict[str, str] = {}
     words: dict[str, dict[str, str]] = {}
     exclusions: dict[str, ExclusionRole] = {}
+    missing: dict[str, tuple[str, ...]] = {}
 
     def applied_to(self, settings: ExportSettings) -> ExportSettings:
         """A word keeps its earlier meanings after the new one, since other jobs may need them."""
@@ -104,6 +110,12 @@ class Choices(Spec):
                 both = (*kept, meaning) if meaning == UNKNOWN else (meaning, *kept)
                 words.setdefault(column, {})[word] = both if kept else meaning
         columns, exclusions = settings.columns | self.columns, settings.exclusions | self.exclusions
+        missing = settings.codes | self.missing if self.missing else settings.missing
         return settings.model_copy(
-            update={"columns": columns, "words": words, "exclusions": exclusions}
+            update={
+                "columns": columns,
+                "words": words,
+                "exclusions": exclusions,
+                "missing": missing,
+            }
         )

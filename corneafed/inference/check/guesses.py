@@ -7,7 +7,12 @@ from pathlib import Path
 
 from corneafed.data.cases import Target
 from corneafed.data.exports.export import Export
-from corneafed.data.exports.questions import AbsentColumn, PossibleExclusion, UnknownWord
+from corneafed.data.exports.questions import (
+    AbsentColumn,
+    PossibleCode,
+    PossibleExclusion,
+    UnknownWord,
+)
 from corneafed.data.exports.settings import UNKNOWN, Choices, ExclusionRole, ExportSettings
 from corneafed.data.exports.words import for_targets
 from corneafed.inference.check.likeness import likely_columns, likely_meanings
@@ -57,12 +62,13 @@ class Guesses:
     columns: Sequence[ColumnGuess] = ()  # every column that the task can read
     words: Sequence[WordGuess] = ()  # of the columns that are read or guessed
     exclusions: Sequence[ExclusionGuess] = ()
+    codes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # likely, by column
 
     @property
     def unsettled(self) -> bool:
         """Whether there is anything to confirm."""
         open_columns = (c for c in self.columns if not c.settled and (c.header or c.needed))
-        return bool(self.words or self.exclusions or any(open_columns))
+        return bool(self.words or self.exclusions or self.codes or any(open_columns))
 
     @property
     def choices(self) -> Choices:
@@ -75,6 +81,7 @@ class Guesses:
             columns={c.column: c.header for c in self.columns if c.header and not c.settled},
             words=words,
             exclusions={each.header: each.role for each in self.exclusions},
+            missing=dict(self.codes),
         )
 
 
@@ -101,11 +108,12 @@ def guess_settings(
     if (header := export.header) is None:
         return Guesses()
     absent = [each.question for each in export.problems if isinstance(each.question, AbsentColumn)]
-    needed = {name for each in absent for name in each.names}
     asked = {each.header for each in _exclusions(export)}
     likely = likely_columns(header, task, targets, [h for h in header.unread if h not in asked])
-    needed -= {name for each in absent if likely.keys() & each.names for name in each.names}
-    needed |= {name for each in absent for name in each.names if name in likely}
+    needed = {name for each in absent for name in likely.keys() & each.names or each.names}
+    if not export.problems:  # then a guess is worth a person's time only if a model could use it
+        useful = {*task.inputs, *(target.name for target in targets), "eye", "date", "age", "sex"}
+        likely = {name: guess for name, guess in likely.items() if name in useful}
     columns = [
         ColumnGuess(name, header.matched[name], "", needed=False, settled=True)
         if name in header.matched
@@ -114,9 +122,16 @@ def guess_settings(
     ]
     if likely:  # only to list the words in those columns
         export = read(Choices(columns={name: guess for name, (guess, _) in likely.items()}))
-    return Guesses(
-        header.path, header.samples, columns, _words(export, targets), _exclusions(export)
-    )
+    words, exclusions = _words(export, targets), _exclusions(export)
+    return Guesses(header.path, header.samples, columns, words, exclusions, _codes(export))
+
+
+def _codes(export: Export) -> dict[str, tuple[str, ...]]:
+    codes: dict[str, tuple[str, ...]] = {}
+    for question in dict.fromkeys(each.question for each in export.problems):
+        if isinstance(question, PossibleCode):
+            codes[question.column] = (*codes.get(question.column, ()), question.code)
+    return codes
 
 
 def _exclusions(export: Export) -> list[ExclusionGuess]:

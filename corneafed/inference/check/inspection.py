@@ -4,16 +4,18 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from corneafed.common.arrays import Pixels
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
-from corneafed.data.exports.export import Export
+from corneafed.data.exports.export import Export, Finding
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.exports.words import for_targets
+from corneafed.inference.check.guesses import Guesses, guess_settings
 from corneafed.inference.check.review import review
+from corneafed.inference.check.unused_settings import refuse_unused_settings, unused_settings
 from corneafed.tasks.base import Task, TaskRules
 
 NO_LABEL = "no label"
@@ -55,6 +57,8 @@ class Inspection:
         The same for up to 24 cases that were left out.
     suspect_previews : sequence of (Case, mapping of str to ndarray)
         The same for every case that a finding concerns, those with problems first.
+    guesses : Guesses
+        What the headers and words that were not understood are likely to mean. None was used.
     """
 
     task: Task
@@ -63,6 +67,7 @@ class Inspection:
     previews: Sequence[Preview]
     left_out_previews: Sequence[Preview]
     suspect_previews: Sequence[Preview]
+    guesses: Guesses
 
     @property
     def read(self) -> int:
@@ -97,12 +102,24 @@ def inspect(
     rules: TaskRules,
     training: bool,
     resources: Resources,
+    strict: bool = False,
 ) -> Inspection:
-    """Inspect an export. Unless `training`, it needs no patient ids or labels."""
+    """Inspect an export. Unless `training`, it needs no patient ids or labels.
+
+    A setting that has no effect is a warning, or if `strict` raises `InputError`.
+    """
     progress = resources.progress
-    settings = for_targets(settings, targets, task.targets)
     with task.reading(progress):
-        export = task.read(settings, targets=targets, rules=rules, training=training)
+        own = for_targets(settings, targets, task.targets)
+        export = task.read(own, targets=targets, rules=rules, training=training)
+        if strict:
+            refuse_unused_settings(task, settings, export, targets)
+        guesses = guess_settings(
+            task, settings, targets=targets, rules=rules, training=training, export=export
+        )
+    unused = unused_settings(task, settings, export, targets)
+    warnings = (*export.warnings, *(Finding("The site file", cause) for cause in unused))
+    export = replace(export, warnings=warnings)
     export = task.measure(export, settings, task.inputs, resources)
     cases = (*export.cases, *export.faulty)  # with the inputs that the review sets aside
     export = review(task, export, resources, labelled=training)
@@ -123,7 +140,7 @@ def inspect(
 
         classes = {target.name: _counts(target, export.cases) for target in targets if training}
         return Inspection(
-            task, export, classes, previews(others), previews(unusable), previews(suspect)
+            task, export, classes, previews(others), previews(unusable), previews(suspect), guesses
         )
 
 

@@ -32,14 +32,18 @@ def write_page(inspection: Inspection, path: Path | None) -> Path:
         if each.other:
             causes[each.other].append(f"compare with {each.origin}")
     page = template.render(inspection=inspection, causes=causes)
+    return write_private(page, path, f"check-{inspection.task.name}", ".html")
+
+
+def write_private(text: str, path: Path | None, stem: str, suffix: str) -> Path:
+    """Write a new file that only its owner can read: at `path`, or else in the pages' folder."""
     if path is None:
         make_private(folder := pages_folder())
-        stem = time.strftime(f"check-{inspection.task.name}-%Y%m%d-")
-        descriptor, name = tempfile.mkstemp(".html", stem, folder)
+        descriptor, name = tempfile.mkstemp(suffix, f"{stem}-{time.strftime('%Y%m%d')}-", folder)
         path = Path(name)
     else:
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     with os.fdopen(descriptor, "wb") as file:
-        file.write(page.encode(errors="replace"))
+        file.write(text.encode(errors="replace"))
     return path
