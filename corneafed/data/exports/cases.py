@@ -11,6 +11,7 @@ from typing import Any
 from corneafed.common.errors import InputError
 from corneafed.common.text import fold, quote
 from corneafed.data.cases import Case, Target
+from corneafed.data.exports.dicom_cells import check_dicom, with_dicom_cells
 from corneafed.data.exports.exclusions import (
     EXCLUDE,
     EXCLUDE_HEADERS,
@@ -78,7 +79,7 @@ def read_cases(
     """
     targets = targets if training else ()
     inputs = [*images, *numbers]
-    sheet = open_cases(settings, [*inputs, *(target.name for target in targets)])
+    sheet = open_cases(settings, [*inputs, *(target.name for target in targets)], pictures=images)
     reader = CaseReader(settings, images, numbers, targets, dates_matter=dates_matter)
     return gather(settings, sheet, reader.case, inputs=inputs, targets=targets, training=training)
 
@@ -88,10 +89,13 @@ def open_cases(
     columns: Iterable[str],
     aliases: Mapping[str, Sequence[str]] = {},
     candidates: list[Path] | None = None,
+    *,
+    pictures: Sequence[str] = (),
 ) -> Sheet:
     """Read the export's sheet, looking for `COMMON_COLUMNS` and `columns`.
 
     `candidates` are the files that it could be, by default every spreadsheet in the folder.
+    `pictures` are the columns whose files, if DICOM, fill in the patient, the eye and the date.
     """
     wanted, aliases = [*COMMON_COLUMNS, *columns], {**COMMON_COLUMNS, **aliases}
 
@@ -108,7 +112,7 @@ def open_cases(
                 f"give it the key {EXCLUDE}"
             )
     sheet = read_sheet(find_sheet(settings, candidates, lists_cases), settings, wanted, aliases)
-    return flattened(with_exclusions(sheet, settings))
+    return flattened(with_exclusions(with_dicom_cells(sheet, settings, pictures), settings))
 
 
 class CaseReader:
@@ -148,6 +152,7 @@ class CaseReader:
             scale = Quantity("", target.edges[0], target.edges[-1])
             if (value := row.measure(target.name, scale)) is not None:
                 values[target.name], labels[target.name] = value, target.band(value)
+        check_dicom(row, paths.values(), eye := row.choice("eye", self.eyes))
         return Case(
             id=name,
             patient=patient_key(row.identifier("patient") or name),
@@ -156,7 +161,7 @@ class CaseReader:
             numbers={each: value for each, value in numbers.items() if value is not None},
             labels={each: label for each, label in labels.items() if label is not None},
             values=values,
-            eye=row.choice("eye", self.eyes),
+            eye=eye,
             date=row.date("date", needed=self._dates_matter or is_impossible_date(row.raw("date"))),
             age=row.measure("age", AGE),
             sex=row.choice("sex", self.sexes),
@@ -224,7 +229,7 @@ def _named_files(sheet: Sheet) -> frozenset[str]:
         file_name(cell)
         for column in (*sheet.columns.values(), *sheet.unread)
         for cell in column.cells
-        if cell.rstrip('"').lower().endswith(suffixes)
+        if cell.rstrip('"').lower().partition("#page=")[0].endswith(suffixes)
     )
 
 

@@ -11,7 +11,6 @@ from corneafed.common.batches import batched
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, ImageInput
-from corneafed.data.exports.images import ImageFile
 from corneafed.devices.casia2.scan import Scan
 from corneafed.devices.pentacam.matrices import MatrixMap
 from corneafed.devices.pentacam.reader import SCREEN
@@ -71,7 +70,7 @@ def _exported(case: Case, names: Collection[str]) -> dict[str, ImageInput]:
         image = getattr(case.images[name], "source", case.images[name])  # a task may wrap it
         if isinstance(image, ScreenMap):
             # In a screen that was saved again, the maps may be cut out a pixel to one side.
-            images[SCREEN] = ImageFile(image.screen.path, image.screen.origin)
+            images[SCREEN] = image.screen.file
             image = replace(image, scale=())
         images[name] = image
     return images
