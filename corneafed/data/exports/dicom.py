@@ -44,6 +44,7 @@ _NOBODY = re.compile(r"[\W_0]*|anon\D*|unknown|none|removed|patient ?id|no ?id")
 
 warnings.filterwarnings("ignore", module="pydicom")
 logging.getLogger("pydicom").disabled = True
+pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
 
 
 @dataclass(frozen=True)
@@ -152,6 +153,8 @@ def _displayed(values: NDArray[Any], dataset: pydicom.Dataset) -> Pixels:
 def _patient(dataset: pydicom.Dataset) -> str | None:
     """The patient's id, unless an anonymiser blanked it or staff typed the name into it."""
     identifier = str(dataset.get("PatientID") or "").strip()
+    if not identifier.isprintable():  # a damaged length takes in the elements that follow
+        return None
     names = re.findall(r"[^\W\d_]{3,}", fold(str(dataset.get("PatientName") or "")))
     # An anonymiser may give both the same code, as in CASE017.
     is_code = fold(str(dataset.get("PatientName"))) == fold(identifier) and re.fullmatch(

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from corneafed.common.errors import InputError
@@ -10,6 +11,7 @@ from corneafed.common.text import fold, quote
 from corneafed.cornea.topography import MAPS
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.cases import CaseReader, gather, open_cases
+from corneafed.data.exports.dicom_cells import check_dicom
 from corneafed.data.exports.export import Export, Finding, LeftOut
 from corneafed.data.exports.files import PICTURE_SUFFIXES, file_name, sheets_in
 from corneafed.data.exports.quantities import Quantity
@@ -112,14 +114,19 @@ class ExamReader:
         """Opens the sheet, with `columns` in addition to those that every exam may have."""
         wanted = [*self._images, SCREEN, MATRICES, STATUS, *self._numbers, *columns]
         wanted += [] if self.inputs else ["name", "last_name", "first_name", "time"]
-        aliases, candidates = {**_COLUMNS, **aliases}, self.sheets or self.table_as_sheet
-        sheet = open_cases(self._settings, wanted, aliases, candidates)
+        open_with = partial(
+            open_cases,
+            columns=wanted,
+            aliases={**_COLUMNS, **aliases},
+            candidates=self.sheets or self.table_as_sheet,
+            pictures=[SCREEN, *self._images],
+        )
+        sheet = open_with(self._settings)
         if of_tables := self._renamed_in_tables() - sheet.columns.keys():
             renamed = {
                 n: header for n, header in self._settings.columns.items() if n not in of_tables
             }
-            settings = self._settings.model_copy(update={"columns": renamed})
-            sheet = open_cases(settings, wanted, aliases, candidates)
+            sheet = open_with(self._settings.model_copy(update={"columns": renamed}))
         self._problems += _unread_maps(sheet, self._images) if not self.device.exams else []
         return _with_patients(sheet)
 
@@ -130,6 +137,7 @@ class ExamReader:
             row.file(SCREEN, self.case_reader.files),
             row.file(MATRICES, self.case_reader.files),
         )
+        check_dicom(row, [screen], case.eye)
         if named and not KIND.search(named.name):
             row.reject(MATRICES, "does not end in _CUR.CSV, _ELE.CSV or _PAC.CSV")
             return case
