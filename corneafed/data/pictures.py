@@ -18,10 +18,13 @@ Judge = Callable[[Pixels], str | None]
 """Given `(SIZE, SIZE, 3)` pixels, why they are not a picture of the right kind, or None."""
 
 
-def picture_fault(file: ImageFile, method: str, judge: Judge, cache: Cache) -> str | None:
+def picture_fault(
+    file: ImageFile, method: str, judge: Judge, cache: Cache, *, colour: bool = True
+) -> str | None:
     """Why the picture cannot be used, as a clause, or None. It is cached under `method`.
 
     A file that cannot be opened has no fault here, since whatever reads it reports the error.
+    Unless `colour`, greyscale is no fault.
     """
 
     def find() -> str | None:
@@ -29,7 +32,7 @@ def picture_fault(file: ImageFile, method: str, judge: Judge, cache: Cache) -> s
         if min(width, height) < _LEAST_SIDE:
             return f"it is only {width} by {height} pixels"
         pixels = square_pixels(open_image(file.path, file.origin, shorter_side=2 * SIZE), SIZE)
-        return _general_fault(pixels) or judge(pixels)
+        return _general_fault(pixels, colour=colour) or judge(pixels)
 
     try:
         return remembered(file, method, find, cache)
@@ -48,12 +51,12 @@ def remembered(
     return found.decode() or None
 
 
-def _general_fault(pixels: Pixels) -> str | None:
+def _general_fault(pixels: Pixels, *, colour: bool) -> str | None:
     values = pixels.astype(float)
     low, high = np.quantile(values, [0.005, 0.995], axis=(0, 1))
     if (high - low).max() < _LEAST_CONTRAST:
         return "it is blank"
-    if np.quantile(np.ptp(values, axis=2), 0.99) < _LEAST_CHROMA:
+    if colour and np.quantile(np.ptp(values, axis=2), 0.99) < _LEAST_CHROMA:
         return "it is in greyscale"
     # In a picture of anything, nearby pixels are more alike than distant ones.
     if np.square(values[2:] - values[:-2]).mean() > 1.5 * values.var(axis=(0, 1)).mean():

@@ -7,6 +7,7 @@ from dataclasses import replace
 from corneafed.common.errors import InputError
 from corneafed.common.text import fold, quote
 from corneafed.data.cases import Case, Target
+from corneafed.data.exports.added import NOTHING_ADDED, AddedColumns
 from corneafed.data.exports.cases import EXCLUDED, CaseReader, gather, open_cases
 from corneafed.data.exports.export import Export, Finding, LeftOut
 from corneafed.data.exports.files import sheets_in
@@ -34,13 +35,19 @@ _ESI, _SURFACES = "esi", ("esi_anterior", "esi_posterior")
 _ALIASES = {SCAN: ("3dv", "file", "file name"), "time": ("exam time",)}
 
 
-def read_scans(settings: ScanSettings, *, targets: Sequence[Target], training: bool) -> Export:
+def read_scans(
+    settings: ScanSettings,
+    *,
+    targets: Sequence[Target],
+    training: bool,
+    added: AddedColumns = NOTHING_ADDED,
+) -> Export:
     """Reads one case per scan. Scans that cannot be used are left out, for one of `REASONS`."""
-    reader, table = CaseReader(settings), _table(settings, training)
+    reader, table = CaseReader(settings), _table(settings, training, added)
     if table and _names_scans(table, settings):
         sheet = table
     elif (scans := scans_in(settings.folder if table else settings.export)) or not settings.infer:
-        table_needed = table and (training or "exclude" in table.columns)
+        table_needed = table and (training or added.inputs or "exclude" in table.columns)
         sheet = device_sheet(scans, table if table_needed else None, settings, reader)
     else:
         raise InputError(f"{settings.folder} holds no {SUFFIX} scans")
@@ -57,7 +64,8 @@ def read_scans(settings: ScanSettings, *, targets: Sequence[Target], training: b
             row.fault(str(error))
             return case
 
-    export = gather(settings, sheet, build, inputs=[SCAN], targets=(), training=training)
+    extended = added.onto(build, sheet, settings)
+    export = gather(settings, sheet, extended, inputs=[SCAN], targets=(), training=training)
     if export.cases or sheet.problems or not export.left_out or any(r.problems for r in sheet.rows):
         return export
     return replace(export, problems=(_nothing_left(export),))
@@ -74,14 +82,16 @@ def _names_scans(table: Sheet, settings: ScanSettings) -> bool:
     return plainly_named or not could_be_joined
 
 
-def _table(settings: ScanSettings, training: bool) -> Sheet | None:
+def _table(settings: ScanSettings, training: bool, added: AddedColumns) -> Sheet | None:
     if settings.export.suffix.lower() == SUFFIX:
         if training:
             raise InputError(f"{settings.export} is one scan; give its folder, with the ESI table")
         return None
     if not (training or settings.sheet or sheets_in(settings.folder)):
         return None
-    return open_cases(settings, [SCAN, "time", _ESI, *_SURFACES], _ALIASES)
+    return open_cases(
+        settings, [SCAN, "time", _ESI, *_SURFACES, *added.recorded], {**added.aliases, **_ALIASES}
+    )
 
 
 def _with_scan(

@@ -10,6 +10,7 @@ from corneafed.common.errors import InputError
 from corneafed.common.text import fold, quote
 from corneafed.cornea.topography import MAPS
 from corneafed.data.cases import Case, Target
+from corneafed.data.exports.added import NOTHING_ADDED, AddedColumns
 from corneafed.data.exports.cases import CaseReader, gather, open_cases
 from corneafed.data.exports.dicom_cells import check_dicom
 from corneafed.data.exports.export import Export, Finding, LeftOut
@@ -49,18 +50,19 @@ def read_exams(
     numbers: Mapping[str, Quantity],
     targets: Sequence[Target],
     training: bool,
+    added: AddedColumns = NOTHING_ADDED,
 ) -> Export:
     """Reads one case per row of the sheet or, if there is no sheet, per exam of the device."""
     targets = targets if training else ()
     reader = ExamReader(settings, images, numbers, targets)
     has_sheet = settings.sheet or reader.sheets or (training and reader.table_as_sheet)
     if reader.device.exams and not has_sheet:
-        return reader.without_sheet(training=training)
-    sheet = reader.open([target.name for target in targets])
+        export = reader.without_sheet(training=training)
+        return replace(export, cases=tuple(map(added.with_demographics, export.cases)))
+    sheet = reader.open([*(target.name for target in targets), *added.recorded])
+    build = added.onto(reader.build, sheet, settings)
     return reader.with_warnings(
-        gather(
-            settings, sheet, reader.build, inputs=reader.inputs, targets=targets, training=training
-        )
+        gather(settings, sheet, build, inputs=reader.inputs, targets=targets, training=training)
     )
 
 

@@ -11,12 +11,14 @@ from corneafed.data.form import Field, Files
 from corneafed.devices.casia2.device import SUFFIX
 from corneafed.devices.pentacam.file_names import maps_named
 from corneafed.devices.pentacam.matrices import KIND
+from corneafed.devices.pentacam.placement import shows_screen
 from corneafed.devices.pentacam.reader import MATRICES, SCREEN
 from corneafed.devices.pentacam.recognition import ELEVATIONS, first_is_front, recognise
-from corneafed.inference.exam import File, picture
+from corneafed.inference.exam import File, picture_or_cause
 from corneafed.inference.one_exam import two_exams
 
 MOST_FILES = 12
+_NOT_SAID = "it was not said which picture it is"
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,7 @@ def sort_files(files: Sequence[File], form: Sequence[Field]) -> list[Place]:
     if SCREEN in boxes:
         places = _pentacam(files, boxes)
     else:
-        (box,) = boxes.values()
-        places = [_in_the_only_box(file, box) for file in files]
+        places = [_by_kind(file, boxes) for file in files]
     for column, box in boxes.items():
         names = [f.name for f, place in zip(files, places, strict=True) if place.column == column]
         if len(names) > box.most:
@@ -45,24 +46,36 @@ def sort_files(files: Sequence[File], form: Sequence[Field]) -> list[Place]:
     return places
 
 
-def _in_the_only_box(file: File, box: Files) -> Place:
-    if box.named == SUFFIX:
-        fits = file.name.lower().endswith((SUFFIX, ".xpf"))
-        return Place(box.column) if fits else Place(cause="it is not a scan or its .xpf")
-    return Place(box.column) if picture(file) else Place(cause="it is not a readable picture")
+def _by_kind(file: File, boxes: Mapping[str, Files]) -> Place:
+    scans = [column for column, box in boxes.items() if box.named == SUFFIX]
+    if scans and file.name.lower().endswith((SUFFIX, ".xpf")):
+        return Place(scans[0])
+    if not (pictures := tuple(column for column in boxes if column not in scans)):
+        return Place(cause="it is not a scan or its .xpf" if scans else "this model reads no file")
+    if isinstance(cause := picture_or_cause(file), str):
+        return Place(cause=cause)
+    if len(pictures) == 1:
+        return Place(pictures[0])
+    return Place(options=pictures, cause=_NOT_SAID)
 
 
 def _pentacam(files: Sequence[File], boxes: Mapping[str, Files]) -> list[Place]:
     places, crops, options = {}, {}, {}
+    added = tuple(column for column in boxes if column not in (SCREEN, MATRICES, *MAPS))
     for n, file in enumerate(files):
         named = maps_named(file.name)
         if KIND.search(file.name):
             places[n] = Place(MATRICES)
-        elif not (image := picture(file)):
-            cause = "it is not a readable picture, or named _CUR.CSV, _ELE.CSV or _PAC.CSV"
-            places[n] = Place(cause=cause)
+        elif file.name.lower().endswith(".csv"):
+            places[n] = Place(cause="it is not named _CUR.CSV, _ELE.CSV or _PAC.CSV")
+        elif isinstance(image := picture_or_cause(file, shows_screen), str):
+            places[n] = Place(cause=image)
         elif (seen := recognise(image)).screen:
             places[n] = Place(SCREEN)
+        elif added and len(named) == len(MAPS):  # a job's own picture may look like a map
+            places[n] = Place(
+                options=(*added, *(m for m in seen.maps if m in boxes)), cause=_NOT_SAID
+            )
         elif seen.maps:
             crops[n] = image
             options[n] = tuple(each for each in seen.maps if each in named) or seen.maps

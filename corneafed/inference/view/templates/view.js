@@ -106,6 +106,7 @@ function askOrAnalyse() {
   const leaveOut = () => Object.assign(open, { options: [], cause: "you left it out" });
   const image = element("img", { src: URL.createObjectURL(open.file), alt: "" });
   image.onload = () => URL.revokeObjectURL(image.src);
+  image.onerror = () => (image.style.visibility = "hidden"); // a browser draws no PDF or DICOM
   const words = element(
     "div",
     {},
