@@ -11,6 +11,7 @@ from typing import Any
 from corneafed.common.errors import InputError
 from corneafed.common.text import fold, quote
 from corneafed.data.cases import Case, Target
+from corneafed.data.exports.added import NOTHING_ADDED, AddedColumns
 from corneafed.data.exports.dicom_cells import check_dicom, with_dicom_cells
 from corneafed.data.exports.exclusions import (
     EXCLUDE,
@@ -70,6 +71,7 @@ def read_cases(
     targets: Sequence[Target],
     training: bool,
     dates_matter: bool = False,
+    added: AddedColumns = NOTHING_ADDED,
 ) -> Export:
     """Read an export whose sheet names image files and holds numbers.
 
@@ -78,10 +80,12 @@ def read_cases(
     is a problem only if `dates_matter`, or if no calendar has it.
     """
     targets = targets if training else ()
-    inputs = [*images, *numbers]
-    sheet = open_cases(settings, [*inputs, *(target.name for target in targets)], pictures=images)
+    inputs = list(dict.fromkeys([*images, *numbers, *(added.recorded or added.inputs)]))
+    columns = [*inputs, *(target.name for target in targets)]
+    sheet = open_cases(settings, columns, added.aliases, pictures=images)
     reader = CaseReader(settings, images, numbers, targets, dates_matter=dates_matter)
-    return gather(settings, sheet, reader.case, inputs=inputs, targets=targets, training=training)
+    build = added.onto(reader.case, sheet, settings)
+    return gather(settings, sheet, build, inputs=inputs, targets=targets, training=training)
 
 
 def open_cases(
@@ -149,7 +153,7 @@ class CaseReader:
         labels = {each: row.choice(each, words) for each, words in self._classes.items()}
         values = {}
         for target in self._numeric_targets:
-            scale = Quantity("", target.edges[0], target.edges[-1])
+            scale = Quantity(target.unit or "", target.edges[0], target.edges[-1])
             if (value := row.measure(target.name, scale)) is not None:
                 values[target.name], labels[target.name] = value, target.band(value)
         check_dicom(row, paths.values(), eye := row.choice("eye", self.eyes))

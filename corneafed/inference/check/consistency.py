@@ -4,7 +4,7 @@ import datetime
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from corneafed.data.cases import Case
+from corneafed.data.cases import Case, column_of
 from corneafed.data.exports.export import Finding
 from corneafed.data.exports.quantities import INDICES
 
@@ -42,7 +42,7 @@ def constant_columns(cases: Sequence[Case], origin: str) -> tuple[list[Finding],
             patients[name].add(case.patient)
     problems, warnings = [], []
     for name, (value, *others) in values.items():
-        if others or len(patients[name]) < _CONSTANT_PATIENTS:
+        if others or name != column_of(name) or len(patients[name]) < _CONSTANT_PATIENTS:
             continue
         cause = f"{name} is {value:g} for all {len(patients[name])} patients who have it"
         if name in _NOT_MEASURED or name not in INDICES:

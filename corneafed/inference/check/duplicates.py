@@ -83,10 +83,12 @@ def _same_numbers(cases: Sequence[Case]) -> Iterator[tuple[tuple[int, int], bool
     """Yield each pair, and whether its numbers are too many to agree by chance."""
     first_seen: dict[object, int] = {}
     for index, case in enumerate(cases):
-        if len(case.numbers) >= _SUSPICIOUS_NUMBERS:
+        # A job's own columns may be grades or categories, in which many patients agree.
+        measured = len(case.numbers.keys() - case.declared)
+        if measured >= _SUSPICIOUS_NUMBERS:
             first = first_seen.setdefault(frozenset(case.numbers.items()), index)
             if first != index:
-                yield (first, index), len(case.numbers) >= _CONCLUSIVE_NUMBERS
+                yield (first, index), measured >= _CONCLUSIVE_NUMBERS
 
 
 def _lookalikes(prints: Sequence[Fingerprints]) -> Pairs:

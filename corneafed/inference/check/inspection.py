@@ -13,6 +13,7 @@ from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export, Finding
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.exports.words import for_targets
+from corneafed.data.include import Include
 from corneafed.inference.check.guesses import Guesses, guess_settings
 from corneafed.inference.check.review import review
 from corneafed.inference.check.unused_settings import refuse_unused_settings, unused_settings
@@ -103,6 +104,7 @@ def inspect(
     training: bool,
     resources: Resources,
     strict: bool = False,
+    include: Include | None = None,
 ) -> Inspection:
     """Inspect an export. Unless `training`, it needs no patient ids or labels.
 
@@ -121,6 +123,7 @@ def inspect(
     warnings = (*export.warnings, *(Finding("The site file", cause) for cause in unused))
     export = replace(export, warnings=warnings)
     export = task.measure(export, settings, task.inputs, resources)
+    export = include.applied_to(export) if include and training else export
     cases = (*export.cases, *export.faulty)  # with the inputs that the review sets aside
     export = review(task, export, resources, labelled=training)
     findings = (*export.problems, *export.warnings)
