@@ -1,8 +1,8 @@
 """Federated learning for the cornea.
 
 `check` inspects an export, `simulate` and `simulate_job` train on this machine, `evaluate` scores a
-saved model, and `predict` and `load` apply one. Each is imported on first use, so that
-`import corneafed` is instant.
+saved model, `predict` and `load` apply one, and `compare` puts runs side by side. Each is imported
+on first use, so that `import corneafed` is instant.
 """
 
 import importlib
@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 from corneafed.common.errors import CorneafedError, InputError
 
 if TYPE_CHECKING:
-    from corneafed.api import check, evaluate, load, predict, simulate, simulate_job
+    from corneafed.api import check, compare, evaluate, load, predict, simulate, simulate_job
 
 __all__ = [
     "CorneafedError",
     "InputError",
     "check",
+    "compare",
     "evaluate",
     "load",
     "predict",

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from corneafed.common.blobs import blob_file
 from corneafed.common.progress import Advance, Progress
@@ -37,6 +38,8 @@ APPROVAL_POLL_SECONDS = 5.0
 _PROGRESS_VERBS = {"train": "Training", "evaluate": "Evaluating", "describe": "Describing"}
 
 Amendment = Callable[[RunConfig, TaskResult], TaskResult]
+Unapproved = Callable[[Collection[str]], None]
+"""Told the sites at which a job waits for a person, whenever they change."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ def run_job(
     *,
     send_files: bool = False,
     amend: Amendment = lambda _, result: result,
+    on_unapproved: Unapproved = lambda sites: None,
 ) -> JobResult:
     """Plan a job, wait for its approval, and run its tasks one after another.
 
@@ -64,17 +68,21 @@ def run_job(
     available = list_capabilities(broadcast)
     proposal = plan_job(job, available, folder, resources)
     runs, sender = proposal.job.runs(registry()), FileSender(broadcast, resources.progress)
-    waiting = f"Waiting for approval of job {proposal.job.hash}"
+    until_approved = partial(
+        _until_approved,
+        broadcast,
+        why=f"Waiting for approval of job {proposal.job.hash}",
+        progress=resources.progress,
+        on_unapproved=on_unapproved,
+    )
     nodes_of_runs = [{available[name].node for name in config.sites} for config in runs]
     everyone = set.union(*nodes_of_runs)
-    _until_approved(broadcast, ProposeJob(job=proposal.job), everyone, waiting, resources.progress)
+    until_approved(ProposeJob(job=proposal.job), everyone)
     results = []
     for config, nodes in zip(runs, nodes_of_runs, strict=True):
         run, task = config.run, config.study.task
         if (result := folder.saved(task)) is None:
-            _until_approved(
-                broadcast, OpenRun(job=proposal.job, run=run), nodes, waiting, resources.progress
-            )
+            until_approved(OpenRun(job=proposal.job, run=run), nodes)
             if send_files:
                 weights = (blob_file(resources.weights, each) for each in config.study.blobs())
                 sender.send_weights(run, nodes, weights)
@@ -85,9 +93,10 @@ def run_job(
                 config.noise_plan,
                 job_id=short_id(proposal.job.hash),
                 date=now().split()[0],
+                job_tasks=len(runs),
             )
             model, result = _run(broadcast, config, context, nodes, folder, resources)
-            result = result if model is None else amend(config, result)
+            result = amend(config, result)
             folder.save(model, result, weights=resources.weights)
         if send_files:
             sender.send_results(run, nodes, folder.files(task))
@@ -100,7 +109,13 @@ def run_job(
 
 
 def _until_approved(
-    broadcast: Broadcast, message: Message, nodes: Collection[int], why: str, progress: Progress
+    broadcast: Broadcast,
+    message: Message,
+    nodes: Collection[int],
+    *,
+    why: str,
+    progress: Progress,
+    on_unapproved: Unapproved,
 ) -> None:
     """Send `message` repeatedly to each site, until it no longer waits for a person there."""
 
@@ -110,10 +125,12 @@ def _until_approved(
 
     waiting = still_waiting(nodes)
     while sites := waiting:
+        on_unapproved(sites.values())
         with progress(f"{why} at {', '.join(sorted(sites.values()))}", None):
             while waiting == sites:
                 time.sleep(APPROVAL_POLL_SECONDS)
                 waiting = still_waiting(list(sites))
+    on_unapproved(())
 
 
 def _run(

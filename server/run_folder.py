@@ -15,12 +15,14 @@ from corneafed.common.files import write_atomic
 from corneafed.common.spec import Migration, Spec, pack, unpack
 from corneafed.common.text import MEGABYTE, read_bytes
 from corneafed.evaluation.results import TaskResult
+from corneafed.report.manuscript import write_manuscript
 from corneafed.report.page import render
 from corneafed.studies.model_card import CARD, model_card
+from corneafed.studies.model_origin import ModelOrigin
 from corneafed.studies.registry import registry
 from corneafed.studies.saved_model import Model, fingerprint
 
-REPORT, METRICS, MODEL = "report.html", "metrics.json", "model"
+REPORT, METRICS, MODEL, MANUSCRIPT = "report.html", "metrics.json", "model", "manuscript"
 LOCAL = "local-do-not-share"  # ends the name of the folder of what a real site keeps to itself
 _CLAIM, _CHECKPOINTS = ".running", ".checkpoints"
 _LARGEST_METRICS = 50 * MEGABYTE
@@ -39,12 +41,17 @@ class RunFolder:
         return self.path / _CHECKPOINTS / task
 
     def save(self, model: Model | None, result: TaskResult, *, weights: Path) -> None:
-        """Write a finished task's model, report and metrics. `weights` is the backbone store."""
+        """Write a finished task's model, report, manuscript and metrics.
+
+        `weights` is the store of backbones.
+        """
         folder = self._of(result.task)
         if model is not None:
             model.save(folder / MODEL, weights=weights)
             write_atomic(folder / MODEL / CARD, model_card(model, result).encode())
+            ModelOrigin.of(result).save(folder / MODEL)
         write_atomic(folder / REPORT, render([result]).encode())
+        write_manuscript(folder / MANUSCRIPT, result)
         # Last, since it marks the task as done.
         write_atomic(folder / METRICS, result.model_dump_json(indent=1).encode())
 
@@ -56,7 +63,10 @@ class RunFolder:
         try:
             return read_result(file)
         except InputError as error:
-            raise InputError(f"{error} Delete it and resume, to run {task} again.") from error
+            raise InputError(
+                f"{error} Replace it with the copy in a site's results folder. If no site has "
+                f"one, delete it, and {task} is run again."
+            ) from error
 
     def fingerprint(self, task: str) -> str | None:
         """Return the fingerprint of the task's model, or None if it trained none."""
@@ -66,7 +76,7 @@ class RunFolder:
     def files(self, task: str | None) -> dict[str, Path]:
         """Return the files for the task's sites by relative name, or for None the job's report.
 
-        Whatever else a person has put in the folder stays here.
+        The manuscript stays here, as does whatever else a person has put in the folder.
         """
         if task is None:
             return {REPORT: self.path / REPORT} if self.several else {}

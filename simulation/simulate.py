@@ -21,6 +21,7 @@ from corneafed.common.progress import Progress, silent
 from corneafed.common.resources import Resources
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
+from corneafed.evaluation.results import TaskResult
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.transport import Broadcast
 from corneafed.server.coordinator import JobResult, run_job
@@ -29,7 +30,7 @@ from corneafed.server.run_folder import LOCAL, METRICS, local_folder, new_run_fo
 from corneafed.simulation import engines
 from corneafed.simulation.partition import partition
 from corneafed.simulation.site import Reader, SimulatedSite
-from corneafed.studies.protocol import Study
+from corneafed.studies.protocol import RunConfig, Study
 
 MAX_SITES = 200
 _TRAINED = "trained"
@@ -104,8 +105,13 @@ def simulate_sites(
 
 
 def identities(names: Sequence[str], *, seed: int) -> dict[str, Identity]:
-    """Make each site's keys. The seed fixes the folds; mask keys are random, as masks cancel."""
-    keys = {name: X25519PrivateKey.generate() for name in names}
+    """Make each site's keys. The seed fixes the folds, and which site keeps a shared patient."""
+    keys = {
+        name: X25519PrivateKey.from_private_bytes(
+            hashlib.sha256(f"{seed} {name}".encode()).digest()
+        )
+        for name in names
+    }
     roster = {name: key.public_key().public_bytes_raw().hex() for name, key in keys.items()}
     fold_key = hashlib.sha256(f"folds {seed}".encode()).hexdigest()
     return {
@@ -160,8 +166,11 @@ def _simulate(
             for number, file in enumerate(files)
         }
 
+        def amend(config: RunConfig, result: TaskResult) -> TaskResult:
+            return result.model_copy(update={"simulated": True})
+
         def work(broadcast: Broadcast) -> JobResult:
-            return run_job(broadcast, job, folder, Resources.default(progress))
+            return run_job(broadcast, job, folder, Resources.default(progress), amend=amend)
 
         try:
             if network:

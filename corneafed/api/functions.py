@@ -1,5 +1,6 @@
 """The Python equivalents of the commands that run on one machine."""
 
+import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,17 +12,26 @@ from corneafed.client.state import SiteState
 from corneafed.common.errors import InputError
 from corneafed.common.progress import Progress, silent
 from corneafed.common.resources import Resources
+from corneafed.common.short_id import short_id
+from corneafed.common.stored import now
 from corneafed.federation.dp.accounting import DELTA
 from corneafed.inference.check.inspection import Inspection, inspect
 from corneafed.inference.prediction import PredictionTable
+from corneafed.report.comparison import MOST_RUNS, RunComparison
 from corneafed.server.coordinator import JobResult
+from corneafed.server.finished_runs import finished_runs
 from corneafed.server.job import load_job, parse_job
-from corneafed.server.run_folder import local_folder, new_run_folder
+from corneafed.server.run_folder import MANUSCRIPT, REPORT, local_folder, new_run_folder
 from corneafed.simulation.simulate import simulate_sites, simulate_split
+from corneafed.studies.model_origin import ModelOrigin
 from corneafed.studies.recipes import DEFAULT
 from corneafed.studies.registry import task_named
 
 SITES, SKEW = 4, 0.5
+
+
+def _several(given: Location | Sequence[Location]) -> list[Path]:
+    return [Path(given)] if isinstance(given, Location) else [Path(each) for each in given]
 
 
 def check(
@@ -269,12 +279,55 @@ def evaluate(
     """
     loaded, resources = load(model), Resources.default(progress)
     settings = export_settings(loaded.task.name, data)
+    origin = str(ModelOrigin.load(loaded.folder))
     site = SiteState.open(Path(state)) if state else None
     with new_run_folder(Path(out), several=False) as folder:
         page = local_folder(folder.path) / f"{loaded.task.name}.html" if mistakes else None
         result = validate(loaded.folder, settings, resources, state=site, mistakes=page)
+        label = {"job_id": short_id(secrets.token_hex()), "date": now().split()[0], "job_tasks": 1}
+        notes = tuple(filter(None, (*result.notes, origin)))
+        result = result.model_copy(update=label | {"notes": notes})
         folder.save(None, result, weights=resources.weights)
     return JobResult((result,), ())
+
+
+def compare(runs: Sequence[Location], out: Location) -> RunComparison:
+    """Put finished runs side by side, such as those of several recipes, values of ε or versions.
+
+    Only each run's `metrics.json` is read, which may be from any release.
+
+    Parameters
+    ----------
+    runs : sequence of str or Path
+        From 2 to 40 folders, each of a run or of a job with several tasks.
+    out : str or Path
+        A new folder for `report.html`, and for its tables and figures in `manuscript`.
+
+    Returns
+    -------
+    RunComparison
+        `targets` has an entry for each target that two or more runs scored. Its `figures` are by
+        run and name, and its `obstacles` and `cautions` say why comparing them may be unfair.
+
+    Raises
+    ------
+    InputError
+        If a folder is not a finished run, no two runs scored the same target, or `out` is already
+        in use.
+
+    Examples
+    --------
+    >>> (diagnosis,) = corneafed.compare(["exact", "private"], "comparison").targets
+    >>> diagnosis.figures["private"]["AUC"].estimate
+    """
+    found = finished_runs(_several(runs)[: MOST_RUNS + 1])
+    if not 2 <= len({name for name, _ in found}) <= MOST_RUNS:
+        raise InputError(f"Name from 2 to {MOST_RUNS} runs to compare.")
+    comparison = RunComparison.of(found)
+    exact = any(run.privacy is None for _, run in found)
+    with new_run_folder(Path(out), several=False, exact=exact) as folder:
+        comparison.save(folder.path / REPORT, folder.path / MANUSCRIPT)
+    return comparison
 
 
 def load(model: Location, *, site: Location | None = None) -> LoadedModel:

@@ -13,18 +13,27 @@ import typer
 from typer import Argument, Option
 
 from corneafed.cli import client, server
-from corneafed.cli.terminal import console, errors, progress_bars, summarise, summarise_check
+from corneafed.cli.options import StrictGroup
+from corneafed.cli.terminal import (
+    console,
+    errors,
+    progress_bars,
+    summarise,
+    summarise_check,
+    summarise_comparison,
+)
 from corneafed.common.errors import CorneafedError, InputError
 from corneafed.common.version import VERSION
 
 app = typer.Typer(
+    cls=StrictGroup,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.add_typer(server.app, name="server")
-app.add_typer(client.app, name="client")
+app.add_typer(server.app, name="server", cls=StrictGroup)
+app.add_typer(client.app, name="client", cls=StrictGroup)
 
 Seed = Annotated[int, Option(min=0, help="Fixes the split, the folds and any synthetic data.")]
 Network = Annotated[
@@ -151,6 +160,17 @@ def simulate(
 
 
 @app.command()
+def compare(
+    runs: Annotated[list[Path], Argument(metavar="RUN RUN...", help="Folders of finished runs.")],
+    out: Annotated[Path, Option(help="A new folder for the page, its tables and its figures.")],
+) -> None:
+    """Put runs side by side: recipes, values of ε or versions."""
+    from corneafed import api
+
+    summarise_comparison(api.compare(runs, out), out)
+
+
+@app.command()
 def predict(
     model: Annotated[Path, Argument(help="The model folder of a run.")],
     export: Annotated[Path, Argument(help="An export, or its site file. It needs no labels.")],
@@ -160,11 +180,15 @@ def predict(
     from corneafed import api
     from corneafed.data.exports.csv_output import write_csv
     from corneafed.inference.prediction import REMARK, UNFAMILIAR
+    from corneafed.studies.model_origin import ModelOrigin
 
     if out.exists():
         raise InputError(f"{out} already exists. Name a new file.")
+    loaded = api.load(model)
+    if origin := str(ModelOrigin.load(loaded.folder)):
+        console.print(origin)
     with progress_bars() as progress:
-        predictions = api.predict(model, export, progress=progress)
+        predictions = loaded.predict(export, progress=progress)
     rows = predictions.rows
     write_csv(out, list(rows[0]), (list(row.values()) for row in rows))
     for case in predictions.left_out:

@@ -3,20 +3,32 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich import progress as bars
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
+from rich.text import Text
 
+from corneafed.common.printable import printable as printable
 from corneafed.common.progress import Advance, Progress
 
 if TYPE_CHECKING:
+    from corneafed.evaluation.results import TaskResult
     from corneafed.inference.check.inspection import Inspection
+    from corneafed.report.comparison import RunComparison
     from corneafed.server.coordinator import JobResult
 
-console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+class _PlainConsole(Console):
+    """Prints no control character, whoever wrote the text."""
+
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(printable(text, keep="\n"), **options)
+
+
+console = _PlainConsole(markup=False, highlight=False, emoji=False, soft_wrap=True)
+errors = _PlainConsole(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 
 @contextmanager
@@ -38,7 +50,7 @@ def progress_bars() -> Iterator[Progress]:
             if display.disable and description not in last:
                 errors.print(description)
                 last[:] = [description]
-            bar = display.add_task(description, total=total)
+            bar = display.add_task(printable(description), total=total)
             try:
                 yield lambda done: display.advance(bar, done)
             finally:
@@ -47,38 +59,76 @@ def progress_bars() -> Iterator[Progress]:
         yield step
 
 
-def printable(text: str) -> str:
-    """Blank out control characters, so that text from another machine cannot move the cursor."""
-    return "".join(each if each.isprintable() else " " for each in text)
-
-
 def summarise(job_result: "JobResult", out: Path) -> None:
-    """Print each task's headline metrics, and where its reports are."""
-    from corneafed.report.headline import headline
-    from corneafed.server.run_folder import local_folder
+    """Print each task's headline figures, and where its reports are."""
+    from corneafed.report import wording
+    from corneafed.server.run_folder import MANUSCRIPT, REPORT, local_folder
 
+    first = job_result.results[0]
+    console.print(f"\n{'. '.join(filter(None, (wording.identity(first), first.details.title)))}")
     for result in job_result.results:
         label = " (synthetic data; no clinical claim)" if result.synthetic else ""
         console.print(f"\n{result.title}{label}", style="bold")
-        table = Table(box=None, show_header=False)
-        for name, target in result.targets.items():
-            table.add_row(
-                name, *(f"{figure.name} {figure.text}" for figure in headline(target)[:2])
-            )
-            if target.without_patients:
-                table.add_row("", *(figure.remark for figure in headline(target)[:2]), style="dim")
+        for target in result.targets:
+            _summarise_target(result, target)
         if not result.targets:
-            table.add_row(f"{'about ' if result.privacy else ''}{result.flow.patients} patients")
-        console.print(table, soft_wrap=False)
+            console.print(f" {wording.patients(result, result.flow.patients)}")
         if result.privacy:
-            console.print(f" Differential privacy for each patient, at {result.privacy}.")
+            console.print(f" Differential privacy: {wording.privacy_cost(result, result.privacy)}")
         for note in result.notes:
             console.print(f" {note}", style="dim")
+    if first.privacy:
+        console.print(f"\n{wording.privacy_meaning(first, first.privacy)}")
     for sentence in job_result.skipped:
         console.print(f"\n{sentence}")
-    console.print(f"\nReport: {out / 'report.html'}")
+    console.print(f"\nReport: {out / REPORT}")
+    files = out / MANUSCRIPT if (out / MANUSCRIPT).exists() else out / "TASK" / MANUSCRIPT
+    console.print(f"Figures, tables and methods: {files}")
     if local_folder(out).exists():
         console.print(f"Local reports, which a real site never sends: {local_folder(out)}")
+
+
+def _summarise_target(result: "TaskResult", target: str) -> None:
+    from corneafed.report import wording
+    from corneafed.report.headline import opening, remarks
+
+    overall, figures = result.targets[target].overall, opening(result, target)
+    scored = wording.cases_of_patients(result, overall.cases, overall.patients)
+    console.print(f" {target}, on {scored}")
+    names, texts = max(len(each.name) for each in figures), max(len(each.text) for each in figures)
+    for each in figures:
+        console.print(f"  {each.name:>{names}} {each.text:<{texts}}", end="  ")
+        console.print(each.remark, style="dim")
+    for remark in remarks(result, target):
+        console.print(f" {remark.text}", style="bold" if remark.warns else None)
+
+
+def summarise_comparison(comparison: "RunComparison", out: Path) -> None:
+    """Print the leading figures of each run, and what makes comparing them unfair."""
+    from corneafed.report.comparison import settings
+    from corneafed.server.run_folder import REPORT
+
+    for each in comparison.targets:
+        label = f" ({each.stamp.lower()}; no clinical claim)" if each.stamp else ""
+        console.print(f"\n{each.title}{label}", style="bold")
+        if each.obstacles:
+            console.print(" These runs are not comparable.", *each.obstacles, style="bold")
+        figures = {name: list(row.values())[:3] for name, row in each.figures.items()}
+        table = Table(Column("run", overflow="fold"), box=None, padding=(0, 0, 0, 1))
+        for figure in next(iter(figures.values())):
+            table.add_column(figure.name, no_wrap=True)
+        for name, row in figures.items():
+            run = each.runs[name]
+            recipe, epsilon, version = settings(run)
+            about = f"{recipe}, {'ε = ' if run.privacy else ''}{epsilon}, {version}"
+            lines = filter(None, (name, about, run.job_id, run.date))
+            table.add_row("\n ".join(lines), *(figure.text.replace(" (", "\n(") for figure in row))
+        console.print(table, soft_wrap=False)
+        for sentence in each.cautions:
+            console.print(f" {sentence}")
+    for sentence in comparison.left_out:
+        console.print(f"\n{sentence}")
+    console.print(f"\nComparison: {out / REPORT}")
 
 
 def summarise_check(inspection: "Inspection") -> None:

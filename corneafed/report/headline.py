@@ -1,10 +1,20 @@
 """The few figures that answer "how good, and how sure", for the report and the terminal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from corneafed.evaluation.results import ClassResult, Estimate, NumberResult
+from corneafed.evaluation.results import (
+    Approach,
+    ClassResult,
+    Detection,
+    Estimate,
+    NumberResult,
+    TaskResult,
+    Withheld,
+)
+from corneafed.report.approaches import site_effect, without_site
+from corneafed.report.wording import NOT_MEASURED, WITHHELD, estimate_text
 
-NOT_MEASURED = "n/a"
+_SWAMPED = "The noise of differential privacy would swamp it."
 
 
 @dataclass(frozen=True)
@@ -14,12 +24,80 @@ class Figure:
     name: str
     estimate: Estimate | None
     remark: str = ""
+    missing: str = NOT_MEASURED  # what stands in for no estimate
 
     @property
     def text(self) -> str:
-        if (estimate := self.estimate) is None:
-            return NOT_MEASURED
-        return f"{estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"
+        return estimate_text(self.estimate) if self.estimate else self.missing
+
+
+@dataclass(frozen=True)
+class Remark:
+    """Sentences that go with the headline. A warning says that it may mislead."""
+
+    text: str
+    warns: bool = False
+
+
+def opening(run: TaskResult, target: str) -> list[Figure]:
+    """A target's headline with leave-one-site-out beside it, and its rates as a test."""
+    result, detection = run.targets[target], run.analyses[target].detection
+    first, *rest = headline(result)
+    if isinstance(result, ClassResult):
+        rest[1:1] = _rates(result, detection)
+    missing = WITHHELD if run.privacy else NOT_MEASURED
+    figures = [replace(each, missing=missing) for each in (first, *rest)]
+    if left_out := without_site(run, target):
+        estimate = None if isinstance(left_out, Withheld) else left_out.figures[0]
+        remark = f"{first.name} at a site that it never saw"
+        figures.insert(1, Figure(Approach.WITHOUT_SITE, estimate, remark, "not measured"))
+    return figures
+
+
+def remarks(run: TaskResult, target: str) -> list[Remark]:
+    """What a reader must know before relying on a target's `opening`."""
+    found = []
+    if any(each.text == WITHHELD for each in opening(run, target)):
+        found.append(Remark(why_withheld(run.targets[target]), warns=True))
+    if effect := site_effect(run, target):
+        found.append(Remark(*effect))
+    if mixed_up := run.analyses[target].mislabelled_sites:
+        found.append(
+            Remark(
+                f"At {mixed_up} of {len(run.sites)} sites the labels look mixed up: classes may be "
+                "swapped or shifted, or a device may read differently. Each such site is told in "
+                "its own report, and is not named here. Ask every site to look before you rely on "
+                "these figures.",
+                warns=True,
+            )
+        )
+    return found
+
+
+def why_withheld(result: ClassResult | NumberResult) -> str:
+    """Why a private run withholds some of a target's figures."""
+    parts = (
+        [result.ensemble.errors, result.ensemble.decision, result.ensemble.bands]
+        if isinstance(result, NumberResult)
+        else [result.ensemble]
+    )
+    return next((each.withheld for each in parts if each.withheld), _SWAMPED)
+
+
+def _rates(result: ClassResult, detection: Detection | Withheld | None) -> list[Figure]:
+    first, *others = result.target.classes
+    if isinstance(detection, Detection):
+        rates = detection.sensitivity, detection.specificity
+    else:  # telling the first class from the rest is the same test, seen from its other side
+        rates = (
+            result.ensemble.by_class[first].specificity,
+            result.ensemble.by_class[first].sensitivity,
+        )
+    positive = " or ".join(others) if len(others) < 3 else f"any class but {first}"
+    return [
+        Figure("sensitivity", rates[0], f"for {positive}"),
+        Figure("specificity", rates[1], f"{first}, rightly called so"),
+    ]
 
 
 def headline(result: ClassResult | NumberResult) -> list[Figure]:

@@ -1,43 +1,56 @@
 """Renders results as one self-contained HTML page."""
 
+import base64
 from collections.abc import Sequence
 from functools import cache
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from corneafed.evaluation.analyses.scorecards import figure_names, scorecard
-from corneafed.evaluation.results import Estimate, Table, TaskResult, Withheld
-from corneafed.report import charts
-from corneafed.report.headline import NOT_MEASURED, headline
+from corneafed.evaluation.results import Estimate, TaskResult, Withheld
+from corneafed.report import approaches, charts, headline, items, wording
+from corneafed.report.tables import Difference, Noisy, ReportTable
 
 
 def render(results: Sequence[TaskResult], skipped: Sequence[str] = ()) -> str:
     """The report's HTML. Each sentence of `skipped` is shown as a notice above the results."""
-    return _templates().get_template("page.html").render(results=results, skipped=skipped)
+    return render_template("page.html", results=results, skipped=skipped)
+
+
+def render_template(name: str, **values: object) -> str:
+    return _templates().get_template(name).render(values)
 
 
 def new_environment(*packages: str) -> Environment:
     """A Jinja environment that looks for templates in `packages`, and then in the report's."""
-    return Environment(
+    environment = Environment(
         loader=ChoiceLoader([PackageLoader(each) for each in (*packages, "corneafed.report")]),
-        autoescape=True,
+        autoescape=lambda name: not (name or "").endswith(".txt"),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals |= {"charts": charts, "wording": wording}
+    environment.filters["chart_url"] = _chart_url
+    for name, kind in (
+        ("estimate", Estimate),
+        ("difference", Difference),
+        ("noisy", Noisy),
+        ("table", ReportTable),
+        ("withheld", Withheld),
+    ):
+        environment.tests[name] = lambda value, kind=kind: isinstance(value, kind)
+    return environment
 
 
 @cache
 def _templates() -> Environment:
     environment = new_environment()
-    environment.globals |= {
-        "charts": charts,
-        "figure_names": figure_names,
-        "headline": headline,
-        "scorecard": scorecard,
-        "NOT_MEASURED": NOT_MEASURED,
-    }
-    environment.tests["estimate"] = lambda value: isinstance(value, Estimate)
-    environment.tests["table"] = lambda value: isinstance(value, Table)
-    environment.tests["withheld"] = lambda value: isinstance(value, Withheld)
+    environment.globals |= {"approaches": approaches, "headline": headline, "items": items}
     return environment
+
+
+def _chart_url(chart: charts.Chart) -> str:
+    """As an image, an SVG can run no script, and its ids cannot clash with another's."""
+    from corneafed.report.drawing import draw
+
+    return f"data:image/svg+xml;base64,{base64.b64encode(draw(chart).svg).decode()}"

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from corneafed.common.spec import find
 from corneafed.evaluation.analyses.operating_point import flag_classes
-from corneafed.evaluation.results import TaskResult
+from corneafed.evaluation.results import OperatingPoint, TaskResult
 from corneafed.features.backbone import Backbone
-from corneafed.report.headline import headline
+from corneafed.report.headline import opening, remarks
+from corneafed.report.wording import counted, estimate_text, privacy_cost, privacy_meaning
+from corneafed.studies.model_origin import ModelOrigin
 from corneafed.studies.saved_model import Model
 
 CARD = "README.md"
@@ -21,12 +23,14 @@ def model_card(model: Model, result: TaskResult) -> str:
         "Intended use": _use(result),
         "Data": _data(result),
         "Classes and figures": _figures(result),
-        "Members and thresholds": _members(model),
+        "Members and thresholds": _members(model, result),
         "Privacy": _privacy(result),
         "Limits": _limits(model),
         "How to load it": [_LOADING.format(version=model.version)],
     }
-    blocks = [f"# Model card: {result.title}"]
+    blocks = [f"# Model card: {_escape(result.title)}"]
+    if origin := str(ModelOrigin.of(result)):
+        blocks.append(_escape(origin))
     if model.synthetic:
         blocks.append("**Trained and scored on synthetic data. It supports no clinical claim.**")
     for title, paragraphs in sections.items():
@@ -39,35 +43,40 @@ def _use(result: TaskResult) -> Iterator[str]:
         "For research use only. It is not a medical device, and no decision about a patient "
         "should rest on it."
     )
-    yield f"**{result.caution}**"
+    yield f"**{_escape(result.caution)}**"
+    if stated := [(name, text) for name, text in result.details if text and name != "title"]:
+        yield _bullets(f"{name.capitalize()}: {_escape(text)}" for name, text in stated)
 
 
 def _data(result: TaskResult) -> Iterator[str]:
     flow = result.flow
     held = f"{flow.cases} usable cases of {flow.patients} patients"
+    sites = counted(len(result.sites), "simulated site" if result.simulated else "site")
     yield (
-        f"It was trained with the recipe {_escape(result.recipe)} across {len(result.sites)} sites "
+        f"It was trained with the recipe {_escape(result.recipe)} across {sites} "
         f"({_listed(result.sites)}), which held "
         f"{f'about {flow.patients} patients' if result.privacy else held}. "
         "The labels are the sites' own."
     )
     left_out = [f"Left out, {reason}: {count}." for reason, count in flow.left_out.items()]
-    if remarks := [*left_out, *result.notes]:
-        yield _bullets(map(_escape, remarks))
+    if notes := [*left_out, *result.notes]:
+        yield _bullets(map(_escape, notes))
 
 
 def _figures(result: TaskResult) -> Iterator[str]:
     scored = "a test fold of patients" if result.holds_out else "each patient left out in turn"
     yield f"Scored at the training sites, on {scored}. The run's `report.html` has the rest."
     for name, target_result in result.targets.items():
-        yield f"### {name}"
+        yield f"### {_escape(name)}"
         yield _table(("Class", "Definition"), target_result.target.classes.items())
         label = "Figure, on synthetic data" if result.synthetic else "Figure"
-        rows = ((each.name, each.text, each.remark) for each in headline(target_result))
+        rows = ((each.name, each.text, each.remark) for each in opening(result, name))
         yield _table((label, "Value (95% interval)", "Remark"), rows)
+        for remark in remarks(result, name):
+            yield f"**{_escape(remark.text)}**" if remark.warns else _escape(remark.text)
 
 
-def _members(model: Model) -> Iterator[str]:
+def _members(model: Model, result: TaskResult) -> Iterator[str]:
     yield _table(
         ("Member", "Reads", "Network"),
         (
@@ -82,11 +91,13 @@ def _members(model: Model) -> Iterator[str]:
     ]
     rules += [
         f"{target}_decision is for the top band from an estimate of {threshold:g}."
+        + _decision_rates(result, target)
         for target, threshold in model.thresholds.items()
     ]
     rules += [
         f"{t.name}_flag is for {_escape(flag_classes(t)[1])}, from {flag.threshold:.3g}. "
         + flag.claim()
+        + _specificity(result, t.name)
         for t in model.targets
         if (flag := model.flags.get(t.name))
     ]
@@ -99,11 +110,27 @@ def _members(model: Model) -> Iterator[str]:
     yield _bullets(rules)
 
 
+def _decision_rates(result: TaskResult, target: str) -> str:
+    rates = (
+        each for each in opening(result, target) if each.name in ("sensitivity", "specificity")
+    )
+    return f" It had {' and '.join(f'{each.name} {each.text}' for each in rates)}."
+
+
+def _specificity(result: TaskResult, target: str) -> str:
+    point = result.analyses[target].operating_point
+    if not isinstance(point, OperatingPoint):
+        return ""
+    specificity = estimate_text(point.specificity or point.found.specificity)
+    return f" Its specificity on the scored patients was {specificity}."
+
+
 def _privacy(result: TaskResult) -> Iterator[str]:
     if result.privacy:
         yield (
-            f"Differential privacy was applied, at {result.privacy} for each patient at each "
-            "site. It covers the model and every figure here."
+            f"Differential privacy was applied. {privacy_cost(result, result.privacy)} "
+            f"{privacy_meaning(result, result.privacy)} It covers the model and every figure "
+            "here, and counts are estimates."
         )
     else:
         yield (

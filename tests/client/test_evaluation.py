@@ -69,7 +69,11 @@ def test_only_new_patients_are_scored_and_nothing_sent_names_one(sites):
     assert not [
         case for each in sites.cases for case in each if case.patient.encode() in everything
     ]
-    assert {path.name for path in sites.out.glob("[a-z]*")} == {"metrics.json", "report.html"}
+    assert {path.name for path in sites.out.glob("[a-z]*")} == {
+        "manuscript",
+        "metrics.json",
+        "report.html",
+    }
     assert "on patients who did not train it" in str(sites.read[-1].runs)
     assert not sites.errors
 

@@ -45,7 +45,7 @@ def test_the_report_opens_with_the_answer_and_makes_no_requests(small_run, resul
     assert facts.evaluate("it => it.getBoundingClientRect().bottom < innerHeight")
     assert set(browser_page.locator("h2, h3").all_inner_texts()) >= {
         *("Patients", "Discrimination", "Calibration", "Members", "Fusion rules", "Sites"),
-        *("Normal against suspect", "Leave one site out", "Age and sex", "To repeat it"),
+        *("Normal against suspect", "Alone and together", "Age and sex", "To repeat it"),
     }
 
 
@@ -62,7 +62,7 @@ def test_several_tasks_fit_a_laptop_and_a_printed_page(result, others, browser_p
 
 def test_a_private_report_marks_what_it_withholds(others):
     page = " ".join(render(others[1:]).split())
-    for section in ("Calibration", "Members", "Sites", "Leave one site out", "Age and sex"):
+    for section in ("Calibration", "Members", "Sites", "Age and sex"):
         assert f'<h3>{section}</h3> <p><span class="withheld">' in page
     assert "ε = 5" in page
 
@@ -85,7 +85,7 @@ def test_the_recorded_recipe_repeats_the_run(small_export, result, tmp_path):
 
 def test_users_text_stays_text_and_synthetic_data_is_labelled(result):
     page = render([result.model_copy(update={"sites": (MARKUP,), "synthetic": True})], [MARKUP])
-    assert "<img" not in page
+    assert "<img src=x" not in page
     assert "&lt;img" in page
     assert "Synthetic data" in page
     assert "Synthetic data" not in render([result])

@@ -55,6 +55,7 @@ def test_each_task_of_a_job_runs_on_the_sites_that_offer_it(hospitals, tmp_path,
     assert {p.name for p in (tmp_path / "ulcer").iterdir()} == {
         "model",
         "metrics.json",
+        "manuscript",
         "report.html",
     }
 

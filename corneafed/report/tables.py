@@ -1,0 +1,240 @@
+"""The tables of a target's result, for the report and for the manuscript's CSV files."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+from corneafed.data.cases import Target
+from corneafed.evaluation.analyses.scorecards import figure_names
+from corneafed.evaluation.results import (
+    Approach,
+    ApproachResult,
+    Calibration,
+    Comparison,
+    Detection,
+    Estimate,
+    NumberPerformance,
+    NumberResult,
+    OperatingPoint,
+    Performance,
+    Rates,
+    Scorecard,
+    Table,
+    TaskResult,
+    Withheld,
+)
+from corneafed.report.wording import capitalised
+
+
+class Noisy(int):
+    """A count that holds noise, and so is shown as an estimate."""
+
+
+class Difference(Estimate):
+    """An estimate that is shown with its sign."""
+
+
+Cell = str | int | float | Estimate | Withheld | None
+Row = tuple[Cell, ...]
+
+_RATES = ("Sensitivity", "Specificity", "PPV", "F1", "AUC")
+_rates = attrgetter("sensitivity", "specificity", "precision", "f1", "auc")
+
+
+@dataclass(frozen=True)
+class ReportTable:
+    """A table whose first column names its rows. Unlike `Table`, it is never stored."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Row]
+    caption: str = ""
+    chosen: int | None = None  # the row in bold
+    shown: int | None = None  # the report prints only this many rows, and the CSV file all
+
+    @classmethod
+    def of(cls, table: Table) -> "ReportTable":
+        return cls(table.title, table.header, table.rows, table.caption, shown=table.shown)
+
+    @property
+    def worded(self) -> set[int]:
+        """The positions of the columns that hold words, which are aligned left."""
+        cells = (each for row in self.rows[: self.shown] for each in enumerate(row))
+        return {n for n, cell in cells if isinstance(cell, str) and cell[:1] not in "0123456789<-−"}
+
+
+def private(rows: Iterable[Row], why: Withheld | None) -> list[Row]:
+    """In a private run, which has a `why`, counts are noisy and an absent figure is withheld."""
+
+    def marked(cell: Cell) -> Cell:
+        return why if cell is None else Noisy(cell) if isinstance(cell, int) else cell
+
+    return [tuple(map(marked, row)) if why else row for row in rows]
+
+
+def main_table(
+    rows: Mapping[str, ApproachResult | Withheld], target: Target, why: Withheld | None
+) -> ReportTable:
+    names = [capitalised(each) for each in figure_names(target)]
+
+    def cells(approach: str, row: ApproachResult | Withheld) -> Row:
+        if isinstance(row, Withheld):
+            return (capitalised(approach), *["not measured"] + [""] * 4)
+        blank = "" if approach == Approach.FEDERATED or not row.differences else None
+        changes = [Difference(**dict(each)) if each else blank for each in row.differences]
+        pairs = zip(row.figures, changes or [blank] * 2, strict=True)
+        return (capitalised(approach), *(cell for pair in pairs for cell in pair), row.patients)
+
+    return ReportTable(
+        "Main table",
+        ("", names[0], "Difference", names[1], "Difference", "Patients"),
+        private((cells(*each) for each in rows.items()), why),
+        "Each patient is scored by a model that did not learn from them, and the counts are summed "
+        "over the sites. A difference is from the federated model, on the cases that both answer. "
+        "Intervals are 95%.",
+        chosen=list(rows).index(Approach.FEDERATED),
+    )
+
+
+def classes_table(
+    run: TaskResult, name: str, scored: Performance, why: Withheld | None
+) -> ReportTable:
+    trained = run.trained.get(name)
+    rows = (
+        (label, text, *([trained[label]] if trained else []), _class_size(counts, why))
+        for (label, text), counts in zip(
+            run.targets[name].target.classes.items(), scored.confusion, strict=True
+        )
+    )
+    training = ["Patients in training"] if trained else []
+    header = (f"Classes of {name}", "Definition", *training, "Cases scored")
+    return ReportTable("Classes", header, private(rows, why))
+
+
+def _class_size(counts: Sequence[int], why: Withheld | None) -> int | None:
+    """Private runs of 0.3.0 and earlier stored zeros for a class that they withheld."""
+    return sum(counts) or (None if why else 0)
+
+
+def confusion_table(
+    title: str, performance: Performance, why: Withheld | None
+) -> ReportTable | None:
+    if why and performance.balanced_accuracy is None:
+        return None
+    rows = (
+        (label, *(counts if _class_size(counts, why) is not None else [None] * len(counts)))
+        for label, counts in zip(performance.by_class, performance.confusion, strict=True)
+    )
+    caption = "Rows are labels; columns are predictions."
+    if performance.noise:
+        caption += f" Noise can move each count by about {max(2 * performance.noise, 1):.0f}."
+    return ReportTable(title, ("", *performance.by_class), private(rows, why), caption)
+
+
+def by_class_table(performance: Performance, why: Withheld | None) -> ReportTable:
+    by_class: Iterable[tuple[str, Rates]] = performance.by_class.items()
+    rows = (
+        (label, _class_size(counts, why), *_rates(rates))
+        for (label, rates), counts in zip(by_class, performance.confusion, strict=True)
+    )
+    return ReportTable("Each class against the rest", ("", "Cases", *_RATES), private(rows, why))
+
+
+def members_table(title: str, comparison: Comparison, caption: str) -> ReportTable:
+    rows = [
+        (name, each.cases, each.accuracy, each.balanced_accuracy, *_rates(each))
+        for name, each in [("Ensemble", comparison.ensemble), *comparison.members.items()]
+    ]
+    header = ("", "Cases", "Accuracy", "Balanced accuracy", *_RATES)
+    return ReportTable(title, header, rows, caption, chosen=0)
+
+
+def number_tables(result: NumberResult, why: Withheld | None) -> dict[str, ReportTable]:
+    """The ensemble beside its members: as estimates, as bands, and as a decision."""
+    scorers: list[tuple[str, NumberPerformance]] = [("Ensemble", result.ensemble)]
+    scorers += result.members.items()
+
+    def table(title: str, header: Sequence[str], fields: str) -> ReportTable:
+        rows = ((name, *attrgetter(*fields.split())(each)) for name, each in scorers)
+        return ReportTable(title, ("", *header), private(rows, why), chosen=0)
+
+    return {
+        "errors": table(
+            "Errors",
+            ("Cases", "MAE", "Baseline MAE", "RMSE", "Baseline RMSE", "R²"),
+            "errors.cases errors.mae errors.floor_mae errors.rmse errors.floor_rmse errors.r2",
+        ),
+        "members-bands": table(
+            "Bands, by member",
+            ("Balanced accuracy of the bands", "Accuracy", "Guessing the commonest band"),
+            "bands.balanced_accuracy bands.accuracy bands.floor",
+        ),
+        "members-decisions": table(
+            "Decisions, by member",
+            ("Threshold", *_RATES),
+            "threshold decision.sensitivity decision.specificity decision.precision decision.f1 "
+            "decision.auc",
+        ),
+    }
+
+
+def calibration_table(calibration: Calibration) -> ReportTable:
+    rows = [
+        (
+            name,
+            calibration.slope.get(name),
+            calibration.intercept.get(name),
+            calibration.prevalence[name],
+            overall.risk,
+            overall.observed,
+        )
+        for name, overall in calibration.overall.items()
+    ]
+    return ReportTable(
+        "Calibration",
+        ("", "Slope", "Intercept", "Share in training", "Mean predicted risk", "Observed share"),
+        rows,
+        "Perfect risks have a slope of 1 and an intercept of 0. A slope under 1 means that they "
+        "are too extreme, and an intercept over 0 that they are too low.",
+    )
+
+
+def thresholds_table(detection: Detection, target: Target) -> ReportTable | None:
+    if not detection.thresholds:
+        return None
+    score = (
+        "estimate"
+        if target.numeric
+        else f"probability of not being {detection.negative}, with the classes equally common,"
+    )
+    return ReportTable(
+        "Thresholds",
+        ("Threshold", "Sensitivity", "Specificity", "PPV", "NPV"),
+        [
+            (f"{each.threshold:.3g}", each.sensitivity, each.specificity, each.ppv, each.npv)
+            for each in detection.thresholds
+        ],
+        f"A case is flagged as {detection.positive} if its {score} reaches the threshold. PPV and "
+        "NPV hold only for this mix of cases. A threshold picked from this table will do a little "
+        "worse on new patients.",
+    )
+
+
+def operating_point_table(point: OperatingPoint, target: Target) -> ReportTable:
+    found = point.found
+    negative, _ = found.by_class.values()
+    rates = found.sensitivity, found.specificity, found.precision, negative.precision
+    header = ("", "Cases", "Sensitivity", "Specificity", "PPV", "NPV")
+    return ReportTable("Operating point", header, [(f"{target.name}_flag", found.cases, *rates)])
+
+
+def figures_of(card: Scorecard | Withheld | None) -> Row:
+    return card.figures if isinstance(card, Scorecard) else (card, card)
+
+
+def groups_table(
+    title: str, groups: Sequence[tuple[str, Scorecard]], target: Target, caption: str
+) -> ReportTable:
+    header = ("", "Patients", *map(capitalised, figure_names(target)))
+    rows = [(name, card.patients, *card.figures) for name, card in groups]
+    return ReportTable(title, header, rows, caption, chosen=0)
