@@ -24,13 +24,16 @@ from corneafed.data.exports.settings import ExportSettings
 from corneafed.evaluation.results import TaskResult
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.transport import Broadcast
+from corneafed.inference.check.unused_settings import refuse_unused_settings
 from corneafed.server.coordinator import JobResult, run_job
-from corneafed.server.job import Job
+from corneafed.server.job import Job, JobEntry
 from corneafed.server.run_folder import LOCAL, METRICS, local_folder, new_run_folder
 from corneafed.simulation import engines
 from corneafed.simulation.partition import partition
 from corneafed.simulation.site import Reader, SimulatedSite
+from corneafed.simulation.unused_networks import without_unused_networks
 from corneafed.studies.protocol import RunConfig, Study
+from corneafed.studies.registry import task_of
 
 MAX_SITES = 200
 _TRAINED = "trained"
@@ -54,6 +57,8 @@ def simulate_split(
         raise InputError(f"The skew must be above 0 and at most 1000000, not {skew}.")
     study = job.entries[0].study
     export = _read(settings_for(study, settings), study, progress)
+    refuse_unused_settings(task_of(study), settings, export, study.targets)
+    job = replace(job, entries=(without_unused_networks(job.entries[0], [export]),))
     shares = partition(export, study.targets[0], sites=sites, skew=skew, seed=study.seed)
     policy = Policy(
         minimum_sites=1,  # a random split may leave a site with nobody; the report then says so
@@ -97,10 +102,16 @@ def simulate_sites(
             exports[key] = _read(settings, study, progress)
         return exports[key]
 
-    for each in job.entries:
-        for file in files:
-            if each.study.task in file.exports and file.name in (each.sites or names):
-                read_once(settings_for(each.study, file.exports[each.study.task]), each.study)
+    def exports_of(entry: JobEntry) -> list[Export]:
+        study = entry.study
+        return [
+            read_once(settings_for(study, file.exports[study.task]), study)
+            for file in files
+            if study.task in file.exports and file.name in (entry.sites or names)
+        ]
+
+    entries = tuple(without_unused_networks(each, exports_of(each)) for each in job.entries)
+    job = replace(job, entries=entries)
     return _simulate(job, files, out, {}, read_once, network, mistakes, progress)
 
 

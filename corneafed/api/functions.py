@@ -89,6 +89,7 @@ def check(
         targets=targets,
         rules=rules,
         training=labelled,
+        strict=not job,
         resources=Resources.default(progress),
     )
 

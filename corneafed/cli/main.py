@@ -85,6 +85,10 @@ def check(
     values: Annotated[
         Path | None, Option(help="A new CSV file, for every number that was read or measured.")
     ] = None,
+    draft: Annotated[
+        Path | None,
+        Option(help="A new site file, for any guesses. [default: in the cache folder]"),
+    ] = None,
     job: Annotated[Path | None, Option(help="Use this job file's classes and rules.")] = None,
     unlabelled: Annotated[
         bool, Option("--unlabelled", help="Read it as predict does, with no patients or labels.")
@@ -92,10 +96,11 @@ def check(
 ) -> None:
     """Show what an export holds, what is left out and what is wrong. Nothing is sent anywhere."""
     from corneafed import api
+    from corneafed.cli.site_draft import offer_draft
     from corneafed.inference.check.page import refuse_unless_new, write_page
     from corneafed.inference.check.values import write_values
 
-    for path in filter(None, (out, values)):
+    for path in filter(None, (out, values, draft)):
         refuse_unless_new(path, api.export_settings(task, export).folder)
     with progress_bars() as progress:
         inspection = api.check(task, export, job=job, labelled=not unlabelled, progress=progress)
@@ -104,6 +109,7 @@ def check(
     if values:
         write_values(inspection, values)
         console.print(f"Values: {values}")
+    offer_draft(inspection, export, draft)
     if inspection.export.problems:
         raise typer.Exit(2)
 

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rich import progress as bars
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.segment import Segment
 from rich.table import Column, Table
-from rich.text import Text
 
-from corneafed.common.printable import printable as printable
 from corneafed.common.progress import Advance, Progress
+from corneafed.common.terminal_text import harmless
+from corneafed.common.text import printable as printable
 
 if TYPE_CHECKING:
     from corneafed.evaluation.results import TaskResult
@@ -20,15 +21,18 @@ if TYPE_CHECKING:
     from corneafed.server.coordinator import JobResult
 
 
-class _PlainConsole(Console):
-    """Prints no control character, whoever wrote the text."""
+class _HarmlessConsole(Console):
+    """Prints no escape code but its own, whatever a file or another machine put in the text."""
 
-    def render_str(self, text: str, **options: Any) -> Text:
-        return super().render_str(printable(text, keep="\n"), **options)
+    def render(
+        self, renderable: RenderableType, options: ConsoleOptions | None = None
+    ) -> Iterator[Segment]:
+        for segment in super().render(renderable, options):
+            yield segment if segment.control else segment._replace(text=harmless(segment.text))
 
 
-console = _PlainConsole(markup=False, highlight=False, emoji=False, soft_wrap=True)
-errors = _PlainConsole(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+console = _HarmlessConsole(markup=False, highlight=False, emoji=False, soft_wrap=True)
+errors = _HarmlessConsole(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 
 @contextmanager
@@ -50,7 +54,7 @@ def progress_bars() -> Iterator[Progress]:
             if display.disable and description not in last:
                 errors.print(description)
                 last[:] = [description]
-            bar = display.add_task(printable(description), total=total)
+            bar = display.add_task(description, total=total)
             try:
                 yield lambda done: display.advance(bar, done)
             finally:

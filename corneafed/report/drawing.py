@@ -22,7 +22,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import FormatStrFormatter, MaxNLocator
 
-from corneafed.common.printable import printable
+from corneafed.common.text import printable
 from corneafed.report.charts import Chart, ForestChart, GridChart, LineChart
 from corneafed.report.wording import estimate_text
 
