@@ -43,6 +43,11 @@ PATCHES: dict[str, str] = {
         "Flower polls for a reply every 0.5 s, and can delete one that the worker is still "
         "uploading. The replacement sends it as soon as its task has finished, and no sooner."
     ),
+    "start_client_internal._pull_and_store_message": (
+        "If a run stops while its request is arriving, Flower keeps the half that came, and the "
+        "worker waits two hours for the rest. It also keeps every finished task, and scans them "
+        "at each poll. The replacement first empties the node's state."
+    ),
     "start_client_internal.time": "An idle SuperNode always sleeps 3 s. This makes it back off.",
     # polling.py
     "pull_objects.initial_backoff": (

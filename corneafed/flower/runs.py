@@ -80,6 +80,12 @@ def presence(superlink: Endpoint) -> Presences:
         return Presences.model_validate_json(client.get(PRESENCE))
 
 
+def stop_runs(superlink: Endpoint) -> None:
+    """Stop what a ServerApp that was killed has left running."""
+    with LocalClient(superlink) as control:
+        _stop_runs(control)
+
+
 def _stop_runs(control: LocalClient) -> None:
     """Flower deletes the messages of a run that is stopped, but not of one that finishes."""
     with suppress(httpx.HTTPError):
@@ -128,5 +134,6 @@ def _translating_errors() -> Iterator[None]:
 def _empty_bundle() -> bytes:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as bundle:
-        bundle.writestr("pyproject.toml", _MANIFEST)
+        # With no date of its own it is the same for every run, so Flower stores it once.
+        bundle.writestr(zipfile.ZipInfo("pyproject.toml"), _MANIFEST)
     return content.getvalue()

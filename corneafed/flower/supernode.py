@@ -21,6 +21,7 @@ from flwr.supercore.primitives.asymmetric import bytes_to_private_key
 from flwr.supernode import start_client_internal as node_loop
 from flwr.supernode.main import create_app
 from flwr.supernode.nodestate import NodeState, NodeStateFactory
+from flwr.supernode.nodestate.in_memory_nodestate import InMemoryNodeState
 from flwr.supernode.servicer.runtime import runtime_handlers
 
 from corneafed.common.processes import end_with_parent
@@ -35,6 +36,7 @@ _HOLD_SECONDS = 10  # well inside the worker's timeout
 def run_supernode(route_file: Path, endpoint_file: Path) -> None:
     """Serve the worker's local API, and connect once `route_file` holds a `Route`."""
     _replace_sleeps()
+    _forget_between_messages()
     states = NodeStateFactory(objectstore_factory=ObjectStoreFactory())
     states.state()  # made on first use, which two threads would race for
     serve_locally(create_app(states), endpoint_file)
@@ -79,6 +81,34 @@ def _replace_sleeps() -> None:
     clock = SimpleNamespace(sleep=lambda _: idle.wait())
     apply_patch("start_client_internal.time", node_loop, clock)
     shorten_object_waits()
+
+
+def _forget_between_messages() -> None:
+    def pull_message(*, state: InMemoryNodeState, **options: Any) -> int | None:
+        forget_messages(state)
+        return stock(state=state, **options)
+
+    stock = apply_patch("start_client_internal._pull_and_store_message", node_loop, pull_message)
+
+
+def forget_messages(state: InMemoryNodeState) -> None:
+    """Empty the state of all but the latest run. Between messages, none of it is in use."""
+    state.delete_messages()
+    state.object_store.clear()
+    with state.lock_task_store, state._lock_object_push_sessions, state.lock_time_store:
+        for store in (
+            state.task_store,
+            state.task_token_store,
+            state.task_token_to_task_id,
+            state._object_push_sessions,
+            state._object_push_session_by_root,
+            state.time_store,
+        ):
+            store.clear()
+    with state.lock_run_store, state.lock_run_series_context_store:
+        for run in list(state.run_store.values())[:-1]:
+            state.run_store.pop(run.run_id)
+            state.run_series_context_store.pop(run.series_id, None)
 
 
 if __name__ == "__main__":
