@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -13,7 +13,7 @@ from corneafed.common.job_details import JobDetails
 from corneafed.common.spec import Spec
 from corneafed.common.stored import StateError, Stored, now
 from corneafed.federation.dp.accounting import Budget
-from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.federation.messages import DeclineReason, Refusal, RefusedError
 
 SHORTEST_HASH = 8
 PROBLEM = "  "  # starts a line of a summary that quotes a problem in the export
@@ -51,6 +51,7 @@ class ApprovalRequest(Stored):
     status: Status
     decided: str | None = None
     days: int | None = None  # that an approval lasts; None if it predates that limit
+    reason: DeclineReason | None = None
 
     @property
     def title(self) -> str:
@@ -68,8 +69,10 @@ class ApprovalRequest(Stored):
 
     def enforce(self) -> None:
         """Raise `RefusedError` unless the job is approved."""
-        if self.status != "approved":
-            raise RefusedError(Refusal.WAITING if self.status == "waiting" else Refusal.DECLINED)
+        if self.status == "waiting":
+            raise RefusedError(Refusal.WAITING)
+        if self.status == "declined":
+            raise RefusedError(Refusal.DECLINED, reason=self.reason)
 
 
 @dataclass(frozen=True)
@@ -80,8 +83,7 @@ class Approvals:
 
     def all(self) -> list[ApprovalRequest]:
         """Return every request that can be read."""
-        requests = (self._readable(file) for file in self.folder.glob("*.json"))
-        return sorted(filter(None, requests), key=lambda each: each.received)
+        return self._read(self.folder.glob("*.json"))
 
     def damaged(self) -> list[Path]:
         return sorted(file for file in self.folder.glob("*.json") if not self._readable(file))
@@ -89,8 +91,12 @@ class Approvals:
     def waiting(self) -> list[ApprovalRequest]:
         """Return the requests that wait for a person, and that a coordinator still asks about."""
         since = time.time() - ABANDONED_SECONDS
-        waiting = (each for each in self.all() if each.status == "waiting")
-        return [each for each in waiting if self._file(each.job).stat().st_mtime > since]
+        recent = (file for file in self.folder.glob("*.json") if file.stat().st_mtime > since)
+        return [each for each in self._read(recent) if each.status == "waiting"]
+
+    def title_of(self, job: str) -> str | None:
+        request = self._readable(self._file(job))
+        return request.title if request else None
 
     def of_job(self, job: str) -> ApprovalRequest | None:
         """Return the job's request, if it has one. Raises `StateError` if that is damaged."""
@@ -139,10 +145,25 @@ class Approvals:
             raise InputError(f"{count} at this site has a hash that starts with {prefix}.")
         return requests[0]
 
-    def decide(self, request: ApprovalRequest, status: Status) -> None:
+    def is_decided(self, job: str, status: Status, reason: DeclineReason | None) -> bool:
+        """Whether this very decision is already in force."""
+        stored = self._readable(self._file(job))
+        return bool(
+            stored
+            and stored.days
+            and not stored.expired
+            and (stored.status, stored.reason) == (status, reason)
+        )
+
+    def decide(
+        self, request: ApprovalRequest, status: Status, reason: DeclineReason | None = None
+    ) -> None:
         """Store the decision with `request` as the person read it, even if it has changed since."""
-        decided = request.model_copy(update={"status": status, "decided": now()})
+        decided = request.model_copy(update={"status": status, "decided": now(), "reason": reason})
         decided.save(self._file(request.job))
+
+    def _read(self, files: Iterable[Path]) -> list[ApprovalRequest]:
+        return sorted(filter(None, map(self._readable, files)), key=lambda each: each.received)
 
     @staticmethod
     def _readable(file: Path) -> ApprovalRequest | None:

@@ -23,6 +23,7 @@ class AuditRecord(Stored):
     task: str | None = None
     query: tuple[str, ...]  # the kind of each query answered, or of the message or decision
     refusal: str | None = None
+    reason: str | None = None  # that a person gave for declining
     size: int = 0
     sha256: str = ""  # of the reply, or of the summary that a person decided on
     epsilon: float | str | None = None  # the run's reservation, or "unbounded"; None if no sum left

@@ -65,6 +65,8 @@ from corneafed.studies.registry import registry
 from corneafed.studies.run_context import TRAINED
 from corneafed.studies.study_plan import journal_of
 
+_NO_FAULT = (Refusal.WAITING, Refusal.DECLINED, Refusal.UNKNOWN_RUN, Refusal.UNREADABLE)
+
 
 @dataclass(frozen=True)
 class _Run:
@@ -90,6 +92,7 @@ class SiteHandler:
     read: Callable[[ExportSettings, Study], Export] = read_export
     state: SiteState | None = None
     records: LocalRecords | None = None  # for a simulated site, whose state is temporary
+    on_close: Callable[[LedgerEntry], None] = lambda run: None
     _runs: dict[str, _Run] = field(default_factory=dict, init=False)
 
     def handle(self, payload: bytes) -> bytes:
@@ -100,15 +103,22 @@ class SiteHandler:
                 message = unpack(Envelope, payload, registry()).message
             reply = self._reply(message, payload)
         except RefusedError as error:
-            reply = Reply(site=self.file.name, refusal=error.refusal)
+            reply = Reply(site=self.file.name, refusal=error.refusal, reason=error.reason)
+            if error.refusal not in _NO_FAULT:
+                self._note_stoppage(f"The coordinator was told that {error.refusal}.")
         except Exception as error:
             self._runs.clear()  # the run may be inconsistent; the coordinator can reopen it
             self.on_error(error)
+            self._note_stoppage(str(error) or type(error).__name__)
             reply = Reply(site=self.file.name, refusal=_refusal_for(error))
         packed = pack(reply)
         if self.state:
             self.state.log(self._record(message, reply, packed))
         return packed
+
+    def _note_stoppage(self, cause: str | None) -> None:
+        if self.state:
+            self.state.note_stoppage(cause)
 
     @contextmanager
     def _parsing(self) -> Iterator[None]:
@@ -128,6 +138,7 @@ class SiteHandler:
                     capabilities=self.file.policy.capabilities(self.file.exports),
                 )
             case ProposeJob():
+                self._note_stoppage(None)
                 self._propose(message.job)
             case OpenRun():
                 self._runs.clear()  # one run at a time; an abandoned one must not hold memory
@@ -142,6 +153,7 @@ class SiteHandler:
             case FileChunk() if self.state:
                 FileReceiver(self.state, self.resources.weights).add(message)
             case CloseRun():
+                self._note_stoppage(None)
                 self._close(message)
         return Reply(site=self.file.name)
 
@@ -174,7 +186,9 @@ class SiteHandler:
                 records.begin_training(config.run, patients)
 
         def on_sum(record: SummedRun) -> None:
-            note_training(case.patient for case in record.cases)
+            # A patient who was left to another site trains the model there.
+            copies = history.copies if history else ()
+            note_training([*(case.patient for case in record.cases), *copies])
 
         if self.state:
             self.state.note_reading((case.patient for case in export.cases), self.resources.cache)
@@ -232,6 +246,8 @@ class SiteHandler:
                 records.report(run.site, run.study, name=self.file.name)
             except Exception as error:  # a local report's failure must not show in a reply
                 self.on_error(error)
+        if entry:
+            self.on_close(entry)
 
     def _records(self, job: str | None) -> LocalRecords:
         if self.records is None and self.state and job:
@@ -279,6 +295,7 @@ class SiteHandler:
             task=entry.task if entry else None,
             query=tuple(each.kind for each in asked),
             refusal=reply.refusal,
+            reason=reply.reason,
             size=len(packed),
             sha256=hashlib.sha256(packed).hexdigest(),
             epsilon=epsilon,

@@ -27,8 +27,9 @@ class LocalRecords:
 
     @classmethod
     def of(cls, state: SiteState, job: str) -> Self:
-        results = state.results_of(job)
-        return cls(state.local_reports, state.trained, results, suffix=f"-{results.name}")
+        return cls(
+            state.local_reports, state.trained, state.results_of(job), state.report_suffix(job)
+        )
 
     def begin_training(self, run: str, patients: Iterable[str]) -> None:
         if self.trained:

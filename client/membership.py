@@ -1,15 +1,26 @@
 """A site's enrolment in its federation: its keys, and the roster that a person has confirmed."""
 
+import secrets
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from pydantic import Field
 
 from corneafed.client.identity import Identity
 from corneafed.common.errors import InputError
 from corneafed.common.files import write_atomic
 from corneafed.common.stored import StateError, Stored
-from corneafed.federation.enrolment import EnrolledSite, Invitation, Roster, ServerStatus
+from corneafed.federation.enrolment import (
+    EnrolledSite,
+    Invitation,
+    JoinRefusal,
+    Roster,
+    ServerStatus,
+)
+
+if TYPE_CHECKING:
+    from corneafed.flower.status_client import Route
 
 _MEMBERSHIP, _CONTACT = "membership.json", "contact.json"
 
@@ -22,6 +33,8 @@ class Membership(Stored):
     node_key: str  # private, as PEM
     mask_key: str  # private, in hexadecimal
     roster: Roster = Roster()
+    nonce: str = Field(default_factory=lambda: secrets.token_hex(32))  # new for each invitation
+    code: str | None = None  # once the server has taken this invitation's request
 
     @classmethod
     def of(cls, folder: Path) -> Self:
@@ -35,6 +48,13 @@ class Membership(Stored):
     def identity(self) -> Identity:
         roster = {member.name: member.mask_key for member in self.roster.members}
         return Identity(mask_key=self.mask_key, fold_key=self.invitation.fold_key, roster=roster)
+
+    def route(self, proxy_ca: Path | None = None) -> "Route":
+        """Return the way to the server. `proxy_ca` is the certificate of an inspecting proxy."""
+        from corneafed.flower.status_client import Route
+
+        trust = self.invitation.authority + (_certificates(proxy_ca) if proxy_ca else "")
+        return Route(str(self.invitation.address), trust, self.node_key)
 
     def confirming(self, roster: Roster) -> Self:
         """Return a copy with `roster` confirmed. The roster must hold this site's own keys."""
@@ -68,7 +88,7 @@ class Contact(Stored):
         return None
 
 
-def join(folder: Path, invitation: Invitation, *, new_keys: bool = False) -> Membership:
+def accept(folder: Path, invitation: Invitation, *, new_keys: bool = False) -> Membership:
     """Accept an invitation, and store the site's membership in `folder`.
 
     A site that has joined before takes the new address. Unless `new_keys`, it keeps its keys and
@@ -81,16 +101,18 @@ def join(folder: Path, invitation: Invitation, *, new_keys: bool = False) -> Mem
     except ValueError as error:
         raise InputError("The invitation holds no certificate. Ask for it again.") from error
     before = Membership.of(folder) if (folder / _MEMBERSHIP).exists() else None
-    if before and not new_keys:
-        if (before.member.name, before.member.federation) != (
-            invitation.name,
-            invitation.federation,
-        ):
-            raise InputError(
-                f"{folder} belongs to {before.member.name}, under another invitation. To leave "
-                "that one and keep the ledger, add --new-keys."
-            )
-        membership = before.model_copy(update={"invitation": invitation})
+    if before and before.invitation == invitation and not new_keys:
+        return before
+    if invitation.expired:
+        raise InputError(JoinRefusal.EXPIRED)
+    if before and not new_keys and _same_site(before.invitation, invitation):
+        renewed = {"invitation": invitation, "nonce": secrets.token_hex(32), "code": None}
+        membership = before.model_copy(update=renewed)
+    elif before and not new_keys:
+        raise InputError(
+            f"{folder} belongs to {before.member.name}, under another invitation. To leave that "
+            "one and keep the ledger, add --new-keys."
+        )
     else:
         node_key, mask_key = credentials.new_key(), X25519PrivateKey.generate()
         member = EnrolledSite(
@@ -109,3 +131,19 @@ def join(folder: Path, invitation: Invitation, *, new_keys: bool = False) -> Mem
     write_atomic(folder / "authority.pem", invitation.authority.encode())  # for a proxy to trust
     (folder / _CONTACT).unlink(missing_ok=True)
     return membership
+
+
+def _same_site(first: Invitation, second: Invitation) -> bool:
+    same = {"name", "authority", "fold_key"}
+    return first.model_dump(include=same) == second.model_dump(include=same)
+
+
+def _certificates(file: Path) -> str:
+    from corneafed.flower import credentials
+
+    try:
+        return credentials.as_pem(file.read_bytes())
+    except OSError as error:
+        raise InputError(f"{file} cannot be read: {error.strerror}.") from error
+    except ValueError as error:
+        raise InputError(f"{file} is not a certificate in PEM or DER form.") from error

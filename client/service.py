@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import NoReturn
@@ -12,42 +11,58 @@ from typing import NoReturn
 from corneafed.client.app import client_app
 from corneafed.client.handler import SiteHandler
 from corneafed.client.membership import Contact, Membership
+from corneafed.client.privacy_ledger import LedgerEntry
+from corneafed.client.results import list_results
 from corneafed.client.site_file import SiteFile
 from corneafed.client.state import SiteState
 from corneafed.common.activity import Activity
-from corneafed.common.cache import Cache
 from corneafed.common.errors import CorneafedError, InputError
 from corneafed.common.files import OWNER_ONLY
 from corneafed.common.folders import exclusive_lock
 from corneafed.common.progress import Advance
-from corneafed.common.resources import Resources
+from corneafed.common.short_id import short_id
 from corneafed.common.text import quote
 from corneafed.federation.enrolment import ServerStatus
-from corneafed.flower import credentials
 from corneafed.flower.site_connection import SiteConnection
-from corneafed.flower.status_client import NoContactError, Route
+from corneafed.flower.status_client import NoContactError
 
 logger = logging.getLogger(__name__)
 
 _LOG_BYTES = 5_000_000
 
 
-def serve(state: SiteState, file: SiteFile, *, proxy_ca: Path | None) -> NoReturn:
-    """Connect to the server, and answer its requests until the process is told to end."""
-    membership = Membership.of(state.folder)
-    if file.name != membership.member.name:
+def check_ready(state: SiteState, file: SiteFile) -> None:
+    """Raise `InputError` if the site file is another site's."""
+    invited = Membership.of(state.folder).member.name
+    if file.name != invited:
         raise InputError(
             f"The site file's name is {quote(file.name)}, but this site was invited as "
-            f"{quote(membership.member.name)}. Put that name in the site file."
+            f"{quote(invited)}. Put that name in the site file."
         )
-    invitation = membership.invitation
-    trust = invitation.authority + (_certificates(proxy_ca) if proxy_ca else "")
-    route = Route(str(invitation.address), trust, membership.node_key)
+
+
+def missing_exports(file: SiteFile) -> list[str]:
+    """Name each export that the site offers and cannot find."""
+    return [
+        f"The export for {task} is missing: nothing is at {file.exports[task].export}. Connect "
+        "its drive, or correct the site file. Until then this site stops any job of that task."
+        for task in file.policy.capabilities(file.exports).tasks
+        if not os.path.exists(file.exports[task].export)  # noqa: PTH110 (never raises)
+    ]
+
+
+def serve(state: SiteState, file: SiteFile, *, proxy_ca: Path | None) -> NoReturn:
+    """Connect to the server, and answer its requests until the process is told to end.
+
+    A missing export does not stop it, since a network drive may connect after it starts at boot.
+    """
+    check_ready(state, file)
+    route = Membership.of(state.folder).route(proxy_ca)
     with exclusive_lock(
         state.client_lock, otherwise=f"The client of {state.folder} is already running."
     ):
         _log_to(state.log_file)
-        for fault in state.faults():
+        for fault in (*state.faults(), *missing_exports(file)):
             logger.warning("%s", fault)
         logger.info("%s is dialling %s.", file.name, route.address)
         service = _Service(state, file, route.address)
@@ -65,24 +80,18 @@ class _Service:
         self._last_logged: dict[str, str | None] = {}
         self._contact = Contact()
         self._contact.keep(state.folder)
-        self._received = self._reports()
-        resources = Resources.default(Activity(state.activity_file, _logged))
-        # All that a coordinator causes to be written stays in the state folder.
-        resources = replace(resources, weights=state.folder / "weights")
-        if not os.environ.get("CORNEAFED_CACHE"):
-            resources = replace(resources, cache=Cache(state.folder / "features.sqlite"))
+        resources = state.resources(Activity(state.activity_file, _logged))
         identity = Membership.of(state.folder).identity()
-        self._handler = SiteHandler(file, identity, resources, _log_error, state=state)
+        self._handler = SiteHandler(
+            file, identity, resources, _log_error, state=state, on_close=self._log_results
+        )
 
     def handle(self, payload: bytes) -> bytes:
         self._handler.identity = Membership.of(self._state.folder).identity()
         reply = self._handler.handle(payload)
-        jobs = ", ".join(each.job[:12] for each in self._state.approvals.waiting())
+        jobs = ", ".join(short_id(each.job) for each in self._state.approvals.waiting())
         prompt = f"Job {jobs} waits for approval. To read it, type: {self._state.approve_command}"
         self._log_change("approval", prompt if jobs else None)
-        for report in sorted(self._reports() - self._received):
-            logger.info("Received %s", report)
-            self._received.add(report)
         return reply
 
     def roster(self) -> int:
@@ -105,16 +114,16 @@ class _Service:
     def on_error(self, error: Exception) -> None:
         self._log_change("error", f"Trying again after a fault: {error}")
 
+    def _log_results(self, run: LedgerEntry) -> None:
+        for results in list_results(self._state):
+            if (results.job, results.task) == (run.job, run.task):
+                for report in filter(None, [results.report, results.own_report]):
+                    logger.info("Received %s", report)
+
     def _log_change(self, topic: str, text: str | None) -> None:
         if text and text != self._last_logged.get(topic):
             logger.info("%s", text)
         self._last_logged[topic] = text
-
-    def _reports(self) -> set[Path]:
-        return {
-            *self._state.results.rglob("report.html"),
-            *self._state.local_reports.glob("*.html"),
-        }
 
 
 def _log_to(file: Path) -> None:
@@ -137,12 +146,3 @@ def _logged(text: str, total: int | None) -> Iterator[Advance]:
 def _log_error(error: Exception) -> None:
     expected = isinstance(error, CorneafedError)
     logger.error("A request was refused: %s", error, exc_info=None if expected else error)
-
-
-def _certificates(file: Path) -> str:
-    try:
-        return credentials.as_pem(file.read_bytes())
-    except OSError as error:
-        raise InputError(f"{file} cannot be read: {error.strerror}.") from error
-    except ValueError as error:
-        raise InputError(f"{file} is not a certificate in PEM or DER form.") from error

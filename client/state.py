@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -24,9 +24,14 @@ from corneafed.common import migrations
 from corneafed.common.cache import Cache
 from corneafed.common.errors import CorneafedError, InputError
 from corneafed.common.files import OWNER_ONLY
+from corneafed.common.folder_names import dated_name
 from corneafed.common.folders import make_private, pages_folder
+from corneafed.common.progress import Progress, silent
+from corneafed.common.resources import Resources
+from corneafed.common.short_id import short_id
 from corneafed.common.stored import StateError, Stored, now
 from corneafed.data.exports.cases import patient_key, plain_id
+from corneafed.federation.messages import DeclineReason
 
 _LEDGER, _AUDIT = "ledger.json", "audit.jsonl"
 
@@ -42,6 +47,13 @@ class Holdings(Stored):
 
     patients: frozenset[str] = frozenset()
     caches: frozenset[Path] = frozenset()
+
+
+class Stoppage(Stored):
+    """Why this site last stopped a job. The cause may name patients, so it stays here."""
+
+    time: str
+    cause: str
 
 
 @dataclass(frozen=True)
@@ -91,8 +103,24 @@ class SiteState:
     def results(self) -> Path:
         return self.folder / "results"
 
+    def result_folders(self) -> dict[str, Path]:
+        """Return the folder of each job that has one, by hash. It is known by its name's end."""
+        by_id = {folder.name.rpartition("-")[2]: folder for folder in self.results.glob("*")}
+        jobs = {entry.job for entry in self.ledger().entries}
+        return {job: by_id[short_id(job)] for job in jobs if short_id(job) in by_id}
+
     def results_of(self, job: str) -> Path:
-        return self.results / job[:12]
+        """Return the folder where a job's results are, or where they would arrive now."""
+        if folder := self.result_folders().get(job):
+            return folder
+        return self.results / dated_name(now(), self.approvals.title_of(job) or "", short_id(job))
+
+    def own_report(self, job: str, task: str) -> Path:
+        return self.local_reports / f"{task}{self.report_suffix(job)}.html"
+
+    @staticmethod
+    def report_suffix(job: str) -> str:
+        return f"-{short_id(job)}"
 
     @property
     def local_reports(self) -> Path:
@@ -141,15 +169,42 @@ class SiteState:
                 anchor = self.audit.append(record, ledger.audit)
                 ledger.extended(audit=anchor).save(self.ledger_file)
 
-    def log_act(self, act: str, *, job: str | None = None, about: bytes = b"") -> None:
+    def log_act(
+        self, act: str, *, job: str | None = None, about: bytes = b"", reason: str | None = None
+    ) -> None:
         """Log what the person who runs this command did, with the hash of what they read."""
         digest = hashlib.sha256(about).hexdigest() if about else ""
-        self.log(AuditRecord(time=now(), job=job, query=(act,), sha256=digest, person=_account()))
+        self.log(
+            AuditRecord(
+                time=now(), job=job, query=(act,), reason=reason, sha256=digest, person=_account()
+            )
+        )
 
-    def decide(self, request: ApprovalRequest, status: Status) -> None:
-        """Log and store a person's decision on a job."""
-        self.log_act(status, job=request.job, about=request.model_dump_json().encode())
-        self.approvals.decide(request, status)
+    def decide(
+        self, request: ApprovalRequest, status: Status, reason: DeclineReason | None = None
+    ) -> None:
+        """Log and store a person's decision on a job. Making it twice changes nothing."""
+        if reason and status != "declined":
+            raise InputError("Only a job that is declined takes a reason.")
+        with FileLock(self.folder / "decision.lock", mode=OWNER_ONLY):
+            if not self.approvals.is_decided(request.job, status, reason):
+                read = request.model_dump_json().encode()
+                self.log_act(status, job=request.job, about=read, reason=reason)
+                self.approvals.decide(request, status, reason)
+
+    def stoppage(self) -> Stoppage | None:
+        try:
+            return Stoppage.load(self._stoppage_file)
+        except StateError:
+            return None
+
+    def note_stoppage(self, cause: str | None) -> None:
+        """Record why this site stopped a job, or with None that no job is stopped."""
+        with suppress(OSError):  # the cause may be a full disk
+            if cause is None:
+                self._stoppage_file.unlink(missing_ok=True)
+            else:
+                Stoppage(time=now(), cause=cause).save(self._stoppage_file)
 
     def faults(self) -> list[str]:
         """Describe each damaged record that does not stop the site, for a person to see."""
@@ -192,7 +247,20 @@ class SiteState:
         patients = holdings.patients.union(map(plain_id, patients))
         Holdings(patients=patients, caches=caches).save(self._holdings_file)
 
-    def purge(self, identifier: str, cache: Cache) -> bool:
+    def resources(self, progress: Progress = silent) -> Resources:
+        """Keep all that a coordinator causes to be written in the state folder."""
+        resources = replace(Resources.default(progress), weights=self.folder / "weights")
+        if os.environ.get("CORNEAFED_CACHE"):
+            return resources
+        return replace(resources, cache=Cache(self.folder / "features.sqlite"))
+
+    def withdraw(self, patient: str) -> bool:
+        """Purge a patient from this site's cache, and from the one that `check` uses."""
+        if not patient.strip():
+            raise InputError("The patient's id is empty.")
+        return self.purge(patient, self.resources().cache, Resources.default().cache)
+
+    def purge(self, identifier: str, *caches: Cache) -> bool:
         """Keep a patient out of every later sum. Returns whether any run here has read them.
 
         Caches, pages and the client's log are emptied whole, since they cannot say what is whose.
@@ -208,13 +276,14 @@ class SiteState:
                 if entry.budget is None:
                     self.end_run(entry.run)
         self.approvals.forget_patients()
+        self._stoppage_file.unlink(missing_ok=True)
         for file in self.folder.glob("snapshots/*.json"):
             forget_in_history(file, withdrawn)
         for file in self.folder.glob(f"{self.log_file.name}*"):
             file.write_bytes(b"")
         kept = frozenset(each for each in holdings.patients if each not in withdrawn)
         holdings.model_copy(update={"patients": kept}).save(self._holdings_file)
-        _clear([self.local_reports, pages_folder()], {cache, *map(Cache, holdings.caches)})
+        _clear([self.local_reports, pages_folder()], {*caches, *map(Cache, holdings.caches)})
         return was_read or patient in before
 
     def _ledger_lock(self) -> FileLock:
@@ -223,6 +292,10 @@ class SiteState:
     @property
     def _withdrawals_file(self) -> Path:
         return self.folder / "withdrawals.json"
+
+    @property
+    def _stoppage_file(self) -> Path:
+        return self.folder / "stoppage.json"
 
     @property
     def _holdings_file(self) -> Path:

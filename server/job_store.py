@@ -1,10 +1,16 @@
-"""The jobs that a coordinator has started, so that one can be resumed."""
+"""The jobs that a coordinator has started, so that they can be listed and resumed."""
 
+import re
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Literal
 
+from filelock import FileLock
+
 from corneafed.common import migrations
 from corneafed.common.errors import InputError
+from corneafed.common.folder_names import dated_name
+from corneafed.common.folders import require_writable
 from corneafed.common.spec import Spec
 from corneafed.common.stored import Stored, now
 from corneafed.common.text import quote, suggestion
@@ -32,6 +38,14 @@ class StoredJob(Stored):
     roster: int  # the number of the roster that its sites must have confirmed
     finished: bool = False
     stopped_by: str | None = None  # the message of the error that last stopped it
+    bad_input: bool = False  # whether that error was an `InputError`
+    invalid: bool = False  # it could not be planned, so its folder was given up
+    title: str | None = None
+    skipped: tuple[str, ...] = ()  # as in its `JobResult`
+
+    @property
+    def resumable(self) -> bool:
+        return not (self.finished or self.invalid) and self.out.exists()
 
     @property
     def folder(self) -> RunFolder:
@@ -55,7 +69,33 @@ class JobStore:
         jobs = map(StoredJob.load, self._folder.glob("*.json"))
         return sorted(jobs, key=lambda each: each.submitted)
 
-    def add(self, job: Job, out: Path) -> StoredJob:
+    def has(self, job: str) -> bool:
+        return bool(re.fullmatch(r"[\w-]{1,64}", job)) and self._file(job).exists()
+
+    def get(self, job: str) -> StoredJob:
+        if not self.has(job):
+            raise InputError(f"No job has the id {quote(job)}.")
+        return StoredJob.load(self._file(job))
+
+    def editing(self) -> AbstractContextManager[object]:
+        """Keep other processes from changing a record, or which job is current."""
+        require_writable(self._state.folder)
+        return FileLock(self._state.folder / "jobs.lock")
+
+    def amend(self, job: str, **fields: object) -> None:
+        with self.editing():
+            self.save(self.get(job).model_copy(update=fields))
+
+    def end(self, job: str, **fields: object) -> None:
+        """Amend the job's record, and leave the server free for another job."""
+        try:
+            self.amend(job, **fields)
+        finally:  # on a full disk the job must still stop
+            with self.editing():
+                if self._state.current_job() == job:
+                    self._state.set_current_job(None)
+
+    def add(self, job: Job, out: Path | None) -> StoredJob:
         """Check that the job's sites are admitted, claim the folder `out`, and store the job."""
         roster = self._state.register().roster
         members = roster.by_name()
@@ -68,11 +108,17 @@ class JobStore:
                     f"The job names the site {quote(name)}, which is not admitted"
                     f"{suggestion(name, list(members))}"
                 )
+        title = job.entries[0].study.details.title
+        tasks = tuple(each.study.task for each in job.entries)
+        out = out or self._state.folder / "runs" / dated_name(
+            now(), title or " ".join(tasks), job.id
+        )
         stored_job = StoredJob(
             id=job.id,
+            title=title,
             submitted=now(),
             out=out.resolve(),
-            tasks=tuple(each.study.task for each in job.entries),
+            tasks=tasks,
             members=tuple(members[name] for name in asked),
             roster=roster.number,
         )
@@ -81,14 +127,14 @@ class JobStore:
         # A job whose folder was deleted must not be resumed into its successor's.
         for earlier in self.all():
             if earlier.out == stored_job.out and not earlier.finished:
-                self.forget(earlier)
+                self._forget(earlier.id)
         self.save(stored_job)
         return stored_job
 
     def unfinished(self, out: Path | None) -> StoredJob:
         """Return the unfinished job that writes to `out`, or the only one if `out` is None."""
         jobs = [each for each in self.all() if out is None or each.out == out.resolve()]
-        unfinished = [each for each in jobs if not each.finished and each.out.exists()]
+        unfinished = [each for each in jobs if each.resumable]
         if len(unfinished) > 1:
             folders = ", ".join(str(each.out) for each in unfinished)
             raise InputError(f"Several jobs are unfinished. Name one of their folders: {folders}.")
@@ -97,10 +143,11 @@ class JobStore:
         return unfinished[0]
 
     def save(self, stored_job: StoredJob) -> None:
-        stored_job.save(self._file(stored_job))
+        stored_job.save(self._file(stored_job.id))
 
-    def forget(self, stored_job: StoredJob) -> None:
-        self._file(stored_job).unlink()
+    def _forget(self, job: str) -> None:
+        self._file(job).unlink()
+        self._state.step_log(job).unlink(missing_ok=True)
 
-    def _file(self, stored_job: StoredJob) -> Path:
-        return self._folder / f"{stored_job.id}.json"
+    def _file(self, job: str) -> Path:
+        return self._folder / f"{job}.json"

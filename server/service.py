@@ -1,4 +1,4 @@
-"""The process that sites connect to. It relays messages, and never sees a total."""
+"""The process that sites connect to. It relays messages, and runs each job in a child."""
 
 import ipaddress
 import logging
@@ -15,6 +15,7 @@ from corneafed.federation.enrolment import Address
 from corneafed.flower.endpoint import LOOPBACK
 from corneafed.flower.superlink import run_superlink
 from corneafed.server.state import ServerState
+from corneafed.server.supervisor import supervise
 
 logger = logging.getLogger(__name__)
 
@@ -33,12 +34,20 @@ def serve(state: ServerState, listen: Address | None, on_ready: Callable[[Addres
         state.renew_certificate()
         tls.load_cert_chain(state.certificate_file)
         threading.Thread(target=_keep_renewing, args=(state, tls), daemon=True).start()
+        threading.Thread(target=supervise, args=(state,), daemon=True).start()
 
         def steps() -> tuple[Step, ...]:
             return read_activity(state.activity_file) if is_held(state.job_lock) else ()
 
         on_ready(Address(host=where.host, port=public.getsockname()[1]))
-        run_superlink(public, tls, state.endpoint_file, register=state.register, steps=steps)
+        run_superlink(
+            public,
+            tls,
+            state.endpoint_file,
+            register=state.register,
+            steps=steps,
+            receive=state.receive,
+        )
 
 
 def _default_listener(public: Address) -> Address:

@@ -16,12 +16,21 @@ from corneafed.federation.enrolment import (
     Address,
     EnrolledSite,
     Invitation,
+    IssuedInvitation,
+    JoinReceipt,
+    JoinRefusal,
+    JoinRefusedError,
+    JoinRequest,
     Register,
     Roster,
     plain_name,
+    typed_as,
 )
+from corneafed.federation.join_code import join_code
 from corneafed.flower import credentials
+from corneafed.server import invitations
 
+INVITATION_DAYS, _MOST_DAYS = 7, 90
 _AUTHORITY_LIFETIME = timedelta(days=20 * 365)
 _LIFETIME, _RENEW_WITH = timedelta(days=90), timedelta(days=30)
 
@@ -41,7 +50,7 @@ class ServerState:
     def create(cls, folder: Path, address: Address) -> Self:
         """Set up a new folder. A used one keeps its authority and sites, and takes `address`."""
         state = cls(folder)
-        if not state.exists and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        if not state.exists and _holds_other_files(folder):
             raise InputError(f"{folder} holds other files. Name a new folder for the state.")
         make_private(folder)
         with state._editing():
@@ -70,20 +79,55 @@ class ServerState:
     def register(self) -> Register:
         return Register.load(self._register_file)
 
-    def invite(self, name: str) -> Invitation:
-        """Add `name` to the invited sites, and return its invitation."""
+    def invite(self, name: str, *, days: float = INVITATION_DAYS) -> Invitation:
+        """Return a new invitation for the site, in place of any earlier one."""
+        if not 0 < days <= _MOST_DAYS:
+            raise InputError(f"An invitation lasts for more than 0 days, and at most {_MOST_DAYS}.")
         with self._editing():
             register = self.register()
-            if plain_name(name) not in register.invited:
-                self._save(register.model_copy(update={"invited": (*register.invited, name)}))
-        return self._invitation(name)
+            issued = invitations.issue(self.plain_invitation(name), days=days)
+            invited = tuple(dict.fromkeys([*register.invited, name]))
+            self._save_issued(register.model_copy(update={"invited": invited}), issued)
+        return issued.invitation
+
+    def receive(self, secret: str, request: JoinRequest) -> JoinReceipt:
+        """Store a join request that came over the link. Raises `JoinRefusedError`."""
+        with self._editing():
+            register = self.register()
+            if (issued := register.issued_with(secret)) is None:
+                raise JoinRefusedError(JoinRefusal.UNKNOWN)
+            self._save_issued(register, invitations.answered(issued, request, register.roster))
+        return JoinReceipt(nonce=issued.nonce, admitted=request.member in register.roster.members)
+
+    def pending(self, name: str) -> tuple[IssuedInvitation, JoinRequest]:
+        """Return the request that the site has sent over the link, or raise `InputError`."""
+        register = self.register()
+        if (issued := register.issued.get(name)) is None:
+            raise InputError(
+                f"{quote(name)} is neither an invited site nor a request file"
+                f"{suggestion(name, register.issued)}"
+            )
+        if issued.request is None or issued.rejected:
+            raise InputError(f"No request from {quote(name)} is waiting.")
+        return issued, issued.request
+
+    def admit_request(self, name: str, code: str) -> Roster:
+        """Admit the site whose request came over the link, given the code that it read out."""
+        issued, request = self.pending(name)
+        if not typed_as(code, join_code(issued.invitation, request, issued.nonce)):
+            raise InputError(
+                f"That is not the code of the request from {quote(name)}. Have its 8 digits read "
+                "out again. If you typed them rightly, someone else has answered the invitation: "
+                "tell the site, reject the request, and send a new invitation by another route."
+            )
+        return self.admit(request.member)
 
     def admit(self, member: EnrolledSite) -> Roster:
-        """Add an invited site's join request to the roster, and return the roster."""
+        """Add an invited site's keys to the roster, and return the roster."""
         with self._editing():
             register = self.register()
             others = register.roster.by_name()
-            if member.federation != self._invitation(member.name).federation:
+            if member.federation != self.plain_invitation(member.name).federation:
                 raise InputError("That request answers the invitation of another federation.")
             if member.name not in register.invited:
                 raise InputError(f"{quote(member.name)} has not been invited.")
@@ -98,6 +142,23 @@ class ServerState:
                     raise InputError(f"That request has a key of {quote(other.name)}.")
             return self._change_roster(register, [*others.values(), member])
 
+    def reject(self, name: str) -> None:
+        """Reject the request of a site that is not admitted, or cancel its invitation."""
+        with self._editing():
+            register = self.register()
+            issued, known = register.issued.get(name), [*register.invited, *register.issued]
+            if name in register.roster.by_name():
+                raise InputError(f"{quote(name)} is admitted. Revoke it instead.")
+            if name not in known:
+                raise InputError(
+                    f"No site called {quote(name)} is invited{suggestion(name, known)}"
+                )
+            if issued and issued.request:  # kept, so that its site can be told
+                rejected = issued.model_copy(update={"rejected": True})
+                self._save_issued(_uninvited(register, name), rejected)
+            else:
+                self._save(_uninvited(register, name))
+
     def revoke(self, name: str) -> Roster:
         """Remove a site from the roster and from the invited sites, and return the roster."""
         with self._editing():
@@ -107,11 +168,9 @@ class ServerState:
                 raise InputError(
                     f"No admitted site is called {quote(name)}{suggestion(name, list(members))}"
                 )
-            change = {
-                "revoked": (*register.revoked, members.pop(name)),
-                "invited": tuple(each for each in register.invited if each != name),
-            }
-            return self._change_roster(register.model_copy(update=change), list(members.values()))
+            revoked = (*register.revoked, members.pop(name))
+            register = _uninvited(register, name).model_copy(update={"revoked": revoked})
+            return self._change_roster(register, list(members.values()))
 
     @property
     def certificate_file(self) -> Path:
@@ -148,10 +207,40 @@ class ServerState:
     def activity_file(self) -> Path:
         return self.folder / "activity.json"
 
-    def _invitation(self, name: str) -> Invitation:
+    @property
+    def awaited_file(self) -> Path:
+        return self.folder / "awaited.json"
+
+    def step_log(self, job: str) -> Path:
+        """Return the file with a line for each step that the job has begun."""
+        return self.folder / "jobs" / f"{job}.log"
+
+    def current_job(self) -> str | None:
+        """Return the id of the job that the server is to run. It outlasts a restart."""
+        try:
+            return self._current_job_file.read_text("utf-8")
+        except FileNotFoundError:
+            return None
+
+    def set_current_job(self, job: str | None) -> None:
+        """Call it within `JobStore.editing`."""
+        if job is None:
+            self._current_job_file.unlink(missing_ok=True)
+        else:
+            write_atomic(self._current_job_file, job.encode(), mode=OWNER_ONLY)
+
+    @property
+    def _current_job_file(self) -> Path:
+        return self.folder / "current-job"
+
+    def plain_invitation(self, name: str) -> Invitation:
+        """Return the site's invitation without a ticket, which invites nobody."""
         register, authority = self.register(), _Authority.load(self._authority_file).certificate
         return Invitation(
-            name=name, address=register.address, authority=authority, fold_key=register.fold_key
+            name=plain_name(name),
+            address=register.address,
+            authority=authority,
+            fold_key=register.fold_key,
         )
 
     def _change_roster(self, register: Register, members: list[EnrolledSite]) -> Roster:
@@ -164,6 +253,10 @@ class ServerState:
         busy = "Another command is changing the register. Try again."
         return exclusive_lock(self.folder / "register.lock", otherwise=busy)
 
+    def _save_issued(self, register: Register, issued: IssuedInvitation) -> None:
+        latest = register.issued | {issued.invitation.name: issued}
+        self._save(register.model_copy(update={"issued": latest}))
+
     def _save(self, register: Register) -> None:
         register.save(self._register_file)
 
@@ -174,3 +267,14 @@ class ServerState:
     @property
     def _authority_file(self) -> Path:
         return self.folder / "authority.json"
+
+
+def _uninvited(register: Register, name: str) -> Register:
+    invited = tuple(each for each in register.invited if each != name)
+    issued = {other: each for other, each in register.issued.items() if other != name}
+    return register.model_copy(update={"invited": invited, "issued": issued})
+
+
+def _holds_other_files(folder: Path) -> bool:
+    """The console keeps a folder of its own there, from before the federation is founded."""
+    return folder.is_file() or any(each.name != "console" for each in folder.glob("*"))

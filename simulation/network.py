@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from corneafed.client.membership import join
+from corneafed.client.membership import accept
 from corneafed.common.activity import ProgressMirror, read_activity
 from corneafed.common.processes import ChildProcesses, cores, thread_limit
 from corneafed.common.progress import Progress, silent
@@ -66,7 +66,7 @@ def start_network(
     server = ServerState.create(root / "server", Address(host=LOOPBACK, port=0))
     sites = {f"Site {n}": root / f"site-{n}" for n in range(1, len(workers) + 1)}
     for name, folder in sites.items():
-        server.admit(join(folder, server.invite(name)).member)
+        server.admit(accept(folder, server.invite(name)).member)
     variables = thread_limit(max(1, cores() // len(workers))) | _NO_PROXY
     variables["FLWR_HOME"] = str(root / "flower")
     with ChildProcesses() as children:

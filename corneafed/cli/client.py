@@ -1,7 +1,6 @@
 """`corneafed client ...`: the commands that a site's staff run."""
 
 import os
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,47 +9,64 @@ from typer import Argument, Option
 
 from corneafed.cli.terminal import console, printable
 from corneafed.common.errors import CorneafedError, InputError
+from corneafed.common.short_id import short_id
 
 if TYPE_CHECKING:
     from corneafed.client.approvals import ApprovalRequest
-    from corneafed.client.audit import AuditRecord
     from corneafed.client.state import SiteState
+    from corneafed.federation.messages import DeclineReason
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Take part as a hospital.")
 
 State = Annotated[
     Path, Option(metavar="DIR", envvar="CORNEAFED_STATE", help="This site's state folder.")
 ]
-_HASH_SHOWN = 12
+ProxyCa = Annotated[
+    Path | None, Option(metavar="FILE", help="The certificate of a proxy that inspects TLS.")
+]
 
 
 @app.command()
 def join(
     invitation: Annotated[Path, Argument(help="The file that the coordinator sent.")],
     state: State,
-    out: Annotated[Path, Option(help="A new file, to send back to the coordinator.")],
-    fingerprint: Annotated[
-        str | None, Option(help="As the coordinator read it out by phone.")
-    ] = None,
+    proxy_ca: ProxyCa = None,
     new_keys: Annotated[
         bool, Option("--new-keys", help="Replace this site's keys. The ledger is kept.")
     ] = False,
+    out: Annotated[
+        Path | None, Option(help="Write the request to this new file, instead of sending it.")
+    ] = None,
+    fingerprint: Annotated[
+        str | None, Option(help="With --out: as the coordinator read it out by phone.")
+    ] = None,
 ) -> None:
-    """Make this site's keys, and write the request that asks for its admission."""
-    from corneafed.client import membership
+    """Make this site's keys, and ask the server for its admission."""
+    from corneafed.client import joining, membership
     from corneafed.client.state import SiteState
     from corneafed.federation.enrolment import Invitation
 
     invited = Invitation.read(invitation)
-    invited.verify(fingerprint or typer.prompt("Phone the coordinator, and type their fingerprint"))
-    if new_keys and out.exists():
+    if out or fingerprint:
+        invited.verify(
+            fingerprint or typer.prompt("Phone the coordinator, and type their fingerprint")
+        )
+    if new_keys and out and out.exists():
         raise InputError(f"{out} already exists. Name a new file.")
-    member = membership.join(SiteState.create(state).folder, invited, new_keys=new_keys).member
-    member.write(out)
-    console.print(f"This site is {member.name}, and will dial {invited.address}.")
+    site = SiteState.create(state)
+    if out:
+        member = membership.accept(site.folder, invited, new_keys=new_keys).member
+        member.write(out)
+        todo = f"Send {out} to the coordinator. By phone, read them its fingerprint:"
+        code: str | None = member.fingerprint
+    else:
+        code = joining.join(site, invited, proxy_ca=proxy_ca, new_keys=new_keys)
+        todo = "Phone the coordinator, and read them this code. Go on only if they say it is right."
+    console.print(f"This site is {invited.name}, and will dial {invited.address}.")
     console.print(f"Its private keys stay in {state}. Back that folder up.")
-    console.print(f"Send {out} to the coordinator. By phone, read them its fingerprint:")
-    console.print(member.fingerprint, style="bold")
+    console.print(todo if code else "It is admitted already. Start the client again.")
+    if code:
+        console.print(code, style="bold")
 
 
 @app.command()
@@ -60,9 +76,7 @@ def start(
     threads: Annotated[
         int | None, Option(min=1, max=1024, help="The most cores to use. [default: all]")
     ] = None,
-    proxy_ca: Annotated[
-        Path | None, Option(metavar="FILE", help="The certificate of a proxy that inspects TLS.")
-    ] = None,
+    proxy_ca: ProxyCa = None,
 ) -> None:
     """Stay connected and answer approved jobs, until stopped. It opens no port to the network."""
     from corneafed.common.processes import thread_limit
@@ -96,23 +110,32 @@ def approve(
     decline: Annotated[
         bool, Option("--decline", help="Refuse the job instead, even if it has begun.")
     ] = False,
+    reason: Annotated[
+        str | None,
+        Option(
+            metavar="WORD",
+            help="With --decline, for the coordinator: ethics, purpose, privacy, data, time or "
+            "questions.",
+        ),
+    ] = None,
 ) -> None:
     """Show the roster and the jobs that wait for a person, or approve one of them."""
     from corneafed.cli.status import show_faults, show_roster
+    from corneafed.client.joining import confirm_roster
     from corneafed.client.membership import Contact, Membership
     from corneafed.client.state import SiteState
 
-    site = SiteState.open(state)
+    site, given = SiteState.open(state), _reason_named(reason) if reason else None
+    if given and not decline:
+        raise InputError("A --reason goes with --decline.")
     if roster := Contact.of(state).new_roster(state):
-        membership = Membership.of(state)
         if job is None or roster.has_fingerprint(job):
-            show_roster(roster, membership.roster)
+            show_roster(roster, Membership.of(state))
         if job is None:
             console.print(f"To confirm it, add {roster.fingerprint} to this command.\n")
         elif roster.has_fingerprint(job):
             if not decline:
-                site.log_act(f"confirmed roster {roster.fingerprint}")
-                membership.confirming(roster).keep(state)
+                confirm_roster(site, job)
             console.print("Not confirmed. Tell the coordinator why." if decline else "Confirmed.")
             return
     if job is not None and "-" in job:
@@ -120,7 +143,7 @@ def approve(
     if job is not None:
         request = site.approvals.find(job)
         _show_request(request, site)
-        site.decide(request, "declined" if decline else "approved")
+        site.decide(request, "declined" if decline else "approved", given)
         lasts = f", for {request.days} days" if request.days else ""
         console.print("Declined. It gets no further sum." if decline else f"Approved{lasts}.")
         return
@@ -129,7 +152,7 @@ def approve(
     waiting = site.approvals.waiting()
     for request in waiting:
         _show_request(request, site)
-        short = request.job[:_HASH_SHOWN]
+        short = short_id(request.job)
         console.print(f"To approve it, add {short} to this command; to refuse it, --decline too.\n")
     if not waiting:
         console.print("No job is waiting for approval.")
@@ -144,25 +167,24 @@ def log(
 ) -> None:
     """Show every message that has left this site, every decision, and the privacy spent."""
     from corneafed.cli.status import show_faults
+    from corneafed.client.overview import read_log
     from corneafed.client.state import SiteState
 
     site = SiteState(state) if (state / "audit.jsonl").exists() else SiteState.open(state)
-    records = list(site.audit.read())
     if json:
-        for record in filter(None, records):
+        for record in filter(None, site.audit.read()):
             console.print(record.model_dump_json())
         if fault := site.audit.fault(site.ledger().audit):
             raise CorneafedError(fault)
         return
-    for text, group in groupby(records, _format_record):  # the coordinator polls a waiting job
-        first, *more = group
-        repeats = f"  (and {len(more)} more like it)" if more else ""
-        console.print(f"{first.time if first else '?'}  {text}{repeats}")
+    for each in read_log(site):
+        repeats = f"  (and {each.repeats} more like it)" if each.repeats else ""
+        console.print(printable(f"{each.time}  {each.text}{repeats}"))
     ledger = site.ledger()
     console.print("\nLedger", style="bold")
     for entry in ledger.entries:
         cost = entry.budget or "exact: unbounded"
-        console.print(f"{entry.time}  job {entry.job[:_HASH_SHOWN]}  {entry.task}  {cost}")
+        console.print(f"{entry.time}  job {short_id(entry.job)}  {entry.task}  {cost}")
     console.print(f"Total: {ledger.total()}")
     show_faults(site)
 
@@ -173,11 +195,8 @@ def purge(
 ) -> None:
     """Withdraw a patient from every later sum, and clear what is cached of them."""
     from corneafed.client.state import SiteState
-    from corneafed.common.resources import Resources
 
-    if not patient.strip():
-        raise InputError("The patient's id is empty.")
-    was_read = SiteState.open(state).purge(patient, Resources.default().cache)
+    was_read = SiteState.open(state).withdraw(patient)
     console.print(f"{patient} is withdrawn, whatever the export says, and the caches are empty.")
     console.print(
         "Sums that have left cannot be recalled. Unfinished exact runs have been ended."
@@ -204,17 +223,10 @@ def _show_request(request: "ApprovalRequest", site: "SiteState") -> None:
     console.print()
 
 
-def _format_record(record: "AuditRecord | None") -> str:
-    if record is None:
-        return "a record that cannot be read"
-    kinds = (f"{kind} × {record.query.count(kind)}" for kind in dict.fromkeys(record.query))
-    parts = [
-        record.job and f"job {record.job[:_HASH_SHOWN]}",
-        record.task,
-        ", ".join(kinds).replace(" × 1,", ",").removesuffix(" × 1"),
-        record.refusal and f"refused: {record.refusal}",
-        f"by {printable(record.person)}" if record.person else f"{record.size} bytes",
-        record.sha256 and f"sha256 {record.sha256[:_HASH_SHOWN]}",
-        record.epsilon and f"run's ε {record.epsilon}",
-    ]
-    return "  ".join(str(part) for part in parts if part)
+def _reason_named(word: str) -> "DeclineReason":
+    from corneafed.federation.messages import DeclineReason
+
+    if (reason := DeclineReason.__members__.get(word.strip().upper())) is None:
+        reasons = "".join(f"\n  {each.name.lower()}: {each}" for each in DeclineReason)
+        raise InputError(f"Give one of these reasons, so that nothing typed leaves:{reasons}")
+    return reason

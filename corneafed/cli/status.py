@@ -1,77 +1,98 @@
 """What `server status` and `client status` print."""
 
-import time
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from corneafed.cli.terminal import console, printable
-from corneafed.common.activity import Step, read_activity
-from corneafed.common.folders import is_held
+from corneafed.common.activity import Step
+from corneafed.common.short_id import short_id
 from corneafed.common.version import VERSION
 from corneafed.federation.enrolment import Presence, Roster
-from corneafed.federation.transport import SuperLinkLostError
 
 if TYPE_CHECKING:
+    from corneafed.client.membership import Membership
     from corneafed.client.state import SiteState
     from corneafed.server.state import ServerState
 
 _FINISHED_SHOWN = 3
+_STANDINGS = {
+    "invited": "invited",
+    "expired": "its invitation has expired",
+    "pending": "asks to join. When they phone with their code, use `corneafed server admit`",
+    "rejected": "rejected",
+    "revoked": "revoked",
+}
 
 
 def show_server(state: "ServerState") -> None:
     """Print the server's state, each site's presence, and the running and recent jobs."""
-    from corneafed.server.job_runner import look
-    from corneafed.server.job_store import JobStore
+    from corneafed.server.jobs import list_jobs, watch
+    from corneafed.server.overview import overview
 
-    register = state.register()
-    try:
-        sites = look(state).sites
-    except SuperLinkLostError:
-        sites = None
-    console.print(f"corneafed {VERSION} at {register.address}: {_running(sites is not None)}")
-    console.print(f"Its certificate is valid until {state.certificate_expiry():%Y-%m-%d}.")
-    _show_sites(register.roster, sites)
-    admitted = register.roster.by_name()
-    for name in dict.fromkeys([*register.invited, *(each.name for each in register.revoked)]):
-        if name not in admitted:
-            console.print(f"  {name}: {'invited' if name in register.invited else 'revoked'}")
-    running = is_held(state.job_lock)
-    _show_job(read_activity(state.activity_file) if running else ())
-    jobs = JobStore(state).all()
-    for job in [each for each in jobs if each.finished][-_FINISHED_SHOWN:]:
-        console.print(f"Finished: {job.out} ({', '.join(job.tasks)})")
+    server, jobs = overview(state), list_jobs(state)[::-1]
+    console.print(f"corneafed {VERSION} at {server.address}: {_running(server.running)}")
+    console.print(f"Its certificate is valid until {server.certificate_expiry:%Y-%m-%d}.")
+    _show_sites(server.roster, server.sites if server.running else None)
+    for site in server.outsiders:
+        console.print(f"  {site.name}: {_STANDINGS[site.standing]}")
+    if current := state.current_job():
+        running = watch(state, current)
+        _show_job(running.steps or [Step(text="Starting")])
+        for task, curves in running.curves.items():
+            for member, points in curves.lines.items():
+                number, loss = points[-1]
+                line = f"  {task}, {member}: validation loss {loss:.4g} after round {number:g}"
+                console.print(printable(line))
+    else:
+        _show_job(())
+    for job in [each for each in jobs if each.state == "finished"][-_FINISHED_SHOWN:]:
+        console.print(f"Finished: {job.out} ({job.title})")
     for job in jobs:
-        if not job.finished and job.out.exists():
-            console.print(f"Unfinished: {job.out} ({', '.join(job.tasks)})")
-            if not running:
-                cause = job.stopped_by or "It was interrupted."
-                console.print(f"  {cause} `corneafed server resume` goes on with it.")
+        if job.resumable:
+            console.print(f"Unfinished: {job.out} ({job.title})")
+            cause = printable(job.cause or "It was stopped.")
+            console.print(f"  {cause} `corneafed server resume` goes on with it.")
+
+
+def show_jobs(state: "ServerState") -> None:
+    from corneafed.server.jobs import list_jobs
+
+    for job in (jobs := list_jobs(state)):
+        console.print(f"{job.submitted}  {job.id}  {job.state:8}  {job.title}\n  {job.out}")
+    if not jobs:
+        console.print("No job has been run yet.")
 
 
 def show_client(state: "SiteState") -> None:
     """Print the site's connection, pending approvals, results and privacy spent."""
-    from corneafed.client.membership import Contact, Membership
+    from corneafed.client.overview import overview
+    from corneafed.client.results import list_results
 
-    membership, contact = Membership.of(state.folder), Contact.of(state.folder)
-    running, server = is_held(state.client_lock), membership.invitation.address
-    console.print(f"{membership.member.name}, corneafed {VERSION}: {_running(running)}")
-    if running and contact.fault:
-        console.print(f"Not connected. {printable(contact.fault)}", style="bold")
-    elif running and contact.status:
-        console.print(f"Connected to {server}.")
-        _show_sites(contact.status.roster, contact.status.sites)
-        _show_job(contact.status.steps)
-    elif running:
-        console.print(f"Dialling {server}.")
-    for step in read_activity(state.activity_file) if running else ():
+    site = overview(state)
+    console.print(f"{site.name}, corneafed {VERSION}: {_running(site.running)}")
+    if site.fault:
+        console.print(f"Not connected. {printable(site.fault)}", style="bold")
+    elif site.connected:
+        console.print(f"Connected to {site.address}.")
+        _show_sites(site.new_roster or site.roster, site.sites)
+        _show_job(site.job_steps)
+    elif site.running:
+        console.print(f"Dialling {site.address}.")
+    if site.code:
+        console.print(f"The code to read to the coordinator is {site.code}.")
+    for step in site.own_steps:
         console.print(f"Here: {printable(str(step))}")
-    waiting = [f"Job {each.job[:12]}" for each in state.approvals.waiting()]
-    if roster := contact.new_roster(state.folder):
-        waiting.insert(0, f"Roster {roster.number}")
+    if site.stopped:
+        console.print(f"This site stopped a job at {site.stopped.time}:", style="bold")
+        for line in site.stopped.cause.splitlines():
+            console.print(f"  {printable(line)}")
+    waiting = [f"Job {short_id(each.job)}" for each in site.waiting]
+    if site.new_roster:
+        waiting.insert(0, f"Roster {site.new_roster.number}")
     for each in waiting:
         console.print(f"{each} waits for your approval: {state.approve_command}", style="bold")
-    for folder in sorted(state.results.glob("*"), key=lambda each: each.stat().st_mtime):
-        console.print(f"Results: {folder}")
+    for results in {each.folder: each for each in reversed(list_results(state))}.values():
+        console.print(printable(f"Results: {results.folder} ({results.title}, {results.date})"))
     console.print(f"Privacy spent: {state.ledger().total()}")
     show_faults(state)
 
@@ -82,13 +103,18 @@ def show_faults(state: "SiteState") -> None:
         console.print(f"Warning: {fault}", style="bold")
 
 
-def show_roster(roster: Roster, pinned: Roster) -> None:
-    """Print a new roster for a person to confirm, marking how it differs from `pinned`."""
+def show_roster(roster: Roster, membership: "Membership") -> None:
+    """Print a new roster for a person to confirm, marking how it differs from the last."""
     console.print(f"Roster {roster.number}, fingerprint {roster.fingerprint}", style="bold")
-    before, after = pinned.by_name(), roster.by_name()
-    for name, member in (before | after).items():
-        change = "new" if name not in before else "NEW KEYS" if member != before[name] else ""
-        console.print(f"  {member.fingerprint}  {name}  {change if name in after else 'removed'}")
+    for member, change in roster.changes(membership.roster):
+        marked = change.upper() if change == "new keys" else change
+        console.print(f"  {member.fingerprint}  {member.name}  {marked}")
+    if membership.code and not membership.roster.members:
+        console.print(
+            f"Confirm it only if the coordinator told you by phone that {membership.code} was the "
+            "right code. Otherwise this server may be someone else's.",
+            style="bold",
+        )
     console.print(
         "This site's sums stay hidden only if these are real, separate hospitals. Phone each new "
         "one, and check that its own fingerprint is the one shown."
@@ -102,23 +128,8 @@ def _running(running: bool) -> str:
 def _show_sites(roster: Roster, sites: Mapping[str, Presence] | None) -> None:
     console.print(f"\nRoster {roster.number}, fingerprint {roster.fingerprint}", style="bold")
     for name in roster.by_name():
-        presence = (
-            "admitted" if sites is None else _presence_text(sites.get(name, Presence()), roster)
-        )
-        console.print(f"  {name}: {printable(presence)}")
-
-
-def _presence_text(site: Presence, roster: Roster) -> str:
-    since = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(site.since))
-    text = {
-        "unheard": "offline",
-        "offline": f"offline since {since}",
-        "refused": f"refused, because {site.why}",
-        "idle": "online, idle",
-        "working": f"online, working on a request since {since}",
-    }[site.state]
-    behind = site.online and site.roster != roster.number
-    return f"{text}; has not confirmed this roster" if behind else text
+        text = "admitted" if sites is None else sites.get(name, Presence()).describe(roster)
+        console.print(f"  {name}: {printable(text)}")
 
 
 def _show_job(steps: Iterable[Step]) -> None:

@@ -37,11 +37,26 @@ class Refusal(StrEnum):
     UNREADABLE = "it could not read the request"
 
 
+class DeclineReason(StrEnum):
+    """Why a person declined a job. The list is fixed, since typed text could name a patient."""
+
+    ETHICS = "we have no ethics approval that covers it"
+    PURPOSE = "its purpose is unclear, or is not one that we agreed to"
+    PRIVACY = "it needs stronger privacy"
+    DATA = "our data is not ready, or does not suit it"
+    TIME = "we cannot take part at the moment"
+    QUESTIONS = "we have questions, so please get in touch"
+
+
 class RefusedError(CorneafedError):
     """A site refused a message. The gate raises it, and the coordinator raises it again."""
 
-    def __init__(self, refusal: Refusal, site: str = "A site") -> None:
-        super().__init__(f"{site} stopped the run: {refusal}.")
+    def __init__(
+        self, refusal: Refusal, site: str = "A site", reason: DeclineReason | None = None
+    ) -> None:
+        given = f" Their reason: {reason}." if reason else ""
+        super().__init__(f"{site} stopped the run: {refusal}.{given}")
+        self.reason = reason
         self.refusal = refusal
         self.site = site
 
@@ -108,6 +123,7 @@ class Reply(Spec):
 
     site: str
     refusal: Refusal | None = None
+    reason: DeclineReason | None = None
     capabilities: Capabilities | None = None
     greeting: Greeting | None = None
     share: Share | None = None

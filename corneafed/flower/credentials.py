@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from flwr.supercore.primitives.asymmetric import (
     bytes_to_private_key,
+    bytes_to_public_key,
     private_key_to_bytes,
     public_key_to_bytes,
 )
@@ -32,6 +34,17 @@ def new_key() -> bytes:
 def public_key(key: bytes) -> bytes:
     """Return the public half of `key`, as the exact bytes by which a SuperLink knows the node."""
     return public_key_to_bytes(bytes_to_private_key(key).public_key())
+
+
+def check_public_key(key: bytes) -> None:
+    """Raise `ValueError` unless `key` is what `public_key` gives for a key from `new_key`."""
+    try:
+        parsed = bytes_to_public_key(key)
+    except UnsupportedAlgorithm as error:
+        raise ValueError("it is of an unknown kind") from error
+    on_curve = isinstance(getattr(parsed, "curve", None), ec.SECP256R1)
+    if not on_curve or public_key_to_bytes(parsed) != key:
+        raise ValueError("it is not a public key on the P-256 curve")
 
 
 def expiry(certificate: bytes) -> datetime:

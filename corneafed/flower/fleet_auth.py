@@ -36,6 +36,7 @@ class RejectionReason(StrEnum):
     """Why the server rejected a site. It is sent in `REFUSAL_HEADER`."""
 
     UNKNOWN = "unknown"
+    REJECTED = "rejected"
     REVOKED = "revoked"
     CLOCK = "clock"
     VERSION = "version"
@@ -69,8 +70,7 @@ class FleetAuth:
             return Response(status_code=404)
         key, register = _decoded(request, FLEET_HTTP_PUBLIC_KEY_HEADER), self.register()
         if key not in (site.node_key.encode() for site in register.roster.members):
-            revoked = key in (site.node_key.encode() for site in register.revoked)
-            return _reject(RejectionReason.REVOKED if revoked else RejectionReason.UNKNOWN)
+            return _reject(_why_not_admitted(key, register))
         if (ahead := _clock_skew(request, key)) is None:
             return Response(status_code=401)
         node = self._nodes[key]
@@ -127,6 +127,13 @@ class FleetAuth:
 def describe_skew(ahead: float) -> str:
     """Put a clock difference of `ahead` seconds into words, such as "20 minutes behind"."""
     return f"{abs(ahead) / 60:.0f} minutes {'ahead of' if ahead > 0 else 'behind'}"
+
+
+def _why_not_admitted(key: bytes, register: Register) -> RejectionReason:
+    if key in (site.node_key.encode() for site in register.rejected()):
+        return RejectionReason.REJECTED
+    revoked = key in (site.node_key.encode() for site in register.revoked)
+    return RejectionReason.REVOKED if revoked else RejectionReason.UNKNOWN
 
 
 def _decoded(request: Request, header: str) -> bytes:

@@ -18,12 +18,12 @@ from corneafed.flower.endpoint import LOOPBACK, SECRET_HEADER, Endpoint
 def serve(
     app: ASGIApp,
     listener: socket.socket,
-    intercept: Callable[[Request], Response | None],
+    intercept: Callable[[Request], ASGIApp | None],
     tls: ssl.SSLContext | None = None,
 ) -> None:
     """Serve `app` on `listener`, until the process is told to end.
 
-    `intercept` sees each request's headers first. If it returns a response, `app` is not called.
+    `intercept` sees each request's headers first. If it returns an app, that one answers instead.
     """
 
     async def intercepted(scope: Scope, receive: Receive, send: Send) -> None:

@@ -1,4 +1,4 @@
-"""Sends a site's heartbeat to the server, and explains any failure in plain words."""
+"""Sends a site's join request and heartbeats to the server, and explains any failure."""
 
 import secrets
 import socket
@@ -7,6 +7,7 @@ import time
 import urllib.request
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import httpx
 from flwr.proto.node_pb2 import Node
@@ -15,8 +16,15 @@ from flwr.supercore.protobuf.client import ProtobufRequestContext
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from corneafed.common.errors import CorneafedError, InputError
+from corneafed.common.spec import Spec
 from corneafed.common.version import VERSION
-from corneafed.federation.enrolment import ServerStatus
+from corneafed.federation.enrolment import (
+    JoinReceipt,
+    JoinRefusal,
+    JoinRefusedError,
+    JoinRequest,
+    ServerStatus,
+)
 from corneafed.flower.fleet_auth import (
     DETAIL_HEADER,
     HEARTBEAT,
@@ -24,6 +32,9 @@ from corneafed.flower.fleet_auth import (
     RejectionReason,
     describe_skew,
 )
+from corneafed.flower.join_route import JOIN, JOIN_REFUSAL_HEADER, TICKET_HEADER
+
+S = TypeVar("S", bound=Spec)
 
 # OpenSSL's X509_V_ERR codes.
 _NOT_YET_VALID, _EXPIRED, _OTHER_NAME = 9, 10, (62, 64)
@@ -47,7 +58,7 @@ class RejectedError(NoContactError):
 
 
 class StatusClient:
-    """Sends signed heartbeats. Like Flower's own client, it obeys `https_proxy` and `no_proxy`."""
+    """A site's own requests. Like Flower's own client, it obeys `https_proxy` and `no_proxy`."""
 
     def __init__(self, route: Route, *, timeout: float = 15) -> None:
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -69,19 +80,38 @@ class StatusClient:
         request = self._client.build_request(
             "POST", f"https://{self._address}{HEARTBEAT}", params=parameters
         )
-        try:
-            response = self._signer.intercept(
-                ProtobufRequestContext("heartbeat", Node(), request),
-                lambda signed: self._client.send(signed.request),
-            )
-        except httpx.HTTPError as error:
-            raise NoContactError(_connection_message(error, self._address)) from error
+        response = self._signer.intercept(
+            ProtobufRequestContext("heartbeat", Node(), request),
+            lambda signed: self._send(signed.request),
+        )
         if response.headers.get(REFUSAL_HEADER) in tuple(RejectionReason):
             reason = RejectionReason(response.headers[REFUSAL_HEADER])
             raise RejectedError(_rejection_message(reason, response.headers[DETAIL_HEADER]))
+        return self._parse(ServerStatus, response)
+
+    def join(self, secret: str, joining: JoinRequest) -> JoinReceipt:
+        """Send a join request with an invitation's secret, or raise `CorneafedError`."""
+        request = self._client.build_request(
+            "POST",
+            f"https://{self._address}{JOIN}",
+            headers={TICKET_HEADER: secret},
+            content=joining.model_dump_json(),
+        )
+        response = self._send(request)
+        if refusal := JoinRefusal.__members__.get(response.headers.get(JOIN_REFUSAL_HEADER, "")):
+            raise JoinRefusedError(refusal)
+        return self._parse(JoinReceipt, response)
+
+    def _send(self, request: httpx.Request) -> httpx.Response:
         try:
-            return ServerStatus.model_validate_json(response.content)
-        except ValueError as error:
+            return self._client.send(request)
+        except httpx.HTTPError as error:
+            raise NoContactError(_connection_message(error, self._address)) from error
+
+    def _parse(self, cls: type[S], response: httpx.Response) -> S:
+        try:
+            return cls.model_validate_json(response.content)
+        except (ValueError, InputError) as error:
             raise NoContactError(
                 f"{self._address} answered with HTTP {response.status_code}, and not as a "
                 "corneafed server does. A proxy or firewall may be blocking it."
@@ -91,7 +121,9 @@ class StatusClient:
 def _rejection_message(reason: RejectionReason, detail: str) -> str:
     match reason:
         case RejectionReason.UNKNOWN:
-            return "This site has not been admitted yet. Send its join request to the coordinator."
+            return "This site has not been admitted yet. Phone the coordinator."
+        case RejectionReason.REJECTED:
+            return JoinRefusal.REJECTED
         case RejectionReason.REVOKED:
             return "The coordinator has revoked this site. Ask them why."
         case RejectionReason.CLOCK:

@@ -1,4 +1,4 @@
-"""Flower's SuperLink, with the Fleet API alone on its public socket.
+"""Flower's SuperLink, with only the Fleet API and the join route on its public socket.
 
 The stock command serves the Fleet, Control and Runtime APIs on one port, and runs the code in
 submitted bundles. This one starts no SuperExec: `runs.open_run` supplies the ServerApp.
@@ -17,10 +17,13 @@ from flwr.server.superlink.linkstate import InMemoryLinkState
 from flwr.supercore.object_store.in_memory_object_store import InMemoryObjectStore
 from flwr.superlink.main import create_app
 from flwr.superlink.routers.fleet import node_auth
+from starlette.requests import Request
+from starlette.types import ASGIApp
 
 from corneafed.common.activity import Step
 from corneafed.federation.enrolment import Register
 from corneafed.flower.fleet_auth import CLOCK_TOLERANCE, FleetAuth
+from corneafed.flower.join_route import JOIN, JoinRoute, ReceiveRequest
 from corneafed.flower.patches import apply_patch
 from corneafed.flower.serving import serve, serve_locally
 
@@ -32,6 +35,7 @@ def run_superlink(
     *,
     register: Callable[[], Register],
     steps: Callable[[], tuple[Step, ...]],
+    receive: ReceiveRequest,
 ) -> None:
     """Serve the sites on the register's roster, until the process is told to end."""
     app = create_app()
@@ -55,8 +59,14 @@ def run_superlink(
         )
 
     auth = FleetAuth(register, steps, register_node, busy_since)
+    join = JoinRoute(register, receive)
+
+    def intercept(request: Request) -> ASGIApp | None:
+        joining = (request.method, request.scope["path"]) == ("POST", JOIN)
+        return join if joining else auth.public(request)
+
     serve_locally(app, endpoint_file, auth.local)
-    serve(app, public, auth.public, tls)
+    serve(app, public, intercept, tls)
 
 
 def _register_trees_atomically(store: InMemoryObjectStore) -> None:

@@ -21,7 +21,7 @@ from corneafed.client.state import SiteState
 from corneafed.flower import credentials
 from corneafed.flower.endpoint import LOOPBACK
 from tests.deployment.proxy import Proxy, server_tls
-from tests.processes import until
+from tests.processes import children_of, until
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -42,6 +42,10 @@ def command(*arguments, status=0):
 
 def fingerprint_in(text):
     return re.findall(r"(?:[0-9a-f]{4}-){4}[0-9a-f]{4}", text)[-1]
+
+
+def code_in(text):
+    return re.findall(r"(?m)^\d{4}-\d{4}$", text)[-1]
 
 
 def free_port():
@@ -140,6 +144,18 @@ class Federation:
         site.fingerprint = fingerprint_in(joined)
         self.sites.append(site)
         return site
+
+    def invite_online(self, site_file):
+        """Have a site send its request over the link, and keep the code that it shows."""
+        site = Site(self, yaml.safe_load(site_file.read_text())["name"], site_file)
+        site.invitation = site.home / "invitation.json"
+        self.do("invite", site.name, "--out", site.invitation)
+        site.code = code_in(site.do("join", site.invitation))
+        self.sites.append(site)
+        return site
+
+    def job_process(self):
+        return until(lambda: children_of(self.server.process.pid))[0]
 
     def admit(self, site):
         self.roster = fingerprint_in(

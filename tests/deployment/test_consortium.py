@@ -68,7 +68,12 @@ def contents(folder):
 
 
 def outcome(run):
-    return contents(run / "model"), json.loads((run / "metrics.json").read_text())
+    """Return the model and the metrics, without what names the job or its date."""
+    model, metrics = contents(run / "model"), json.loads((run / "metrics.json").read_text())
+    return (
+        {name: each for name, each in model.items() if name not in ("README.md", "run.json")},
+        {key: each for key, each in metrics.items() if key not in ("job_id", "date")},
+    )
 
 
 def after_messages(site, count, running):
@@ -78,7 +83,7 @@ def after_messages(site, count, running):
 
 
 def assert_everyone_has(federation, run):
-    ours = contents(run)
+    ours = {name: each for name, each in contents(run).items() if "manuscript/" not in name}
     for site in federation.sites:
         newest = max((site.state / "results").iterdir(), key=lambda each: each.stat().st_mtime)
         assert ours.items() <= contents(newest).items()
@@ -140,7 +145,7 @@ def kill_a_site_then_the_server(federation, folder, recipe, *, length, seed, **j
     after_messages(site, rng.randint(1, length // 3), running)
     federation.server.kill()
     running.kill()
-    assert "It was interrupted." in federation.do("status")
+    assert "waiting for the server to start again" in federation.do("status")
     (folder / "keratoconus.yaml").write_text("edited: since")
     federation.start()
     return federation.resume(folder / "run")
@@ -228,7 +233,7 @@ def test_kills_and_a_checkpoint_that_cannot_be_written_leave_the_model_unchanged
     (reference, length), run = undisturbed("finetune"), tmp_path / "run"
     running = kill_a_site_then_the_server(federation, tmp_path, FINETUNE, length=length, seed=0)
     (file,) = until(lambda: checkpoints(run))
-    resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (10_000, 10_000))
+    resource.prlimit(federation.job_process(), resource.RLIMIT_FSIZE, (10_000, 10_000))
     assert str(file) in running.finish(status=1)
     assert "could not be written" in federation.do("status")
     federation.resume(run).finish()
@@ -260,7 +265,8 @@ def test_sites_come_and_go_around_a_running_job(federation, undisturbed, tmp_pat
 
     running = federation.run(tmp_path / "job.yaml", tmp_path / "next")
     running.says(f"waiting for {members[2].name} to confirm the roster")
-    running.kill()
+    federation.do("stop")
+    assert "The job was stopped." in running.finish(status=1)
     for site in members:
         site.client.says("Roster 5 waits to be confirmed")
         site.confirm(roster)

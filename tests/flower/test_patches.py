@@ -42,7 +42,7 @@ from corneafed.flower.endpoint import Endpoint
 from corneafed.flower.in_process_grid import LocalGrid
 
 superlink.serve = lambda *arguments: None
-superlink.run_superlink(None, None, Path("link.json"), register=None, steps=None)
+superlink.run_superlink(None, None, Path("link.json"), register=None, steps=None, receive=None)
 with runs.open_run(Endpoint.wait_for(Path("link.json")), lambda: None):
     pass
 
