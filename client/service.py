@@ -8,6 +8,8 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import NoReturn
 
+from corneafed.common.terminal_text import HarmlessFormatter
+
 from corneafed.client.app import client_app
 from corneafed.client.handler import SiteHandler
 from corneafed.client.membership import Contact, Membership
@@ -133,7 +135,7 @@ def _log_to(file: Path) -> None:
     package = logging.getLogger("corneafed.client")
     package.setLevel(logging.INFO)
     for handler in (rotating, logging.StreamHandler()):
-        handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%Y-%m-%d %H:%M:%S"))
+        handler.setFormatter(HarmlessFormatter("%(asctime)s  %(message)s", "%Y-%m-%d %H:%M:%S"))
         package.addHandler(handler)
 
 

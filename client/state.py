@@ -30,7 +30,7 @@ from corneafed.common.progress import Progress, silent
 from corneafed.common.resources import Resources
 from corneafed.common.short_id import short_id
 from corneafed.common.stored import StateError, Stored, now
-from corneafed.data.exports.cases import patient_key, plain_id
+from corneafed.data.exports.identifiers import patient_key, plain_id, spellings_of
 from corneafed.federation.messages import DeclineReason
 
 _LEDGER, _AUDIT = "ledger.json", "audit.jsonl"
@@ -270,7 +270,7 @@ class SiteState:
         withdrawn.save(self._withdrawals_file)
         self.log_act("withdrew a patient")
         holdings = Holdings.load(self._holdings_file)
-        was_read = patient in holdings.patients
+        was_read = not holdings.patients.isdisjoint(spellings_of(patient))
         if was_read:
             for entry in self.ledger().entries:
                 if entry.budget is None:

@@ -14,7 +14,7 @@ from typing import Self
 from pydantic import Field
 
 from corneafed.common.stored import Stored
-from corneafed.data.exports.cases import plain_id
+from corneafed.data.exports.identifiers import plain_id, spellings_of
 
 
 class HashedPatients(Stored):
@@ -24,7 +24,9 @@ class HashedPatients(Stored):
     patients: frozenset[str] = frozenset()
 
     def __contains__(self, patient: object) -> bool:
-        return hashed_id(self.salt, str(patient)) in self.patients
+        return any(
+            hashed_id(self.salt, each) in self.patients for each in spellings_of(str(patient))
+        )
 
     def including(self, patients: Iterable[str]) -> Self:
         hashes = self.patients.union(hashed_id(self.salt, each) for each in patients)
