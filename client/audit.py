@@ -65,10 +65,16 @@ class AuditLog:
                 os.fsync(file.fileno())
             return AuditAnchor(size=file.tell(), head=_linked(head, line))
 
-    def read(self) -> Iterator[AuditRecord | None]:
-        """Yield the records, oldest first, with None for a line that cannot be read."""
-        content = self.path.read_bytes() if self.path.exists() else b""
-        return (record for _, record in _records(content))
+    def read(self, start: int = 0, end: int | None = None) -> Iterator[AuditRecord | None]:
+        """Yield the records that begin in a range of bytes, with None for one that is damaged."""
+        if not self.path.exists():
+            return
+        with self.path.open("rb") as file:
+            if start > 0:  # skip the rest of a line that began earlier
+                file.seek(start - 1)
+                file.readline()
+            while (end is None or file.tell() < end) and (line := file.readline()):
+                yield from (record for _, record in _records(line))
 
     def fault(self, anchor: AuditAnchor) -> str | None:
         """Say how the log fails to fit its chain and `anchor`, or return None if it is whole."""

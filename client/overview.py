@@ -89,10 +89,10 @@ def privacy(state: SiteState, policy: Policy) -> PrivacyBudget:
     )
 
 
-def read_log(state: SiteState) -> list[LogEntry]:
-    """Return the audit log, oldest first. `SiteState.faults` says whether it is whole."""
+def read_log(state: SiteState, start: int = 0, end: int | None = None) -> list[LogEntry]:
+    """Return the audit log, oldest first, or the records that begin in a range of its bytes."""
     entries = []
-    for text, group in groupby(state.audit.read(), _in_words):  # a waiting job is polled
+    for text, group in groupby(state.audit.read(start, end), _in_words):  # a waiting job is polled
         first, *more = group
         entries.append(LogEntry(first.time if first else "?", text, len(more), first))
     return entries

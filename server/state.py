@@ -90,6 +90,12 @@ class ServerState:
             self._save_issued(register.model_copy(update={"invited": invited}), issued)
         return issued.invitation
 
+    def open_invitation(self, name: str) -> Invitation | None:
+        """Return the site's invitation, unless it has been used or has expired."""
+        issued = self.register().issued.get(name)
+        usable = issued and not issued.request and not issued.invitation.expired
+        return issued.invitation if issued and usable else None
+
     def receive(self, secret: str, request: JoinRequest) -> JoinReceipt:
         """Store a join request that came over the link. Raises `JoinRefusedError`."""
         with self._editing():

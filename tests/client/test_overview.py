@@ -10,6 +10,7 @@ from corneafed.client.overview import privacy, read_log
 from corneafed.client.results import list_results
 from corneafed.client.service import missing_exports
 from corneafed.client.site_file import parse_site_file
+from corneafed.client.state import SiteState
 from corneafed.common.errors import InputError
 from corneafed.common.folder_names import dated_name
 from corneafed.federation.messages import DeclineReason, RefusedError
@@ -85,3 +86,12 @@ def test_a_missing_export_is_named(tmp_path):
 @given(st.text())
 def test_any_title_gives_a_plain_name_that_ends_in_the_id(title):
     assert re.fullmatch(r"2027-01-04(-\w[\w-]{0,39})?-id", dated_name("2027-01-04 1Z", title, "id"))
+
+
+def test_the_log_can_be_read_in_two_parts_from_any_byte(tmp_path):
+    state = SiteState.create(tmp_path)
+    for act in ("first", "second"):
+        state.log_act(act)
+    for cut in range(state.audit.path.stat().st_size + 2):
+        parts = [*state.audit.read(0, cut), *state.audit.read(cut)]
+        assert [record.query for record in parts] == [("first",), ("second",)]
