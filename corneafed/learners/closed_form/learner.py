@@ -70,9 +70,9 @@ class ClosedForm(Learner):
     kind = "closed_form"
     holds_out = False
 
-    members: dict[str, Encoder] = Field(min_length=1, max_length=8)
+    members: dict[str, Encoder] = Field(min_length=1, max_length=12)
     # What a private run learns from instead: a few measurements that have public scales.
-    private_members: dict[str, Encoder] = Field({}, max_length=8)
+    private_members: dict[str, Encoder] = Field({}, max_length=12)
 
     def inputs(self) -> Sequence[str]:
         return [name for encoder in self.members.values() for name in encoder.inputs()]

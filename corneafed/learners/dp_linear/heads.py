@@ -21,6 +21,7 @@ from corneafed.learners.dp_linear.projection import (
     ClippedProjection,
     Projection,
     design_matrix,
+    unit_rows,
 )
 from corneafed.learners.dp_linear.standardiser import Standardiser
 
@@ -75,6 +76,10 @@ class StandardisedMember(ProjectedMember):
 
     def design(self, parts: Sequence[Floats]) -> Floats:
         """The typical row norm is the same however many of the parts a case has."""
+        parts = [
+            unit_rows(rows) if isinstance(part, Projection) else rows
+            for part, rows in zip(self.parts, parts, strict=True)
+        ]
         present = np.sum([part.any(axis=1) for part in parts], axis=0)[:, None]
         return np.hstack([np.hstack(parts) / np.sqrt(np.maximum(present, 1)), BIAS * (present > 0)])
 

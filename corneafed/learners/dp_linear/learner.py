@@ -56,7 +56,7 @@ class DPLinear(Learner):
     holds_out: ClassVar[bool] = False
     features_are: ClassVar[str] = "projected features"  # for the report
 
-    members: dict[str, Encoder] = Field(min_length=1, max_length=8)
+    members: dict[str, Encoder] = Field(min_length=1, max_length=12)
     steps: int = Field(ge=1, le=100)
     replaces: tuple[str, ...] = ()  # for the report: the recipe's steps that this replaces
 

@@ -33,7 +33,9 @@ class Projection(Spec):
 
     def __call__(self, features: Floats) -> Floats:
         """Map `(cases, features)` to `(cases, axes)`. A case that lacks the input gets zeros."""
-        standardised = _unit(np.arcsinh(features)) if self.mean is None else features - self.mean
+        standardised = (
+            unit_rows(np.arcsinh(features)) if self.mean is None else features - self.mean
+        )
         known = np.isfinite(standardised)
         rows = np.where(known, self._limited(standardised), 0) @ self.axes - self.centre
         return rows * known.any(axis=1, keepdims=True)
@@ -82,9 +84,9 @@ def design_matrix(parts: Sequence[Floats]) -> Floats:
     Every part gets the same norm, and the last column is a constant. A case with no part gets
     zeros.
     """
-    rows = _unit(np.hstack([_unit(part) for part in parts]))
+    rows = unit_rows(np.hstack([unit_rows(part) for part in parts]))
     return np.column_stack([rows, BIAS * rows.any(axis=1)])
 
 
-def _unit(rows: Floats) -> Floats:
+def unit_rows(rows: Floats) -> Floats:
     return rows / np.maximum(np.sqrt(np.nansum(rows**2, axis=1, keepdims=True)), _TINY)

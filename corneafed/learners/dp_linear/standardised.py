@@ -16,8 +16,10 @@ from corneafed.features.joined import parts_of
 from corneafed.federation.dp.accounting import BudgetRequest
 from corneafed.federation.minimum.site import CountPatients
 from corneafed.federation.site_context import PATIENTS
+from corneafed.learners.dp_linear.declared import Projected
 from corneafed.learners.dp_linear.heads import ProjectedMember, StandardisedMember
 from corneafed.learners.dp_linear.learner import DPLinear, fitted_to_reference
+from corneafed.learners.dp_linear.projection import fit_projection
 from corneafed.learners.dp_linear.standardiser import Standardiser, require_public_scale
 
 _SEEN = 2.0  # a class whose noisy count is under this many deviations of the noise may be empty
@@ -25,7 +27,7 @@ _LEAST_CLASS = 0.25  # as a share of the mean class size
 
 
 class DPStandardised(DPLinear):
-    """`DPLinear` on publicly scaled measurements, with no projection."""
+    """`DPLinear` on publicly scaled measurements. Only a `Projected` member is projected."""
 
     kind = "standardised_descent"
     features_are = "standardised measurements"
@@ -34,14 +36,20 @@ class DPStandardised(DPLinear):
         self, targets: Sequence[Target], folding: FoldScheme, reference: Sequence[Case]
     ) -> dict[str, BudgetRequest]:
         for encoder in parts_of(*self.members.values()):
-            require_public_scale(encoder, reference)
+            if not isinstance(encoder, Projected):
+                require_public_scale(encoder, reference)
         return super().budget_requests(targets, folding, reference)
 
     def prior_only(
         self, targets: Sequence[Target], reference: Sequence[Case], resources: Resources
     ) -> ProjectedMember:
-        encoders = parts_of(*self.members.values())
-        parts = tuple(Standardiser.public(each, reference, resources) for each in encoders)
+        rng = np.random.default_rng(0)
+        parts = tuple(
+            fit_projection(each, each.encode(reference, resources), rng)
+            if isinstance(each, Projected)
+            else Standardiser.public(each, reference, resources)
+            for each in parts_of(*self.members.values())
+        )
         member = StandardisedMember(parts=parts, targets=tuple(targets), weights={})
         scores = [part(part.encoder.encode(reference, resources)) for part in parts]
         # Each part is also learnt alone, since a site may have only maps, or only indices.
