@@ -4,6 +4,7 @@ import datetime
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from corneafed.common.errors import InputError
@@ -56,7 +57,7 @@ def device_sheet(
         records = _joined(records, _match(exams, table.rows, reader), table)
         problems += [problem for row in (*exams, *table.rows) for problem in row.problems]
     headers = {name: column.header for name, column in table.columns.items()} | headers
-    return _sheet(table.path, records, headers, settings, problems)
+    return replace(_sheet(table.path, records, headers, settings, problems), header=table.header)
 
 
 def _match(exams: Sequence[Row], rows: Sequence[Row], reader: CaseReader) -> dict[str, Row]:

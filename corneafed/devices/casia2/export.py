@@ -52,7 +52,8 @@ def read_scans(
     else:
         raise InputError(f"{settings.folder} holds no {SUFFIX} scans")
     if table and training and not table.columns.keys() & {_ESI, *_SURFACES}:
-        return Export(settings.folder, (), problems=(table.lacks([_ESI, *_SURFACES]),))
+        problems = (table.lacks([_ESI, *_SURFACES]),)
+        return Export(settings.folder, (), problems=problems, header=table.header)
 
     def build(row: Row) -> Case | LeftOut:
         case = reader.case(row)

@@ -16,10 +16,11 @@ from pathlib import Path
 from corneafed.common.errors import InputError
 from corneafed.common.text import fold
 from corneafed.data.cases import Eye
-from corneafed.data.exports.cases import EYES, CaseReader, patient_key
+from corneafed.data.exports.cases import EYES, CaseReader
 from corneafed.data.exports.export import Finding
 from corneafed.data.exports.files import PICTURE_SUFFIXES, file_name
 from corneafed.data.exports.header import match_columns
+from corneafed.data.exports.identifiers import bare_id, patient_key
 from corneafed.data.exports.rows import Row, Words
 from corneafed.devices.pentacam.matrices import KIND, Matrices
 from corneafed.devices.pentacam.settings import PentacamSettings
@@ -36,7 +37,7 @@ _SEPARATOR = re.compile(r"(?<=\d)([\W_]+)(?=\d)|[\W_]+")
 
 def person_key(*parts: str | None) -> str:
     """A matching key for a name or id, which ignores case, punctuation and leading zeros."""
-    text = fold(" ".join(filter(None, parts)))
+    text = bare_id(fold(" ".join(filter(None, parts))))
     return _SEPARATOR.sub(lambda match: "-" if match[1] else "", text).lstrip("0")
 
 

@@ -4,7 +4,7 @@ import datetime
 from collections.abc import Callable, Sequence
 
 from corneafed.data.cases import Eye
-from corneafed.data.exports.cases import patient_key
+from corneafed.data.exports.identifiers import patient_key
 from corneafed.data.exports.rows import Row
 from corneafed.devices.pentacam.folder import DeviceExam, ExamIndex, person_key
 

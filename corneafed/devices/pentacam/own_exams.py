@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from corneafed.data.cases import Case, Eye
-from corneafed.data.exports.cases import plain_id
+from corneafed.data.exports.identifiers import bare_id
 from corneafed.data.exports.rows import Row
 from corneafed.devices.pentacam.folder import (
     DeviceExam,
@@ -33,14 +33,14 @@ class OwnExams:
         self._by_name: dict[str, list[DeviceExam]] = defaultdict(list)
         for part in folder.parts:
             if part.identifier:
-                self._by_id[plain_id(part.identifier)].append(part)
+                self._by_id[bare_id(part.identifier)].append(part)
             for name in part.names:
                 self._by_name[name].append(part)
 
     def of(self, row: Row, case: Case, file: Path | None) -> ExamIndex:
         """The exams of the row's patient alone. `file` is the screen or matrix that it names."""
         names, key = names_in(row), person_key(case.patient)
-        own = set(self._by_id[plain_id(case.patient)])
+        own = set(self._by_id[bare_id(case.patient)])
         # Staff rename files by id, and type names as ids.
         own |= {part for part in self._by_name[key] if not part.identifier}
         if key in names:

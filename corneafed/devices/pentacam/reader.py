@@ -305,6 +305,4 @@ def _with_patients(sheet: Sheet) -> Sheet:
         return sheet
     cells = [" ".join(filter(None, map(row.text, parts))) for row in sheet.rows]
     column: Column = replace(sheet.columns[parts[0]], cells=cells)
-    columns = {**sheet.columns, "patient": column}
-    rows = tuple(replace(row, columns=columns) for row in sheet.rows)
-    return replace(sheet, columns=columns, rows=rows)
+    return sheet.with_columns({"patient": column})

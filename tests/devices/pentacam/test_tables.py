@@ -89,6 +89,12 @@ def test_the_sheets_own_headers_leave_a_table_as_it_is(table, numbers):
         numbers(columns={"kmax": "Steepest"})
 
 
+@pytest.mark.parametrize("infer", [True, False])
+def test_an_id_that_a_spreadsheet_made_a_decimal_still_joins(table, numbers, infer):
+    table("INDEX-LOAD.CSV", {"K Max (Front):": "44.3"})
+    assert numbers(SHEET.replace("7", "7.0"), infer=infer, date_order="day-first") == {"kmax": 44.3}
+
+
 def test_a_problem_names_the_subfolder(table, numbers):
     table("day1/INDEX-LOAD.CSV", {"K Max (Front):": "7.4"})
     with pytest.raises(InputError, match=r"day1/INDEX-LOAD\.CSV, row 2: K Max"):
