@@ -237,12 +237,14 @@ def column_count(site: SiteContext) -> int:
 def content_of(case: Case) -> dict[str, Any]:
     """Return everything in a case but its labels, and what was read off its images.
 
-    That depends on which inputs a run asks for, so it is compared input by input.
+    That depends on which inputs a run asks for, so it is compared input by input. So is all that
+    a job declares, or naming one more column would make every patient seem to have changed.
     """
+    asked = case.derived | case.declared
     return {
-        "images": {n: image.digest() for n, image in case.images.items() if n not in case.derived},
-        "numbers": {n: value for n, value in case.numbers.items() if n not in case.derived},
-        "values": dict(case.values),
+        "images": {n: image.digest() for n, image in case.images.items() if n not in asked},
+        "numbers": {n: value for n, value in case.numbers.items() if n not in asked},
+        "values": {n: value for n, value in case.values.items() if n not in asked},
         "eye": None if "eye" in case.derived else case.eye,
         "date": case.date,
         "age": case.age,
