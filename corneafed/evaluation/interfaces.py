@@ -118,11 +118,19 @@ class Fitted:
         members: Mapping[str, Predictor],
         learned: Mapping[str, Collection[str]],
         context: FitContext,
+        inputs: Mapping[str, Collection[str]] = {},
     ) -> "Fitted":
         """Index the members by target, with a note for each that could not be trained.
 
-        `learned` gives the targets of every member of the recipe, trained or not.
+        `learned` gives the targets of every member of the recipe, trained or not. A member gets no
+        note if no patient has any of its `inputs`: an export of indices does not lack its maps.
         """
+        counts = context.cell_counts
+        absent = {
+            member
+            for member, own in inputs.items()
+            if not any(counts.patients(t.name, name).any() for t in context.targets for name in own)
+        }
         targets = {
             t.name: tuple(m for m in members if t.name in learned[m]) for t in context.targets
         }
@@ -130,6 +138,6 @@ class Fitted:
             f"{target}: the {name} member was not trained, for want of patients with its inputs."
             for target, trained in targets.items()
             for name in learned
-            if name not in trained
+            if name not in trained and not (members and name in absent)
         ]
         return Fitted(dict(members), targets, tuple(notes))
