@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 
 from corneafed.common.text import fold
 from corneafed.data.cases import Target
+from corneafed.data.exports.added import identifies
 from corneafed.data.exports.cases import EYES, SEXES
 from corneafed.data.exports.exclusions import EXCLUDE
 from corneafed.data.exports.files import PICTURE_SUFFIXES, SCAN_SUFFIX, file_name
@@ -40,6 +41,8 @@ def likely_columns(
         for candidate in free:
             cells = [c for c in header.samples[candidate] if not is_missing_measurement(fold(c))]
             if not _most(fits, cells) or _likeness(candidate, CONTRARY.get(name, ())) >= _ENOUGH:
+                continue
+            if name in task.inputs and identifies(candidate) and not _most(_names_file, cells):
                 continue
             by_name = _likeness(candidate, phrases)
             by_cells = _CELLS_ALONE * _most(telling, cells)
