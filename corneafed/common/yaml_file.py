@@ -67,7 +67,7 @@ def _plain(node: yaml.Node, budget: Iterator[int], depth: int) -> object:
             raise _fault(key, "a key must be a word")
         if key.value in explicit:
             raise _fault(key, f"the key {quote(key.value)} is a duplicate")
-        if key.value != "<<":
+        if key.value != "<<" or key.style:
             explicit[key.value] = value
             continue
         for base in value if isinstance(value, list) else [value]:

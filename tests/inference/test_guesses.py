@@ -84,7 +84,11 @@ def test_a_draft_is_refused_until_it_is_confirmed_and_then_reads_the_sheet(expor
             {"patient": "MRN", "kmax": "kmax_value_D", "diagnosis": "label"}
             | {"thinnest": "pachy_thinnest_um", "pachy_apex": "pachy_central_um"},
         ),
-        ("ulcer", "record_id,f,Grad\n1,a.jpg,2", {"patient": "record_id", "image": "f", "grade": "Grad"}),
+        (
+            "ulcer",
+            "record_id,f,Grad\n1,a.jpg,2",
+            {"patient": "record_id", "image": "f", "grade": "Grad"},
+        ),
         (
             "progression",
             "patient,Ojo,Fecha,K maxima\n1,OD,2021-04-23,50",
@@ -128,7 +132,7 @@ def test_choices_are_added_to_a_site_file_and_nothing_else_changes(export):
     assert load_site_file(path) == site
 
 
-@given(st.dictionaries(*[st.text(st.characters(exclude_categories=["Cs", "Zs"]), max_size=8)] * 2))
+@given(st.dictionaries(*[st.text("ab0:#'\"\\ -~<?é\n\t\x1b", max_size=8)] * 2))
 @settings(max_examples=60, derandomize=True, deadline=None)
 def test_any_words_survive_being_written(tmp_path_factory, words):
     path = tmp_path_factory.getbasetemp() / "words.yaml"
@@ -174,7 +178,9 @@ def test_one_site_file_serves_jobs_with_other_classes_and_inputs(export):
     )
     assert labels(fewer) == ["normal", None, "keratoconus", None]
     merged = job(export, "normal", "ectasia")
-    assert len(corneafed.check("keratoconus", site_file(export, **own), job=merged).export.faulty) == 3
+    assert (
+        len(corneafed.check("keratoconus", site_file(export, **own), job=merged).export.faulty) == 3
+    )
 
     both = {word: [WORDS.get(word, word), "ectasia"] for word in ("FFKC", "KC", "suspect")}
     path = site_file(export, **own | {"words": {"diagnosis": WORDS | both}}, job_only=["cbi"])

@@ -63,11 +63,8 @@ _LIKELY: dict[ExclusionRole, re.Pattern[str]] = {
     "consent": re.compile(_CONSENT),
     "include": re.compile(r"^(included?|inclusion|eligible|eligibility)( (in|for) .*)?$"),
 }
-# A REDCap form's status, and the particulars of a consent form.
-_PARTICULARS = re.compile(
-    rf"\b(complete|timestamp)$|^(?!.*({_WITHDRAWAL}|exclu|refus|declin))"
-    r".*\b(date|datum|time|version|signature|by|name|witness|file|upload)\b"
-)
+_FORM_STATUS = re.compile(r"(_complete|_timestamp)$")  # REDCap adds these to every form
+_PARTICULARS = {"date", "datum", "time", "version", "signature", "by", "name", "witness", "file"}
 _ROLES = (
     "row or patient, if a mark in it leaves that out; include or consent, if a row or a patient "
     "needs a yes in it; or ignore"
@@ -97,7 +94,7 @@ def with_exclusions(sheet: Sheet, settings: ExportSettings) -> Sheet:
             problems += _question(sheet, column.header, label)
             continue
         read.append(column)
-        if role == "ignore":
+        if role == "ignore" or (label in _NO and header_key(column.header) not in given):
             continue
         if role == "row" and label is None and not stated and not _explained(column):
             role = "patient"  # the code may stand for a withdrawal
@@ -136,7 +133,8 @@ def _explained(column: Column) -> bool:
 
 def _question(sheet: Sheet, header: str, label: str | None) -> Iterator[Finding]:
     role = _role(_LIKELY, header)
-    if role and not _PARTICULARS.search(" ".join(header_words(header))):
+    of_the_form = role == "consent" and _PARTICULARS.intersection(header_words(header))
+    if role and not (of_the_form or _FORM_STATUS.search(header)):
         if role in ("consent", "include") and label in _NO:
             role = "patient" if role == "consent" else "row"
         yield _asking(sheet, header, role, "looks as if it leaves patients out", of_header=True)
@@ -178,10 +176,10 @@ def _reasons(
             if not (_is_yes(cell) if cell else agreed[patient_of(row) or row.origin]):
                 yield row, "no consent" if role == "consent" else "not to be included"
         return
-    choice = site.get(fold(column.header)) or site.get(label or "") or label
+    meaning = site.get(fold(column.header)) or site.get(label or "")
     for row, cell in zip(rows, cells, strict=True):
-        if not (is_blank(cell) or cell in _NO or choice in _NO):
-            yield row, _WITHDREW if role == "patient" else choice or cell
+        if not (is_blank(cell) or cell in _NO or meaning in _NO):
+            yield row, _WITHDREW if role == "patient" else meaning or label or cell
 
 
 def _is_yes(cell: str) -> bool:

@@ -25,7 +25,7 @@ Guess = tuple[str, str]  # a header or a meaning, and the reason for it
 _ENOUGH = 0.5  # of a likeness, which runs from 0 to 1
 _CELLS_ALONE = 0.55  # the likeness of a column whose cells give it away
 _MISSPELT = 0.8
-_ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5"}
+_ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4"}
 _SUFFIXES = {"scan": (SCAN_SUFFIX,), "matrices": (".csv",)}
 
 
@@ -89,7 +89,7 @@ def _meaning(word: str, classes: Mapping[str, str]) -> str | None:
     for name, definition in {**classes, UNKNOWN: ""}.items():
         own = " ".join(_ROMAN.get(part, part) for part in header_words(name))
         scores[name] = _likeness(word, [own, definition, *MEANINGS.get(name, ())])
-        if len(word) >= 1 and own.startswith(word) and not word.isdigit() and name != UNKNOWN:
+        if word and own.startswith(word) and not word.isdigit() and name != UNKNOWN:
             scores[name] = max(scores[name], 0.6)
     if scores.get("suspect", 0) >= _ENOUGH:  # as in "possible keratoconus"
         scores["suspect"] += 0.3

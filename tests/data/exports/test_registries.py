@@ -138,7 +138,9 @@ EVENTS = [
 def test_visits_take_age_and_sex_from_the_patient_s_row_in_any_order(read, data, infer, sheet):
     rows = data.draw(st.permutations(sheet[1:]))
     export = read(sheet[0], *rows, task="progression", infer=infer).validated()
-    assert {c.patient: (c.age, c.sex, c.numbers["kmax"], *c.labels.values()) for c in export.cases} == {
+    assert {
+        c.patient: (c.age, c.sex, c.numbers["kmax"], *c.labels.values()) for c in export.cases
+    } == {
         "1": (19, "male", 47.1, "progressive"),
         "2": (24, "female", 50.0, "stable"),
     }
@@ -154,7 +156,13 @@ def test_an_exclusion_in_the_patient_s_row_takes_every_visit(read):
 def test_a_label_serves_only_its_own_event_and_a_bad_cell_names_its_row(read):
     lines = [
         "patient,redcap_event_name,redcap_repeat_instance,age,diagnosis,eye,kmax",
-        *("1,a,,30,normal,,", "1,a,1,,,OD,44", "1,b,,32,suspect,,", "1,b,1,,,OD,47", "1,c,1,,,OD,49"),
+        *(
+            "1,a,,30,normal,,",
+            "1,a,1,,,OD,44",
+            "1,b,,32,suspect,,",
+            "1,b,1,,,OD,47",
+            "1,c,1,,,OD,49",
+        ),
     ]
     cases = read(*lines).validated().cases
     assert [(case.age, *case.labels.values()) for case in cases] == [
