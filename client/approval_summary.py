@@ -125,6 +125,11 @@ def _patients(study: Study, cases: Sequence[Case], problems: Sequence[Finding]) 
 def _released(config: RunConfig, policy: Policy) -> tuple[str, ...]:
     study = config.study
     sentences = ["Counts of patients, by class."]
+    if not study.privacy and len(config.sites) > 1:
+        sentences.append(
+            "A table of hashes of the image files, so that a patient whose files are at several "
+            "sites counts at one. It holds no id, label or number."
+        )
     if isinstance(study, DescriptionStudy):
         if not study.privacy:
             sentences.append("Sums and squares of age, sex and each measurement, by class.")
@@ -137,6 +142,8 @@ def _released(config: RunConfig, policy: Policy) -> tuple[str, ...]:
         if not study.privacy and _rounds(study):
             sentences.append("Changes to the model's weights, which can leak images.")
     sentences.append(_SCORES)
+    if isinstance(study, TrainingStudy) and not study.privacy:
+        sentences.append("The same tallies for a model of this site's patients alone.")
     if policy.share_own_figures and not study.privacy:
         sentences.append("As the policy allows, this site's own rounded scores leave, by name.")
     return (*sentences, _NOTHING_ELSE)
