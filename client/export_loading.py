@@ -11,6 +11,7 @@ from corneafed.data.cases import Case
 from corneafed.data.exports.cases import EXCLUDED
 from corneafed.data.exports.export import Export, Finding, LeftOut
 from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.exports.words import for_targets
 from corneafed.evaluation.patient_flow import EXCLUSIONS
 from corneafed.federation.site_context import SiteContext
 from corneafed.inference.check.review import review
@@ -34,6 +35,7 @@ def settings_for(study: Study, settings: ExportSettings) -> ExportSettings:
 def read_export(settings: ExportSettings, study: Study, progress: Progress = silent) -> Export:
     """Read an export with the study's targets and rules. The result is not yet validated."""
     task = task_of(study)
+    settings = for_targets(settings, study.targets, task.targets)
     with task.reading(progress):
         return task.read(settings, targets=study.targets, rules=study.rules, training=True)
 

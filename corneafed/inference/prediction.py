@@ -15,6 +15,7 @@ from corneafed.data.cases import Case, Target
 from corneafed.data.exports.cases import open_cases, patient_key
 from corneafed.data.exports.export import Export, Finding, LeftOut
 from corneafed.data.exports.settings import ExportSettings
+from corneafed.devices.pentacam.reader import SCREEN
 from corneafed.evaluation.analyses.operating_point import positive_score
 from corneafed.evaluation.bands import decision_classes
 from corneafed.evaluation.interfaces import Cell
@@ -116,7 +117,9 @@ def _identities(cases: Sequence[Case], settings: ExportSettings) -> list[dict[st
     # A case holds its patient's id normalised, and its own name in place of a missing one.
     written = {patient_key(case.id): "" for case in cases}
     with suppress(InputError):  # a device's own export may have no sheet
-        names = [row.identifier("patient") for row in open_cases(settings, [], {}).rows]
+        pictures = sorted({SCREEN}.union(*(case.images for case in cases)))  # for DICOM's ids
+        sheet = open_cases(settings, pictures, pictures=pictures)
+        names = [row.identifier("patient") for row in sheet.rows]
         written |= {patient_key(name): name for name in names if name}
     columns: dict[str, list[str]] = {
         "case": [case.id for case in cases],

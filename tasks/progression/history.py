@@ -8,7 +8,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from corneafed.common.text import fold
-from corneafed.data.exports.cases import EXCLUDED, exclusion, patient_key, set_aside_excluded
+from corneafed.data.exports.exclusions import (
+    BETWEEN_REASONS,
+    EXCLUDED,
+    exclusion,
+    set_aside_excluded,
+)
+from corneafed.data.exports.identifiers import patient_key
 from corneafed.data.exports.rows import Row, Words
 from corneafed.tasks.progression.rule import CROSS_LINKED, OPERATED
 
@@ -77,7 +83,7 @@ def histories(rows: Sequence[Row], eyes: Words[str | None], *, training: bool) -
         )
         if row.index in kept:
             history.rows.append(row)
-        elif _ABOUT_THE_SCAN.search(exclusion(row)):
+        elif all(map(_ABOUT_THE_SCAN.search, exclusion(row).split(BETWEEN_REASONS))):
             history.bad_scans.append(row)
         else:
             history.endings.append(row)

@@ -48,7 +48,7 @@ def read_visits(
         absent = [name for name in needed if name not in sheet.columns]
         if absent:
             problems = (*sheet.problems, *(sheet.lacks([name]) for name in absent))
-            return Export(settings.folder, (), problems=problems)
+            return Export(settings.folder, (), problems=problems, header=sheet.header)
 
     eyes = _EyeReader(exams, labels=CaseReader(settings, targets=targets))
     built: dict[int, Case | LeftOut] = {}

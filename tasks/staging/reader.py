@@ -30,7 +30,7 @@ def read_photos(settings: PhotoSettings, targets: Sequence[Target], *, training:
     targets = targets if training else ()
     boxed = training and not settings.cropped
     columns = [IMAGE, *(target.name for target in targets), *(COLUMNS if boxed else ())]
-    sheet = open_cases(settings, columns, {IMAGE: ("photo",), **COLUMNS})
+    sheet = open_cases(settings, columns, {IMAGE: ("photo",), **COLUMNS}, pictures=[IMAGE])
     reader = CaseReader(settings, [IMAGE], targets=targets)
     in_sheet: dict[str, Box] = {}
 
