@@ -191,7 +191,8 @@ class DeviceFolder(ExamIndex):
         identifier = row.identifier("patient")
         eye, date, time = row.choice("eye", self._eyes), row.date("date"), row.time("time")
         if eye and date and not row.problems:
-            patient = identifier and patient_key(identifier)
+            # A table that went through a spreadsheet may have 101.0 for the other tables' 101.
+            patient = identifier and patient_key(re.sub(r"^(\d+)[.,]0$", r"\1", identifier))
             return DeviceExam(row.origin, {name} - {""}, patient, eye, date, time, rows=[row])
         for key in {name, person_key(identifier)} - {""}:
             self._faults[key] += row.problems or [Finding(row.origin, "it has no eye or date")]

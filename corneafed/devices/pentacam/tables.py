@@ -10,8 +10,9 @@ from corneafed.common.text import fold
 from corneafed.data.cases import Eye
 from corneafed.data.exports.cases import COMMON_COLUMNS
 from corneafed.data.exports.grid import StoredNumber
-from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.exports.settings import EVERY_COLUMN, ExportSettings
 from corneafed.data.exports.sheet import Sheet, read_sheet
+from corneafed.data.exports.spellings import number_readings
 from corneafed.devices.pentacam.settings import PentacamSettings
 from corneafed.devices.pentacam.table_indices import TABLE_INDICES
 
@@ -57,7 +58,6 @@ def read_table(path: Path, settings: PentacamSettings, numbers: Collection[str])
 
     def read(date_order: str | None) -> Sheet:
         shared = settings.model_dump(include={"export", "encoding", "infer"})
-        # The device has no codes for a missing value, so an ISV of 99 is one.
         table_settings = ExportSettings(**shared | {"date_order": date_order, "missing": ()})
         return read_sheet(path, table_settings, [*IDENTITY, *numbers], aliases)
 
@@ -73,7 +73,7 @@ def read_table(path: Path, settings: PentacamSettings, numbers: Collection[str])
         raise InputError(f"{path} cannot be read as a Pentacam table: {table.lacks(absent).cause}")
     if settings.date_order and len(table.columns["date"].date_orders) > 1:
         table = read(settings.date_order)
-    return _placed(_ungrouped(table, numbers), path.relative_to(settings.folder))
+    return _placed(_as_written(table, numbers, settings), path.relative_to(settings.folder))
 
 
 def _has_device_headers(table: Sheet) -> bool:
@@ -82,15 +82,20 @@ def _has_device_headers(table: Sheet) -> bool:
     return colons >= 3 or {"pat-id", "exam eye"} <= set(map(fold, table.headers))
 
 
-def _ungrouped(table: Sheet, numbers: Collection[str]) -> Sheet:
-    """The device never groups thousands, so a KISA of 34.465 or 34,465 is not in doubt."""
-    columns = dict(table.columns)
-    for name in columns.keys() & numbers:
+def _as_written(table: Sheet, numbers: Collection[str], settings: PentacamSettings) -> Sheet:
+    """The device never groups thousands, so a KISA of 34.465 or 34,465 is not in doubt.
+
+    Nor has it a number that means no value, so only the words among the site's `missing` apply.
+    """
+    columns = {}
+    for name in table.columns.keys() & numbers:
+        codes = (*settings.codes.get(EVERY_COLUMN, ()), *settings.codes.get(name, ()))
+        blanks = {fold(code) for code in codes if not number_readings(code)}
         cells = [
-            StoredNumber(cell.replace(",", ".")) if _DECIMAL.fullmatch(cell) else cell
-            for cell in columns[name].cells
+            "" if blanks and fold(cell) in blanks else cell for cell in table.columns[name].cells
         ]
-        columns[name] = replace(columns[name], cells=cells)
+        cells = [StoredNumber(c.replace(",", ".")) if _DECIMAL.fullmatch(c) else c for c in cells]
+        columns[name] = replace(table.columns[name], cells=cells)
     return table.with_columns(columns)
 
 

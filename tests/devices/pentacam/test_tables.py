@@ -95,6 +95,11 @@ def test_an_id_that_a_spreadsheet_made_a_decimal_still_joins(table, numbers, inf
     assert numbers(SHEET.replace("7", "7.0"), infer=infer, date_order="day-first") == {"kmax": 44.3}
 
 
+def test_the_sites_missing_words_apply_to_a_table_but_not_its_numbers(table, numbers):
+    table("INDEX-LOAD.CSV", {"K Max (Front):": "99", "K1 (D):": "sin dato"})
+    assert numbers(missing=["99", "Sin dato"]) == {"kmax": 99}
+
+
 def test_a_problem_names_the_subfolder(table, numbers):
     table("day1/INDEX-LOAD.CSV", {"K Max (Front):": "7.4"})
     with pytest.raises(InputError, match=r"day1/INDEX-LOAD\.CSV, row 2: K Max"):
