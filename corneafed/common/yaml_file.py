@@ -108,6 +108,9 @@ _Dumper.add_implicit_resolver(
     "tag:yaml.org,2002:null", re.compile(f"^({'|'.join(sorted(_NULLS))})$"), None
 )
 _Dumper.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile("^<<$"), None)
+_Dumper.add_representer(
+    list, lambda dumper, data: dumper.represent_sequence("tag:yaml.org,2002:seq", data, True)
+)
 
 
 def yaml_text(data: object) -> str:

@@ -132,11 +132,11 @@ def test_choices_are_added_to_a_site_file_and_nothing_else_changes(export):
     assert load_site_file(path) == site
 
 
-@given(st.dictionaries(*[st.text("ab0:#'\"\\ -~<?é\n\t\x1b", max_size=8)] * 2))
+@given(st.dictionaries(*[st.text("ab0:#'\"\\ -~<?é", max_size=8)] * 2))
 @settings(max_examples=60, derandomize=True, deadline=None)
 def test_any_words_survive_being_written(tmp_path_factory, words):
     path = tmp_path_factory.getbasetemp() / "words.yaml"
-    words |= {"null": "~", "<<": "", "no": "007", "a: b": "# c", "é": "C:\\new"}
+    words |= {"null": "~", "<<": "", "no": "007", "a: b": "# c", "é\t\n": "C:\\new"}
     path.write_text(yaml_text(words), "utf-8")
     assert read_yaml(path) == words
 

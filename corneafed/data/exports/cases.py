@@ -203,7 +203,7 @@ def gather(
             if inputs and inputs not in absent and not any(map(row.text, inputs)):
                 row.fault(f"it has no {' or '.join(inputs)}; add one, or fill `exclude`")
             elif not (row.problems or absent):
-                row.fault("it has no input that can be used")
+                row.fault("it has no input that can be used; add one, or fill `exclude`")
             faulty.append(built)
         else:
             (faulty if row.problems else cases).append(built)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from corneafed.common.text import quote
+from corneafed.common.text import fold, quote
 from corneafed.data.exports.exclusions import BETWEEN_REASONS, EXCLUDE, exclusion, patient_of
 from corneafed.data.exports.files import PICTURE_SUFFIXES, SCAN_SUFFIX
 from corneafed.data.exports.header import header_key
@@ -62,18 +62,27 @@ def _merge(rows: Sequence[Row], instance: Column | None, event: Column | None) -
     if not visits:  # an excluded patient is still counted
         return [row for row in others if not (exclusion(row) or row.problems)]
 
+    by_event: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_event[event_of(row)].append(row)
     visited = set(map(event_of, visits))
-    for visit in visits:
-        above = [row for row in others if event_of(row) == event_of(visit)]
-        beside = [r for r in visits if event_of(r) == event_of(visit) and not repeats(r)]
-        enrolment = [row for row in others if event_of(row) not in visited]
-        for name in visit.columns.keys() - _IDS - {EXCLUDE}:
-            candidates = [above, enrolment]
-            if name in _OF_THE_PATIENT:
-                candidates = [above, beside, enrolment, rows if name == "sex" else []]
-            _fill(visit, name, candidates)
-        if reasons := [exclusion(row) for row in (visit, *above, *enrolment) if exclusion(row)]:
-            visit.columns[EXCLUDE].cells[visit.index] = BETWEEN_REASONS.join(reasons)
+    enrolment = [row for row in others if event_of(row) not in visited]
+    names = rows[0].columns.keys() - _IDS - {EXCLUDE}
+    at_enrolment = {name: _givers(enrolment, name) for name in names}
+    sexes = _givers(rows, "sex")
+    for own in (by_event[each] for each in visited):
+        its_visits = [row for row in own if row.index in kept]
+        above = [row for row in own if row.index not in kept]
+        beside = [row for row in its_visits if not repeats(row)]
+        for name in names:
+            givers = _givers(above, name) or (name in _OF_THE_PATIENT and _givers(beside, name))
+            _fill(
+                its_visits, name, givers or at_enrolment[name] or (sexes if name == "sex" else [])
+            )
+        reasons = list(dict.fromkeys(filter(None, map(exclusion, (*above, *enrolment)))))
+        for visit in its_visits if reasons else ():
+            cell = BETWEEN_REASONS.join(filter(None, [exclusion(visit), *reasons]))
+            visit.columns[EXCLUDE].cells[visit.index] = cell
     return [row for row in others if not row.problems]
 
 
@@ -84,19 +93,18 @@ def _is_exam(row: Row) -> bool:
     )
 
 
-def _fill(visit: Row, name: str, candidates: Sequence[Sequence[Row]]) -> None:
-    """Fill a blank cell from the first group of rows that has it."""
-    if visit.raw(name):
-        return
-    givers = next(filter(None, ([r for r in group if r.raw(name)] for group in candidates)), [])
-    if not givers:
-        return
-    first, column = givers[0], visit.columns[name]
-    if other := next((row for row in givers if row.raw(name) != first.raw(name)), None):
-        visit.fault(
-            f"its {column.header} could be {quote(first.raw(name))}, as in row {first.line}, or "
-            f"{quote(other.raw(name))}, as in row {other.line}; give it in this row"
-        )
-        return
-    column.cells[visit.index] = first.raw(name)
-    column.sources[visit.index] = column.sources.get(first.index, first.line)
+def _givers(rows: Sequence[Row], name: str) -> list[Row]:
+    """A row for each value that these rows have in a column."""
+    return list({fold(row.raw(name)): row for row in rows if row.raw(name)}.values())
+
+
+def _fill(visits: Sequence[Row], name: str, givers: Sequence[Row]) -> None:
+    """Fill the visits' blank cells in a column, unless the rows that could do so disagree."""
+    for visit in (each for each in visits if givers and not each.raw(name)):
+        column, first = visit.columns[name], givers[0]
+        if len(givers) > 1:
+            either = " or ".join(f"{quote(r.raw(name))}, as in row {r.line}," for r in givers[:2])
+            visit.fault(f"{quote(column.header)} could be {either} so give it in this row")
+        else:
+            column.cells[visit.index] = first.raw(name)
+            column.sources[visit.index] = first.line

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
+from functools import cache, lru_cache
 
 from corneafed.common.text import fold
 from corneafed.data.cases import Target
@@ -34,12 +35,16 @@ def likely_columns(
 ) -> dict[str, Guess]:
     """Give each column that the sheet lacks the likeliest of the `free` headers, if any fits."""
     labels = {field.column: field.label for field in task.form}
+    filled = {
+        each: [cell for cell in header.samples[each] if not is_missing_measurement(fold(cell))]
+        for each in free
+    }
     scored = []
     for name in (name for name in header.wanted if name not in {*header.matched, EXCLUDE}):
         fits, telling = _test_of_cells(name, task, targets)
+        fits, telling = cache(fits), cache(telling)  # a registry's columns repeat a few codes
         phrases = [name, *header.wanted[name], labels.get(name, ""), *COLUMNS.get(name, ())]
-        for candidate in free:
-            cells = [c for c in header.samples[candidate] if not is_missing_measurement(fold(c))]
+        for candidate, cells in filled.items():
             if not _most(fits, cells) or _likeness(candidate, CONTRARY.get(name, ())) >= _ENOUGH:
                 continue
             if name in task.inputs and identifies(candidate) and not _most(_names_file, cells):
@@ -98,11 +103,16 @@ def _meaning(word: str, classes: Mapping[str, str]) -> str | None:
     return best if scores[best] >= enough and scores[best] > scores[second] else None
 
 
+@lru_cache(maxsize=4096)
+def _words(text: str) -> list[str]:
+    return header_words(text)
+
+
 def _likeness(text: str, phrases: Iterable[str]) -> float:
     """1 if the text is one of the phrases, and less if it only holds one, or nearly spells one."""
-    words, best = header_words(text), 0.0
+    words, best = _words(text), 0.0
     whole = "".join(words)
-    for parts in filter(None, map(header_words, phrases)):
+    for parts in filter(None, map(_words, phrases)):
         phrase = "".join(parts)
         if phrase == whole:
             return 1
