@@ -56,7 +56,8 @@ def evaluate_predictions(
     """Score the predictions that the sites hold, for each target that has an ensemble.
 
     `dp` is the context of a private run, and None in an exact one. `prior_only` names the targets
-    for which the sites also hold the predictions of a model that saw no patient.
+    for which the sites also hold the predictions of a model that saw no patient. With
+    `leave_sites_out` they hold those of the main table's other rows.
     """
     ensembles = rules.ensembles
     targets = [target for target in targets if target.name in ensembles]
@@ -65,7 +66,7 @@ def evaluate_predictions(
     if dp:
         results = evaluate_with_dp(aggregator, dp, ensembles, rules.thresholds, prior_only)
         withheld = {
-            name: withheld_for_privacy(result.target, flagged=name in rules.flags)
+            name: withheld_for_privacy(result, flagged=name in rules.flags)
             for name, result in results.items()
         }
         return Evaluation(results, withheld)

@@ -25,6 +25,8 @@ class Predictions(dict[str, dict[str, Floats]]):
 PREDICTIONS = StateKey("members' predictions", Predictions)
 # The same, from heads fitted without any patient of this site.
 PREDICTIONS_WITHOUT_SITE = StateKey("predictions without this site", Predictions)
+# By target, the fused predictions of the local baseline, which only this site's patients trained.
+PREDICTIONS_ALONE = StateKey[dict[str, Floats]]("predictions of the local baseline")
 
 
 def scatter_rows(rows: Floats, cases: Ints, count: int) -> Floats:

@@ -193,6 +193,7 @@ class Detection(Spec):
     # On the scale of `OperatingPoint.threshold`: a probability, or a numeric target's units.
     thresholds: tuple[ThresholdRow, ...] = ()
     decision_curve: tuple[NetBenefit, ...] = ()  # empty for a numeric target
+    withheld: str = ""  # why there are no thresholds and no curve
 
 
 class ValueGrid(Spec):

@@ -1,22 +1,30 @@
 """The local baseline, trained on one site's own patients, and the federated model's gain on it."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import Field
 
 from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.data.folds import FoldScheme, choose
-from corneafed.evaluation.fusion import Fusion
+from corneafed.evaluation.ensemble import calibrate_ensembles, choose_ensembles, outputs_of
+from corneafed.evaluation.fusion import FusionSearch
+from corneafed.evaluation.interfaces import FitContext
 from corneafed.evaluation.metrics import Z, wilson
-from corneafed.evaluation.predictions import PREDICTIONS
+from corneafed.evaluation.predictions import PREDICTIONS, PREDICTIONS_ALONE
 from corneafed.evaluation.results import Estimate
-from corneafed.features.encoders import Encoder
+from corneafed.features.encoders import FEATURES, Encoder
 from corneafed.features.joined import parts_of
 from corneafed.features.scaler import Scaler
 from corneafed.federation.contributions import by_patient
 from corneafed.federation.local_aggregator import LocalAggregator
-from corneafed.federation.site_context import SiteContext
+from corneafed.federation.minimum.coordinator import CellCounts
+from corneafed.federation.minimum.site import CountPatients
+from corneafed.federation.query import Notice
+from corneafed.federation.run_state import RunState
+from corneafed.federation.site_context import PATIENTS, SiteContext
 from corneafed.learners.closed_form.gaps import Gaps, pair_query
 from corneafed.learners.closed_form.learner import PenaltyLosses, UsePenalties, score_left_out
 from corneafed.learners.closed_form.moments import SumForScaler, SumMoments, standardised_features
@@ -38,21 +46,28 @@ class FederationGain:
     gain: Estimate | None = None  # positive where the federated model is the better
 
 
+class TrainAlone(Notice):
+    """Has each site follow the run's recipe on its own patients, for the main table."""
+
+    kind = "train_alone"
+
+    members: dict[str, Encoder] = Field(max_length=8)
+    fusion: FusionSearch
+
+    def apply(self, site: SiteContext) -> None:
+        site.state[PREDICTIONS_ALONE] = _fit(site, self.members, self.fusion)
+
+
 def fit_local_baseline(site: SiteContext, encoders: Sequence[Encoder]) -> dict[str, Floats]:
     """Leave-one-patient-out predictions from the site's data alone, `(cases, outputs)` by target.
 
-    They are the mean of a linear head on each encoder. This overwrites the site's folds and
-    predictions, so call it only after the run has ended.
+    They are those of the run's main table. If it had none, they are the mean of a linear head on
+    each encoder.
     """
-    site.folding = FoldScheme()
-    site.replace(site.cases)
-    site.state.discard(PREDICTIONS)
-    for number, encoder in enumerate(encoders):
-        _fit_member(site, f"alone {number}", encoder)
-    return {
-        target: Fusion(members=tuple(by_member))(by_member)
-        for target, by_member in site.state[PREDICTIONS].items()
-    }
+    if PREDICTIONS_ALONE in site.state:
+        return site.state[PREDICTIONS_ALONE]
+    members = {str(number): encoder for number, encoder in enumerate(encoders)}
+    return _fit(site, members, FusionSearch(rules=("mean",), sizes=(len(members),)))
 
 
 def federation_gain(
@@ -92,18 +107,41 @@ def federation_gain(
     return FederationGain(len(patients), len(set(patients)), score(federated), score(alone), gain)
 
 
-def _fit_member(site: SiteContext, name: str, encoder: Encoder) -> None:
+def _fit(
+    run: SiteContext, members: Mapping[str, Encoder], search: FusionSearch
+) -> dict[str, Floats]:
+    site = copy.copy(run)  # so that the run keeps its own folds and predictions
+    site.folding, site.state = FoldScheme(), RunState()
+    site.state[FEATURES] = run.state[FEATURES]
+    site.replace(site.cases)
+    aggregator, of = LocalAggregator(site), (PATIENTS,)
+    counts = aggregator.sum(CountPatients(targets=tuple(site.targets), of=of))
+    cell_counts = CellCounts(tuple(site.targets.values()), of, counts, {}, (), minimum=0)
+    context = FitContext(cell_counts, site.folding, site.resources, seed=0)
+    for name, encoder in members.items():
+        _fit_member(site, context, name, encoder)
+    trained = {target: tuple(site.state[PREDICTIONS].get(target, ())) for target in site.targets}
+    ensembles = choose_ensembles(aggregator, context, trained, search)
+    return {
+        target: outputs_of(ensemble.by_fold, site, target)
+        for target, ensemble in calibrate_ensembles(aggregator, context, ensembles).items()
+    }
+
+
+def _can_learn(site: SiteContext, target: str, cases: Ints) -> bool:
+    cases = cases[site.labelled(target)[cases]]
+    several = site.targets[target].numeric or len(set(site.classes(target)[cases])) > 1
+    return several and len(set(site.patients[cases])) >= FEWEST
+
+
+def _fit_member(site: SiteContext, context: FitContext, name: str, encoder: Encoder) -> None:
     aggregator = LocalAggregator(site)
     scaler = Scaler.side_by_side(
         [aggregator.sum(SumForScaler(encoder=part)) for part in parts_of(encoder)]
     )
     cases, standardised = standardised_features(site, encoder, scaler)
     width = standardised.shape[1]
-    targets = tuple(
-        target
-        for target in site.targets
-        if len(set(site.patients[cases][site.labelled(target)[cases]])) >= FEWEST
-    )
+    targets = tuple(target for target in site.targets if _can_learn(site, target, cases))
     if not targets:
         return
     counting = pair_query(encoder, targets)
@@ -121,8 +159,7 @@ def _fit_member(site: SiteContext, name: str, encoder: Encoder) -> None:
     )
     score_left_out(site, name, moments, cases, scores, np.isfinite(scores), gaps, width=width)
     for target in targets:
-        sizes = moments.sizes[target][:-1]
-        weights = 1 / np.maximum(sizes, 1)
+        weights = context.class_weights(target)
         _, by_fold = choose(
             aggregator.sum(PenaltyLosses(member=name, target=target, class_weights=weights))
         )

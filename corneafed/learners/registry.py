@@ -33,6 +33,7 @@ from corneafed.learners.closed_form.moments import CountCases, SumForScaler, Sum
 from corneafed.learners.closed_form.pairwise import CountPairs
 from corneafed.learners.dp_linear.registry import DP_LINEAR
 from corneafed.learners.gradient.registry import GRADIENT
+from corneafed.learners.local_baseline import TrainAlone
 from corneafed.learners.svm.registry import SVM
 
 KINDS: tuple[type[Variant], ...] = (
@@ -56,5 +57,5 @@ KINDS: tuple[type[Variant], ...] = (
     *(ClosedForm, CountPairs, ScoreLeftOut, PenaltyLosses, UsePenalties, LinearMember),
     *(SumErrors, ErrorInfluence, CountSides, BandSlice),
     *(FusionLosses, KeepEnsemblePredictions, EvalSlice, Tabulate, Influence),
-    *(ScoreSavedModel, AsInputs, SumNumbers, SumFirstClass),
+    *(TrainAlone, ScoreSavedModel, AsInputs, SumNumbers, SumFirstClass),
 )

@@ -35,6 +35,7 @@ from corneafed.learners.gradient.architecture import Architecture
 from corneafed.learners.gradient.classifiers import Perceptron
 from corneafed.learners.gradient.settings import Training
 from corneafed.learners.gradient.tuned_backbone import KeepBackbone
+from corneafed.learners.local_baseline import TrainAlone
 from corneafed.studies.dp_shapes import well_formed
 from corneafed.studies.protocol import EvaluationStudy, Study, TrainingStudy
 from corneafed.studies.registry import task_of
@@ -67,6 +68,7 @@ def plan_of(study: Study) -> QueryPlan:
         + learning
         + QueryPlan(dict.fromkeys((FusionLosses, *_SCORING), ANY))
         + QueryPlan({SumFirstClass: sum(bool(part.measurements()) for part in parts)})
+        + QueryPlan({TrainAlone: 1})
         + QueryPlan({SumAppearance: len(task_of(study).pictures)})
     )
 

@@ -4,8 +4,10 @@ from pathlib import Path
 
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
+from corneafed.common.spec import within
 from corneafed.common.version import VERSION
 from corneafed.evaluation.analyses.calibration import CountPrevalence
+from corneafed.evaluation.analyses.main_table import why_no_other_rows, with_federated_only
 from corneafed.evaluation.analyses.operating_point import choose_thresholds
 from corneafed.evaluation.appearance import Appearance, learn_appearances
 from corneafed.evaluation.dp_metrics import noisy_flow
@@ -19,6 +21,8 @@ from corneafed.features.joined import parts_of
 from corneafed.federation.minimum.coordinator import suppress_small_cells
 from corneafed.federation.minimum.site import COUNTS
 from corneafed.federation.query import Aggregator
+from corneafed.learners.closed_form.learner import ClosedForm
+from corneafed.learners.local_baseline import TrainAlone
 from corneafed.studies.protocol import TrainingStudy
 from corneafed.studies.registry import task_of
 from corneafed.studies.run_context import RunContext
@@ -57,6 +61,9 @@ def train(
         raise InputError(" ".join(["Nothing could be trained.", *cell_counts.notes, *fitted.notes]))
     fit = fitted.last_fit or fit
     rules = _fixed_rules(fitted) if noise else _chosen_rules(aggregator, fit, fitted, study)
+    absent = why_no_other_rows(private=bool(noise), sites=len(sites), folding=fit.folding)
+    if not absent:
+        aggregator.notify(_train_alone(study, fitted))
     evaluation = evaluate_predictions(
         aggregator,
         fit.targets,
@@ -64,7 +71,7 @@ def train(
         sites=sites,
         minimum=minimum,
         dp=fit if noise else None,
-        leave_sites_out=len(sites) > 1 and not fit.folding.holds_out,
+        leave_sites_out=not absent,
         prior_only=fitted.prior_only,
     )
     results, patients = evaluation.results, fit.cell_counts.patients
@@ -105,10 +112,20 @@ def train(
             if not noise
         },
         targets=results,
-        analyses=evaluation.analyses,
+        analyses={
+            name: with_federated_only(each, results[name], absent) if absent else each
+            for name, each in evaluation.analyses.items()
+        },
         exhibits=fitted.exhibits,
         holds_out=fit.folding.holds_out,
     )
+
+
+def _train_alone(study: TrainingStudy, fitted: Fitted) -> TrainAlone:
+    learners = (each for each in within(study.recipe.learner) if isinstance(each, ClosedForm))
+    members = {name: encoder for each in learners for name, encoder in each.members.items()}
+    trained = {name: encoder for name, encoder in members.items() if name in fitted.members}
+    return TrainAlone(members=trained, fusion=study.recipe.fusion)
 
 
 def _appearances(

@@ -4,7 +4,7 @@ from sklearn import metrics
 
 from corneafed.common.resources import Resources
 from corneafed.data.folds import FoldScheme
-from corneafed.evaluation.predictions import PREDICTIONS
+from corneafed.evaluation.ensemble import ENSEMBLE_PREDICTIONS
 from corneafed.federation.site_context import SiteContext
 from corneafed.learners.closed_form.learner import ClosedForm
 from corneafed.learners.local_baseline import federation_gain, fit_local_baseline
@@ -24,11 +24,11 @@ def test_the_local_baseline_is_the_fast_method_on_one_site():
     federation = Federation([cases], ClosedForm(members={"all": columns(90)}))
     federation.train()
     (site,) = federation.sites()
-    trained = site.state[PREDICTIONS]["kind"]["all"]
+    trained = site.state[ENSEMBLE_PREDICTIONS]["kind"]
     assert fit_local_baseline(site, [columns(90)])["kind"] == pytest.approx(trained, abs=1e-4)
 
 
-@pytest.mark.parametrize("classes", ["a", "ab", "aaaaaaaaaaab"])
+@pytest.mark.parametrize("classes", ["ab", "aaaaaaaaaaab"])
 def test_a_site_that_lacks_a_class_never_names_it(classes):
     labels = (classes * 12)[:12]
     cases = make_cases(np.random.default_rng(0).normal(size=(12, 6)), labels)
@@ -36,6 +36,11 @@ def test_a_site_that_lacks_a_class_never_names_it(classes):
     outputs = fit_local_baseline(site, [columns(6)])["kind"]
     assert outputs.sum(axis=1) == pytest.approx(1)
     assert {CLASSES[each] for each in outputs.argmax(axis=1)} <= set(classes)
+
+
+def test_a_site_with_one_class_has_no_model():
+    cases = make_cases(np.random.default_rng(0).normal(size=(12, 6)), "a" * 12)
+    assert fit_local_baseline(Federation([cases]).sites()[0], [columns(6)]) == {}
 
 
 def test_too_few_patients_get_no_comparison():

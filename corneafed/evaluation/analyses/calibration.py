@@ -52,6 +52,12 @@ class Risks(DerivedOutputs):
         return risks(outputs_of(self.by_fold, site, target), self.prevalence)
 
 
+def bin_risks(tables: MetricTables) -> Floats:
+    """The risk at the middle of each bin of the histograms: `(bins,)`."""
+    edges = np.array([0, *bin_edges(tables.histograms.shape[-1]), 1])
+    return (edges[:-1] + edges[1:]) / 2
+
+
 def calibration(
     tables: MetricTables, scored: Performance, prevalence: Sequence[float], *, minimum: int
 ) -> Calibration:
@@ -60,8 +66,7 @@ def calibration(
     Each case is given the risk at the middle of its bin. Deciles of risk are merged until each
     point of a curve stands for about `minimum` patients or more.
     """
-    edges = np.array([0, *bin_edges(tables.histograms.shape[-1]), 1])
-    risk = (edges[:-1] + edges[1:]) / 2
+    risk = bin_risks(tables)
     positives, negatives = one_against_rest(tables)
     all_cases, patients_per_case = positives + negatives, scored.patients / scored.cases
 

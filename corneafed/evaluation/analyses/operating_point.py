@@ -71,6 +71,11 @@ def positive_score(target: Target, outputs: Floats) -> Floats:
     return outputs[..., 0] if target.numeric else 1 - outputs[..., 0]
 
 
+def is_positive(site: SiteContext, target: Target) -> Bools:
+    """A mask `(cases,)` of the cases that should be flagged."""
+    return site.classes(target.name) >= _first_positive_class(target)
+
+
 def flag_classes(target: Target) -> tuple[str, str]:
     """The names of the negative and the positive side of the operating point."""
     names, first = list(target.classes), _first_positive_class(target)
@@ -91,7 +96,7 @@ class ThresholdedSlice(EvalSlice):
         flagged = scores >= np.array(self.thresholds)[site.folds[cases]]
         share = np.interp(scores, _scale(target), (0, 1))
         bins = bin_of(np.column_stack([1 - share, share]), self.bins)
-        return site.patients[cases], _is_positive(site, target)[cases] * 1, flagged * 1, bins
+        return site.patients[cases], is_positive(site, target)[cases] * 1, flagged * 1, bins
 
 
 class CountPositives(Statistic[Floats]):
@@ -106,7 +111,7 @@ class CountPositives(Statistic[Floats]):
         target = site.targets[self.target]
         outputs = outputs_of(on_every_fold(self.fusion), site, self.target)
         cases = eval_mask(site, self.target, outputs, site.folding.choosing)
-        cases &= _is_positive(site, target)
+        cases &= is_positive(site, target)
         bins = bin_of(
             np.interp(positive_score(target, outputs[cases]), _scale(target), (0, 1)), BINS
         )
@@ -160,10 +165,6 @@ def _rank(sensitivity: float, cases: float) -> int:
 
 def _first_positive_class(target: Target) -> int:
     return len(target.classes) - 1 if target.numeric else 1
-
-
-def _is_positive(site: SiteContext, target: Target) -> Bools:
-    return site.classes(target.name) >= _first_positive_class(target)
 
 
 def _scale(target: Target) -> tuple[float, float]:
