@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from corneafed.common.errors import InputError
+from corneafed.common.path_names import distinct_name
 from corneafed.evaluation.results import TaskResult
 from corneafed.server.run_folder import METRICS, MODEL, read_result
 
@@ -23,7 +24,7 @@ def finished_runs(paths: Sequence[Path]) -> list[tuple[str, TaskResult]]:
             named = file.parent if file.name == METRICS else file
             found.append((named.parent if _is_task_folder(named, result) else named, result))
     folders = {folder for folder, _ in found}
-    return [(_name(folder, folders - {folder}), result) for folder, result in found]
+    return [(distinct_name(folder, folders), result) for folder, result in found]
 
 
 def _metrics_files(path: Path) -> list[Path]:
@@ -41,10 +42,3 @@ def _metrics_files(path: Path) -> list[Path]:
 def _is_task_folder(folder: Path, result: TaskResult) -> bool:
     """Whether it is one task's part of a job's folder, which then gives the name."""
     return folder.name == result.task and result.job_tasks != 1
-
-
-def _name(folder: Path, others: set[Path]) -> str:
-    parts = 1
-    while any(folder.parts[-parts:] == each.parts[-parts:] for each in others):
-        parts += 1
-    return Path(*folder.parts[-parts:]).as_posix()

@@ -31,10 +31,12 @@ from corneafed.server.run_folder import LOCAL, METRICS, local_folder, new_run_fo
 from corneafed.simulation import engines
 from corneafed.simulation.partition import partition
 from corneafed.simulation.site import Reader, SimulatedSite
+from corneafed.simulation.split_by import split_by
 from corneafed.simulation.unused_networks import without_unused_networks
 from corneafed.studies.protocol import RunConfig, Study
 from corneafed.studies.registry import task_of
 
+SITES, SKEW = 4, 0.5
 MAX_SITES = 200
 _TRAINED = "trained"
 
@@ -44,40 +46,45 @@ def simulate_split(
     settings: ExportSettings,
     out: Path,
     *,
-    sites: int,
-    skew: float,
+    sites: int = SITES,
+    skew: float = SKEW,
+    column: str | None = None,
     network: bool = False,
     mistakes: bool = False,
     progress: Progress = silent,
 ) -> JobResult:
-    """Split the patients of one export among `sites` sites, and run a job of one task."""
+    """Split the patients of one export among sites, and run a job of one task.
+
+    There is a site for each value of `column`, or without one, `sites` drawn at random.
+    """
     if not 1 <= sites <= MAX_SITES:
         raise InputError(f"The number of sites must be from 1 to {MAX_SITES}, not {sites}.")
     if not 0 < skew <= 1e6:
         raise InputError(f"The skew must be above 0 and at most 1000000, not {skew}.")
     study = job.entries[0].study
-    export = _read(settings_for(study, settings), study, progress)
+    reading = settings_for(study, settings)
+    export = _read(reading, study, progress)
     refuse_unused_settings(task_of(study), settings, export, study.targets)
+    # Before the images are measured, so that a mistyped column is refused at once.
+    shares = {} if column is None else split_by(column, export, reading, most_sites=MAX_SITES)
+    export = _reviewed(export, reading, study, progress)
     job = replace(job, entries=(without_unused_networks(job.entries[0], [export]),))
-    shares = partition(export, study.targets[0], sites=sites, skew=skew, seed=study.seed)
+    if column is None:
+        drawn = partition(export, study.targets[0], sites=sites, skew=skew, seed=study.seed)
+        shares = {f"Site {n:0{len(str(sites))}}": each for n, each in enumerate(drawn, start=1)}
+    files = [site_file(name, settings, study) for name in shares]
+    return _simulate(job, files, out, shares, lambda *_: export, network, mistakes, progress)
+
+
+def site_file(name: str, settings: ExportSettings, study: Study) -> SiteFile:
+    """Describe a site that has one export, and a policy that allows the study."""
     policy = Policy(
         minimum_sites=1,  # a random split may leave a site with nobody; the report then says so
         lifetime_epsilon=study.privacy.epsilon if study.privacy else 0,
         lifetime_delta=study.privacy.delta if study.privacy else 0,
         share_own_figures=True,
     )
-    names = [f"Site {number:0{len(str(sites))}}" for number in range(1, sites + 1)]
-    files = [SiteFile(name, {study.task: settings}, policy) for name in names]
-    return _simulate(
-        job,
-        files,
-        out,
-        dict(zip(names, shares, strict=True)),
-        lambda *_: export,
-        network,
-        mistakes,
-        progress,
-    )
+    return SiteFile(name, {study.task: settings}, policy)
 
 
 def simulate_sites(
@@ -99,7 +106,7 @@ def simulate_sites(
     def read_once(settings: ExportSettings, study: Study) -> Export:
         key = study.task, repr(settings.model_copy(update={"export": settings.export.absolute()}))
         if key not in exports:
-            exports[key] = _read(settings, study, progress)
+            exports[key] = _reviewed(_read(settings, study, progress), settings, study, progress)
         return exports[key]
 
     def exports_of(entry: JobEntry) -> list[Export]:
@@ -135,9 +142,13 @@ def _read(settings: ExportSettings, study: Study, progress: Progress) -> Export:
     """Read an export, and raise now what its site would refuse. An empty one is an error too."""
     export = read_export(settings, study, progress)
     check_header(export)
+    return export if study.privacy and export.cases else export.validated()
+
+
+def _reviewed(export: Export, settings: ExportSettings, study: Study, progress: Progress) -> Export:
+    """Review an exact run's export before a split, which could part two copies of an exam."""
     if study.privacy:
-        return export if export.cases else export.validated()
-    # Before any split, which could put two copies of an exam at different sites.
+        return export
     return reviewed(export, settings, study, Resources.default(progress))
 
 

@@ -1,8 +1,6 @@
 """The Python API. The top-level package re-exports these functions lazily."""
 
 from corneafed.api.functions import (
-    SITES,
-    SKEW,
     check,
     compare,
     evaluate,
@@ -14,8 +12,6 @@ from corneafed.api.functions import (
 from corneafed.api.locations import export_settings
 
 __all__ = [
-    "SITES",
-    "SKEW",
     "check",
     "compare",
     "evaluate",

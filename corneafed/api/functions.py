@@ -10,11 +10,13 @@ from corneafed.client.local_evaluation import validate
 from corneafed.client.site_file import load_site_file
 from corneafed.client.state import SiteState
 from corneafed.common.errors import InputError
+from corneafed.common.path_names import distinct_name
 from corneafed.common.progress import Progress, silent
 from corneafed.common.resources import Resources
 from corneafed.common.short_id import short_id
 from corneafed.common.stored import now
 from corneafed.federation.dp.accounting import DELTA
+from corneafed.federation.enrolment import LONGEST_NAME
 from corneafed.inference.check.inspection import Inspection, inspect
 from corneafed.inference.prediction import PredictionTable
 from corneafed.report.comparison import MOST_RUNS, RunComparison
@@ -22,12 +24,10 @@ from corneafed.server.coordinator import JobResult
 from corneafed.server.finished_runs import finished_runs
 from corneafed.server.job import load_job, parse_job
 from corneafed.server.run_folder import MANUSCRIPT, REPORT, local_folder, new_run_folder
-from corneafed.simulation.simulate import simulate_sites, simulate_split
+from corneafed.simulation.simulate import SITES, SKEW, simulate_sites, simulate_split, site_file
 from corneafed.studies.model_origin import ModelOrigin
 from corneafed.studies.recipes import DEFAULT
 from corneafed.studies.registry import task_named
-
-SITES, SKEW = 4, 0.5
 
 
 def _several(given: Location | Sequence[Location]) -> list[Path]:
@@ -96,11 +96,12 @@ def check(
 
 def simulate(
     task: str,
-    data: Location,
+    data: Location | Sequence[Location],
     out: Location,
     *,
-    sites: int = SITES,
-    skew: float = SKEW,
+    sites: int | None = None,
+    skew: float | None = None,
+    split_by: str | None = None,
     recipe: Location = DEFAULT,
     epsilon: float | None = None,
     delta: float | None = None,
@@ -115,14 +116,17 @@ def simulate(
     ----------
     task : str
         "keratoconus", "esi", "staging", "progression" or "ulcer".
-    data : str or Path
-        An export, or a site file (`.yaml`) that describes one.
+    data : str or Path, or a sequence of them
+        An export, or a site file (`.yaml`) that describes one. Several are not split: each is a
+        site, named after its path.
     out : str or Path
-        A new folder for the report, the metrics and the model.
+        A new folder for the report, the metrics, the manuscript and the model.
     sites : int, default=4
         The number of sites, from 1 to 200.
     skew : float, default=0.5
         The Dirichlet concentration of the split. Lower values make the sites more uneven.
+    split_by : str, optional
+        A column of the sheet. Each of its values is a site, in place of a random split.
     recipe : str or Path, default="fast"
         One of the task's recipes ("fast", "finetune" or "paper"), or a recipe file.
     epsilon : float, optional
@@ -157,6 +161,13 @@ def simulate(
     >>> (result,) = corneafed.simulate("keratoconus", "export", "run", sites=3).results
     >>> result.flow.patients
     """
+    paths = _several(data)
+    at_random = sites is not None or skew is not None
+    if not paths or sum((at_random, split_by is not None, len(paths) > 1)) > 1:
+        raise InputError(
+            "Make the sites in one way: one --data with --sites and --skew, one --data with "
+            "--split-by, or a --data for each site."
+        )
     if epsilon is None and delta is not None:
         raise InputError("A δ means nothing without an ε: give --epsilon too.")
     budget = {"epsilon": epsilon, "delta": DELTA if delta is None else delta}
@@ -165,13 +176,25 @@ def simulate(
         "tasks": {task: {"recipe": str(recipe)}},
     }
     job = parse_job(entry, source="The command", beside=Path(), seed=seed)
-    settings = export_settings(task, data)
+    exports = {path.resolve(): export_settings(task, path) for path in paths}
+    sheets = {(each.export.resolve(), each.sheet, each.worksheet) for each in exports.values()}
+    if len(sheets) < len(paths):
+        raise InputError("Two of the --data are the same export; each site needs its own.")
+    if len(exports) > 1:
+        files = [
+            site_file(distinct_name(path, exports)[-LONGEST_NAME:], settings, job.entries[0].study)
+            for path, settings in exports.items()
+        ]
+        return simulate_sites(
+            job, files, Path(out), network=network, mistakes=mistakes, progress=progress
+        )
     return simulate_split(
         job,
-        settings,
+        exports[paths[0].resolve()],
         Path(out),
-        sites=sites,
-        skew=skew,
+        sites=SITES if sites is None else sites,
+        skew=SKEW if skew is None else skew,
+        column=split_by,
         network=network,
         mistakes=mistakes,
         progress=progress,

@@ -118,11 +118,17 @@ def check(
 def simulate(
     task: Annotated[str, Argument(metavar="TASK|JOB.yaml")],
     out: Annotated[Path, Option(help="A new folder for the report, the metrics and the model.")],
-    data: Annotated[Path | None, Option(help="The export to split, or its site file.")] = None,
+    data: Annotated[
+        list[Path] | None,
+        Option(help="The export to split, or its site file. Given several times, each is a site."),
+    ] = None,
     site: Annotated[list[Path] | None, Option(help="A job's site file; one for each site.")] = None,
     sites: Annotated[int | None, Option(help="How many sites to split over. [default: 4]")] = None,
     skew: Annotated[
         float | None, Option(help="Dirichlet concentration; lower is more uneven. [default: 0.5]")
+    ] = None,
+    split_by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Make a site of each value in this column.")
     ] = None,
     recipe: Annotated[str | None, Option(help="A recipe's name or file. [default: fast]")] = None,
     epsilon: Annotated[
@@ -138,7 +144,7 @@ def simulate(
     from corneafed.studies.recipes import DEFAULT
 
     with progress_bars() as progress:
-        if site and (data, sites, skew, recipe, epsilon, delta) == (None,) * 6:
+        if site and (data, sites, skew, split_by, recipe, epsilon, delta) == (None,) * 7:
             result = api.simulate_job(
                 task, site, out, seed=seed, network=network, mistakes=mistakes, progress=progress
             )
@@ -147,8 +153,9 @@ def simulate(
                 task,
                 data,
                 out,
-                sites=api.SITES if sites is None else sites,
-                skew=api.SKEW if skew is None else skew,
+                sites=sites,
+                skew=skew,
+                split_by=split_by,
                 recipe=recipe or DEFAULT,
                 epsilon=epsilon,
                 delta=delta,
@@ -159,7 +166,7 @@ def simulate(
             )
         else:
             raise InputError(
-                "Give a task with --data (and --sites, --skew, --recipe or --epsilon if you "
+                "Give a task with --data (and --sites, --split-by, --recipe or --epsilon if you "
                 "wish), or a job file, which states its own privacy, with a --site for each site."
             )
     summarise(result, out)
