@@ -36,8 +36,8 @@ def split_by(
         shares
     ):
         raise InputError(
-            f"The column {quote(column)} has {len(shares)} values for {len(usable)} patients. Split "
-            f"by one that names sites: at most {most_sites}, and most with several patients."
+            f"The column {quote(column)} has {len(shares)} values for {len(usable)} patients. "
+            f"Split by one that names sites: at most {most_sites}, and most with several patients."
         )
     if problems := by_row(_problems(usable, values)):
         more = [f"and {len(problems) - _SHOWN} more"] if len(problems) > _SHOWN else []

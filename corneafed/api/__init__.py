@@ -10,8 +10,11 @@ from corneafed.api.functions import (
     simulate_job,
 )
 from corneafed.api.locations import export_settings
+from corneafed.simulation.simulate import SITES, SKEW
 
 __all__ = [
+    "SITES",
+    "SKEW",
     "check",
     "compare",
     "evaluate",

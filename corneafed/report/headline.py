@@ -14,7 +14,7 @@ from corneafed.evaluation.results import (
 from corneafed.report.approaches import site_effect, without_site
 from corneafed.report.wording import NOT_MEASURED, WITHHELD, estimate_text
 
-_SWAMPED = "The noise of differential privacy would swamp it."
+_SWAMPED = "A figure is withheld when the noise of differential privacy would swamp it."
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def headline(result: ClassResult | NumberResult) -> list[Figure]:
 
 
 def _prior_only_remark(estimate: Estimate | None) -> str:
-    return f"with no patient data: {Figure('', estimate).text}"
+    return f"with no patient data: {estimate_text(estimate)}" if estimate else ""
 
 
 def _number_figures(result: NumberResult) -> list[Figure]:
@@ -121,7 +121,8 @@ def _number_figures(result: NumberResult) -> list[Figure]:
         Figure(
             "MAE",
             errors.mae,
-            _prior_only_remark(prior_only.mae) if prior_only else mean_baseline(errors.floor_mae),
+            _prior_only_remark(prior_only.mae if prior_only else None)
+            or mean_baseline(errors.floor_mae),
         ),
         Figure("R²", errors.r2, mean_baseline(0)),
         Figure("RMSE", errors.rmse, mean_baseline(errors.floor_rmse)),
@@ -140,8 +141,8 @@ def _class_figures(result: ClassResult) -> list[Figure]:
     balanced, auc = f"chance: {1 / classes:.2f}", "chance: 0.50"
     if prior_only := result.without_patients:
         balanced, auc = (
-            _prior_only_remark(prior_only.balanced_accuracy),
-            _prior_only_remark(prior_only.auc),
+            _prior_only_remark(prior_only.balanced_accuracy) or balanced,
+            _prior_only_remark(prior_only.auc) or auc,
         )
     return [
         Figure("balanced accuracy", performance.balanced_accuracy, balanced),
