@@ -86,11 +86,16 @@ def one_against_rest(tables: MetricTables) -> tuple[Floats, Floats]:
     return positives, tables.histograms.sum(axis=1) - positives
 
 
-def binning_bound(tables: MetricTables) -> float:
-    """The most that binning can change any AUC: half the share of pairs that tie in a bin."""
+def tied_pairs(tables: MetricTables) -> Floats:
+    """For each class's AUC, the share of its pairs of cases that share a bin, `(classes,)`."""
     positives, negatives = one_against_rest(tables)
     pairs = positives.sum(axis=1) * negatives.sum(axis=1)
-    return float(((positives * negatives).sum(axis=1) / np.maximum(pairs, 1)).max() / 2)
+    return (positives * negatives).sum(axis=1) / np.maximum(pairs, 1)
+
+
+def binning_bound(tables: MetricTables) -> float:
+    """The most that binning can change any AUC: half the share of pairs that tie in a bin."""
+    return float(tied_pairs(tables).max() / 2)
 
 
 def wilson(value: float, variance: float, cases: float) -> tuple[float, float]:
