@@ -24,6 +24,7 @@ from corneafed.federation.dp.accounting import Budget, BudgetRequest
 from corneafed.federation.query import Aggregator
 from corneafed.federation.query_plan import ANY, QueryPlan
 from corneafed.learners.base import Learner
+from corneafed.learners.dp_linear.fading import remaining, typical_rows
 from corneafed.learners.dp_linear.heads import ProjectedMember, responses
 from corneafed.learners.dp_linear.projection import fit_projection
 from corneafed.learners.dp_linear.queries import (
@@ -43,9 +44,6 @@ _DRIFT = 0.33  # the step size is set so that the noise in each weight has this 
 _LONGEST_STEP, _LONGEST_NUMERIC_STEP = 15.0, 5.0  # caps on the step size, against overshooting
 # The prior-only weights are scaled by this, so that real patients overrule them sooner.
 _PRIOR_SHRINKAGE = 0.5
-# Later steps undo a little of one patient's effect. At this rate, metrics with that patient's
-# gradients subtracted are just under those of true refits, with real and with shuffled labels.
-_FADING = 0.004
 _START_STEPS, _START_RATE, _START_PENALTY = 100, 4.0, 0.01
 
 
@@ -113,7 +111,8 @@ class DPLinear(Learner):
                 for name, each in aggregator.sum(steps[-1]).items()
             }
             member = member.model_copy(update={"weights": weights})
-        rates = rate * (1 - _FADING * rate * patients) ** np.arange(self.steps)[::-1]
+        typical = typical_rows(prior, context.reference, context.resources)
+        rates = rate * remaining(steps, typical, step_size=rate * patients)
         aggregator.notify(
             ScoreProjected(name=MEMBER, member=member, steps=tuple(steps), rates=tuple(rates))
         )
