@@ -287,6 +287,17 @@ class UsePenalties(Notice):
         return scatter_rows(chosen, cases, len(site.cases))
 
 
+def use_best_penalties(
+    aggregator: Aggregator,
+    class_weights: Mapping[tuple[str, str], Floats],
+    targets: Mapping[str, Target],
+) -> None:
+    """Have the sites score each head in `class_weights`, which is by member and target."""
+    for (member, target), weights in class_weights.items():
+        losses = aggregator.sum(PenaltyLosses(member=member, target=target, class_weights=weights))
+        aggregator.notify(UsePenalties(member=member, target=target, by_fold=choose(losses)[1]))
+
+
 def solve(
     aggregator: Aggregator, context: FitContext, members: Sequence[ScoreLeftOut]
 ) -> dict[str, LinearMember]:
