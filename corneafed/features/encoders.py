@@ -98,7 +98,7 @@ class Columns(Encoder):
         return self.columns
 
     def encode(self, cases: Sequence[Case], resources: Resources) -> Floats:
-        rows = [[case.numbers.get(name, np.nan) for name in self.columns] for case in cases]
+        rows = [[case.number(name) for name in self.columns] for case in cases]
         return np.array(rows, dtype=float).reshape(len(cases), len(self.columns))
 
     def measurements(self) -> list[Measurement]:
