@@ -93,6 +93,7 @@ def test_the_keratoconus_paper_recipe_has_two_classes_and_always_fuses_the_indic
     assert len(fusions) == 4 * (1 + 6)
     assert all("indices" in fusion.members for fusion in fusions)
     assert sorted(path.name for path in out.iterdir()) == [
+        "manuscript",
         "metrics.json",
         "model",
         "report.html",
