@@ -15,6 +15,7 @@ from corneafed.federation.site_context import LAST_FIT
 from corneafed.federation.training_step import mean_change
 from corneafed.learners.gradient.architecture import Architecture, ModelSpec
 from corneafed.learners.gradient.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from corneafed.learners.gradient.curves import save_losses
 from corneafed.learners.gradient.examples import TrainConfig
 from corneafed.learners.gradient.member import NetworkMember
 from corneafed.learners.gradient.queries import (
@@ -118,6 +119,8 @@ def train_network(
                     trainable=runner.trainable,
                 )
             save_checkpoint(state, context.checkpoints, name)
+            if not like:  # a last fit measures no loss of its own
+                save_losses(state.losses, context.checkpoints, member)
             advance(1)
     if state.best_round != state.round:
         send_weights(aggregator, state.best)
