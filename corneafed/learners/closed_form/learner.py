@@ -144,7 +144,8 @@ class ClosedForm(Learner):
         """Solve the heads from the result of `totals`."""
         members = solve(aggregator, context, totals)
         learned = {name: members[name].heads if name in members else () for name in self.members}
-        fitted = Fitted.of(members, learned, context)
+        inputs = {name: encoder.inputs() for name, encoder in self.members.items()}
+        fitted = Fitted.of(members, learned, context, inputs)
         notes = (note for each in totals for note in _notes_on_gaps(each))
         return replace(fitted, notes=(*fitted.notes, *notes))
 
