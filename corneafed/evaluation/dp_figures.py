@@ -49,10 +49,11 @@ def private_performance(
     `expected` is each class's size by an earlier release, `(classes,)`.
     """
     tables = noisy.consistent(confusion)
-    # Bins in which a share t of the pairs tie keep about 1 − t² of an AUC's distance from 0.5, and
-    # 1 − t if those pairs are ranked as well as the others.
-    metrics = _unbinned(compute_metrics(tables), 1 - tied_pairs(tables) ** 2)
-    farthest = _unbinned(compute_metrics(noisy.unbiased()), 1 - tied_pairs(tables))
+    # Bins in which a share t of the pairs tie keep about 1 − t² of an AUC's distance from 0.5. They
+    # keep less where the scores crowd into a few, which the interval allows for.
+    ties = tied_pairs(tables)
+    metrics = _unbinned(compute_metrics(tables), 1 - ties**2)
+    farthest = _unbinned(compute_metrics(noisy.unbiased()), 1 - ties**1.25)
     shown = _shown(noisy, expected, confusion.sum(axis=1), minimum)
     estimates = {}
     for name, metric in metrics.items():
