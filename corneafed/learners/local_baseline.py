@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from corneafed.common.arrays import Bools, Floats, Ints
-from corneafed.data.folds import FoldScheme, choose
+from corneafed.data.folds import FoldScheme
 from corneafed.evaluation.ensemble import calibrate_ensembles, choose_ensembles, outputs_of
 from corneafed.evaluation.fusion import FusionSearch
 from corneafed.evaluation.interfaces import FitContext
@@ -26,7 +26,7 @@ from corneafed.federation.query import Notice
 from corneafed.federation.run_state import RunState
 from corneafed.federation.site_context import PATIENTS, SiteContext
 from corneafed.learners.closed_form.gaps import Gaps, pair_query
-from corneafed.learners.closed_form.learner import PenaltyLosses, UsePenalties, score_left_out
+from corneafed.learners.closed_form.learner import score_left_out, use_best_penalties
 from corneafed.learners.closed_form.moments import SumForScaler, SumMoments, standardised_features
 
 FEWEST = 10  # patients needed to fit a local baseline, or to compare with it
@@ -158,12 +158,8 @@ def _fit_member(site: SiteContext, context: FitContext, name: str, encoder: Enco
         [each.total() for each in query.contributions(site, cases, np.nan_to_num(scores))]
     )
     score_left_out(site, name, moments, cases, scores, np.isfinite(scores), gaps, width=width)
-    for target in targets:
-        weights = context.class_weights(target)
-        _, by_fold = choose(
-            aggregator.sum(PenaltyLosses(member=name, target=target, class_weights=weights))
-        )
-        aggregator.notify(UsePenalties(member=name, target=target, by_fold=by_fold))
+    weights = {(name, target): context.class_weights(target) for target in targets}
+    use_best_penalties(aggregator, weights, site.targets)
 
 
 def _balanced_mean(values: Floats, strata: Ints, patients: Ints) -> tuple[float, float]:
