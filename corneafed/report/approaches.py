@@ -10,7 +10,7 @@ from corneafed.evaluation.results import (
     TaskResult,
     Withheld,
 )
-from corneafed.report.wording import estimate_text, number
+from corneafed.report.wording import capitalised, estimate_text, number
 
 _NEEDS_RETRAINING = Withheld(
     why="This recipe would have to be trained again for each site. The fast recipe measures it."
@@ -69,8 +69,8 @@ def site_effect(run: TaskResult, target: str) -> tuple[str, bool] | None:
             return (
                 f"{opening} {name} is worse: {number(figure.value)}, a change of "
                 f"{estimate_text(difference, signed=True)}."
-                f"{no_better} The sites differ, and "
-                "the headline owes something to that. Expect the worse figure at a new hospital.",
+                f"{no_better} Expect the worse figure at "
+                "a new hospital: the headline may owe something to how the sites differ.",
                 True,
             )
     name, _, difference = pairs[0]
@@ -105,6 +105,14 @@ def gain(run: TaskResult, target: str) -> str:
         "A site's own model can lean on its mix of cases, and may not carry to another hospital.",
         "same": "These patients do not tell the federated model from the sites' own models.",
     }[alone.verdict]
+
+
+def row_notes(run: TaskResult, target: str) -> list[tuple[str, str]]:
+    """Each note on the main table, after the names of the rows that it is about."""
+    names: dict[str, list[str]] = {}
+    for name, row in approaches(run, target).items():
+        names.setdefault(row.why if isinstance(row, Withheld) else row.note, []).append(name)
+    return [(capitalised("; ".join(rows)), note) for note, rows in names.items() if note]
 
 
 def measured(run: TaskResult) -> set[str]:

@@ -147,7 +147,7 @@ def _axes(
 
 def _ticks(values: Sequence[float]) -> MaxNLocator:
     whole = all(float(each).is_integer() for each in values) and np.ptp(values) > 1
-    return MaxNLocator(5, steps=[1, 2, 5, 10], integer=bool(whole))
+    return MaxNLocator(6, steps=[1, 2, 5, 10], integer=bool(whole))
 
 
 def _line_figure(chart: LineChart) -> Figure:

@@ -49,7 +49,7 @@ def opening(run: TaskResult, target: str) -> list[Figure]:
     figures = [replace(each, missing=missing) for each in (first, *rest)]
     if left_out := without_site(run, target):
         estimate = None if isinstance(left_out, Withheld) else left_out.figures[0]
-        remark = f"{first.name} at a site that it never saw"
+        remark = f"{first.name} at an unseen site"
         figures.insert(1, Figure(Approach.WITHOUT_SITE, estimate, remark, "not measured"))
     return figures
 
@@ -95,8 +95,8 @@ def _rates(result: ClassResult, detection: Detection | Withheld | None) -> list[
         )
     positive = " or ".join(others) if len(others) < 3 else f"any class but {first}"
     return [
-        Figure("sensitivity", rates[0], f"for {positive}"),
-        Figure("specificity", rates[1], f"{first}, rightly called so"),
+        Figure("sensitivity", rates[0], f"{positive}, flagged"),
+        Figure("specificity", rates[1], f"{first}, not flagged"),
     ]
 
 
