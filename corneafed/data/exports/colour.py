@@ -39,11 +39,11 @@ def eight_bit(values: NDArray[np.generic], white: float | None = None) -> Pixels
     """
     samples = np.nan_to_num(values.astype(np.float32))
     if white is None:
-        highest = samples.max()
+        highest, some = samples.max(), samples.ravel()[::31]
         white = next((each for each in _WHITES if highest <= each), _WHITES[-1])
         if values.dtype.kind == "f" and highest <= 1:
             white = 1
-        elif highest > 255 and any(not (samples % step).any() for step in (256, 257)):
+        elif highest > 255 and any(not (some % step).any() for step in (256, 257)):
             white = _WHITES[-1]  # 8 bits that were scaled up, so the picture is truly dark
     scaled: Pixels = np.rint(samples * (255 / white)).clip(0, 255).astype(np.uint8)
     return scaled

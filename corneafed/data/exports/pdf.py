@@ -3,6 +3,7 @@
 A picture is rendered, not extracted, so that masks, rotation and whatever is drawn on it all count.
 """
 
+import ctypes
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -22,6 +23,7 @@ _MAX_BITMAPS = 2_000
 _DRAWN_SIDE, _PREVIEW_SIDE = 2400, 300  # pixels along the longer side of a page
 # A picture has at least these shares of its page's ink and area. A logo has less.
 _LEAST_INK, _LEAST_AREA = 0.12, 0.02
+_NEARLY = 0.75  # of an area
 _INSET = 0.05  # pixels
 _LOCK = threading.Lock()  # PDFium is not thread-safe, even across documents
 
@@ -38,6 +40,21 @@ class _Area:
     def size(self) -> tuple[int, int]:
         width, height = np.maximum((self.stop - self.start) * self.scale, 1).round()
         return int(width), int(height)
+
+    def within(self, start: Floats, stop: Floats) -> "_Area":
+        """The pixels of it that show between these corners."""
+        before, beyond = np.floor(np.array([start - self.start, self.stop - stop]) * self.scale)
+        return _Area(
+            self.start + before.clip(0) / self.scale,
+            self.stop - beyond.clip(0) / self.scale,
+            self.scale,
+        )
+
+    def is_backdrop(self, over: "_Area", page: "_Area") -> bool:
+        """Whether this is only stationery under `over`, or its frame. An inset is neither."""
+        under = (self.start <= over.start + 1).all() and (over.stop <= self.stop + 1).all()
+        own, top, whole = (np.prod(each.stop - each.start) for each in (self, over, page))
+        return bool(under and (own > _NEARLY * whole or top > _NEARLY * own))
 
     def joined(self, other: "_Area") -> "_Area | None":
         """Both as one, if `other` is the next strip of this bitmap. Printer drivers cut them up."""
@@ -94,15 +111,32 @@ def _place(page: pdfium.PdfPage, bitmap: pdfium.PdfImage) -> _Area | None:
     # PDFium rounds a bitmap's edges outwards, and would blur one that grew by a pixel.
     inset = pdfium.PdfMatrix().scale(*(1 - 2 * _INSET / pixels)).translate(*(_INSET / pixels))
     bitmap.set_matrix(inset.multiply(matrix))
-    form = bitmap.container
+    outer, form = pdfium.PdfMatrix(), bitmap.container
     while form:
-        matrix, form = matrix.multiply(form.get_matrix()), form.container
-    matrix = matrix.multiply(_to_display(page))
-    corners = np.reshape(matrix.on_rect(0, 0, 1, 1), (2, 2))
-    if not (corners[1] > corners[0]).all():
+        outer, form = outer.multiply(form.get_matrix()), form.container
+    outer = outer.multiply(_to_display(page))
+    matrix = matrix.multiply(outer)
+    start, stop = np.reshape(matrix.on_rect(0, 0, 1, 1), (2, 2))
+    if not (stop > start).all():
         return None
     sideways = abs(matrix.b) > abs(matrix.a)
-    return _Area(*corners, (pixels[::-1] if sideways else pixels) / (corners[1] - corners[0]))
+    area = _Area(start, stop, (pixels[::-1] if sideways else pixels) / (stop - start))
+    for box in _clips(bitmap):
+        area = area.within(*np.reshape(outer.on_rect(*box), (2, 2)))
+    return area if (area.stop > area.start).all() else None
+
+
+def _clips(bitmap: pdfium.PdfImage) -> Iterator[Floats]:
+    """The boxes that a bitmap is cut to. That is how a word processor crops one."""
+    clip, x, y = pdfium_c.FPDFPageObj_GetClipPath(bitmap), ctypes.c_float(), ctypes.c_float()
+    for path in range(pdfium_c.FPDFClipPath_CountPaths(clip)):
+        points = []
+        for index in range(pdfium_c.FPDFClipPath_CountPathSegments(clip, path)):
+            segment = pdfium_c.FPDFClipPath_GetPathSegment(clip, path, index)
+            pdfium_c.FPDFPathSegment_GetPoint(segment, x, y)
+            points.append((x.value, y.value))
+        if points:
+            yield np.append(np.min(points, axis=0), np.max(points, axis=0))
 
 
 def _to_display(page: pdfium.PdfPage) -> pdfium.PdfMatrix:
@@ -124,7 +158,7 @@ def _whole(page: pdfium.PdfPage, side: int) -> _Area:
     return _Area(np.zeros(2), size, np.full(2, side / size.max()))
 
 
-def _pictures(page: pdfium.PdfPage, bitmaps: Sequence[_Area], ink: Floats) -> Iterator[_Area]:
+def _pictures(page: pdfium.PdfPage, bitmaps: Sequence[_Area], ink: Floats) -> list[_Area]:
     """The bitmaps that are a main part of the page, cut to its edges."""
     joined: list[_Area] = []
     for bitmap in bitmaps:
@@ -133,14 +167,18 @@ def _pictures(page: pdfium.PdfPage, bitmaps: Sequence[_Area], ink: Floats) -> It
         else:
             joined.append(bitmap)
     preview = _whole(page, _PREVIEW_SIDE)
-    for area in joined:
-        before, beyond = -area.start * area.scale, (area.stop - preview.stop) * area.scale
-        start = area.start + np.floor(before).clip(0) / area.scale
-        stop = area.stop - np.floor(beyond).clip(0) / area.scale
-        (left, top), (right, bottom) = (np.array([start, stop]).clip(0) * preview.scale).astype(int)
+    main = []
+    for area in (each.within(preview.start, preview.stop) for each in joined):
+        corners = np.array([area.start, area.stop]).clip(0) * preview.scale
+        (left, top), (right, bottom) = corners.astype(int)
         part = ink[top:bottom, left:right]
         if part.sum() > _LEAST_INK * ink.sum() and part.size >= _LEAST_AREA * ink.size:
-            yield _Area(start, stop, area.scale)
+            main.append(area)
+    return [
+        area
+        for index, area in enumerate(main)
+        if not any(area.is_backdrop(over, preview) for over in main[index + 1 :])
+    ]
 
 
 def _printed(page: pdfium.PdfPage, ink: Floats) -> _Area:

@@ -84,6 +84,24 @@ def test_a_picture_on_a_page_keeps_every_pixel(tmp_path_factory, left, low, widt
     np.testing.assert_array_equal(read(path), np.rot90(NOISE, -turns))
 
 
+def test_stationery_is_not_a_second_picture_but_an_inset_is(tmp_path):
+    paper = Image.new("RGB", (200, 283), "ivory")
+    path = write_pdf(tmp_path / "a.pdf", [(paper, 0, 0, 595), (PHOTO, 50, 50, 400)])
+    np.testing.assert_array_equal(read(path), NOISE)
+    with pytest.raises(InputError, match="holds 2 pictures"):
+        read(write_pdf(path, [(PHOTO, 50, 50, 400), (OTHER, 60, 60, 200)]))
+
+
+def test_a_page_that_crops_its_picture_gives_the_crop(tmp_path):
+    from matplotlib.figure import Figure
+
+    axes = Figure().subplots()
+    axes.imshow(NOISE, interpolation="none")
+    axes.set(xlim=(9.5, 59.5), ylim=(49.5, 9.5), title="Right eye", frame_on=False)
+    axes.figure.savefig(path := tmp_path / "a.pdf")
+    assert np.abs(np.subtract(read(path).shape, (40, 50, 3))).max() <= 2
+
+
 def test_pdfs_can_be_read_from_several_threads(tmp_path):
     path = write_pdf(tmp_path / "a.pdf", [(PHOTO, 50, 50, 400)])
     with ThreadPoolExecutor(4) as pool:
