@@ -7,6 +7,7 @@ from corneafed.common.cache import Cache
 from corneafed.common.errors import InputError
 from corneafed.common.progress import Progress, silent
 from corneafed.common.resources import Resources
+from corneafed.common.text import quote
 from corneafed.data.cases import Case
 from corneafed.data.exports.cases import EXCLUDED
 from corneafed.data.exports.export import Export, Finding, LeftOut
@@ -19,6 +20,7 @@ from corneafed.studies.protocol import EvaluationStudy, Study
 from corneafed.studies.registry import task_of
 from corneafed.studies.run_context import LATE, UNLABELLED
 from corneafed.studies.vouching import unused
+from corneafed.tasks.base import Task
 
 _READABLE, _PROBE_SIZE = "readable", 32
 
@@ -35,18 +37,33 @@ def settings_for(study: Study, settings: ExportSettings) -> ExportSettings:
 def read_export(settings: ExportSettings, study: Study, progress: Progress = silent) -> Export:
     """Read an export with the study's targets and rules. The result is not yet validated."""
     task = task_of(study)
+    _check_targets(study, task)
     settings = for_targets(settings, study.targets, task.targets)
     with task.reading(progress):
         return task.read(settings, targets=study.targets, rules=study.rules, training=True)
 
 
+def _check_targets(study: Study, task: Task) -> None:
+    """A target names a column, so a message may not bring one that has not been validated."""
+    own = {target.name: target for target in task.targets}
+    declared = study.declaration and study.declaration.targets
+    for target in study.targets:
+        if target.name not in own or (declared and target != own[target.name]):
+            raise InputError(f"The job's target {quote(target.name)} is not one of {task.name}'s.")
+
+
 def measured(
     export: Export, settings: ExportSettings, study: Study, resources: Resources
 ) -> Export:
-    """Add the inputs that are read off images. Withdrawn patients must be out, since it caches."""
-    if not study.measures:
-        return export
-    return task_of(study).measure(export, settings, study.inputs(), resources)
+    """Add the inputs that are read off images, and keep the cases that the study includes.
+
+    Withdrawn patients must be out, since it caches.
+    """
+    include = study.include
+    if study.measures:
+        wanted = [*study.inputs(), *(include.numbers if include else ())]
+        export = task_of(study).measure(export, settings, wanted, resources)
+    return include.applied_to(export) if include else export
 
 
 def without_rejected(export: Export, study: Study, resources: Resources) -> Export:

@@ -10,6 +10,7 @@ from corneafed.client.privacy_ledger import LedgerEntry
 from corneafed.client.proposed_studies import keep_proposed
 from corneafed.client.snapshot import Snapshot, TaskHistory
 from corneafed.client.state import SiteState
+from corneafed.common.errors import InputError
 from corneafed.common.stored import StateError, now
 from corneafed.data.cases import Case
 from corneafed.data.exports.export import Export, Finding
@@ -64,9 +65,7 @@ class RunAdmission:
             summaries = {}
             for config in runs:
                 keep_proposed(self.state.folder, config.study)  # first: the export may not fit
-                export = read(config.study)
-                summary = self._summary(config, export.labelled, export.problems)
-                summaries[config.study.task] = summary
+                summaries[config.study.task] = self._summary(config, *_offer(config.study, read))
             request = self._submit(job, summaries, needs_person=needs_person)
         approvals.note_asking(job)
         request.enforce()
@@ -184,3 +183,18 @@ class RunAdmission:
     def _afford(self, runs: Sequence[RunConfig]) -> None:
         if budgets := [each.study.privacy for each in runs if each.study.privacy]:
             self.policy.afford(self.state.ledger().total(budgets))
+
+
+def _offer(
+    study: Study, read: Callable[[Study], Export]
+) -> tuple[Sequence[Case], Sequence[Finding]]:
+    """Return the cases that the study would get, and the export's problems."""
+    try:
+        export = read(study)
+    except InputError as error:
+        if not study.probes:
+            raise
+        # Refusing now would tell, with nobody's approval, that a cell is outside the job's range.
+        summary, *problems = str(error).splitlines()
+        return (), [Finding(study.task, line.strip()) for line in problems or [summary]]
+    return export.labelled, export.problems

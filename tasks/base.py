@@ -1,20 +1,25 @@
 """The interface of a clinical task. To add one, make a folder whose `task.py` defines `TASK`."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from copy import copy
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from corneafed.common.arrays import Floats, Pixels
 from corneafed.common.progress import Progress
 from corneafed.common.resources import Resources
 from corneafed.common.spec import Variant
 from corneafed.data.cases import Case, Target
-from corneafed.data.exports.cases import EXCLUDED
+from corneafed.data.exports.added import DEMOGRAPHICS, NOTHING_ADDED, AddedColumns
+from corneafed.data.exports.cases import EXCLUDED, read_cases
 from corneafed.data.exports.export import Export
+from corneafed.data.exports.images import ImageFile
+from corneafed.data.exports.quantities import Quantity
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import Field
+from corneafed.data.inputs import Input, form_of, input_names, numbers_in, pictures_in
+from corneafed.data.pictures import picture_fault
 
 
 class TaskRules(Variant):
@@ -27,25 +32,39 @@ class TaskRules(Variant):
         return ()
 
 
-class Task(ABC):
+class Task:
     """A clinical prediction problem: its targets and inputs, and how to read a site's export."""
 
-    name: ClassVar[str]
-    title: ClassVar[str]
-    caution: ClassVar[str]  # what a reader must not conclude from the model
-    targets: ClassVar[tuple[Target, ...]]
-    inputs: ClassVar[tuple[str, ...]]  # the images and numbers that a recipe may name
-    form: ClassVar[tuple[Field, ...]]  # the fields for entering one exam
+    name: str
+    title: str
+    caution: str  # what a reader must not conclude from the model
+    targets: tuple[Target, ...]
+    columns: Mapping[str, Input] = {}  # what a row of its sheet may hold, besides labels
+    inputs: tuple[str, ...] = ()  # the images and numbers that a recipe may name
+    form: tuple[Field, ...] = ()  # the fields for entering one exam
+    sources: Mapping[str, str] = {}  # for an input that is made from another, that other
+    background: frozenset[str] = frozenset()  # inputs that alone support no answer
+    pictures: tuple[str, ...] = ()  # images that must look as they did in training
+    added: AddedColumns = NOTHING_ADDED  # the part of all these that a job asked for
     two_eyed: ClassVar[bool] = False  # whether one image may serve both eyes' cases
     settings: ClassVar[type[ExportSettings]] = ExportSettings
     rules: ClassVar[type[TaskRules]] = TaskRules
     reasons: ClassVar[tuple[str, ...]] = (EXCLUDED,)  # why `read` may leave a case out
     kinds: ClassVar[tuple[type[Variant], ...]] = ()  # its own encoders, learners and queries
-    sources: ClassVar[Mapping[str, str]] = {}  # for an input that is made from another, that other
-    background: ClassVar[frozenset[str]] = frozenset()  # inputs that alone support no answer
-    pictures: ClassVar[tuple[str, ...]] = ()  # images that must look as they did in training
 
-    @abstractmethod
+    def extended(self, added: AddedColumns) -> Self:
+        """A copy that also reads the columns of a job."""
+        task, names = copy(self), input_names(added.inputs)
+        categories = {name: column for name, column in names.items() if name != column}
+        task.added = added
+        task.columns = {**self.columns, **added.inputs}
+        task.inputs = (*self.inputs, *names)
+        task.form = (*self.form, *form_of(added.inputs))
+        task.sources = {**self.sources, **categories}
+        task.background = self.background.union(categories.values(), names.keys() & DEMOGRAPHICS)
+        task.pictures = (*self.pictures, *pictures_in(added.inputs))
+        return task
+
     def read(
         self,
         settings: ExportSettings,
@@ -54,7 +73,23 @@ class Task(ABC):
         rules: TaskRules,
         training: bool,
     ) -> Export:
-        """Reads a site's export. Patient ids and labels are required only if `training`."""
+        """Reads a site's export. Patient ids and labels are required only if `training`.
+
+        By default that is a sheet of the task's `columns`. Another reader must honour `added`.
+        """
+        return read_cases(
+            settings,
+            images=pictures_in(self.columns),
+            numbers=self.numbers,
+            targets=targets,
+            training=training,
+            added=self.added,
+        )
+
+    @property
+    def numbers(self) -> dict[str, Quantity]:
+        """The measurements among its `columns`. Every reader knows the age already."""
+        return {n: each for n, each in numbers_in(self.columns).items() if n not in DEMOGRAPHICS}
 
     def measure(
         self,
@@ -75,7 +110,12 @@ class Task(ABC):
         It takes a measured case, and depends on that case alone and on nothing learnt from
         patients. So `check`, a private run and any saved model can all apply it.
         """
-        return {}
+        faults = {
+            name: picture_fault(file, "any faults 1", lambda _: None, resources.cache, colour=False)
+            for name in self.added.inputs
+            if isinstance(file := case.images.get(name), ImageFile)
+        }
+        return {name: fault for name, fault in faults.items() if fault}
 
     def without(self, case: Case, inputs: Collection[str]) -> Case:
         """The case as if it had never had these inputs, or anything made from them."""
@@ -130,3 +170,7 @@ class Task(ABC):
         are sorted by name, which puts an image beside what was derived from it.
         """
         return {name: case.images[name].pixels(size) for name in sorted(case.images)}
+
+    def added_previews(self, case: Case, size: int) -> dict[str, Pixels]:
+        """The previews of the job's own pictures, for a task that draws its others itself."""
+        return {n: case.images[n].pixels(size) for n in self.added.inputs if n in case.images}

@@ -5,7 +5,7 @@ from pathlib import Path
 from corneafed.client.site_file import load_site_file
 from corneafed.common.errors import InputError
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.studies.registry import task_named
+from corneafed.studies.registry import settings_of
 
 Location = str | Path
 
@@ -16,7 +16,7 @@ def export_settings(task: str, data: Location) -> ExportSettings:
     """Return the settings for `data`: an export, or a site file that describes one."""
     path = Path(data)
     if path.suffix.lower() not in SITE_FILE_SUFFIXES:
-        return task_named(task).settings(export=path)
+        return settings_of(task)(export=path)
     exports = load_site_file(path).exports
     if task not in exports:
         raise InputError(f"{path} has no export for {task}.")

@@ -15,7 +15,7 @@ from corneafed.common.errors import InputError
 from corneafed.common.text import MEGABYTE, quote, suggestion
 from corneafed.data.exports.images import Wanted, open_image
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.data.form import NAME, Field, Files, Number, Switch
+from corneafed.data.form import EYE, NAME, SEX, Choice, Field, Files, Number, Switch
 
 MAX_EXAM_BYTES = 200 * MEGABYTE  # a Casia2 scan is 37 MB
 TOO_LARGE = f"One exam's files may total {MAX_EXAM_BYTES // MEGABYTE} MB at most."
@@ -110,8 +110,8 @@ def check_fields(exam: Exam, form: Sequence[Field]) -> None:
         if isinstance(fields[column], Switch) != isinstance(value, bool):
             must = "must not" if isinstance(value, bool) else "must"
             raise InputError(f"{column} {must} be true or false.")
-    numbers = [str(v).strip() for k, v in exam.cells.items() if isinstance(fields[k], Number)]
-    if not (any(exam.files.values()) or any(numbers)):
+    typed = (f for f in form if isinstance(f, Number | Choice) and f not in (EYE, SEX))
+    if not (any(exam.files.values()) or any(exam.typed(field.column) for field in typed)):
         aside = [f"{quote(name)} cannot be used: {cause}." for name, cause in exam.set_aside]
         raise InputError(
             "\n".join(aside) or "The exam is empty: it has no file and no measurement."

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from corneafed.cornea.topography import MAPS
 from corneafed.cornea.value_map import VALUE_INPUTS
-from corneafed.data.cases import Case
-from corneafed.data.form import SEX, Field, Files, Number
+from corneafed.data.cases import Case, column_of
+from corneafed.data.form import Choice, Files, Number
 from corneafed.devices.pentacam.reader import MATRICES, SCREEN
 from corneafed.inference.exam import Exam
+from corneafed.tasks.base import Task
 
 TYPED = "typed in"
 _NOT_READ = re.compile(r"its (\w+) (?:map has no values|is not read): (.*)")
@@ -85,23 +86,28 @@ def unreadable(
     return causes, rest
 
 
-def account(exam: Exam, form: Sequence[Field], case: Case, usage: Usage) -> list[ExamInput]:
+def account(exam: Exam, task: Task, case: Case, usage: Usage) -> list[ExamInput]:
     """Every input that was given, and every index of the files that the model reads."""
-    uploads = [field for field in form if isinstance(field, Files)]
+    boxes = [field for field in task.form if isinstance(field, Files)]
+    uploads = [field for field in boxes if field.column not in task.added.inputs]
     files = _maps if len(uploads) > 1 else _one_upload
+    added = [
+        ExamInput(field.label, _names(exam, field.column), "", usage.cause([field.column], case))
+        for field in boxes
+        if field not in uploads and exam.files.get(field.column)
+    ]
     aside = [ExamInput("Other file", name, cause=cause) for name, cause in exam.set_aside]
-    return [*files(exam, uploads, case, usage), *_numbers(exam, form, case, usage), *aside]
+    return [*files(exam, uploads, case, usage), *added, *_numbers(exam, task, case, usage), *aside]
 
 
 def _one_upload(
     exam: Exam, uploads: Sequence[Files], case: Case, usage: Usage
 ) -> Iterator[ExamInput]:
-    """All of the model's inputs are made from this one, so an answer rests on it."""
-    for field in uploads:
-        cause = next(iter(usage.rejected.values()), "the model cannot judge it")
-        yield ExamInput(
-            field.label, _names(exam, field.column), "", None if usage.answered else cause
-        )
+    """All of the task's own inputs are made from this one."""
+    for field in (field for field in uploads if exam.files.get(field.column)):
+        used = usage.answered and not case.declared.issuperset(usage.counted)
+        cause = usage.rejected.get(field.column, "the model cannot judge it")
+        yield ExamInput(field.label, _names(exam, field.column), "", None if used else cause)
 
 
 def _maps(exam: Exam, uploads: Sequence[Files], case: Case, usage: Usage) -> Iterator[ExamInput]:
@@ -121,19 +127,17 @@ def _maps(exam: Exam, uploads: Sequence[Files], case: Case, usage: Usage) -> Ite
             yield ExamInput(field.label, _names(exam, field.column), "", cause)
 
 
-def _numbers(exam: Exam, form: Sequence[Field], case: Case, usage: Usage) -> Iterator[ExamInput]:
+def _numbers(exam: Exam, task: Task, case: Case, usage: Usage) -> Iterator[ExamInput]:
     device = _names(exam, MATRICES) or _names(exam, SCREEN)
-    for field in form:
+    for field in task.form:
         name = field.column
         typed, known = bool(exam.typed(name)), name in case.numbers
         wanted = name in usage.read and (known or name in usage.unreadable)
-        if (isinstance(field, Number) or field == SEX) and (typed or wanted):
-            value = exam.typed(name)
+        if isinstance(field, Number | Choice) and name in task.columns and (typed or wanted):
+            value, own = exam.typed(name), [n for n in task.inputs if column_of(n) == name]
             if isinstance(field, Number) and known:
                 value = f"{round(case.numbers[name], 2):g} {field.unit}".strip()
-            yield ExamInput(
-                field.label, TYPED if typed else device, value, usage.cause([name], case)
-            )
+            yield ExamInput(field.label, TYPED if typed else device, value, usage.cause(own, case))
 
 
 def _names(exam: Exam, column: str) -> str:

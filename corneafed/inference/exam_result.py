@@ -143,7 +143,7 @@ def examine(model: Model, folder: Path, exam: Exam, site: ExportSettings) -> Exa
             unreadable=not_read,
             answered=not withheld,
         )
-        inputs = account(exam, form, case, usage)
+        inputs = account(exam, task, case, usage)
         return ExamResult(
             row={name: cell for name, cell in row.items() if name not in _IDENTITY},
             withheld=withheld,

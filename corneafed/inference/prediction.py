@@ -11,7 +11,7 @@ import numpy as np
 from corneafed.common.arrays import Floats
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
-from corneafed.data.cases import Case, Target
+from corneafed.data.cases import Case, Target, column_of
 from corneafed.data.exports.cases import open_cases, patient_key
 from corneafed.data.exports.export import Export, Finding, LeftOut
 from corneafed.data.exports.settings import ExportSettings
@@ -136,7 +136,8 @@ def _identities(cases: Sequence[Case], settings: ExportSettings) -> list[dict[st
 def _in_no_row(task: Task, model: Model, export: Export) -> list[Finding]:
     """Warns of the model's inputs that no case has, as when a column has another header."""
     given = dict.fromkeys(task.sources.get(name, name) for name in model.inputs())
-    absent = [name for name in given if not any(case.has(name) for case in export.cases)]
+    had = {column_of(name) for case in export.cases for name in (*case.images, *case.numbers)}
+    absent = [name for name in given if name not in had]
     if not absent or not export.cases:
         return []
     cause = (

@@ -3,7 +3,7 @@
 import hashlib
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +12,10 @@ from pydantic import model_validator
 from corneafed.common import migrations
 from corneafed.common.blobs import BlobRef, Sha256
 from corneafed.common.job_details import JobDetails
-from corneafed.common.spec import Registry, Spec, Variant, find, pack, unpack
+from corneafed.common.spec import OMIT_NONE, Registry, Spec, Variant, find, pack, unpack
 from corneafed.data.cases import Target
 from corneafed.data.folds import FoldScheme
+from corneafed.data.include import Include
 from corneafed.evaluation.fusion import FusionSearch
 from corneafed.features.backbone import Backbone
 from corneafed.federation.dp.accounting import Budget, NoisePlan
@@ -25,6 +26,7 @@ from corneafed.federation.minimum.site import CountCells
 from corneafed.federation.site_context import MINIMUM_OVERLAP
 from corneafed.learners.base import Learner
 from corneafed.tasks.base import TaskRules
+from corneafed.tasks.declared.declaration import Declaration
 
 
 class Recipe(Spec):
@@ -49,6 +51,8 @@ class Study(Variant):
     privacy: Budget | None = None
     measures: bool = True  # whether sites add the inputs that `Task.measure` reads off images
     details: JobDetails = JobDetails()  # of the whole job
+    declaration: Annotated[Declaration | None, OMIT_NONE] = None  # see `registry.task_of`
+    include: Annotated[Include | None, OMIT_NONE] = None
 
     @property
     def folding(self) -> FoldScheme:
@@ -57,6 +61,16 @@ class Study(Variant):
     @abstractmethod
     def inputs(self) -> Sequence[str]:
         """Return the names of the inputs that the study reads."""
+
+    @property
+    def probes(self) -> bool:
+        """Whether its author could learn of single patients by varying it and running it again.
+
+        Exact counts follow the patients that a job chooses. And a site refuses a cell that is
+        outside the job's own range or words, which tells that there is one.
+        """
+        defines = self.declaration is not None and self.declaration.defines_columns
+        return self.privacy is None and (defines or self.include is not None)
 
     def blobs(self) -> list[str]:
         """The SHA-256 of each file that a site needs from the coordinator's store."""
@@ -167,6 +181,14 @@ class PackedJob(Spec):
         return unpack(JobPlan, self.content.tobytes(), registry, migrations.job_plan).runs
 
 
+class ScreenRun(Message):
+    """Asks each site whether it has anybody for an exact run, before the job is proposed."""
+
+    kind = "screen"
+    job: PackedJob
+    run: str
+
+
 class ProposeJob(Message):
     """Asks each site to check the whole job, and a person to approve it, before any run opens."""
 
@@ -192,7 +214,7 @@ class CloseRun(Message):
 
 
 MESSAGES = (
-    *(ListCapabilities, ProposeJob, OpenRun, Greet, CloseRun, FileManifest, FileChunk),
+    *(ListCapabilities, ScreenRun, ProposeJob, OpenRun, Greet, CloseRun, FileManifest, FileChunk),
     *(CountCells, CountDifferences, CheckDifferences, HoldBack),  # every exact run opens with them
 )
 STUDIES = (TrainingStudy, EvaluationStudy, DescriptionStudy)

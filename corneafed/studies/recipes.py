@@ -9,31 +9,51 @@ from corneafed.common.text import quote, suggestion
 from corneafed.common.validation import validate
 from corneafed.common.yaml_file import read_yaml
 from corneafed.features.backbone import Backbone
+from corneafed.studies.added_members import (
+    LEARNERS,
+    declared_recipe,
+    with_added_members,
+    with_categories_expanded,
+    with_scales,
+)
 from corneafed.studies.protocol import Recipe
 from corneafed.studies.registry import FOLDER, registry
 from corneafed.tasks.base import Task
+from corneafed.tasks.declared.declaration import Declaration
 
 DEFAULT = "fast"
 
 
-def load_recipe(task: Task, name: str, *, beside: Path = Path()) -> Recipe:
+def load_recipe(
+    task: Task, name: str, *, beside: Path = Path(), declaration: Declaration | None = None
+) -> Recipe:
     """Load one of the task's recipes by name, or a recipe file relative to `beside`.
 
-    Raises `InputError` if the recipe names an input, target or class that the task lacks.
+    `fast` and `finetune` take up the inputs of the job's `declaration`. Raises `InputError` if the
+    recipe names an input, target or class that the task lacks.
     """
+    if declaration and declaration.targets and name in LEARNERS:
+        return declared_recipe(name, task, declaration)
     shipped = {file.stem: file for file in sorted((FOLDER / task.name).glob("*.yaml"))}
     path = shipped.get(name, beside / name)
     if not path.is_file():
+        own = list(shipped or LEARNERS)
         raise InputError(
             f"The recipe {quote(name)} is neither a file nor one of {task.name}'s own: "
-            f"{', '.join(shipped)}{suggestion(name, list(shipped))}"
+            f"{', '.join(own)}{suggestion(name, own)}"
         )
-    recipe = validate(Recipe, read_yaml(path), str(path), registry())
+    data = with_categories_expanded(read_yaml(path), task)
+    recipe = validate(Recipe, data, str(path), registry())
+    if declaration and name in LEARNERS:
+        recipe = with_added_members(recipe, task, declaration)
+    elif declaration:
+        recipe = with_scales(recipe, task, declaration)
     for each in recipe.learner.inputs():
         if each not in task.inputs:
             raise InputError(
                 f"{path}: {task.name} has no input {quote(each)}; it has "
-                f"{', '.join(task.inputs)}{suggestion(each, task.inputs)}"
+                f"{', '.join(task.inputs)}{suggestion(each, task.inputs)}. The job can add "
+                "one under `inputs`."
             )
     neighbours = [(t.name, pair) for t in task.targets for pair in pairwise(t.classes)]
     for target, pair in recipe.merge.items():

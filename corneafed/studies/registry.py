@@ -9,9 +9,17 @@ from corneafed import tasks
 from corneafed.common.errors import InputError
 from corneafed.common.spec import Variant, build_registry
 from corneafed.common.text import quote, suggestion
+from corneafed.data.exports.settings import ExportSettings
 from corneafed.learners.registry import KINDS
-from corneafed.studies.protocol import MESSAGES, STUDIES
+from corneafed.studies.protocol import MESSAGES, STUDIES, Study
 from corneafed.tasks.base import Task
+from corneafed.tasks.declared.declaration import Declaration
+from corneafed.tasks.declared.declared_task import (
+    DECLARED_KINDS,
+    check_task_name,
+    declared_task,
+    with_inputs,
+)
 
 FOLDER = Path(tasks.__file__).parent
 
@@ -28,9 +36,18 @@ def task_named(name: str) -> Task:
     if name not in installed():
         raise InputError(
             f"There is no task {quote(name)}; the tasks are {', '.join(installed())}"
-            f"{suggestion(name, list(installed()))}"
+            f"{suggestion(name, list(installed()))}. A job file can declare another, by its "
+            "`inputs` and its `classes` or `numbers`."
         )
     return installed()[name]
+
+
+def settings_of(name: str) -> type[ExportSettings]:
+    """Return the class of a site's settings for a task, which a job may yet have to declare."""
+    if name in installed():
+        return installed()[name].settings
+    check_task_name(name, installed())
+    return ExportSettings
 
 
 class OfTask(Protocol):
@@ -39,14 +56,30 @@ class OfTask(Protocol):
     @property
     def task(self) -> str: ...
 
+    @property
+    def declaration(self) -> Declaration | None: ...
+
 
 def task_of(owner: OfTask) -> Task:
-    """Return the task that a study or a model is of."""
-    return task_named(owner.task)
+    """Return the task that a study or a model is of, with all that its job declared."""
+    include = owner.include if isinstance(owner, Study) else None
+    return task_from(owner.task, owner.declaration, dates_matter=bool(include and include.date))
+
+
+def task_from(name: str, declaration: Declaration | None, *, dates_matter: bool = False) -> Task:
+    """Return the task as a job declares it. Raises `InputError` if it cannot be."""
+    if name not in installed() and declaration and declaration.targets:
+        check_task_name(name, installed())
+        return declared_task(name, declaration, dates_matter=dates_matter)
+    if declaration or dates_matter:
+        return with_inputs(
+            task_named(name), declaration or Declaration(), dates_matter=dates_matter
+        )
+    return task_named(name)
 
 
 @cache
 def registry() -> tuple[type[Variant], ...]:
     """Every class that a recipe, a message or a saved model may name."""
     task_kinds = [kind for task in installed().values() for kind in (task.rules, *task.kinds)]
-    return build_registry([*KINDS, *MESSAGES, *STUDIES, *task_kinds])
+    return build_registry([*KINDS, *MESSAGES, *STUDIES, *DECLARED_KINDS, *task_kinds])

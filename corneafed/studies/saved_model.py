@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from safetensors import SafetensorError
@@ -14,7 +14,7 @@ from corneafed.common.arrays import Floats
 from corneafed.common.errors import InputError
 from corneafed.common.files import write_atomic
 from corneafed.common.resources import Resources
-from corneafed.common.spec import Spec, find, framed, join, split
+from corneafed.common.spec import OMIT_NONE, Spec, find, framed, join, split
 from corneafed.data.cases import Case, Target
 from corneafed.evaluation.analyses.calibration import risks
 from corneafed.evaluation.analyses.operating_point import OperatingThreshold
@@ -29,6 +29,7 @@ from corneafed.federation.dp.accounting import Budget
 from corneafed.studies.registry import registry, task_of
 from corneafed.studies.vouching import exclude_unfamiliar, exclude_unlike, withhold
 from corneafed.tasks.base import TaskRules
+from corneafed.tasks.declared.declaration import Declaration
 
 FORMAT = 2
 DESCRIPTION, TENSORS, BACKBONES = "model.json", "model.safetensors", "backbones"
@@ -40,6 +41,7 @@ class Model(Spec):
     format: Literal[2] = 2
     version: str
     task: str
+    declaration: Annotated[Declaration | None, OMIT_NONE] = None  # see `registry.task_of`
     synthetic: bool
     privacy: Budget | None = None
     rules: TaskRules
@@ -90,7 +92,7 @@ class Model(Spec):
             exclude_unfamiliar(votes, self.members, task)
         vouched = np.array([task.vouches(case, resources) for case in cases], dtype=bool)
         unlike = unlike_training(self.appearances, cases, resources)
-        unlike = {name: mask & ~vouched for name, mask in unlike.items()}
+        unlike |= {name: unlike[name] & ~vouched for name in unlike.keys() - task.added.inputs}
         exclude_unlike(votes, self.members, self.fusions, unlike)
         withhold(votes, self.members, task, cases)
         return votes

@@ -9,6 +9,7 @@ from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import EYE, Files
+from corneafed.data.inputs import Picture, input_names
 from corneafed.devices.casia2.device import SUFFIX
 from corneafed.devices.casia2.export import REASONS, read_scans
 from corneafed.devices.casia2.scan import GROUPS, SCAN, Scan
@@ -26,6 +27,7 @@ class Esi(Task):
     name = "esi"
     title = "Ectasia Screening Index"
     caution = "The model reproduces the Casia2's own score, which is not a diagnosis."
+    columns = MappingProxyType({SCAN: Picture("Scan")})
     inputs = (SCAN, *GROUPS)
     form = (Files(SCAN, "Scan", "The .3dv and its .xpf together", most=2, named=SUFFIX), EYE)
     settings = ScanSettings
@@ -45,7 +47,7 @@ class Esi(Task):
     )
 
     def recorded(self) -> Sequence[str]:
-        return (SCAN,)
+        return tuple(input_names(self.columns))
 
     def read(
         self,
@@ -55,13 +57,16 @@ class Esi(Task):
         rules: TaskRules,
         training: bool,
     ) -> Export:
-        return read_scans(ScanSettings(**dict(settings)), targets=targets, training=training)
+        return read_scans(
+            ScanSettings(**dict(settings)), targets=targets, training=training, added=self.added
+        )
 
     def reference(self) -> Sequence[Case]:
         return reference_scans()
 
     def preview(self, case: Case, size: int) -> dict[str, Pixels]:
-        return slices(cast(Scan, case.images[SCAN]), size)
+        own = slices(cast(Scan, case.images[SCAN]), size) if case.has(SCAN) else {}
+        return own | self.added_previews(case, size)
 
 
 TASK = Esi()

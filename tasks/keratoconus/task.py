@@ -14,6 +14,7 @@ from corneafed.data.exports.cases import EXCLUDED
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.quantities import INDICES
 from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.inputs import Picture
 from corneafed.devices.pentacam.form import exam_form
 from corneafed.devices.pentacam.measuring import measure_exams
 from corneafed.devices.pentacam.reader import FAILED_QUALITY, read_exams
@@ -32,6 +33,7 @@ class Keratoconus(Task):
     name = "keratoconus"
     title = "Keratoconus detection"
     caution = "A normal result does not clear an eye for refractive surgery."
+    columns = MappingProxyType({**{name: Picture(name) for name in MAPS}, **NUMBERS})
     inputs = (*MAPS, *VALUE_INPUTS.values(), *NUMBERS)
     form = exam_form(MAPS, NUMBERS)
     settings = PentacamSettings
@@ -63,9 +65,10 @@ class Keratoconus(Task):
         return read_exams(
             cast(PentacamSettings, settings),
             images=MAPS,
-            numbers=NUMBERS,
+            numbers=self.numbers,
             targets=targets,
             training=training,
+            added=self.added,
         )
 
     def measure(
@@ -78,7 +81,7 @@ class Keratoconus(Task):
         return measure_exams(export, settings, inputs, resources)
 
     def rejections(self, case: Case, resources: Resources) -> dict[str, str]:
-        return exam_rejections(case, resources)
+        return super().rejections(case, resources) | exam_rejections(case, resources)
 
     def why_unanswered(self, case: Case, read: Collection[str], *, unfamiliar: bool) -> str | None:
         return unread_maps(case, read)

@@ -6,10 +6,12 @@ from statistics import fmean
 
 from corneafed.common.errors import InputError
 from corneafed.data.cases import Case, Target
+from corneafed.data.exports.added import NOTHING_ADDED, AddedColumns
 from corneafed.data.exports.cases import EXCLUDED, CaseReader, gather
 from corneafed.data.exports.export import Export, LeftOut
 from corneafed.data.exports.quantities import AGE, INDICES
 from corneafed.data.exports.rows import Row
+from corneafed.data.inputs import numbers_in
 from corneafed.devices.pentacam.reader import FAILED_QUALITY, SCREEN, ExamReader
 from corneafed.devices.pentacam.settings import PentacamSettings
 from corneafed.tasks.progression.history import OPERATIONS, History, histories
@@ -35,14 +37,19 @@ _ALIASES = {
 
 
 def read_visits(
-    settings: PentacamSettings, *, targets: Sequence[Target], rule: KmaxRule, training: bool
+    settings: PentacamSettings,
+    *,
+    targets: Sequence[Target],
+    rule: KmaxRule,
+    training: bool,
+    added: AddedColumns = NOTHING_ADDED,
 ) -> Export:
     """Reads one case per eye. `left_out` counts eyes when training, and rows when predicting."""
     targets = targets if training else ()
     if any(target.classes.keys() != {STABLE, PROGRESSIVE} for target in targets):
         raise InputError(f"The job must call the classes of {LABEL} {STABLE} and {PROGRESSIVE}.")
-    exams = ExamReader(settings, [MAP], MEASURED)
-    sheet = exams.open([*OPERATIONS, *(t.name for t in targets)], _ALIASES)
+    exams = ExamReader(settings, [MAP], MEASURED | numbers_in(added.recorded))
+    sheet = exams.open([*OPERATIONS, *(t.name for t in targets), *added.recorded], _ALIASES)
     if training and LABEL not in sheet.columns:
         needed = ["eye", "date"] if exams.joins else ["eye", "date", "kmax"]
         absent = [name for name in needed if name not in sheet.columns]
@@ -65,7 +72,7 @@ def read_visits(
     export = gather(
         settings,
         sheet,
-        lambda row: built[row.index],
+        added.onto(lambda row: built[row.index], sheet, settings),
         inputs=exams.inputs,
         targets=(),
         training=training,
@@ -119,9 +126,8 @@ class _EyeReader:
         if not (exams := [each for each in built if isinstance(each, Case)]):
             return built[0]
         numbers = {
-            name: fmean(values)
-            for name in MEASURED
-            if (values := [exam.numbers[name] for exam in exams if name in exam.numbers])
+            name: fmean(exam.numbers[name] for exam in exams if name in exam.numbers)
+            for name in dict.fromkeys(name for exam in exams for name in exam.numbers)
         }
         if sex := next((exam.sex for exam in exams if exam.sex), None):
             numbers["sex"] = float(sex == "male")

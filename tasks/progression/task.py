@@ -14,7 +14,7 @@ from corneafed.cornea.value_map import VALUE_INPUTS
 from corneafed.data.cases import Case, ImageInput, Target
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.data.form import SEX
+from corneafed.data.inputs import SEX, Picture, form_of
 from corneafed.devices.pentacam.form import exam_form
 from corneafed.devices.pentacam.measuring import measure_exams
 from corneafed.devices.pentacam.rejections import exam_rejections, unread_maps
@@ -37,8 +37,9 @@ class Progression(Task):
         "A prediction of stable is no reason to see an eye less often, and one of progressive is "
         "no indication for cross-linking."
     )
+    columns = MappingProxyType({MAP: Picture(MAP), **MEASURED, "sex": SEX})
     inputs = (MAP, VALUE_INPUTS[MAP], *FACTORS)
-    form = (*exam_form([MAP], MEASURED), SEX)
+    form = (*exam_form([MAP], MEASURED), *form_of({"sex": SEX}))
     targets = (
         Target(
             name=LABEL,
@@ -65,7 +66,9 @@ class Progression(Task):
         training: bool,
     ) -> Export:
         pentacam_settings, rule = cast(PentacamSettings, settings), cast(KmaxRule, rules)
-        return read_visits(pentacam_settings, targets=targets, rule=rule, training=training)
+        return read_visits(
+            pentacam_settings, targets=targets, rule=rule, training=training, added=self.added
+        )
 
     def measure(
         self,
@@ -77,7 +80,8 @@ class Progression(Task):
         return measure_exams(export, settings, inputs, resources, original=_original)
 
     def rejections(self, case: Case, resources: Resources) -> dict[str, str]:
-        return exam_rejections(case, resources, original=_original)
+        own = exam_rejections(case, resources, original=_original)
+        return super().rejections(case, resources) | own
 
     def why_unanswered(self, case: Case, read: Collection[str], *, unfamiliar: bool) -> str | None:
         return unread_maps(case, read)

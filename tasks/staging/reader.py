@@ -8,6 +8,7 @@ from typing import cast
 
 from corneafed.common.errors import InputError
 from corneafed.data.cases import Case, Eye, Target
+from corneafed.data.exports.added import NOTHING_ADDED, AddedColumns
 from corneafed.data.exports.cases import CaseReader, gather, open_cases
 from corneafed.data.exports.export import Export, Finding
 from corneafed.data.exports.files import ExportFiles
@@ -25,12 +26,19 @@ class PhotoSettings(ExportSettings):
     mirrored: bool = False  # as from a phone's front camera: OD is on the right
 
 
-def read_photos(settings: PhotoSettings, targets: Sequence[Target], *, training: bool) -> Export:
+def read_photos(
+    settings: PhotoSettings,
+    targets: Sequence[Target],
+    *,
+    training: bool,
+    added: AddedColumns = NOTHING_ADDED,
+) -> Export:
     """Reads one case per row. Boxes only train and evaluate, so predicting ignores them."""
     targets = targets if training else ()
     boxed = training and not settings.cropped
     columns = [IMAGE, *(target.name for target in targets), *(COLUMNS if boxed else ())]
-    sheet = open_cases(settings, columns, {IMAGE: ("photo",), **COLUMNS}, pictures=[IMAGE])
+    aliases = {**added.aliases, IMAGE: ("photo",), **COLUMNS}
+    sheet = open_cases(settings, [*columns, *added.recorded], aliases, pictures=[IMAGE])
     reader = CaseReader(settings, [IMAGE], targets=targets)
     in_sheet: dict[str, Box] = {}
 
@@ -46,16 +54,24 @@ def read_photos(settings: PhotoSettings, targets: Sequence[Target], *, training:
             row.problems.append(Finding.at(case.origin, str(error)))
         return replace(case, images={IMAGE: photo})
 
-    export = gather(settings, sheet, build, inputs=[IMAGE], targets=targets, training=training)
+    export = gather(
+        settings,
+        sheet,
+        added.onto(build, sheet, settings),
+        inputs=[IMAGE],
+        targets=targets,
+        training=training,
+    )
     return _with_boxes(export, in_sheet, reader.files) if boxed else export
 
 
 def _with_boxes(export: Export, in_sheet: dict[str, Box], files: ExportFiles) -> Export:
     """Gives each case all of its photo's boxes, since the two eyes have a row each."""
     by_photo: dict[tuple[Path, str], list[Case]] = defaultdict(list)
-    for case in export.cases:
+    cases = {case.origin: case for case in export.cases if not case.has(IMAGE)}
+    for case in (case for case in export.cases if case.has(IMAGE)):
         by_photo[photo_of(case).file.path, case.patient].append(case)
-    cases, problems = {}, list(export.problems)
+    problems = list(export.problems)
     first: dict[Path, Case] = {}
     for (path, _), photo_cases in by_photo.items():
         # Both cases stay, so that no patient is dropped on account of another.

@@ -9,7 +9,8 @@ from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.data.form import EYE, Files, Switch
+from corneafed.data.form import EYE, Switch
+from corneafed.data.inputs import Picture, form_of, input_names
 from corneafed.data.pictures import picture_fault
 from corneafed.evaluation.appearance import SumAppearance
 from corneafed.tasks.base import Task, TaskRules
@@ -30,6 +31,8 @@ from corneafed.tasks.staging.reader import PhotoSettings, read_photos
 from corneafed.tasks.staging.solving import SumCells
 from corneafed.tasks.staging.two_stage import TwoStage
 
+_COLUMNS = {IMAGE: Picture("Photograph of the face or the eye")}
+
 
 class Staging(Task):
     """Classifies the stage of keratoconus from a photograph of the face or the eye."""
@@ -37,9 +40,10 @@ class Staging(Task):
     name = "staging"
     title = "Keratoconus stage from a photograph"
     caution = "A normal photograph does not rule out keratoconus; that takes tomography."
+    columns = _COLUMNS
     inputs = (EYE_CROP, WHOLE_PHOTO)
     form = (
-        Files(IMAGE, "Photograph of the face or the eye"),
+        *form_of(_COLUMNS),
         EYE,
         Switch("cropped", "It is cropped to one eye"),
         Switch("mirrored", "It is mirrored, as from a front camera"),
@@ -67,7 +71,7 @@ class Staging(Task):
     )
 
     def recorded(self) -> Sequence[str]:
-        return (IMAGE, BOXES)
+        return (*input_names(self.columns), BOXES)
 
     def read(
         self,
@@ -77,13 +81,16 @@ class Staging(Task):
         rules: TaskRules,
         training: bool,
     ) -> Export:
-        return read_photos(cast(PhotoSettings, settings), targets, training=training)
+        return read_photos(
+            cast(PhotoSettings, settings), targets, training=training, added=self.added
+        )
 
     def rejections(self, case: Case, resources: Resources) -> dict[str, str]:
+        added = super().rejections(case, resources)
         if not isinstance(photo := case.images.get(IMAGE), Photo):
-            return {}
+            return added
         fault = picture_fault(photo.file, "portrait faults 1", not_a_person, resources.cache)
-        return {IMAGE: fault} if fault else {}
+        return added | {IMAGE: fault} if fault else added
 
     def vouches(self, case: Case, resources: Resources) -> bool:
         """A crop that the detector made shows an eye, as does a close-up."""
@@ -96,7 +103,8 @@ class Staging(Task):
         return "The eye to be staged was not found in the photo." if case.has(IMAGE) else None
 
     def preview(self, case: Case, size: int) -> dict[str, Pixels]:
-        return preview(case, size)
+        own = preview(case, size) if case.has(IMAGE) else {}
+        return own | self.added_previews(case, size)
 
 
 TASK = Staging()

@@ -25,7 +25,7 @@ from corneafed.tasks.staging.architectures import DetectorNetwork
 from corneafed.tasks.staging.detector import Detector, DetectorBackbone
 from corneafed.tasks.staging.dp_two_stage import DPTwoStage
 from corneafed.tasks.staging.finder import USED_WHOLE, DetectionStatus, EyeFinder
-from corneafed.tasks.staging.photos import BOXES, EYE_CROP
+from corneafed.tasks.staging.photos import BOXES, EYE_CROP, WHOLE_PHOTO
 from corneafed.tasks.staging.queries import (
     CountOutcomes,
     DetectEyes,
@@ -75,7 +75,11 @@ class TwoStage(Learner):
         """The private version: a detector that saw no patient, and the classifier on its crops."""
         learner = cast(DPLinear | DPGradient, self.classifier.with_dp(budget))
         # A member of the whole photo is there to compare with, and would take half of the budget.
-        on_crops = {name: m for name, m in learner.members.items() if EYE_CROP in m.inputs()}
+        on_crops = {
+            name: m
+            for name, m in learner.members.items()
+            if WHOLE_PHOTO not in m.inputs() or EYE_CROP in m.inputs()
+        }
         classifier = learner.model_copy(update={"members": on_crops or learner.members})
         return DPTwoStage(detector=self.detector, classifier=classifier)
 

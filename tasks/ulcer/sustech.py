@@ -6,6 +6,7 @@ from pathlib import Path
 
 from corneafed.common.text import fold
 from corneafed.data.cases import Case, Target
+from corneafed.data.exports.added import NOTHING_ADDED, AddedColumns
 from corneafed.data.exports.cases import CaseReader, gather, open_cases
 from corneafed.data.exports.export import Export, Finding
 from corneafed.data.exports.files import ExportFiles, sheets_in
@@ -21,7 +22,11 @@ _NO_PATIENTS = "the release has no patient ids, so each photo counts as a patien
 
 
 def read_release(
-    settings: ExportSettings, *, targets: Sequence[Target], training: bool
+    settings: ExportSettings,
+    *,
+    targets: Sequence[Target],
+    training: bool,
+    added: AddedColumns = NOTHING_ADDED,
 ) -> Export | None:
     """Reads the export if it is laid out like that data set, and returns None otherwise."""
     sheets = [settings.export] if settings.export.is_file() else sheets_in(settings.export)
@@ -31,7 +36,12 @@ def read_release(
         return None
     targets = targets if training else ()
     photos = settings.folder / _RELEASES[sheets[0].name.casefold()]
-    sheet = open_cases(settings, [IMAGE, "pattern", "type", "grade"], _ALIASES, sheets)
+    sheet = open_cases(
+        settings,
+        [IMAGE, "pattern", "type", "grade", *added.recorded],
+        {**added.aliases, **_ALIASES},
+        sheets,
+    )
     pattern = sheet.columns.get("pattern")
     if not (photos.is_dir() and pattern and fold(pattern.header) == "category"):
         return None
@@ -45,7 +55,12 @@ def read_release(
         return replace(case, id=name, patient=case.patient if has_patients else name)
 
     export = gather(
-        settings, sheet, build, inputs=[IMAGE], targets=targets, training=training and has_patients
+        settings,
+        sheet,
+        added.onto(build, sheet, settings),
+        inputs=[IMAGE],
+        targets=targets,
+        training=training and has_patients,
     )
     if training and not has_patients:
         return replace(export, warnings=(Finding(sheet.path.name, _NO_PATIENTS),))

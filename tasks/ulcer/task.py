@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from corneafed.common.arrays import Floats
 from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
-from corneafed.data.exports.cases import read_cases
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.images import ImageFile
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.data.form import Files
+from corneafed.data.inputs import Picture, form_of
 from corneafed.data.pictures import picture_fault
 from corneafed.tasks.base import Task, TaskRules
 from corneafed.tasks.ulcer.consistency import consistent
@@ -21,6 +20,8 @@ from corneafed.tasks.ulcer.staining import Staining
 from corneafed.tasks.ulcer.sustech import read_release
 from corneafed.tasks.ulcer.tuning import EnhancedClassifier, UlcerSvm
 
+_COLUMNS = {"image": Picture("Fluorescein photograph")}
+
 
 class Ulcer(Task):
     """Classifies the pattern, type and grade of corneal staining in a fluorescein photo."""
@@ -28,8 +29,9 @@ class Ulcer(Task):
     name = "ulcer"
     title = "Corneal ulcers"
     caution = "The outputs describe fluorescein staining, not its cause."
-    inputs = ("image",)
-    form = (Files("image", "Fluorescein photograph"),)
+    columns = _COLUMNS
+    inputs = tuple(_COLUMNS)
+    form = form_of(_COLUMNS)
     kinds = (Handcrafted, Stain, Staining, Enhanced, EnhancedClassifier, UlcerSvm)
     # Neither "no ulcer" nor the most severe class is ever merged with a neighbour.
     targets = (
@@ -73,15 +75,16 @@ class Ulcer(Task):
         rules: TaskRules,
         training: bool,
     ) -> Export:
-        return read_release(settings, targets=targets, training=training) or read_cases(
-            settings, images=self.inputs, targets=targets, training=training
-        )
+        return read_release(
+            settings, targets=targets, training=training, added=self.added
+        ) or super().read(settings, targets=targets, rules=rules, training=training)
 
     def rejections(self, case: Case, resources: Resources) -> dict[str, str]:
+        added = super().rejections(case, resources)
         if not isinstance(file := case.images.get("image"), ImageFile):
-            return {}
+            return added
         fault = picture_fault(file, "fluorescein faults 1", not_fluorescein, resources.cache)
-        return {"image": fault} if fault else {}
+        return added | {"image": fault} if fault else added
 
     def reconciled(
         self, targets: Sequence[Target], fused: Mapping[str, Floats]

@@ -1,0 +1,1 @@
+"""Inputs and whole tasks that a job declares as data, so that a site installs nothing."""
