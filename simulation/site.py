@@ -2,10 +2,12 @@
 
 import hashlib
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from corneafed.client.export_loading import AbsentPartsError, read_export
 from corneafed.client.handler import SiteHandler
@@ -13,18 +15,53 @@ from corneafed.client.identity import Identity
 from corneafed.client.local_records import LocalRecords
 from corneafed.client.site_file import SiteFile, parse_site_file
 from corneafed.client.state import SiteState
+from corneafed.common.arrays import Floats
 from corneafed.common.errors import CorneafedError, InputError
 from corneafed.common.files import write_atomic
 from corneafed.common.progress import Progress, silent
 from corneafed.common.resources import Resources
-from corneafed.common.spec import Spec
+from corneafed.common.spec import Spec, pack, unpack
 from corneafed.common.stored import temporary_state
+from corneafed.data.cases import Case
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
+from corneafed.evaluation.ensemble import ENSEMBLE_PREDICTIONS
+from corneafed.federation.site_context import SiteContext
 from corneafed.federation.transport import Handler
-from corneafed.studies.protocol import Study
+from corneafed.studies.protocol import RunConfig, Study
 
 Reader = Callable[[ExportSettings, Study], Export]
+
+
+class ScoredCases(Spec):
+    """The cases that a simulated site used, and the federated model's predictions for them."""
+
+    ids: tuple[tuple[str, str], ...]  # of each case's patient, and its own
+    labels: tuple[dict[str, str], ...]  # after any merge
+    predictions: dict[str, Floats]  # by target, `(cases, outputs)`; NaN if it was not scored
+
+    @classmethod
+    def of(cls, site: SiteContext) -> Self:
+        scored = site.within(site.folding.scored)[:, None]
+        return cls(
+            ids=tuple((case.patient, case.id) for case in site.cases),
+            labels=tuple(dict(case.labels) for case in site.cases),
+            predictions={
+                target: np.where(scored, outputs, np.nan)
+                for target, outputs in site.state[ENSEMBLE_PREDICTIONS].items()
+            },
+        )
+
+
+class _ObservedHandler(SiteHandler):
+    """Shows the simulation an exact run's cases, which no message could."""
+
+    observed: SiteContext | None = None
+
+    def _site(self, config: RunConfig, export: Export, cases: Sequence[Case]) -> SiteContext:
+        site = super()._site(config, export, cases)
+        self.observed = None if config.study.privacy else site
+        return site
 
 
 class SimulatedSite(Spec):
@@ -53,9 +90,12 @@ class SimulatedSite(Spec):
         write_atomic(path, self.model_dump_json().encode(), mode=0o600)
         return path
 
+    def file(self) -> SiteFile:
+        return parse_site_file(self.settings, source="a simulated site", beside=Path())
+
     def open(self, progress: Progress = silent, read: Reader = read_export) -> Handler:
         """Return the function that handles this site's messages, as a deployed site would."""
-        file = parse_site_file(self.settings, source="a simulated site", beside=Path())
+        file = self.file()
 
         def own_share(settings: ExportSettings, study: Study) -> Export:
             export = read(settings, study)
@@ -70,7 +110,7 @@ class SimulatedSite(Spec):
         resources = Resources.default(lambda what, total: progress(f"{file.name}: {what}", total))
         with temporary_state():
             state = SiteState.create(self.error_file.with_suffix(".state"))
-        handler = SiteHandler(
+        handler = _ObservedHandler(
             file, self.identity, resources, self._record, own_share, state, self.records
         )
 
@@ -80,10 +120,17 @@ class SimulatedSite(Spec):
             reply = handler.handle(payload)
             if waiting := state.approvals.waiting():
                 state.decide(waiting[0], "approved")
-                return handler.handle(payload)
+                reply = handler.handle(payload)
+            if (site := handler.observed) and ENSEMBLE_PREDICTIONS in site.state:
+                write_atomic(self.error_file.with_suffix(".scored"), pack(ScoredCases.of(site)))
+                handler.observed = None
             return reply
 
         return approving
+
+    def scored(self) -> ScoredCases:
+        """Return what the site scored in its last exact run."""
+        return unpack(ScoredCases, self.error_file.with_suffix(".scored").read_bytes())
 
     def _record(self, error: Exception) -> None:
         """Save an error in full: in a simulation, the coordinator's user owns every site too."""

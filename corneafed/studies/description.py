@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from corneafed.common.arrays import Bools, Floats, Ints
+from corneafed.common.arrays import Bools, Ints
 from corneafed.common.errors import InputError
 from corneafed.data.cases import Target
-from corneafed.evaluation.baseline_table import SEX, AsInputs, SumNumbers
+from corneafed.evaluation.baseline_table import AsInputs, SumNumbers
+from corneafed.evaluation.characteristics import baseline_table
 from corneafed.evaluation.results import Flow, Table, TaskResult, Withheld
 from corneafed.features.encoders import Columns
 from corneafed.federation.minimum.coordinator import suppress_small_cells
@@ -41,7 +42,8 @@ def describe(aggregator: Aggregator, study: DescriptionStudy, context: RunContex
     ]
     if flow is None:
         patients = int(counts[first.name][0].sum())
-        flow = Flow(patients=patients, cases=patients, left_out={})
+        noise = std * len(counts[first.name][0]) ** 0.5
+        flow = Flow(patients=patients, cases=patients, left_out={}, noise=noise)
         notes: Sequence[str] = ["The baseline table is withheld: it has no private form."]
     else:
         # One target only: sums by a second target's classes would allow a differencing attack.
@@ -59,7 +61,9 @@ def describe(aggregator: Aggregator, study: DescriptionStudy, context: RunContex
             sums = aggregator.sum(
                 SumNumbers(target=first.name, numbers=Columns(columns=study.reads))
             )
-            tables += _baseline(first, study.reads, sums, overall=bool(shown[first.name].all()))
+            patients = np.array([cell_counts.patients(first.name, name) for name in study.reads])
+            hidden = None if shown[first.name].all() else _FEW
+            tables += baseline_table(first, study.reads, sums, patients, hidden=hidden)
     return context.result(study, flow=flow, notes=notes, exhibits=tables)
 
 
@@ -111,36 +115,3 @@ def _missing(
             for name, row in zip(inputs, with_input, strict=True)
         ),
     )
-
-
-def _baseline(target: Target, inputs: Sequence[str], sums: Floats, *, overall: bool) -> list[Table]:
-    """Tabulate `sums`, of shape `(3, inputs, classes)`: counts, sums and sums of squares.
-
-    Without `overall` the columns over all classes are withheld, as they reveal the classes' sizes.
-    """
-
-    def cell(name: str, cases: float, total: float, squares: float) -> str | None:
-        if cases < 2:
-            return None
-        mean = total / cases
-        std = np.sqrt(max(squares - total * mean, 0) / (cases - 1))
-        return f"{mean:.0%} female" if name == SEX else f"{mean:.2f} ({std:.2f})"
-
-    with_all = np.concatenate([sums.sum(axis=2, keepdims=True), sums], axis=2).transpose(1, 2, 0)
-    rows = tuple(
-        (
-            name,
-            *((round(row[0, 0]), cell(name, *row[0])) if overall else (_FEW, _FEW)),
-            *(cell(name, *each) for each in row[1:]),
-        )
-        for name, row in zip(inputs, with_all, strict=True)
-        if row[0, 0] > 0.5
-    )
-    table = Table(
-        title="Baseline characteristics",
-        caption="Mean (standard deviation) over the cases that have each value, once the patient "
-        "minimum was applied. No range is given, since its ends are single patients.",
-        header=("", "Cases", "All", *target.classes),
-        rows=rows,
-    )
-    return [table] if rows else []

@@ -1,5 +1,6 @@
 """A training study, from first count to final metrics, for any task and learner."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from corneafed.common.errors import InputError
@@ -29,20 +30,25 @@ from corneafed.studies.run_context import RunContext
 from corneafed.studies.saved_model import Model
 
 
-def train(
+@dataclass(frozen=True)
+class Learnt:
+    """A trained ensemble, whose predictions the sites hold."""
+
+    fit: FitContext  # of the last fit, if there were two
+    fitted: Fitted
+    rules: DecisionRules
+    notes: tuple[str, ...]
+
+
+def learn(
     aggregator: Aggregator,
     study: TrainingStudy,
     resources: Resources,
     context: RunContext,
     checkpoints: Path | None = None,
-) -> tuple[Model, TaskResult]:
-    """Apply the minimum cell size, fit the members, fuse them, and evaluate the ensemble.
-
-    The learner may save its progress in `checkpoints`, so that an interrupted run can resume.
-    """
-    learner, noise = study.recipe.learner, context.deviations
-    sites, minimum = context.sites, context.minimum
-    flow = context.flow(aggregator, study)
+) -> Learnt:
+    """Apply the minimum cell size, fit the members, and fuse them."""
+    learner, noise, minimum = study.recipe.learner, context.deviations, context.minimum
     cell_counts = suppress_small_cells(
         aggregator,
         study.targets,
@@ -61,6 +67,24 @@ def train(
         raise InputError(" ".join(["Nothing could be trained.", *cell_counts.notes, *fitted.notes]))
     fit = fitted.last_fit or fit
     rules = _fixed_rules(fitted) if noise else _chosen_rules(aggregator, fit, fitted, study)
+    return Learnt(fit, fitted, rules, (*cell_counts.notes, *fitted.notes))
+
+
+def train(
+    aggregator: Aggregator,
+    study: TrainingStudy,
+    resources: Resources,
+    context: RunContext,
+    checkpoints: Path | None = None,
+) -> tuple[Model, TaskResult]:
+    """Train an ensemble, and evaluate it.
+
+    The learner may save its progress in `checkpoints`, so that an interrupted run can resume.
+    """
+    noise, sites, minimum = context.deviations, context.sites, context.minimum
+    flow = context.flow(aggregator, study)
+    learnt = learn(aggregator, study, resources, context, checkpoints)
+    fit, fitted, rules = learnt.fit, learnt.fitted, learnt.rules
     absent = why_no_other_rows(private=bool(noise), sites=len(sites), folding=fit.folding)
     if not absent:
         aggregator.notify(_train_alone(study, fitted))
@@ -86,7 +110,7 @@ def train(
         reconciles=True,
         targets=tuple(result.target for result in results.values()),
         declared=study.targets,
-        renamed=cell_counts.renamed,
+        renamed=fit.cell_counts.renamed,
         sites=sites,
         preparer=fitted.preparer,
         members=fitted.members,
@@ -105,7 +129,7 @@ def train(
     return model, context.result(
         study,
         flow=evaluation.completed(flow) if flow else noisy_flow(fit),
-        notes=(*cell_counts.notes, *fitted.notes),
+        notes=learnt.notes,
         trained={
             name: dict(zip(result.target.classes, patients(name).tolist(), strict=True))
             for name, result in results.items()

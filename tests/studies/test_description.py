@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from corneafed.evaluation.results import TaskResult, Withheld
 from corneafed.server.job import parse_job
@@ -50,6 +51,38 @@ def test_the_tables_equal_those_of_the_pooled_cases(sites):
     assert baseline["sex"][1] == f"{female:.0%} female"
     assert baseline.keys() == {"age", "sex", "k1", "k2", "kmax"}
     assert not (sites.out / "model").exists()
+
+
+def test_with_one_case_each_the_differences_and_p_values_are_scipys(sites):
+    sites.cases[:] = [list({case.patient: case for case in each}.values()) for each in sites.cases]
+    baseline = described(sites)[1]["Baseline characteristics"]
+    cases = [case for each in sites.cases for case in each if case.sex]
+    a, b = ([case for case in cases if case.labels["diagnosis"] == name] for name in "ab")
+    test = stats.ttest_ind([c.age for c in b], [c.age for c in a], equal_var=False)
+    difference, p = baseline["age"][5:7]
+    assert (difference.low, difference.high) == pytest.approx(tuple(test.confidence_interval()))
+    assert p == f"{test.pvalue:.3f}"
+    sexes = [[sum(c.sex == sex for c in each) for sex in ("female", "male")] for each in (b, a)]
+    difference, p = baseline["sex"][5:7]
+    assert difference.value == pytest.approx(100 * (sexes[0][0] / len(b) - sexes[1][0] / len(a)))
+    assert p == f"{stats.fisher_exact(sexes).pvalue:.3f}"
+
+
+def test_a_fellow_eye_makes_no_difference_more_significant(sites, tmp_path_factory):
+    sites.cases[:] = [list({case.patient: case for case in each}.values()) for each in sites.cases]
+    both = Consortium(
+        tmp_path_factory.mktemp("both"), np.random.default_rng(0), require_approval=False
+    )
+    both.cases = [[*each, *(replace(c, id=f"{c.id} left") for c in each)] for each in sites.cases]
+    once, twice = (described(each)[1]["Baseline characteristics"] for each in (sites, both))
+    assert float(twice["age"][6]) == pytest.approx(float(once["age"][6]), abs=0.005)
+    assert twice["sex"][6] == once["sex"][6]
+
+
+def test_no_interval_gives_away_a_class_size_that_is_withheld(sites):
+    sites.cases[0][0] = replace(sites.cases[0][0], labels={"diagnosis": "d"})
+    row = described(sites, classes="abcd")[1]["Baseline characteristics"]["kmax"]
+    assert all(isinstance(cell, Withheld) for cell in (*row[:2], *row[5:]))
 
 
 def test_a_value_that_few_patients_have_enters_no_sum(sites):

@@ -18,6 +18,7 @@ from corneafed.evaluation.results import (
     Withheld,
 )
 
+ONE_SITE = "The run had only one site."
 WITHHELD_FOR_DP = Withheld(
     why="It would have taken privacy budget from the model and its main figures."
 )
@@ -26,7 +27,7 @@ WITHHELD_FOR_DP = Withheld(
 def why_no_other_rows(*, private: bool, sites: int, folding: FoldScheme) -> Withheld | None:
     """Why a training run has only the federated row. None if it has the others too."""
     if sites == 1:
-        return Withheld(why="The run had only one site.")
+        return Withheld(why=ONE_SITE)
     if private:
         return WITHHELD_FOR_DP
     why = (
