@@ -66,7 +66,7 @@ def restore_low_bits(image: Image.Image, data: bytes) -> None:
     import cv2
 
     whole = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    if whole is None or not np.array_equal(whole[..., 2::-1] >> 8, high):
+    if whole is None or not np.array_equal(whole[..., 2::-1] // 256, high):
         raise PictureError("has 16-bit colour in a layout that cannot be read; save it as 8-bit")
     image.paste(Image.fromarray(eight_bit(whole[..., 2::-1])))
 

@@ -14,7 +14,7 @@ from corneafed.data.exports.added import NOTHING_ADDED, AddedColumns
 from corneafed.data.exports.cases import CaseReader, gather, open_cases
 from corneafed.data.exports.dicom_cells import check_dicom
 from corneafed.data.exports.export import Export, Finding, LeftOut
-from corneafed.data.exports.files import PICTURE_SUFFIXES, file_name, sheets_in
+from corneafed.data.exports.files import IMAGE_SUFFIXES, file_name, sheets_in
 from corneafed.data.exports.quantities import Quantity
 from corneafed.data.exports.rows import Column, Row
 from corneafed.data.exports.sheet import Sheet
@@ -294,7 +294,7 @@ def _unread_maps(sheet: Sheet, maps: Sequence[str]) -> list[Finding]:
         )
         for header, cells in sheet.others.items()
         if fold(header).replace(" ", "_") not in MAPS  # a map that only another task reads
-        and any(cell.lower().endswith(PICTURE_SUFFIXES) for cell in cells)
+        and any(cell.lower().endswith(IMAGE_SUFFIXES) for cell in cells)
     ]
 
 
