@@ -1,12 +1,12 @@
 """Pooled counts, missing data and a baseline table, to assess feasibility before training."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from corneafed.common.arrays import Bools, Ints
 from corneafed.common.errors import InputError
-from corneafed.data.cases import Target
+from corneafed.data.cases import Target, column_of
 from corneafed.evaluation.baseline_table import AsInputs, SumNumbers
 from corneafed.evaluation.characteristics import baseline_table
 from corneafed.evaluation.results import Flow, Table, TaskResult, Withheld
@@ -61,10 +61,21 @@ def describe(aggregator: Aggregator, study: DescriptionStudy, context: RunContex
             sums = aggregator.sum(
                 SumNumbers(target=first.name, numbers=Columns(columns=study.reads))
             )
-            patients = np.array([cell_counts.patients(first.name, name) for name in study.reads])
+            counted = (cell_counts.patients(first.name, name) for name in study.reads)
+            by_column = _by_column(study.reads, counted)
+            with_value = np.array([by_column[column_of(name)] for name in study.reads])
+            with_value = np.minimum(with_value, cell_counts.patients(first.name))
             hidden = None if shown[first.name].all() else _FEW
-            tables += baseline_table(first, study.reads, sums, patients, hidden=hidden)
+            tables += baseline_table(first, study.reads, sums, with_value, hidden=hidden)
     return context.result(study, flow=flow, notes=notes, exhibits=tables)
+
+
+def _by_column(inputs: Sequence[str], counts: Iterable[Ints]) -> dict[str, Ints]:
+    """Add up each column's counts: a category is one input for each of its values."""
+    by_column: dict[str, Ints] = {}
+    for name, row in zip(map(column_of, inputs), counts, strict=True):
+        by_column[name] = by_column.get(name, 0) + row
+    return by_column
 
 
 def _shown(patients: Ints, smallest_shown: float, *, noisy: bool) -> Bools:
@@ -101,6 +112,7 @@ def _missing(
 ) -> Table:
     """Tabulate `counts`, of shape `(1 + inputs, classes + 1)`. Row 0 counts all patients."""
     patients, *with_input = np.column_stack([counts.sum(axis=1), counts[:, :-1]])
+    by_column = _by_column(inputs, with_input)
     columns = [bool(shown.any() if noise_note else shown.all()), *shown.tolist()]
 
     def cell(present: int, everyone: int, show: bool) -> str | Withheld:
@@ -110,8 +122,5 @@ def _missing(
         title="Missing data",
         caption=f"The share of patients who have it in none of their cases.{noise_note}",
         header=("", "All", *target.classes),
-        rows=tuple(
-            (name, *map(cell, row, patients, columns))
-            for name, row in zip(inputs, with_input, strict=True)
-        ),
+        rows=tuple((name, *map(cell, row, patients, columns)) for name, row in by_column.items()),
     )

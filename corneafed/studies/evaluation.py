@@ -34,6 +34,7 @@ def evaluation_study(folder: Path, *, privacy: Budget | None) -> EvaluationStudy
     model = load_model(folder)
     return EvaluationStudy(
         task=model.task,
+        declaration=model.declaration,
         targets=model.declared or model.targets,
         rules=model.rules,
         seed=0,

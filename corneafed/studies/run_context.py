@@ -9,6 +9,7 @@ from importlib import metadata
 import yaml
 
 from corneafed.common.blobs import BlobRef
+from corneafed.common.errors import InputError
 from corneafed.common.spec import find, split
 from corneafed.common.version import VERSION
 from corneafed.evaluation.dp_metrics import budget_table, metric_budget_requests
@@ -77,7 +78,15 @@ class RunContext:
         if self.noise:
             return None
         reasons = (*task_of(study).reasons, UNLABELLED, TRAINED, LATE)
-        flow = aggregator.sum(CountFlow(reasons=reasons))
+        include = study.include
+        flow = aggregator.sum(
+            CountFlow(reasons=(*reasons, *(include.reasons() if include else ())))
+        )
+        if include and flow.patients < self.minimum:  # counts by class would give their labels
+            raise InputError(
+                f"Fewer than {self.minimum} patients meet the job's `include` and could be used. "
+                f"{' '.join(include.sentences())}"
+            )
         if len(self.sites) == 1:
             return flow
         return flow.model_copy(update={"copies": drop_copies(aggregator, cases=flow.cases)})
@@ -112,7 +121,12 @@ class RunContext:
             holds_out=holds_out,
             flow=flow,
             trained=dict(trained),
-            notes=(*study.rules.notes(), *_copies_note(flow), *notes),
+            notes=(
+                *(study.include.sentences() if study.include else ()),
+                *study.rules.notes(),
+                *_copies_note(flow),
+                *notes,
+            ),
             targets=dict(targets),
             analyses=dict(analyses),
             exhibits=(*exhibits, *spent),

@@ -103,6 +103,7 @@ def train(
     model = Model(
         version=VERSION,
         task=study.task,
+        declaration=study.declaration,
         synthetic=context.synthetic,
         privacy=study.privacy,
         rules=study.rules,
