@@ -1,14 +1,20 @@
 """A site's own report on a run. It can name patients, so no message ever carries it."""
 
-from dataclasses import dataclass, replace
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from corneafed.client.local_comparison import LocalComparison, answers_of, compare_locally
 from corneafed.common.arrays import Bools, Floats, Pixels
+from corneafed.common.errors import InputError
 from corneafed.common.files import OWNER_ONLY, write_atomic
 from corneafed.common.spec import find, rewrite
+from corneafed.common.text import printable
 from corneafed.data.cases import Case, Target
+from corneafed.evaluation.analyses.mix_ups import MixUp, find_mix_up
 from corneafed.evaluation.ensemble import ENSEMBLE_PREDICTIONS
 from corneafed.evaluation.predictions import eval_mask
 from corneafed.features.encoders import Encoder
@@ -16,17 +22,16 @@ from corneafed.federation.site_context import SiteContext
 from corneafed.inference.heat_maps import heat_maps
 from corneafed.inference.pages import templates
 from corneafed.learners.closed_form.learner import ClosedForm
-from corneafed.learners.local_baseline import (
-    FEWEST,
-    FederationGain,
-    federation_gain,
-    fit_local_baseline,
-)
+from corneafed.learners.local_baseline import FEWEST, fit_local_baseline
 from corneafed.studies.protocol import Study, TrainingStudy
 from corneafed.studies.registry import task_of
 from corneafed.studies.saved_model import Model
 
-_MISTAKES_WITH_HEAT_MAPS = 8  # for each target; few, since every heat map runs the networks
+logger = logging.getLogger(__name__)
+
+# For each target. Heat maps are for fewer, since every one runs the networks.
+_MISTAKES_WITH_PICTURES, _MISTAKES_WITH_HEAT_MAPS = 24, 8
+_PICTURE_SIZE = 256
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Mistake:
     case: Case
     label: str
     answer: str
+    pictures: dict[str, Pixels]  # by caption, in their own colours
     heat_maps: dict[str, Pixels]  # by caption; each (height, width, 3)
 
 
@@ -44,9 +50,9 @@ class Section:
     """The part of the report about one target."""
 
     target: Target
-    classes: list[str]  # those that the site's scored cases have
-    federation_gain: FederationGain | None  # None if no case was scored
-    mistakes: list[Mistake] | None  # the worst first; None if they were not asked for
+    comparison: LocalComparison
+    warning: str  # of a likely mix-up of the labels, if there is one
+    mistakes: list[Mistake] | None  # the gravest first; None if they were not asked for
 
 
 def write_local_report(
@@ -54,27 +60,26 @@ def write_local_report(
 ) -> None:
     """Write the report of a run that has ended, if the run made predictions.
 
-    It names patients and shows heat maps only if `model` is given.
+    It names patients and shows their pictures only if `model` is given. A likely mix-up of the
+    labels is logged too.
     """
     if ENSEMBLE_PREDICTIONS not in site.state:
         return
-    predictions = site.state[ENSEMBLE_PREDICTIONS]
-    scored = {
-        t: eval_mask(site, t, outputs, site.folding.scored) for t, outputs in predictions.items()
-    }
     encoders = _encoders(study)
     local_baseline = fit_local_baseline(site, encoders)
     sections = []
-    for target, outputs in predictions.items():
-        cases, definition = scored[target], site.targets[target]
-        present = {site.cases[case].labels[target] for case in np.flatnonzero(cases)}
+    for target, outputs in site.state[ENSEMBLE_PREDICTIONS].items():
+        cases = eval_mask(site, target, outputs, site.folding.scored)
+        definition = site.targets[target]
+        mix_up = find_mix_up(site, target, outputs)
+        warning = _warning(mix_up, private=study.privacy is not None) if mix_up else ""
+        if warning:
+            logger.warning("%s", printable(f"{name}: check the labels of {target}. {warning}"))
         sections.append(
             Section(
                 definition,
-                [each for each in definition.classes if each in present],
-                federation_gain(site, target, cases, outputs, local_baseline.get(target))
-                if present
-                else None,
+                compare_locally(site, target, cases, outputs, local_baseline.get(target)),
+                warning,
                 _mistakes(site, definition, cases, outputs, model) if model else None,
             )
         )
@@ -102,36 +107,64 @@ def _encoders(study: Study) -> list[Encoder]:
     return find(rewrite(study, ClosedForm, usual), Encoder)  # type: ignore[type-abstract]
 
 
+def _warning(mix_up: MixUp, *, private: bool) -> str:
+    looks = "; ".join(f"those labelled {a} look like {b}" for a, b in mix_up.looks_like.items())
+    seen = f" Of the cases here, {looks}." if looks else ""
+    match mix_up.kind:
+        case "swapped":
+            text = (
+                f"They seem to be swapped: the model ranks them the wrong way round.{seen} Look at "
+                "which word or number stands for which class, in the sheet and in the site file."
+            )
+        case "shifted":
+            text = (
+                f"They seem to be shifted: the model is near chance here, and not elsewhere.{seen} "
+                "Look at how the classes are numbered and defined here. A device that reads "
+                "higher or lower than the other sites' would do the same."
+            )
+        case "unrelated":
+            text = (
+                "They seem unrelated to the exams: the model is near chance here, and not "
+                "elsewhere. Look at whether the column has slipped by a row or was sorted on its "
+                "own, and whether each row has its own pictures and numbers."
+            )
+    return text + (" Privacy noise can also spoil a model in this way." if private else "")
+
+
 def _mistakes(
     site: SiteContext, target: Target, scored: Bools, outputs: Floats, model: Model
 ) -> list[Mistake]:
-    """List the cases put in the wrong class or band, worst first.
+    """List the cases put in the wrong class or band, gravest first.
 
     `scored` is `(cases,)`. `outputs` is `(cases, classes)`, or `(cases, 1)` for a numeric target.
     """
-    mistakes = []
-    for position in np.flatnonzero(scored):
-        case, output = site.cases[position], outputs[position]
-        label = case.labels[target.name]
+    classes, answers = list(target.classes), answers_of(target, outputs)
+    too_low = site.classes(target.name) - answers
+
+    def gravity(position: int) -> tuple[float, ...]:
         if target.numeric:
-            value, predicted = case.values[target.name], target.band(output[0])
-            severity, details = abs(output[0] - value), (f"{value:g}", f"{output[0]:.1f}")
-        else:
-            severity, predicted = output.max(), list(target.classes)[output.argmax()]
-            details = "", f"p = {severity:.2f}"
-        if predicted != label:
-            texts = [
-                f"{a} ({b})" if b else a for a, b in zip((label, predicted), details, strict=True)
-            ]
-            mistakes.append((severity, predicted, Mistake(case, texts[0], texts[1], {})))
-    mistakes.sort(key=lambda each: -each[0])
-    resources = site.resources
-    return [
-        replace(
-            mistake,
-            heat_maps=heat_maps(model, mistake.case, resources, target.name, answer=predicted),
-        )
-        if rank < _MISTAKES_WITH_HEAT_MAPS
-        else mistake
-        for rank, (_, predicted, mistake) in enumerate(mistakes)
-    ]
+            return (abs(outputs[position, 0] - site.cases[position].values[target.name]),)
+        return abs(too_low[position]), too_low[position], outputs[position].max()
+
+    mistakes = []
+    wrong = sorted(np.flatnonzero(scored & (too_low != 0)).tolist(), key=gravity, reverse=True)
+    for rank, position in enumerate(wrong):
+        case, output, answer = site.cases[position], outputs[position], classes[answers[position]]
+        label, shown = case.labels[target.name], f"{answer} (p = {output.max():.2f})"
+        if target.numeric:
+            label, shown = f"{label} ({case.values[target.name]:g})", f"{answer} ({output[0]:.1f})"
+        pictures, heat = {}, {}
+        with suppress(InputError):  # a file may have moved since the run read it
+            if rank < _MISTAKES_WITH_PICTURES:
+                pictures = _pictures(model, case)
+            if rank < _MISTAKES_WITH_HEAT_MAPS:
+                heat = heat_maps(model, case, site.resources, target.name, answer=answer)
+        mistakes.append(Mistake(case, label, shown, pictures, heat))
+    return mistakes
+
+
+def _pictures(model: Model, case: Case) -> dict[str, Pixels]:
+    """The case's pictures, without those that were only redrawn from another."""
+    task = task_of(model)
+    drawn = task.preview(case, _PICTURE_SIZE) if case.images else {}
+    return {name: pixels for name, pixels in drawn.items() if task.sources.get(name) not in drawn}

@@ -70,6 +70,6 @@ def test_evaluate_scores_what_predict_answers_and_draws_the_mistakes(
     result = TaskResult.model_validate_json((tmp_path / "out" / "metrics.json").read_bytes())
     assert round(30 * (1 - result.targets["diagnosis"].ensemble.accuracy.value)) == len(wrong) > 0
     browser_page.goto((local_folder(tmp_path / "out") / "keratoconus.html").as_uri())
-    assert set(browser_page.locator("td:first-child").all_inner_texts()) == wrong
+    assert set(browser_page.locator(".mistakes td:first-child").all_inner_texts()) == wrong
     assert browser_page.locator(".mistake img").first.evaluate("it => it.naturalWidth") > 0
     assert cli("evaluate", small_run, export, "--out", tmp_path / "out")[0] == 2
