@@ -36,7 +36,8 @@ class ServerOverview:
 def overview(state: ServerState) -> ServerOverview:
     register = state.register()
     try:
-        sites = look(state).sites
+        # A server that is still starting has no endpoint yet, and `look` would wait for it.
+        sites = look(state).sites if state.endpoint_file.exists() else None
     except SuperLinkLostError:
         sites = None
     names = dict.fromkeys(
