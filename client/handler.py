@@ -22,6 +22,7 @@ from corneafed.client.identity import Identity
 from corneafed.client.local_records import LocalRecords
 from corneafed.client.privacy_ledger import LedgerEntry, LedgerError, Spending
 from corneafed.client.run_admission import RunAdmission
+from corneafed.client.screening import has_nobody
 from corneafed.client.site_file import SiteFile
 from corneafed.client.state import SiteState, Withdrawals
 from corneafed.common.errors import InputError
@@ -58,6 +59,7 @@ from corneafed.studies.protocol import (
     PackedJob,
     ProposeJob,
     RunConfig,
+    ScreenRun,
     Study,
     TrainingStudy,
 )
@@ -137,6 +139,8 @@ class SiteHandler:
                     site=self.file.name,
                     capabilities=self.file.policy.capabilities(self.file.exports),
                 )
+            case ScreenRun():
+                self._screen(message)
             case ProposeJob():
                 self._note_stoppage(None)
                 self._propose(message.job)
@@ -161,6 +165,30 @@ class SiteHandler:
         with self._parsing():
             return [config for config in job.runs(registry()) if self.file.name in config.sites]
 
+    def _own_run(self, message: ScreenRun | OpenRun) -> RunConfig:
+        """Return the run that the message names, if the policy allows it."""
+        for config in self._own_runs(message.job):
+            if config.run == message.run:
+                self.file.policy.check(
+                    config, exports=self.file.exports, roster=self.identity.roster
+                )
+                return config
+        raise RefusedError(Refusal.SITES)
+
+    def _screen(self, message: ScreenRun) -> None:
+        if (study := self._own_run(message).study).privacy:  # no ε would cover the answer
+            return
+        trained: Container[str] = ()
+        if isinstance(study, EvaluationStudy):
+            records = self.records or LocalRecords(trained=self.state and self.state.trained)
+            trained = records.who_trained(study, name=self.file.name)
+        try:
+            export = self.read(self.file.exports[study.task], study)
+        except InputError:  # proposing the job reports it
+            return
+        if has_nobody(without(export, self._withdrawals()), study.include, trained):
+            raise RefusedError(Refusal.NOBODY)
+
     def _propose(self, job: PackedJob) -> None:
         policy, configs = self.file.policy, self._own_runs(job)
         for config in configs:
@@ -171,13 +199,8 @@ class SiteHandler:
             policy.afford(Spending.of(config.study.privacy for config in configs))
 
     def _open(self, message: OpenRun) -> _Run:
-        config = next(
-            (each for each in self._own_runs(message.job) if each.run == message.run), None
-        )
-        if config is None:
-            raise RefusedError(Refusal.SITES)
+        config = self._own_run(message)
         study, policy, roster = config.study, self.file.policy, self.identity.roster
-        policy.check(config, exports=self.file.exports, roster=roster)
         withdrawals, export = self._withdrawals(), self._export(study)
         records = self._records(message.job.hash)
 

@@ -8,8 +8,6 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import NoReturn
 
-from corneafed.common.terminal_text import HarmlessFormatter
-
 from corneafed.client.app import client_app
 from corneafed.client.handler import SiteHandler
 from corneafed.client.membership import Contact, Membership
@@ -23,6 +21,7 @@ from corneafed.common.files import OWNER_ONLY
 from corneafed.common.folders import exclusive_lock
 from corneafed.common.progress import Advance
 from corneafed.common.short_id import short_id
+from corneafed.common.terminal_text import HarmlessFormatter
 from corneafed.common.text import quote
 from corneafed.federation.enrolment import ServerStatus
 from corneafed.flower.site_connection import SiteConnection

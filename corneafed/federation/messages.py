@@ -34,6 +34,7 @@ class Refusal(StrEnum):
     CHANGED = "its patients have changed since the run began, so it needs a new run"
     DIVERGED = "the run differs from the one that it began under that id"
     NO_RECORD = "it helped to train that model, but has no record of which patients did"
+    NOBODY = "it has no patient that the job could use"
     UNREADABLE = "it could not read the request"
 
 
