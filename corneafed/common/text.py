@@ -3,6 +3,7 @@
 import difflib
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -39,6 +40,9 @@ def decode(data: bytes, encoding: str | None = None) -> str | None:
             return data.decode(encoding)
         except UnicodeError:
             return None
+    if 0 not in data:  # UTF-16 of Latin letters is valid UTF-8 too
+        with suppress(UnicodeError):  # a short file may look more like cp1252 than like itself
+            return data.decode("utf_8_sig")
     match = from_bytes(data, cp_isolation=_USUAL_ENCODINGS, threshold=100).best()
     return None if match is None or "\0" in str(match) else str(match)
 

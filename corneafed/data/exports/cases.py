@@ -21,7 +21,6 @@ from corneafed.data.exports.exclusions import (
     with_exclusions,
 )
 from corneafed.data.exports.exclusions import EXCLUDED as EXCLUDED
-from corneafed.data.exports.exclusions import exclusion as exclusion
 from corneafed.data.exports.export import Export, Finding, LeftOut
 from corneafed.data.exports.files import (
     PICTURE_SUFFIXES,
@@ -31,7 +30,6 @@ from corneafed.data.exports.files import (
     find_sheet,
 )
 from corneafed.data.exports.identifiers import bare_id, patient_key
-from corneafed.data.exports.identifiers import plain_id as plain_id
 from corneafed.data.exports.images import ImageFile
 from corneafed.data.exports.quantities import AGE, Quantity
 from corneafed.data.exports.questions import PossibleExclusion
@@ -201,7 +199,9 @@ def gather(
             left_out.append(built)
         elif not (built.images or built.numbers):
             if inputs and inputs not in absent and not any(map(row.text, inputs)):
-                row.fault(f"it has no {' or '.join(inputs)}; add one, or fill `exclude`")
+                row.fault(
+                    f"it has no {' or '.join(n for n in inputs if n in row.columns)}; add one, or fill `exclude`"
+                )
             elif not (row.problems or absent):
                 row.fault("it has no input that can be used; add one, or fill `exclude`")
             faulty.append(built)

@@ -24,6 +24,7 @@ NUMERIC_CODES = frozenset(
 # These are too ordinary to question, so they are codes only where no eye can have them.
 SMALL_CODES = frozenset({-1, -7, -8})
 _NEAR = 0.1  # of a code's size
+_NEAR_MINUS_NINE = 6  # a column of minus cylinders reaches -9 in steps that are far apart
 
 
 def is_blank(word: str) -> bool:
@@ -53,10 +54,11 @@ def codes_among(values: Collection[float]) -> dict[float, bool]:
     """
     counts, ordinary = Counter(values), {}
     for code in counts.keys() & NUMERIC_CODES:
+        reach = _NEAR_MINUS_NINE if code == -9 else _NEAR * abs(code)
         near = [
             count
             for value, count in counts.items()
-            if value not in NUMERIC_CODES and abs(value - code) <= _NEAR * abs(code)
+            if value not in NUMERIC_CODES and abs(value - code) <= reach
         ]
         ordinary[code] = counts[code] <= 2 * max(near, default=0)
     return ordinary

@@ -245,11 +245,14 @@ class Row:
             f"`missing: {{{column}: []}}`"
         )
         if found.get(code):
-            cause = f"{self._quoted(column)} is read as a measurement, since others are near it"
-            self.warnings.append(Finding(self.origin, f"{cause}; {advice}"))
-            return True
-        self.reject(column, f"is in doubt: {advice}", PossibleCode(column, f"{code:g}"))
-        return False
+            reading = "is read as a measurement, since others are near it"
+        elif not self.settings.infer:  # a private run would drop the whole row for a problem
+            reading = "is read as absent, since no other row may decide it"
+        else:
+            self.reject(column, f"is in doubt: {advice}", PossibleCode(column, f"{code:g}"))
+            return False
+        self.warnings.append(Finding(self.origin, f"{self._quoted(column)} {reading}; {advice}"))
+        return bool(found.get(code))
 
     def date(self, column: str, *, needed: bool = True) -> datetime.date | None:
         """Parse a date. An unreadable one is recorded as a problem only if it is `needed`."""

@@ -12,7 +12,7 @@ from corneafed.common.batches import batched
 from corneafed.common.processes import map_on_every_core
 from corneafed.common.resources import Resources
 from corneafed.data.cases import Case
-from corneafed.data.exports.cases import EXCLUDED
+from corneafed.data.exports.exclusions import EXCLUDED
 from corneafed.data.exports.export import Export, Finding, LeftOut, by_row
 from corneafed.inference.check import completeness, consistency
 from corneafed.inference.check.duplicates import duplicates

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from corneafed.client.training_records import HashedPatients
 from corneafed.common.errors import InputError
 from corneafed.data.exports.identifiers import plain_id, spellings_of
 from corneafed.data.exports.questions import PossibleExclusion
@@ -195,17 +196,24 @@ def test_a_usual_code_that_no_eye_can_have_is_absent(read, infer):
 @both_ways
 def test_a_code_that_could_be_a_measurement_is_asked_about(read, infer):
     lines = with_kmax("45", "99", "99.0", "999")
-    problems = read(*lines, infer=infer).problems
-    assert [each.origin for each in problems] == ["cases.csv, row 3", "cases.csv, row 4"]
+    for export in read(*lines, infer=infer), read(*lines, infer=infer, missing=["XX"]):
+        questions = export.problems if infer else export.warnings
+        assert [each.origin for each in questions] == ["cases.csv, row 3", "cases.csv, row 4"]
+        assert not any(case.numbers.get("kmax") == 99 for case in export.cases)
     assert kmax(read(*lines, infer=infer, missing={"kmax": [99]})) == [45, None, None, None]
     assert kmax(read(*lines, infer=infer, missing={"kmax": []})) == [45, 99, 99, None]
-    assert read(*lines, infer=infer, missing=["XX"]).problems
 
 
 def test_a_code_among_its_neighbours_is_a_measurement_unless_it_is_heaped(read):
     export = read(*with_kmax("93", "99", "104"))
     assert (kmax(export), len(export.warnings)) == ([93, 99, 104], 1)
     assert len(read(*with_kmax("93", "99", "99", "99", "104")).problems) == 3
+
+
+def test_minus_nine_is_a_cylinder_only_among_minus_cylinders(read):
+    header, nine = "patient,astigmatism,diagnosis", "1,-9,normal"
+    assert read(header, nine, "2,-4.5,normal").validated().cases[0].numbers == {"astigmatism": 9}
+    assert read(header, nine, "2,8.5,normal").problems
 
 
 def test_the_site_s_codes_serve_every_column_but_the_ids(read):
@@ -231,3 +239,11 @@ def test_an_id_with_a_decimal_zero_is_not_a_second_patient(read, spelling):
     stored = spelling.strip('"')
     assert plain_id(stored) in spellings_of("7")
     assert "7" in spellings_of(stored)
+
+
+@pytest.mark.parametrize(("purged", "exported"), [("7", "7.0"), ("7.0", "007"), ("7,00", "7.0")])
+def test_a_withdrawal_covers_every_spelling_of_an_id(purged, exported):
+    withdrawn = HashedPatients().including([purged])
+    assert exported in withdrawn
+    assert "7.1" not in withdrawn
+    assert "70" not in withdrawn

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from corneafed.common.text import decode
 from corneafed.data.exports.spellings import date_readings, number_readings, time_of_day
 
 SEEDED = settings(max_examples=100, derandomize=True, deadline=None)
@@ -74,3 +75,8 @@ def test_no_text_crashes_a_reading(text):
 )
 def test_times_of_day(text, time):
     assert str(time_of_day(text)) == time
+
+
+@pytest.mark.parametrize("text", ["K1 B (D):;\n\u22127.3;", "Müller", "a;é\n1;2"])
+def test_valid_utf_8_is_never_taken_for_another_encoding(text):
+    assert decode(text.encode()) == decode(text.encode("utf-8-sig")) == text
