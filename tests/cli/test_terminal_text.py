@@ -19,7 +19,7 @@ def test_the_console_prints_no_code_from_text_a_table_or_an_error():
             console.print(each)
         console.out(NAME)
     assert COMMANDS.isdisjoint(captured.get())
-    assert captured.get().count("é") == 4
+    assert captured.get().count("Site") == 4
 
 
 def test_a_log_line_holds_no_code():

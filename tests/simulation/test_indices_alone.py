@@ -15,4 +15,4 @@ def test_indices_alone_need_no_network_and_get_no_notes_on_maps(tmp_path, monkey
         "keratoconus", tmp_path / "cases.csv", tmp_path / "run", sites=1, recipe="finetune"
     )
     assert not [note for note in job.results[0].notes if "member was not trained" in note]
-    assert job.results[0].targets["diagnosis"].ensemble.auc > 0.9
+    assert job.results[0].targets["diagnosis"].ensemble.auc.value > 0.9

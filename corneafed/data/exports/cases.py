@@ -199,9 +199,8 @@ def gather(
             left_out.append(built)
         elif not (built.images or built.numbers):
             if inputs and inputs not in absent and not any(map(row.text, inputs)):
-                row.fault(
-                    f"it has no {' or '.join(n for n in inputs if n in row.columns)}; add one, or fill `exclude`"
-                )
+                blank = " or ".join(name for name in inputs if name in row.columns)
+                row.fault(f"it has no {blank}; add one, or fill `exclude`")
             elif not (row.problems or absent):
                 row.fault("it has no input that can be used; add one, or fill `exclude`")
             faulty.append(built)

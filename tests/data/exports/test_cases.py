@@ -196,7 +196,7 @@ def test_every_problem_is_reported_by_its_spreadsheet_row(read):
         "'keratoconus'?); correct it, or say what it means under `words: diagnosis:`",
         "row 6: case 'A' is a duplicate of row 3",
         "row 7: the patient is missing",
-        "row 7: it has no image or k1",
+        "row 7: it has no image; add one",
     ]
     for problem, start in zip(export.problems, expected, strict=True):
         assert str(problem).startswith(f"cases.csv, {start}")
