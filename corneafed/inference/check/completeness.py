@@ -7,6 +7,7 @@ from pathlib import Path
 
 from corneafed.common.text import quote
 from corneafed.cornea.topography import MAPS
+from corneafed.data.cases import column_of
 from corneafed.data.exports.export import Export, Finding
 from corneafed.data.exports.files import PICTURE_SUFFIXES, SCAN_SUFFIX, file_name
 from corneafed.devices.casia2.scan import SCAN
@@ -42,7 +43,9 @@ def mostly_left_out(export: Export) -> tuple[list[Finding], list[Finding]]:
 
 def absent_inputs(task: Task, export: Export) -> Iterator[Finding]:
     """A warning for usual inputs that no case has, and that its maps do not give either."""
-    absent = [name for name in _USUAL_INPUTS if name in task.inputs]
+    had = {column_of(name) for case in export.cases for name in case.numbers}
+    usual = [*(name for name in _USUAL_INPUTS if name in task.inputs), *task.added.inputs]
+    absent = [name for name in dict.fromkeys(usual) if name not in had]
     for case in export.cases:
         if absent := [name for name in absent if not case.has(name)]:
             computed = task.measurements(case) if case.derived and {*absent} - {*MAPS} else {}
