@@ -67,7 +67,13 @@ from corneafed.studies.registry import registry
 from corneafed.studies.run_context import TRAINED
 from corneafed.studies.study_plan import journal_of
 
-_NO_FAULT = (Refusal.WAITING, Refusal.DECLINED, Refusal.UNKNOWN_RUN, Refusal.UNREADABLE)
+_NO_FAULT = (
+    Refusal.WAITING,
+    Refusal.DECLINED,
+    Refusal.UNKNOWN_RUN,
+    Refusal.UNREADABLE,
+    Refusal.NOBODY,
+)
 
 
 @dataclass(frozen=True)

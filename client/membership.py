@@ -34,7 +34,7 @@ class Membership(Stored):
     mask_key: str  # private, in hexadecimal
     roster: Roster = Roster()
     nonce: str = Field(default_factory=lambda: secrets.token_hex(32))  # new for each invitation
-    code: str | None = None  # once the server has taken this invitation's request
+    code: str | None = None  # from the server's answer until a roster is confirmed
 
     @classmethod
     def of(cls, folder: Path) -> Self:
@@ -62,7 +62,7 @@ class Membership(Stored):
             raise InputError(
                 "That roster does not hold this site's own keys. Tell the coordinator."
             )
-        return self.model_copy(update={"roster": roster})
+        return self.model_copy(update={"roster": roster, "code": None})
 
 
 class Contact(Stored):

@@ -67,7 +67,7 @@ def overview(state: SiteState) -> SiteOverview:
         connected=status is not None,
         admitted=contact.status is not None,
         fault=contact.fault if running else None,
-        code=None if membership.roster.members else membership.code,
+        code=membership.code,
         roster=membership.roster,
         new_roster=contact.new_roster(state.folder),
         sites=status.sites if status else {},

@@ -41,8 +41,6 @@ _MOST_RESTARTS = 20  # of one site; a step that always crashes it must not be re
 
 def run_current_job(state: ServerState, job: str) -> None:
     """Run the job until it finishes or fails, and store how it ended."""
-    for stale in (state.activity_file, state.awaited_file):
-        stale.unlink(missing_ok=True)
     with exclusive_lock(state.job_lock, otherwise="Another job's process is still running."):
         if state.current_job() != job:  # it was stopped while this process started
             return
@@ -77,11 +75,10 @@ def _run_with_retries(state: ServerState, stored_job: StoredJob) -> JobResult:
             f"The server cannot write in {stored_job.out}. If it runs as a service that is kept "
             "out of other folders, run the job again with its results in the state folder."
         )
+    progress = Activity(state.activity_file, _logging_to(state.step_log(stored_job.id)))
     job, restarts = stored_job.job(), Counter[str]()
-    progress = Activity(state.activity_file, _logging_to(state.step_log(job.id)))
-    title = stored_job.title or ", ".join(stored_job.tasks)
     with (
-        progress(f"Job of {stored_job.submitted}: {title}", None),
+        progress(f"Job of {stored_job.submitted}: {', '.join(stored_job.tasks)}", None),
         closing(Waits(state.awaited_file, progress)) as waits,
     ):
         while True:

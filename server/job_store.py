@@ -40,7 +40,7 @@ class StoredJob(Stored):
     stopped_by: str | None = None  # the message of the error that last stopped it
     bad_input: bool = False  # whether that error was an `InputError`
     invalid: bool = False  # it could not be planned, so its folder was given up
-    title: str | None = None
+    title: str = ""
     skipped: tuple[str, ...] = ()  # as in its `JobResult`
 
     @property
@@ -108,14 +108,13 @@ class JobStore:
                     f"The job names the site {quote(name)}, which is not admitted"
                     f"{suggestion(name, list(members))}"
                 )
-        title = job.entries[0].study.details.title
         tasks = tuple(each.study.task for each in job.entries)
         out = out or self._state.folder / "runs" / dated_name(
-            now(), title or " ".join(tasks), job.id
+            now(), job.title or " ".join(tasks), job.id
         )
         stored_job = StoredJob(
             id=job.id,
-            title=title,
+            title=job.title,
             submitted=now(),
             out=out.resolve(),
             tasks=tasks,

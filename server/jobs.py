@@ -51,7 +51,7 @@ def submit(state: ServerState, job: Job, out: Path | None = None) -> JobStatus:
     with store.editing():
         if not store.has(job.id):
             _require_free_server(state)
-            state.set_current_job(store.add(job, out).id)
+            _hand_over(state, store.add(job, out).id)
     return watch(state, job.id)
 
 
@@ -63,6 +63,8 @@ def stop(state: ServerState, job: str) -> JobStatus:
     deadline = time.monotonic() + _STOPPING_SECONDS
     while running and is_held(state.job_lock) and time.monotonic() < deadline:
         time.sleep(0.05)
+    if running and (stored_job := JobStore(state).get(job)).finished:
+        stored_job.folder.release()  # it may have been stopped just before it could
     return watch(state, job)
 
 
@@ -76,7 +78,7 @@ def resume(state: ServerState, job: str) -> JobStatus:
                 raise InputError(f"{stored_job.out} no longer holds this job, so start a new one.")
             _require_free_server(state)
             store.save(stored_job.model_copy(update={"stopped_by": None, "bad_input": False}))
-            state.set_current_job(job)
+            _hand_over(state, job)
     return watch(state, job)
 
 
@@ -120,6 +122,12 @@ def _require_free_server(state: ServerState) -> None:
         )
     if state.current_job():
         raise CorneafedError("A job is running, and sites take one at a time. Wait, or stop it.")
+
+
+def _hand_over(state: ServerState, job: str) -> None:
+    for stale in (state.activity_file, state.awaited_file):
+        stale.unlink(missing_ok=True)
+    state.set_current_job(job)
 
 
 def _status(job: StoredJob, current: str | None) -> JobStatus:

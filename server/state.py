@@ -223,20 +223,17 @@ class ServerState:
 
     def current_job(self) -> str | None:
         """Return the id of the job that the server is to run. It outlasts a restart."""
-        try:
-            return self._current_job_file.read_text("utf-8")
-        except FileNotFoundError:
-            return None
+        return next((file.name for file in self._current_job_folder.glob("[!.]*")), None)
 
     def set_current_job(self, job: str | None) -> None:
         """Call it within `JobStore.editing`."""
-        if job is None:
-            self._current_job_file.unlink(missing_ok=True)
-        else:
-            write_atomic(self._current_job_file, job.encode(), mode=OWNER_ONLY)
+        if before := self.current_job():
+            (self._current_job_folder / before).unlink()
+        if job:  # only the name is read, since Windows cannot delete a file that is open
+            write_atomic(self._current_job_folder / job, b"")
 
     @property
-    def _current_job_file(self) -> Path:
+    def _current_job_folder(self) -> Path:
         return self.folder / "current-job"
 
     def plain_invitation(self, name: str) -> Invitation:

@@ -53,9 +53,8 @@ def invite(
     invitation.write(out)
     console.print(f"Send {out} to {name}. It is good for one use, for {days:g} days.")
     console.print("Keep the server running. They will phone you with a code, for `server admit`.")
-    console.print(
-        f"If they answer with a file instead, read them its fingerprint: {invitation.fingerprint}"
-    )
+    console.print("Only if they answer with a file instead, read them this fingerprint:")
+    console.print(invitation.fingerprint)
 
 
 @app.command()

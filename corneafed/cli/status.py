@@ -109,7 +109,7 @@ def show_roster(roster: Roster, membership: "Membership") -> None:
     for member, change in roster.changes(membership.roster):
         marked = change.upper() if change == "new keys" else change
         console.print(f"  {member.fingerprint}  {member.name}  {marked}")
-    if membership.code and not membership.roster.members:
+    if membership.code:
         console.print(
             f"Confirm it only if the coordinator told you by phone that {membership.code} was the "
             "right code. Otherwise this server may be someone else's.",

@@ -1,5 +1,6 @@
 """The server owns a job: it outlasts the command that began it, and can be stopped at any time."""
 
+import os
 import random
 import signal
 import sys
@@ -30,7 +31,8 @@ def perceptron(rounds, hidden=8):
 @pytest.fixture(scope="module")
 def federation(tmp_path_factory):
     folder = tmp_path_factory.mktemp("federation")
-    with Federation(folder) as made:
+    with Federation(folder) as made, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FLWR_LOG_LEVEL", "INFO")  # so that a site logs each message that is cut short
         for number in range(3):
             policy = {"require_approval": number == 0}
             made.invite(write_hospital(folder, number, patients={"keratoconus": 40}, **policy))
@@ -46,7 +48,7 @@ def server(federation):
 
 def test_a_job_outlasts_its_terminal_and_its_server(federation, server, tmp_path):
     careful = federation.sites[0]
-    running = federation.run(write_job(tmp_path, perceptron(25)), tmp_path / "run")
+    running = federation.run(write_job(tmp_path, perceptron(8)), tmp_path / "run")
     job = until(server.current_job)
     until(lambda: jobs.watch(server, job).awaited == {careful.name: "to approve the job"})
     running.process.send_signal(signal.SIGINT)
@@ -95,21 +97,27 @@ def test_a_job_that_no_site_offers_leaves_nothing_to_resume(federation, server, 
 
 
 def test_a_job_that_is_stopped_at_any_moment_resumes(federation, server, tmp_path):
-    """Its weights fill several chunks, so much of a round is spent on uploads."""
-    rng, sites = random.Random(0), federation.sites
-    job = jobs.submit(server, load_job(write_job(tmp_path, perceptron(500, hidden=1024)))).id
-    sites[0].approve_job()
-    until(lambda: jobs.watch(server, job).curves)
-    delays = []
+    """Its weights fill two chunks, so much of a round is spent on uploads."""
+    job = jobs.submit(server, load_job(write_job(tmp_path, perceptron(500, hidden=800)))).id
+
+    def seconds_until_training():
+        """Every site has answered a sum of the new run by the time that the rounds go on."""
+        start = time.monotonic()
+        until(lambda: any("Rounds of" in step.text for step in jobs.watch(server, job).steps))
+        return time.monotonic() - start
+
+    federation.sites[0].approve_job()
+    seconds_until_training()
+    rng, delays = random.Random(0), []
     for _ in range(STOPS):
         time.sleep(rng.uniform(0, 3))
         assert jobs.stop(server, job).state == "stopped"
-        goals, start = [site.messages_sent() + 5 for site in sites], time.monotonic()
         jobs.resume(server, job)
-        # One may be the answer to the stopped run, and three open the run again.
-        until(lambda: all(s.messages_sent() >= g for s, g in zip(sites, goals, strict=True)))  # noqa: B023
-        delays.append(time.monotonic() - start)
-        print(f"resumed in {delays[-1]:.1f} s", flush=True)
-        until(lambda: any("Rounds of" in step.text for step in jobs.watch(server, job).steps))
-    print(f"median {sorted(delays)[STOPS // 2]:.1f} s, longest {max(delays):.1f} s")
+        delays.append(seconds_until_training())
+        print(f"resumed in {delays[-1]:.1f} s, at a load of {os.getloadavg()[0]:.1f}", flush=True)
+    logs = "".join((site.state / "link/supernode.log").read_text() for site in federation.sites)
+    requests, replies = logs.count("Ignoring message"), logs.count("Ignoring reply")
+    print(f"{requests} requests and {replies} replies were cut short")
+    assert requests
+    assert replies
     assert max(delays) < SECONDS_TO_RESUME
