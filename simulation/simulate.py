@@ -6,6 +6,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from corneafed.client.identity import Identity
 from corneafed.client.local_records import LocalRecords
 from corneafed.client.policy import Policy
 from corneafed.client.site_file import SiteFile
+from corneafed.client.training_records import TrainingRecords
 from corneafed.common.errors import InputError
 from corneafed.common.progress import Progress, silent
 from corneafed.common.resources import Resources
@@ -27,7 +29,7 @@ from corneafed.federation.transport import Broadcast
 from corneafed.inference.check.unused_settings import refuse_unused_settings
 from corneafed.server.coordinator import JobResult, run_job
 from corneafed.server.job import Job, JobEntry
-from corneafed.server.run_folder import LOCAL, METRICS, local_folder, new_run_folder
+from corneafed.server.run_folder import LOCAL, METRICS, RunFolder, local_folder, new_run_folder
 from corneafed.simulation import engines
 from corneafed.simulation.partition import partition
 from corneafed.simulation.site import Reader, SimulatedSite
@@ -73,7 +75,15 @@ def simulate_split(
         drawn = partition(export, study.targets[0], sites=sites, skew=skew, seed=study.seed)
         shares = {f"Site {n:0{len(str(sites))}}": each for n, each in enumerate(drawn, start=1)}
     files = [site_file(name, settings, study) for name in shares]
-    return _simulate(job, files, out, shares, lambda *_: export, network, mistakes, progress)
+    result = _simulate(job, files, out, shares, lambda *_: export, network, mistakes, progress)
+    if model := RunFolder(out, several=False).fingerprint(study.task):
+        # One record for all sites, since a later split may put a patient at another.
+        chosen = study.include.applied_to(export) if study.include else export
+        records = TrainingRecords(local_folder(out) / _TRAINED)
+        with suppress(OSError):  # the result already says that the folder cannot be written
+            records.begin(job.id, (case.patient for case in chosen.labelled))
+            records.finish(job.id, model)
+    return result
 
 
 def site_file(name: str, settings: ExportSettings, study: Study) -> SiteFile:
@@ -164,13 +174,14 @@ def _simulate(
 ) -> JobResult:
     keys = identities([file.name for file in files], seed=job.entries[0].study.seed)
     unsaved: list[str] = []
+    scores = any(entry.model for entry in job.entries)
     with (
         new_run_folder(out, several=len(job.entries) > 1, exact=job.exact) as folder,
         tempfile.TemporaryDirectory(prefix="corneafed-") as temporary,
     ):
         scratch = Path(temporary)
         homes = {file.name: scratch / LOCAL / _folder_name(file.name) for file in files}
-        _copy_training_records(job, homes.values())
+        _copy_training_records(job, homes.values(), split=bool(shares))
         sites = {
             file.name: SimulatedSite(
                 settings=SimulatedSite.describe(file),
@@ -178,8 +189,7 @@ def _simulate(
                 patients=frozenset(shares[file.name]) if shares else None,
                 records=LocalRecords(
                     reports=homes[file.name],
-                    # Only a site with its own export can later be asked to validate the model.
-                    trained=None if shares else homes[file.name] / _TRAINED,
+                    trained=homes[file.name] / _TRAINED if scores or not shares else None,
                     results=out.absolute() if mistakes else None,
                     synthetic=job.synthetic,
                 ),
@@ -228,11 +238,11 @@ def _folder_name(site: str) -> str:
     return f"{words}-{hashlib.sha256(site.encode()).hexdigest()[:6]}".lstrip("-")
 
 
-def _copy_training_records(job: Job, homes: Iterable[Path]) -> None:
+def _copy_training_records(job: Job, homes: Iterable[Path], *, split: bool) -> None:
     """Copy each site's training records from the folder of the run that trained the model."""
     runs = [run for each in job.entries if each.model for run in each.model.parents[:2]]
     # Releases up to 0.2.0 kept them inside the run's folder.
     folders = [each for run in runs if run.name for each in (local_folder(run), run / LOCAL)]
     for home, folder in itertools.product(homes, folders):
-        if (records := folder / home.name / _TRAINED).exists():
+        if (records := folder / ("" if split else home.name) / _TRAINED).exists():
             shutil.copytree(records, home / _TRAINED, dirs_exist_ok=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from corneafed.api.loaded_model import LoadedModel
-from corneafed.api.locations import Location, export_settings
+from corneafed.api.locations import SITE_FILE_SUFFIXES, Location, export_settings
 from corneafed.client.local_evaluation import validate
 from corneafed.client.site_file import load_site_file
 from corneafed.client.state import SiteState
@@ -27,7 +27,7 @@ from corneafed.server.run_folder import MANUSCRIPT, REPORT, local_folder, new_ru
 from corneafed.simulation.simulate import SITES, SKEW, simulate_sites, simulate_split, site_file
 from corneafed.studies.model_origin import ModelOrigin
 from corneafed.studies.recipes import DEFAULT
-from corneafed.studies.registry import task_named
+from corneafed.studies.registry import task_named, task_of
 
 
 def _several(given: Location | Sequence[Location]) -> list[Path]:
@@ -53,7 +53,7 @@ def check(
     data : str or Path
         An export, or a site file (`.yaml`) that describes one.
     job : str or Path, optional
-        A job file whose classes and rules replace the task's defaults.
+        A job file, for its classes, rules, inputs and `include`. It may declare the task.
     labelled : bool, default=True
         If False, read the export as `predict` does, without patient ids or labels.
     progress : callable, optional
@@ -75,13 +75,20 @@ def check(
     >>> for problem in corneafed.check("keratoconus", "export").export.problems:
     ...     print(problem)
     """
-    definition = task_named(task)
-    targets, rules = definition.targets, definition.rules()
     if job:
         studies = {each.study.task: each.study for each in load_job(Path(job)).entries}
         if task not in studies:
             raise InputError(f"{job} has no task {task}.")
-        targets, rules = studies[task].targets, studies[task].rules
+        study = studies[task]
+        definition, targets, rules, include = (
+            task_of(study),
+            study.targets,
+            study.rules,
+            study.include,
+        )
+    else:
+        definition = task_named(task)
+        targets, rules, include = definition.targets, definition.rules(), None
     settings = export_settings(task, data)
     return inspect(
         definition,
@@ -90,12 +97,13 @@ def check(
         rules=rules,
         training=labelled,
         strict=not job,
+        include=include,
         resources=Resources.default(progress),
     )
 
 
 def simulate(
-    task: str,
+    task: Location,
     data: Location | Sequence[Location],
     out: Location,
     *,
@@ -114,8 +122,9 @@ def simulate(
 
     Parameters
     ----------
-    task : str
-        "keratoconus", "esi", "staging", "progression" or "ulcer".
+    task : str or Path
+        "keratoconus", "esi", "staging", "progression" or "ulcer"; or a job file (`.yaml`) of one
+        task, which states its own recipe and privacy.
     data : str or Path, or a sequence of them
         An export, or a site file (`.yaml`) that describes one. Several are not split: each is a
         site, named after its path.
@@ -170,13 +179,19 @@ def simulate(
         )
     if epsilon is None and delta is not None:
         raise InputError("A δ means nothing without an ε: give --epsilon too.")
-    budget = {"epsilon": epsilon, "delta": DELTA if delta is None else delta}
-    entry = {
-        "privacy": "none" if epsilon is None else budget,
-        "tasks": {task: {"recipe": str(recipe)}},
-    }
-    job = parse_job(entry, source="The command", beside=Path(), seed=seed)
-    exports = {path.resolve(): export_settings(task, path) for path in paths}
+    if Path(task).suffix.lower() in SITE_FILE_SUFFIXES:
+        if epsilon is not None or recipe != DEFAULT:
+            raise InputError(f"{task} states its own `privacy` and `recipe`; change them there.")
+        if len((job := load_job(Path(task), seed=seed)).entries) > 1:
+            raise InputError(f"{task} has several tasks, so it needs a --site for each site.")
+    else:
+        budget = {"epsilon": epsilon, "delta": DELTA if delta is None else delta}
+        entry = {
+            "privacy": "none" if epsilon is None else budget,
+            "tasks": {str(task): {"recipe": str(recipe)}},
+        }
+        job = parse_job(entry, source="The command", beside=Path(), seed=seed)
+    exports = {path.resolve(): export_settings(job.entries[0].study.task, path) for path in paths}
     sheets = {(each.export.resolve(), each.sheet, each.worksheet) for each in exports.values()}
     if len(sheets) < len(paths):
         raise InputError("Two of the --data are the same export; each site needs its own.")

@@ -89,7 +89,9 @@ def check(
         Path | None,
         Option(help="A new site file, for any guesses. [default: in the cache folder]"),
     ] = None,
-    job: Annotated[Path | None, Option(help="Use this job file's classes and rules.")] = None,
+    job: Annotated[
+        Path | None, Option(help="Read it as this job file would, which may declare the task.")
+    ] = None,
     unlabelled: Annotated[
         bool, Option("--unlabelled", help="Read it as predict does, with no patients or labels.")
     ] = False,
@@ -167,7 +169,8 @@ def simulate(
         else:
             raise InputError(
                 "Give a task with --data (and --sites, --split-by, --recipe or --epsilon if you "
-                "wish), or a job file, which states its own privacy, with a --site for each site."
+                "wish), or a job file, which states its own privacy, with --data or with a --site "
+                "for each site."
             )
     summarise(result, out)
 
