@@ -32,6 +32,7 @@ from corneafed.server.job import Job, JobEntry
 from corneafed.server.run_folder import LOCAL, METRICS, RunFolder, local_folder, new_run_folder
 from corneafed.simulation import engines
 from corneafed.simulation.partition import partition
+from corneafed.simulation.pooled import with_pooled
 from corneafed.simulation.site import Reader, SimulatedSite
 from corneafed.simulation.split_by import split_by
 from corneafed.simulation.unused_networks import without_unused_networks
@@ -51,13 +52,16 @@ def simulate_split(
     sites: int = SITES,
     skew: float = SKEW,
     column: str | None = None,
+    strict: bool = True,
     network: bool = False,
     mistakes: bool = False,
+    pooled: bool = False,
     progress: Progress = silent,
 ) -> JobResult:
     """Split the patients of one export among sites, and run a job of one task.
 
     There is a site for each value of `column`, or without one, `sites` drawn at random.
+    If `strict`, settings that have no effect on the task are refused.
     """
     if not 1 <= sites <= MAX_SITES:
         raise InputError(f"The number of sites must be from 1 to {MAX_SITES}, not {sites}.")
@@ -66,7 +70,8 @@ def simulate_split(
     study = job.entries[0].study
     reading = settings_for(study, settings)
     export = _read(reading, study, progress)
-    refuse_unused_settings(task_of(study), settings, export, study.targets)
+    if strict:
+        refuse_unused_settings(task_of(study), settings, export, study.targets)
     # Before the images are measured, so that a mistyped column is refused at once.
     shares = {} if column is None else split_by(column, export, reading, most_sites=MAX_SITES)
     export = _reviewed(export, reading, study, progress)
@@ -75,7 +80,9 @@ def simulate_split(
         drawn = partition(export, study.targets[0], sites=sites, skew=skew, seed=study.seed)
         shares = {f"Site {n:0{len(str(sites))}}": each for n, each in enumerate(drawn, start=1)}
     files = [site_file(name, settings, study) for name in shares]
-    result = _simulate(job, files, out, shares, lambda *_: export, network, mistakes, progress)
+    result = _simulate(
+        job, files, out, shares, lambda *_: export, network, mistakes, pooled, progress
+    )
     if model := RunFolder(out, several=False).fingerprint(study.task):
         # One record for all sites, since a later split may put a patient at another.
         chosen = study.include.applied_to(export) if study.include else export
@@ -104,6 +111,7 @@ def simulate_sites(
     *,
     network: bool = False,
     mistakes: bool = False,
+    pooled: bool = False,
     progress: Progress = silent,
 ) -> JobResult:
     """Run a job over sites that each have their own exports."""
@@ -129,7 +137,7 @@ def simulate_sites(
 
     entries = tuple(without_unused_networks(each, exports_of(each)) for each in job.entries)
     job = replace(job, entries=entries)
-    return _simulate(job, files, out, {}, read_once, network, mistakes, progress)
+    return _simulate(job, files, out, {}, read_once, network, mistakes, pooled, progress)
 
 
 def identities(names: Sequence[str], *, seed: int) -> dict[str, Identity]:
@@ -170,6 +178,7 @@ def _simulate(
     read: Reader,
     network: bool,
     mistakes: bool,
+    pooled: bool,
     progress: Progress,
 ) -> JobResult:
     keys = identities([file.name for file in files], seed=job.entries[0].study.seed)
@@ -199,6 +208,8 @@ def _simulate(
         }
 
         def amend(config: RunConfig, result: TaskResult) -> TaskResult:
+            resources = Resources.default(progress)
+            result = with_pooled(result, config, sites, read, resources, asked=pooled)
             return result.model_copy(update={"simulated": True})
 
         def work(broadcast: Broadcast) -> JobResult:

@@ -116,6 +116,7 @@ def simulate(
     seed: int = 0,
     network: bool = False,
     mistakes: bool = False,
+    pooled: bool = False,
     progress: Progress = silent,
 ) -> JobResult:
     """Split one export's patients over simulated sites, and train a model across them.
@@ -148,6 +149,9 @@ def simulate(
         Run the coordinator and each site as separate Flower processes, with TLS on loopback.
     mistakes : bool, default=False
         List misclassified cases by id, with heat maps, in reports in a folder beside `out`.
+    pooled : bool, default=False
+        Also train on the pooled data if the recipe has rounds, which about doubles the time. An
+        exact run of `fast` always does, and a private run never.
     progress : callable, optional
         Called as `progress(description, total)` at each step. It returns a context manager that
         yields `advance(count)`. By default nothing is shown.
@@ -179,7 +183,7 @@ def simulate(
         )
     if epsilon is None and delta is not None:
         raise InputError("A δ means nothing without an ε: give --epsilon too.")
-    if Path(task).suffix.lower() in SITE_FILE_SUFFIXES:
+    if from_file := Path(task).suffix.lower() in SITE_FILE_SUFFIXES:
         if epsilon is not None or recipe != DEFAULT:
             raise InputError(f"{task} states its own `privacy` and `recipe`; change them there.")
         if len((job := load_job(Path(task), seed=seed)).entries) > 1:
@@ -201,7 +205,13 @@ def simulate(
             for path, settings in exports.items()
         ]
         return simulate_sites(
-            job, files, Path(out), network=network, mistakes=mistakes, progress=progress
+            job,
+            files,
+            Path(out),
+            network=network,
+            mistakes=mistakes,
+            pooled=pooled,
+            progress=progress,
         )
     return simulate_split(
         job,
@@ -210,8 +220,10 @@ def simulate(
         sites=SITES if sites is None else sites,
         skew=SKEW if skew is None else skew,
         column=split_by,
+        strict=not from_file,  # the settings may be for another job
         network=network,
         mistakes=mistakes,
+        pooled=pooled,
         progress=progress,
     )
 
@@ -224,6 +236,7 @@ def simulate_job(
     seed: int = 0,
     network: bool = False,
     mistakes: bool = False,
+    pooled: bool = False,
     progress: Progress = silent,
 ) -> JobResult:
     """Run a job file on this machine, over sites that each have their own exports.
@@ -242,6 +255,9 @@ def simulate_job(
         Run the coordinator and each site as separate Flower processes, with TLS on loopback.
     mistakes : bool, default=False
         List misclassified cases by id, with heat maps, in reports in a folder beside `out`.
+    pooled : bool, default=False
+        Also train on the pooled data if the recipe has rounds, which about doubles the time. An
+        exact run of `fast` always does, and a private run never.
     progress : callable, optional
         Called as `progress(description, total)` at each step. It returns a context manager that
         yields `advance(count)`. By default nothing is shown.
@@ -269,6 +285,7 @@ def simulate_job(
         Path(out),
         network=network,
         mistakes=mistakes,
+        pooled=pooled,
         progress=progress,
     )
 

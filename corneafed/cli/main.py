@@ -140,6 +140,10 @@ def simulate(
     seed: Seed = 0,
     network: Network = False,
     mistakes: Mistakes = False,
+    pooled: Annotated[
+        bool,
+        Option("--pooled", help="Train on the pooled data too, even if that doubles the time."),
+    ] = False,
 ) -> None:
     """Run a federation on this machine: one export split over sites, or a job with site files."""
     from corneafed import api
@@ -148,7 +152,14 @@ def simulate(
     with progress_bars() as progress:
         if site and (data, sites, skew, split_by, recipe, epsilon, delta) == (None,) * 7:
             result = api.simulate_job(
-                task, site, out, seed=seed, network=network, mistakes=mistakes, progress=progress
+                task,
+                site,
+                out,
+                seed=seed,
+                network=network,
+                mistakes=mistakes,
+                pooled=pooled,
+                progress=progress,
             )
         elif data and not site:
             result = api.simulate(
@@ -164,6 +175,7 @@ def simulate(
                 seed=seed,
                 network=network,
                 mistakes=mistakes,
+                pooled=pooled,
                 progress=progress,
             )
         else:

@@ -113,19 +113,25 @@ def _number_figures(result: NumberResult) -> list[Figure]:
     errors, decision = result.ensemble.errors, result.ensemble.decision
     prior_only = result.without_patients
     question = f"for {result.target.edges[-2]:g} or more"
+    unit = f"in {result.target.unit}" if result.target.unit else ""
 
     def mean_baseline(error: float | None) -> str:
         return "" if error is None else f"always guessing the mean: {error:.2f}"
+
+    def in_units(remark: str) -> str:
+        return "; ".join(filter(None, (unit, remark)))
 
     return [
         Figure(
             "MAE",
             errors.mae,
-            _prior_only_remark(prior_only.mae if prior_only else None)
-            or mean_baseline(errors.floor_mae),
+            in_units(
+                _prior_only_remark(prior_only.mae if prior_only else None)
+                or mean_baseline(errors.floor_mae)
+            ),
         ),
         Figure("R²", errors.r2, mean_baseline(0)),
-        Figure("RMSE", errors.rmse, mean_baseline(errors.floor_rmse)),
+        Figure("RMSE", errors.rmse, in_units(mean_baseline(errors.floor_rmse))),
         Figure("sensitivity", decision.sensitivity, question),
         Figure("specificity", decision.specificity, question),
     ]
