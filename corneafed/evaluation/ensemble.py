@@ -1,4 +1,4 @@
-"""Choosing and calibrating ensembles. No fold is scored with a choice made on that fold."""
+"""Choosing and calibrating ensembles. No fold is scored with a fusion chosen on that fold."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -153,7 +153,10 @@ def choose_ensembles(
 def calibrate_ensembles(
     aggregator: Aggregator, context: FitContext, ensembles: Mapping[str, Ensemble]
 ) -> dict[str, Ensemble]:
-    """Fit each chosen fusion's sharpness (temperature scaling), never on its own fold."""
+    """Fit each chosen fusion's sharpness (temperature scaling).
+
+    It is the same in every fold, or the folds' scores could not be pooled. It changes no decision.
+    """
     losses = aggregator.sum_many(
         {
             (target.name, fusion): FusionLosses(
@@ -167,20 +170,18 @@ def calibrate_ensembles(
         }
     )
 
-    def calibrated(target: str, fusion: Fusion, without: int | None) -> Fusion:
+    def calibrated(target: str, fusion: Fusion) -> Fusion:
         if (target, fusion) not in losses:
             return fusion
-        loss = losses[target, fusion][np.arange(FOLDS) != without].sum(axis=0)
+        loss = losses[target, fusion].sum(axis=0)
         loss += _SHARPNESS_PENALTY * np.log2(_SHARPNESS) ** 2
         return fusion.with_sharpness(_SHARPNESS[loss.round(7).argmin()])
 
     return {
         target: replace(
             ensemble,
-            best=calibrated(target, ensemble.best, None),
-            by_fold=tuple(
-                calibrated(target, each, fold) for fold, each in enumerate(ensemble.by_fold)
-            ),
+            best=calibrated(target, ensemble.best),
+            by_fold=tuple(calibrated(target, each) for each in ensemble.by_fold),
         )
         for target, ensemble in ensembles.items()
     }

@@ -7,8 +7,9 @@ from corneafed.data.cases import Target
 from corneafed.evaluation.predictions import softmax
 from corneafed.features.scaler import Scaler
 from corneafed.federation.minimum.coordinator import suppress_small_cells
-from corneafed.learners.closed_form.learner import GAINS, PENALTIES, ClosedForm
+from corneafed.learners.closed_form.learner import ClosedForm
 from corneafed.learners.closed_form.moments import SumForScaler, SumMoments
+from corneafed.learners.closed_form.penalties import GAINS, PENALTIES
 from corneafed.learners.closed_form.solver import Solver
 from tests.support import CLASSES, TARGET, Federation, blobs, columns, deal, make_cases
 

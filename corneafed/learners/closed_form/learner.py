@@ -11,14 +11,7 @@ from pydantic import Field
 
 from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.data.cases import Target
-from corneafed.data.folds import choose
 from corneafed.evaluation.interfaces import FitContext, Fitted
-from corneafed.evaluation.predictions import (
-    PREDICTIONS,
-    PREDICTIONS_WITHOUT_SITE,
-    losses_by_fold,
-    scatter_rows,
-)
 from corneafed.features.covariance import (
     PATIENTS_PER_COLUMN,
     by_pattern,
@@ -29,9 +22,8 @@ from corneafed.features.covariance import (
 from corneafed.features.encoders import Columns, Encoder
 from corneafed.features.joined import parts_of
 from corneafed.features.scaler import Scaler
-from corneafed.federation.contributions import Contributions
 from corneafed.federation.dp.accounting import Budget
-from corneafed.federation.query import Aggregator, Notice, Statistic
+from corneafed.federation.query import Aggregator, Notice
 from corneafed.federation.query_plan import QueryPlan
 from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
@@ -40,11 +32,10 @@ from corneafed.learners.closed_form.gaps import Gaps, in_every_class, pair_query
 from corneafed.learners.closed_form.member import (
     CovarianceHead,
     Head,
-    Limits,
     LinearMember,
     ReducedHeads,
     features_used,
-    finish,
+    limits_of,
 )
 from corneafed.learners.closed_form.moments import (
     Moments,
@@ -54,14 +45,19 @@ from corneafed.learners.closed_form.moments import (
     standardised_features,
 )
 from corneafed.learners.closed_form.pairwise import CountPairs, Pairwise
+from corneafed.learners.closed_form.penalties import (
+    PATIENT_LEFT_OUT,
+    PENALTIES,
+    SITE_LEFT_OUT,
+    LeftOut,
+    Named,
+    PenaltyLosses,
+    UsePenalties,
+    use_best_penalties,
+)
 from corneafed.learners.closed_form.solver import Solver
 from corneafed.learners.dp_linear.learner import DPLinear
 from corneafed.learners.dp_linear.standardised import DPStandardised
-
-# Penalties are multiples of the number of features, so one grid suits any backbone.
-PENALTIES = np.logspace(-2.5, 2, 10)
-# With more features than patients the discriminant is overconfident; a gain below 1 corrects that.
-GAINS = 2.0 ** np.arange(-4, 1.5, 0.5)
 
 
 class ClosedForm(Learner):
@@ -194,11 +190,11 @@ def score_left_out(
     NaN for a gap, and `used` marks those that each is answered from; both are `(cases, features)`.
     The penalties are multiples of `width`, the encoder's number of features.
     """
-    units = {_PATIENT_LEFT_OUT: site.patients[cases]}
+    units = {PATIENT_LEFT_OUT: site.patients[cases]}
     if not site.folding.holds_out and moments.count - len(cases) > 0.5:
-        units[_SITE_LEFT_OUT] = np.zeros(len(cases), dtype=int)
+        units[SITE_LEFT_OUT] = np.zeros(len(cases), dtype=int)
     desired, penalties = {t: responses(site, t)[cases] for t in moments.cross}, PENALTIES * width
-    outputs: dict[tuple[str, StateKey[_LeftOut]], Floats] = {
+    outputs: dict[tuple[str, StateKey[dict[Named, LeftOut]]], Floats] = {
         (t, k): np.empty((len(penalties), *desired[t].shape)) for t in desired for k in units
     }
     if gaps.in_training(moments.count):
@@ -222,81 +218,10 @@ def score_left_out(
                 )[:, rows]
     answered = used.any(axis=1)
     for (target, key), output in outputs.items():
-        site.state[key][member, target] = cases[answered], output[:, answered]
-
-
-class _LeftOut(dict[tuple[str, str], tuple[Ints, Floats]]):
-    """By member and target: case positions, and raw outputs `(penalties, cases, responses)`."""
-
-    def options(self, member: str, target: Target) -> tuple[Ints, Floats]:
-        """Case positions, and predictions `(options, cases, outputs)` by penalty and gain."""
-        cases, outputs = self[member, target.name]
-        if not target.numeric:
-            outputs = np.concatenate(outputs[:, None, :, :-1] * GAINS[:, None, None])
-        return cases, finish(outputs, _limits(target))
-
-
-_PATIENT_LEFT_OUT = StateKey("leave-one-patient-out outputs", _LeftOut)
-# Stored only if other sites also have cases for the member.
-_SITE_LEFT_OUT = StateKey("leave-one-site-out outputs", _LeftOut)
-
-
-class PenaltyLosses(Statistic[Floats]):
-    """Sums the leave-one-patient-out loss of each penalty and gain, by fold."""
-
-    kind = "penalty_losses"
-
-    member: str
-    target: str
-    class_weights: Floats  # (classes,)
-
-    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
-        cases, outputs = site.state[_PATIENT_LEFT_OUT].options(
-            self.member, site.targets[self.target]
+        mean = moments.sizes[target] / moments.count
+        site.state[key][member, target] = LeftOut(
+            site.targets[target], cases[answered], output[:, answered], mean
         )
-        known = site.labelled(self.target)[cases]
-        return [
-            losses_by_fold(site, self.target, cases[known], outputs[:, known], self.class_weights)
-        ]
-
-    def read(self, totals: Sequence[Floats]) -> Floats:
-        return totals[0]
-
-
-class UsePenalties(Notice):
-    """Has sites store, as a member's predictions, the left-out outputs chosen for each fold."""
-
-    kind = "use_penalties"
-
-    member: str
-    target: str
-    by_fold: Ints  # (folds,): the index of each fold's penalty and gain
-
-    def apply(self, site: SiteContext) -> None:
-        outputs = self._chosen(site, _PATIENT_LEFT_OUT)
-        without_site = (
-            self._chosen(site, _SITE_LEFT_OUT)
-            if (self.member, self.target) in site.state[_SITE_LEFT_OUT]
-            else np.full_like(outputs, np.nan)
-        )
-        site.state[PREDICTIONS].add(self.target, self.member, outputs)
-        site.state[PREDICTIONS_WITHOUT_SITE].add(self.target, self.member, without_site)
-
-    def _chosen(self, site: SiteContext, key: StateKey[_LeftOut]) -> Floats:
-        cases, outputs = site.state[key].options(self.member, site.targets[self.target])
-        chosen = outputs[self.by_fold[site.folds[cases]], np.arange(len(cases))]
-        return scatter_rows(chosen, cases, len(site.cases))
-
-
-def use_best_penalties(
-    aggregator: Aggregator,
-    class_weights: Mapping[tuple[str, str], Floats],
-    targets: Mapping[str, Target],
-) -> None:
-    """Have the sites score each head in `class_weights`, which is by member and target."""
-    for (member, target), weights in class_weights.items():
-        losses = aggregator.sum(PenaltyLosses(member=member, target=target, class_weights=weights))
-        aggregator.notify(UsePenalties(member=member, target=target, by_fold=choose(losses)[1]))
 
 
 def solve(
@@ -305,32 +230,28 @@ def solve(
     """Choose each head's penalty by its leave-one-patient-out loss, and solve it."""
     for totals in members:
         aggregator.notify(totals)
-    losses = aggregator.sum_many(
+    targets = {target.name: target for target in context.targets}
+    best = use_best_penalties(
+        aggregator,
         {
-            (totals.member, target): PenaltyLosses(
-                member=totals.member, target=target, class_weights=context.class_weights(target)
-            )
+            (totals.member, target): context.class_weights(target)
             for totals in members
-            for target in totals.moments.cross
-        }
+            for target in targets
+            if target in totals.moments.cross
+        },
+        targets,
     )
-    solved = {}
-    for totals in members:
-        options = {}
-        for target in context.targets:
-            if target.name in totals.moments.cross:
-                best, by_fold = choose(losses[totals.member, target.name])
-                aggregator.notify(
-                    UsePenalties(member=totals.member, target=target.name, by_fold=by_fold)
-                )
-                penalty, gain = (best, None) if target.numeric else divmod(best, len(GAINS))
-                options[target.name] = _Choice(
-                    target,
-                    PENALTIES[penalty] * len(totals.moments.total),
-                    1.0 if gain is None else float(GAINS[gain]),
-                )
-        solved[totals.member] = _member(totals, options)
-    return solved
+    return {
+        totals.member: _member(
+            totals,
+            {
+                target: _Choice(targets[target], penalty * len(totals.moments.total), gain)
+                for (member, target), (penalty, gain) in best.items()
+                if member == totals.member
+            },
+        )
+        for totals in members
+    }
 
 
 @dataclass(frozen=True)
@@ -380,7 +301,7 @@ def _heads(
         else:
             weights, bias = solver.discriminant(name, it.penalty)
         weights, bias = it.gain * weights[:, it.outputs], it.gain * bias[it.outputs]
-        heads[name] = Head.on(features, weights, bias, _limits(it.target))
+        heads[name] = Head.on(features, weights, bias, limits_of(it.target))
     return heads
 
 
@@ -398,7 +319,7 @@ def _covariance_head(totals: ScoreLeftOut, choice: _Choice) -> CovarianceHead:
         centre=rounded(whitening @ fit.centre, step),
         offset=rounded(fit.offset[choice.outputs], step * unit),
         gain=choice.gain,
-        limits=_limits(target),
+        limits=limits_of(target),
     )
 
 
@@ -416,7 +337,3 @@ def _notes_on_gaps(totals: ScoreLeftOut) -> list[str]:
             f"fewer, it needs {PATIENTS_PER_COLUMN * recorded.sum()} training patients."
         )
     return notes
-
-
-def _limits(target: Target) -> Limits:
-    return (target.edges[0], target.edges[-1]) if target.numeric else None

@@ -8,7 +8,7 @@ import numpy as np
 from corneafed.common.arrays import Bools, Floats
 from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec
-from corneafed.data.cases import Case
+from corneafed.data.cases import Case, Target
 from corneafed.evaluation.out_of_distribution import FAMILIAR_WITHIN
 from corneafed.evaluation.predictions import softmax
 from corneafed.learners.closed_form.pairwise import Estimates
@@ -121,3 +121,7 @@ def features_used(present: Bools, recorded: Bools, subsets: Sequence[Bools] | No
 def finish(outputs: Floats, limits: Limits) -> Floats:
     """Turn logits into probabilities, or clip a value to its limits."""
     return softmax(outputs) if limits is None else np.clip(outputs, *limits)
+
+
+def limits_of(target: Target) -> Limits:
+    return (target.edges[0], target.edges[-1]) if target.numeric else None

@@ -23,13 +23,13 @@ def test_calibration_undoes_too_much_or_too_little_confidence(distortion):
     assert np.array_equal(ensemble.best({"only": outputs}).argmax(axis=1), outputs.argmax(axis=1))
 
 
-def test_a_folds_own_labels_do_not_move_its_calibration():
+def test_every_fold_is_scored_on_the_scale_of_the_saved_model():
     truth, outputs = draw(np.random.default_rng(0), 300)
     given, before = calibrated(outputs, truth)
     swapped, inside = truth.copy(), given.folds() == 2
     swapped[inside] = truth[inside][::-1]  # the classes keep their sizes
     _, after = calibrated(outputs, swapped)
-    assert after.by_fold[2] == before.by_fold[2]
+    assert set(after.by_fold) == {after.best}
     assert after.best != before.best
 
 

@@ -7,8 +7,9 @@ from corneafed.evaluation.analyses.sites import SiteFigures
 from corneafed.evaluation.predictions import PREDICTIONS_WITHOUT_SITE
 from corneafed.federation import secure_aggregation
 from corneafed.federation.messages import Reply
-from corneafed.learners.closed_form.learner import _SITE_LEFT_OUT, PENALTIES, ClosedForm
+from corneafed.learners.closed_form.learner import ClosedForm
 from corneafed.learners.closed_form.moments import SumForScaler, SumMoments, standardised_features
+from corneafed.learners.closed_form.penalties import PENALTIES, SITE_LEFT_OUT
 from corneafed.learners.closed_form.solver import Solver
 from tests.evaluation.analyses.scored import ENSEMBLE, Given, cases_with, draw
 from tests.support import Federation, blobs, columns, make_cases
@@ -33,7 +34,7 @@ def test_leaving_a_site_out_equals_refitting_on_the_others(width):
     )
     moments = query.read([sum(each) for each in zip(*map(query.answer, others), strict=True)])
     _, standardised = standardised_features(first, encoder, query.scaler)
-    _, left_out = first.state[_SITE_LEFT_OUT]["all", "kind"]
+    left_out = first.state[SITE_LEFT_OUT]["all", "kind"].outputs
     for penalty, outputs in zip(PENALTIES * width, left_out, strict=True):
         weights, bias = Solver(moments).discriminant("kind", penalty)
         assert outputs[:, :3] == pytest.approx(
