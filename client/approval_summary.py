@@ -8,6 +8,7 @@ from corneafed.client.policy import Policy
 from corneafed.common.spec import find, within
 from corneafed.data.cases import Case
 from corneafed.data.exports.export import Finding
+from corneafed.data.inputs import in_words
 from corneafed.features.backbone import Backbone
 from corneafed.features.encoders import Encoder
 from corneafed.features.joined import Joined, parts_of
@@ -26,6 +27,10 @@ from corneafed.studies.registry import task_of
 from corneafed.studies.study_plan import plan_of
 
 ALONE = "The job names this site alone, so every total is this site's own, under its name."
+_PROBES = (
+    "The job itself chooses its patients or defines columns, and its counts are exact. Several "
+    "such jobs that differ a little could tell of one patient, so check that it suits its purpose."
+)
 _PROBLEMS_SHOWN = 5
 _SCORES = "Tallies of how often the model was right and wrong, also by age group and sex."
 _NOTHING_ELSE = "No image, row, id, name or file name leaves."
@@ -84,18 +89,23 @@ def study_answers(study: Study, cases: Sequence[Case] | None = None) -> dict[str
     task = task_of(study)
     labels = {field.column: field.label for field in task.form}
     given = dict.fromkeys(task.sources.get(name, name) for name in study.inputs())
-    read = [labels.get(name, name.replace("_", " ")) for name in given]
-    read += [target.name for target in study.targets]
+    include, added = study.include, task.added.inputs
+    given |= dict.fromkeys(include.numbers if include else ())
+    read = [labels.get(name, name.replace("_", " ")) for name in given if name not in added]
+    # By name, which finds the column. A label is only what the job's author calls it.
+    read += [*map(in_words, added, added.values()), *(target.name for target in study.targets)]
+    chosen = include.sentences() if include else ["Every patient in the export."]
     answers = {
-        "Who is included": ("Every patient in the export.", *study.rules.notes()),
+        "Who is included": (*chosen, *study.rules.notes()),
         "Columns read": (
             f"{', '.join(dict.fromkeys(read))}.",
-            "Ids, eyes and dates are read only to tell exams apart. Age and sex form groups.",
+            f"Ids, eyes and dates are read only to {'choose and ' if include else ''}tell exams "
+            "apart. Age and sex form groups.",
         ),
     }
     for target in study.targets:
         answers[f"Classes of {target.name}"] = tuple(
-            f"{name}: {definition}{_held(cases, target.name, name)}"
+            f"{name}{definition and ': '}{definition}{_held(cases, target.name, name)}"
             for name, definition in target.classes.items()
         )
     return answers
@@ -109,10 +119,10 @@ def _held(cases: Sequence[Case] | None, target: str, name: str) -> str:
 
 
 def _patients(study: Study, cases: Sequence[Case], problems: Sequence[Finding]) -> tuple[str, ...]:
+    if problems and not study.privacy:
+        return ("When the job came, the export did not fit it. Correct that before you approve.",)
     patients = len({case.patient for case in cases})
     sentences = [f"Up to {patients:,} patients, with {len(cases):,} exams."]
-    if isinstance(study, EvaluationStudy):
-        sentences.append("Those who trained the model are left out.")
     if not study.privacy:
         sentences.append("Some are held back if a group would be too small.")
     if problems:
@@ -238,7 +248,10 @@ def _purpose(study: Study) -> str:
     if isinstance(study, TrainingStudy):
         return f"It trains a model that predicts {targets}."
     if isinstance(study, EvaluationStudy):
-        return f"It trains nothing. It tests how well a finished model predicts {targets}."
+        return (
+            f"It trains nothing. It tests how well a finished model predicts {targets}, on "
+            "patients who did not train it."
+        )
     return f"It trains nothing. It counts and describes the patients, by {targets}."
 
 
@@ -249,6 +262,8 @@ def _concerns(
     concerns = []
     if len(set(config.sites)) == 1 and (config.noise_plan is None or policy.minimum_sites > 1):
         concerns.append(ALONE)
+    if config.study.probes:
+        concerns.append(_PROBES)
     if moved:
         concerns.append(
             "Whoever compares this run with an earlier exact one could single out the sums of the "
