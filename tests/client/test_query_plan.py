@@ -155,7 +155,7 @@ def test_each_kind_outside_a_study_s_plan_is_refused(tmp_path):
     scoring |= {"count_sides", "count_mix", "count_concern", "count_grid", "own_figures"}
     scoring |= {"count_groups", "check_groups", "count_case_outcomes", "count_flagged"}
     scoring |= {"refine_calibration", "count_alone", "check_alone"}
-    scoring |= {"paired_influence", "paired_errors"}
+    scoring |= {"paired_influence", "paired_errors", "count_mix_ups"}
     solving = {"measure", "scale", "moments", "count_cases", "count_pairs", "leave_out"}
     solving |= {"penalty_losses", "use_penalties", "fusion_losses"}
     solving |= {"sum_first_class", "sum_appearance", "train_alone"}

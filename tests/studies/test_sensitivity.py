@@ -70,7 +70,7 @@ EXACT_ONLY = {
         "sum_appearance",
         "count_pairs",
     ),
-    *("count_cells", "count_differences", "check_differences", "count_files"),
+    *("count_cells", "count_differences", "check_differences", "count_mix_ups", "count_files"),
     *("count_case_outcomes", "count_flagged", "refine_calibration", "count_alone", "check_alone"),
     *("paired_influence", "paired_errors"),
 }

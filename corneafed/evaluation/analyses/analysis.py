@@ -14,6 +14,7 @@ from corneafed.evaluation.analyses.main_table import (
     row_alone,
     row_without_site,
 )
+from corneafed.evaluation.analyses.mix_ups import CountMixUps
 from corneafed.evaluation.analyses.operating_point import (
     OperatingThreshold,
     ThresholdedSlice,
@@ -141,6 +142,7 @@ def analyse(
                 zip(sites, answers.get((name, "site left out"), ()), strict=False)
             ),
             subgroups={factor: subgroups(name, factor) for factor in ("age", "sex")},
+            mislabelled_sites=answers[name, "mix-ups"],
         )
     return analyses
 
@@ -150,6 +152,7 @@ def _first_queries(name: str, ensemble: ScoredEnsemble, leaves_sites_out: bool) 
     queries: dict[str, Query[Any]] = {
         "groups": CountGroups(target=name, by_fold=ensemble.by_fold),
         "site": SiteFigures(target=name, scorer=ensemble.by_fold),
+        "mix-ups": CountMixUps.of(ensemble.result, ensemble.by_fold),
         "thresholds": CountFlagged(
             target=name, scorer=ensemble.by_fold, thresholds=table_thresholds(target)
         ),

@@ -4,6 +4,7 @@ from corneafed.evaluation.analyses.alone import Alone, CheckAlone, CountAlone
 from corneafed.evaluation.analyses.calibration import CountPrevalence, Risks
 from corneafed.evaluation.analyses.detection import CountFlagged
 from corneafed.evaluation.analyses.grid import CountGrid
+from corneafed.evaluation.analyses.mix_ups import CountMixUps
 from corneafed.evaluation.analyses.operating_point import CountPositives, ThresholdedSlice
 from corneafed.evaluation.analyses.paired import Alongside, PairedErrors, PairedInfluence
 from corneafed.evaluation.analyses.recalibration import RefineCalibration
@@ -15,5 +16,5 @@ ANALYSES = (
     *(CountCaseOutcomes, CountFlagged, RefineCalibration),
     *(Alone, CountAlone, CheckAlone, Alongside, PairedInfluence, PairedErrors),
     *(CountPrevalence, Risks, CountPositives, ThresholdedSlice, CountGrid),
-    *(SiteFigures, WithoutSite, CountGroups, CheckGroups, Within),
+    *(SiteFigures, WithoutSite, CountMixUps, CountGroups, CheckGroups, Within),
 )
