@@ -25,8 +25,9 @@ from corneafed.federation.query import Notice
 from corneafed.federation.run_state import RunState
 from corneafed.federation.site_context import PATIENTS, SiteContext
 from corneafed.learners.closed_form.gaps import Gaps, pair_query
-from corneafed.learners.closed_form.learner import score_left_out, use_best_penalties
+from corneafed.learners.closed_form.learner import score_left_out
 from corneafed.learners.closed_form.moments import SumForScaler, SumMoments, standardised_features
+from corneafed.learners.closed_form.penalties import use_best_penalties
 
 FEWEST = 10  # patients needed to fit a local baseline, or to compare with it
 

@@ -207,9 +207,9 @@ class RunHistory:
         if of_whole_cases(row):
             return content[:_DIGEST]
         if (image := case.images.get(row)) is None:
-            return _short(float(case.numbers[row]))
+            return input_digest(case, row)
         if id(image) not in self._images:  # hashing an image reads its file
-            self._images[id(image)] = image, _short(image.digest())
+            self._images[id(image)] = image, input_digest(case, row)
         return self._images[id(image)][1]
 
 
@@ -250,6 +250,12 @@ def content_of(case: Case) -> dict[str, Any]:
         "age": case.age,
         "sex": case.sex,
     }
+
+
+def input_digest(case: Case, name: str) -> str:
+    """Digest the value of one of the case's inputs, whatever its name."""
+    image = case.images.get(name)
+    return _short(float(case.numbers[name]) if image is None else image.digest())
 
 
 def content_digest(content: Mapping[str, Any]) -> str:
