@@ -49,18 +49,22 @@ class Population:
     fellow_eyes: float  # the share of patients with both eyes
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, *, numeric: bool = False) -> Self:
+    def draw(
+        cls, rng: np.random.Generator, *, numeric: bool = False, sizes: Ints | None = None
+    ) -> Self:
         names = _CLASSES if numeric or rng.random() < 0.6 else _CLASSES[::2]
-        sites, patients = rng.integers(3, 6), 300 * 5 ** rng.random()
+        if sizes is None:
+            sites, patients = rng.integers(3, 6), 300 * 5 ** rng.random()
+            sizes = np.rint(patients * rng.dirichlet([5] * sites)).astype(int)
         return cls(
             Target(
                 name="severity" if numeric else "diagnosis",
                 classes=dict.fromkeys(names, ""),
                 edges=_SCALE if numeric else (),
             ),
-            sizes=np.rint(patients * rng.dirichlet([5] * sites)).astype(int),
-            mixes=rng.dirichlet(20 * rng.dirichlet([8] * len(names)), sites),
-            offsets=0.2 * _SPREAD * rng.normal(size=(sites, len(_SPREAD))),
+            sizes=sizes,
+            mixes=rng.dirichlet(20 * rng.dirichlet([8] * len(names)), len(sizes)),
+            offsets=0.2 * _SPREAD * rng.normal(size=(len(sizes), len(_SPREAD))),
             separation=rng.uniform(0.4, 1.4),
             fellow_eyes=rng.choice([0, 0.3, 0.7]),
         )
