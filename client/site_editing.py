@@ -56,8 +56,9 @@ def draft(task: str, guesses: Guesses, *, export: Path, site_file: Path | None =
         data = _content(site_file)
         for other, own in load_site_file(site_file).exports.items():
             data["exports"][other]["export"] = str(own.export.absolute())
-    entry = data["exports"].get(task, {"export": str(export.absolute())})
-    entry = data["exports"][task] = {"unconfirmed": None, **entry} | {"unconfirmed": "true"}
+    before = data["exports"].get(task, {"export": str(export.absolute())})
+    entry: dict[str, Any] = {"unconfirmed": None, **before} | {"unconfirmed": "true"}
+    data["exports"][task] = entry
     _add(entry, guesses.choices)
     notes = []
     unguessed = [each.column for each in guesses.columns if each.needed and not each.header]

@@ -98,7 +98,7 @@ def _syntax_fault(error: yaml.MarkedYAMLError) -> str:
 class _Dumper(yaml.SafeDumper):
     """Quotes only what `read_yaml` would misread, since that takes every scalar as text."""
 
-    yaml_implicit_resolvers: dict[str, list[tuple[str, re.Pattern[str]]]] = {}
+    yaml_implicit_resolvers: dict[str | None, list[tuple[str, re.Pattern[str]]]] = {}
 
     def ignore_aliases(self, data: object) -> bool:
         return True

@@ -186,3 +186,33 @@ def test_one_site_file_serves_jobs_with_other_classes_and_inputs(export):
     path = site_file(export, **own | {"words": {"diagnosis": WORDS | both}}, job_only=["cbi"])
     assert labels(corneafed.check("keratoconus", path, job=merged)) == ["normal", *["ectasia"] * 3]
     assert labels(corneafed.check("keratoconus", path)) == [*WORDS.values(), "suspect"]
+
+
+def test_a_declared_task_gets_guesses_for_its_own_columns(export):
+    (export / "cases.csv").write_text(
+        "MRN,Lesion width (mm),Smoking,Pterygium seen\n1,2,Never smoked,No\n2,3,current,Yes\n"
+    )
+    inputs = {
+        "width": {"type": "number", "unit": "mm", "range": ["0", "12"]},
+        "smoker": {"type": "category", "values": ["never", "former", "current"]},
+    }
+    classes = {"pterygium": {"absent": "No growth", "present": "Growth onto the cornea"}}
+    tasks = {"pterygium": {"title": "Pterygium", "inputs": inputs, "classes": classes}}
+    (path := export.with_name("job.yaml")).write_text(
+        yaml_text({"privacy": "none", "tasks": tasks})
+    )
+    choices = corneafed.check("pterygium", export, job=path).guesses.choices
+    assert choices.columns == {
+        "patient": "MRN",
+        "width": "Lesion width (mm)",
+        "smoker": "Smoking",
+        "pterygium": "Pterygium seen",
+    }
+    assert choices.words == {
+        "smoker": {"Never smoked": "never"},
+        "pterygium": {"No": "absent", "Yes": "present"},
+    }
+    save_choices(
+        site := export.with_name("site.yaml"), "pterygium", choices, export=export, name="A"
+    )
+    assert len(corneafed.check("pterygium", site, job=path).export.validated().cases) == 2

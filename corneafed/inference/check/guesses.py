@@ -114,12 +114,10 @@ def guess_settings(
     if not export.problems:  # then a guess is worth a person's time only if a model could use it
         useful = {*task.inputs, *(target.name for target in targets), "eye", "date", "age", "sex"}
         likely = {name: guess for name, guess in likely.items() if name in useful}
-    columns = [
-        ColumnGuess(name, header.matched[name], "", needed=False, settled=True)
-        if name in header.matched
-        else ColumnGuess(name, *likely.get(name, (None, "")), name in needed, settled=False)
-        for name in header.wanted
-    ]
+    columns = []
+    for name in header.wanted:
+        found, reason = likely.get(name, (header.matched.get(name), ""))
+        columns.append(ColumnGuess(name, found, reason, name in needed, name in header.matched))
     if likely:  # only to list the words in those columns
         export = read(Choices(columns={name: guess for name, (guess, _) in likely.items()}))
     words, exclusions = _words(export, targets), _exclusions(export)

@@ -72,6 +72,8 @@ MEANINGS = _phrases(
         "stable": "no, n, false, non progressive, not progressive, no progression, np, stabil, "
         "estable, nein",
         "progressive": "yes, y, true, p, progression, progressed, progredient, progresivo, ja",
+        "point": "punctate, dots",
+        "flaky": "flake, flakes, patch",
         "absent": "no, n, false, negative, none, nein",
         "present": "yes, y, true, positive, ja",
         "OD": "rt, rechts, ra, derecho, dcha, dcho, der, direito, droit, droite, destro, dx, sag, "
