@@ -153,20 +153,16 @@ def _test_of_cells(name: str, task: Task, targets: Sequence[Target]) -> tuple[Te
         return is_word, lambda cell: usual.get(fold(cell)) or (len(cell) > 2 and guessable(cell))
     if name.endswith("date"):
         return date_readings, lambda cell: name == "date" and not number_readings(cell)
-    if target and not target.numeric:
-        recognised = among(target.classes)
-        return (
-            is_word,
-            lambda cell: len(cell) > 1 and fold(cell) not in NEGATIONS and recognised(cell),
-        )
+    options = field.options if isinstance(field, Choice) else {}
+    if classes := target.classes if target and not target.numeric else options:
+        recognised = among(classes)  # but many a column holds yes and no
+        return is_word, lambda c: len(c) > 1 and fold(c) not in NEGATIONS and recognised(c)
     if target or name in NUMBERS or isinstance(field, Number):
         return lambda cell: _is_number(cell, name), never
     if isinstance(field, Files):
         alone = sum(isinstance(each, Files) for each in task.form) == 1
         suffixes = _SUFFIXES.get(name, PICTURE_SUFFIXES)
         return lambda cell: file_name(cell).endswith(suffixes), lambda cell: alone
-    if isinstance(field, Choice):
-        return is_word, lambda cell: fold(cell) in map(fold, field.options)
     return is_word, never
 
 
