@@ -1,10 +1,14 @@
 import re
 import shutil
+from dataclasses import replace
+
+import numpy as np
 
 from corneafed import api
 from corneafed.evaluation.results import TaskResult
 from corneafed.server.coordinator import run_job
 from corneafed.server.run_folder import RunFolder, local_folder
+from tests.client.consortium import patients
 
 
 def deployed(sites):
@@ -73,3 +77,23 @@ def test_evaluate_scores_what_predict_answers_and_draws_the_mistakes(
     assert set(browser_page.locator(".mistakes td:first-child").all_inner_texts()) == wrong
     assert browser_page.locator(".mistake img").first.evaluate("it => it.naturalWidth") > 0
     assert cli("evaluate", small_run, export, "--out", tmp_path / "out")[0] == 2
+
+
+def test_a_site_with_swapped_labels_is_told_and_the_coordinator_learns_only_the_number(
+    consortium, caplog
+):
+    sites, swap = consortium(sites=4), {"a": "c", "b": "b", "c": "a"}
+    everyone = patients(np.random.default_rng(3), 320, "s")  # one population, for all the sites
+    for number in range(4):
+        sites.cases[number] = [c for c in everyone if int(c.patient[2:]) % 4 == number]
+    sites.cases[1] = [
+        replace(case, labels={"diagnosis": swap[case.labels["diagnosis"]]})
+        for case in sites.cases[1]
+    ]
+    assert deployed(sites).analyses["diagnosis"].mislabelled_sites == 1
+    pages = [next(state.local_reports.iterdir()).read_text("utf-8") for state in sites.states]
+    told = "those labelled a look like c; those labelled c look like a"
+    assert [told in page for page in pages] == [False, True, False, False]
+    (line,) = (each for each in caplog.messages if "check the labels" in each)
+    assert line.startswith("site 1")
+    assert told in line
