@@ -22,15 +22,11 @@ from corneafed.federation.minimum.site import (
     SuppressOverlap,
 )
 from corneafed.federation.shared_files import CountFiles, SettleFiles
-from corneafed.learners.closed_form.learner import (
-    ClosedForm,
-    PenaltyLosses,
-    ScoreLeftOut,
-    UsePenalties,
-)
+from corneafed.learners.closed_form.learner import ClosedForm, ScoreLeftOut
 from corneafed.learners.closed_form.member import LinearMember
 from corneafed.learners.closed_form.moments import CountCases, SumForScaler, SumMoments
 from corneafed.learners.closed_form.pairwise import CountPairs
+from corneafed.learners.closed_form.penalties import PenaltyLosses, UsePenalties
 from corneafed.learners.dp_linear.registry import DP_LINEAR
 from corneafed.learners.gradient.registry import GRADIENT
 from corneafed.learners.local_baseline import TrainAlone
