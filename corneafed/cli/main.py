@@ -13,6 +13,7 @@ import typer
 from typer import Argument, Option
 
 from corneafed.cli import client, server
+from corneafed.cli.console import open_page
 from corneafed.cli.options import StrictGroup
 from corneafed.cli.terminal import (
     console,
@@ -34,6 +35,7 @@ app = typer.Typer(
 )
 app.add_typer(server.app, name="server", cls=StrictGroup)
 app.add_typer(client.app, name="client", cls=StrictGroup)
+app.command("console")(open_page)
 
 Seed = Annotated[int, Option(min=0, help="Fixes the split, the folds and any synthetic data.")]
 Network = Annotated[
