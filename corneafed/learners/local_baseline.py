@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import Field
 
 from corneafed.common.arrays import Bools, Floats, Ints
 from corneafed.data.folds import FoldScheme
@@ -51,7 +52,7 @@ class TrainAlone(Notice):
 
     kind = "train_alone"
 
-    members: dict[str, Encoder]
+    members: dict[str, Encoder] = Field(max_length=12)  # as many as `ClosedForm` may have
     fusion: FusionSearch
 
     def apply(self, site: SiteContext) -> None:

@@ -125,4 +125,9 @@ def row_without_site(
             "At a site that it had not learnt from, the model was not shown to beat chance "
             f"({1 / classes:.2f})."
         )
+        if balanced.high < 1 / classes:
+            notes.append(
+                "A figure below chance is usual when a model has learnt each site's case mix, "
+                "since a site's commonest class is then rare at the others."
+            )
     return compared(result.target, card, differences, notes)

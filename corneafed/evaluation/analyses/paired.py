@@ -2,6 +2,9 @@
 
 The variance of a difference is the sum of each patient's squared influence on it. For an AUC, and
 one case to a patient, that is DeLong's.
+
+That takes patients to be independent, which they are not when each trains the others' models. The
+variance can then be up to twice as large, and in simulations was 1.3 to 1.5 times.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,6 +24,8 @@ from corneafed.federation.query import Aggregator, Query, Statistic
 from corneafed.federation.site_context import SiteContext
 
 K = TypeVar("K")
+
+_CROSS_VALIDATED = 1.5  # the factor on the variance
 
 Differences = tuple[Estimate | None, ...]
 """Of the two figures of a `Scorecard`."""
@@ -60,7 +65,7 @@ class PairedInfluence(Statistic[Differences]):
             influences.append(np.nan_to_num(np.column_stack(by_case)))
         distinct, influence = by_patient(patients, influences[0] - influences[1])
         by_class = Tally(patients, (truth,), (len(scored_class),)).once_per_patient()
-        return [by_class, Rows(distinct, influence**2)]
+        return [by_class, Rows(distinct, _inflation(site) * influence**2)]
 
     def read(self, totals: Sequence[Floats]) -> Differences:
         patients, variances = totals[0][totals[0] > 0.5], totals[1]
@@ -90,7 +95,8 @@ class PairedErrors(Statistic[Differences]):
         errors = np.abs(estimates - site.values(self.target)[:, None])[cases]
         by_case = np.column_stack([np.ones(len(errors)), errors, errors**2])
         patients, sums = by_patient(site.patients[cases], by_case)
-        return [Rows(patients, sums), Rows(patients, sums[:, :, None] * sums[:, None, :])]
+        products = _inflation(site) * sums[:, :, None] * sums[:, None, :]
+        return [Rows(patients, sums), Rows(patients, products)]
 
     def read(self, totals: Sequence[Floats]) -> Differences:
         (cases, *sums), products = totals
@@ -136,6 +142,10 @@ def paired_differences(
 
 def _pair(scorer: DerivedOutputs) -> tuple[DerivedOutputs, Alongside]:
     return scorer, Alongside(by_fold=scorer.by_fold, other=scorer)
+
+
+def _inflation(site: SiteContext) -> float:
+    return 1 if site.folding.holds_out else _CROSS_VALIDATED
 
 
 def _figures(tables: MetricTables) -> tuple[Metric, Metric]:

@@ -37,7 +37,8 @@ def differences(target, cases, other):
 
 
 def standard_error(estimate):
-    return (estimate.high - estimate.low) / 2 / 1.959964
+    """Without the allowance for cross-validation."""
+    return (estimate.high - estimate.low) / 2 / 1.959964 / 1.5**0.5
 
 
 def two_scorers(rng, count):
@@ -123,6 +124,23 @@ def test_paired_errors_equal_scikit_learns_and_the_jackknife():
         )
         jackknife = (299 * (without[0] - without[1]).var()) ** 0.5
         assert standard_error(estimate) == pytest.approx(jackknife, rel=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("signal", [0, 1])
+def test_like_sites_are_seldom_said_to_differ(signal):
+    differs = []
+    for seed in range(100):
+        rng = np.random.default_rng(1000 + seed)
+        shares = [
+            make_cases(rng.normal(size=(50, 6)) + signal * np.eye(6)[t], np.array(CLASSES)[t])
+            for t in rng.integers(0, 3, (3, 50))
+        ]
+        rows = rows_of(Federation(shares))
+        differs.append([rows[a].verdict != "same" for a in (Approach.WITHOUT_SITE, Approach.ALONE)])
+    without_site, alone = np.mean(differs, axis=0)
+    assert without_site <= 0.1
+    assert signal or alone <= 0.1  # with a signal, a site alone really is worse
 
 
 def sites_of(*sizes):
