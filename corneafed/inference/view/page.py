@@ -18,6 +18,7 @@ from corneafed.inference.pages import templates
 from corneafed.inference.view.reasons_table import reason_rows
 from corneafed.inference.view.sorting import MOST_FILES
 from corneafed.inference.view.wording import for_the_page
+from corneafed.studies.model_origin import ModelOrigin
 from corneafed.studies.registry import task_of
 from corneafed.studies.saved_model import DESCRIPTION, Model, fingerprint
 
@@ -35,7 +36,9 @@ class ModelLabel:
     @classmethod
     def of(cls, model: Model, folder: Path) -> Self:
         saved = time.localtime((folder / DESCRIPTION).stat().st_mtime)
-        title = task_of(model).title
+        title, origin = task_of(model).title, ModelOrigin.load(folder)
+        if origin.job_id and origin.date:
+            return cls(title, origin.date, origin.job_id)
         return cls(title, time.strftime("%Y-%m-%d", saved), fingerprint(folder)[:8])
 
     def __str__(self) -> str:
