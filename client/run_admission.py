@@ -1,13 +1,15 @@
 """What a site does before a run's first reply: approval, snapshot, and the ledger."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from corneafed.client.approval_summary import ALONE, describe
 from corneafed.client.approvals import ApprovalRequest, RunSummary
 from corneafed.client.policy import Policy
 from corneafed.client.privacy_ledger import LedgerEntry
 from corneafed.client.proposed_studies import keep_proposed
+from corneafed.client.renamed_columns import Renaming
 from corneafed.client.snapshot import Snapshot, TaskHistory
 from corneafed.client.state import SiteState
 from corneafed.common.errors import InputError
@@ -24,8 +26,10 @@ from corneafed.federation.minimum.history import (
     content_of,
 )
 from corneafed.studies.protocol import RunConfig, Study
+from corneafed.studies.registry import installed
 
 _SNAPSHOT = "snapshot.json"
+_STARTED = now()
 
 
 @dataclass(frozen=True)
@@ -61,12 +65,17 @@ class RunAdmission:
         # An approval of unknown length is good only for a job that has begun.
         if request and request.status == "approved" and not request.days and len(new) == len(runs):
             request = None
-        if request is None or request.expired:
+        # The export, its settings or the policy may have been corrected before this start.
+        outdated = request and request.status == "waiting" and request.received < _STARTED
+        if request is None or request.expired or outdated:
             summaries = {}
             for config in runs:
                 keep_proposed(self.state.folder, config.study)  # first: the export may not fit
                 summaries[config.study.task] = self._summary(config, *_offer(config.study, read))
-            request = self._submit(job, summaries, needs_person=needs_person)
+            if outdated and (latest := approvals.of_job(job)) and latest.status != "waiting":
+                request = latest  # a person decided while the export was read
+            else:
+                request = self._submit(job, summaries, needs_person=needs_person or bool(outdated))
         approvals.note_asking(job)
         request.enforce()
 
@@ -102,7 +111,8 @@ class RunAdmission:
             Snapshot.read(folder / _SNAPSHOT, cases),
             self.state.history_file(entry.task),
         )
-        earlier = TaskHistory.read(file, cases).runs if snapshot.compared else {}
+        own = TaskHistory.read(file, cases).runs
+        earlier = self._earlier(config.study, cases, own)[0] if snapshot.compared else {}
         positions = snapshot.positions(cases, contents)
 
         def keep(name: str, record: SummedRun) -> None:
@@ -158,11 +168,13 @@ class RunAdmission:
     ) -> RunSummary:
         study, moved, lost = config.study, set[str](), None
         if config.noise_plan is None:
-            if (history := self._history(study.task, cases)) is None:
+            history = self._history(study.task, cases)
+            earlier, lost = self._earlier(study, cases, history.runs if history else {})
+            if history is None:
                 lost = self.state.history_file(study.task)
             used = [
                 set(run.sites)
-                for run in (history.runs.values() if history else ())
+                for run in earlier.values()
                 if comparable(run, study.scope(), study.sums_inputs)
             ]
             if used and set(config.sites) not in used:
@@ -170,6 +182,29 @@ class RunAdmission:
         return describe(
             config, self.policy, cases, problems=problems, moved=sorted(moved), lost=lost
         )
+
+    def _earlier(
+        self, study: Study, cases: Sequence[Case], own: Mapping[str, SummedRun]
+    ) -> tuple[dict[str, SummedRun], Path | None]:
+        """Return the runs to compare a study with, and any other task's record that is lost.
+
+        Beside the task's `own`, they are those that summed the same values under a job's names.
+        """
+        entries = self.state.ledger().entries
+        others = dict.fromkeys(
+            each.task
+            for each in entries
+            if each.task != study.task and (study.declaration or each.task not in installed())
+        )
+        if not (study.sums_inputs and (study.declaration or others)):
+            return dict(own), None
+        renaming, runs, lost = Renaming(study, cases), {}, None
+        for task in others:
+            if (history := self._history(task, cases)) is None:
+                lost = self.state.history_file(task)
+            else:
+                runs |= {n: run for n, run in history.runs.items() if renaming.shares_an_input(run)}
+        return {name: renaming(run) for name, run in (runs | dict(own)).items()}, lost
 
     def _history(self, task: str, cases: Sequence[Case]) -> TaskHistory | None:
         """Return who was summed in the task's exact runs, or None if that record is lost."""

@@ -1,5 +1,6 @@
 """Validated, serialisable data. Recipes, queries and saved models are all trees of `Spec`."""
 
+import datetime
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -143,7 +144,7 @@ def split(spec: Spec, *, indent: int | None = None, checksum: bool = True) -> tu
             }
         if is_dataclass(value):
             return vars(value)
-        if isinstance(value, PurePath):
+        if isinstance(value, PurePath | datetime.date):
             return str(value)
         raise TypeError(f"a spec cannot hold a {type(value).__name__}")
 

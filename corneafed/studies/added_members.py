@@ -20,13 +20,17 @@ from corneafed.tasks.declared.declaration import Declaration
 LEARNERS: dict[str, type[ClosedForm]] = {"fast": ClosedForm, "finetune": Finetune}
 
 _BACKBONE = "efficientnet_b0.ra_in1k"
-_SIZE = 320  # nothing is known of the picture, so all of it is kept, with room for small lesions
+_SIZE = 320
+# Nothing is known of a picture, so one member sees all of it. Most put the eye in the middle, where
+# another looks closer, for small lesions. The folds choose which to use.
+_VIEWS = {"whole": None, "middle": 0.6}
+_MOST_WITH_CLOSE_UPS = 2  # pictures; the ensembles that compete double with each member
 _SPREADS_IN_RANGE = 4
 
 
 def declared_recipe(name: str, task: Task, declaration: Declaration) -> Recipe:
     """Return one of `LEARNERS`, with a member for each picture and one for all else."""
-    members = _members(task, declaration, taken=())
+    members = _members(task, declaration, name="recorded values")
     return Recipe(learner=LEARNERS[name](members=members, private_members=_private(members)))
 
 
@@ -34,7 +38,7 @@ def with_added_members(recipe: Recipe, task: Task, declaration: Declaration) -> 
     """Give a shipped recipe members for the added inputs. A published method stays as it is."""
 
     def extended(learner: ClosedForm) -> ClosedForm:
-        added = _members(task, declaration, taken=[*learner.members, *learner.private_members])
+        added = _members(task, declaration, name="added values")
         # Without private members a run projects its members, so they are marked to stay so.
         parts = parts_of(*learner.members.values())
         own = {name: each for name, each in learner.members.items() if each in parts}
@@ -72,19 +76,22 @@ def with_scales(recipe: Recipe, task: Task, declaration: Declaration) -> Recipe:
     return rewrite(recipe, Columns, scaled)
 
 
-def _members(task: Task, declaration: Declaration, taken: Sequence[str]) -> dict[str, Encoder]:
-    """Pictures are never joined to recorded values, whose Gram matrix would expose those."""
+def _members(task: Task, declaration: Declaration, *, name: str) -> dict[str, Encoder]:
+    """Pictures are never joined to recorded values, whose Gram matrix would expose those.
+
+    `name` is that of the member for all the values.
+    """
     pictures, backbone = pictures_in(task.added.inputs), Backbone(name=_BACKBONE)
+    views = _VIEWS if len(pictures) <= _MOST_WITH_CLOSE_UPS else {"whole": None}
     members: dict[str, Encoder] = {
-        f"{name} picture" if name in taken else name: NetworkEncoder(
-            picture=name, backbone=backbone, size=_SIZE, spread=True
+        f"{picture} ({view})": NetworkEncoder(
+            picture=picture, backbone=backbone, size=_SIZE, crop=crop, spread=True
         )
-        for name in pictures
+        for picture in pictures
+        for view, crop in views.items()
     }
-    if columns := [name for name in input_names(task.added.inputs) if name not in pictures]:
-        members["added values" if taken else "recorded values"] = _scaled(
-            columns, task, declaration
-        )
+    if columns := [each for each in input_names(task.added.inputs) if each not in pictures]:
+        members[name] = _scaled(columns, task, declaration)
     return members
 
 

@@ -132,7 +132,7 @@ class Declaration(Spec):
     caution: Paragraph | None = None
     # An input with no definition is one that corneafed knows by name.
     inputs: Annotated[dict[ColumnName, DeclaredInput | None], Keys] = Field(
-        {}, max_length=MOST_COLUMNS
+        {}, max_length=MOST_PICTURES + MOST_COLUMNS
     )
     classes: dict[ColumnName, Classes] = Field({}, max_length=MOST_TARGETS)
     numbers: dict[ColumnName, DeclaredNumber] = Field({}, max_length=MOST_TARGETS)
@@ -159,9 +159,9 @@ class Declaration(Spec):
         made += [
             f"{p} {t} {c}" for t in self.classes for c in self.classes[t] for p in ("p", "risk")
         ]
-        keys = Counter(map(column_key, [*self.inputs, *targets]))
+        keys = Counter(map(header_key, [*self.inputs, *targets]))
         keys.update(set(map(header_key, made)))
-        if same := [name for name in (*self.inputs, *targets) if keys[column_key(name)] > 1]:
+        if same := [name for name in (*self.inputs, *targets) if keys[header_key(name)] > 1]:
             raise ValueError(f"{same[-1]} is the name of two columns; each needs its own")
         return self
 
@@ -190,17 +190,6 @@ class Declaration(Spec):
 def defined(classes: dict[str, str | None]) -> dict[str, str]:
     """Give a class that was only named an empty definition."""
     return {name: definition or "" for name, definition in classes.items()}
-
-
-def column_key(name: str) -> str:
-    """The same text for all names under which a job could read one column."""
-    key = header_key(known_as(name) or name)
-    return header_key(known_as(bare) or bare) if (bare := _without_unit(key)) != key else key
-
-
-def _without_unit(key: str) -> str:
-    """A header such as "Width (mm)" answers both to width and to width_mm."""
-    return next((key.removesuffix(u) for u in ("mm", "um", "dpt", "years") if key.endswith(u)), key)
 
 
 def _own_name(name: str, given: DeclaredInput | None) -> str:

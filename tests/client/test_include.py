@@ -1,0 +1,172 @@
+"""A job that chooses its patients, or names its own columns, cannot single one out."""
+
+import itertools
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from corneafed.client.export_loading import read_export
+from corneafed.client.site_file import SiteFile
+from corneafed.common.errors import InputError
+from corneafed.data.cases import Case
+from corneafed.data.exports.export import Export
+from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.include import Include, Range
+from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.learners.closed_form.moments import SumMoments
+from tests.tasks.declared.sheets import job, rows, write_sheet
+
+WIDTH = {"type": "number", "range": [0, 12]}
+ALL_BUT_ONE = {"date": [None, "2021-01-20"]}  # the first site's last patient came on the 25th
+
+
+@pytest.fixture
+def sites(consortium, monkeypatch):
+    """Three sites with real sheets, each listed under two tasks, that need no approval.
+
+    `summed` holds, for each run, the class of every patient whose width entered a sum.
+    """
+    made = consortium(require_approval=False)
+    for number, handler in enumerate(made.handlers):
+        patients = rows(40, seed=number, prefix=f"{number}-", days=9 if number else 10)
+        patients = [row | {"again": row["growth"]} for row in patients]
+        settings = ExportSettings(export=write_sheet(made.folder / f"sheet-{number}", patients))
+        exports = dict.fromkeys(["pterygium", "second_name"], settings)
+        handler.file, handler.read = SiteFile(handler.file.name, exports, made.policy), read_export
+    made.summed, contribute = {}, SumMoments.contribute
+
+    def watched(self, site):
+        made.summed.setdefault(made.out, set()).update(
+            (case.patient, *case.labels.values())
+            for case in site.cases
+            if any(name.lower().startswith("width") for name in case.numbers)
+        )
+        return contribute(self, site)
+
+    monkeypatch.setattr(SumMoments, "contribute", watched)
+    return made
+
+
+def declared(sites, **entry):
+    return job(sites.folder, **{"inputs": {"width": WIDTH}} | entry)
+
+
+def assert_apart(sites):
+    assert len(sites.summed) == 2
+    for first, second in itertools.combinations(sites.summed.values(), 2):
+        for label, viewer in itertools.product(("absent", "present"), "012c"):
+            seen = {p for p, its in first ^ second if its == label and not p.startswith(viewer)}
+            assert not 0 < len(seen) < 10, (label, viewer, seen)
+
+
+@pytest.mark.parametrize("order", [(None, ALL_BUT_ONE), (ALL_BUT_ONE, None)])
+def test_ranges_that_differ_by_one_patient_give_sums_that_do_not(sites, order):
+    flows = [sites.run(declared(sites, include=each or {})).flow.patients for each in order]
+    assert sorted(flows) == [119, 120]
+    assert_apart(sites)
+
+
+@pytest.mark.parametrize(
+    "disguise",
+    [
+        {"inputs": {"width": WIDTH, "age": None}},
+        {"inputs": {"Width_mm": WIDTH}},
+        {"task": "second_name"},
+        {
+            "task": "second_name",
+            "inputs": {"widthmm": WIDTH},
+            "classes": {"again": ["present", "absent"]},
+        },
+    ],
+    ids=["another input", "another spelling", "another task", "all new names"],
+)
+def test_other_names_do_not_hide_a_difference_of_one(sites, disguise):
+    sites.run(declared(sites))
+    sites.run(declared(sites, include=ALL_BUT_ONE, **disguise))
+    assert_apart(sites)
+
+
+def test_a_renamed_target_is_compared_class_by_class(sites):
+    """Ten patients differ, so the total passes, but only one of them has a growth."""
+    for number, handler in enumerate(sites.handlers):
+        patients = rows(40, seed=number, prefix=f"{number}-")
+        gone = {*range(0, 20, 2), 1} if number == 0 else set(range(0, 20, 2))
+        patients = [
+            row | {"again": row["growth"], "age": 90 if n in gone else 30}
+            for n, row in enumerate(patients)
+        ]
+        write_sheet(handler.file.exports["pterygium"].export, patients)
+    sites.run(declared(sites))
+    sites.run(declared(sites, classes={"again": ["absent", "present"]}, include={"age": [0, 80]}))
+    assert_apart(sites)
+
+
+def test_a_person_reads_the_columns_and_criteria_under_any_policy(sites):
+    inputs = {"width": WIDTH | {"label": "Harmless"}}
+    sites.run(declared(sites, inputs=inputs, include={"age": [10, 59]}))
+    assert len(sites.read) == 3
+    assert "width (0 to 12)" in str(sites.read[0].runs)
+    assert "age is 10 to 59" in str(sites.read[0].runs)
+
+
+def test_a_cell_outside_the_job_s_range_is_not_told_before_approval(sites):
+    with pytest.raises(RefusedError) as caught:
+        sites.run(declared(sites, inputs={"width": WIDTH | {"range": [0, 6]}}))
+    assert caught.value.refusal is Refusal.EXPORT
+    assert len(sites.read) == 3
+    assert "outside the possible range" in str(sites.read[0].runs)
+
+
+def test_a_choice_of_very_few_gives_no_count(sites):
+    with pytest.raises(InputError, match="Fewer than 10 patients meet") as caught:
+        sites.run(declared(sites, include={"date": ["2021-01-25", "2021-01-25"]}))
+    assert "present" not in str(caught.value)
+    assert not sites.summed
+    assert not any("count" in r.query for s in sites.states for r in s.audit_log().records())
+
+
+def test_a_job_that_could_score_nobody_says_so_before_anyone_is_asked(sites):
+    sites.run(declared(sites))
+    model, asked = str(sites.out), len(sites.read)
+    for nobody in (
+        job(sites.folder, "", kind="evaluate", model=model),
+        declared(sites, include={"date": ["2023", None]}),
+        declared(sites, include={"age": [80, None]}),
+    ):
+        with pytest.raises(InputError, match="No patient could be .* Nobody was asked"):
+            sites.run(nobody)
+    assert len(sites.read) == asked
+    assert all(len(state.approvals.all()) == 1 for state in sites.states)
+
+
+exams = st.builds(
+    Case,
+    id=st.uuids().map(str),
+    patient=st.sampled_from("abcd"),
+    origin=st.just(""),
+    labels=st.sampled_from([{}, {"y": "a"}, {"y": "b"}]),
+    eye=st.sampled_from(["OD", "OS", None]),
+    date=st.none() | st.dates(),
+    age=st.none() | st.floats(0, 40),
+)
+
+
+@given(st.lists(exams, unique_by=lambda case: case.id), st.randoms())
+def test_each_patient_is_chosen_by_their_own_rows_alone(cases, random):
+    include = Include(age=Range[float](low=10, high=19), one_eye=True)
+
+    def chosen(offered):
+        export = include.applied_to(Export(Path(), tuple(offered)))
+        assert len(export.cases) + len(export.left_out) == len(offered)
+        assert {each.reason for each in export.left_out} <= set(include.reasons())
+        return {case.id for case in export.labelled}
+
+    together = chosen(cases)
+    eligible = {c.patient for c in cases if c.labels and c.age is not None and 10 <= c.age < 20}
+    assert sorted(c.patient for c in cases if c.id in together) == sorted(eligible)
+    assert together == set().union(*(chosen([c for c in cases if c.patient == p]) for p in "abcd"))
+    relabelled = [replace(case, labels=case.labels and {"y": "b"}) for case in cases]
+    assert together == chosen(random.sample(relabelled, len(cases)))
