@@ -8,10 +8,16 @@ from corneafed.data.cases import column_of
 from corneafed.data.exports.quantities import Quantity
 from corneafed.data.inputs import SEX, input_names, pictures_in
 from corneafed.features.backbone import Backbone
-from corneafed.features.encoders import Columns, Encoder, NetworkEncoder
+from corneafed.features.encoders import Columns, Encoder
 from corneafed.features.joined import parts_of
 from corneafed.learners.closed_form.learner import ClosedForm
-from corneafed.learners.dp_linear.declared import ColumnScale, DeclaredColumns, Projected
+from corneafed.learners.dp_linear.declared import (
+    AnyPicture,
+    ColumnScale,
+    DeclaredColumns,
+    Projected,
+)
+from corneafed.learners.dp_linear.learner import MEMBER
 from corneafed.learners.gradient.finetune import Finetune
 from corneafed.studies.protocol import Recipe
 from corneafed.tasks.base import Task
@@ -31,14 +37,16 @@ _SPREADS_IN_RANGE = 4
 def declared_recipe(name: str, task: Task, declaration: Declaration) -> Recipe:
     """Return one of `LEARNERS`, with a member for each picture and one for all else."""
     members = _members(task, declaration, name="recorded values")
-    return Recipe(learner=LEARNERS[name](members=members, private_members=_private(members)))
+    learner = LEARNERS[name](members=members, private_members=_private(members))
+    return Recipe(learner=learner, guarded=_guarded(members))
 
 
 def with_added_members(recipe: Recipe, task: Task, declaration: Declaration) -> Recipe:
     """Give a shipped recipe members for the added inputs. A published method stays as it is."""
 
+    added = _members(task, declaration, name="added values")
+
     def extended(learner: ClosedForm) -> ClosedForm:
-        added = _members(task, declaration, name="added values")
         # Without private members a run projects its members, so they are marked to stay so.
         parts = parts_of(*learner.members.values())
         own = {name: each for name, each in learner.members.items() if each in parts}
@@ -47,7 +55,8 @@ def with_added_members(recipe: Recipe, task: Task, declaration: Declaration) -> 
             update={"members": learner.members | added, "private_members": private}
         )
 
-    return rewrite(recipe, ClosedForm, extended)
+    guarded = (*recipe.guarded, *_guarded(added))
+    return rewrite(recipe, ClosedForm, extended).model_copy(update={"guarded": guarded})
 
 
 def with_categories_expanded(data: Any, task: Task) -> Any:
@@ -84,7 +93,7 @@ def _members(task: Task, declaration: Declaration, *, name: str) -> dict[str, En
     pictures, backbone = pictures_in(task.added.inputs), Backbone(name=_BACKBONE)
     views = _VIEWS if len(pictures) <= _MOST_WITH_CLOSE_UPS else {"whole": None}
     members: dict[str, Encoder] = {
-        f"{picture} ({view})": NetworkEncoder(
+        f"{picture} ({view})": AnyPicture(
             picture=picture, backbone=backbone, size=_SIZE, crop=crop, spread=True
         )
         for picture in pictures
@@ -93,6 +102,12 @@ def _members(task: Task, declaration: Declaration, *, name: str) -> dict[str, En
     if columns := [each for each in input_names(task.added.inputs) if each not in pictures]:
         members[name] = _scaled(columns, task, declaration)
     return members
+
+
+def _guarded(members: dict[str, Encoder]) -> tuple[str, ...]:
+    """The members of pictures, and the one that a private run makes of them all."""
+    pictures = [name for name, each in members.items() if isinstance(each, AnyPicture)]
+    return (*pictures, MEMBER) if pictures else ()
 
 
 def _private(members: dict[str, Encoder]) -> dict[str, Encoder]:

@@ -10,11 +10,11 @@ from corneafed.common.errors import InputError
 from corneafed.common.text import quote
 from corneafed.data.exports.header import header_key
 from corneafed.evaluation.appearance import SumAppearance
-from corneafed.learners.dp_linear.declared import DeclaredColumns, Projected
+from corneafed.learners.dp_linear.declared import AnyPicture, DeclaredColumns, Projected
 from corneafed.tasks.base import Task
 from corneafed.tasks.declared.declaration import Declaration
 
-DECLARED_KINDS = (DeclaredColumns, Projected, SumAppearance)
+DECLARED_KINDS = (AnyPicture, DeclaredColumns, Projected, SumAppearance)
 
 _CAUTION = "A job defined this task. Its figures hold only for patients like those of that job."
 _NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")

@@ -125,7 +125,7 @@ def test_a_choice_of_very_few_gives_no_count(sites):
         sites.run(declared(sites, include={"date": ["2021-01-25", "2021-01-25"]}))
     assert "present" not in str(caught.value)
     assert not sites.summed
-    assert not any("count" in r.query for s in sites.states for r in s.audit_log().records())
+    assert not any("count" in r.query for s in sites.states for r in s.audit.read())
 
 
 def test_a_job_that_could_score_nobody_says_so_before_anyone_is_asked(sites):

@@ -15,7 +15,7 @@ from corneafed.data.exports.rows import Row
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.exports.sheet import Sheet
 from corneafed.data.exports.words import site_words
-from corneafed.data.inputs import Category, Input, input_names, numbers_in, pictures_in
+from corneafed.data.inputs import Category, Input, in_words, input_names, numbers_in, pictures_in
 
 Built = TypeVar("Built", bound=Case | LeftOut)
 
@@ -57,6 +57,10 @@ class AddedColumns:
     def recorded(self) -> dict[str, Input]:
         """The inputs that have a column of their own."""
         return {name: each for name, each in self.inputs.items() if name not in DEMOGRAPHICS}
+
+    def in_words(self) -> list[str]:
+        """Describe each input, for the person who approves reading it."""
+        return list(map(in_words, self.inputs, self.inputs.values()))
 
     def onto(
         self, build: Callable[[Row], Built], sheet: Sheet, settings: ExportSettings

@@ -1,4 +1,4 @@
-"""Encoders that let a private run learn from inputs for which there are no reference cases."""
+"""Encoders for the inputs that a job declares, for which there are no reference cases."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -6,16 +6,21 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from corneafed.common.arrays import Floats
+from corneafed.common.arrays import Bools, Floats
 from corneafed.common.plain_text import Line
 from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec
 from corneafed.data.cases import Case
-from corneafed.features.encoders import Columns, Encoder
+from corneafed.features.encoders import Columns, Encoder, NetworkEncoder
 from corneafed.features.explanation.heat import Evidence, Explanation
 from corneafed.features.explanation.measurements import Measurement
 from corneafed.features.scaler import Scaler
 from corneafed.learners.dp_linear.standardiser import PubliclyScaled
+
+# Between four kinds of public picture, and scenes, these limits passed every picture of the kind
+# that was learnt. They are for standardised features, and for the cosine of projected ones.
+_MOST_DEVIATION, _LEAST_COSINE = 1.8, 0.86
+_NOISE_MARGIN = 1.3
 
 
 class ColumnScale(Spec):
@@ -53,6 +58,31 @@ class DeclaredColumns(Columns, PubliclyScaled):
         ]
 
 
+class AnyPicture(NetworkEncoder):
+    """A network's features of a picture of unknown kind, which also tell one of another kind.
+
+    Colours alone cannot: photos in white light vary as much as scenes do.
+    """
+
+    kind = "any_picture"
+
+    @staticmethod
+    def unfamiliar(standardised: Floats) -> Bools:
+        """A mask `(cases,)` of the rows whose root mean square is far above the usual 1."""
+        return np.square(standardised).mean(axis=1) > _MOST_DEVIATION**2
+
+    @staticmethod
+    def unfamiliar_direction(rows: Floats, centre: Floats, noise: float) -> Bools:
+        """The same for projected `rows`, in a private model, which knows only their `centre`.
+
+        `noise` is the deviation of each of its numbers. The more there is, the more rows pass.
+        """
+        length = float(np.linalg.norm(centre))
+        signal = np.sqrt(max(length**2 - len(centre) * (_NOISE_MARGIN * noise) ** 2, 0))
+        limit = _LEAST_COSINE * signal * np.linalg.norm(rows, axis=1)
+        return (rows @ centre < limit) & (signal > 0)
+
+
 class Projected(Encoder):
     """Marks a private member whose many features are projected on a few axes, not standardised."""
 
@@ -68,3 +98,8 @@ class Projected(Encoder):
 
     def explain(self, case: Case, resources: Resources, evidence: Evidence) -> list[Explanation]:
         return self.of.explain(case, resources, evidence)
+
+
+def reads_any_picture(encoder: Encoder) -> bool:
+    """Whether it is the projection of an `AnyPicture`."""
+    return isinstance(encoder, Projected) and isinstance(encoder.of, AnyPicture)
