@@ -136,7 +136,7 @@ def test_a_job_that_could_score_nobody_says_so_before_anyone_is_asked(sites):
         declared(sites, include={"date": ["2023", None]}),
         declared(sites, include={"age": [80, None]}),
     ):
-        with pytest.raises(InputError, match="No patient could be .* Nobody was asked"):
+        with pytest.raises(InputError, match=r"No patient could be .* Nobody was asked"):
             sites.run(nobody)
     assert len(sites.read) == asked
     assert all(len(state.approvals.all()) == 1 for state in sites.states)
