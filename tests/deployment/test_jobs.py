@@ -13,19 +13,36 @@ from corneafed.client.state import SiteState
 from corneafed.server import jobs
 from corneafed.server.job import load_job
 from corneafed.server.state import ServerState
-from tests.deployment.hospitals import write_hospital, write_job, write_yaml
+from tests.deployment.hospitals import TABLE, write_job, write_yaml
 from tests.deployment.rig import Federation
 from tests.processes import until
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="sends signals")]
 
+DIAGNOSES = ("normal", "subclinical", "keratoconus")
 STOPS, SECONDS_TO_RESUME = 50, 30
+REPLIES_TO_RESUME = 3  # of each site; the first may still belong to the run that was stopped
 
 
-def perceptron(rounds, hidden=8):
-    member = {"kind": "perceptron", "columns": ["kmax", "thinnest"], "hidden": [hidden, hidden]}
+def perceptron(rounds):
+    member = {"kind": "perceptron", "columns": ["kmax", "thinnest"], "hidden": [8]}
     learner = {"kind": "gradient", "members": {"mlp": member}, "training": {"rounds": rounds}}
     return {"keratoconus": {"learner": learner}}
+
+
+def write_table_hospital(folder, number, **policy):
+    """A site with indices alone, since it would check its maps whenever it opens a run."""
+    rng, home = random.Random(number), folder / f"exports-{number}"
+    rows = ["patient,diagnosis,kmax,thinnest,astigmatism"]
+    for patient in range(60):
+        grade = patient % 3
+        kmax, thinnest = rng.gauss(44 + 4 * grade, 1), rng.gauss(545 - 40 * grade, 15)
+        diagnosis, astigmatism = DIAGNOSES[grade], rng.uniform(0.5, 2) + grade
+        rows.append(f"{number}-{patient},{diagnosis},{kmax:.2f},{thinnest:.0f},{astigmatism:.2f}")
+    home.mkdir()
+    (home / "cases.csv").write_text("\n".join(rows))
+    site = {"name": f"Hospital {number}", "exports": {"keratoconus": {"export": "."}}}
+    return write_yaml(home / "site.yaml", site | {"policy": policy})
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +52,7 @@ def federation(tmp_path_factory):
         patch.setenv("FLWR_LOG_LEVEL", "INFO")  # so that a site logs each message that is cut short
         for number in range(3):
             policy = {"require_approval": number == 0}
-            made.invite(write_hospital(folder, number, patients={"keratoconus": 40}, **policy))
+            made.invite(write_table_hospital(folder, number, **policy))
         made.open()
         yield made
 
@@ -97,27 +114,41 @@ def test_a_job_that_no_site_offers_leaves_nothing_to_resume(federation, server, 
 
 
 def test_a_job_that_is_stopped_at_any_moment_resumes(federation, server, tmp_path):
-    """Its weights fill two chunks, so much of a round is spent on uploads."""
-    job = jobs.submit(server, load_job(write_job(tmp_path, perceptron(500, hidden=800)))).id
+    """Each stop comes a seeded time after a seeded message. A new job follows a finished one."""
+    recipe = {"learner": {"kind": "closed_form", "members": {"table": TABLE}}}
+    file, sites, submitted = write_job(tmp_path, {"keratoconus": recipe}), federation.sites, []
 
-    def seconds_until_training():
-        """Every site has answered a sum of the new run by the time that the rounds go on."""
-        start = time.monotonic()
-        until(lambda: any("Rounds of" in step.text for step in jobs.watch(server, job).steps))
-        return time.monotonic() - start
+    def submit():
+        submitted.append(jobs.submit(server, load_job(file)))
+        sites[0].approve_job()
+        return submitted[-1].id
 
-    federation.sites[0].approve_job()
-    seconds_until_training()
+    def await_replies(count):
+        """Wait until every site has sent this many more, or the job has ended."""
+        goals = {site: site.messages_sent() + count for site in sites}
+        until(lambda: not server.current_job() or all(s.messages_sent() >= goals[s] for s in sites))
+
+    job, before = submit(), sites[1].messages_sent()
+    until(lambda: not server.current_job())
+    length = sites[1].messages_sent() - before
     rng, delays = random.Random(0), []
-    for _ in range(STOPS):
-        time.sleep(rng.uniform(0, 3))
-        assert jobs.stop(server, job).state == "stopped"
-        jobs.resume(server, job)
-        delays.append(seconds_until_training())
-        print(f"resumed in {delays[-1]:.1f} s, at a load of {os.getloadavg()[0]:.1f}", flush=True)
-    logs = "".join((site.state / "link/supernode.log").read_text() for site in federation.sites)
+    while len(delays) < STOPS:
+        if not server.current_job():
+            job = submit()
+        await_replies(rng.randrange(length - REPLIES_TO_RESUME))
+        time.sleep(rng.uniform(0, 0.5))
+        if jobs.stop(server, job).state == "stopped":
+            start = time.monotonic()
+            jobs.resume(server, job)
+            await_replies(REPLIES_TO_RESUME)
+            delays.append(time.monotonic() - start)
+            print(f"resumed in {delays[-1]:.1f} s, load {os.getloadavg()[0]:.1f}", flush=True)
+    until(lambda: not server.current_job())
+
+    logs = "".join((site.state / "link/supernode.log").read_text() for site in sites)
     requests, replies = logs.count("Ignoring message"), logs.count("Ignoring reply")
-    print(f"{requests} requests and {replies} replies were cut short")
-    assert requests
-    assert replies
+    print(f"{len(submitted)} jobs; {requests} requests and {replies} replies were cut short")
+    assert min(requests, replies) > 0
+    assert {jobs.watch(server, each.id).state for each in submitted} == {"finished"}
+    assert len({(each.out / "model/model.safetensors").read_bytes() for each in submitted}) == 1
     assert max(delays) < SECONDS_TO_RESUME
