@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from corneafed.client.snapshot import TaskHistory
 from corneafed.evaluation.case_outcomes import SCORED
 from corneafed.federation import shared_files
 from corneafed.federation.messages import Refusal, RefusedError
@@ -12,7 +13,10 @@ from corneafed.federation.minimum.coordinator import suppress_small_cells
 from corneafed.federation.minimum.removals import Removal
 from corneafed.federation.shared_files import CountFiles, drop_copies
 from corneafed.learners.closed_form.learner import ClosedForm
-from tests.client.consortium import Consortium, patients
+from corneafed.server.coordinator import run_job
+from corneafed.server.job import parse_job
+from corneafed.server.run_folder import RunFolder
+from tests.client.consortium import Consortium, KilledError, patients
 from tests.support import TARGET, Federation, columns, make_cases
 
 
@@ -102,9 +106,7 @@ def test_random_labels_score_chance_when_a_site_repeats_anothers_files(files, in
 
 
 def test_new_copies_never_displace_earlier_patients_or_pass_for_cover(tmp_path):
-    rng = np.random.default_rng(0)
-    consortium = Consortium(tmp_path, rng, require_approval=False)
-    consortium.cases = [with_files(each, f"site {n}") for n, each in enumerate(consortium.cases)]
+    consortium, rng = with_own_files(tmp_path), np.random.default_rng(1)
     before = consortium.run(consortium.job())
     new = with_files(patients(rng, 1, "new"), "new")
     consortium.cases[2] += [*renamed(consortium.cases[0]), *new]
@@ -116,3 +118,41 @@ def test_new_copies_never_displace_earlier_patients_or_pass_for_cover(tmp_path):
         SCORED: before.flow.cases,
     }
     assert after.flow.rows == sum(map(len, consortium.cases))
+
+
+def with_own_files(folder):
+    consortium = Consortium(folder, np.random.default_rng(0), require_approval=False)
+    consortium.cases = [with_files(each, f"site {n}") for n, each in enumerate(consortium.cases)]
+    return consortium
+
+
+def test_a_copy_of_a_training_patient_is_not_scored_as_new(tmp_path):
+    consortium, rng = with_own_files(tmp_path), np.random.default_rng(1)
+    later = renamed(consortium.cases[1], "later copy of")
+    consortium.cases[2] += renamed(consortium.cases[0])  # there during the training
+    consortium.run(consortium.job())
+    data = {"kind": "evaluate", "privacy": "none"}
+    data["tasks"] = {"keratoconus": {"model": str(consortium.out)}}
+    consortium.cases[2] += later
+    new = [with_files(patients(rng, 50, f"new {n}"), f"new {n}") for n in range(3)]
+    consortium.cases = [a + b for a, b in zip(consortium.cases, new, strict=True)]
+    flow = consortium.run(parse_job(data, source="a test", beside=tmp_path, seed=0)).flow
+    assert flow.copies == len(later)
+    assert flow.cases - flow.copies == sum(map(len, new))
+    assert flow.rows == sum(map(len, consortium.cases))
+
+
+def test_a_resumed_run_keeps_the_same_copies_and_counts_rows_that_came_since(tmp_path):
+    consortium = with_own_files(tmp_path)
+    consortium.cases[2] += renamed(consortium.cases[0])
+    copies, job = len(consortium.cases[0]), consortium.job()
+    consortium.kill_after(20)
+    with pytest.raises(KilledError):
+        consortium.run(job)
+    assert TaskHistory.load(consortium.states[0].history_file("keratoconus")).runs
+    consortium.cases[1] += patients(np.random.default_rng(1), 5, "late")
+    folder = RunFolder(consortium.out, several=False)
+    (result,) = run_job(consortium.broadcast, job, folder, consortium.resources).results
+    assert result.flow.copies == copies
+    assert result.flow.rows == sum(map(len, consortium.cases))
+    assert sum(result.flow.outcomes["diagnosis"].values()) == result.flow.cases

@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
 
+from corneafed import api
 from corneafed.common.resources import Resources
 from corneafed.evaluation.results import Approach
 from corneafed.simulation.pooled import _train
 from corneafed.simulation.site import ScoredCases
 from tests.support import Federation, blobs, make_cases
+
+RECIPE = "learner: {kind: %s, members: {all: {kind: %s, columns: [kmax, thinnest]}}}"
+TABLE, PERCEPTRON = RECIPE % ("closed_form", "columns"), RECIPE % ("gradient", "perceptron")
 
 
 @pytest.fixture(scope="module")
@@ -45,3 +49,23 @@ def test_the_row_is_trained_and_not_copied(run):
     row = pooled(federation, result, spoilt)
     assert row.figures == pooled(*run).figures
     assert row.verdict == "better"
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ({"epsilon": 3}, "ε"),
+        pytest.param({"network": True}, None, marks=pytest.mark.slow),
+        pytest.param({"recipe": PERCEPTRON}, "--pooled", marks=pytest.mark.slow),
+        pytest.param({"recipe": PERCEPTRON, "pooled": True}, None, marks=pytest.mark.slow),
+    ],
+)
+def test_a_simulation_gives_the_row_or_says_why_not(small_export, tmp_path, options, why):
+    (recipe := tmp_path / "recipe.yaml").write_text(options.get("recipe", TABLE))
+    options = {"sites": 2, "skew": 100} | options | {"recipe": recipe}
+    (result,) = api.simulate("keratoconus", small_export, tmp_path / "run", **options).results
+    rows = result.analyses["diagnosis"].approaches
+    if why:
+        assert why in rows[Approach.POOLED].why
+    else:
+        assert rows[Approach.POOLED].patients == rows[Approach.FEDERATED].patients

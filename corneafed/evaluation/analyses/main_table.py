@@ -97,8 +97,8 @@ def row_alone(
     if counts.guessed:
         guess = "its mean value" if target.numeric else "a guess"
         notes.append(
-            f"Cases that their own site had too few patients to learn for, and scored by {guess}: "
-            f"{counts.guessed}."
+            f"Cases scored by {guess}: {counts.guessed}. Their own site had too few patients, or "
+            "too few classes, to train a model for them."
         )
     if counts.partial_sites:
         notes.append(
