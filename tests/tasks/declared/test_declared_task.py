@@ -49,7 +49,7 @@ def run(tmp_path_factory, export):
 def test_it_learns_its_classes_and_numbers_from_those_whom_it_includes(run):
     _, result = run
     assert result.targets["growth"].ensemble.auc.value > 0.95
-    assert result.targets["cylinder"].ensemble.mae.value < 0.3
+    assert result.targets["cylinder"].ensemble.errors.mae.value < 0.3
     assert result.flow.patients == 183
     assert result.flow.left_out == {"date is not 2020-01-01 to 2024-12-31": 57}
 
