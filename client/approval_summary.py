@@ -8,7 +8,6 @@ from corneafed.client.policy import Policy
 from corneafed.common.spec import find, within
 from corneafed.data.cases import Case
 from corneafed.data.exports.export import Finding
-from corneafed.data.inputs import in_words
 from corneafed.features.backbone import Backbone
 from corneafed.features.encoders import Encoder
 from corneafed.features.joined import Joined, parts_of
@@ -93,7 +92,7 @@ def study_answers(study: Study, cases: Sequence[Case] | None = None) -> dict[str
     given |= dict.fromkeys(include.numbers if include else ())
     read = [labels.get(name, name.replace("_", " ")) for name in given if name not in added]
     # By name, which finds the column. A label is only what the job's author calls it.
-    read += [*map(in_words, added, added.values()), *(target.name for target in study.targets)]
+    read += [*task.added.in_words(), *(target.name for target in study.targets)]
     chosen = include.sentences() if include else ["Every patient in the export."]
     answers = {
         "Who is included": (*chosen, *study.rules.notes()),
