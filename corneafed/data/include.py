@@ -44,9 +44,10 @@ class Range(Spec, Generic[T]):
 
     def __str__(self) -> str:
         low, high = (f"{e:.10g}" if isinstance(e, float) else e for e in (self.low, self.high))
-        if low is None or high is None:
-            return f"from {low} on" if high is None else f"up to {high}"
-        return f"{low} to {high}"
+        if low is not None and high is not None:
+            return f"{low} to {high}"
+        less, more = ("less", "more") if isinstance(low or high, str) else ("earlier", "later")
+        return f"{low} or {more}" if high is None else f"{high} or {less}"
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ def test_check_names_each_bad_cell_and_counts_whom_the_job_leaves_out(tmp_path):
     assert [each.origin for each in checked.problems] == [f"cases.csv, row {n}" for n in (2, 3, 4)]
     assert [each.reason for each in checked.left_out] == [
         "date is not recorded",
-        *["date is not from 2020-03-01 on"] * 2,
+        *["date is not 2020-03-01 or later"] * 2,
     ]
 
 
