@@ -2,7 +2,6 @@
 
 import importlib
 import shutil
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import yaml
 
 from corneafed.client.site_file import SiteFile, load_site_file
+from corneafed.common.folders import temporary_folder
 from corneafed.common.progress import Progress, silent
 from corneafed.server.coordinator import JobResult
 from corneafed.server.job import load_job, parse_job
@@ -47,8 +47,8 @@ def demo(
 ) -> JobResult:
     """Run the demo into `out`. The hospitals stay in `out/hospitals`, to try other commands on."""
     refuse_existing(out)
-    with tempfile.TemporaryDirectory(prefix="corneafed-") as temporary:
-        folder = Path(temporary) / "hospitals"
+    with temporary_folder() as temporary:
+        folder = temporary / "hospitals"
         files = [load_site_file(f) for f in write_hospitals(folder, seed=seed, progress=progress)]
         job = replace(load_job(folder / "job.yaml", seed=seed), synthetic=True)
         result = simulate_sites(job, files, out, network=network, progress=progress)

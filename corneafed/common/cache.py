@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from corneafed.common.errors import CorneafedError
+from corneafed.common.files import delete_file
 
 _WAIT_SECONDS = 120  # simulated sites in separate processes share one cache
 
@@ -48,8 +49,8 @@ class Cache:
                     database.execute("PRAGMA secure_delete = ON")
                     database.execute("DELETE FROM features")
             except CorneafedError:  # it is damaged, but may still hold features
-                self.path.unlink()
-                self.path.with_name(f"{self.path.name}-journal").unlink(missing_ok=True)
+                delete_file(self.path)
+                delete_file(self.path.with_name(f"{self.path.name}-journal"))
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:

@@ -1,21 +1,37 @@
 """State folders: private to their owner, and used by one process at a time."""
 
+import secrets
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from corneafed.common.errors import CorneafedError
+from corneafed.common.files import delete_file, delete_folder, restrict_to_owner
 from corneafed.common.resources import Resources
 
 
 def make_private(folder: Path) -> None:
     """Create `folder` if necessary, and restrict it to its owner."""
     with _writing(folder):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # on Windows, this sets its ACL
-        folder.chmod(0o700)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        restrict_to_owner(folder)
+    require_writable(folder)
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """Yield a new private folder, and delete it afterwards, once ending processes let go of it."""
+    folder = Path(tempfile.mkdtemp(prefix="corneafed-"))
+    try:
+        yield folder
+    except BaseException:
+        with suppress(OSError):  # it would hide the first error
+            delete_folder(folder)
+        raise
+    delete_folder(folder)
 
 
 def pages_folder() -> Path:
@@ -28,8 +44,13 @@ def pages_folder() -> Path:
 
 def require_writable(folder: Path) -> None:
     """Raise `CorneafedError` unless a file can be written in `folder`."""
-    with _writing(folder), tempfile.TemporaryFile(dir=folder) as probe:
-        probe.write(b"?")
+    # Not `tempfile`, which on Windows takes a refusal for a name in use, and tries for hours.
+    probe = folder / f".probe-{secrets.token_hex(4)}"
+    with _writing(folder):
+        try:
+            probe.write_bytes(b"?")
+        finally:
+            delete_file(probe)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from corneafed.common.errors import CorneafedError
-from corneafed.common.files import OWNER_ONLY, write_atomic
+from corneafed.common.files import OWNER_ONLY, delete_file, read_file, write_atomic
 from corneafed.common.spec import Migration, Spec
 
 DURABLE = ContextVar("whether state must survive a crash", default=True)
@@ -32,7 +32,7 @@ class Stored(Spec):
     def load(cls, path: Path, migrate: Migration | None = None) -> Self:
         """Read the file, converting an older format with `migrate`. Raises `StateError`."""
         try:
-            data = json.loads(path.read_bytes())
+            data = json.loads(read_file(path))
             if data["format"] > cls.current_format():
                 raise StateError(f"{path} was written by a later corneafed: upgrade to read it.")
             return cls.model_validate(migrate(data) if migrate else data)
@@ -51,7 +51,7 @@ def write_state(path: Path, content: bytes) -> None:
         write_atomic(path, content, mode=OWNER_ONLY)
     else:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.unlink(missing_ok=True)  # some file systems flush a file that is overwritten
+        delete_file(path)  # some file systems flush a file that is overwritten
         path.touch(OWNER_ONLY)
         with path.open("ab") as file:
             file.write(content)
