@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-slow lint bench
+.PHONY: demo test test-slow lint bench bundle-windows
 
 demo: $(READY)
 	$(BIN)/corneafed demo
@@ -22,6 +22,9 @@ lint: $(READY)
 # FULL=1 runs every stock round. DATA names a folder that holds keratoconus/ and ulcer/.
 bench: $(READY)
 	$(BIN)/python -m benchmarks.compare $(if $(filter 1,$(FULL)),--full) $(if $(DATA),--data "$(DATA)")
+
+bundle-windows:
+	$(PYTHON) deploy/windows/build_bundle.py
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit("corneafed needs Python 3.11 or later: try make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
