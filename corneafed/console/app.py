@@ -43,8 +43,12 @@ logger = logging.getLogger(__name__)
 _LOCK, _ADDRESS = "console.lock", "address"
 _WATCH_SECONDS = 1.0
 _UNSEEN_SECONDS = 90  # a browser lets a tab in the background ask once a minute
-_HOSPITAL = (joining, exports, columns, checking, policy, connection, home, approving)
-_MODULES = (*_HOSPITAL, results, records, server, sites, jobs, new_job, comparing)
+_MODULES = (joining, exports, columns, checking, policy, connection, home, approving, results)
+SCREENS = [
+    screen
+    for module in (*_MODULES, records, server, sites, jobs, new_job, comparing)
+    for screen in module.SCREENS
+]
 
 
 def running_console(state: Path) -> str | None:
@@ -104,10 +108,9 @@ def local_server(dispatcher: Dispatcher, port: int = 0) -> LocalServer:
     registry()
     compile_templates()
     script = files(__package__).joinpath("templates", "console.js").read_text("utf-8")
-    screens = [screen for module in _MODULES for screen in module.SCREENS]
     routes = [
         Route("/console.js", lambda request: Response(script, media_type="text/javascript")),
-        *dispatcher.routes([Screen("", (None, "hospital", "coordinator"), _start), *screens]),
+        *dispatcher.routes([Screen("", (None, "hospital", "coordinator"), _start), *SCREENS]),
     ]
     return LocalServer(routes, command="corneafed console", port=port, forms=True)
 

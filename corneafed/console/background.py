@@ -99,14 +99,18 @@ class Background:
 
     def _start(self, name: str, request: list[str]) -> None:
         self.forget(name)
-        folder = self.folder / name
         make_private(self.folder.parent)
-        write_state(folder / _REQUEST, json.dumps(request).encode())
+        write_state(self.folder / name / _REQUEST, json.dumps(request).encode())
+        self._spawn(name, request)
+
+    def _spawn(self, name: str, request: list[str]) -> None:
+        folder = self.folder / name
         self._running[name] = children = ChildProcesses()
         children.start("The work", ["-m", __name__, folder, *request], folder / "log.txt", {})
 
 
-def _run(folder: Path, work: str, *arguments: str) -> None:
+def run_work(folder: Path, work: str, *arguments: str) -> None:
+    """Call the function that `work` names, and leave an expected failure in `folder`."""
     try:
         pkgutil.resolve_name(work)(Workspace(folder, Activity(folder / _ACTIVITY)), *arguments)
     except (CorneafedError, OSError) as error:
@@ -115,4 +119,4 @@ def _run(folder: Path, work: str, *arguments: str) -> None:
 
 if __name__ == "__main__":
     end_with_parent()
-    _run(Path(sys.argv[1]), *sys.argv[2:])
+    run_work(Path(sys.argv[1]), *sys.argv[2:])

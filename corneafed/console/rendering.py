@@ -7,6 +7,7 @@ from functools import cache
 from jinja2 import Environment
 
 from corneafed.console.visit import address
+from corneafed.console.wording import plainly
 from corneafed.evaluation.results import Curves
 from corneafed.report.charts import line_chart
 from corneafed.report.page import new_environment
@@ -35,7 +36,7 @@ def _templates() -> Environment:
     environment = new_environment("corneafed.console")
     environment.auto_reload = False
     environment.globals |= {"address": address}
-    environment.filters |= {"when": _when, "day": _day, "counted": _counted}
+    environment.filters |= {"when": _when, "day": _day, "counted": _counted, "plainly": plainly}
     return environment
 
 

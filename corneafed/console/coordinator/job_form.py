@@ -67,7 +67,9 @@ def job_content(values: Values, models: Mapping[str, tuple[str, Path]]) -> dict[
     return {
         **_filled(**{name: form.get(name) for name in JobDetails.model_fields}),
         "kind": kind,
-        "privacy": "none" if form.get("privacy") == "none" else _number(form.get("epsilon", "")),
+        "privacy": "none"
+        if form.get("privacy") == "none"
+        else _number(form.get("epsilon", ""), "ε"),
         "tasks": {name: entry | shared for name, entry in tasks.items()},
     }
 
@@ -76,7 +78,7 @@ def _task(form: Mapping[str, str], name: str, *, trains: bool) -> tuple[str, dic
     own = {k.partition(".")[2]: v for k, v in form.items() if k.startswith(f"{name}.")}
     entry = _filled(inputs=_inputs(own))
     if trains:
-        sensitivity = own.get("sensitivity") and _number(own["sensitivity"])
+        sensitivity = own.get("sensitivity") and _number(own["sensitivity"], "The sensitivity")
         entry |= _filled(recipe=own.get("recipe"), sensitivity=sensitivity)
     if name in installed():
         targets = installed()[name].targets
@@ -137,13 +139,13 @@ def _classes(lines: str) -> dict[str, str]:
 def _range(text: str) -> list[str]:
     if len(ends := text.split(" to ")) != 2:
         raise InputError(f"Write a number's range like “0 to 12”, not {quote(text)}.")
-    return [_number(each) for each in ends]
+    return [_number(each, "Each end of a range") for each in ends]
 
 
-def _number(text: str) -> str:
+def _number(text: str, what: str) -> str:
     """Accept a decimal comma, unless it could just as well mark thousands."""
     if not re.fullmatch(r"-?(\d+(\.\d+|,\d\d?)?|0,\d+|\.\d+)", text := text.strip()):
-        raise InputError(f"{quote(text)} should be a number, such as 3 or 0.95.")
+        raise InputError(f"{what} should be a number, such as 3 or 0.95, not {quote(text)}.")
     return text.replace(",", ".")
 
 

@@ -14,7 +14,7 @@ from corneafed.console.hospital.checking import GUESSING, discard, forget_findin
 from corneafed.console.hospital.site_settings import ExportDraft, Wanted
 from corneafed.console.routing import Screen
 from corneafed.console.visit import Go, Page, Visit
-from corneafed.data.exports.settings import UNKNOWN
+from corneafed.data.exports.settings import EVERY_COLUMN, UNKNOWN
 from corneafed.inference.check.guesses import ExclusionGuess, Guesses, WordGuess, guess_settings
 
 # The settings that say how the sheet is read. A task may lack some.
@@ -76,6 +76,7 @@ def _show(visit: Visit) -> Page | Go:
         labels={field.column: field.label for field in wanted.task.form},
         classes={target.name: target.classes for target in wanted.targets},
         settings=settings,
+        no_value=", ".join(settings.codes.get(EVERY_COLUMN, ())),
         sheets={name: name for name in map(str, filter(None, [settings.sheet, *sheets]))},
         reading={key: getattr(settings, key) or "" for key in _READING if hasattr(settings, key)},
     )
@@ -151,6 +152,7 @@ def _refuse_shared(headers: dict[str, str]) -> None:
 def _read_again(visit: Visit) -> Go:
     if draft := ExportDraft.of(visit.folder):
         entry = draft.entry | {key: visit.text(key) for key in _READING if key in visit.values}
+        entry["missing"] = _codes(draft, visit.text("no_value"))
         update = {
             "entry": {key: value for key, value in entry.items() if value},
             "confirmed": False,
@@ -158,6 +160,14 @@ def _read_again(visit: Visit) -> Go:
         draft.model_copy(update=update).keep(visit.folder)
         forget_findings(visit)
     return Go("columns")
+
+
+def _codes(draft: ExportDraft, typed: str) -> dict[str, list[str]]:
+    """The codes for no value, with the typed ones as those of every column."""
+    codes = {column: list(own) for column, own in draft.settings().codes.items()}
+    codes.pop(EVERY_COLUMN, None)
+    everywhere = [each.strip() for each in typed.split(",") if each.strip()]
+    return codes | {EVERY_COLUMN: everywhere} if everywhere else codes
 
 
 _ACTIONS = {"confirm": _confirm, "again": _read_again, "discard": discard}

@@ -54,14 +54,14 @@ def _join(visit: Visit) -> Go:
         site_settings.save(visit, name=invitation.name)
         invitation_file(folder).unlink()
         visit.service.restart(stopped=False)
-    return Go("")
+    return Go("confirm")
 
 
 def _show_roster(visit: Visit) -> Page | Go:
     if not setup.has_joined(visit.folder):
         return Go("")
     site, step = overview(SiteState.open(visit.folder.state)), setup.step(visit.folder, "confirm")
-    if not (step or site.new_roster):
+    if not (step or site.new_roster or site.code):
         return Go("home")
     return Page(
         "hospital/confirm.html", section="home", step=step, site=site, service=visit.service
