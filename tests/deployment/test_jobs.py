@@ -19,7 +19,7 @@ from tests.processes import until
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="sends signals")]
 
-DIAGNOSES = ("normal", "subclinical", "keratoconus")
+DIAGNOSES = ("normal", "suspect", "keratoconus")
 STOPS, SECONDS_TO_RESUME = 50, 30
 REPLIES_TO_RESUME = 3  # of each site; the first may still belong to the run that was stopped
 
