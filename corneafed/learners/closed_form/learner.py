@@ -56,6 +56,7 @@ from corneafed.learners.closed_form.penalties import (
     use_best_penalties,
 )
 from corneafed.learners.closed_form.solver import Solver
+from corneafed.learners.dp_linear.declared import reads_any_picture
 from corneafed.learners.dp_linear.learner import DPLinear
 from corneafed.learners.dp_linear.standardised import DPStandardised
 
@@ -83,9 +84,11 @@ class ClosedForm(Learner):
 
     def dp_omissions(self) -> tuple[str, ...]:
         """Sentences for the report, on the steps that a private run leaves out."""
+        pictures = any(map(reads_any_picture, self.private_members.values()))
+        checked = "Only a job's own picture is" if pictures else "No input is"
         return (
             "That replaced the Gram matrices, each member's own head and the choice of penalties, "
-            "which would not survive the noise. No input is checked for being unfamiliar.",
+            f"which would not survive the noise. {checked} checked for being unfamiliar.",
         )
 
     def plan(self, targets: Sequence[Target]) -> QueryPlan:

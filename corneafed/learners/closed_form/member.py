@@ -12,6 +12,7 @@ from corneafed.data.cases import Case, Target
 from corneafed.evaluation.out_of_distribution import FAMILIAR_WITHIN
 from corneafed.evaluation.predictions import softmax
 from corneafed.learners.closed_form.pairwise import Estimates
+from corneafed.learners.dp_linear.declared import AnyPicture
 from corneafed.learners.encoder_member import EncoderMember
 
 Limits = tuple[float, float] | None
@@ -100,7 +101,10 @@ class LinearMember(EncoderMember):
 
     def unfamiliar(self, cases: Sequence[Case], resources: Resources) -> Bools:
         present, standardised = self.scaler(self.encoder.encode(cases, resources))
-        present[present] = (np.abs(standardised) > FAMILIAR_WITHIN).any(axis=1)
+        if isinstance(self.encoder, AnyPicture):
+            present[present] = self.encoder.unfamiliar(standardised)
+        else:
+            present[present] = (np.abs(standardised) > FAMILIAR_WITHIN).any(axis=1)
         return present
 
 

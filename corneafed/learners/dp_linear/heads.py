@@ -5,17 +5,20 @@ bounded too.
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Annotated
 
 import numpy as np
 
-from corneafed.common.arrays import Floats
+from corneafed.common.arrays import Bools, Floats
 from corneafed.common.resources import Resources
+from corneafed.common.spec import OMIT_NONE
 from corneafed.data.cases import Case, Target
 from corneafed.evaluation.interfaces import Predictor
 from corneafed.evaluation.predictions import softmax
 from corneafed.features.encoders import Encoder
 from corneafed.features.explanation.heat import Explanation, Outcomes, leads
 from corneafed.features.joined import explain_side_by_side
+from corneafed.learners.dp_linear.declared import AnyPicture, reads_any_picture
 from corneafed.learners.dp_linear.projection import (
     BIAS,
     ClippedProjection,
@@ -73,6 +76,20 @@ class StandardisedMember(ProjectedMember):
     """A `ProjectedMember` on standardised measurements, whose rows keep their length."""
 
     kind = "standardised"
+
+    # With pictures: the deviation of the noise in each number of a part's centre.
+    centre_noise: Annotated[float | None, OMIT_NONE] = None
+
+    def unfamiliar(self, cases: Sequence[Case], resources: Resources) -> Bools | None:
+        masks = []
+        for part in self.parts:
+            if self.centre_noise is not None and reads_any_picture(part.encoder):
+                rows = part(part.encoder.encode(cases, resources))
+                far = AnyPicture.unfamiliar_direction(
+                    rows + part.centre, part.centre, self.centre_noise
+                )
+                masks.append(far & rows.any(axis=1))
+        return np.any(masks, axis=0) if masks else None
 
     def design(self, parts: Sequence[Floats]) -> Floats:
         """The typical row norm is the same however many of the parts a case has."""

@@ -24,9 +24,10 @@ from corneafed.federation.dp.accounting import Budget, BudgetRequest
 from corneafed.federation.query import Aggregator
 from corneafed.federation.query_plan import ANY, QueryPlan
 from corneafed.learners.base import Learner
+from corneafed.learners.dp_linear.declared import reads_any_picture
 from corneafed.learners.dp_linear.fading import remaining, typical_rows
 from corneafed.learners.dp_linear.heads import ProjectedMember, responses
-from corneafed.learners.dp_linear.projection import fit_projection
+from corneafed.learners.dp_linear.projection import Projection, fit_projection
 from corneafed.learners.dp_linear.queries import (
     CENTRE,
     STEPS,
@@ -52,7 +53,6 @@ class DPLinear(Learner):
 
     kind = "descent"
     holds_out: ClassVar[bool] = False
-    features_are: ClassVar[str] = "projected features"  # for the report
 
     members: dict[str, Encoder] = Field(min_length=1, max_length=12)
     steps: int = Field(ge=1, le=100)
@@ -112,14 +112,19 @@ class DPLinear(Learner):
             }
             member = member.model_copy(update={"weights": weights})
         typical = typical_rows(prior, context.reference, context.resources)
+        if any(reads_any_picture(part.encoder) for part in parts):
+            deviation = context.deviation(SumOffsets(parts=parts, radius=_RADII[-1]))
+            member = member.model_copy(update={"centre_noise": deviation / patients})
         rates = rate * remaining(steps, typical, step_size=rate * patients)
         aggregator.notify(
             ScoreProjected(name=MEMBER, member=member, steps=tuple(steps), rates=tuple(rates))
         )
         aggregator.notify(ScoreProjected(name=PRIOR_ONLY, member=prior))
+        projected = any(isinstance(part, Projection) for part in parts)
+        features = "projected features" if projected else "standardised measurements"
         note = (
             f"One head over {', '.join(self.members)} was trained by {self.steps} noisy gradient "
-            f"steps on {sum(len(part.centre) for part in parts)} {self.features_are}."
+            f"steps on {sum(len(part.centre) for part in parts)} {features}."
         )
         return Fitted(
             {MEMBER: member},

@@ -30,7 +30,6 @@ class DPStandardised(DPLinear):
     """`DPLinear` on publicly scaled measurements. Only a `Projected` member is projected."""
 
     kind = "standardised_descent"
-    features_are = "standardised measurements"
 
     def budget_requests(
         self, targets: Sequence[Target], folding: FoldScheme, reference: Sequence[Case]
