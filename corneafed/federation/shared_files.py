@@ -2,10 +2,11 @@
 
 A copy in training gives its original's label away, so it must leave every sum, not only the scores.
 
-In each round a site hashes its unsettled files into a table, and the tables are summed. A file that
-is alone in its slot is settled, and most are after one round. The others are hashed again, now with
-a fingerprint, which tells a true match from a collision. The holders of a true match then each add
-a secret priority, and those below the mean drop that patient. No total says which site has a file.
+In each round a site hashes its unsettled files into a table, and the tables are summed. The first
+table has one slot, and so counts the files. A file that is alone in its slot is settled, as most
+are in the second. The others are hashed again, now with a fingerprint, which tells a true match
+from a collision. The holders of a true match then each add a secret priority, and those below the
+mean drop that patient. No total says which site has a file.
 
 Rows of numbers are not compared. They are few enough to guess, so a hash would give them away.
 """
@@ -32,7 +33,6 @@ from corneafed.federation.secure_aggregation import SCALE
 from corneafed.federation.site_context import PATIENTS, SiteContext
 
 _SLOTS_PER_FILE, _FEWEST_SLOTS, _MOST_SLOTS = 16, 1 << 12, 1 << 20
-_FILES_PER_CASE = 4  # a guess, which only sizes the first table
 _ROUNDS = 64
 
 # Known to this site alone, and the same in every run.
@@ -45,10 +45,15 @@ class Hashing(Spec):
     round: int = Field(ge=0, lt=_ROUNDS)
     slots: int = Field(ge=1, le=_MOST_SLOTS)
 
+    @property
+    def detailed(self) -> bool:
+        """Whether the table holds more than counts."""
+        return self.round >= 2
+
     def place(self, digest: str) -> tuple[int, float]:
-        """Return a file's slot and fingerprint. The first round sends no fingerprint."""
+        """Return a file's slot and fingerprint."""
         hashed = hashlib.sha256(f"shared file {self.round} {digest}".encode()).digest()
-        return int.from_bytes(hashed[4:]) % self.slots, _fraction(hashed) if self.round else 0
+        return int.from_bytes(hashed[4:]) % self.slots, _fraction(hashed)
 
 
 @dataclass
@@ -67,7 +72,7 @@ _SEARCH = StateKey[_Search]("search for shared files")
 class FileTotals:
     """The sums of one round."""
 
-    table: Floats  # `(slots, 3)`: files, fingerprints and priorities
+    table: Floats  # `(slots, 1 or 3)`: files, and if detailed their fingerprints and priorities
     copies: int  # the cases that have been dropped so far
 
 
@@ -85,7 +90,7 @@ class CountFiles(Query[FileTotals]):
             slot, fingerprint = self.hashing.place(digest)
             table[slot] += 1, fingerprint, search.priorities[patient] * (digest in search.matched)
         copies = sum(why is Removal.COPY for _, why in site.state[REMOVALS])
-        return [table, np.array([copies], dtype=float)]
+        return [table if self.hashing.detailed else table[:, :1], np.array([copies], dtype=float)]
 
     def read(self, totals: Sequence[Floats]) -> FileTotals:
         return FileTotals(totals[0], round(totals[1][0]))
@@ -98,7 +103,7 @@ class SettleFiles(Notice):
 
     hashing: Hashing
     slots: Ints  # `(crowded,)`
-    totals: Floats  # `(crowded, 3)`
+    totals: Floats  # `(crowded, 1 or 3)`
 
     def apply(self, site: SiteContext) -> None:
         reopen(site, PATIENTS)
@@ -108,26 +113,25 @@ class SettleFiles(Notice):
             slot, fingerprint = self.hashing.place(digest)
             if slot not in crowded:
                 del search.patients[digest]
-                continue
-            files, fingerprints, priorities = crowded[slot]
-            if self.hashing.round and fingerprints == files * fingerprint:
-                if digest in search.matched and files * search.priorities[patient] < priorities:
-                    dropped.add(patient)
-                search.matched.add(digest)
+            elif self.hashing.detailed:
+                files, fingerprints, priorities = crowded[slot]
+                if fingerprints == files * fingerprint:
+                    if digest in search.matched and files * search.priorities[patient] < priorities:
+                        dropped.add(patient)
+                    search.matched.add(digest)
         search.patients = {d: p for d, p in search.patients.items() if p not in dropped}
         if history := site.state.get(HISTORY):
             history.copies |= dropped
         remove(site, (case.patient in dropped for case in site.cases), Removal.COPY)
 
 
-def drop_copies(aggregator: Aggregator, *, cases: int) -> int:
+def drop_copies(aggregator: Aggregator) -> int:
     """Leave each patient with a shared file at one site. Return how many cases were dropped.
 
-    `cases` is how many the sites have. Call this before the minimum, which then covers the change.
+    Call this before the minimum, which then covers the change.
     """
-    unsettled = cases * _FILES_PER_CASE
+    slots = 1
     for number in range(_ROUNDS):
-        slots = min(max(_SLOTS_PER_FILE * unsettled, _FEWEST_SLOTS), _MOST_SLOTS)
         hashing = Hashing(round=number, slots=slots)
         totals = aggregator.sum(CountFiles(hashing=hashing))
         crowded = np.flatnonzero(totals.table[:, 0] > 1)
@@ -135,6 +139,7 @@ def drop_copies(aggregator: Aggregator, *, cases: int) -> int:
             return totals.copies
         aggregator.notify(SettleFiles(hashing=hashing, slots=crowded, totals=totals.table[crowded]))
         unsettled = round(totals.table[crowded, 0].sum())
+        slots = min(max(_SLOTS_PER_FILE * unsettled, _FEWEST_SLOTS), _MOST_SLOTS)
     raise CorneafedError("The sites could not agree on which files they share.")
 
 

@@ -89,7 +89,7 @@ class RunContext:
             )
         if len(self.sites) == 1:
             return flow
-        return flow.model_copy(update={"copies": drop_copies(aggregator, cases=flow.cases)})
+        return flow.model_copy(update={"copies": drop_copies(aggregator)})
 
     def result(
         self,

@@ -55,7 +55,7 @@ def test_each_patient_stays_whole_at_exactly_one_site_however_crowded_the_table(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(shared_files, "_FEWEST_SLOTS", 8)
         patch.setattr(shared_files, "_SLOTS_PER_FILE", 2)
-        dropped = drop_copies(federation.aggregator, cases=1)
+        dropped = drop_copies(federation.aggregator)
     kept = kept_files(federation)
     everyone = sorted(f"{p} {eye}" for p in set().union(*held) for eye in ("right", "left"))
     assert sorted(file for each in kept for file in each) == everyone
@@ -65,19 +65,19 @@ def test_each_patient_stays_whole_at_exactly_one_site_however_crowded_the_table(
 
 def test_the_fellow_eye_leaves_with_the_copy():
     federation = Federation([holding([("shared", "right")]), holding([("shared", "left")])])
-    assert drop_copies(federation.aggregator, cases=4) == 2
+    assert drop_copies(federation.aggregator) == 2
     assert kept_files(federation) in ([["shared", "right"], []], [[], ["shared", "left"]])
 
 
 def test_equal_ids_and_placeholders_are_not_copies():
     shares = [holding([(f"{site} {p}", "no picture") for p in range(5)]) for site in range(3)]
-    assert drop_copies(Federation(shares).aggregator, cases=30) == 0
+    assert drop_copies(Federation(shares).aggregator) == 0
 
 
 def test_a_file_that_is_alone_in_its_slot_sends_no_fingerprint_or_priority():
     federation = Federation([holding([(f"{site} {p}",) for p in range(50)]) for site in range(3)])
-    query = CountFiles(hashing={"round": 0, "slots": 4096})
-    assert federation.aggregator.sum(query).table.sum(axis=0).tolist() == [150, 0, 0]
+    query = CountFiles(hashing={"round": 1, "slots": 4096})
+    assert federation.aggregator.sum(query).table.sum(axis=0).tolist() == [150]
 
 
 def test_no_copy_can_be_dropped_once_a_sum_has_left():
@@ -87,7 +87,7 @@ def test_no_copy_can_be_dropped_once_a_sum_has_left():
     for site in federation.sites():
         site.summed |= site.cleared
     with pytest.raises(RefusedError) as caught:
-        drop_copies(federation.aggregator, cases=12)
+        drop_copies(federation.aggregator)
     assert caught.value.refusal is Refusal.REPEATED
 
 
@@ -146,7 +146,7 @@ def test_a_resumed_run_keeps_the_same_copies_and_counts_rows_that_came_since(tmp
     consortium = with_own_files(tmp_path)
     consortium.cases[2] += renamed(consortium.cases[0])
     copies, job = len(consortium.cases[0]), consortium.job()
-    consortium.kill_after(20)
+    consortium.kill_after(22)
     with pytest.raises(KilledError):
         consortium.run(job)
     assert TaskHistory.load(consortium.states[0].history_file("keratoconus")).runs

@@ -51,13 +51,14 @@ def test_the_row_is_trained_and_not_copied(run):
     assert row.verdict == "better"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "why"),
     [
         ({"epsilon": 3}, "ε"),
-        pytest.param({"network": True}, None, marks=pytest.mark.slow),
-        pytest.param({"recipe": PERCEPTRON}, "--pooled", marks=pytest.mark.slow),
-        pytest.param({"recipe": PERCEPTRON, "pooled": True}, None, marks=pytest.mark.slow),
+        ({"network": True}, None),
+        ({"recipe": PERCEPTRON}, "--pooled"),
+        ({"recipe": PERCEPTRON, "pooled": True}, None),
     ],
 )
 def test_a_simulation_gives_the_row_or_says_why_not(small_export, tmp_path, options, why):

@@ -8,8 +8,10 @@ from pydantic import Field
 
 from corneafed.common.arrays import Floats
 from corneafed.data.cases import Target
+from corneafed.evaluation.analyses.calibration import Risks
 from corneafed.evaluation.analyses.operating_point import flag_classes, is_positive, positive_score
-from corneafed.evaluation.ensemble import Scorer, outputs_of
+from corneafed.evaluation.ensemble import outputs_of
+from corneafed.evaluation.fusion import Fusion
 from corneafed.evaluation.metrics import wilson
 from corneafed.evaluation.predictions import eval_mask
 from corneafed.evaluation.results import (
@@ -78,7 +80,7 @@ class CountFlagged(Statistic[Flagged]):
     kind = "count_flagged"
 
     target: str
-    scorer: Scorer
+    scorer: tuple[Fusion, ...] | Risks  # never a subgroup, whose scores may have only ten bins
     thresholds: tuple[float, ...] = Field(max_length=len(RISKS))
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+from pydantic import field_validator
 
 from corneafed.common.arrays import Floats
 from corneafed.data.cases import Target
@@ -37,6 +38,13 @@ class Alongside(DerivedOutputs):
     kind = "alongside"
 
     other: DerivedOutputs
+
+    @field_validator("other")
+    @classmethod
+    def _has_no_limit(cls, other: DerivedOutputs) -> DerivedOutputs:
+        if other.most_bins:  # or this would give a subgroup's scores in finer bins than it may have
+            raise ValueError("those scores cannot be paired")
+        return other
 
     def outputs(self, site: SiteContext, target: str) -> Floats:
         answered = ~np.isnan(self.other.outputs(site, target))

@@ -6,9 +6,11 @@ from sklearn import metrics
 
 from corneafed.data.cases import Target
 from corneafed.evaluation.analyses.alone import Alone
-from corneafed.evaluation.analyses.paired import paired_differences
+from corneafed.evaluation.analyses.detection import CountFlagged
+from corneafed.evaluation.analyses.paired import Alongside, paired_differences
 from corneafed.evaluation.analyses.scorecards import scorecards
 from corneafed.evaluation.analyses.sites import WithoutSite
+from corneafed.evaluation.analyses.subgroups import Split, Within
 from corneafed.evaluation.ensemble import ENSEMBLE_PREDICTIONS
 from corneafed.evaluation.predictions import PREDICTIONS_WITHOUT_SITE
 from corneafed.evaluation.results import Approach
@@ -141,6 +143,14 @@ def test_like_sites_are_seldom_said_to_differ(signal):
     without_site, alone = np.mean(differs, axis=0)
     assert without_site <= 0.1
     assert signal or alone <= 0.1  # with a signal, a site alone really is worse
+
+
+def test_no_new_query_gives_a_subgroup_finer_bins():
+    subgroup = Within(by_fold=ENSEMBLE.by_fold, split=Split(factor="sex"), group=0)
+    with pytest.raises(ValueError, match="cannot be paired"):
+        Alongside(by_fold=ENSEMBLE.by_fold, other=subgroup)
+    with pytest.raises(ValueError, match="Risks"):
+        CountFlagged(target="kind", scorer=subgroup, thresholds=(0.5,))
 
 
 def sites_of(*sizes):
