@@ -76,7 +76,7 @@ def summarise(job_result: "JobResult", out: Path) -> None:
         for target in result.targets:
             _summarise_target(result, target)
         if not result.targets:
-            console.print(f" {wording.patients(result, result.flow.patients)}")
+            console.print(f" {wording.patients(result, result.flow)}")
         if result.privacy:
             console.print(f" Differential privacy: {wording.privacy_cost(result, result.privacy)}")
         for note in result.notes:
@@ -97,7 +97,7 @@ def _summarise_target(result: "TaskResult", target: str) -> None:
     from corneafed.report.headline import opening, remarks
 
     overall, figures = result.targets[target].overall, opening(result, target)
-    scored = wording.cases_of_patients(result, overall.cases, overall.patients)
+    scored = wording.cases_of_patients(result, overall)
     console.print(f" {target}, on {scored}")
     names, texts = max(len(each.name) for each in figures), max(len(each.text) for each in figures)
     for each in figures:

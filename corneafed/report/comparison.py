@@ -1,5 +1,6 @@
 """Puts finished runs side by side, and says what makes a comparison unfair."""
 
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,11 +17,11 @@ from corneafed.report.tables import Cell, Noisy, ReportTable
 from corneafed.report.wording import WITHHELD, capitalised
 
 MOST_RUNS = 40
-_MOST_CURVES = 8
+_MOST_CURVES, _LONGEST = 8, 120
 _UNPAIRED = (
     "A run keeps no patient's result, so no interval can be given for a difference between two. "
     "On the same patients, intervals that overlap may still hide a real difference. The best of "
-    "many runs owes some of its lead to luck."
+    "many runs owes some of its lead to luck. Only their counts show whether two had the same data."
 )
 
 
@@ -62,6 +63,10 @@ class TargetComparison:
                 "A private run's counts and figures are noisy, so nothing shows whether it had "
                 "the same patients, and running it again would give other figures."
             )
+            if any(each.text == WITHHELD for row in self.figures.values() for each in row.values()):
+                found.append(
+                    "A figure is withheld if the noise swamps it, or it has too few patients."
+                )
             if old := [name for name, run in private.items() if not run.job_id]:
                 found.append(
                     f"Up to release 0.3.0, a private run ({', '.join(old)}) dropped a class with a "
@@ -138,7 +143,10 @@ class TargetComparison:
             for name, run in (self.runs if among is None else among).items():
                 groups.setdefault(describe(run), []).append(name)
             if len(groups) > 1:
-                listed = "; ".join(f"{', '.join(names)}: {what}" for what, names in groups.items())
+                listed = "; ".join(
+                    f"{', '.join(names)}: {textwrap.shorten(what, _LONGEST, placeholder='…')}"
+                    for what, names in groups.items()
+                )
                 sentences.append(f"{opening_words} ({listed}).")
         return sentences
 
@@ -174,16 +182,16 @@ class RunComparison:
         rows = [
             (
                 name,
-                run.details.title or run.title,
+                ": ".join(filter(None, (run.details.title, run.title))),
                 *settings(run),
-                run.job_id,
-                run.date,
+                run.job_id or "",
+                run.date or "",
                 len(run.sites),
                 _count(run, run.flow.patients),
             )
             for name, run in self.runs
         ]
-        header = ("Run", "Title", "Recipe", "ε", "Version", "Id", "Date", "Sites", "Patients")
+        header = ("Run", "Task", "Recipe", "ε", "Version", "Id", "Date", "Sites", "Patients")
         return ReportTable("The runs", header, rows, "ε is the task's own share of its job's.")
 
     def save(self, page: Path, manuscript: Path) -> None:

@@ -28,7 +28,7 @@ from corneafed.report.wording import estimate_text
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 3.4, 0.58, 0.14, 0.1, 0.48  # inches
 _TEXT_LINE, _MARK = 0.165, 0.17
-_LINE_LENGTH, _WIDE_LINE_LENGTH = 36, 44  # characters, in a legend and across the chart
+_LINE_LENGTH, _WIDE_LINE_LENGTH = 36, 46  # characters, in a legend and across the chart
 _INK, _MUTED, _RULE = "#1b2430", "#566273", "#e0e5ec"
 _SERIES: Sequence[dict[str, Any]] = [
     {"color": colour, "linestyle": dashes, "marker": marker}
@@ -179,7 +179,9 @@ def _line_figure(chart: LineChart) -> Figure:
 def _forest_figure(chart: ForestChart) -> Figure:
     """Each row's name is above its marks, which leaves them the whole width."""
     single = len(chart.series) == 1
-    names = [_lines(name, _WIDE_LINE_LENGTH - 20 * single) for name, _ in chart.rows]
+    texts = [estimate_text(estimates[0]) if single else "" for _, estimates in chart.rows]
+    length = max(_WIDE_LINE_LENGTH - max(map(len, texts)), 10)
+    names = [_lines(name, length) for name, _ in chart.rows]
     headings = [_TEXT_LINE * (name.count("\n") + 1) for name in names]
     tops = np.cumsum([0, *(each + _MARK * len(chart.series) + 0.05 for each in headings)])
     figure, axes = _axes(chart, tops[-1], chart.x_label, legend=() if single else chart.series)
@@ -191,10 +193,10 @@ def _forest_figure(chart: ForestChart) -> Figure:
         axes.axvline(chart.reference, **_GUIDE)
     place: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "top"}
     place["bbox"] = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
-    for name, top, (_, (first, *_)) in zip(names, tops, chart.rows, strict=False):
+    for name, text, top in zip(names, texts, tops, strict=False):
         axes.text(0, top + 0.04, name, **place)
-        if single:
-            axes.text(1, top + 0.04, estimate_text(first), ha="right", color=_MUTED, **place)
+        if text:
+            axes.text(1, top + 0.04, text, ha="right", color=_MUTED, **place)
     for number, style in enumerate(_SERIES[: len(chart.series)]):
         marks = [
             (top + heading + _MARK * (number + 0.5), each.value, each.low, each.high)
@@ -224,7 +226,7 @@ def _grid_figure(chart: GridChart) -> Figure:
             middle = (left + right) / 2, (bottom + top) / 2
             axes.text(*middle, f"{count:.0f}", ha="center", va="center", size=7)
     axes.plot(edges, edges, **_GUIDE)
-    shown = edges[: -1 : 1 + len(edges) // 12]
+    shown = edges[: -1 : 1 + len(edges) // 9]
     axes.set(xticks=shown, yticks=shown, xlim=(edges[0], edges[-1]), ylim=(edges[0], edges[-1]))
     axes.grid()
     return figure

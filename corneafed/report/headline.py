@@ -56,10 +56,10 @@ def opening(run: TaskResult, target: str) -> list[Figure]:
 
 def remarks(run: TaskResult, target: str) -> list[Remark]:
     """What a reader must know before relying on a target's `opening`."""
-    found = []
-    if any(each.text == WITHHELD for each in opening(run, target)):
+    found, figures = [], opening(run, target)
+    if any(each.text == WITHHELD for each in figures):
         found.append(Remark(why_withheld(run.targets[target]), warns=True))
-    if effect := site_effect(run, target):
+    if figures[0].estimate and (effect := site_effect(run, target)):
         found.append(Remark(*effect))
     if mixed_up := run.analyses[target].mislabelled_sites:
         found.append(
@@ -95,8 +95,8 @@ def _rates(result: ClassResult, detection: Detection | Withheld | None) -> list[
         )
     positive = " or ".join(others) if len(others) < 3 else f"any class but {first}"
     return [
-        Figure("sensitivity", rates[0], f"{positive}, flagged"),
-        Figure("specificity", rates[1], f"{first}, not flagged"),
+        Figure("sensitivity", rates[0], f"for {positive}"),
+        Figure("specificity", rates[1], f"{first} cases called {first}"),
     ]
 
 

@@ -85,7 +85,9 @@ def _write_table(path: Path, table: ReportTable, mark: str) -> None:
     header = [
         part
         for n, name in enumerate(table.header)
-        for part in ([name, f"{name}: 95% low", f"{name}: 95% high"] if n in wide else [name])
+        for part in (
+            [name, f"{name}: 95% low", f"{name}: 95% high"] if n in wide else [name or "Name"]
+        )
     ]
     rows = [
         [part for n, cell in enumerate(row) for part in _parts(cell)[: 3 if n in wide else 1]]
@@ -97,7 +99,7 @@ def _write_table(path: Path, table: ReportTable, mark: str) -> None:
 
 def _parts(cell: Cell) -> list[object]:
     if isinstance(cell, Estimate):
-        return [round(each, _DECIMALS) for each in (cell.value, cell.low, cell.high)]
+        return [round(each, _DECIMALS) or 0.0 for each in (cell.value, cell.low, cell.high)]
     if isinstance(cell, float):
         return [float(f"{cell:.{_DECIMALS}g}"), None, None]
     return [WITHHELD if isinstance(cell, Withheld) else cell, None, None]

@@ -23,7 +23,7 @@ from corneafed.evaluation.results import (
     TaskResult,
     Withheld,
 )
-from corneafed.report.wording import capitalised
+from corneafed.report.wording import capitalised, noise_range
 
 
 class Noisy(int):
@@ -59,8 +59,14 @@ class ReportTable:
     @property
     def worded(self) -> set[int]:
         """The positions of the columns that hold words, which are aligned left."""
-        cells = (each for row in self.rows[: self.shown] for each in enumerate(row))
-        return {n for n, cell in cells if isinstance(cell, str) and cell[:1] not in "0123456789<-−"}
+        columns = zip(*self.rows[: self.shown], strict=False)
+        return {n for n, column in enumerate(columns) if _holds_words(column)}
+
+
+def _holds_words(column: Sequence[Cell]) -> bool:
+    texts = [cell for cell in column if isinstance(cell, str)]
+    has_figures = any(isinstance(cell, int | float | Estimate | Withheld) for cell in column)
+    return not has_figures and any(text[:1].isalpha() for text in texts)
 
 
 def private(rows: Iterable[Row], why: Withheld | None) -> list[Row]:
@@ -87,7 +93,7 @@ def main_table(
 
     return ReportTable(
         "Main table",
-        ("", names[0], "Difference", names[1], "Difference", "Patients"),
+        ("", *(part for name in names for part in (name, f"{name} difference")), "Patients"),
         private((cells(*each) for each in rows.items()), why),
         "Each patient is scored by a model that did not learn from them, and the counts are summed "
         "over the sites. A difference is from the federated model, on the cases that both answer. "
@@ -101,9 +107,9 @@ def classes_table(
 ) -> ReportTable:
     trained = run.trained.get(name)
     rows = (
-        (label, text, *([trained[label]] if trained else []), _class_size(counts, why))
-        for (label, text), counts in zip(
-            run.targets[name].target.classes.items(), scored.confusion, strict=True
+        (label, text, *([trained[label]] if trained else []), size)
+        for (label, text), size in zip(
+            run.targets[name].target.classes.items(), _class_sizes(scored, why), strict=True
         )
     )
     training = ["Patients in training"] if trained else []
@@ -111,9 +117,10 @@ def classes_table(
     return ReportTable("Classes", header, private(rows, why))
 
 
-def _class_size(counts: Sequence[int], why: Withheld | None) -> int | None:
-    """Private runs of 0.3.0 and earlier stored zeros for a class that they withheld."""
-    return sum(counts) or (None if why else 0)
+def _class_sizes(performance: Performance, why: Withheld | None) -> list[int | None]:
+    """Private runs up to 0.3.0 state no noise, and hold zeros for a class that they withheld."""
+    empty = None if why and not performance.noise else 0
+    return [sum(counts) or empty for counts in performance.confusion]
 
 
 def confusion_table(
@@ -122,20 +129,22 @@ def confusion_table(
     if why and performance.balanced_accuracy is None:
         return None
     rows = (
-        (label, *(counts if _class_size(counts, why) is not None else [None] * len(counts)))
-        for label, counts in zip(performance.by_class, performance.confusion, strict=True)
+        (label, *([None] * len(counts) if size is None else counts))
+        for label, counts, size in zip(
+            performance.by_class, performance.confusion, _class_sizes(performance, why), strict=True
+        )
     )
     caption = "Rows are labels; columns are predictions."
     if performance.noise:
-        caption += f" Noise can move each count by about {max(2 * performance.noise, 1):.0f}."
+        caption += f" Noise can move each count by about {noise_range(performance)}."
     return ReportTable(title, ("", *performance.by_class), private(rows, why), caption)
 
 
 def by_class_table(performance: Performance, why: Withheld | None) -> ReportTable:
     by_class: Iterable[tuple[str, Rates]] = performance.by_class.items()
     rows = (
-        (label, _class_size(counts, why), *_rates(rates))
-        for (label, rates), counts in zip(by_class, performance.confusion, strict=True)
+        (label, size, *_rates(rates))
+        for (label, rates), size in zip(by_class, _class_sizes(performance, why), strict=True)
     )
     return ReportTable("Each class against the rest", ("", "Cases", *_RATES), private(rows, why))
 

@@ -2,21 +2,24 @@
 
 import math
 
-from corneafed.evaluation.results import Estimate, TaskResult
+from corneafed.evaluation.results import Errors, Estimate, Flow, Performance, TaskResult
 from corneafed.federation.dp.accounting import Budget
 
 NOT_MEASURED, WITHHELD = "n/a", "withheld"
 _WEAK_EPSILON = 10
 
 
-def number(value: float, *, signed: bool = False) -> str:
-    """Two decimals and a true minus sign, which a line never breaks after."""
-    value = round(value, 2) or 0  # never -0.00
-    return f"{value:{'+' if signed and value else ''}.2f}".replace("-", "−")
+def number(value: float, *, signed: bool = False, decimals: int = 2) -> str:
+    """With a true minus sign, which a line never breaks after."""
+    value = round(value, decimals) or 0  # never -0.00
+    return f"{value:{'+' if signed and value else ''}.{decimals}f}".replace("-", "−")
 
 
 def interval(estimate: Estimate, *, signed: bool = False) -> str:
-    return f"{number(estimate.low, signed=signed)} to {number(estimate.high, signed=signed)}"
+    """A difference gets a third decimal if two would hide that its interval excludes zero."""
+    ends = estimate.low, estimate.high
+    close = signed and estimate.low * estimate.high > 0 and 1e-9 < min(map(abs, ends)) < 0.005
+    return " to ".join(number(each, signed=signed, decimals=3 if close else 2) for each in ends)
 
 
 def estimate_text(estimate: Estimate | None, *, signed: bool = False) -> str:
@@ -34,13 +37,19 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def patients(run: TaskResult, count: int) -> str:
-    return ("about " if run.privacy else "") + counted(count, "patient")
+def noise_range(counts: Flow | Performance | Errors) -> int:
+    """How far noise may have moved a count: two standard deviations, rounded up."""
+    return math.ceil(2 * counts.noise)
 
 
-def cases_of_patients(run: TaskResult, cases: int, count: int) -> str:
+def patients(run: TaskResult, counts: Flow | Performance | Errors) -> str:
+    margin = f" (give or take {noise_range(counts)})" if counts.noise else ""
+    return ("about " if run.privacy else "") + counted(counts.patients, "patient") + margin
+
+
+def cases_of_patients(run: TaskResult, counts: Flow | Performance | Errors) -> str:
     """A private run counts each patient about once, so it has no count of cases."""
-    return ("" if run.privacy else f"{counted(cases, 'case')} of ") + patients(run, count)
+    return ("" if run.privacy else f"{counted(counts.cases, 'case')} of ") + patients(run, counts)
 
 
 def identity(run: TaskResult) -> str:
@@ -61,8 +70,8 @@ def privacy_cost(run: TaskResult, budget: Budget) -> str:
     if tasks == 1:
         return f"{budget} for each patient at each site."
     return (
-        f"The whole job cost {_of_job(run, budget)} for a patient who is in all {tasks} of its "
-        f"tasks. This task's share was {budget}."
+        f"The whole job cost {_of_job(run, budget)} for a patient who is in each of its "
+        f"{tasks} tasks. This task's share was {budget}."
     )
 
 

@@ -8,7 +8,13 @@ from corneafed.evaluation.analyses.operating_point import flag_classes
 from corneafed.evaluation.results import OperatingPoint, TaskResult
 from corneafed.features.backbone import Backbone
 from corneafed.report.headline import opening, remarks
-from corneafed.report.wording import counted, estimate_text, privacy_cost, privacy_meaning
+from corneafed.report.wording import (
+    cases_of_patients,
+    counted,
+    estimate_text,
+    privacy_cost,
+    privacy_meaning,
+)
 from corneafed.studies.model_origin import ModelOrigin
 from corneafed.studies.saved_model import Model
 
@@ -50,13 +56,11 @@ def _use(result: TaskResult) -> Iterator[str]:
 
 def _data(result: TaskResult) -> Iterator[str]:
     flow = result.flow
-    held = f"{flow.cases} usable cases of {flow.patients} patients"
     sites = counted(len(result.sites), "simulated site" if result.simulated else "site")
     yield (
         f"It was trained with the recipe {_escape(result.recipe)} across {sites} "
-        f"({_listed(result.sites)}), which held "
-        f"{f'about {flow.patients} patients' if result.privacy else held}. "
-        "The labels are the sites' own."
+        f"({_listed(result.sites)}), which could use "
+        f"{cases_of_patients(result, flow)}. The labels are the sites' own."
     )
     left_out = [f"Left out, {reason}: {count}." for reason, count in flow.left_out.items()]
     if notes := [*left_out, *result.notes]:
