@@ -18,6 +18,7 @@ from corneafed.server.file_sender import FileSender
 from corneafed.server.job import Job
 from corneafed.server.job_plan import list_capabilities, plan_job
 from corneafed.server.run_folder import RunFolder
+from corneafed.server.screening import screen
 from corneafed.studies.description import describe
 from corneafed.studies.evaluation import evaluate, load_stored_model
 from corneafed.studies.protocol import (
@@ -77,6 +78,9 @@ def run_job(
     )
     nodes_of_runs = [{available[name].node for name in config.sites} for config in runs]
     everyone = set.union(*nodes_of_runs)
+    for config, nodes in zip(runs, nodes_of_runs, strict=True):
+        if folder.saved(config.study.task) is None:
+            screen(broadcast, proposal.job, config, nodes)
     until_approved(ProposeJob(job=proposal.job), everyone)
     results = []
     for config, nodes in zip(runs, nodes_of_runs, strict=True):
