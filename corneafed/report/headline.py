@@ -93,10 +93,10 @@ def _rates(result: ClassResult, detection: Detection | Withheld | None) -> list[
             result.ensemble.by_class[first].specificity,
             result.ensemble.by_class[first].sensitivity,
         )
-    positive = " or ".join(others) if len(others) < 3 else f"any class but {first}"
+    positive = f"class {' or '.join(others)}" if len(others) < 3 else f"any class but {first}"
     return [
         Figure("sensitivity", rates[0], f"for {positive}"),
-        Figure("specificity", rates[1], f"{first} cases called {first}"),
+        Figure("specificity", rates[1], f"against class {first}"),
     ]
 
 
