@@ -54,14 +54,14 @@ def require_writable(folder: Path) -> None:
 
 
 @contextmanager
-def exclusive_lock(lock: Path, *, otherwise: str) -> Iterator[None]:
+def exclusive_lock(lock: Path, *, otherwise: str, seconds: float = 2) -> Iterator[None]:
     """Hold a lock file, or raise with the message `otherwise` if another process holds it.
 
     The operating system releases the lock however the process ends.
     """
     require_writable(lock.parent)
     try:
-        held = FileLock(lock).acquire(timeout=2)  # `is_held` may hold it briefly
+        held = FileLock(lock).acquire(timeout=seconds)  # `is_held` may hold it briefly
     except Timeout as error:
         raise CorneafedError(otherwise) from error
     with held:

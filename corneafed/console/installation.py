@@ -23,6 +23,8 @@ def is_current(folder: ConsoleFolder) -> bool:
 
 
 def make_current(folder: ConsoleFolder) -> None:
+    if is_current(folder):
+        return
     write_state(folder.own / _FILE, _THIS)
     if starts_at_log_on(folder.state):
         with suppress(InputError):  # it is then off, as the page shows
