@@ -126,6 +126,7 @@ def with_own_files(folder):
     return consortium
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_training_patient_is_not_scored_as_new(tmp_path):
     consortium, rng = with_own_files(tmp_path), np.random.default_rng(1)
     later = renamed(consortium.cases[1], "later copy of")
@@ -142,6 +143,7 @@ def test_a_copy_of_a_training_patient_is_not_scored_as_new(tmp_path):
     assert flow.rows == sum(map(len, consortium.cases))
 
 
+@pytest.mark.slow
 def test_a_resumed_run_keeps_the_same_copies_and_counts_rows_that_came_since(tmp_path):
     consortium = with_own_files(tmp_path)
     consortium.cases[2] += renamed(consortium.cases[0])
