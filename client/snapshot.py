@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from corneafed.common import migrations
+from corneafed.common.files import delete_file
 from corneafed.common.spec import Spec
 from corneafed.common.stored import StateError, Stored, write_state
 from corneafed.data.cases import Case
@@ -108,7 +109,7 @@ def forget_in_history(path: Path, withdrawn: Container[str]) -> None:
         else:
             TaskHistory.load(path).forgetting(withdrawn).save(path)
     except (StateError, ValueError, KeyError, TypeError):
-        path.unlink()
+        delete_file(path)
 
 
 def _known(cases: Sequence[Case]) -> migrations.KnownCases:
