@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from corneafed.client.privacy_ledger import Spending
+from corneafed.common.plugin_loading import PluginName
 from corneafed.common.spec import Spec
 from corneafed.federation.messages import Capabilities, Refusal, RefusedError
 from corneafed.federation.site_context import MINIMUM_OVERLAP
@@ -16,6 +17,7 @@ class Policy(Spec):
     """The `policy` section of a site file."""
 
     tasks: tuple[str, ...] | None = None  # those offered; None for every task with an export
+    plugins: tuple[PluginName, ...] = ()  # the installed ones that may be imported and run
     require_approval: bool = True
     approval_days: int = Field(30, ge=1, le=3650)  # after which a job must be approved again
     require_privacy: bool = False

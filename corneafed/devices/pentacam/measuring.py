@@ -10,16 +10,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-import numpy as np
-
 from corneafed.common.arrays import Floats
 from corneafed.common.batches import batched
 from corneafed.common.errors import InputError
 from corneafed.common.processes import map_on_every_core
 from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec, pack, unpack
-from corneafed.cornea.measurements import coverage
-from corneafed.cornea.topography import RADIUS
 from corneafed.cornea.value_map import VALUE_INPUTS, ValueMap
 from corneafed.data.cases import Case, Eye, ImageInput
 from corneafed.data.exports.export import Export, Finding, LeftOut
@@ -27,6 +23,7 @@ from corneafed.data.exports.files import ExportFiles
 from corneafed.data.exports.images import ImageFile, open_image
 from corneafed.data.exports.quantities import INDICES
 from corneafed.data.exports.settings import ExportSettings
+from corneafed.devices.map_faults import map_or_fault
 from corneafed.devices.pentacam.map_reading import Reading, UnreadableError
 from corneafed.devices.pentacam.matrices import MatrixMap
 from corneafed.devices.pentacam.reader import FAILED_QUALITY
@@ -36,14 +33,6 @@ from corneafed.devices.pentacam.settings import PentacamSettings
 T = TypeVar("T")
 _METHOD = "readings-3"  # increment when a reader changes, to invalidate cached readings
 _BATCH = 32  # cases
-_LEAST_COVERAGE = 0.7
-# What the median of a map's central 6 mm can be.
-_POSSIBLE = {
-    "sagittal": (25, 90),
-    "thickness": (200, 1000),
-    "front_elevation": (-60, 60),
-    "back_elevation": (-100, 100),
-}
 
 
 class _CachedReading(Spec):
@@ -251,13 +240,10 @@ def _checked(reading: Reading) -> _CachedReading:
     """Drops what no cornea could give."""
     maps, failures = {}, dict(reading.failures)
     for name, values in reading.maps.items():
-        low, high = _POSSIBLE[name]
-        if coverage(values) < _LEAST_COVERAGE:
-            failures[name] = "too little of the central cornea is shown"
-        elif not low <= np.nanmedian(values[RADIUS <= 3]) <= high:
-            failures[name] = "its values are not those of such a map"
+        if isinstance(checked := map_or_fault(name, values), str):
+            failures[name] = checked
         else:
-            maps[name] = ValueMap.of(name, values.clip(-2000, 2000)).central
+            maps[name] = checked.central
     faults = {name: INDICES[name].fault(value) for name, value in reading.indices.items()}
     return _CachedReading(
         maps=maps,

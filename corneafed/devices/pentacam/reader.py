@@ -11,13 +11,14 @@ from corneafed.common.text import fold, quote
 from corneafed.cornea.topography import MAPS
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.added import NOTHING_ADDED, AddedColumns
-from corneafed.data.exports.cases import CaseReader, gather, open_cases
+from corneafed.data.exports.cases import CaseReader, open_cases
 from corneafed.data.exports.dicom_cells import check_dicom
 from corneafed.data.exports.export import Export, Finding, LeftOut
 from corneafed.data.exports.files import IMAGE_SUFFIXES, file_name, sheets_in
 from corneafed.data.exports.quantities import Quantity
 from corneafed.data.exports.rows import Column, Row
 from corneafed.data.exports.sheet import Sheet
+from corneafed.devices.device_reader import read_rows
 from corneafed.devices.pentacam.folder import (
     DeviceExam,
     DeviceFolder,
@@ -59,11 +60,7 @@ def read_exams(
     if reader.device.exams and not has_sheet:
         export = reader.without_sheet(training=training)
         return replace(export, cases=tuple(map(added.with_demographics, export.cases)))
-    sheet = reader.open([*(target.name for target in targets), *added.recorded])
-    build = added.onto(reader.build, sheet, settings)
-    return reader.with_warnings(
-        gather(settings, sheet, build, inputs=reader.inputs, targets=targets, training=training)
-    )
+    return read_rows(reader, settings, targets, training, added)
 
 
 class ExamReader:

@@ -9,7 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from corneafed.common.errors import InputError
 from corneafed.data.exports.files import ExportFiles, FileNameError, split_page
-from corneafed.data.exports.settings import DateOrder, ExportSettings, TypedPath
+from corneafed.data.exports.settings import DateOrder, TypedPath
+from corneafed.devices.device_reader import ReaderSettings
 
 LABELS = 16  # the numbers printed on a colour bar
 
@@ -31,7 +32,7 @@ def _as_list(given: object) -> object:
     return [given] if isinstance(given, str) else given
 
 
-class PentacamSettings(ExportSettings):
+class PentacamSettings(ReaderSettings):
     """Export settings, plus the device's colour scales and how to choose among its exams."""
 
     scales: dict[MapName, Annotated[tuple[float, ...], AfterValidator(_check_bar_numbers)]] = {}

@@ -6,12 +6,28 @@ from collections.abc import Sequence
 import numpy as np
 
 from corneafed.common.arrays import Floats
+from corneafed.common.errors import CorneafedError
+from corneafed.common.plugin_loading import plugin_of, plugin_part
+from corneafed.common.validation import validate
+from corneafed.learners.gradient.server_optimisers import (
+    FedAdam,
+    FedAvg,
+    OptimiserState,
+    ServerOptimiser,
+)
 from corneafed.learners.gradient.settings import Training
 
-_BETAS, _TAU = (0.9, 0.99), 1e-3  # as in Reddi et al. 2021
+Momenta = OptimiserState | None
+"""The server optimiser's state, as a checkpoint holds it."""
 
-Momenta = tuple[Floats, Floats] | None
-"""FedAdam's first and second moments, each `(trainable,)`."""
+
+def server_optimiser(training: Training) -> ServerOptimiser:
+    """Return the optimiser that `algorithm` names. Raises `InputError` if there is none."""
+    if plugin_of(training.algorithm):
+        chosen = plugin_part(training.algorithm, ServerOptimiser, "server optimiser")
+        source = f"`server_settings` of {training.algorithm}"
+        return validate(chosen, training.server_settings or {}, source)
+    return FedAdam(rate=training.server_rate) if training.algorithm == FedAdam.name else FedAvg()
 
 
 def server_step(
@@ -20,18 +36,17 @@ def server_step(
     """Apply the sites' mean `change` to `weights`, both `(weights,)`, and update the momenta.
 
     Entries after the first `trainable` are BatchNorm statistics. They are always plainly averaged,
-    since FedAdam could make a variance negative.
+    since an optimiser could make a variance negative.
     """
     stepped = weights + change
-    if training.algorithm != "fedadam":
-        return stepped, None
-    change = change[:trainable]
-    first, second = momenta or (np.zeros_like(change), np.full_like(change, _TAU**2))
-    first = _BETAS[0] * first + (1 - _BETAS[0]) * change
-    second = _BETAS[1] * second + (1 - _BETAS[1]) * change**2
-    step = training.server_rate * first / (np.sqrt(second) + _TAU)
+    step, momenta = server_optimiser(training).step(change[:trainable], momenta or ())
+    if np.shape(step) != (trainable,) or not np.isfinite(step).all():
+        raise CorneafedError(
+            f"The server optimiser {training.algorithm} did not give a finite step for each of "
+            f"the {trainable} weights."
+        )
     stepped[:trainable] = weights[:trainable] + step
-    return stepped, (first, second)
+    return stepped, momenta or None
 
 
 def next_rate(training: Training, losses: Sequence[float]) -> float:

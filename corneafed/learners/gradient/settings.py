@@ -1,10 +1,14 @@
 """A recipe's settings for training networks."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
-from corneafed.common.spec import Spec
+from corneafed.common.plugin_loading import plugin_of
+from corneafed.common.spec import OMIT_NONE, Spec
+from corneafed.common.text import quote
+
+_ALGORITHMS = ("fedavg", "fedprox", "fedadam")
 
 
 class Training(Spec):
@@ -13,9 +17,10 @@ class Training(Spec):
     rounds: int = Field(10, ge=1, le=10_000)
     patience: int | None = Field(None, ge=1)  # stop after this many rounds with no better loss
 
-    algorithm: Literal["fedavg", "fedprox", "fedadam"] = "fedavg"
+    algorithm: str = "fedavg"  # a plug-in's is only a name here, since sites need not have it
     mu: float = Field(0.01, gt=0)  # fedprox: the pull towards the round's global weights
     server_rate: float = Field(0.001, gt=0)  # fedadam
+    server_settings: Annotated[dict[str, float | str] | None, OMIT_NONE] = None  # a plug-in's
 
     epochs: int = Field(1, ge=1, le=1000)  # whole ones, so that an update covers every patient
     batch_size: int = Field(16, ge=1)
@@ -28,6 +33,19 @@ class Training(Spec):
     schedule: Literal["constant", "cosine", "plateau"] = "constant"
     plateau_rounds: int = Field(10, ge=0)
     plateau_factor: float = Field(0.1, gt=0, lt=1)
+
+    @field_validator("algorithm")
+    @classmethod
+    def _is_an_algorithm(cls, name: str) -> str:
+        if name not in _ALGORITHMS and not plugin_of(name):
+            raise ValueError(f"{quote(name)} should be {', '.join(_ALGORITHMS)} or PLUGIN.NAME")
+        return name
+
+    @model_validator(mode="after")
+    def _settings_have_a_use(self) -> Self:
+        if self.server_settings and not plugin_of(self.algorithm):
+            raise ValueError("`server_settings` is only for the `algorithm` of a plug-in")
+        return self
 
 
 class DPTraining(Spec):
