@@ -30,8 +30,8 @@ class ModelLabel:
     """What tells one model from another, on screen and on paper."""
 
     title: str
-    date: str  # of its file: a model holds no date, so that a seeded run repeats to the byte
-    id: str
+    date: str  # of its run or, for a model of 0.3.0 or earlier, of its file
+    id: str  # likewise
 
     @classmethod
     def of(cls, model: Model, folder: Path) -> Self:

@@ -19,8 +19,8 @@ from PIL import Image
 from corneafed.evaluation.analyses.operating_point import OperatingThreshold
 from corneafed.inference.exam import MAX_EXAM_BYTES
 from corneafed.inference.view import routes
+from corneafed.studies.model_origin import ModelOrigin
 from corneafed.studies.registry import installed
-from corneafed.studies.saved_model import fingerprint
 from tests.inference.exams import INDICES
 from tests.inference.view.driving import analyse, drop, fill, fragment, serving, settled
 
@@ -58,7 +58,8 @@ def test_each_task_shows_what_predict_gives_and_asks_nothing_outside(tiny, brows
             if task == "progression":  # a lone elevation map could be the front's
                 page.locator(".question").get_by_text("Back elevation").click()
                 text = settled(page)
-        identity = ["Exam 7", row["eye"], loaded.task.title, fingerprint(loaded.folder)[:8]]
+        job = ModelOrigin.load(loaded.folder).job_id
+        identity = ["Exam 7", row["eye"], loaded.task.title, job]
         identity += [time.strftime("saved %Y-"), *(path.name for path in files)]
         cells = page.locator("[data-cell]").all()
         shown = {each.get_attribute("data-cell"): each.text_content() for each in cells}
