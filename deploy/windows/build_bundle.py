@@ -68,7 +68,8 @@ def add_python(bundle: Path, work: Path) -> list[tuple[str, str, str]]:
             shutil.copy(file, python)  # beside python.exe, they are found with no PATH
     delete(python, UNUSED_IN_PYTHON)
     write_text(python / f"python{PYTHON.replace('.', '')}._pth", "\n".join(SEARCH_PATH))
-    records = [json.loads(file.read_bytes()) for file in sorted(conda.glob("conda-meta/*.json"))]
+    files = (next(conda.glob(f"conda-meta/{pin.replace('=', '-')}-*.json")) for pin in pins)
+    records = [json.loads(file.read_bytes()) for file in files]
     for each in records:
         texts = Path(each["extracted_package_dir"], "info", "licenses")
         if each["license"] != "blessing":  # SQLite is in the public domain
