@@ -3,7 +3,6 @@
 import csv
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pathlib import Path
 from PIL import Image
 
 from corneafed.common.errors import InputError
+from corneafed.common.folders import temporary_folder
 from corneafed.common.text import MEGABYTE, quote, suggestion
 from corneafed.data.exports.images import Wanted, open_image
 from corneafed.data.exports.settings import ExportSettings
@@ -47,8 +47,8 @@ class Exam:
 
 def picture_or_cause(file: File, wanted: Wanted | None = None) -> Image.Image | str:
     """The file as an RGB image, or why it is not one, as a clause."""
-    with tempfile.TemporaryDirectory(prefix="corneafed-") as folder:
-        (path := Path(folder, "picture")).write_bytes(file.content)
+    with temporary_folder() as folder:
+        (path := folder / "picture").write_bytes(file.content)
         try:
             return open_image(path, "", wanted=wanted)
         except InputError as error:
@@ -70,8 +70,7 @@ def as_export(exam: Exam, form: Sequence[Field], site: ExportSettings) -> Iterat
     fields = {field.column: field for field in form}
     check_fields(exam, form)
     switches = {k: v for k, v in exam.cells.items() if isinstance(fields[k], Switch)}
-    with tempfile.TemporaryDirectory(prefix="corneafed-") as temporary:
-        folder = Path(temporary)
+    with temporary_folder() as folder:
         row = {k: v for k, v in exam.cells.items() if k not in switches} | {NAME.column: "exam"}
         for field in form:
             if isinstance(field, Files) and (files := exam.files.get(field.column)):

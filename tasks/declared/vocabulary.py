@@ -65,6 +65,7 @@ _TAKEN = {
     if name not in DEMOGRAPHICS
     for spelling in (name, *headers)
 } | {SCREEN, MATRICES, STATUS, PATIENTS, "consent", "remark", "unfamiliar", "computed"}
+_TAKEN |= {"dropped", "setaside", "dataset", "elements"}  # of the form in `view`
 
 
 def known_as(name: str) -> str | None:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from corneafed.common.errors import InputError
+from corneafed.common.files import restrict_to_owner
 from corneafed.common.folders import make_private, pages_folder
 from corneafed.inference.check.inspection import Inspection
 from corneafed.inference.pages import templates
@@ -45,5 +46,6 @@ def write_private(text: str, path: Path | None, stem: str, suffix: str) -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     with os.fdopen(descriptor, "wb") as file:
+        restrict_to_owner(path)  # Windows ignores the mode
         file.write(text.encode(errors="replace"))
     return path

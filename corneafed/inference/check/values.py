@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from corneafed.common.files import OWNER_ONLY
+from corneafed.common.files import OWNER_ONLY, restrict_to_owner
 from corneafed.data.exports.csv_output import write_csv
 from corneafed.inference.check.inspection import Inspection
 
@@ -33,4 +33,5 @@ def write_values(inspection: Inspection, path: Path) -> None:
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch(OWNER_ONLY)
+    restrict_to_owner(path)  # Windows ignores the mode
     write_csv(path, ["case", "patient", "eye", "date", *names, "computed"], rows)

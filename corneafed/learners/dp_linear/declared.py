@@ -21,6 +21,7 @@ from corneafed.learners.dp_linear.standardiser import PubliclyScaled
 # that was learnt. They are for standardised features, and for the cosine of projected ones.
 _MOST_DEVIATION, _LEAST_COSINE = 1.8, 0.86
 _NOISE_MARGIN = 1.3
+_LEAST_SIGNAL = 0.6  # a centre is about 0.9 long, unless few patients had the picture
 
 
 class ColumnScale(Spec):
@@ -75,12 +76,14 @@ class AnyPicture(NetworkEncoder):
     def unfamiliar_direction(rows: Floats, centre: Floats, noise: float) -> Bools:
         """The same for projected `rows`, in a private model, which knows only their `centre`.
 
-        `noise` is the deviation of each of its numbers. The more there is, the more rows pass.
+        `noise` is the deviation of each of its numbers. The more there is, the more rows pass,
+        until all do.
         """
-        length = float(np.linalg.norm(centre))
-        signal = np.sqrt(max(length**2 - len(centre) * (_NOISE_MARGIN * noise) ** 2, 0))
-        limit = _LEAST_COSINE * signal * np.linalg.norm(rows, axis=1)
-        return (rows @ centre < limit) & (signal > 0)
+        blur = _NOISE_MARGIN * noise * len(centre) ** 0.5
+        signal = np.sqrt(np.clip(centre @ centre - blur**2, 0, 1))  # the true centre's length
+        if not blur < _LEAST_SIGNAL < signal:
+            return np.zeros(len(rows), dtype=bool)
+        return rows @ centre < _LEAST_COSINE * signal * np.linalg.norm(rows, axis=1)
 
 
 class Projected(Encoder):

@@ -9,16 +9,24 @@ import pytest
 from PIL import Image
 
 import corneafed
+from corneafed.client.policy import Policy
+from corneafed.client.site_file import SiteFile
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.simulation.simulate import simulate_split
+from corneafed.inference.prediction import predict
+from corneafed.simulation.simulate import simulate_sites, simulate_split
 from corneafed.simulation.synthetic import ulcer
 from corneafed.studies.registry import installed, task_of
 from tests.tasks.declared.sheets import job, read_sheet, rows, write_job, write_sheet
 from tests.tiny_models import small
 
 MARKUP = "<script>alert(1)</script> [a](b) & co"
+ADDED = {
+    "smoker": {"type": "category", "values": ["never", "former"]},
+    "extra": {"type": "picture"},
+    **dict.fromkeys(["bad_d", "age", "sex"]),
+}
 PHOTOS = """
     inputs:
       image: {type: picture}
@@ -131,9 +139,7 @@ def test_every_task_reads_added_inputs(tmp_path, name):
     Image.fromarray(np.full((40, 40), 200, np.uint8)).save(tmp_path / "blank.png")
     added = {"smoker": "Former", "BAD D": "3,5", "extra": "blank.png"}
     write_sheet(tmp_path, [row | added for row in read_sheet(tmp_path)])
-    inputs = {"smoker": {"type": "category", "values": ["never", "former"]}}
-    inputs |= {"extra": {"type": "picture"}, "bad_d": None, "age": None, "sex": None}
-    study = job(tmp_path, "", task=name, inputs=inputs).entries[0].study
+    study = job(tmp_path, "", task=name, inputs=ADDED).entries[0].study
     task = task_of(study)
     settings = task.settings(export=tmp_path, **settings)
     export = task.read(settings, targets=study.targets, rules=study.rules, training=False)
@@ -159,6 +165,34 @@ def test_a_photo_model_gives_no_answer_for_a_map(tmp_path, small_export, privacy
     answers = corneafed.predict(tmp_path / "run", write_sheet(tmp_path / "export", made)).rows
     assert [row["pattern"] for row in answers[:5]] == [None] * 5
     assert np.mean([row["pattern"] is not None for row in answers[5:]]) > 0.9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("recipe", "privacy"), [("fast", "none"), ("finetune", "none"), ("fast", 3)]
+)
+@pytest.mark.parametrize("name", installed())
+def test_every_task_trains_with_added_inputs(tmp_path, name, recipe, privacy):
+    write = importlib.import_module(f"corneafed.simulation.synthetic.{name}").write
+    settings = write(tmp_path, hospital=1, patients=30, seed=0)
+    settings |= {"cropped": True} if name == "staging" else {}  # a random network finds no eyes
+    rng, made = np.random.default_rng(0), read_sheet(tmp_path)
+    for number, row in enumerate(made):
+        row |= {"smoker": rng.choice(["never", "former"]), "bad_d": rng.uniform(0, 9)}
+        row["extra"] = f"extra-{number}.png"
+        noise = Image.fromarray(rng.integers(0, 255, (4, 4), np.uint8))
+        noise.resize((64, 64)).save(tmp_path / row["extra"])
+    write_sheet(tmp_path, made)
+    parsed = job(tmp_path, "", task=name, inputs=ADDED, recipe=recipe, privacy=privacy)
+    (entry,) = parsed.entries
+    shrunk = replace(parsed, entries=(replace(entry, study=small(entry.study)),))
+    exports = {name: installed()[name].settings(export=tmp_path, **settings)}
+    site = SiteFile("site", exports, Policy(minimum_patients=1, minimum_sites=1))
+    simulate_sites(shrunk, [site], tmp_path / "run")
+    model = corneafed.load(tmp_path / "run")
+    assert {"extra", "bad_d", "smoker=never", "age", "sex"} < set(model.model.inputs())
+    table = predict(model.model, model.folder, exports[name], Resources.default())
+    assert not all(table.votes.withheld)
 
 
 @pytest.mark.slow
