@@ -10,6 +10,7 @@ from pydantic import Field, field_validator
 from corneafed.common.errors import InputError
 from corneafed.common.job_details import JobDetails
 from corneafed.common.plain_text import Line, Paragraph
+from corneafed.common.plugin_loading import require
 from corneafed.common.spec import Spec
 from corneafed.common.text import quote, suggestion
 from corneafed.common.validation import validate
@@ -20,9 +21,10 @@ from corneafed.evaluation.baseline_table import AGE, SEX
 from corneafed.federation.dp.accounting import Budget
 from corneafed.server.job_include import parse_include
 from corneafed.studies.evaluation import evaluation_study
+from corneafed.studies.plugin_use import plugins_in
 from corneafed.studies.protocol import DescriptionStudy, Study, TrainingStudy
 from corneafed.studies.recipes import DEFAULT, load_recipe
-from corneafed.studies.registry import installed, settings_of, task_from, task_of
+from corneafed.studies.registry import is_written, settings_of, task_from, task_named, task_of
 from corneafed.studies.saved_model import model_folder
 from corneafed.tasks.base import Task
 from corneafed.tasks.declared.declaration import Declaration, Keys, defined
@@ -116,7 +118,11 @@ def parse_job(data: object, *, source: str, beside: Path, seed: int) -> Job:
             study = _study(file.kind, name, entry, privacy, where=where, beside=beside, seed=seed)
             model = None
         include = parse_include(entry.include, task_of(study), where)
-        study = study.model_copy(update={"details": details, "include": include})
+        plugins = study.plugins or plugins_in(study, name) or None
+        require(plugins or {}, private=privacy is not None)
+        study = study.model_copy(
+            update={"details": details, "include": include, "plugins": plugins}
+        )
         entries.append(JobEntry(study, entry.sites, model))
     return Job(tuple(entries))
 
@@ -133,7 +139,7 @@ def _study(
 ) -> Study:
     declaration = _declaration(name, entry, where)
     task = task_from(name, declaration)
-    redefined = entry.classes and name in installed()
+    redefined = entry.classes and is_written(name)
     common: dict[str, Any] = {
         "task": name,
         "declaration": declaration,
@@ -165,10 +171,10 @@ def _study(
 
 def _declaration(name: str, entry: _Entry, where: str) -> Declaration | None:
     given = entry.model_dump(include=set(Declaration.model_fields), exclude_defaults=True)
-    if name not in installed():
+    if not is_written(name):
         return validate(Declaration, given, where) if given else None
     given.pop("classes", None)  # which redefine the task's own targets
-    declaration, own = validate(Declaration, given, where), installed()[name].inputs
+    declaration, own = validate(Declaration, given, where), task_named(name).inputs
     inputs = {n: each for n, each in declaration.inputs.items() if each or n not in own}
     declaration = declaration.model_copy(update={"inputs": inputs})
     return None if declaration == Declaration() else declaration

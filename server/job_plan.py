@@ -6,6 +6,7 @@ from typing import Literal
 
 from corneafed.common import migrations
 from corneafed.common.errors import InputError
+from corneafed.common.plugin_loading import require
 from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec, rewrite
 from corneafed.common.text import quote, suggestion
@@ -58,6 +59,8 @@ def plan_job(
     job: Job, available: Mapping[str, AvailableSite], folder: RunFolder, resources: Resources
 ) -> Proposal:
     """Return the stored proposal of a resumed job, or else make a new one and store it."""
+    for entry in job.entries:  # one may have been upgraded since the job began
+        require(entry.study.plugins or {})
     if (proposal := stored_proposal(folder)) is None:
         proposal = _new_proposal(job, available, resources)
         folder.keep(_PROPOSAL, proposal)

@@ -1,9 +1,11 @@
 """The interface of a clinical task. To add one, make a folder whose `task.py` defines `TASK`."""
 
+import inspect
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import replace
+from pathlib import Path
 from typing import ClassVar, Self
 
 from corneafed.common.arrays import Floats, Pixels
@@ -45,6 +47,7 @@ class Task:
     sources: Mapping[str, str] = {}  # for an input that is made from another, that other
     background: frozenset[str] = frozenset()  # inputs that alone support no answer
     pictures: tuple[str, ...] = ()  # images that must look as they did in training
+    any_pictures: tuple[str, ...] = ()  # those of them that the task has no rule of its own for
     added: AddedColumns = NOTHING_ADDED  # the part of all these that a job asked for
     two_eyed: ClassVar[bool] = False  # whether one image may serve both eyes' cases
     settings: ClassVar[type[ExportSettings]] = ExportSettings
@@ -64,6 +67,11 @@ class Task:
         task.background = self.background.union(categories.values(), names.keys() & DEMOGRAPHICS)
         task.pictures = (*self.pictures, *pictures_in(added.inputs))
         return task
+
+    def recipes(self) -> dict[str, Path]:
+        """The recipe files that it ships, by name. They are beside the module of its class."""
+        folder = Path(inspect.getfile(type(self))).parent
+        return {file.stem: file for file in sorted(folder.glob("*.yaml"))}
 
     def read(
         self,
@@ -112,7 +120,7 @@ class Task:
         """
         faults = {
             name: picture_fault(file, "any faults 1", lambda _: None, resources.cache, colour=False)
-            for name in self.added.inputs
+            for name in (*self.any_pictures, *self.added.inputs)
             if isinstance(file := case.images.get(name), ImageFile)
         }
         return {name: fault for name, fault in faults.items() if fault}

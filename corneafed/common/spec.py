@@ -18,6 +18,8 @@ from pydantic import (
     model_validator,
 )
 
+from corneafed.common.plugin_loading import plugin_parts
+
 _ARRAY = "$array"
 _CHECKSUM = "$sha256"
 _LENGTH_BYTES = 8
@@ -43,7 +45,8 @@ class Spec(BaseModel):
 class Variant(Spec):
     """A spec whose concrete class is chosen by its `kind` when it is loaded.
 
-    Only classes in the reader's own registry are built, so a message or file cannot name code.
+    Only classes in the reader's own registry or plug-ins are built, so a message or file cannot
+    bring code.
     """
 
     kind: ClassVar[str]
@@ -58,6 +61,7 @@ class Variant(Spec):
         known = {each.kind: each for each in info.context or () if issubclass(each, cls)}
         fields = dict(data)
         kind = fields.pop("kind", None)
+        known |= plugin_parts(kind, cls) if info.context else {}
         if not isinstance(kind, str) or kind not in known:
             given = "missing" if kind is None else repr(kind)
             raise ValueError(f"kind is {given}; it must be one of {', '.join(sorted(known))}")

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from corneafed.common.errors import InputError
+from corneafed.common.plugin_loading import plugin_parts
 from corneafed.common.spec import Registry, S, Variant
 from corneafed.common.text import nearest, quote
 
@@ -73,7 +74,12 @@ def _locate(
             fault["type"] == "missing" and depth == len(fault["loc"])
         ):
             path, keys = f"{path}.{step}", [name for each in fields for name in each]
-            annotations += [each[step].annotation for each in fields if step in each]
+            annotations += [
+                field.annotation
+                for each in fields
+                for name, field in each.items()
+                if step in (name, field.alias)
+            ]
             data = data.get(step) if isinstance(data, dict) else None
         else:  # pydantic's name for a member of a union
             annotations = shapes
@@ -93,4 +99,5 @@ def _shapes(annotation: Any, data: object, registry: Sequence[type[Variant]]) ->
         chosen: list[Any] = [
             each for each in registry if issubclass(each, annotation) and each.kind == kind
         ]
+        chosen += [each for name, each in plugin_parts(kind, annotation).items() if name == kind]
         yield from chosen or [annotation]

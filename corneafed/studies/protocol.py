@@ -2,8 +2,8 @@
 
 import hashlib
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Annotated, ClassVar, Literal, Self
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from pydantic import model_validator
 from corneafed.common import migrations
 from corneafed.common.blobs import BlobRef, Sha256
 from corneafed.common.job_details import JobDetails
+from corneafed.common.plugin_loading import Versions
 from corneafed.common.spec import OMIT_NONE, Registry, Spec, Variant, find, pack, unpack
 from corneafed.data.cases import Target
 from corneafed.data.folds import FoldScheme
@@ -53,6 +54,7 @@ class Study(Variant):
     details: JobDetails = JobDetails()  # of the whole job
     declaration: Annotated[Declaration | None, OMIT_NONE] = None  # see `registry.task_of`
     include: Annotated[Include | None, OMIT_NONE] = None
+    plugins: Annotated[Versions | None, OMIT_NONE] = None  # that each site must have
 
     @property
     def folding(self) -> FoldScheme:
@@ -176,9 +178,16 @@ class PackedJob(Spec):
     def hash(self) -> str:
         return hashlib.sha256(self.content.tobytes()).hexdigest()
 
-    def runs(self, registry: Registry) -> tuple[RunConfig, ...]:
-        """Unpack the runs, migrating a plan in an older format."""
-        return unpack(JobPlan, self.content.tobytes(), registry, migrations.job_plan).runs
+    def runs(
+        self, registry: Registry, wanted: Callable[[Any], bool] = lambda stored: True
+    ) -> tuple[RunConfig, ...]:
+        """Unpack the runs whose stored data is `wanted`, migrating a plan in an older format."""
+
+        def chosen(stored: Any) -> Any:
+            plan = migrations.job_plan(stored)
+            return plan | {"runs": list(filter(wanted, plan["runs"]))}
+
+        return unpack(JobPlan, self.content.tobytes(), registry, chosen).runs
 
 
 class ScreenRun(Message):

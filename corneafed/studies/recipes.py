@@ -4,11 +4,13 @@ from itertools import pairwise
 from pathlib import Path
 
 from corneafed.common.errors import InputError
-from corneafed.common.spec import rewrite
+from corneafed.common.spec import rewrite, within
 from corneafed.common.text import quote, suggestion
 from corneafed.common.validation import validate
 from corneafed.common.yaml_file import read_yaml
 from corneafed.features.backbone import Backbone
+from corneafed.learners.gradient.server import server_optimiser
+from corneafed.learners.gradient.settings import Training
 from corneafed.studies.added_members import (
     LEARNERS,
     declared_recipe,
@@ -17,7 +19,7 @@ from corneafed.studies.added_members import (
     with_scales,
 )
 from corneafed.studies.protocol import Recipe
-from corneafed.studies.registry import FOLDER, registry
+from corneafed.studies.registry import registry
 from corneafed.tasks.base import Task
 from corneafed.tasks.declared.declaration import Declaration
 
@@ -34,7 +36,7 @@ def load_recipe(
     """
     if declaration and declaration.targets and name in LEARNERS:
         return declared_recipe(name, task, declaration)
-    shipped = {file.stem: file for file in sorted((FOLDER / task.name).glob("*.yaml"))}
+    shipped = task.recipes()
     path = shipped.get(name, beside / name)
     if not path.is_file():
         own = list(shipped or LEARNERS)
@@ -55,6 +57,9 @@ def load_recipe(
                 f"{', '.join(task.inputs)}{suggestion(each, task.inputs)}. The job can add "
                 "one under `inputs`."
             )
+    for training in within(recipe):
+        if isinstance(training, Training):
+            server_optimiser(training)  # raises now what the first round would
     neighbours = [(t.name, pair) for t in task.targets for pair in pairwise(t.classes)]
     for target, pair in recipe.merge.items():
         if (target, pair) not in neighbours:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from corneafed import tasks
 from corneafed.common.errors import InputError
+from corneafed.common.plugin_loading import plugin_of, plugin_part
 from corneafed.common.spec import Variant, build_registry
 from corneafed.common.text import quote, suggestion
 from corneafed.data.exports.settings import ExportSettings
@@ -20,19 +21,27 @@ from corneafed.tasks.declared.declared_task import (
     declared_task,
     with_inputs,
 )
+from corneafed.tasks.tomography import TomographyTask, reader_named
 
 FOLDER = Path(tasks.__file__).parent
 
 
 @cache
 def installed() -> dict[str, Task]:
-    """Return the tasks by name. Each folder of `corneafed.tasks` with a `task.py` is one."""
+    """Return the built-in tasks by name. Each folder of `tasks` with a `task.py` is one."""
     names = sorted(file.parent.name for file in FOLDER.glob("*/task.py"))
     return {name: importlib.import_module(f"corneafed.tasks.{name}.task").TASK for name in names}
 
 
+def is_written(name: str) -> bool:
+    """Whether the task is written in Python, here or in a plug-in, and not declared by a job."""
+    return name in installed() or plugin_of(name) is not None
+
+
 def task_named(name: str) -> Task:
     """Return the task, or raise `InputError` with the names of those installed."""
+    if plugin_of(name):
+        return plugin_part(name, Task, "task")
     if name not in installed():
         raise InputError(
             f"There is no task {quote(name)}; the tasks are {', '.join(installed())}"
@@ -42,10 +51,16 @@ def task_named(name: str) -> Task:
     return installed()[name]
 
 
-def settings_of(name: str) -> type[ExportSettings]:
-    """Return the class of a site's settings for a task, which a job may yet have to declare."""
-    if name in installed():
-        return installed()[name].settings
+def settings_of(name: str, entry: object = None) -> type[ExportSettings]:
+    """Return the class of a site's settings for a task, which a job may yet have to declare.
+
+    `entry` is the export's entry in a site file, which may choose a `reader`.
+    """
+    if is_written(name):
+        task = task_named(name)
+        if isinstance(task, TomographyTask) and isinstance(entry, dict):
+            return reader_named(entry.get("reader")).settings
+        return task.settings
     check_task_name(name, installed())
     return ExportSettings
 
@@ -68,7 +83,7 @@ def task_of(owner: OfTask) -> Task:
 
 def task_from(name: str, declaration: Declaration | None, *, dates_matter: bool = False) -> Task:
     """Return the task as a job declares it. Raises `InputError` if it cannot be."""
-    if name not in installed() and declaration and declaration.targets:
+    if not is_written(name) and declaration and declaration.targets:
         check_task_name(name, installed())
         return declared_task(name, declaration, dates_matter=dates_matter)
     if declaration or dates_matter:
@@ -80,6 +95,6 @@ def task_from(name: str, declaration: Declaration | None, *, dates_matter: bool 
 
 @cache
 def registry() -> tuple[type[Variant], ...]:
-    """Every class that a recipe, a message or a saved model may name."""
+    """Every built-in class that a recipe, a message or a saved model may name."""
     task_kinds = [kind for task in installed().values() for kind in (task.rules, *task.kinds)]
     return build_registry([*KINDS, *MESSAGES, *STUDIES, *DECLARED_KINDS, *task_kinds])

@@ -9,10 +9,10 @@ from typing import Annotated, Literal
 import numpy as np
 from safetensors import SafetensorError
 
-from corneafed.common import migrations
 from corneafed.common.arrays import Floats
 from corneafed.common.errors import InputError
 from corneafed.common.files import write_atomic
+from corneafed.common.plugin_loading import Versions
 from corneafed.common.resources import Resources
 from corneafed.common.spec import OMIT_NONE, Spec, find, framed, join, split
 from corneafed.data.cases import Case, Target
@@ -26,6 +26,7 @@ from corneafed.features.backbone import Backbone
 from corneafed.features.batching import map_batches
 from corneafed.features.explanation.heat import Explanation, Outcomes
 from corneafed.federation.dp.accounting import Budget
+from corneafed.studies.plugin_use import usable_model
 from corneafed.studies.registry import registry, task_of
 from corneafed.studies.vouching import exclude_unfamiliar, exclude_unlike, withhold
 from corneafed.tasks.base import TaskRules
@@ -42,6 +43,7 @@ class Model(Spec):
     version: str
     task: str
     declaration: Annotated[Declaration | None, OMIT_NONE] = None  # see `registry.task_of`
+    plugins: Annotated[Versions | None, OMIT_NONE] = None  # that it was trained with, and needs
     synthetic: bool
     privacy: Budget | None = None
     rules: TaskRules
@@ -174,6 +176,6 @@ def load_model(folder: Path) -> Model:
         text = (folder / DESCRIPTION).read_bytes()
         if (stored := json.loads(text)["format"]) > FORMAT:
             raise InputError(f"{folder} has model format {stored}: upgrade corneafed to read it.")
-        return join(Model, text, (folder / TENSORS).read_bytes(), registry(), migrations.model)
+        return join(Model, text, (folder / TENSORS).read_bytes(), registry(), usable_model)
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise InputError(f"The model in {folder} is damaged: {error}") from error

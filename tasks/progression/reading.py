@@ -11,12 +11,14 @@ from corneafed.data.exports.cases import EXCLUDED, CaseReader, gather
 from corneafed.data.exports.export import Export, LeftOut
 from corneafed.data.exports.quantities import AGE, INDICES
 from corneafed.data.exports.rows import Row
+from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.inputs import numbers_in
-from corneafed.devices.pentacam.reader import FAILED_QUALITY, SCREEN, ExamReader
-from corneafed.devices.pentacam.settings import PentacamSettings
+from corneafed.devices.device_reader import Exams
+from corneafed.devices.pentacam.reader import FAILED_QUALITY, SCREEN
 from corneafed.tasks.progression.history import OPERATIONS, History, histories
 from corneafed.tasks.progression.image import OnBlack
 from corneafed.tasks.progression.rule import PROGRESSIVE, STABLE, UNDECIDED, KmaxRule
+from corneafed.tasks.tomography import reader_of
 
 MAP, LABEL = "back_elevation", "progression"
 MEASURED = {"age": AGE} | {
@@ -37,7 +39,7 @@ _ALIASES = {
 
 
 def read_visits(
-    settings: PentacamSettings,
+    settings: ExportSettings,
     *,
     targets: Sequence[Target],
     rule: KmaxRule,
@@ -48,7 +50,7 @@ def read_visits(
     targets = targets if training else ()
     if any(target.classes.keys() != {STABLE, PROGRESSIVE} for target in targets):
         raise InputError(f"The job must call the classes of {LABEL} {STABLE} and {PROGRESSIVE}.")
-    exams = ExamReader(settings, [MAP], MEASURED | numbers_in(added.recorded))
+    exams = reader_of(settings).exams(settings, [MAP], MEASURED | numbers_in(added.recorded))
     sheet = exams.open([*OPERATIONS, *(t.name for t in targets), *added.recorded], _ALIASES)
     if training and LABEL not in sheet.columns:
         needed = ["eye", "date"] if exams.joins else ["eye", "date", "kmax"]
@@ -86,7 +88,7 @@ def read_visits(
 
 @dataclass(frozen=True)
 class _EyeReader:
-    exams: ExamReader
+    exams: Exams
     labels: CaseReader
 
     def read(self, history: History, rule: KmaxRule | None) -> tuple[Row, Case | LeftOut]:
@@ -108,7 +110,7 @@ class _EyeReader:
         }
         label = self._stated_label(history) or rule.outcome(first, kmax, history.stops)
         if label not in (STABLE, PROGRESSIVE):
-            if not any(map(rows[0].text, ("date", MAP, SCREEN, *MEASURED))):
+            if not any(map(rows[0].text, ("date", MAP, SCREEN, *MEASURED, *self.exams.inputs))):
                 rows[0].fault("it is not a visit: it has no date and no measurement")
             return left_out(label)
         visit = self._first_visit(rows)

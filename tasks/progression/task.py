@@ -1,14 +1,13 @@
 """The progression task: its target, its inputs and its reader."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import cast
 
 import numpy as np
 
-from corneafed.common.resources import Resources
-from corneafed.cornea.measurements import Measurements, measurements_of
+from corneafed.cornea.measurements import Measurements
 from corneafed.cornea.reference import reference_exams
 from corneafed.cornea.value_map import VALUE_INPUTS
 from corneafed.data.cases import Case, ImageInput, Target
@@ -16,19 +15,17 @@ from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.inputs import SEX, Picture, form_of
 from corneafed.devices.pentacam.form import exam_form
-from corneafed.devices.pentacam.measuring import measure_exams
-from corneafed.devices.pentacam.rejections import exam_rejections, unread_maps
-from corneafed.devices.pentacam.settings import PentacamSettings
 from corneafed.evaluation.appearance import SumAppearance
-from corneafed.tasks.base import Task, TaskRules
+from corneafed.tasks.base import TaskRules
 from corneafed.tasks.progression.ablation import ScoreSubsets, WithAblation
 from corneafed.tasks.progression.architecture import CnnAndMlp
 from corneafed.tasks.progression.image import OnBlack
 from corneafed.tasks.progression.reading import FACTORS, LABEL, MAP, MEASURED, REASONS, read_visits
 from corneafed.tasks.progression.rule import PROGRESSIVE, STABLE, KmaxRule
+from corneafed.tasks.tomography import TomographyTask
 
 
-class Progression(Task):
+class Progression(TomographyTask):
     """Predicts from a first visit's back-elevation map and risk factors if Kmax will rise."""
 
     name = "progression"
@@ -49,7 +46,6 @@ class Progression(Task):
             },
         ),
     )
-    settings = PentacamSettings
     rules = KmaxRule
     reasons = REASONS
     kinds = (WithAblation, ScoreSubsets, CnnAndMlp, Measurements, SumAppearance)
@@ -65,29 +61,16 @@ class Progression(Task):
         rules: TaskRules,
         training: bool,
     ) -> Export:
-        pentacam_settings, rule = cast(PentacamSettings, settings), cast(KmaxRule, rules)
         return read_visits(
-            pentacam_settings, targets=targets, rule=rule, training=training, added=self.added
+            settings,
+            targets=targets,
+            rule=cast(KmaxRule, rules),
+            training=training,
+            added=self.added,
         )
 
-    def measure(
-        self,
-        export: Export,
-        settings: ExportSettings,
-        inputs: Collection[str],
-        resources: Resources,
-    ) -> Export:
-        return measure_exams(export, settings, inputs, resources, original=_original)
-
-    def rejections(self, case: Case, resources: Resources) -> dict[str, str]:
-        own = exam_rejections(case, resources, original=_original)
-        return super().rejections(case, resources) | own
-
-    def why_unanswered(self, case: Case, read: Collection[str], *, unfamiliar: bool) -> str | None:
-        return unread_maps(case, read)
-
-    def measurements(self, case: Case) -> dict[str, float]:
-        return measurements_of(case)
+    def original(self, image: ImageInput) -> ImageInput:
+        return image.source if isinstance(image, OnBlack) else image
 
     def reference(self) -> Sequence[Case]:
         """The reference eyes with keratoconus. They have no follow-up, and so no label."""
@@ -99,10 +82,6 @@ class Progression(Task):
             for n, case in enumerate(reference_exams())
             if case.labels["diagnosis"] == "keratoconus"
         ]
-
-
-def _original(image: ImageInput) -> ImageInput:
-    return image.source if isinstance(image, OnBlack) else image
 
 
 TASK = Progression()
