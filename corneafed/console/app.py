@@ -13,8 +13,10 @@ from starlette.routing import Route
 
 from corneafed.client.state import SiteState
 from corneafed.common.errors import CorneafedError
+from corneafed.common.files import delete_file, read_file
 from corneafed.common.folders import exclusive_lock, is_held
 from corneafed.common.stored import write_state
+from corneafed.console import installation
 from corneafed.console.background import Background
 from corneafed.console.coordinator import comparing, jobs, new_job, server, sites
 from corneafed.console.folder import ConsoleFolder
@@ -42,6 +44,7 @@ logger = logging.getLogger(__name__)
 
 _LOCK, _ADDRESS = "console.lock", "address"
 _WATCH_SECONDS = 1.0
+_HANDOVER_SECONDS = 20  # for the console of another installation to end
 _UNSEEN_SECONDS = 90  # a browser lets a tab in the background ask once a minute
 _MODULES = (joining, exports, columns, checking, policy, connection, home, approving, results)
 SCREENS = [
@@ -52,10 +55,11 @@ SCREENS = [
 
 
 def running_console(state: Path) -> str | None:
-    """Return the address of the state folder's console, if one is open already."""
-    own = ConsoleFolder(state).own
-    if (own / _ADDRESS).exists() and is_held(own / _LOCK):
-        return (own / _ADDRESS).read_text("utf-8")
+    """Return the address of the state folder's console, if this installation has one open."""
+    folder = ConsoleFolder(state)
+    address, lock = folder.own / _ADDRESS, folder.own / _LOCK
+    if address.exists() and is_held(lock) and installation.is_current(folder):
+        return read_file(address).decode()
     return None
 
 
@@ -68,10 +72,15 @@ def open_console(
     `call_for_person` gets the console's address when a job arrives and no page is open.
     """
     folder = ConsoleFolder.create(state)
+    installation.make_current(folder)
     service, background = Service(folder), Background(folder.scratch)
     dispatcher, closed = Dispatcher(folder, service, background), threading.Event()
     with (
-        exclusive_lock(folder.own / _LOCK, otherwise=f"The console of {state} is already open."),
+        exclusive_lock(
+            folder.own / _LOCK,
+            otherwise=f"The console of {state} is already open.",
+            seconds=_HANDOVER_SECONDS,
+        ),
         local_server(dispatcher, port) as web,
     ):
         write_state(folder.own / _ADDRESS, web.url.encode())
@@ -80,6 +89,9 @@ def open_console(
         def watch() -> None:
             while not closed.wait(_WATCH_SECONDS):
                 try:
+                    if not installation.is_current(folder):
+                        web.shutdown()
+                        break
                     if _is_ready(folder):
                         service.keep_running()
                     if folder.role == "coordinator":
@@ -100,7 +112,7 @@ def open_console(
             closed.set()
             watcher.join()
             background.end_all()
-            (folder.own / _ADDRESS).unlink(missing_ok=True)
+            delete_file(folder.own / _ADDRESS)
 
 
 def local_server(dispatcher: Dispatcher, port: int = 0) -> LocalServer:

@@ -17,9 +17,11 @@ from typing import Literal
 
 from corneafed.client.state import SiteState
 from corneafed.common.errors import CorneafedError
+from corneafed.common.files import delete_file, read_file
 from corneafed.common.folders import exclusive_lock, is_held
 from corneafed.common.processes import thread_limit
 from corneafed.common.stored import write_state
+from corneafed.console import installation
 from corneafed.console.folder import ConsoleFolder
 from corneafed.server.state import ServerState
 
@@ -73,7 +75,7 @@ class Service:
         with self._changing:
             self._folder.change_settings(**changes)
             for name in (_TICKET, _FAILURE):
-                (self._folder.own / name).unlink(missing_ok=True)
+                delete_file(self._folder.own / name)
             self._next_try = 0
 
     @property
@@ -102,14 +104,14 @@ class Service:
 
 def _read(file: Path) -> str | None:
     try:
-        return file.read_text("utf-8")
+        return read_file(file).decode()
     except FileNotFoundError:
         return None
 
 
 def _serve(folder: ConsoleFolder) -> None:
     def ready(*_: object) -> None:
-        (folder.own / _FAILURE).unlink(missing_ok=True)
+        delete_file(folder.own / _FAILURE)
 
     if folder.role == "hospital":
         from corneafed.client import service as client
@@ -131,7 +133,7 @@ def _serve(folder: ConsoleFolder) -> None:
 
 def _run(folder: ConsoleFolder, ticket: str) -> None:
     def watch() -> None:
-        while _read(folder.own / _TICKET) == ticket:
+        while _read(folder.own / _TICKET) == ticket and installation.is_current(folder):
             time.sleep(_WATCH_SECONDS)
         os._exit(0)
 

@@ -2,6 +2,7 @@
 
 import socket
 
+from corneafed.console.log_on import set_start_at_log_on, starts_at_log_on
 from corneafed.console.routing import Screen
 from corneafed.console.visit import Go, Page, Visit
 from corneafed.federation.enrolment import Address
@@ -23,6 +24,7 @@ def _show(visit: Visit) -> Page:
         "coordinator/server.html",
         server=overview(ServerState.open(visit.folder.state)),
         service=visit.service,
+        at_log_on=starts_at_log_on(visit.folder.state),
         settings=visit.folder.settings(),
         state=visit.folder.state,
     )
@@ -54,7 +56,13 @@ def _stop(visit: Visit) -> Go:
     return Go("server")
 
 
+def _log_on(visit: Visit) -> Go:
+    set_start_at_log_on(visit.folder.state, bool(visit.text("wanted")))
+    return Go("server")
+
+
+_ACTIONS = {"save": _save, "start": _start, "stop": _stop, "log-on": _log_on}
 SCREENS = (
     Screen("found", (None, "coordinator"), _show_founding, {"found": _found}),
-    Screen("server", ("coordinator",), _show, {"save": _save, "start": _start, "stop": _stop}),
+    Screen("server", ("coordinator",), _show, _ACTIONS),
 )

@@ -7,11 +7,13 @@ from corneafed.client.membership import Membership
 from corneafed.client.overview import overview
 from corneafed.client.state import SiteState
 from corneafed.common.errors import InputError
+from corneafed.common.files import delete_file
 from corneafed.common.processes import cores
 from corneafed.common.stored import write_state
 from corneafed.common.text import quote
 from corneafed.console.folder import ConsoleFolder
 from corneafed.console.hospital import setup
+from corneafed.console.log_on import set_start_at_log_on, starts_at_log_on
 from corneafed.console.routing import Screen
 from corneafed.console.visit import Go, Page, Visit
 from corneafed.flower import credentials
@@ -38,7 +40,7 @@ def save_network(visit: Visit) -> None:
             raise InputError(f"{quote(file.name)} is not a certificate.") from error
         write_state(folder.proxy_certificate_file, certificates.encode())
     elif not visit.text("keep_certificate"):
-        folder.proxy_certificate_file.unlink(missing_ok=True)
+        delete_file(folder.proxy_certificate_file)
     folder.change_settings(proxy=proxy)
     use_proxy(folder)
 
@@ -70,6 +72,7 @@ def _show(visit: Visit) -> Page | Go:
         site=overview(SiteState.open(folder.state)),
         fingerprint=Membership.of(folder.state).member.fingerprint,
         service=visit.service,
+        at_log_on=starts_at_log_on(visit.folder.state),
         ready=setup.can_connect(folder),
         settings=folder.settings(),
         has_certificate=bool(folder.proxy_certificate),
@@ -97,5 +100,10 @@ def _disconnect(visit: Visit) -> Go:
     return Go("connection")
 
 
-_ACTIONS = {"save": _save, "connect": _connect, "disconnect": _disconnect}
+def _log_on(visit: Visit) -> Go:
+    set_start_at_log_on(visit.folder.state, bool(visit.text("wanted")))
+    return Go("connection")
+
+
+_ACTIONS = {"save": _save, "connect": _connect, "disconnect": _disconnect, "log-on": _log_on}
 SCREENS = (Screen("connection", ("hospital",), _show, _ACTIONS),)

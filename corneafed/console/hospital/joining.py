@@ -4,6 +4,7 @@ from corneafed.client.joining import confirm_roster, join
 from corneafed.client.overview import overview
 from corneafed.client.state import SiteState
 from corneafed.common.errors import InputError
+from corneafed.common.files import delete_file
 from corneafed.common.stored import write_state
 from corneafed.common.text import quote
 from corneafed.console.hospital import connection, setup, site_settings
@@ -52,7 +53,7 @@ def _join(visit: Visit) -> Go:
         state, new_keys = SiteState.open(folder.state), bool(visit.text("new_keys"))
         join(state, invitation, proxy_ca=folder.proxy_certificate, new_keys=new_keys)
         site_settings.save(visit, name=invitation.name)
-        invitation_file(folder).unlink()
+        delete_file(invitation_file(folder))
         visit.service.restart(stopped=False)
     return Go("confirm")
 

@@ -8,6 +8,7 @@ from corneafed.client.membership import Membership
 from corneafed.client.proposed_studies import last_proposed
 from corneafed.client.site_file import SiteFile, parse_site_file
 from corneafed.common.errors import InputError
+from corneafed.common.files import delete_file
 from corneafed.common.stored import Stored, write_state
 from corneafed.common.text import quote
 from corneafed.common.validation import validate
@@ -35,7 +36,7 @@ class ExportDraft(Stored):
 
     @classmethod
     def discard(cls, folder: ConsoleFolder) -> None:
-        cls._file(folder).unlink(missing_ok=True)
+        delete_file(cls._file(folder))
 
     def keep(self, folder: ConsoleFolder) -> None:
         self.settings()
