@@ -1,6 +1,6 @@
 """Describes in plain words what a run would release, for the person who approves it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from corneafed.client.approvals import PROBLEM, RunFacts, RunSummary
@@ -15,6 +15,7 @@ from corneafed.federation.dp.accounting import NoisePlan
 from corneafed.learners.gradient.architecture import Architecture
 from corneafed.learners.gradient.queries import TrainRound
 from corneafed.learners.svm.solver import HingeLoss
+from corneafed.studies.plugin_use import coordinator_plugins, listed
 from corneafed.studies.protocol import (
     DescriptionStudy,
     EvaluationStudy,
@@ -49,17 +50,20 @@ def describe(
     problems: Sequence[Finding] = (),
     moved: Sequence[str] = (),
     lost: Path | None = None,
+    reader: Mapping[str, str] = {},
 ) -> RunSummary:
     """Summarise one run, which would be offered this site's `cases`.
 
     `moved` names the sites that joined or left since an exact run that this one can be compared
-    with. `lost` is the record of such runs, if it cannot be read.
+    with. `lost` is the record of such runs, if it cannot be read. `reader` is the plug-in that
+    reads the export, if one does.
     """
     study = config.study
     answers = {
         "What it does": (_purpose(study),),
         "Patients of this hospital": _patients(study, cases, problems),
         **study_answers(study, cases),
+        **_plugins(study, reader),
         "Hospitals": (", ".join(config.sites),),
         "What would leave": _released(config, policy),
         "Protection": _protection(config),
@@ -108,6 +112,21 @@ def study_answers(study: Study, cases: Sequence[Case] | None = None) -> dict[str
             for name, definition in target.classes.items()
         )
     return answers
+
+
+def _plugins(study: Study, reader: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
+    sentences = [f"It runs {listed(study.plugins)} here."] if study.plugins else []
+    sentences += [f"The export is read by {listed(reader)}."] if reader else []
+    if sentences:
+        sentences.append(
+            "A plug-in is not part of corneafed. It sees patients' data, so the protections below "
+            "hold only if it does what its authors say."
+        )
+    sentences += [
+        f"The coordinator combines the hospitals' changes with its own plug-in {name}."
+        for name in coordinator_plugins(study)
+    ]
+    return {"Plug-ins": tuple(sentences)} if sentences else {}
 
 
 def _held(cases: Sequence[Case] | None, target: str, name: str) -> str:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
+from corneafed.common.plugin_loading import PluginError
 from corneafed.common.spec import Spec, pack, unpack
 from corneafed.common.stored import write_state
 from corneafed.studies.protocol import Study
@@ -22,7 +23,7 @@ def last_proposed(state: Path, task: str) -> Study | None:
     """Return the task's last study, or None if there is none that this release can read."""
     try:
         return unpack(_Proposed, _file(state, task).read_bytes(), registry()).study
-    except (FileNotFoundError, ValueError, KeyError, SafetensorError):
+    except (FileNotFoundError, ValueError, KeyError, SafetensorError, PluginError):
         return None
 
 

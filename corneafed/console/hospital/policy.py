@@ -35,6 +35,7 @@ def _save(visit: Visit) -> Go:
     before = site_settings.parsed(visit.folder).policy
     given = {
         "tasks": before.tasks,
+        "plugins": before.plugins,
         "noise": "shared" if visit.text("shared_noise") else "own",
         **{name: bool(visit.text(name)) for name in _SWITCHES},
         **{name: visit.text(name) for name in _COUNTS},
