@@ -1,5 +1,6 @@
 """The HTML of the view page, and of the fragments that its script inserts."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Self
 
+from corneafed.data.cases import Target
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import EYE, Choice, Field, Files, Number, Switch, Text, with_identity
 from corneafed.evaluation.analyses.operating_point import flag_classes
@@ -93,6 +95,7 @@ def result(model: Model, label: ModelLabel, exam: Exam, result: ExamResult) -> s
             "distrusted": VoteStatus.DISTRUSTED,
             "flag_classes": flag_classes,
             "percent": _percent,
+            "estimate": _estimate,
             "now": time.strftime("%Y-%m-%d %H:%M"),
         },
     )
@@ -129,6 +132,12 @@ def _by_image(by_member: Mapping[str, list[Explanation]]) -> dict[str, dict[str,
         for explanation in explanations:
             grouped.setdefault(explanation.image, {}).setdefault(member, explanation)
     return grouped
+
+
+def _estimate(target: Target, value: float) -> str:
+    """To about a hundredth of the target's range, with at least one decimal."""
+    decimals = math.ceil(2 - math.log10(target.edges[-1] - target.edges[0]))
+    return f"{value:.{max(decimals, 1)}f}"
 
 
 def _percent(share: float) -> str:

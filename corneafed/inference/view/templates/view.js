@@ -94,13 +94,13 @@ function analyse() {
 
 // Asks about each map that could not be told by its content or name, and then analyses.
 function askOrAnalyse() {
-  const isFree = (column) => !form.elements[column].files.length;
+  const isFree = (column) => !form.elements.namedItem(column).files.length;
   const open = setAside.find(({ options }) => options.some(isFree));
   if (!open) return analyse();
   const button = (words, act) =>
     element("button", { type: "button", onclick: () => (act(), askOrAnalyse()) }, words);
   const buttons = open.options.filter(isFree).map((column) => {
-    const box = form.elements[column];
+    const box = form.elements.namedItem(column);
     return button(box.labels[0].textContent, () => put(box, [open.file]));
   });
   const leaveOut = () => Object.assign(open, { options: [], cause: "you left it out" });
