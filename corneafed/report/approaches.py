@@ -51,7 +51,6 @@ def site_effect(run: TaskResult, target: str) -> tuple[str, bool] | None:
             f"these. {left_out.why}",
             False,
         )
-    opening = "When a whole site is left out of training (leave-one-site-out),"
     pairs = [
         (name, figure, difference)
         for name, figure, difference in zip(
@@ -67,17 +66,16 @@ def site_effect(run: TaskResult, target: str) -> tuple[str, bool] | None:
             guessing = name == pairs[0][0] and _at_chance(run, target, figure)
             no_better = " That is not clearly better than guessing." if guessing else ""
             return (
-                f"{opening} {name} is worse: {number(figure.value)}, a change of "
-                f"{estimate_text(difference, signed=True)}."
-                f"{no_better} Expect the worse figure at "
-                "a new hospital: the headline may owe something to how the sites differ.",
+                f"Leave-one-site-out is worse: at a site left out of training, {name} is "
+                f"{number(figure.value)}, a change of {estimate_text(difference, signed=True)}."
+                f"{no_better} A new hospital may see that.",
                 True,
             )
     name, _, difference = pairs[0]
     better = min(sign * difference.low, sign * difference.high) > 0 and _shows(difference)
     return (
-        f"{opening} {name} {'is better' if better else 'shows no clear change'}: "
-        f"{estimate_text(difference, signed=True)}.",
+        f"Leave-one-site-out {'is better' if better else 'shows no clear change'}: at a site left "
+        f"out of training, {name} changes by {estimate_text(difference, signed=True)}.",
         False,
     )
 
@@ -96,7 +94,13 @@ def _at_chance(run: TaskResult, target: str, figure: Estimate) -> bool:
 
 def gain(run: TaskResult, target: str) -> str:
     """Say whether the federated model beat the sites' own. Empty if they were not compared."""
-    alone = approaches(run, target).get(Approach.ALONE)
+    alone, left_out = approaches(run, target).get(Approach.ALONE), without_site(run, target)
+    worse = isinstance(left_out, ApproachResult) and left_out.verdict == "worse" and left_out
+    if worse and (figure := worse.figures[0]) and _at_chance(run, target, figure):
+        return (
+            "No gain from joining is shown. At a site that it never saw, the federated model is "
+            "not clearly better than guessing, so it may only have learned to tell sites apart."
+        )
     if not isinstance(alone, ApproachResult) or alone.verdict is None:
         return ""
     return {

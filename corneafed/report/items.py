@@ -53,8 +53,11 @@ def target_items(run: TaskResult, name: str) -> dict[str, Item]:
 
 def exhibit_items(run: TaskResult) -> list[Item]:
     """What the task, the learner or a description adds to the report."""
+    noisy = bool(run.privacy)
     drafts = {
-        str(number): ReportTable.of(each) if isinstance(each, Table) else charts.line_chart(each)
+        str(number): ReportTable.of(each, noisy=noisy)
+        if isinstance(each, Table)
+        else charts.line_chart(each)
         for number, each in enumerate(run.exhibits)
     }
     return list(stamped(drafts, stamp(run)).values())

@@ -1,6 +1,7 @@
 """Renders results as one self-contained HTML page."""
 
 import base64
+import re
 from collections.abc import Sequence
 from functools import cache
 
@@ -9,6 +10,8 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from corneafed.evaluation.results import Estimate, TaskResult, Withheld
 from corneafed.report import approaches, charts, headline, items, wording
 from corneafed.report.tables import Difference, Noisy, ReportTable
+
+_HYPHENATED_NUMBER = re.compile(r"(ε = \S+, δ = \S+\d|\d{4}-\d\d-\d\d)")
 
 
 def render(results: Sequence[TaskResult], skipped: Sequence[str] = ()) -> str:
@@ -30,7 +33,7 @@ def new_environment(*packages: str) -> Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {"charts": charts, "wording": wording}
-    environment.filters["chart_url"] = _chart_url
+    environment.filters |= {"chart_url": _chart_url, "around_numbers": _HYPHENATED_NUMBER.split}
     for name, kind in (
         ("estimate", Estimate),
         ("difference", Difference),

@@ -53,8 +53,18 @@ class ReportTable:
     shown: int | None = None  # the report prints only this many rows, and the CSV file all
 
     @classmethod
-    def of(cls, table: Table) -> "ReportTable":
-        return cls(table.title, table.header, table.rows, table.caption, shown=table.shown)
+    def of(cls, table: Table, *, noisy: bool) -> "ReportTable":
+        """Its caption gains the reasons for withholding. If `noisy`, so are its patient counts."""
+        reasons = (cell.why for row in table.rows for cell in row if isinstance(cell, Withheld))
+        caption = " ".join([table.caption, *(f"Withheld: {why}" for why in dict.fromkeys(reasons))])
+        rows = [
+            tuple(
+                Noisy(cell) if noisy and name == "Patients" and isinstance(cell, int) else cell
+                for name, cell in zip(table.header, row, strict=False)
+            )
+            for row in table.rows
+        ]
+        return cls(table.title, table.header, rows, caption.strip(), shown=table.shown)
 
     @property
     def worded(self) -> set[int]:
@@ -82,22 +92,23 @@ def main_table(
     rows: Mapping[str, ApproachResult | Withheld], target: Target, why: Withheld | None
 ) -> ReportTable:
     names = [capitalised(each) for each in figure_names(target)]
+    paired = any(row.differences for row in rows.values() if isinstance(row, ApproachResult))
+    columns = [part for name in names for part in (name, f"{name} difference")[: 1 + paired]]
 
-    def cells(approach: str, row: ApproachResult | Withheld) -> Row:
+    def cells(row: ApproachResult | Withheld) -> Row:
         if isinstance(row, Withheld):
-            return (capitalised(approach), *["not measured"] + [""] * 4)
-        blank = "" if approach == Approach.FEDERATED or not row.differences else None
-        changes = [Difference(**dict(each)) if each else blank for each in row.differences]
-        pairs = zip(row.figures, changes or [blank] * 2, strict=True)
-        return (capitalised(approach), *(cell for pair in pairs for cell in pair), row.patients)
+            return ("not measured", *[""] * len(columns))
+        changes: list[Cell] = [each and Difference(**dict(each)) for each in row.differences]
+        pairs = zip(row.figures, changes or ["", ""], strict=True)
+        return (*(cell for pair in pairs for cell in pair[: 1 + paired]), row.patients)
 
+    differences = "A difference is from the federated model, on the cases that both answer. "
     return ReportTable(
         "Main table",
-        ("", *(part for name in names for part in (name, f"{name} difference")), "Patients"),
-        private((cells(*each) for each in rows.items()), why),
+        ("", *columns, "Patients"),
+        private(((capitalised(name), *cells(row)) for name, row in rows.items()), why),
         "Each patient is scored by a model that did not learn from them, and the counts are summed "
-        "over the sites. A difference is from the federated model, on the cases that both answer. "
-        "Intervals are 95%.",
+        f"over the sites. {differences if paired else ''}Intervals are 95%.",
         chosen=list(rows).index(Approach.FEDERATED),
     )
 

@@ -65,7 +65,7 @@ def test_runs_that_measure_different_things_are_not_charted_together(result):
         unlike = compared(result, **changes)
         assert len(unlike.obstacles) == 1
         assert set(unlike.items()) == {"figures"}
-    with pytest.raises(corneafed.InputError, match="not comparable. Only a scored diagnosis"):
+    with pytest.raises(corneafed.InputError, match=r"not comparable. Only a scored diagnosis"):
         compared(result, task="other")
 
 
@@ -82,7 +82,7 @@ def test_what_is_not_two_finished_runs_is_refused(small_run, tmp_path):
         with pytest.raises(corneafed.InputError, match=message):
             corneafed.compare(runs, tmp_path / "out")
     assert not (tmp_path / "out").exists()
-    with pytest.raises(corneafed.InputError, match="metrics.json is damaged.* run again"):
+    with pytest.raises(corneafed.InputError, match=r"metrics.json is damaged.* run again"):
         RunFolder(cut, several=False).saved("keratoconus")
     shutil.copy(small_run / "metrics.json", cut)
     with pytest.raises(corneafed.InputError, match="already exists"):

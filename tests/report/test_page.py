@@ -11,6 +11,14 @@ from tests.support import Federation, blobs, deal, make_cases
 
 MARKUP = "<img src=x onerror=alert(1)>"
 A4_TEXT_WIDTH = 688  # pixels, inside the page's margins
+PHONE_WIDTH = 390
+WRAPPED_NUMBERS = """() => [...document.querySelectorAll("td:not(.text), td small, strong, .whole")]
+    .map(it => it.firstChild).filter(it => /^[≈−+ε]?[ =]*\\d/.test(it?.data) && it.length < 30)
+    .filter(it => {
+        const range = new Range();
+        range.selectNode(it);
+        return new Set([...range.getClientRects()].map(box => box.top)).size > 1;
+    }).map(it => it.data)"""
 
 
 @pytest.fixture(scope="module")
@@ -49,14 +57,18 @@ def test_the_report_opens_with_the_answer_and_makes_no_requests(small_run, resul
     }
 
 
-def test_several_tasks_fit_a_laptop_and_a_printed_page(result, others, browser_page):
+def test_several_tasks_fit_a_laptop_a_phone_and_a_printed_page(result, others, browser_page):
     browser_page.set_content(render([result, *others]))
     assert browser_page.locator("nav tbody tr").count() == 3
     assert browser_page.get_by_role("img", name="Predicted against true").is_visible()
-    for media, width in (("screen", 1280), ("print", A4_TEXT_WIDTH)):
+    for media, width in (("screen", 1280), ("screen", PHONE_WIDTH), ("print", A4_TEXT_WIDTH)):
         browser_page.emulate_media(media=media)
         browser_page.set_viewport_size({"width": width, "height": 800})
         assert browser_page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        if width == PHONE_WIDTH:
+            charts = browser_page.eval_on_selector_all("img", "all => all.map(it => it.width)")
+            assert min(charts) > 0.85 * PHONE_WIDTH
+            assert browser_page.evaluate(WRAPPED_NUMBERS) == []
     assert browser_page.locator("pre").first.evaluate("it => it.checkVisibility()")
 
 
@@ -64,7 +76,23 @@ def test_a_private_report_marks_what_it_withholds(others):
     page = " ".join(render(others[1:]).split())
     for section in ("Calibration", "Members", "Sites", "Age and sex"):
         assert f'<h3>{section}</h3> <p><span class="withheld">' in page
-    assert "ε = 5" in page
+    assert "ε = 5 means that" in page
+    assert "<td>≈" in page
+    assert "give or take" in page
+
+
+def test_a_private_task_states_its_whole_jobs_cost(others):
+    page = " ".join(render([others[1].model_copy(update={"job_tasks": 2})]).split())
+    assert 'whole job cost <span class="whole">ε = 10, δ = 2e-05' in page
+    assert 'share was <span class="whole">ε = 5, δ = 1e-05' in page
+    assert "ε = 10 means that" in page
+
+
+def test_sites_with_mixed_up_labels_are_counted_in_the_opening(result):
+    analyses = result.analyses["diagnosis"].model_copy(update={"mislabelled_sites": 1})
+    page = render([result.model_copy(update={"analyses": {"diagnosis": analyses}})])
+    assert "At 1 of 3 sites the labels look mixed up" in page.split("<h2>")[0]
+    assert "mixed up" not in render([result])
 
 
 def test_the_recorded_recipe_repeats_the_run(small_export, result, tmp_path):

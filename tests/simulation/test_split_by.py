@@ -77,8 +77,9 @@ def test_a_headline_that_only_the_site_explains_is_questioned_wherever_it_is_giv
     assert status == 0, printed
     page, card = ((run / each).read_text("utf-8") for each in ("report.html", "model/README.md"))
     assert "H0, H1, H2" in card
+    assert "No gain from joining is shown" in page
     for text in (printed, page.split("<h2>")[0], card):
-        assert "(leave-one-site-out), balanced accuracy is worse" in text
+        assert "Leave-one-site-out is worse" in text
         assert "not clearly better than guessing" in text
 
 
