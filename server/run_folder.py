@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 
 from corneafed.common.errors import InputError
-from corneafed.common.files import write_atomic
+from corneafed.common.files import delete_file, write_atomic
 from corneafed.common.spec import Migration, Spec, pack, unpack
 from corneafed.common.text import MEGABYTE, read_bytes
 from corneafed.evaluation.results import TaskResult
@@ -125,7 +125,7 @@ class RunFolder:
     def release(self) -> None:
         """Delete the checkpoints and the claim, after which the job cannot be resumed."""
         shutil.rmtree(self.path / _CHECKPOINTS, ignore_errors=True)
-        (self.path / _CLAIM).unlink(missing_ok=True)
+        delete_file(self.path / _CLAIM)
 
     def _of(self, task: str) -> Path:
         return self.path / task if self.several else self.path
