@@ -6,8 +6,10 @@ from corneafed.evaluation.results import (
     Approach,
     ClassResult,
     Detection,
+    Errors,
     Estimate,
     NumberResult,
+    Performance,
     TaskResult,
     Withheld,
 )
@@ -76,7 +78,7 @@ def remarks(run: TaskResult, target: str) -> list[Remark]:
 
 def why_withheld(result: ClassResult | NumberResult) -> str:
     """Why a private run withholds some of a target's figures."""
-    parts = (
+    parts: list[Errors | Performance] = (
         [result.ensemble.errors, result.ensemble.decision, result.ensemble.bands]
         if isinstance(result, NumberResult)
         else [result.ensemble]

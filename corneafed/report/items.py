@@ -195,7 +195,7 @@ def _sites(run: TaskResult, name: str) -> Drafts:
         header += [f"Left out: {each}" for each in names]
         columns.append(analyses.each_without_site)
         overall.append(analyses.without_site)
-    rows = [("All sites", *overall)]
+    rows: list[tuple[str, *tuple[Scorecard | Withheld | None, ...]]] = [("All sites", *overall)]
     rows += [
         (site, *(each.get(site) or _KEPT_AT_SITE for each in columns)) for site in analyses.sites
     ]
