@@ -17,7 +17,9 @@ def export_settings(task: str, data: Location) -> ExportSettings:
     path = Path(data)
     if path.suffix.lower() not in SITE_FILE_SUFFIXES:
         return settings_of(task)(export=path)
-    exports = load_site_file(path).exports
-    if task not in exports:
+    file = load_site_file(path)
+    if task not in file.exports:
         raise InputError(f"{path} has no export for {task}.")
-    return exports[task]
+    if task in file.unusable:
+        raise InputError(f"{path}, export for {task}: {file.unusable[task]}")
+    return file.exports[task]

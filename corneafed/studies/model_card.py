@@ -16,6 +16,7 @@ from corneafed.report.wording import (
     privacy_meaning,
 )
 from corneafed.studies.model_origin import ModelOrigin
+from corneafed.studies.plugin_use import listed
 from corneafed.studies.saved_model import Model
 
 CARD = "README.md"
@@ -32,7 +33,7 @@ def model_card(model: Model, result: TaskResult) -> str:
         "Members and thresholds": _members(model, result),
         "Privacy": _privacy(result),
         "Limits": _limits(model),
-        "How to load it": [_LOADING.format(version=model.version)],
+        "How to load it": [*_needs(model), _LOADING.format(version=model.version)],
     }
     blocks = [f"# Model card: {_escape(result.title)}"]
     if origin := str(ModelOrigin.of(result)):
@@ -156,6 +157,10 @@ def _limits(model: Model) -> Iterator[str]:
     if find(model, Backbone):
         limits.append("Pretrained weights in `backbones/` keep their publishers' licences.")
     yield _bullets(limits)
+
+
+def _needs(model: Model) -> list[str]:
+    return [f"**First install {_escape(listed(model.plugins))}.**"] if model.plugins else []
 
 
 _LOADING = """\

@@ -1,0 +1,4 @@
+learner:
+  kind: closed_form
+  members:
+    redness: {kind: redeye.redness, picture: photo}
