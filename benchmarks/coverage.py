@@ -26,7 +26,7 @@ from tests.support import Federation
 Labels = Literal["classes", "shuffled", "numbers"]
 EPSILONS = (None, 1.0, 3.0)
 # Methods are developed on the seeds below this one, so that those reported are untouched.
-FIRST_SEED, RUNS = 1000, 100
+FIRST_SEED, RUNS = 2000, 100
 MINIMUM, FRESH_PATIENTS = 10, 5000
 
 _INDICES = Columns(columns=("k1", "k2", "kmax", "thinnest"))

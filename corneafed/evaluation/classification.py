@@ -37,6 +37,7 @@ from corneafed.evaluation.results import (
 )
 from corneafed.federation.contributions import Contributions, Rows, Tally, by_patient
 from corneafed.federation.query import Aggregator, Bound, Statistic
+from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 
 K = TypeVar("K")
@@ -46,6 +47,8 @@ BINS = 512
 _CANDIDATE_BINS = 128  # there are many candidates, and they get no interval
 _ROC_STEPS = np.linspace(0, 1, 51)  # coarse, so that the report holds no point per patient
 _RECALL_STEPS = np.linspace(0.05, 1, 20)
+
+TRAINED_ON_EACH_OTHER = StateKey[bool]("predictions are leave-one-patient-out")
 
 
 class EvalSlice(Variant):
@@ -125,12 +128,13 @@ class Influence(Statistic[Performance]):
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
         patients, truth, predicted, bins = self.view.cells(site)
         scored_class = np.arange(len(self.view.classes))
-        contributions = []
-        for metric in compute_metrics(self.tables).values():
+        contributions, metrics = [], compute_metrics(self.tables)
+        inflation = _inflation(site, metrics["macro_auc"].value[0])
+        for metric in metrics.values():
             by_case = metric.by_confusion[:, truth, predicted]
             by_case += metric.by_histograms[:, scored_class, truth[:, None], bins].sum(axis=-1)
             distinct, influence = by_patient(patients, np.nan_to_num(by_case.T))
-            contributions.append(Rows(distinct, influence**2))
+            contributions.append(Rows(distinct, inflation * influence**2))
         return [Rows(distinct, np.ones(len(distinct))), *contributions]
 
     def read(self, totals: Sequence[Floats]) -> Performance:
@@ -144,6 +148,17 @@ class Influence(Statistic[Performance]):
             )
         }
         return summarise(self.tables, classes, estimates, patients=float(patients))
+
+
+def _inflation(site: SiteContext, auc: float) -> float:
+    """The factor on a variance, where each scored patient trained the others' models.
+
+    With no signal, each pair of patients then enters a figure twice, which doubles its variance. A
+    stronger signal leaves less to such pairs.
+    """
+    if site.folding.holds_out or not site.state.get(TRAINED_ON_EACH_OTHER):
+        return 1
+    return 1 + float(np.interp(np.nan_to_num(auc), (0.5, 1), (1, 0))) ** 2
 
 
 def summarise(
@@ -178,6 +193,23 @@ def summarise(
         roc={name: _roc(*each) for name, each in histograms.items()},
         precision_recall={name: _precision_recall(*each) for name, each in histograms.items()},
     )
+
+
+def widened(performance: Performance, other: Performance) -> Performance:
+    """The performance with each interval widened to take in that of `other`."""
+
+    def hull(ours: Rates, theirs: Rates) -> dict[str, Estimate]:
+        return {
+            name: Estimate(value=a.value, low=min(a.low, b.low), high=max(a.high, b.high))
+            for (name, a), (_, b) in zip(ours, theirs, strict=True)
+            if isinstance(a, Estimate) and isinstance(b, Estimate)
+        }
+
+    by_class = {
+        name: rates.model_copy(update=hull(rates, other.by_class[name]))
+        for name, rates in performance.by_class.items()
+    }
+    return performance.model_copy(update={**hull(performance, other), "by_class": by_class})
 
 
 def evaluate_slices(aggregator: Aggregator, slices: Mapping[K, EvalSlice]) -> dict[K, Performance]:

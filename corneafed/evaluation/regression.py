@@ -13,7 +13,7 @@ from corneafed.common.spec import Spec
 from corneafed.data.cases import Target
 from corneafed.data.folds import FOLDS
 from corneafed.evaluation.bands import BandSlice, CountSides, Threshold
-from corneafed.evaluation.classification import METRICS, evaluate_slices
+from corneafed.evaluation.classification import METRICS, evaluate_slices, widened
 from corneafed.evaluation.ensemble import Ensemble, Scorer, on_every_fold, outputs_of
 from corneafed.evaluation.metrics import Z
 from corneafed.evaluation.predictions import eval_mask
@@ -144,6 +144,16 @@ def _evaluate(
         aggregator,
         {key: BandSlice.decision(target, s, thresholds[key].by_fold) for key, s in scorers.items()},
     )
+    # The saved threshold may differ from the folds', and the intervals are about the saved model.
+    saved = evaluate_slices(
+        aggregator,
+        {
+            key: BandSlice.decision(target, scorers[key], (each.best,) * FOLDS)
+            for key, each in thresholds.items()
+            if set(each.by_fold) != {each.best}
+        },
+    )
+    decisions |= {key: widened(decisions[key], each) for key, each in saved.items()}
     bands = evaluate_slices(
         aggregator, {key: BandSlice.bands(target, s) for key, s in scorers.items()}
     )

@@ -44,3 +44,12 @@ def test_folds_with_different_penalties_pool_to_the_auc_of_the_saved_model(targe
     for found in (result.ensemble, result.members["all"]):
         auc = (found.decision if target.numeric else found).auc
         assert auc.value == pytest.approx(roc_auc_score(truth, features[:, 0]), abs=0.01)
+
+
+def test_intervals_are_wider_where_patients_trained_each_other_and_there_is_no_signal():
+    rng = np.random.default_rng(0)
+    cases = make_cases(rng.normal(size=(300, 6)), rng.choice(["a", "b"], 300))
+    federation = Federation([cases[start::3] for start in range(3)], targets=(PAIR,))
+    found = federation.train()[1].targets["kind"].ensemble.accuracy
+    binomial = 2 * 1.96 * (0.25 / 300) ** 0.5
+    assert (found.high - found.low) / binomial == pytest.approx(2**0.5, abs=0.12)

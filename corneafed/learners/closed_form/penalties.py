@@ -13,6 +13,7 @@ import numpy as np
 from corneafed.common.arrays import Floats, Ints
 from corneafed.data.cases import Target
 from corneafed.data.folds import choose
+from corneafed.evaluation.classification import TRAINED_ON_EACH_OTHER
 from corneafed.evaluation.predictions import (
     PREDICTIONS,
     PREDICTIONS_WITHOUT_SITE,
@@ -117,6 +118,7 @@ class UsePenalties(Notice):
         )
         site.state[PREDICTIONS].add(self.target, self.member, outputs)
         site.state[PREDICTIONS_WITHOUT_SITE].add(self.target, self.member, without_site)
+        site.state[TRAINED_ON_EACH_OTHER] = True
 
     def _chosen(self, site: SiteContext, left_out: LeftOut) -> Floats:
         folds = site.folds[left_out.cases]
