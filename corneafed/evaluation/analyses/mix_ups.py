@@ -25,7 +25,7 @@ _FEWEST = 5  # patients in a class, for it to be looked at
 _FALSE_ALARMS = 0.002  # the most that each of the two tests has
 _REVERSED = 0.35  # an AUC below this is not merely a poor one
 _NEAR_CHANCE = 1 / 3  # of the way from chance to the figure of all the sites
-_ORDERED = 2.0  # standard errors by which an AUC is above 0.5
+_CLEAR = 2.0  # standard errors, for the lesser tests
 _LEAST_PROBABILITY = 1e-6
 
 # By target, each class's sensitivity over all the sites.
@@ -66,7 +66,7 @@ def find_mix_up(site: SiteContext, target: str, outputs: Floats) -> MixUp | None
     pooled = site.state[POOLED_SENSITIVITY].get(target)
     if pooled is None or not _alone_at_chance(groups, pooled):
         return None
-    if z_scores.sum() / len(pairs) ** 0.5 < _ORDERED:
+    if z_scores.sum() / len(pairs) ** 0.5 < _CLEAR:
         return MixUp("unrelated", {})
     commonest = [int(np.bincount(rows.argmax(axis=1)).argmax()) for rows in groups.values()]
     return MixUp("shifted", named(commonest))
@@ -129,9 +129,18 @@ def _ranking(groups: dict[int, Floats], first: int, second: int) -> tuple[float,
 
 
 def _alone_at_chance(groups: dict[int, Floats], pooled: Floats) -> bool:
-    """Whether the site's balanced accuracy is near chance, and surely below that of all sites."""
-    own = np.mean([np.mean(rows.argmax(axis=1) == k) for k, rows in groups.items()])
-    everyone, chance = pooled[list(groups)].mean(), 1 / len(pooled)
-    error = sum(0.25 / len(rows) for rows in groups.values()) ** 0.5 / len(groups)  # at most
-    near_chance = own <= chance + _NEAR_CHANCE * (everyone - chance)
-    return bool(near_chance and own < everyone + ndtri(_FALSE_ALARMS) * error)
+    """Whether the site's balanced accuracy is near chance, and surely below that of all sites.
+
+    Its plain accuracy must be below theirs too. A model that has only learnt which class is common
+    at which site is at chance in each, through no fault of their labels.
+    """
+    sizes = np.array([len(rows) for rows in groups.values()])
+    own = np.array([np.mean(rows.argmax(axis=1) == k) for k, rows in groups.items()])
+    everyone, chance = pooled[list(groups)], 1 / len(pooled)
+    error = (0.25 / sizes).sum() ** 0.5 / len(sizes)  # at most, as is the next
+    plain_error = (0.25 / sizes.sum()) ** 0.5
+    return bool(
+        own.mean() <= chance + _NEAR_CHANCE * (everyone.mean() - chance)
+        and (own - everyone).mean() < ndtri(_FALSE_ALARMS) * error
+        and np.average(own - everyone, weights=sizes) < -_CLEAR * plain_error
+    )

@@ -78,3 +78,8 @@ def test_honest_small_sites_with_their_own_devices_are_seldom_told():
         outputs = predictions(rng, truth, offset=rng.normal(0, 0.4))
         told += find_mix_up(site_with(truth), "kind", outputs) is not None
     assert told <= 4
+
+
+def test_a_model_that_learnt_only_the_sites_commonest_class_blames_no_label():
+    truth = np.repeat([0, 1, 2], [160, 20, 20])
+    assert find_mix_up(site_with(truth), "kind", np.tile([0.8, 0.1, 0.1], (200, 1))) is None
