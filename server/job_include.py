@@ -10,9 +10,9 @@ from corneafed.common.text import fold, quote, suggestion
 from corneafed.common.validation import validate
 from corneafed.data.exports.added import DEMOGRAPHICS
 from corneafed.data.exports.cases import SEXES
+from corneafed.data.exports.inputs import Category, Picture
 from corneafed.data.exports.quantities import AGE, Quantity
 from corneafed.data.include import Include, Range
-from corneafed.data.inputs import Category, Picture
 from corneafed.tasks.base import Task
 from corneafed.tasks.declared.vocabulary import known_as
 

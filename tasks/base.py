@@ -17,10 +17,10 @@ from corneafed.data.exports.added import DEMOGRAPHICS, NOTHING_ADDED, AddedColum
 from corneafed.data.exports.cases import EXCLUDED, read_cases
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.images import ImageFile
+from corneafed.data.exports.inputs import Input, form_of, input_names, numbers_in, pictures_in
 from corneafed.data.exports.quantities import Quantity
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import Field
-from corneafed.data.inputs import Input, form_of, input_names, numbers_in, pictures_in
 from corneafed.data.pictures import picture_fault
 
 

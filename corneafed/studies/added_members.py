@@ -5,8 +5,8 @@ from typing import Any
 
 from corneafed.common.spec import rewrite
 from corneafed.data.cases import column_of
+from corneafed.data.exports.inputs import SEX, input_names, pictures_in
 from corneafed.data.exports.quantities import Quantity
-from corneafed.data.inputs import SEX, input_names, pictures_in
 from corneafed.features.backbone import Backbone
 from corneafed.features.encoders import Columns, Encoder
 from corneafed.features.joined import parts_of

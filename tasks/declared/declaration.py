@@ -12,10 +12,10 @@ from corneafed.common.text import quote, suggestion
 from corneafed.data.cases import Target
 from corneafed.data.exports.added import DEMOGRAPHICS, AddedColumns
 from corneafed.data.exports.header import header_key
+from corneafed.data.exports.inputs import Category, Input, Picture, input_names, pictures_in
 from corneafed.data.exports.missing import is_missing
 from corneafed.data.exports.quantities import Quantity
 from corneafed.data.exports.rows import Words
-from corneafed.data.inputs import Category, Input, Picture, input_names, pictures_in
 from corneafed.tasks.declared.vocabulary import HEADERS, KNOWN, USUAL, check_column_name, known_as
 
 MOST_PICTURES, MOST_COLUMNS, MOST_VALUES, MOST_TARGETS, MOST_CLASSES = 4, 32, 12, 4, 8

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from corneafed.data.exports.added import DEMOGRAPHICS, identifies
 from corneafed.data.exports.cases import COMMON_COLUMNS
 from corneafed.data.exports.header import header_key
+from corneafed.data.exports.inputs import SEX
 from corneafed.data.exports.quantities import NUMBERS, Quantity
-from corneafed.data.inputs import SEX
 from corneafed.devices.pentacam.reader import MATRICES, SCREEN
 from corneafed.devices.pentacam.table_indices import TABLE_INDICES
 from corneafed.devices.pentacam.tables import STATUS

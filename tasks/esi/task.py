@@ -7,9 +7,9 @@ from typing import cast
 from corneafed.common.arrays import Pixels
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export
+from corneafed.data.exports.inputs import Picture, input_names
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import EYE, Files
-from corneafed.data.inputs import Picture, input_names
 from corneafed.devices.casia2.device import SUFFIX
 from corneafed.devices.casia2.export import REASONS, read_scans
 from corneafed.devices.casia2.scan import GROUPS, SCAN, Scan

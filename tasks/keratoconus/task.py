@@ -10,9 +10,9 @@ from corneafed.cornea.value_map import VALUE_INPUTS
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.cases import EXCLUDED
 from corneafed.data.exports.export import Export
+from corneafed.data.exports.inputs import Picture
 from corneafed.data.exports.quantities import INDICES
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.data.inputs import Picture
 from corneafed.devices.pentacam.form import exam_form
 from corneafed.devices.pentacam.reader import FAILED_QUALITY
 from corneafed.evaluation.appearance import SumAppearance

@@ -9,10 +9,10 @@ from corneafed.data.cases import Case, Target
 from corneafed.data.exports.added import NOTHING_ADDED, AddedColumns
 from corneafed.data.exports.cases import EXCLUDED, CaseReader, gather
 from corneafed.data.exports.export import Export, LeftOut
+from corneafed.data.exports.inputs import numbers_in
 from corneafed.data.exports.quantities import AGE, INDICES
 from corneafed.data.exports.rows import Row
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.data.inputs import numbers_in
 from corneafed.devices.device_reader import Exams
 from corneafed.devices.pentacam.reader import FAILED_QUALITY, SCREEN
 from corneafed.tasks.progression.history import OPERATIONS, History, histories

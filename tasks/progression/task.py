@@ -12,8 +12,8 @@ from corneafed.cornea.reference import reference_exams
 from corneafed.cornea.value_map import VALUE_INPUTS
 from corneafed.data.cases import Case, ImageInput, Target
 from corneafed.data.exports.export import Export
+from corneafed.data.exports.inputs import SEX, Picture, form_of
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.data.inputs import SEX, Picture, form_of
 from corneafed.devices.pentacam.form import exam_form
 from corneafed.evaluation.appearance import SumAppearance
 from corneafed.tasks.base import TaskRules

@@ -8,9 +8,9 @@ from corneafed.common.arrays import Pixels
 from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export
+from corneafed.data.exports.inputs import Picture, form_of, input_names
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import EYE, Switch
-from corneafed.data.inputs import Picture, form_of, input_names
 from corneafed.data.pictures import picture_fault
 from corneafed.evaluation.appearance import SumAppearance
 from corneafed.tasks.base import Task, TaskRules

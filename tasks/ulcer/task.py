@@ -7,8 +7,8 @@ from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.images import ImageFile
+from corneafed.data.exports.inputs import Picture, form_of
 from corneafed.data.exports.settings import ExportSettings
-from corneafed.data.inputs import Picture, form_of
 from corneafed.data.pictures import picture_fault
 from corneafed.tasks.base import Task, TaskRules
 from corneafed.tasks.ulcer.consistency import consistent

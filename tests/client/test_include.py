@@ -62,7 +62,9 @@ def assert_apart(sites):
             assert not 0 < len(seen) < 10, (label, viewer, seen)
 
 
-@pytest.mark.parametrize("order", [(None, ALL_BUT_ONE), (ALL_BUT_ONE, None)])
+@pytest.mark.parametrize(
+    "order", [(None, ALL_BUT_ONE), pytest.param((ALL_BUT_ONE, None), marks=pytest.mark.slow)]
+)
 def test_ranges_that_differ_by_one_patient_give_sums_that_do_not(sites, order):
     flows = [sites.run(declared(sites, include=each or {})).flow.patients for each in order]
     assert sorted(flows) == [119, 120]
@@ -72,9 +74,9 @@ def test_ranges_that_differ_by_one_patient_give_sums_that_do_not(sites, order):
 @pytest.mark.parametrize(
     "disguise",
     [
-        {"inputs": {"width": WIDTH, "age": None}},
-        {"inputs": {"Width_mm": WIDTH}},
-        {"task": "second_name"},
+        pytest.param({"inputs": {"width": WIDTH, "age": None}}, marks=pytest.mark.slow),
+        pytest.param({"inputs": {"Width_mm": WIDTH}}, marks=pytest.mark.slow),
+        pytest.param({"task": "second_name"}, marks=pytest.mark.slow),
         {
             "task": "second_name",
             "inputs": {"widthmm": WIDTH},

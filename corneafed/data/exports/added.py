@@ -11,11 +11,18 @@ from corneafed.data.exports.export import LeftOut
 from corneafed.data.exports.files import ExportFiles
 from corneafed.data.exports.header import header_key, header_words
 from corneafed.data.exports.images import ImageFile
+from corneafed.data.exports.inputs import (
+    Category,
+    Input,
+    in_words,
+    input_names,
+    numbers_in,
+    pictures_in,
+)
 from corneafed.data.exports.rows import Row
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.exports.sheet import Sheet
 from corneafed.data.exports.words import site_words
-from corneafed.data.inputs import Category, Input, in_words, input_names, numbers_in, pictures_in
 
 Built = TypeVar("Built", bound=Case | LeftOut)
 

@@ -152,7 +152,7 @@ def test_every_task_reads_added_inputs(tmp_path, name):
     assert "extra" in task.preview(case, 32)
 
 
-@pytest.mark.parametrize("privacy", ["none", "50"])
+@pytest.mark.parametrize("privacy", [pytest.param("none", marks=pytest.mark.slow), "50"])
 def test_a_photo_model_gives_no_answer_for_a_map(tmp_path, small_export, privacy):
     ulcer.write(tmp_path / "export", hospital=0, patients=70, seed=0, size=64)
     parsed = job(tmp_path, PHOTOS, task="staining", privacy=privacy)
