@@ -89,7 +89,7 @@ class Renaming:
             best = _SAME_TARGET
             for name in run.classes:
                 pairs = Counter(
-                    (case.labels[name], *labels[case.patient])
+                    (case.labels[name], min(labels[case.patient]))
                     for case in run.cases
                     if name in case.labels and len(labels[case.patient]) == 1
                 )

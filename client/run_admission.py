@@ -198,7 +198,7 @@ class RunAdmission:
         )
         if not (study.sums_inputs and (study.declaration or others)):
             return dict(own), None
-        renaming, runs, lost = Renaming(study, cases), {}, None
+        renaming, runs, lost = Renaming(study, cases), dict[str, SummedRun](), None
         for task in others:
             if (history := self._history(task, cases)) is None:
                 lost = self.state.history_file(task)

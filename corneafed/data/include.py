@@ -112,7 +112,7 @@ class Include(Spec):
                 "age", str(age), lambda c: None if c.age is None else c.age // 1 in age
             )
         if date := self.date:
-            yield _Criterion("date", str(date), lambda c: c.date and c.date in date)
+            yield _Criterion("date", str(date), lambda c: c.date in date if c.date else None)
         if sex := self.sex:
             yield _Criterion("sex", sex, lambda c: c.sex and c.sex == sex)
         yield from map(_of_number, self.numbers, self.numbers.values())

@@ -33,7 +33,7 @@ Input = Picture | Quantity | Category
 
 def input_names(columns: Mapping[str, Input]) -> dict[str, str]:
     """Map each input that these columns give a case to its column. A category has one a value."""
-    names = {}
+    names: dict[str, str] = {}
     for name, column in columns.items():
         own = [level(name, v) for v in column.values] if isinstance(column, Category) else [name]
         names |= dict.fromkeys(own, name)
