@@ -43,7 +43,7 @@ class ExportDraft(Stored):
         self.save(self._file(folder))
 
     def settings(self) -> ExportSettings:
-        return validate(settings_of(self.task), self.entry, "This choice")
+        return validate(settings_of(self.task, self.entry), self.entry, "This choice")
 
     @staticmethod
     def _file(folder: ConsoleFolder) -> Path:
