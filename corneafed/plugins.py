@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from corneafed.data.cases import Case as Case
     from corneafed.data.cases import ImageInput as ImageInput
     from corneafed.data.cases import Target as Target
+    from corneafed.data.exports.inputs import Picture as Picture
     from corneafed.data.exports.quantities import Quantity as Quantity
-    from corneafed.data.inputs import Picture as Picture
     from corneafed.devices.device_reader import DeviceReader as DeviceReader
     from corneafed.devices.device_reader import ExamFileReader as ExamFileReader
     from corneafed.devices.device_reader import ReaderSettings as ReaderSettings
@@ -45,7 +45,7 @@ _MODULES = {
     "Case": "data.cases",
     "ImageInput": "data.cases",
     "Target": "data.cases",
-    "Picture": "data.inputs",
+    "Picture": "data.exports.inputs",
     "Quantity": "data.exports.quantities",
     "Resources": "common.resources",
 }

@@ -1,6 +1,7 @@
 """The simplest task that is written in Python: all its inputs are columns of a sheet."""
 
-from corneafed.data.inputs import form_of, pictures_in
+from corneafed.data.exports.inputs import form_of, pictures_in
+
 from corneafed.tasks.base import Task
 
 

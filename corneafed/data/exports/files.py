@@ -146,6 +146,8 @@ def find_sheet(
     A device's reader passes `candidates` to rule out the tables that the device itself wrote.
     Unless `infer`, several are told apart by `lists_cases`, so that a patient's file is no rival.
     """
+    if settings.sheet and settings.sheet.is_absolute() and os.path.isfile(settings.sheet):  # noqa: PTH113 (never raises)
+        return settings.sheet
     if settings.sheet:
         try:
             return ExportFiles(settings.folder).find(str(settings.sheet))
