@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from corneafed.common.files import OWNER_ONLY
+from corneafed.common.files import OWNER_ONLY, retry_if_in_use
 from corneafed.common.spec import Spec
 from corneafed.common.stored import DURABLE, Stored
 
@@ -50,7 +50,7 @@ class AuditLog:
         The chain goes on from the anchor, not from the file, so a gap stays visible for good.
         """
         self.path.touch(OWNER_ONLY)
-        with self.path.open("a+b") as file:
+        with retry_if_in_use(lambda: self.path.open("a+b")) as file:
             file.seek(anchor.size)
             head = anchor.head
             # Records past the anchor are from a crash between the two writes, or older than it.

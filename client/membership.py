@@ -9,7 +9,7 @@ from pydantic import Field
 
 from corneafed.client.identity import Identity
 from corneafed.common.errors import InputError
-from corneafed.common.files import write_atomic
+from corneafed.common.files import delete_file, write_atomic
 from corneafed.common.stored import StateError, Stored
 from corneafed.federation.enrolment import (
     EnrolledSite,
@@ -129,7 +129,7 @@ def accept(folder: Path, invitation: Invitation, *, new_keys: bool = False) -> M
         )
     membership.keep(folder)
     write_atomic(folder / "authority.pem", invitation.authority.encode())  # for a proxy to trust
-    (folder / _CONTACT).unlink(missing_ok=True)
+    delete_file(folder / _CONTACT)
     return membership
 
 

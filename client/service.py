@@ -2,8 +2,9 @@
 
 import logging
 import os
+import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import NoReturn
@@ -13,12 +14,12 @@ from corneafed.client.handler import SiteHandler
 from corneafed.client.membership import Contact, Membership
 from corneafed.client.privacy_ledger import LedgerEntry
 from corneafed.client.results import list_results
-from corneafed.client.site_file import SiteFile
+from corneafed.client.site_file import SiteFile, load_site_file
 from corneafed.client.state import SiteState
 from corneafed.common.activity import Activity
 from corneafed.common.errors import CorneafedError, InputError
-from corneafed.common.files import OWNER_ONLY
-from corneafed.common.folders import exclusive_lock
+from corneafed.common.files import OWNER_ONLY, forbid_changes_by_others
+from corneafed.common.folders import exclusive_lock, make_private
 from corneafed.common.progress import Advance
 from corneafed.common.short_id import short_id
 from corneafed.common.terminal_text import HarmlessFormatter
@@ -30,6 +31,7 @@ from corneafed.flower.status_client import NoContactError
 logger = logging.getLogger(__name__)
 
 _LOG_BYTES = 5_000_000
+_LOG_FORMAT = HarmlessFormatter("%(asctime)s  %(message)s", "%Y-%m-%d %H:%M:%S")
 
 
 def check_ready(state: SiteState, file: SiteFile) -> None:
@@ -50,6 +52,24 @@ def missing_exports(file: SiteFile) -> list[str]:
         for task in file.policy.capabilities(file.exports).tasks
         if not os.path.exists(file.exports[task].export)  # noqa: PTH110 (never raises)
     ]
+
+
+def serve_site_file(folder: Path, site_file: Path, *, proxy_ca: Path | None) -> NoReturn:
+    """Open the state and the site file, and `serve`. The log says why, if that fails or ends."""
+    state = SiteState(folder)
+    try:
+        SiteState.open(folder)
+        file = load_site_file(site_file)
+        make_private(folder)  # a copy or a restored backup has lost its permissions
+        with suppress(OSError):  # it may be another user's, or on a read-only disk
+            forbid_changes_by_others(site_file)  # it holds the policy
+        serve(state, file, proxy_ca=proxy_ca)
+    except Exception as error:
+        if state.audit.path.exists():  # or it is no site's folder
+            cause = str(error) if isinstance(error, CorneafedError) else traceback.format_exc()
+            with suppress(OSError), closing(_file_handler(state.log_file)) as log:
+                log.handle(logging.makeLogRecord({"msg": f"The client has ended: {cause}"}))
+        raise
 
 
 def serve(state: SiteState, file: SiteFile, *, proxy_ca: Path | None) -> NoReturn:
@@ -129,13 +149,19 @@ class _Service:
 
 def _log_to(file: Path) -> None:
     """Log to `file` as well as the terminal: a scheduled task on Windows has no other log."""
-    file.touch(OWNER_ONLY)
-    rotating = RotatingFileHandler(file, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8")
+    terminal = logging.StreamHandler()
+    terminal.setFormatter(_LOG_FORMAT)
     package = logging.getLogger("corneafed.client")
     package.setLevel(logging.INFO)
-    for handler in (rotating, logging.StreamHandler()):
-        handler.setFormatter(HarmlessFormatter("%(asctime)s  %(message)s", "%Y-%m-%d %H:%M:%S"))
-        package.addHandler(handler)
+    package.addHandler(_file_handler(file))
+    package.addHandler(terminal)
+
+
+def _file_handler(file: Path) -> logging.Handler:
+    file.touch(OWNER_ONLY)
+    handler = RotatingFileHandler(file, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8")
+    handler.setFormatter(_LOG_FORMAT)
+    return handler
 
 
 @contextmanager

@@ -4,7 +4,6 @@ import getpass
 import hashlib
 import os
 import shlex
-import shutil
 import subprocess
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -23,7 +22,7 @@ from corneafed.client.training_records import HashedPatients, hashed_id
 from corneafed.common import migrations
 from corneafed.common.cache import Cache
 from corneafed.common.errors import CorneafedError, InputError
-from corneafed.common.files import OWNER_ONLY
+from corneafed.common.files import OWNER_ONLY, delete_file, delete_folder, move
 from corneafed.common.folder_names import dated_name
 from corneafed.common.folders import make_private, pages_folder
 from corneafed.common.progress import Progress, silent
@@ -202,7 +201,7 @@ class SiteState:
         """Record why this site stopped a job, or with None that no job is stopped."""
         with suppress(OSError):  # the cause may be a full disk
             if cause is None:
-                self._stoppage_file.unlink(missing_ok=True)
+                delete_file(self._stoppage_file)
             else:
                 Stoppage(time=now(), cause=cause).save(self._stoppage_file)
 
@@ -236,9 +235,9 @@ class SiteState:
         """Delete a run's folder, after which the run cannot be opened again."""
         if (folder := self.run_folder(run)).exists():
             # Rename first: a half-deleted folder would let the run draw its noise again.
-            folder.rename(folder.with_suffix(".ended"))
+            move(folder, folder.with_suffix(".ended"))
         for ended in folder.parent.glob("*.ended"):
-            shutil.rmtree(ended)
+            delete_folder(ended)
 
     def note_reading(self, patients: Iterable[str], cache: Cache) -> None:
         """Record that a run read these patients and used `cache`, for a later `purge`."""
@@ -276,7 +275,7 @@ class SiteState:
                 if entry.budget is None:
                     self.end_run(entry.run)
         self.approvals.forget_patients()
-        self._stoppage_file.unlink(missing_ok=True)
+        delete_file(self._stoppage_file)
         for file in self.folder.glob("snapshots/*.json"):
             forget_in_history(file, withdrawn)
         for file in self.folder.glob(f"{self.log_file.name}*"):
@@ -305,7 +304,7 @@ class SiteState:
 def _clear(folders: Iterable[Path], caches: Iterable[Cache]) -> None:
     """Delete the folders and empty the caches. One that fails does not keep the rest."""
     steps: list[Callable[[], None]] = [cache.clear for cache in caches]
-    steps += [partial(shutil.rmtree, folder) for folder in folders if folder.exists()]
+    steps += [partial(delete_folder, folder) for folder in folders]
     failures = []
     for step in steps:
         try:

@@ -13,6 +13,7 @@ from typing import Self
 
 from pydantic import Field
 
+from corneafed.common.files import move
 from corneafed.common.stored import Stored
 from corneafed.data.exports.identifiers import plain_id, spellings_of
 
@@ -55,7 +56,7 @@ class TrainingRecords:
     def finish(self, run: str, model: str) -> None:
         """File the run's record under `model`, the fingerprint of the model that it trained."""
         if self._of_run(run).exists():
-            self._of_run(run).replace(self.folder / f"{model}.json")
+            move(self._of_run(run), self.folder / f"{model}.json")
 
     def of(self, model: str) -> TrainingRecord | None:
         return self._load(self.folder / f"{model}.json")

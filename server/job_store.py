@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from corneafed.common import migrations
 from corneafed.common.errors import InputError
+from corneafed.common.files import delete_file
 from corneafed.common.folder_names import dated_name
 from corneafed.common.folders import require_writable
 from corneafed.common.spec import Spec
@@ -145,8 +146,8 @@ class JobStore:
         stored_job.save(self._file(stored_job.id))
 
     def _forget(self, job: str) -> None:
-        self._file(job).unlink()
-        self._state.step_log(job).unlink(missing_ok=True)
+        delete_file(self._file(job))
+        delete_file(self._state.step_log(job))
 
     def _file(self, job: str) -> Path:
         return self._folder / f"{job}.json"

@@ -7,6 +7,7 @@ from typing import Literal
 
 from corneafed.common.activity import Step, read_activity
 from corneafed.common.errors import CorneafedError, InputError
+from corneafed.common.files import delete_file
 from corneafed.common.folders import is_held
 from corneafed.common.version import VERSION
 from corneafed.evaluation.results import Curves
@@ -126,7 +127,7 @@ def _require_free_server(state: ServerState) -> None:
 
 def _hand_over(state: ServerState, job: str) -> None:
     for stale in (state.activity_file, state.awaited_file):
-        stale.unlink(missing_ok=True)
+        delete_file(stale)
     state.set_current_job(job)
 
 

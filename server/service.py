@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from corneafed.common.activity import Step, read_activity
 from corneafed.common.errors import CorneafedError
+from corneafed.common.files import delete_file
 from corneafed.common.folders import exclusive_lock, is_held
 from corneafed.federation.enrolment import Address
 from corneafed.flower.endpoint import LOOPBACK
@@ -27,7 +28,7 @@ def serve(state: ServerState, listen: Address | None, on_ready: Callable[[Addres
     with exclusive_lock(
         state.server_lock, otherwise=f"The server of {state.folder} is already running."
     ):
-        state.endpoint_file.unlink(missing_ok=True)
+        delete_file(state.endpoint_file)
         where = listen or _default_listener(state.register().address)
         public = _bind(where)
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from corneafed.common.errors import InputError
-from corneafed.common.files import OWNER_ONLY, write_atomic
+from corneafed.common.files import OWNER_ONLY, delete_file, write_atomic
 from corneafed.common.folders import exclusive_lock, make_private
 from corneafed.common.stored import Stored
 from corneafed.common.text import quote, suggestion
@@ -228,7 +228,7 @@ class ServerState:
     def set_current_job(self, job: str | None) -> None:
         """Call it within `JobStore.editing`."""
         if before := self.current_job():
-            (self._current_job_folder / before).unlink()
+            delete_file(self._current_job_folder / before)
         if job:  # only the name is read, since Windows cannot delete a file that is open
             write_atomic(self._current_job_folder / job, b"")
 

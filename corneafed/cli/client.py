@@ -84,11 +84,9 @@ def start(
     if threads:
         os.environ.update(thread_limit(threads))  # before numpy is imported
 
-    from corneafed.client.service import serve
-    from corneafed.client.site_file import load_site_file
-    from corneafed.client.state import SiteState
+    from corneafed.client.service import serve_site_file
 
-    serve(SiteState.open(state), load_site_file(site), proxy_ca=proxy_ca)
+    serve_site_file(state, site, proxy_ca=proxy_ca)
 
 
 @app.command()

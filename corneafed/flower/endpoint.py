@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from corneafed.common.files import OWNER_ONLY, write_atomic
+from corneafed.common.files import OWNER_ONLY, read_file, write_atomic
 from corneafed.flower.polling import Backoff
 
 LOOPBACK = "127.0.0.1"
@@ -39,4 +39,4 @@ def read_when_published(file: Path, while_waiting: Callable[[], None] = lambda: 
     while not file.exists():
         while_waiting()
         backoff.wait()
-    return file.read_bytes()
+    return read_file(file)

@@ -1,6 +1,7 @@
 """Keeps a site connected: its worker in this process, and its SuperNode in a child."""
 
 import json
+import signal
 import threading
 import time
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn, Protocol
 
 from corneafed.common.errors import CorneafedError
-from corneafed.common.files import OWNER_ONLY, write_atomic
+from corneafed.common.files import OWNER_ONLY, delete_file, write_atomic
 from corneafed.common.processes import ChildProcesses, thread_limit
 from corneafed.federation.enrolment import ServerStatus
 from corneafed.flower import ClientApp
@@ -19,6 +20,9 @@ from corneafed.flower.status_client import NoContactError, RejectedError, Route,
 from corneafed.flower.worker import run_worker
 
 _HEARTBEAT_SECONDS, _RESTART_SECONDS = 3.0, 1.0
+# A SuperNode that the server no longer knows sends itself SIGINT. It then exits with 0, or on
+# Windows with that signal's number. The next heartbeat says why.
+_FORGOTTEN = (0, signal.SIGINT)
 
 
 class ConnectionListener(Protocol):
@@ -53,7 +57,7 @@ class SiteConnection:
     def serve(self, open_app: Callable[[], ClientApp]) -> NoReturn:
         """Answer messages for ever. `open_app` is called once, while the first SuperNode starts."""
         self._folder.mkdir(exist_ok=True)
-        self._route_file.unlink(missing_ok=True)
+        delete_file(self._route_file)
         threading.Thread(target=self._send_heartbeats, daemon=True).start()
         app = None
         while True:
@@ -69,17 +73,18 @@ class SiteConnection:
     def _start_supernode(self) -> Path:
         self._stopped_on_purpose = False
         endpoint_file = self._folder / "endpoint.json"
-        endpoint_file.unlink(missing_ok=True)
+        delete_file(endpoint_file)
         arguments = ("-m", "corneafed.flower.supernode", self._route_file, endpoint_file)
         variables = thread_limit(1) | {"FLWR_HOME": str(self._folder)}
+        if self._status_client.bypasses_proxy:
+            variables["no_proxy"] = "*"
         self._children.start("The SuperNode", arguments, self._folder / "supernode.log", variables)
         return endpoint_file
 
     def _report(self, error: Exception) -> None:
         (supernode,) = self._children.started
         status = supernode.process.poll()
-        # Status 0 means that the server no longer knows the node. The next heartbeat says why.
-        if not self._stopped_on_purpose and status != 0:
+        if not self._stopped_on_purpose and status not in _FORGOTTEN:
             self._listener.on_error(
                 error if status is None else CorneafedError(supernode.exit_message())
             )
@@ -110,6 +115,6 @@ class SiteConnection:
 
     def _stop_supernode(self) -> None:
         if self._session is not None:
-            self._route_file.unlink(missing_ok=True)
+            delete_file(self._route_file)
             self._session, self._stopped_on_purpose = None, True
             self._children.kill()

@@ -58,16 +58,20 @@ class RejectedError(NoContactError):
 
 
 class StatusClient:
-    """A site's own requests. Like Flower's own client, it obeys `https_proxy` and `no_proxy`."""
+    """A site's own requests. Like Flower's own client, it uses the system's proxy."""
 
     def __init__(self, route: Route, *, timeout: float = 15) -> None:
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         tls.load_verify_locations(cadata=route.trust)
         key = bytes_to_private_key(route.key.encode())
         self._address = route.address
+        # httpx reads the proxy from Windows' settings, but not the hosts that bypass it.
+        self.bypasses_proxy = bool(urllib.request.proxy_bypass(route.address))
         self._signer = NodeAuthHttpInterceptor(key, key.public_key())
         try:
-            self._client = httpx.Client(verify=tls, timeout=timeout)
+            self._client = httpx.Client(
+                verify=tls, timeout=timeout, trust_env=not self.bypasses_proxy
+            )
         except (ValueError, ImportError, httpx.InvalidURL) as error:
             raise InputError(
                 "A proxy variable cannot be used. Give https_proxy as http://HOST:PORT."
