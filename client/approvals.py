@@ -94,6 +94,12 @@ class Approvals:
         recent = (file for file in self.folder.glob("*.json") if file.stat().st_mtime > since)
         return [each for each in self._read(recent) if each.status == "waiting"]
 
+    def last_asked(self) -> ApprovalRequest | None:
+        """Return the request of the job that runs, if one does: sites take one at a time."""
+        files = self.folder.glob("*.json")
+        newest = max(files, key=lambda file: file.stat().st_mtime, default=None)
+        return self._readable(newest) if newest else None
+
     def title_of(self, job: str) -> str | None:
         request = self._readable(self._file(job))
         return request.title if request else None

@@ -60,6 +60,10 @@ def overview(state: SiteState) -> SiteOverview:
     membership, contact = Membership.of(state.folder), Contact.of(state.folder)
     running = is_held(state.client_lock)
     status = contact.status if running and not contact.fault else None
+    waiting = state.approvals.waiting()
+    if status:  # a job that another site has declined, or that was stopped, waits for nobody
+        asked = state.approvals.last_asked() if status.steps else None
+        waiting = [each for each in waiting if each == asked]
     return SiteOverview(
         name=membership.member.name,
         address=membership.invitation.address,
@@ -73,7 +77,7 @@ def overview(state: SiteState) -> SiteOverview:
         sites=status.sites if status else {},
         job_steps=status.steps if status else (),
         own_steps=read_activity(state.activity_file) if running else (),
-        waiting=tuple(state.approvals.waiting()),
+        waiting=tuple(waiting),
         stopped=state.stoppage(),
     )
 
