@@ -45,8 +45,9 @@ def check_ready(state: SiteState, file: SiteFile) -> None:
 
 
 def missing_exports(file: SiteFile) -> list[str]:
-    """Name each export that the site offers and cannot find."""
-    return [
+    """Name each export that the site offers and cannot find, or has no plug-in to read."""
+    unusable = [f"This site stops any job of {task}. {why}" for task, why in file.unusable.items()]
+    return unusable + [
         f"The export for {task} is missing: nothing is at {file.exports[task].export}. Connect "
         "its drive, or correct the site file. Until then this site stops any job of that task."
         for task in file.policy.capabilities(file.exports).tasks

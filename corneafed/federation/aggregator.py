@@ -44,7 +44,7 @@ def exchange(
     for node, payload in broadcast(pack(Envelope(message=message)), nodes):
         reply = unpack(Reply, payload)
         if reply.refusal is not None and reply.refusal not in expected:
-            raise RefusedError(reply.refusal, reply.site, reply.reason)
+            raise RefusedError(reply.refusal, reply.site, reply.reason, reply.plugin)
         yield node, reply
 
 

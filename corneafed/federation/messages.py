@@ -1,9 +1,11 @@
 """The messages and replies that cross the network during a run."""
 
 from enum import StrEnum
+from typing import Annotated
 
 from corneafed.common.errors import CorneafedError
-from corneafed.common.spec import Spec, Variant
+from corneafed.common.plugin_loading import PluginName
+from corneafed.common.spec import OMIT_NONE, Spec, Variant
 from corneafed.federation.query import Notice, Query
 from corneafed.federation.secure_aggregation import Words
 
@@ -35,6 +37,11 @@ class Refusal(StrEnum):
     DIVERGED = "the run differs from the one that it began under that id"
     NO_RECORD = "it helped to train that model, but has no record of which patients did"
     NOBODY = "it has no patient that the job could use"
+    PLUGIN_NOT_ALLOWED = "its policy does not allow the plug-in"
+    PLUGIN_NOT_INSTALLED = "it has not installed the plug-in"
+    PLUGIN_VERSION = "it has another version of the plug-in"
+    PLUGIN_BROKEN = "it could not load the plug-in"
+    PLUGIN_NOT_PRIVATE = "differential privacy is not supported by the plug-in"
     UNREADABLE = "it could not read the request"
 
 
@@ -53,10 +60,15 @@ class RefusedError(CorneafedError):
     """A site refused a message. The gate raises it, and the coordinator raises it again."""
 
     def __init__(
-        self, refusal: Refusal, site: str = "A site", reason: DeclineReason | None = None
+        self,
+        refusal: Refusal,
+        site: str = "A site",
+        reason: DeclineReason | None = None,
+        plugin: str | None = None,
     ) -> None:
         given = f" Their reason: {reason}." if reason else ""
-        super().__init__(f"{site} stopped the run: {refusal}.{given}")
+        named = f" {plugin}" if plugin else ""
+        super().__init__(f"{site} stopped the run: {refusal}{named}.{given}")
         self.reason = reason
         self.refusal = refusal
         self.site = site
@@ -125,6 +137,7 @@ class Reply(Spec):
     site: str
     refusal: Refusal | None = None
     reason: DeclineReason | None = None
+    plugin: Annotated[PluginName | None, OMIT_NONE] = None  # that the refusal is about
     capabilities: Capabilities | None = None
     greeting: Greeting | None = None
     share: Share | None = None
