@@ -36,9 +36,9 @@ _SCORES = "Tallies of how often the model was right and wrong, also by age group
 _NOTHING_ELSE = "No image, row, id, name or file name leaves."
 _EXACT = (
     "It has NO differential privacy: the sums are exact.",
-    "The coordinator and every site see the pooled sums. Any of them who holds a patient's scan "
-    "can tell with certainty whether it was used, and its label.",
-    "A class or input that only this site holds is this site's own sum.",
+    "The coordinator and every hospital see the pooled sums. Any of them who holds a patient's "
+    "scan can tell with certainty whether it was used, and its label.",
+    "A class or input that only this hospital holds is its own sum.",
 )
 
 
@@ -64,7 +64,7 @@ def describe(
         "Patients of this hospital": _patients(study, cases, problems),
         **study_answers(study, cases),
         **_plugins(study, reader),
-        "Hospitals": (", ".join(config.sites),),
+        "Hospitals": tuple(config.sites),
         "What would leave": _released(config, policy),
         "Protection": _protection(config),
     }
@@ -156,7 +156,7 @@ def _released(config: RunConfig, policy: Policy) -> tuple[str, ...]:
     if not study.privacy and len(config.sites) > 1:
         sentences.append(
             "A table of hashes of the image files, so that a patient whose files are at several "
-            "sites counts at one. It holds no id, label or number."
+            "hospitals counts at one. It holds no id, label or number."
         )
     if isinstance(study, DescriptionStudy):
         if not study.privacy:
@@ -171,7 +171,7 @@ def _released(config: RunConfig, policy: Policy) -> tuple[str, ...]:
             sentences.append("Changes to the model's weights, which can leak images.")
     sentences.append(_SCORES)
     if isinstance(study, TrainingStudy) and not study.privacy:
-        sentences.append("The same tallies for a model of this site's patients alone.")
+        sentences.append("The same tallies for a model of this hospital's patients alone.")
     if policy.share_own_figures and not study.privacy:
         sentences.append("As the policy allows, this site's own rounded scores leave, by name.")
     return (*sentences, _NOTHING_ELSE)
@@ -211,8 +211,11 @@ def _noise(plan: NoisePlan) -> list[str]:
 
 def _rounds(study: TrainingStudy) -> list[str]:
     limits = plan_of(study).limits
-    kinds = {"rounds of training": TrainRound, "steps of SVM training": HingeLoss}
-    return [f"{limits[kind]:.0f} {what}" for what, kind in kinds.items() if limits.get(kind)]
+    counts = {
+        "rounds of training": limits.get(TrainRound),
+        "steps of SVM training": limits.get(HingeLoss),
+    }
+    return [f"{most:.0f} {what}" for what, most in counts.items() if most]
 
 
 def _recipe(study: TrainingStudy) -> list[str]:

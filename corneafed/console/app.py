@@ -11,6 +11,7 @@ from pathlib import Path
 from starlette.responses import Response
 from starlette.routing import Route
 
+from corneafed.client.overview import overview
 from corneafed.client.state import SiteState
 from corneafed.common.errors import CorneafedError
 from corneafed.common.files import delete_file, read_file
@@ -69,7 +70,7 @@ def open_console(
 ) -> Iterator[LocalServer]:
     """Yield the console's server, and keep the client or the server running meanwhile.
 
-    `call_for_person` gets the console's address when a job arrives and no page is open.
+    `call_for_person` gets the console's address when something waits and no page is open.
     """
     folder = ConsoleFolder.create(state)
     installation.make_current(folder)
@@ -138,5 +139,9 @@ def _is_ready(folder: ConsoleFolder) -> bool:
 
 
 def _waiting(folder: ConsoleFolder) -> set[str]:
-    waiting = SiteState(folder.state).approvals.waiting() if folder.role == "hospital" else []
-    return {each.job for each in waiting}
+    """Identify each thing that waits for a person at a hospital."""
+    if folder.role != "hospital" or not setup.has_joined(folder):
+        return set()
+    site = overview(SiteState(folder.state))
+    roster = {site.new_roster.fingerprint} if site.new_roster else set()
+    return roster | {each.job for each in site.waiting}

@@ -1,10 +1,14 @@
-"""Rewords advice that names a command, an option or a key of the site file, for a page."""
+"""Rewords messages that name a command, an option, a hash or a key of the site file, for a page."""
 
 import re
 
 _COLUMNS = "on the page of columns and words"
 _READING = f"under “How the sheet is read”, {_COLUMNS}"
 _REWORDED = {
+    r"^confirmed roster [0-9a-f-]+$": "confirmed the list of hospitals",
+    r"(?<=approval) of job [0-9a-f]+": "",
+    r" on a request since [\d :-]+": "",
+    r"(?<=confirm) the roster|(?<=confirmed) this roster": " the list of hospitals",
     r"--listen names another address or port": "Choose another port",
     r"needs a privilege, which the example systemd unit grants": "needs an administrator",
     r"`corneafed server start` starts it": "Start it on the Server page",

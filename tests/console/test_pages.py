@@ -145,6 +145,23 @@ def test_a_withdrawal_needs_the_same_id_twice_and_stays_out_of_the_address(desk,
     assert "s0-7" not in str(reply.url)
 
 
+def test_the_log_s_rows_account_for_every_message(desk, site):
+    shown, records = text_of(desk.page("log")), list(site.audit.read())
+    counted = map(int, re.findall(r"(?:Sent|Refused) (\d+)", shown))
+    assert sum(counted) == sum(not each.person for each in records)
+    assert sum(map(int, re.findall(r"(\d+) with sums", shown))) == sum(
+        bool(each.epsilon) for each in records
+    )
+
+
+def test_a_finished_model_can_be_tested_by_a_new_job(console, template, tmp_path):
+    coordinator = console(shutil.copytree(template.server.folder, tmp_path / "server"))
+    (model,) = re.findall(r'<option value="(\w+ keratoconus)"', coordinator.page("new-job"))
+    form = {"id": "0" * 16, "kind": "evaluate", "privacy": "none", "every_site": "yes"}
+    assert "Tests a model" in coordinator.do("write", "new-job", model=model, **form)
+    assert f'value="{model}" selected' in coordinator.page("new-job", form=form["id"])
+
+
 def test_an_edited_log_is_reported(desk, site):
     site.audit.path.write_bytes(site.audit.path.read_bytes().replace(b'"size":', b'"size":1', 1))
     assert all("was edited" in desk.page(name) for name in ("home", "log"))

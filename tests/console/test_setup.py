@@ -6,11 +6,13 @@ import re
 import pytest
 
 from corneafed.client.policy import Policy
+from corneafed.client.proposed_studies import keep_proposed
 from corneafed.client.site_file import load_site_file
 from corneafed.common.errors import InputError
 from corneafed.console.folder import ConsoleFolder
 from corneafed.console.hospital.setup import can_connect
 from corneafed.federation.enrolment import Address
+from corneafed.server.job import parse_job
 from corneafed.server.state import ServerState
 from tests.console.federation import text_of
 from tests.console.sheets import write_sheet
@@ -112,9 +114,19 @@ def test_a_wrong_folder_is_named(desk, tmp_path):
     assert "did you mean" in desk.do("task", "export", other="keratokonus")
 
 
-def test_a_task_that_a_job_will_declare_takes_a_folder_unchecked(desk, tmp_path):
-    desk.do("folder", "export?task=pterygium", folder=str(write_sheet(tmp_path / "exams")))
+def test_a_declared_task_takes_a_folder_first_and_its_columns_once_a_job_has_come(desk, tmp_path):
+    folder = write_sheet(tmp_path / "exams", patients=6)
+    desk.do("folder", "export?task=pterygium", folder=str(folder))
     assert list(load_site_file(desk.folder.site_file).exports) == ["pterygium"]
+    entry = {"inputs": ["kmax"], "classes": {"growth": ["absent", "present"]}}
+    content = {"privacy": "none", "tasks": {"pterygium": entry}}
+    (proposed,) = parse_job(content, source="", beside=tmp_path, seed=0).entries
+    keep_proposed(desk.folder.state, proposed.study)
+    form = selected(desk.do("edit", "exports", task="pterygium")) | {"column growth": "Dx"}
+    form = selected(desk.do("confirm", "columns", **form))
+    form |= {f"word growth {word}": "present" for word in ("KC", "FFKC")}
+    page = desk.do("confirm", "columns", **form | {"word growth NAD": "absent"})
+    assert "absent 4, present 8" in text_of(page)
 
 
 def test_a_site_file_keeps_its_device_settings_and_its_rules(desk, tmp_path):

@@ -44,12 +44,12 @@ def _show_all(visit: Visit) -> Page:
 
 def _show(visit: Visit) -> Page:
     state, job = ServerState.open(visit.folder.state), _job(visit)
-    outcomes, skipped, unreadable = [], (), None
+    outcomes, skipped, unreadable = [], [], None
     if job.state == "finished":
         try:
             result, folders = jobs.result(state, job.id), task_folders(job)
             outcomes = [_Outcome(r, (folders[r.task] / MODEL).is_dir()) for r in result.results]
-            skipped = result.skipped
+            skipped = list(result.skipped)
         except (CorneafedError, OSError) as error:
             unreadable = str(error)
     return Page(

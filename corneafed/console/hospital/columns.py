@@ -18,8 +18,10 @@ from corneafed.data.exports.settings import EVERY_COLUMN, UNKNOWN
 from corneafed.inference.check.guesses import ExclusionGuess, Guesses, WordGuess, guess_settings
 
 # The settings that say how the sheet is read. A task may lack some.
-_READING = ("sheet", "worksheet", "date_order", "decimal", "encoding")
-_READING += ("failed_quality", "repeat_exams")
+_READING = (
+    *("sheet", "worksheet", "date_order", "decimal", "encoding"),
+    *("failed_quality", "repeat_exams"),
+)
 
 
 class _Guessed(Stored):

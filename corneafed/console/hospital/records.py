@@ -1,8 +1,8 @@
 """The hospital's records: the privacy spent, withdrawals, and the log of what left."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 
 from starlette.responses import Response
@@ -31,15 +31,19 @@ class RecordFaults(Stored):
     sentences: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@dataclass
 class _LogRow:
-    """A person's act, or a run of replies for one job."""
+    """A person's act, or an unbroken run of replies for one job."""
 
-    first: AuditRecord | None  # None if it cannot be read
-    count: int = 1
-    size: int = 0
-    sums: int = 0
-    kinds: tuple[str, ...] = ()
+    records: list[AuditRecord]  # empty for a line that cannot be read
+    job: str | None = None
+
+    def takes(self, record: AuditRecord) -> bool:
+        """A routine reply names no job, so it goes with those around it."""
+        if not self.records or record.person or self.records[0].person:
+            return False
+        same_job = not (self.job and record.job) or self.job == record.job
+        return same_job and record.refusal == self.records[0].refusal
 
 
 def record_faults(visit: Visit, *, fresh_for: float) -> WorkStatus[RecordFaults]:
@@ -84,23 +88,21 @@ def _show_log(visit: Visit) -> Page:
     start = max(end - _LOG_BYTES, 0)
     return Page(
         "hospital/log.html",
-        rows=_rows(list(state.audit.read(start, end)))[::-1],
+        rows=_rows(state.audit.read(start, end))[::-1],
         titles=_titles(state),
         earlier=start,
         verdict=record_faults(visit, fresh_for=_JUST_NOW_SECONDS),
     )
 
 
-def _rows(records: list[AuditRecord | None]) -> list[_LogRow]:
-    rows = []
-    for key, group in groupby(records, lambda r: r and not r.person and (r.job, r.task, r.refusal)):
-        if not key:
-            rows += map(_LogRow, group)
-            continue
-        replies = list(filter(None, group))
-        kinds = dict.fromkeys(kind for each in replies for kind in each.query)
-        size, sums = sum(r.size for r in replies), sum(bool(r.epsilon) for r in replies)
-        rows.append(_LogRow(replies[0], len(replies), size, sums, tuple(kinds)))
+def _rows(records: Iterable[AuditRecord | None]) -> list[_LogRow]:
+    rows: list[_LogRow] = []
+    for record in records:
+        if not (record and rows and rows[-1].takes(record)):
+            rows.append(_LogRow([]))
+        if record:
+            rows[-1].records.append(record)
+            rows[-1].job = rows[-1].job or record.job
     return rows
 
 
