@@ -99,7 +99,7 @@ def test_five_tasks_are_approved_trained_and_delivered(federation, tmp_path):
     careful.client.says(f"type: corneafed client approve --state '{careful.state}'")
     until(lambda: "Waiting for approval" in federation.do("status"))
     assert f"at {careful.name}\n" in federation.do("status")
-    assert "waits for your approval" in careful.do("status")
+    until(lambda: "waits for your approval" in careful.do("status"))
     until(lambda: f"at {careful.name}\n" in others[0].do("status"))
     assert "sites take one at a time" in federation.do("run", job, "--out", run, status=1)
     careful.approve_job()
