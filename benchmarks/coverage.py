@@ -17,6 +17,7 @@ from sklearn.metrics import confusion_matrix, roc_auc_score
 
 from corneafed.common.arrays import Floats, Ints
 from corneafed.data.cases import Case, Target
+from corneafed.evaluation.predictions import softmax
 from corneafed.evaluation.results import ClassResult, Estimate, NumberResult, Performance
 from corneafed.features.encoders import Columns
 from corneafed.federation.dp.accounting import Budget
@@ -27,7 +28,8 @@ Labels = Literal["classes", "shuffled", "numbers"]
 EPSILONS = (None, 1.0, 3.0)
 # Methods are developed on the seeds below this one, so that those reported are untouched.
 FIRST_SEED, RUNS = 2000, 100
-MINIMUM, FRESH_PATIENTS = 10, 5000
+MINIMUM = 10
+FRESH_PATIENTS = 100_000  # with fewer, the error of the true value itself counts as misses
 
 _INDICES = Columns(columns=("k1", "k2", "kmax", "thinnest"))
 _NORMAL = np.array([43.0, 44.0, 44.6, 545.0])
@@ -69,10 +71,11 @@ class Population:
             fellow_eyes=rng.choice([0, 0.3, 0.7]),
         )
 
-    def cases(
+    def exams(
         self, rng: np.random.Generator, site: int, patients: int, *, shuffled: bool = False
-    ) -> list[Case]:
-        names, target = list(self.target.classes), self.target
+    ) -> tuple[Ints, Floats, Ints, Floats]:
+        """Each exam's patient, indices, class and severity."""
+        names = list(self.target.classes)
         owner = np.repeat(np.arange(patients), 1 + (rng.random(patients) < self.fellow_eyes))
         classes = rng.choice(len(names), patients, p=self.mixes[site])
         stage = (classes + 0.25 * rng.normal(size=patients))[owner]
@@ -82,7 +85,13 @@ class Population:
         rows += self.offsets[site]
         if shuffled:  # from one mix at every site, or the site's offset would tell the label
             classes = rng.choice(len(names), patients, p=self.mixes.mean(axis=0))
-        values = (20 + 22 * stage).clip(_SCALE[0], _SCALE[-1])
+        return owner, rows, classes[owner], (20 + 22 * stage).clip(_SCALE[0], _SCALE[-1])
+
+    def cases(
+        self, rng: np.random.Generator, site: int, patients: int, *, shuffled: bool = False
+    ) -> list[Case]:
+        names, target = list(self.target.classes), self.target
+        owner, rows, classes, values = self.exams(rng, site, patients, shuffled=shuffled)
         return [
             Case(
                 id=f"{site}-{index}",
@@ -93,7 +102,7 @@ class Population:
                 values={target.name: value} if target.numeric else {},
             )
             for index, (patient, row, label, value) in enumerate(
-                zip(owner, rows.tolist(), classes[owner], values.tolist(), strict=True)
+                zip(owner, rows.tolist(), classes, values.tolist(), strict=True)
             )
         ]
 
@@ -117,10 +126,8 @@ def one_run(seed: int, labels: Labels, epsilon: float | None) -> list[Outcome]:
     rng, shuffled = np.random.default_rng(seed), labels == "shuffled"
     population = Population.draw(rng, numeric=labels == "numbers")
 
-    def sample(sizes: Iterable[int]) -> list[list[Case]]:
-        return [population.cases(rng, *each, shuffled=shuffled) for each in enumerate(sizes)]
-
-    federation = population.federation(sample(population.sizes), epsilon)
+    shares = [population.cases(rng, *it, shuffled=shuffled) for it in enumerate(population.sizes)]
+    federation = population.federation(shares, epsilon)
     model, run = federation.train()
     ((name, result),) = run.targets.items()
     if shuffled:  # the truth is chance, whatever the model
@@ -131,18 +138,29 @@ def one_run(seed: int, labels: Labels, epsilon: float | None) -> list[Outcome]:
             Outcome("AUC", result.ensemble.auc, 0.5),
         ]
     scaled_up = FRESH_PATIENTS * population.sizes // population.sizes.sum()
-    classes = list(result.target.classes)
-    fresh = [case for site in sample(scaled_up) for case in site if case.labels[name] in classes]
-    votes = {k: v.predict(fresh, federation.resources)[name] for k, v in model.members.items()}
+    fresh = (population.exams(rng, *each) for each in enumerate(scaled_up))
+    _, rows, truth, values = map(np.concatenate, zip(*fresh, strict=True))
+    votes = {k: _outputs(v.logits([rows])[name], result.target) for k, v in model.members.items()}
     outputs = model.fusions[name](votes)
     if isinstance(result, NumberResult):
-        return _of_numbers(result, np.array([case.values[name] for case in fresh]), outputs[:, 0])
-    truth = np.array([classes.index(case.labels[name]) for case in fresh])
+        return _of_numbers(result, values, outputs[:, 0])
+    classes = list(result.target.classes)  # those that were trained
+    position = [classes.index(c) if c in classes else -1 for c in population.target.classes]
+    truth = np.array(position)[truth]
+    truth, outputs = truth[truth >= 0], outputs[truth >= 0]
     areas = [roc_auc_score(truth == k, outputs[:, k]) for k in range(len(classes))]
     return [
         *_of_decisions(result.ensemble, truth, outputs.argmax(axis=1)),
         Outcome("AUC", result.ensemble.auc, float(np.mean(areas))),
     ]
+
+
+def _outputs(logits: Floats, target: Target) -> Floats:
+    """A member's predictions. A private one gives a number as a mix of the ends of its scale."""
+    if not target.numeric:
+        return softmax(logits)
+    ends = np.array([[target.edges[0]], [target.edges[-1]]])
+    return logits.clip(*ends) if logits.shape[1] == 1 else softmax(logits) @ ends
 
 
 def _of_decisions(reported: Performance, truth: Ints, predicted: Ints) -> list[Outcome]:
