@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from corneafed.client.membership import Membership, join
+from corneafed.client.membership import Membership, accept
 from corneafed.federation.enrolment import Invitation
 from corneafed.report.page import render
 from corneafed.server.state import ServerState
@@ -49,7 +49,7 @@ def test_the_enrolment_agrees_and_an_open_invitation_is_still_good(federation):
     server = ServerState.open(Path("server"))
     assert server.register().roster == Membership.of(Path("site")).roster
     Path("south").mkdir()
-    joined = join(Path("south"), Invitation.load(Path("South.invitation")))
+    joined = accept(Path("south"), Invitation.load(Path("South.invitation")))
     assert list(server.admit(joined.member).by_name()) == ["North", "South"]
 
 
