@@ -11,6 +11,7 @@ from pydantic import Field
 
 from corneafed.common.arrays import Floats, Pixels
 from corneafed.common.batches import batched
+from corneafed.common.plugin_loading import plugin_of, version_of
 from corneafed.common.resources import Resources
 from corneafed.common.spec import Variant, pack, within
 from corneafed.data.cases import Case, ImageInput
@@ -149,6 +150,8 @@ class ImageEncoder(Encoder):
         settings = pack(self.model_copy(update={"picture": ""}))
         # The type is named because a cache may also hold features that were computed in bfloat16.
         method = f"{self.revision}-float32-{hashlib.sha256(settings).hexdigest()}"
+        if plugin := plugin_of(self.kind):
+            method += f"-{version_of(plugin)}"
         digests = [image.digest() for image in images]
         by_digest = dict(zip(digests, images, strict=True))
         known = resources.cache.get(method, by_digest)
