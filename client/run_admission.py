@@ -13,6 +13,7 @@ from corneafed.client.renamed_columns import Renaming
 from corneafed.client.snapshot import Snapshot, TaskHistory
 from corneafed.client.state import SiteState
 from corneafed.common.errors import InputError
+from corneafed.common.plugin_loading import Versions
 from corneafed.common.stored import StateError, now
 from corneafed.data.cases import Case
 from corneafed.data.exports.export import Export, Finding
@@ -48,6 +49,7 @@ class RunAdmission:
 
     state: SiteState
     policy: Policy
+    reader_plugin: Callable[[str], Versions] = lambda task: {}  # of the export for a task
 
     def propose(self, job: str, runs: Sequence[RunConfig], read: Callable[[Study], Export]) -> None:
         """Request approval of the job with the hash `job`. Raise `RefusedError` until it has it.
@@ -180,7 +182,13 @@ class RunAdmission:
             if used and set(config.sites) not in used:
                 moved = set(config.sites) ^ used[-1]
         return describe(
-            config, self.policy, cases, problems=problems, moved=sorted(moved), lost=lost
+            config,
+            self.policy,
+            cases,
+            problems=problems,
+            moved=sorted(moved),
+            lost=lost,
+            reader=self.reader_plugin(study.task),
         )
 
     def _earlier(
