@@ -23,7 +23,7 @@ from corneafed.server.job_include import parse_include
 from corneafed.studies.evaluation import evaluation_study
 from corneafed.studies.plugin_use import plugins_in
 from corneafed.studies.protocol import DescriptionStudy, Study, TrainingStudy
-from corneafed.studies.recipes import DEFAULT, load_recipe
+from corneafed.studies.recipes import DEFAULT, INLINE, load_recipe
 from corneafed.studies.registry import is_written, settings_of, task_from, task_named, task_of
 from corneafed.studies.saved_model import model_folder
 from corneafed.tasks.base import Task
@@ -40,7 +40,7 @@ _Classes = Annotated[dict[Line, Paragraph | Literal[""] | None], Keys]
 
 
 class _Entry(Spec):
-    recipe: str = DEFAULT
+    recipe: str | dict[str, Any] = DEFAULT
     classes: dict[str, _Classes] | None = None  # by target; its keys are the targets trained
     # With `classes`, these are the task's `Declaration`, which validates them.
     title: Any = None
@@ -153,10 +153,11 @@ def _study(
         reads = tuple(dict.fromkeys([AGE, SEX, *task.recorded(), *scales]))
         return DescriptionStudy(**common, reads=reads)
     recipe = load_recipe(task, entry.recipe, beside=beside, declaration=declaration)
+    recipe_name = Path(entry.recipe).name if isinstance(entry.recipe, str) else INLINE
     read = task.given(recipe.learner.inputs())
     if unread := [n for n in task.added.inputs if n not in read and n not in entry.include]:
         raise InputError(
-            f"{where}: the recipe {quote(entry.recipe)} does not read {', '.join(unread)}, and "
+            f"{where}: the recipe {quote(recipe_name)} does not read {', '.join(unread)}, and "
             "sites give no column for nothing. Remove it from `inputs`, name it in a recipe file, "
             "or use fast or finetune."
         )
@@ -165,7 +166,7 @@ def _study(
             raise InputError(f"{where}: a private job chooses no threshold, so remove sensitivity.")
         recipe = recipe.model_copy(update={"learner": recipe.learner.with_dp(privacy)})
     return TrainingStudy(
-        **common, recipe_name=Path(entry.recipe).name, recipe=recipe, sensitivity=entry.sensitivity
+        **common, recipe_name=recipe_name, recipe=recipe, sensitivity=entry.sensitivity
     )
 
 

@@ -11,7 +11,7 @@ from corneafed.common.text import MEGABYTE, QUOTE_BACKSLASHES, decode, quote, re
 
 MAX_YAML_BYTES = MEGABYTE // 4
 MAX_VALUES = 50_000  # with aliases expanded
-_MAX_DEPTH = 32
+MAX_DEPTH = 32
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _QUOTED_WINDOWS_PATH = re.compile(r'"((?:[A-Za-z]:|\.\.?|\\\\[\w.$-]+)\\(?!\\)[^"\n]*)"')
 
@@ -47,12 +47,12 @@ def read_yaml(path: Path) -> object:
     except (ValueError, OverflowError) as error:  # an escape with an invalid code point
         raise InputError(f"{path}: {QUOTE_BACKSLASHES}") from error
     except RecursionError as error:
-        raise InputError(f"{path} is nested more than {_MAX_DEPTH} deep") from error
+        raise InputError(f"{path} is nested more than {MAX_DEPTH} deep") from error
 
 
 def _plain(node: yaml.Node, budget: Iterator[int], depth: int) -> object:
-    if next(budget, None) is None or depth > _MAX_DEPTH:
-        raise _fault(node, f"past the limit of {MAX_VALUES:,} values, {_MAX_DEPTH} deep")
+    if next(budget, None) is None or depth > MAX_DEPTH:
+        raise _fault(node, f"past the limit of {MAX_VALUES:,} values, {MAX_DEPTH} deep")
     if node.tag.rpartition(":")[2] not in ("str", "seq", "map", "int", "float", "bool"):
         raise _fault(node, "tags are not read; put quotes around a value that starts with !")
     if isinstance(node, yaml.ScalarNode):

@@ -1,7 +1,7 @@
 """A model's prediction for one exam, with its members' votes and explanations."""
 
 import datetime
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
@@ -23,6 +23,7 @@ from corneafed.inference.exam import Exam, as_export, check_fields, hide_tempora
 from corneafed.inference.exam_inputs import ExamInput, Usage, account, unreadable
 from corneafed.inference.prediction import predict
 from corneafed.inference.reasons import Reason, reasons
+from corneafed.report.notebook import Block, Displayed, Listing
 from corneafed.studies.registry import task_of
 from corneafed.studies.saved_model import BACKBONES, Model
 from corneafed.tasks.base import Task
@@ -56,8 +57,8 @@ class Vote:
     outputs: tuple[float, ...]
 
 
-@dataclass(frozen=True)
-class ExamResult:
+@dataclass(frozen=True, repr=False)
+class ExamResult(Displayed):
     """The result of `LoadedModel.examine`.
 
     Attributes
@@ -103,6 +104,20 @@ class ExamResult:
     date: datetime.date | None
     numbers: Mapping[str, float]
     warnings: tuple[str, ...]
+
+    def _gist(self) -> str:
+        answers = (f"{target} {self.row[target]}" for target in self.votes)
+        return "no answer" if self.withheld else ", ".join(answers)
+
+    def _blocks(self) -> Iterator[Block]:
+        if self.withheld:
+            yield f"No answer. {self.withheld}"
+        else:
+            cells = [(name, cell) for name, cell in self.row.items() if cell != ""]
+            yield Listing(("Prediction", ""), cells, whole=True)
+        unused = [(each.label, each.cause) for each in self.unused]
+        yield Listing(("Not used", "Why"), unused, whole=True)
+        yield from self.warnings
 
 
 def examine(model: Model, folder: Path, exam: Exam, site: ExportSettings) -> ExamResult:

@@ -20,6 +20,7 @@ from corneafed.evaluation.analyses.operating_point import positive_score
 from corneafed.evaluation.bands import decision_classes
 from corneafed.evaluation.interfaces import Cell
 from corneafed.evaluation.out_of_distribution import Cause, MemberPredictions
+from corneafed.report.notebook import Block, Displayed, Listing
 from corneafed.studies.registry import task_of
 from corneafed.studies.saved_model import BACKBONES, Model
 from corneafed.studies.vouching import unused
@@ -29,8 +30,8 @@ UNFAMILIAR, REMARK = "unfamiliar", "remark"
 _DECIMALS = 6
 
 
-@dataclass(frozen=True)
-class PredictionTable:
+@dataclass(frozen=True, repr=False)
+class PredictionTable(Displayed):
     """The result of `corneafed.predict`.
 
     Attributes
@@ -64,6 +65,16 @@ class PredictionTable:
     warnings: tuple[Finding, ...]
     cases: tuple[Case, ...]
     votes: MemberPredictions
+
+    def _gist(self) -> str:
+        withheld = sum(map(bool, self.votes.withheld))
+        return f"cases: {len(self.rows)}, withheld: {withheld}, left out: {len(self.left_out)}"
+
+    def _blocks(self) -> Iterator[Block]:
+        yield f"{self._gist().capitalize()}."
+        header = list(dict.fromkeys(name for row in self.rows for name in row))
+        yield Listing(header, [list(map(row.get, header)) for row in self.rows])
+        yield Listing(("Where", "Warning"), [(each.origin, each.cause) for each in self.warnings])
 
 
 def predict(

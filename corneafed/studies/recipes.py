@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from corneafed.common.errors import InputError
 from corneafed.common.spec import rewrite, within
@@ -24,28 +25,30 @@ from corneafed.tasks.base import Task
 from corneafed.tasks.declared.declaration import Declaration
 
 DEFAULT = "fast"
+INLINE = "inline"  # the name of a recipe that is written out in its job
 
 
 def load_recipe(
-    task: Task, name: str, *, beside: Path = Path(), declaration: Declaration | None = None
+    task: Task,
+    given: str | dict[str, Any],
+    *,
+    beside: Path = Path(),
+    declaration: Declaration | None = None,
 ) -> Recipe:
-    """Load one of the task's recipes by name, or a recipe file relative to `beside`.
+    """Load one of the task's recipes by name, a recipe file relative to `beside`, or its data.
 
     `fast` and `finetune` take up the inputs of the job's `declaration`. Raises `InputError` if the
     recipe names an input, target or class that the task lacks.
     """
+    name = given if isinstance(given, str) else INLINE
     if declaration and declaration.targets and name in LEARNERS:
         return declared_recipe(name, task, declaration)
-    shipped = task.recipes()
-    path = shipped.get(name, beside / name)
-    if not path.is_file():
-        own = list(shipped or LEARNERS)
-        raise InputError(
-            f"The recipe {quote(name)} is neither a file nor one of {task.name}'s own: "
-            f"{', '.join(own)}{suggestion(name, own)}"
-        )
-    data = with_categories_expanded(read_yaml(path), task)
-    recipe = validate(Recipe, data, str(path), registry())
+    data: object = given
+    path: Path | str = f"The recipe of {task.name}"
+    if isinstance(given, str):
+        path = _file(task, name, beside)
+        data, beside = read_yaml(path), path.parent
+    recipe = validate(Recipe, with_categories_expanded(data, task), str(path), registry())
     if declaration and name in LEARNERS:
         recipe = with_added_members(recipe, task, declaration)
     elif declaration:
@@ -75,4 +78,15 @@ def load_recipe(
                     f"{path}: leave_out needs a target of {task.name} and some of its classes, "
                     f"not {quote(target)} with {quote(each)}."
                 )
-    return rewrite(recipe, Backbone, lambda each: each.beside(path.parent))
+    return rewrite(recipe, Backbone, lambda each: each.beside(beside))
+
+
+def _file(task: Task, name: str, beside: Path) -> Path:
+    shipped = task.recipes()
+    if not (path := shipped.get(name, beside / name)).is_file():
+        own = list(shipped or LEARNERS)
+        raise InputError(
+            f"The recipe {quote(name)} is neither a file nor one of {task.name}'s own: "
+            f"{', '.join(own)}{suggestion(name, own)}"
+        )
+    return path

@@ -32,7 +32,7 @@ class ExportSettings(Spec):
     """Where an export is and how to read it. A task subclasses this to add device settings."""
 
     export: TypedPath  # the folder, or the sheet in it
-    sheet: TypedPath | None = None  # within the folder
+    sheet: TypedPath | None = None  # within the folder, unless its path is a full one
     worksheet: str | None = None  # the tab of a workbook
     columns: dict[str, str] = {}  # from our column name to the site's
     # Per column, from the site's word to a class, or to several, of which a job takes its own.

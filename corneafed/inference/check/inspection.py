@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -17,6 +17,7 @@ from corneafed.data.include import Include
 from corneafed.inference.check.guesses import Guesses, guess_settings
 from corneafed.inference.check.review import review
 from corneafed.inference.check.unused_settings import refuse_unused_settings, unused_settings
+from corneafed.report.notebook import Block, Displayed, Listing
 from corneafed.tasks.base import Task, TaskRules
 
 NO_LABEL = "no label"
@@ -39,8 +40,8 @@ class CaseCount:
         return cls(len(cases), len({case.patient for case in cases}))
 
 
-@dataclass(frozen=True)
-class Inspection:
+@dataclass(frozen=True, repr=False)
+class Inspection(Displayed):
     """The result of `corneafed.check`.
 
     Attributes
@@ -93,6 +94,22 @@ class Inspection:
     def inputs(self) -> Mapping[str, int]:
         """How many cases have each input."""
         return Counter(name for c in self.export.cases for name in (*c.images, *c.numbers))
+
+    def _gist(self) -> str:
+        total, export = self.total, self.export
+        return (
+            f"{self.task.name}, {total.cases} usable cases of {total.patients} patients; left out: "
+            f"{len(export.left_out)}, problems: {len(export.problems)}, warnings: "
+            f"{len(export.warnings)}"
+        )
+
+    def _blocks(self) -> Iterator[Block]:
+        yield f"{self._gist()}. {self.verdict}"
+        for target, counts in self.classes.items():
+            rows = [(name, each.cases, each.patients) for name, each in counts.items()]
+            yield Listing((target, "Cases", "Patients"), rows, whole=True)
+        for name, found in ("Problem", self.export.problems), ("Warning", self.export.warnings):
+            yield Listing(("Where", name), [(each.origin, each.cause) for each in found])
 
 
 def inspect(
