@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from corneafed.client.audit import AuditRecord
 from corneafed.client.export_loading import (
@@ -20,12 +21,14 @@ from corneafed.client.export_loading import (
 from corneafed.client.file_receiver import FileReceiver
 from corneafed.client.identity import Identity
 from corneafed.client.local_records import LocalRecords
+from corneafed.client.plugin_admission import PLUGIN_REFUSALS, own_runs, reader_plugin
 from corneafed.client.privacy_ledger import LedgerEntry, LedgerError, Spending
 from corneafed.client.run_admission import RunAdmission
 from corneafed.client.screening import has_nobody
 from corneafed.client.site_file import SiteFile
 from corneafed.client.state import SiteState, Withdrawals
 from corneafed.common.errors import InputError
+from corneafed.common.plugin_loading import PluginError, only_plugins
 from corneafed.common.resources import Resources
 from corneafed.common.spec import pack, unpack
 from corneafed.common.stored import StateError, now
@@ -107,9 +110,16 @@ class SiteHandler:
         """Return the packed `Reply` to a packed `Envelope`, after adding it to the audit log."""
         message = None
         try:
-            with self._parsing():
-                message = unpack(Envelope, payload, registry()).message
-            reply = self._reply(message, payload)
+            with only_plugins(self.file.policy.plugins):
+                with self._parsing():
+                    message = unpack(Envelope, payload, registry()).message
+                reply = self._reply(message, payload)
+        except PluginError as error:
+            self._runs.clear()
+            self.on_error(error)
+            self._note_stoppage(str(error))
+            refusal = PLUGIN_REFUSALS[error.fault]
+            reply = Reply(site=self.file.name, refusal=refusal, plugin=error.plugin)
         except RefusedError as error:
             reply = Reply(site=self.file.name, refusal=error.refusal, reason=error.reason)
             if error.refusal not in _NO_FAULT:
@@ -167,9 +177,9 @@ class SiteHandler:
                 self._close(message)
         return Reply(site=self.file.name)
 
-    def _own_runs(self, job: PackedJob) -> list[RunConfig]:
+    def _own_runs(self, job: PackedJob) -> Sequence[RunConfig]:
         with self._parsing():
-            return [config for config in job.runs(registry()) if self.file.name in config.sites]
+            return own_runs(job, self.file)
 
     def _own_run(self, message: ScreenRun | OpenRun) -> RunConfig:
         """Return the run that the message names, if the policy allows it."""
@@ -200,13 +210,13 @@ class SiteHandler:
         for config in configs:
             policy.check(config, exports=self.file.exports, roster=self.identity.roster)
         if self.state:
-            RunAdmission(self.state, policy).propose(job.hash, configs, self._export)
+            self._admission(self.state).propose(job.hash, configs, self._export)
         else:
             policy.afford(Spending.of(config.study.privacy for config in configs))
 
     def _open(self, message: OpenRun) -> _Run:
         config = self._own_run(message)
-        study, policy, roster = config.study, self.file.policy, self.identity.roster
+        study, roster = config.study, self.identity.roster
         withdrawals, export = self._withdrawals(), self._export(study)
         records = self._records(message.job.hash)
 
@@ -227,7 +237,7 @@ class SiteHandler:
         cases, entry, releases, history = export.labelled, None, ReleaseCache(), None
         journal = None
         if self.state:
-            run = RunAdmission(self.state, policy).open(message.job.hash, config, cases, on_sum)
+            run = self._admission(self.state).open(message.job.hash, config, cases, on_sum)
             cases, entry, releases, history = run.cases, run.entry, run.releases, run.history
             journal = journal_of(study, self.state.run_folder(config.run) / "journal")
         cases = [case for case in cases if case.patient not in trained]
@@ -293,8 +303,11 @@ class SiteHandler:
             self._runs.pop(name, None)
             raise RefusedError(Refusal.UNKNOWN_RUN)
         if self.state and run.entry:  # a person may have declined the job since it began
-            RunAdmission(self.state, self.file.policy).enforce(run.entry.job)
+            self._admission(self.state).enforce(run.entry.job)
         return run.gate
+
+    def _admission(self, state: SiteState) -> RunAdmission:
+        return RunAdmission(state, self.file.policy, partial(reader_plugin, self.file))
 
     def _withdrawals(self) -> Withdrawals:
         return self.state.withdrawals() if self.state else Withdrawals(salt="")
