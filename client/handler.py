@@ -196,7 +196,8 @@ class SiteHandler:
             return
         trained: Container[str] = ()
         if isinstance(study, EvaluationStudy):
-            records = self.records or LocalRecords(trained=self.state and self.state.trained)
+            folder = self.state.trained if self.state else None
+            records = self.records or LocalRecords(trained=folder)
             trained = records.who_trained(study, name=self.file.name)
         try:
             export = self.read(self.file.exports[study.task], study)
