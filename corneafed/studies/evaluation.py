@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from corneafed.common import migrations
 from corneafed.common.blobs import BlobRef
 from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
@@ -21,6 +20,7 @@ from corneafed.federation.dp.accounting import Budget
 from corneafed.federation.minimum.coordinator import suppress_small_cells
 from corneafed.federation.minimum.site import COUNTS, RedefineClasses
 from corneafed.federation.query import Aggregator
+from corneafed.studies.plugin_use import plugins_in, usable_model
 from corneafed.studies.protocol import EvaluationStudy
 from corneafed.studies.registry import registry
 from corneafed.studies.run_context import RunContext
@@ -35,6 +35,7 @@ def evaluation_study(folder: Path, *, privacy: Budget | None) -> EvaluationStudy
     return EvaluationStudy(
         task=model.task,
         declaration=model.declaration,
+        plugins=plugins_in(model, model.task) or None,
         targets=model.declared or model.targets,
         rules=model.rules,
         seed=0,
@@ -57,7 +58,10 @@ def store_model(study: EvaluationStudy, folder: Path, store: Path) -> None:
 
 def load_stored_model(study: EvaluationStudy, store: Path) -> Model:
     """Load the study's model from the weights store, by its hash."""
-    return unpack(Model, study.model.read(store, "The model's files"), registry(), migrations.model)
+    model = unpack(Model, study.model.read(store, "The model's files"), registry(), usable_model)
+    if not plugins_in(model, model.task).keys() <= (study.plugins or {}).keys():
+        raise InputError("The model needs a plug-in that its job does not name.")
+    return model
 
 
 def evaluate(

@@ -10,6 +10,7 @@ import yaml
 
 from corneafed.common.blobs import BlobRef
 from corneafed.common.errors import InputError
+from corneafed.common.plugin_loading import version_of
 from corneafed.common.spec import find, split
 from corneafed.common.version import VERSION
 from corneafed.evaluation.dp_metrics import budget_table, metric_budget_requests
@@ -28,6 +29,7 @@ from corneafed.federation.dp.accounting import BudgetRequest, NoisePlan, calibra
 from corneafed.federation.minimum.site import COUNTS
 from corneafed.federation.query import Aggregator
 from corneafed.federation.shared_files import drop_copies
+from corneafed.studies.plugin_use import coordinator_plugins
 from corneafed.studies.protocol import DescriptionStudy, Study, TrainingStudy
 from corneafed.studies.registry import task_of
 
@@ -153,9 +155,11 @@ def _provenance(study: Study) -> Provenance:
         plain = json.loads(split(study.recipe)[0])
         recipe = yaml.safe_dump(plain, sort_keys=False, default_flow_style=None, allow_unicode=True)
     models = [("model", each.sha256) for each in find(study, BlobRef)]
+    plugins = [*(study.plugins or ()), *coordinator_plugins(study)]
     return Provenance(
         libraries={"Python": platform.python_version()}
-        | {name: metadata.version(name) for name in _LIBRARIES},
+        | {name: metadata.version(name) for name in _LIBRARIES}
+        | {f"plug-in {name}": version_of(name) for name in plugins},
         seed=study.seed,
         weights=(*models, *((each.name, each.weights) for each in find(study, Backbone))),
         recipe=recipe,

@@ -24,6 +24,7 @@ from corneafed.federation.minimum.site import COUNTS
 from corneafed.federation.query import Aggregator
 from corneafed.learners.closed_form.learner import ClosedForm
 from corneafed.learners.local_baseline import TrainAlone
+from corneafed.studies.plugin_use import plugins_in
 from corneafed.studies.protocol import TrainingStudy
 from corneafed.studies.registry import task_of
 from corneafed.studies.run_context import RunContext
@@ -127,6 +128,7 @@ def train(
         prevalence=dict(rules.prevalence),
         flags={name: flag for name, (flag, _) in rules.flags.items()},
     )
+    model = model.model_copy(update={"plugins": plugins_in(model, study.task) or None})
     return model, context.result(
         study,
         flow=evaluation.completed(flow) if flow else noisy_flow(fit),
