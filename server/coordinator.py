@@ -14,6 +14,7 @@ from corneafed.evaluation.results import TaskResult
 from corneafed.federation.aggregator import FederatedAggregator, exchange
 from corneafed.federation.messages import Message, Refusal
 from corneafed.federation.transport import Broadcast
+from corneafed.report.notebook import Block, Displayed, run_blocks, run_gist
 from corneafed.server.file_sender import FileSender
 from corneafed.server.job import Job
 from corneafed.server.job_plan import list_capabilities, plan_job
@@ -43,12 +44,20 @@ Unapproved = Callable[[Collection[str]], None]
 """Told the sites at which a job waits for a person, whenever they change."""
 
 
-@dataclass(frozen=True)
-class JobResult:
+@dataclass(frozen=True, repr=False)
+class JobResult(Displayed):
     """The result of each task of a job."""
 
     results: tuple[TaskResult, ...]
     skipped: tuple[str, ...]  # a sentence for each task that too few sites offer
+
+    def _gist(self) -> str:
+        return "; ".join(map(run_gist, self.results))
+
+    def _blocks(self) -> Iterator[Block]:
+        for result in self.results:
+            yield from run_blocks(result)
+        yield from self.skipped
 
 
 def run_job(

@@ -331,3 +331,7 @@ class TaskResult(Spec):
     date: str | None = None  # of the run, as YYYY-MM-DD
     job_tasks: int | None = None  # how many the job ran; in a private job, each costs `privacy`
     details: JobDetails = JobDetails()
+
+    def __repr__(self) -> str:
+        """Its fields would fill many screens."""
+        return f"<TaskResult: {self.kind} {self.task}, targets {list(self.targets)}>"

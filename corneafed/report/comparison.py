@@ -12,6 +12,7 @@ from corneafed.report import charts
 from corneafed.report.headline import Figure, opening
 from corneafed.report.items import Item, forest, stamped
 from corneafed.report.manuscript import write_items
+from corneafed.report.notebook import Block, Displayed, Listing
 from corneafed.report.page import render_template
 from corneafed.report.tables import Cell, Noisy, ReportTable
 from corneafed.report.wording import WITHHELD, capitalised
@@ -151,8 +152,8 @@ class TargetComparison:
         return sentences
 
 
-@dataclass(frozen=True)
-class RunComparison:
+@dataclass(frozen=True, repr=False)
+class RunComparison(Displayed):
     """Runs side by side: one comparison for each target that two or more of them scored."""
 
     runs: Sequence[tuple[str, TaskResult]]  # a job of several tasks has its name once for each
@@ -199,6 +200,19 @@ class RunComparison:
         mark = _stamp([run for _, run in self.runs])
         write_items(manuscript, dict(self._items()), heading="Runs side by side.", mark=mark)
         write_atomic(page, render_template("comparison.html", comparison=self).encode())
+
+    def _gist(self) -> str:
+        return "; ".join(f"{each.target} in {', '.join(each.runs)}" for each in self.targets)
+
+    def _blocks(self) -> Iterator[Block]:
+        for each in self.targets:
+            yield ". ".join(filter(None, (each.title, each.stamp))) + "."
+            yield from (f"These runs are not comparable. {why}" for why in each.obstacles)
+            figures = each.figures
+            rows = [(name, *(it.text for it in row.values())) for name, row in figures.items()]
+            yield Listing(("Run", *next(iter(figures.values()))), rows, whole=True)
+            yield from each.cautions
+        yield from self.left_out
 
     def _items(self) -> Iterator[tuple[str, Item]]:
         yield "runs", self.table()

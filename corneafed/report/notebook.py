@@ -68,4 +68,4 @@ def run_blocks(run: TaskResult) -> Iterator[Block]:
 
 
 def _cell(value: object) -> str:
-    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+    return "" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)

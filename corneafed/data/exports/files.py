@@ -52,8 +52,8 @@ class ExportFiles:
         """
         name = posixpath.normpath(name.strip('"').replace("\\", "/"))
         if page := _PAGE.search(name):
-            path = self.find(name[: page.start()])
-            return path.with_name(path.name + page[0])
+            file = self.find(name[: page.start()])
+            return file.with_name(file.name + page[0])
         if PureWindowsPath(name).anchor:
             return self._find_absolute(name)
         parts = name.split("/")
