@@ -2,7 +2,7 @@
 
 from corneafed.client.approvals import ApprovalRequest
 from corneafed.client.overview import overview
-from corneafed.client.results import list_results
+from corneafed.client.results import StudyResults, list_results
 from corneafed.client.service import missing_exports
 from corneafed.client.state import SiteState
 from corneafed.console.hospital import setup, site_settings
@@ -20,6 +20,7 @@ def _show(visit: Visit) -> Page | Go:
         return Go("")
     state, file = SiteState.open(folder.state), site_settings.parsed(folder)
     site, faults = overview(state), record_faults(visit, fresh_for=_RECHECK_SECONDS).result
+    results = list_results(state)
     return Page(
         "hospital/home.html",
         site=site,
@@ -28,17 +29,16 @@ def _show(visit: Visit) -> Page | Go:
         has_exports=bool(file.exports),
         missing=bool(missing_exports(file)),
         faults=faults.sentences if faults else (),
-        approved=_under_way(state) if site.job_steps and not site.waiting else None,
-        results=list_results(state)[:_RESULTS_SHOWN],
+        approved=_under_way(state, results) if site.job_steps else None,
+        results=results[:_RESULTS_SHOWN],
     )
 
 
-def _under_way(state: SiteState) -> ApprovalRequest | None:
-    """The newest job, if it is approved here and has not finished."""
-    request = next(reversed(state.approvals.all()), None)
-    if request is None or request.status != "approved":
+def _under_way(state: SiteState, results: list[StudyResults]) -> ApprovalRequest | None:
+    """The job that was last asked about, if it is approved here and has not finished."""
+    if (request := state.approvals.last_asked()) is None or request.status != "approved":
         return None
-    ended = [each for each in list_results(state) if each.job == request.job]
+    ended = [each for each in results if each.job == request.job]
     return None if len(ended) == len(request.runs) else request
 
 
