@@ -31,7 +31,10 @@ def _show_new(visit: Visit) -> Page:
     shared = {"section": "exports", "step": setup.step(visit.folder, "export")}
     if not (task := visit.text("task")):
         return Page("hospital/task.html", tasks=installed().values(), **shared)
-    wanted, known = Wanted.of(visit.folder.state, _named(task)), site_settings.parsed(visit.folder)
+    wanted, known = (
+        Wanted.of(visit.folder.state, _named(visit, task)),
+        site_settings.parsed(visit.folder),
+    )
     start = str(known.exports[task].folder) if task in known.exports else ""
     return Page(
         "hospital/folder.html",
@@ -45,11 +48,11 @@ def _show_new(visit: Visit) -> Page:
 def _choose_task(visit: Visit) -> Go:
     if not (task := visit.text("kind") or visit.text("other").lower()):
         raise InputError("Choose what the exams are for, or type the name of the study's task.")
-    return Go("export", task=_named(task))
+    return Go("export", task=_named(visit, task))
 
 
 def _choose_folder(visit: Visit) -> Go:
-    task, path = _named(visit.text("task")), typed_path(visit.text("folder"))
+    task, path = _named(visit, visit.text("task")), typed_path(visit.text("folder"))
     if not path.is_dir():
         raise InputError(f"There is no folder {path}.")
     state = visit.folder.state.resolve()
@@ -108,8 +111,9 @@ def _load_site_file(visit: Visit) -> Go:
     return Go("policy", "The folders are taken from that file. These are its rules.")
 
 
-def _named(task: str) -> str:
-    settings_of(task)  # refuses a name that no task can have
+def _named(visit: Visit, task: str) -> str:
+    with site_settings.under_policy(visit.folder):
+        settings_of(task)  # refuses a name that no task can have
     return task
 
 

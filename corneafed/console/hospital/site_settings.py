@@ -1,5 +1,6 @@
 """The site file that the console keeps, and the one export that is being set up."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +10,7 @@ from corneafed.client.proposed_studies import last_proposed
 from corneafed.client.site_file import SiteFile, parse_site_file
 from corneafed.common.errors import InputError
 from corneafed.common.files import delete_file
+from corneafed.common.plugin_loading import only_plugins
 from corneafed.common.stored import Stored, write_state
 from corneafed.common.text import quote
 from corneafed.common.validation import validate
@@ -39,7 +41,8 @@ class ExportDraft(Stored):
         delete_file(cls._file(folder))
 
     def keep(self, folder: ConsoleFolder) -> None:
-        self.settings()
+        with under_policy(folder):
+            self.settings()
         self.save(self._file(folder))
 
     def settings(self) -> ExportSettings:
@@ -62,7 +65,9 @@ class Wanted:
     @classmethod
     def of(cls, state: Path, name: str) -> Self | None:
         """Return None for a task that a job will declare, until that job has come."""
-        if study := last_proposed(state, name):
+        with under_policy(ConsoleFolder(state)):
+            study = last_proposed(state, name)
+        if study:
             task = task_of(study)
             return cls(task, study.targets, study.rules, study.details.title or task.title)
         built_in = installed().get(name)
@@ -98,6 +103,11 @@ def content(folder: ConsoleFolder) -> dict[str, Any]:
 def parsed(folder: ConsoleFolder, data: object = None) -> SiteFile:
     data = data or content(folder)
     return parse_site_file(data, source=str(folder.site_file), beside=folder.state)
+
+
+def under_policy(folder: ConsoleFolder) -> AbstractContextManager[None]:
+    """Import only the plug-ins that the site's policy names, as its client does."""
+    return only_plugins(parsed(folder).policy.plugins)
 
 
 def save(visit: Visit, **changes: object) -> None:
