@@ -4,7 +4,9 @@ import os
 import random
 import signal
 import sys
+import threading
 import time
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
@@ -19,6 +21,7 @@ from tests.processes import until
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="sends signals")]
 
+TABLE_ONLY = {"keratoconus": {"learner": {"kind": "closed_form", "members": {"table": TABLE}}}}
 DIAGNOSES = ("normal", "suspect", "keratoconus")
 STOPS, SECONDS_TO_RESUME = 50, 30
 REPLIES_TO_RESUME = 3  # of each site; the first may still belong to the run that was stopped
@@ -113,20 +116,58 @@ def test_a_job_that_no_site_offers_leaves_nothing_to_resume(federation, server, 
     assert not jobs.list_jobs(server)[0].resumable
 
 
+def node_log(site):
+    return (site.state / "link/supernode.log").read_text()
+
+
+def await_replies(server, sites, count):
+    """Wait until every site has sent this many more, or the job has ended."""
+    goals = {site: site.messages_sent() + count for site in sites}
+    until(lambda: not server.current_job() or all(s.messages_sent() >= goals[s] for s in sites))
+
+
+@contextmanager
+def request_half_sent(server, site):
+    """Stall the site's link for the block, once its next request has been announced to it."""
+    announced, stalled = node_log(site).count("Receiving"), threading.Event()
+
+    def stall():
+        if not stalled.is_set() and node_log(site).count("Receiving") > announced:
+            site.proxy.cut()
+            stalled.set()
+        return False
+
+    site.proxy.drops = stall
+    until(lambda: stalled.is_set() or not server.current_job())
+    try:
+        yield
+    finally:
+        site.proxy.drops = lambda: False
+        site.proxy.mend()
+
+
+def test_half_a_request_blocks_no_site(federation, server, tmp_path):
+    sites, job = federation.sites, jobs.submit(server, load_job(write_job(tmp_path, TABLE_ONLY))).id
+    sites[0].approve_job()
+    await_replies(server, sites, 2)
+    before = node_log(sites[1]).count("Ignoring message")
+    with request_half_sent(server, sites[1]):
+        jobs.stop(server, job)
+        jobs.resume(server, job)
+        until(lambda: jobs.watch(server, job).steps)  # by now the first run has been stopped
+    await_replies(server, sites, REPLIES_TO_RESUME)
+    assert jobs.watch(server, job).cause is None
+    assert node_log(sites[1]).count("Ignoring message") > before
+
+
 def test_a_job_that_is_stopped_at_any_moment_resumes(federation, server, tmp_path):
-    """Each stop comes a seeded time after a seeded message. A new job follows a finished one."""
-    recipe = {"learner": {"kind": "closed_form", "members": {"table": TABLE}}}
-    file, sites, submitted = write_job(tmp_path, {"keratoconus": recipe}), federation.sites, []
+    """Every other stop falls within a request. A new job follows a finished one."""
+    file, sites, submitted = write_job(tmp_path, TABLE_ONLY), federation.sites, []
 
     def submit():
         submitted.append(jobs.submit(server, load_job(file)))
         sites[0].approve_job()
         return submitted[-1].id
-
-    def await_replies(count):
-        """Wait until every site has sent this many more, or the job has ended."""
-        goals = {site: site.messages_sent() + count for site in sites}
-        until(lambda: not server.current_job() or all(s.messages_sent() >= goals[s] for s in sites))
 
     job, before = submit(), sites[1].messages_sent()
     until(lambda: not server.current_job())
@@ -135,17 +176,20 @@ def test_a_job_that_is_stopped_at_any_moment_resumes(federation, server, tmp_pat
     while len(delays) < STOPS:
         if not server.current_job():
             job = submit()
-        await_replies(rng.randrange(length - REPLIES_TO_RESUME))
+        await_replies(server, sites, rng.randrange(length - REPLIES_TO_RESUME))
         time.sleep(rng.uniform(0, 0.5))
-        if jobs.stop(server, job).state == "stopped":
+        with request_half_sent(server, rng.choice(sites)) if len(delays) % 2 else nullcontext():
+            stopped = jobs.stop(server, job).state == "stopped"
+            time.sleep(0.5)  # for the server to end the run
+        if stopped:
             start = time.monotonic()
             jobs.resume(server, job)
-            await_replies(REPLIES_TO_RESUME)
+            await_replies(server, sites, REPLIES_TO_RESUME)
             delays.append(time.monotonic() - start)
             print(f"resumed in {delays[-1]:.1f} s, load {os.getloadavg()[0]:.1f}", flush=True)
     until(lambda: not server.current_job())
 
-    logs = "".join((site.state / "link/supernode.log").read_text() for site in sites)
+    logs = "".join(map(node_log, sites))
     requests, replies = logs.count("Ignoring message"), logs.count("Ignoring reply")
     print(f"{len(submitted)} jobs; {requests} requests and {replies} replies were cut short")
     assert min(requests, replies) > 0
