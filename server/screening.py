@@ -19,9 +19,9 @@ def screen(broadcast: Broadcast, job: PackedJob, config: RunConfig, nodes: Colle
         broadcast, ScreenRun(job=job, run=config.run), nodes, expected={Refusal.NOBODY}
     )
     if {reply.refusal for _, reply in replies} == {Refusal.NOBODY}:
-        whom = ["who did not train the model"] if scoring else []
-        whom += ["whose age and date are recorded and meet `include`"] if study.include else []
+        cause = "Those who trained the model are left out, and no" if scoring else "No"
+        whom = " whose age and date are recorded and meet `include`" if study.include else ""
         raise InputError(
-            f"No patient could be {'scored' if scoring else 'used'} for {study.task}: no site has "
-            f"one {', and '.join(whom)}. Nobody was asked to approve the job."
+            f"No patient could be {'scored' if scoring else 'used'} for {study.task}. {cause} site "
+            f"has one{' more' if scoring else ''}{whom}. Nobody was asked to approve the job."
         )

@@ -15,6 +15,7 @@ from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.inference.prediction import predict
+from corneafed.inference.view import page
 from corneafed.simulation.simulate import simulate_sites, simulate_split
 from corneafed.simulation.synthetic import ulcer
 from corneafed.studies.registry import installed, task_of
@@ -64,9 +65,9 @@ def test_it_learns_its_classes_and_numbers_from_those_whom_it_includes(run):
 
 def test_its_words_stay_text_in_the_report_and_the_card(run):
     folder, _ = run
-    page, card = ((folder / n).read_text("utf-8") for n in ("report.html", "model/README.md"))
-    assert "&lt;script&gt;alert" in page
-    assert "<script>alert" not in page
+    report, card = ((folder / n).read_text("utf-8") for n in ("report.html", "model/README.md"))
+    assert "&lt;script&gt;alert" in report
+    assert "<script>alert" not in report
     assert r"\<script\>alert" in card
     assert "[a](b)" not in card
 
@@ -84,6 +85,14 @@ def test_the_saved_model_needs_no_job_file(run, export):
     assert model.examine({"smoker": "current"}).withheld
     with pytest.raises(InputError, match="outside the possible range, 0 to 12 mm"):
         model.examine({"width": 75})
+
+
+def test_view_has_a_form_for_a_task_with_no_picture(run):
+    model = corneafed.load(run[0])
+    label = page.ModelLabel.of(model.model, model.folder)
+    form = page.form(model.model, label, ExportSettings(export=run[0]))
+    assert '<select name="smoker">' in form
+    assert "<script>alert" not in form
 
 
 def test_later_years_score_only_patients_who_did_not_train(run, tmp_path):
