@@ -90,7 +90,7 @@ def predict(
     resources = replace(resources, weights=folder / BACKBONES)
     votes = model.votes(export.cases, resources)
     fused = model.fuse(votes)
-    rows: list[dict[str, Cell]] = _identities(export.cases, settings)
+    rows: list[dict[str, Cell]] = identity_cells(export.cases, settings)
     for target in model.targets:
         for row, output in zip(rows, fused[target.name], strict=True):
             answered = not np.isnan(output[0])
@@ -123,7 +123,7 @@ def predict(
     return PredictionTable(rows, export.left_out, warnings, export.cases, votes)
 
 
-def _identities(cases: Sequence[Case], settings: ExportSettings) -> list[dict[str, Cell]]:
+def identity_cells(cases: Sequence[Case], settings: ExportSettings) -> list[dict[str, Cell]]:
     """The columns that say whose exam each row is. One that no case has is left out."""
     # A case holds its patient's id normalised, and its own name in place of a missing one.
     written = {patient_key(case.id): "" for case in cases}

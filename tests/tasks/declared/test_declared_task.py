@@ -16,6 +16,7 @@ from corneafed.common.resources import Resources
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.inference.prediction import predict
 from corneafed.inference.view import page
+from corneafed.learners.dp_linear.declared import AnyPicture
 from corneafed.simulation.simulate import simulate_sites, simulate_split
 from corneafed.simulation.synthetic import ulcer
 from corneafed.studies.registry import installed, task_of
@@ -161,7 +162,15 @@ def test_every_task_reads_added_inputs(tmp_path, name):
     assert "extra" in task.preview(case, 32)
 
 
-@pytest.mark.parametrize("privacy", [pytest.param("none", marks=pytest.mark.slow), "50"])
+def test_a_private_model_judges_a_picture_only_by_a_centre_that_it_can_trust():
+    centre, rows = 0.9 * np.eye(24)[0], np.eye(24)[:2] + 0.05
+    assert AnyPicture.unfamiliar_direction(rows, centre, noise=0.02).tolist() == [False, True]
+    assert not AnyPicture.unfamiliar_direction(rows, centre, noise=0.2).any()
+    assert not AnyPicture.unfamiliar_direction(rows, centre / 3, noise=0.02).any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("privacy", ["none", "50"])
 def test_a_photo_model_gives_no_answer_for_a_map(tmp_path, small_export, privacy):
     ulcer.write(tmp_path / "export", hospital=0, patients=70, seed=0, size=64)
     parsed = job(tmp_path, PHOTOS, task="staining", privacy=privacy)
