@@ -24,6 +24,7 @@ _REWORDED = {
     r"list it under `missing`": f"say so {_READING}",
     r"set `missing: .*": f"say so {_COLUMNS}",
     r"(?<=say what it means )under `words: \w+:`": _COLUMNS,
+    r"`layout` is wrong": f"the frame's size is wrong {_READING}",
     r"set `columns`": f"choose it {_COLUMNS}",
     r"fill `exclude`": "write yes for that row in a column named exclude",
 }

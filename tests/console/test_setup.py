@@ -14,6 +14,7 @@ from corneafed.console.hospital.setup import can_connect
 from corneafed.federation.enrolment import Address
 from corneafed.server.job import parse_job
 from corneafed.server.state import ServerState
+from corneafed.simulation.synthetic import esi
 from tests.console.federation import text_of
 from tests.console.sheets import write_sheet
 from tests.deployment.rig import free_port
@@ -137,3 +138,11 @@ def test_a_site_file_keeps_its_device_settings_and_its_rules(desk, tmp_path):
     file.write_text(f"name: North\n{rest}")
     desk.do("load", "site-file", file=str(file))
     assert load_site_file(desk.folder.site_file) == load_site_file(file)
+
+
+def test_scans_of_another_size_are_read_once_it_is_given(desk, tmp_path):
+    layout = esi.write(tmp_path / "scans", hospital=0, patients=1, seed=0)["layout"]
+    page = desk.do("folder", "export?task=esi", folder=str(tmp_path / "scans"))
+    assert "size is wrong" in desk.do("confirm", "columns", **selected(page))
+    page = desk.do("again", "columns", **layout)
+    assert "With a problem 0" in text_of(desk.do("confirm", "columns", **selected(page)))

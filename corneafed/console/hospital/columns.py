@@ -20,8 +20,9 @@ from corneafed.inference.check.guesses import ExclusionGuess, Guesses, WordGuess
 # The settings that say how the sheet is read. A task may lack some.
 _READING = (
     *("sheet", "worksheet", "date_order", "decimal", "encoding"),
-    *("failed_quality", "repeat_exams"),
+    *("failed_quality", "repeat_exams", "protocol"),
 )
+_LAYOUT = ("width", "height")  # of a scan's frames
 
 
 class _Guessed(Stored):
@@ -154,6 +155,8 @@ def _refuse_shared(headers: dict[str, str]) -> None:
 def _read_again(visit: Visit) -> Go:
     if draft := ExportDraft.of(visit.folder):
         entry = draft.entry | {key: visit.text(key) for key in _READING if key in visit.values}
+        if sizes := {key: visit.text(key) for key in _LAYOUT if visit.text(key)}:
+            entry["layout"] = entry.get("layout", {}) | sizes
         entry["missing"] = _codes(draft, visit.text("no_value"))
         update = {
             "entry": {key: value for key, value in entry.items() if value},
