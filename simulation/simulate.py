@@ -4,7 +4,6 @@ import hashlib
 import itertools
 import re
 import shutil
-import tempfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,10 +14,13 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from corneafed.client.export_loading import check_header, read_export, reviewed, settings_for
 from corneafed.client.identity import Identity
 from corneafed.client.local_records import LocalRecords
+from corneafed.client.plugin_admission import require_plugins
 from corneafed.client.policy import Policy
 from corneafed.client.site_file import SiteFile
 from corneafed.client.training_records import TrainingRecords
 from corneafed.common.errors import InputError
+from corneafed.common.folders import temporary_folder
+from corneafed.common.plugin_loading import PluginError, only_plugins, plugin_of
 from corneafed.common.progress import Progress, silent
 from corneafed.common.resources import Resources
 from corneafed.data.exports.export import Export
@@ -29,14 +31,22 @@ from corneafed.federation.transport import Broadcast
 from corneafed.inference.check.unused_settings import refuse_unused_settings
 from corneafed.server.coordinator import JobResult, run_job
 from corneafed.server.job import Job, JobEntry
-from corneafed.server.run_folder import LOCAL, METRICS, RunFolder, local_folder, new_run_folder
+from corneafed.server.run_folder import (
+    LOCAL,
+    METRICS,
+    MODEL,
+    RunFolder,
+    local_folder,
+    new_run_folder,
+)
 from corneafed.simulation import engines
 from corneafed.simulation.partition import partition
 from corneafed.simulation.pooled import with_pooled
+from corneafed.simulation.result import Simulation, UsedCases
 from corneafed.simulation.site import Reader, SimulatedSite
 from corneafed.simulation.split_by import split_by
 from corneafed.simulation.unused_networks import without_unused_networks
-from corneafed.studies.protocol import RunConfig, Study
+from corneafed.studies.protocol import RunConfig, Study, TrainingStudy
 from corneafed.studies.registry import task_of
 
 SITES, SKEW = 4, 0.5
@@ -57,7 +67,7 @@ def simulate_split(
     mistakes: bool = False,
     pooled: bool = False,
     progress: Progress = silent,
-) -> JobResult:
+) -> Simulation:
     """Split the patients of one export among sites, and run a job of one task.
 
     There is a site for each value of `column`, or without one, `sites` drawn at random.
@@ -68,6 +78,7 @@ def simulate_split(
     if not 0 < skew <= 1e6:
         raise InputError(f"The skew must be above 0 and at most 1000000, not {skew}.")
     study = job.entries[0].study
+    require_plugins(study, site_file("", settings, study))
     reading = settings_for(study, settings)
     export = _read(reading, study, progress)
     if strict:
@@ -95,7 +106,9 @@ def simulate_split(
 
 def site_file(name: str, settings: ExportSettings, study: Study) -> SiteFile:
     """Describe a site that has one export, and a policy that allows the study."""
+    reader = plugin_of(getattr(settings, "reader", None))
     policy = Policy(
+        plugins=(*(study.plugins or ()), *filter(None, [reader])),
         minimum_sites=1,  # a random split may leave a site with nobody; the report then says so
         lifetime_epsilon=study.privacy.epsilon if study.privacy else 0,
         lifetime_delta=study.privacy.delta if study.privacy else 0,
@@ -113,7 +126,7 @@ def simulate_sites(
     mistakes: bool = False,
     pooled: bool = False,
     progress: Progress = silent,
-) -> JobResult:
+) -> Simulation:
     """Run a job over sites that each have their own exports."""
     names = [file.name for file in files]
     if repeated := [name for name in names if names.count(name) > 1]:
@@ -129,11 +142,10 @@ def simulate_sites(
 
     def exports_of(entry: JobEntry) -> list[Export]:
         study = entry.study
-        return [
-            read_once(settings_for(study, file.exports[study.task]), study)
-            for file in files
-            if study.task in file.exports and file.name in (entry.sites or names)
-        ]
+        own = [f for f in files if study.task in f.exports and f.name in (entry.sites or names)]
+        for file in own:
+            _check_plugins(study, file)
+        return [read_once(settings_for(study, file.exports[study.task]), study) for file in own]
 
     entries = tuple(without_unused_networks(each, exports_of(each)) for each in job.entries)
     job = replace(job, entries=entries)
@@ -154,6 +166,15 @@ def identities(names: Sequence[str], *, seed: int) -> dict[str, Identity]:
         name: Identity(mask_key=key.private_bytes_raw().hex(), fold_key=fold_key, roster=roster)
         for name, key in keys.items()
     }
+
+
+def _check_plugins(study: Study, file: SiteFile) -> None:
+    """Raise now what the site would refuse, since its export is read before it is asked."""
+    try:
+        with only_plugins(file.policy.plugins):
+            require_plugins(study, file)
+    except PluginError as error:
+        raise InputError(f"{file.name} would refuse the job. {error}") from error
 
 
 def _read(settings: ExportSettings, study: Study, progress: Progress) -> Export:
@@ -180,15 +201,15 @@ def _simulate(
     mistakes: bool,
     pooled: bool,
     progress: Progress,
-) -> JobResult:
+) -> Simulation:
     keys = identities([file.name for file in files], seed=job.entries[0].study.seed)
     unsaved: list[str] = []
+    used: dict[str, UsedCases] = {}
     scores = any(entry.model for entry in job.entries)
     with (
         new_run_folder(out, several=len(job.entries) > 1, exact=job.exact) as folder,
-        tempfile.TemporaryDirectory(prefix="corneafed-") as temporary,
+        temporary_folder() as scratch,
     ):
-        scratch = Path(temporary)
         homes = {file.name: scratch / LOCAL / _folder_name(file.name) for file in files}
         _copy_training_records(job, homes.values(), split=bool(shares))
         sites = {
@@ -208,7 +229,10 @@ def _simulate(
         }
 
         def amend(config: RunConfig, result: TaskResult) -> TaskResult:
-            resources = Resources.default(progress)
+            resources, study = Resources.default(progress), config.study
+            if isinstance(study, TrainingStudy) and not study.privacy:
+                model = (out / study.task if folder.several else out).absolute() / MODEL
+                used[study.task] = UsedCases.of(config, sites, read, model)
             result = with_pooled(result, config, sites, read, resources, asked=pooled)
             return result.model_copy(update={"simulated": True})
 
@@ -230,7 +254,7 @@ def _simulate(
         faults = {name: site.explain(bad_input=False) for name, site in sites.items()}
         absent = dict.fromkeys(text for site in sites.values() for text in site.absent_parts())
     lacking = [f"{name} has no local report: {fault}" for name, fault in faults.items() if fault]
-    return replace(result, skipped=(*result.skipped, *absent, *lacking, *unsaved))
+    return Simulation(result.results, (*result.skipped, *absent, *lacking, *unsaved), used)
 
 
 def _keep_local_records(records: Path, folder: Path) -> list[str]:

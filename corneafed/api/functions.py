@@ -4,10 +4,20 @@ import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
+from corneafed.api.arguments import checked
 from corneafed.api.loaded_model import LoadedModel
-from corneafed.api.locations import SITE_FILE_SUFFIXES, Location, export_settings
+from corneafed.api.locations import (
+    Data,
+    Document,
+    Location,
+    export_settings,
+    is_document,
+    job_from,
+    site_from,
+)
+from corneafed.api.tables import Tables
 from corneafed.client.local_evaluation import validate
-from corneafed.client.site_file import load_site_file
+from corneafed.client.site_file import SiteFile
 from corneafed.client.state import SiteState
 from corneafed.common.errors import InputError
 from corneafed.common.path_names import distinct_name
@@ -15,6 +25,7 @@ from corneafed.common.progress import Progress, silent
 from corneafed.common.resources import Resources
 from corneafed.common.short_id import short_id
 from corneafed.common.stored import now
+from corneafed.data.exports.settings import ExportSettings
 from corneafed.federation.dp.accounting import DELTA
 from corneafed.federation.enrolment import LONGEST_NAME
 from corneafed.inference.check.inspection import Inspection, inspect
@@ -22,23 +33,21 @@ from corneafed.inference.prediction import PredictionTable
 from corneafed.report.comparison import MOST_RUNS, RunComparison
 from corneafed.server.coordinator import JobResult
 from corneafed.server.finished_runs import finished_runs
-from corneafed.server.job import load_job, parse_job
 from corneafed.server.run_folder import MANUSCRIPT, REPORT, local_folder, new_run_folder
+from corneafed.simulation.result import Simulation
 from corneafed.simulation.simulate import SITES, SKEW, simulate_sites, simulate_split, site_file
 from corneafed.studies.model_origin import ModelOrigin
+from corneafed.studies.protocol import Study
 from corneafed.studies.recipes import DEFAULT
 from corneafed.studies.registry import task_named, task_of
 
 
-def _several(given: Location | Sequence[Location]) -> list[Path]:
-    return [Path(given)] if isinstance(given, Location) else [Path(each) for each in given]
-
-
+@checked
 def check(
     task: str,
-    data: Location,
+    data: Data,
     *,
-    job: Location | None = None,
+    job: Document | None = None,
     labelled: bool = True,
     progress: Progress = silent,
 ) -> Inspection:
@@ -49,10 +58,11 @@ def check(
     Parameters
     ----------
     task : str
-        "keratoconus", "esi", "staging", "progression" or "ulcer".
-    data : str or Path
-        An export, or a site file (`.yaml`) that describes one.
-    job : str or Path, optional
+        "keratoconus", "esi", "staging", "progression", "ulcer", or a plug-in's task.
+    data : str, Path, dict or DataFrame
+        An export; a site file (`.yaml`) that describes one, or its keys; the keys of one export in
+        it, whose `sheet` may be a DataFrame; or a DataFrame that names no files.
+    job : str, Path or dict, optional
         A job file, for its classes, rules, inputs and `include`. It may declare the task.
     labelled : bool, default=True
         If False, read the export as `predict` does, without patient ids or labels.
@@ -75,10 +85,10 @@ def check(
     >>> for problem in corneafed.check("keratoconus", "export").export.problems:
     ...     print(problem)
     """
-    if job:
-        studies = {each.study.task: each.study for each in load_job(Path(job)).entries}
+    if job is not None:
+        studies = {each.study.task: each.study for each in job_from(job).entries}
         if task not in studies:
-            raise InputError(f"{job} has no task {task}.")
+            raise InputError(f"{_called(job)} has no task {task}.")
         study = studies[task]
         definition, targets, rules, include = (
             task_of(study),
@@ -89,28 +99,29 @@ def check(
     else:
         definition = task_named(task)
         targets, rules, include = definition.targets, definition.rules(), None
-    settings = export_settings(task, data)
-    return inspect(
-        definition,
-        settings,
-        targets=targets,
-        rules=rules,
-        training=labelled,
-        strict=not job,
-        include=include,
-        resources=Resources.default(progress),
-    )
+    with Tables() as tables:
+        return inspect(
+            definition,
+            export_settings(task, data, tables),
+            targets=targets,
+            rules=rules,
+            training=labelled,
+            strict=job is None,
+            include=include,
+            resources=Resources.default(progress),
+        )
 
 
+@checked
 def simulate(
-    task: Location,
-    data: Location | Sequence[Location],
+    task: Document,
+    data: Data | Sequence[Data],
     out: Location,
     *,
     sites: int | None = None,
     skew: float | None = None,
     split_by: str | None = None,
-    recipe: Location = DEFAULT,
+    recipe: Document = DEFAULT,
     epsilon: float | None = None,
     delta: float | None = None,
     seed: int = 0,
@@ -118,17 +129,17 @@ def simulate(
     mistakes: bool = False,
     pooled: bool = False,
     progress: Progress = silent,
-) -> JobResult:
+) -> Simulation:
     """Split one export's patients over simulated sites, and train a model across them.
 
     Parameters
     ----------
-    task : str or Path
+    task : str, Path or dict
         "keratoconus", "esi", "staging", "progression" or "ulcer"; or a job file (`.yaml`) of one
         task, which states its own recipe and privacy.
-    data : str or Path, or a sequence of them
-        An export, or a site file (`.yaml`) that describes one. Several are not split: each is a
-        site, named after its path.
+    data : str, Path, dict or DataFrame, or a sequence of them
+        As in `corneafed.check`. Several are not split: each is a site, named after its path or
+        else numbered.
     out : str or Path
         A new folder for the report, the metrics, the manuscript and the model.
     sites : int, default=4
@@ -137,8 +148,8 @@ def simulate(
         The Dirichlet concentration of the split. Lower values make the sites more uneven.
     split_by : str, optional
         A column of the sheet. Each of its values is a site, in place of a random split.
-    recipe : str or Path, default="fast"
-        One of the task's recipes ("fast", "finetune" or "paper"), or a recipe file.
+    recipe : str, Path or dict, default="fast"
+        One of the task's recipes ("fast", "finetune" or "paper"), a recipe file, or its keys.
     epsilon : float, optional
         The whole run's ε, for differential privacy per patient. By default the run is exact.
     delta : float, optional
@@ -158,8 +169,9 @@ def simulate(
 
     Returns
     -------
-    JobResult
-        `results[0]` is the `TaskResult` that `out/metrics.json` holds.
+    Simulation
+        `results[0]` is the `TaskResult` that `out/metrics.json` holds. `predictions()` and
+        `features()` give each case's.
 
     Raises
     ------
@@ -174,63 +186,81 @@ def simulate(
     >>> (result,) = corneafed.simulate("keratoconus", "export", "run", sites=3).results
     >>> result.flow.patients
     """
-    paths = _several(data)
+    given = list(data) if isinstance(data, Sequence) and not isinstance(data, str) else [data]
     at_random = sites is not None or skew is not None
-    if not paths or sum((at_random, split_by is not None, len(paths) > 1)) > 1:
+    if not given or sum((at_random, split_by is not None, len(given) > 1)) > 1:
         raise InputError(
             "Make the sites in one way: one --data with --sites and --skew, one --data with "
             "--split-by, or a --data for each site."
         )
     if epsilon is None and delta is not None:
         raise InputError("A δ means nothing without an ε: give --epsilon too.")
-    if from_file := Path(task).suffix.lower() in SITE_FILE_SUFFIXES:
+    if from_file := is_document(task):
         if epsilon is not None or recipe != DEFAULT:
-            raise InputError(f"{task} states its own `privacy` and `recipe`; change them there.")
-        if len((job := load_job(Path(task), seed=seed)).entries) > 1:
-            raise InputError(f"{task} has several tasks, so it needs a --site for each site.")
+            raise InputError(
+                f"{_called(task)} states its own `privacy` and `recipe`; change them there."
+            )
+        if len((job := job_from(task, seed=seed)).entries) > 1:
+            raise InputError(
+                f"{_called(task)} has several tasks, so it needs a --site for each site."
+            )
     else:
         budget = {"epsilon": epsilon, "delta": DELTA if delta is None else delta}
         entry = {
-            "privacy": "none" if epsilon is None else budget,
-            "tasks": {str(task): {"recipe": str(recipe)}},
+            "privacy": None if epsilon is None else budget,
+            "tasks": {str(task): {"recipe": recipe}},
         }
-        job = parse_job(entry, source="The command", beside=Path(), seed=seed)
-    exports = {path.resolve(): export_settings(job.entries[0].study.task, path) for path in paths}
-    sheets = {(each.export.resolve(), each.sheet, each.worksheet) for each in exports.values()}
-    if len(sheets) < len(paths):
-        raise InputError("Two of the --data are the same export; each site needs its own.")
-    if len(exports) > 1:
-        files = [
-            site_file(distinct_name(path, exports)[-LONGEST_NAME:], settings, job.entries[0].study)
-            for path, settings in exports.items()
-        ]
-        return simulate_sites(
+        job = job_from(entry, seed=seed, source="The command")
+    study = job.entries[0].study
+    with Tables() as tables:
+        exports = [export_settings(study.task, each, tables) for each in given]
+        if len(exports) > 1:
+            return simulate_sites(
+                job,
+                _one_site_each(given, exports, study),
+                Path(out),
+                network=network,
+                mistakes=mistakes,
+                pooled=pooled,
+                progress=progress,
+            )
+        return simulate_split(
             job,
-            files,
+            exports[0],
             Path(out),
+            sites=SITES if sites is None else sites,
+            skew=SKEW if skew is None else skew,
+            column=split_by,
+            strict=not from_file,  # the settings may be for another job
             network=network,
             mistakes=mistakes,
             pooled=pooled,
             progress=progress,
         )
-    return simulate_split(
-        job,
-        exports[paths[0].resolve()],
-        Path(out),
-        sites=SITES if sites is None else sites,
-        skew=SKEW if skew is None else skew,
-        column=split_by,
-        strict=not from_file,  # the settings may be for another job
-        network=network,
-        mistakes=mistakes,
-        pooled=pooled,
-        progress=progress,
-    )
 
 
+def _called(job: Document) -> str:
+    return str(job) if isinstance(job, Location) else "The job"
+
+
+def _one_site_each(
+    given: Sequence[Data], exports: Sequence[ExportSettings], study: Study
+) -> list[SiteFile]:
+    sheets = {(each.export.resolve(), each.sheet, each.worksheet) for each in exports}
+    tables = [id(each) for each in given if not isinstance(each, Location)]
+    if len(sheets) < len(exports) or len(set(tables)) < len(tables):
+        raise InputError("Two of the --data are the same export; each site needs its own.")
+    paths = [Path(each).resolve() for each in given if isinstance(each, Location)]
+    names = [distinct_name(path, paths)[-LONGEST_NAME:] for path in paths]
+    if tables:
+        names = [f"Site {number}" for number in range(1, len(given) + 1)]
+    return [site_file(name, each, study) for name, each in zip(names, exports, strict=True)]
+
+
+@checked
 def simulate_job(
-    job: Location,
-    sites: Sequence[Location],
+    job: Document,
+    sites: Sequence[Document],
     out: Location,
     *,
     seed: int = 0,
@@ -238,14 +268,14 @@ def simulate_job(
     mistakes: bool = False,
     pooled: bool = False,
     progress: Progress = silent,
-) -> JobResult:
+) -> Simulation:
     """Run a job file on this machine, over sites that each have their own exports.
 
     Parameters
     ----------
-    job : str or Path
+    job : str, Path or dict
         A job file. It names the tasks, their recipes and the privacy budget.
-    sites : sequence of str or Path
+    sites : sequence of str, Path or dict
         One site file for each site. The sites' names must differ.
     out : str or Path
         A new folder for the results. A job of several tasks gets a subfolder for each.
@@ -264,7 +294,7 @@ def simulate_job(
 
     Returns
     -------
-    JobResult
+    Simulation
         `results` has a `TaskResult` for each task that ran. `skipped` says what did not, and why.
 
     Raises
@@ -278,21 +308,25 @@ def simulate_job(
     --------
     >>> corneafed.simulate_job("job.yaml", ["a.yaml", "b.yaml", "c.yaml"], "run").results
     """
-    site_files = [load_site_file(Path(site)) for site in sites]
-    return simulate_sites(
-        load_job(Path(job), seed=seed),
-        site_files,
-        Path(out),
-        network=network,
-        mistakes=mistakes,
-        pooled=pooled,
-        progress=progress,
-    )
+    if not sites:
+        raise InputError("A job needs at least one site.")
+    with Tables() as tables:
+        files = [site_from(each, tables, f"Site {n}") for n, each in enumerate(sites, start=1)]
+        return simulate_sites(
+            job_from(job, seed=seed),
+            files,
+            Path(out),
+            network=network,
+            mistakes=mistakes,
+            pooled=pooled,
+            progress=progress,
+        )
 
 
+@checked
 def evaluate(
     model: Location,
-    data: Location,
+    data: Data,
     out: Location,
     *,
     state: Location | None = None,
@@ -305,8 +339,8 @@ def evaluate(
     ----------
     model : str or Path
         A run's folder, or the `model` folder inside it.
-    data : str or Path
-        An export, or a site file (`.yaml`) that describes one.
+    data : str, Path, dict or DataFrame
+        As in `corneafed.check`.
     out : str or Path
         A new folder for the report and the metrics.
     state : str or Path, optional
@@ -334,10 +368,10 @@ def evaluate(
     >>> corneafed.evaluate("run", "new-patients", "validation").results[0].targets
     """
     loaded, resources = load(model), Resources.default(progress)
-    settings = export_settings(loaded.task.name, data)
     origin = str(ModelOrigin.load(loaded.folder))
     site = SiteState.open(Path(state)) if state else None
-    with new_run_folder(Path(out), several=False) as folder:
+    with Tables() as tables, new_run_folder(Path(out), several=False) as folder:
+        settings = export_settings(loaded.task.name, data, tables)
         page = local_folder(folder.path) / f"{loaded.task.name}.html" if mistakes else None
         result = validate(loaded.folder, settings, resources, state=site, mistakes=page)
         label = {"job_id": short_id(secrets.token_hex()), "date": now().split()[0], "job_tasks": 1}
@@ -347,7 +381,8 @@ def evaluate(
     return JobResult((result,), ())
 
 
-def compare(runs: Sequence[Location], out: Location) -> RunComparison:
+@checked
+def compare(runs: Location | Sequence[Location], out: Location) -> RunComparison:
     """Put finished runs side by side, such as those of several recipes, values of ε or versions.
 
     Only each run's `metrics.json` is read, which may be from any release.
@@ -376,7 +411,8 @@ def compare(runs: Sequence[Location], out: Location) -> RunComparison:
     >>> (diagnosis,) = corneafed.compare(["exact", "private"], "comparison").targets
     >>> diagnosis.figures["private"]["AUC"].estimate
     """
-    found = finished_runs(_several(runs)[: MOST_RUNS + 1])
+    folders = [runs] if isinstance(runs, Location) else runs[: MOST_RUNS + 1]
+    found = finished_runs(list(map(Path, folders)))
     if not 2 <= len({name for name, _ in found}) <= MOST_RUNS:
         raise InputError(f"Name from 2 to {MOST_RUNS} runs to compare.")
     comparison = RunComparison.of(found)
@@ -386,14 +422,15 @@ def compare(runs: Sequence[Location], out: Location) -> RunComparison:
     return comparison
 
 
-def load(model: Location, *, site: Location | None = None) -> LoadedModel:
+@checked
+def load(model: Location, *, site: Document | None = None) -> LoadedModel:
     """Load a saved model once, to apply it many times.
 
     Parameters
     ----------
     model : str or Path
         A run's folder, or the `model` folder inside it.
-    site : str or Path, optional
+    site : str, Path or dict, optional
         A site file whose device settings, such as colour scales, `examine` and `viewer` use.
 
     Returns
@@ -413,15 +450,16 @@ def load(model: Location, *, site: Location | None = None) -> LoadedModel:
     return LoadedModel(model, site=site)
 
 
-def predict(model: Location, data: Location, *, progress: Progress = silent) -> PredictionTable:
+@checked
+def predict(model: Location, data: Data, *, progress: Progress = silent) -> PredictionTable:
     """Apply a saved model to every case of an export, which needs no labels.
 
     Parameters
     ----------
     model : str or Path
         A run's folder, or the `model` folder inside it.
-    data : str or Path
-        An export, or a site file (`.yaml`) that describes one.
+    data : str, Path, dict or DataFrame
+        As in `corneafed.check`.
     progress : callable, optional
         Called as `progress(description, total)` at each step. It returns a context manager that
         yields `advance(count)`. By default nothing is shown.
