@@ -156,7 +156,7 @@ def _read_again(visit: Visit) -> Go:
     if draft := ExportDraft.of(visit.folder):
         entry = draft.entry | {key: visit.text(key) for key in _READING if key in visit.values}
         if sizes := {key: visit.text(key) for key in _LAYOUT if visit.text(key)}:
-            entry["layout"] = entry.get("layout", {}) | sizes
+            entry["layout"] = draft.entry.get("layout", {}) | sizes
         entry["missing"] = _codes(draft, visit.text("no_value"))
         update = {
             "entry": {key: value for key, value in entry.items() if value},
