@@ -51,8 +51,14 @@ def delete_file(path: Path) -> None:
 
 
 def delete_folder(folder: Path) -> None:
-    """Delete a folder with all that is in it, if it exists."""
-    retry_if_in_use(lambda: shutil.rmtree(folder) if folder.exists() else None)
+    """Delete a folder, if it exists. A file that stays in use does not keep the others."""
+
+    def delete() -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        if folder.exists():
+            shutil.rmtree(folder)
+
+    retry_if_in_use(delete)
 
 
 def restrict_to_owner(path: Path) -> None:
@@ -74,7 +80,8 @@ def forbid_changes_by_others(file: Path) -> None:
 def write_atomic(path: Path, content: bytes, *, mode: int = 0o666) -> None:
     """Write a file so that a crash or a full disk leaves either the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    # The name is cut, so that a path which just fits Windows' 260 characters can be written.
+    partial = path.with_name(f".{path.name[:20]}.{secrets.token_hex(4)}")
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(content)

@@ -62,10 +62,25 @@ def test_a_held_temporary_folder_is_deleted_later_and_hides_no_error(refuse):
         (folder / "supernode.log").touch()
         refuse(os, "unlink", 3)
     assert not folder.exists()
-    refuse(os, "rmdir", 4)
+    refuse(os, "rmdir", 8)
     with pytest.raises(CorneafedError, match="the cause"), temporary_folder() as folder:
         raise CorneafedError("the cause")
     folder.rmdir()
+
+
+def test_a_file_that_stays_in_use_does_not_keep_the_others(monkeypatch, tmp_path):
+    def unlink(name, **options):
+        if str(name).endswith(held):
+            raise PermissionError(errno.EACCES, "in use", name)
+        real(name, **options)
+
+    for name in "abc":
+        (tmp_path / name).touch()
+    real, held = os.unlink, next(tmp_path.iterdir()).name
+    monkeypatch.setattr(os, "unlink", unlink)
+    with pytest.raises(PermissionError):
+        files.delete_folder(tmp_path)
+    assert [each.name for each in tmp_path.iterdir()] == [held]
 
 
 @pytest.mark.parametrize("check", [require_writable, make_private])
