@@ -4,11 +4,13 @@ import os
 import subprocess
 import threading
 import zipfile
-from pathlib import PureWindowsPath
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
 
 from tests.processes import PATIENCE, until
 
 NEEDS = ("wine", "wineserver", "x86_64-w64-mingw32-gcc", "micromamba")
+RUN = r"HKCU\Software\Microsoft\Windows\CurrentVersion\Run"
 
 # What Wine 8 lacks. None of it is in the bundle.
 _VARIABLES = {
@@ -64,6 +66,7 @@ class Program:
 class Windows:
     def __init__(self, prefix):
         self.drive, self.started = prefix / "drive_c", []
+        self.state = self.drive / "users" / "nurse" / "AppData" / "Local" / "corneafed"
         self.variables = _VARIABLES | {
             **{name: os.environ[name] for name in ("PATH", "HOME")},
             **{"WINEPREFIX": str(prefix), "WINEDEBUG": "-all", "LANG": "C.UTF-8"},
@@ -79,6 +82,33 @@ class Windows:
         subprocess.run(build, input=_PROCESS_PRNG, text=True, check=True)
         # The browser only notes what it is asked to open.
         self.set(r"HKCR\http\shell\open\command", "", r"cmd /c echo %1>> C:\browsed.txt")
+        self.shut_down()
+
+    def boot(self):
+        """Keep Wine running between programs, until `shut_down`."""
+        subprocess.run(["wineserver", "--persistent"], env=self.variables, check=True)
+
+    def log_on(self):
+        """Start what the registry says to start at log-on, as Explorer would."""
+        return self.run(
+            *self._python(f"""
+import subprocess, sys, winreg
+key = winreg.OpenKey(winreg.HKEY_CURRENT_USER, {RUN.partition(chr(92))[2]!r})
+sys.exit(subprocess.call(winreg.EnumValue(key, 0)[1]))
+""")
+        )
+
+    def processes(self, *commands):
+        """Return the ids of this prefix's processes whose command line has one of `commands`."""
+        found, own = [], f"WINEPREFIX={self.variables['WINEPREFIX']}".encode()
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                line = (process / "cmdline").read_text(errors="replace").replace("\0", " ")
+                if any(each in line for each in commands) and own in (
+                    process / "environ"
+                ).read_bytes().split(b"\0"):
+                    found.append(int(process.name))
+        return found
 
     def unpack(self, archive, name):
         with zipfile.ZipFile(archive) as packed:
@@ -95,7 +125,10 @@ class Windows:
         return self.run("cmd", "/c", "corneafed.cmd", *arguments, folder=self.bundle)
 
     def python(self, code):
-        return self.run(self.bundle / "python" / "python.exe", "-c", code).finish()
+        return self.run(*self._python(code)).finish()
+
+    def _python(self, code):
+        return self.bundle / "python" / "python.exe", "-c", code
 
     def set(self, key, name, value, kind="REG_SZ"):
         which = ["/v", name] if name else ["/ve"]
