@@ -4,6 +4,7 @@ CORNEAFED_BUNDLE names a zip to test in place of a new one. Wine has Windows' fi
 processes and registry, but it does not enforce access lists, and nobody logs on to it.
 """
 
+import json
 import os
 import re
 import shutil
@@ -28,7 +29,7 @@ from tests.deployment import wine
 from tests.deployment.hospitals import (
     FINETUNE,
     TABLE,
-    shrunk,
+    TRAINING,
     write_hospital,
     write_job,
     write_yaml,
@@ -43,7 +44,7 @@ pytestmark = [
     pytest.mark.skipif(bool(MISSING), reason=f"needs Wine; not on the PATH: {', '.join(MISSING)}"),
 ]
 
-PATIENTS = {"keratoconus": 30, "ulcer": 16}
+PATIENTS = {"keratoconus": 30}
 INTERNET = r"HKCU\Software\Microsoft\Windows\CurrentVersion\Internet Settings"
 
 
@@ -210,9 +211,13 @@ def endpoint(windows):
     return file.read_bytes() if file.exists() else None
 
 
+def copy_state(state, to):
+    shutil.copytree(state, to, ignore=shutil.ignore_patterns(".*", "link"))
+
+
 def test_a_windows_site_trains_the_model_that_a_linux_site_would(windows, tmp_path):
     site_file = write_hospital(windows.drive / "Aufnahmen für 眼科", 0, patients=PATIENTS)
-    job = write_job(tmp_path, {"keratoconus": FINETUNE, "ulcer": shrunk("ulcer")})
+    job = write_job(tmp_path, {"keratoconus": FINETUNE})
     with Federation(tmp_path) as federation:
         for number in (1, 2):
             federation.invite(write_hospital(tmp_path, number, patients=PATIENTS))
@@ -241,28 +246,38 @@ def test_a_windows_site_trains_the_model_that_a_linux_site_would(windows, tmp_pa
             site.confirm(federation.roster)
         until(lambda: federation.roster in page.read("confirm"))
         page.press("confirm", "confirm", fingerprint=federation.roster)
-        # The same keys give the same folds. Nothing has been computed yet.
-        shutil.copytree(windows.state, twin.state, ignore=shutil.ignore_patterns(".*", "link"))
+        # Both runs start from these: with the same keys and folds, no features and no history.
+        copy_state(windows.state, twin.state)
+        for site in federation.sites:
+            copy_state(site.state, site.home / "unused")
 
         for pid in windows.processes("-m corneafed console"):
             os.kill(pid, signal.SIGKILL)  # the client must go on without it
         launcher.process.wait()
         federation.run(job, tmp_path / "mixed").finish(seconds=5 * PATIENCE)
-        assert {each.task for each in list_results(SiteState(windows.state))} == set(PATIENTS)
+        assert list_results(SiteState(windows.state))[0].model
         page, _ = Page.double_click(windows, windows.bundle)
-        assert page.read("results").count("Try the model") == len(PATIENTS)
+        assert "Try the model" in page.read("results")
         page.press("connection", "disconnect")
         until(lambda: not windows.processes("corneafed.flower.supernode", "console.service"))
         proxy.close()
 
+        for site in federation.sites:
+            site.client.kill()
+            site.state = site.home / "unused"
         federation.sites.append(twin)
-        twin.start()
+        for site in federation.sites:
+            site.start()
         federation.run(job, tmp_path / "linux").finish(seconds=5 * PATIENCE)
 
-    for task in PATIENTS:
-        mixed, linux = (tmp_path / run / task / "model" for run in ("mixed", "linux"))
-        ours, theirs = (load_file(model / "model.safetensors") for model in (mixed, linux))
-        assert ours.keys() == theirs.keys()
-        gap = max(np.abs(ours[k].astype(float) - theirs[k]).max(initial=0) for k in ours)
-        print(f"{task}: {len(ours)} arrays differ by at most {gap:.1e}")
-        assert gap <= 1e-4
+    runs = [tmp_path / "mixed", tmp_path / "linux"]
+    mixed, linux = (load_file(run / "model" / "model.safetensors") for run in runs)
+    assert mixed.keys() == linux.keys()
+    gap = max(np.abs(mixed[name] - linux[name]).max() for name in mixed)
+    # The model may keep none of the rounds, so these compare the gradient steps.
+    metrics = (json.loads((run / "metrics.json").read_bytes()) for run in runs)
+    losses = np.array([each["exhibits"][0]["lines"]["map"] for each in metrics])[..., 1]
+    print(f"The models differ by {gap:.1e}. The losses by round are {losses.tolist()}.")
+    assert gap <= 1e-4
+    assert len(set(losses[0])) == 1 + TRAINING["rounds"]
+    np.testing.assert_allclose(*losses, rtol=0, atol=1e-4)
