@@ -1,7 +1,6 @@
 """The simplest task that is written in Python: all its inputs are columns of a sheet."""
 
 from corneafed.data.exports.inputs import form_of, pictures_in
-
 from corneafed.tasks.base import Task
 
 
