@@ -1,7 +1,7 @@
 """What `finetune` gains over `fast`, on patients that neither has seen.
 
 `real TASK` trains on three quarters of a public set. `frames` learns ESI from the raw frames of
-more and more synthetic scans, where a frozen network sees little; its largest size wants a GPU.
+more and more synthetic scans, where a frozen network sees little. It needs 6 GB of disk.
 """
 
 import argparse
@@ -21,11 +21,14 @@ from corneafed.simulation.synthetic import esi
 
 RECIPES = ("fast", "finetune")
 QUARTER_SIZE = Layout(width=200, height=366)  # 2.3 MB a scan
-SCORED_PATIENTS = 200
-FRAMES = {
-    "frames": {"kind": "network", "picture": "meridians_4", "backbone": "efficientnet_b0.ra_in1k"}
+SCORED_PATIENTS = 150
+FRAMES = {"kind": "network", "picture": "meridians_4", "backbone": "efficientnet_b0.ra_in1k"}
+MEMBERS = {"frames": FRAMES | {"size": 112}}
+TRAINING = {"rounds": 8, "batch_size": 8, "learning_rate": 2e-5, "schedule": "cosine"}
+LEARNERS: dict[str, dict[str, object]] = {
+    "frozen": {"kind": "closed_form"},
+    "tuned": {"kind": "finetune", "stages": 3, "training": TRAINING},
 }
-LEARNERS = {"frozen": {"kind": "closed_form"}, "tuned": {"kind": "finetune"}}
 
 
 def real(task: str, seeds: Sequence[int], data: Path, scratch: Path) -> None:
@@ -65,7 +68,7 @@ def unseen_error(learner: dict[str, object], site: Path, scored: Path, folder: P
     """Train on the frames of `site`, and return the mean absolute error on those of `scored`."""
     folder.mkdir()
     recipe = folder / "recipe.yaml"
-    recipe.write_text(yaml.safe_dump({"learner": learner | {"members": FRAMES}}))
+    recipe.write_text(yaml.safe_dump({"learner": learner | {"members": MEMBERS}}))
     api.simulate("esi", site, folder / "run", recipe=recipe)
     result = api.evaluate(folder / "run", scored, folder / "scores").results[0].targets["esi"]
     assert isinstance(result, NumberResult)
@@ -80,7 +83,7 @@ def main() -> None:
     on_real.add_argument("task", choices=COMPARED)
     on_real.add_argument("--seeds", type=int, nargs="+", default=range(5))
     on_real.add_argument("--data", type=Path, default=DATA)
-    on_frames.add_argument("--patients", type=int, nargs="+", default=(100, 300, 1000, 3000))
+    on_frames.add_argument("--patients", type=int, nargs="+", default=(100, 300, 900))
     on_frames.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

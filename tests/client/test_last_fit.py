@@ -108,3 +108,11 @@ def test_a_last_fit_cannot_skip_the_minimum_or_begin_again(
     with pytest.raises(RefusedError) as caught:
         trained(fitting_twice([(40, 40)] * 3))
     assert caught.value.refusal is refusal
+
+
+@pytest.mark.parametrize("seed", (1, 2))
+def test_a_job_that_is_run_again_sums_the_same_patients(fitting_twice, seed):
+    sites = fitting_twice(np.random.default_rng(seed).integers(7, 20, (3, 2)))
+    assert trained(sites) == trained(sites)
+    first, last, first_again, last_again = sites.summed.values()
+    assert (first, last) == (first_again, last_again)

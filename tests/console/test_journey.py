@@ -178,7 +178,7 @@ def write_job(desk, title):
     desk.go("Write a job")
     desk.fill("Title", title)
     desk.fill("Purpose", "To find early keratoconus from the indices that every clinic records.")
-    desk.fill("Contact", "Dr A. Example, 555 0100")
+    desk.fill("Contact", "The study office, extension 100")
     desk.fill("Ethics approval", "REC 27/0001")
 
 
