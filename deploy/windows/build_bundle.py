@@ -87,7 +87,7 @@ def add_packages(folder: Path, work: Path) -> list[PackageMetadata]:
         *(*uv, "pip", "install", "--python", sys.executable, "--link-mode", "copy"),
         *("--python-platform", "x86_64-pc-windows-msvc", "--python-version", PYTHON),
         *("--only-binary", ":all:", "--constraints", CONSTRAINTS.name),
-        *("--target", folder, *work.glob("*.whl")),
+        *("--target", folder, next(work.glob("*.whl"))),
     )
     delete(folder, UNUSED_IN_PACKAGES)
     found = (each.metadata for each in distributions(path=[str(folder)]))

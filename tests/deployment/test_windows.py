@@ -167,14 +167,12 @@ with ChildProcesses() as children:
 
 def test_a_simulated_network_ends_cleanly(windows):
     folder = windows.drive / "Versuch für 眼科"
-    site = write_hospital(folder, 0, patients={"keratoconus": 60})
-    table = {"learner": {"kind": "closed_form", "members": {"t": TABLE}}}
-    recipe = write_yaml(folder / "recipe.yaml", table)
-    paths = {"--data": site, "--recipe": recipe, "--out": folder / "run"}
-    options = [word for name, path in paths.items() for word in (name, windows.path(path))]
-    windows.command(
-        "simulate", "keratoconus", "--sites", 2, "--skew", 100, "--network", *options
-    ).finish()
+    sites = [write_hospital(folder, number, patients=PATIENTS) for number in range(2)]
+    recipe = {"learner": {"kind": "closed_form", "members": {"table": TABLE}}}
+    job = write_job(folder, {"keratoconus": recipe})
+    options = [word for site in sites for word in ("--site", windows.path(site))]
+    out = windows.path(folder / "run")
+    windows.command("simulate", windows.path(job), *options, "--out", out, "--network").finish()
     assert (folder / "run" / "report.html").exists()
     assert not list(windows.drive.glob("users/**/corneafed-*"))
 
@@ -195,7 +193,7 @@ def test_the_console_opens_starts_at_log_on_and_gives_way_to_a_new_bundle(window
     until(lambda: "Running." in Page(address.read_text()).read("server"))
     session = (windows.state / "endpoint.json").read_bytes()
 
-    (new := windows.drive / "new bundle").symlink_to(windows.bundle)
+    new = shutil.copytree(windows.bundle, windows.drive / "new bundle", copy_function=os.link)
     page, _ = Page.double_click(windows, new)
     old.finish()
     until(lambda: "Running." in page.read("server") and endpoint(windows) not in (None, session))
