@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.metrics import recall_score, roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold
 
-from corneafed.api.functions import SITES, SKEW
+from corneafed.api import SITES, SKEW
 from corneafed.common.arrays import Floats
 from corneafed.common.errors import InputError
 from corneafed.cornea.topography import MAPS

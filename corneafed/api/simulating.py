@@ -1,11 +1,9 @@
-"""The Python equivalents of the commands that run on one machine."""
+"""Simulating a federation, from Python."""
 
-import secrets
 from collections.abc import Sequence
 from pathlib import Path
 
 from corneafed.api.arguments import checked
-from corneafed.api.loaded_model import LoadedModel
 from corneafed.api.locations import (
     Data,
     Document,
@@ -16,100 +14,17 @@ from corneafed.api.locations import (
     site_from,
 )
 from corneafed.api.tables import Tables
-from corneafed.client.local_evaluation import validate
 from corneafed.client.site_file import SiteFile
-from corneafed.client.state import SiteState
 from corneafed.common.errors import InputError
 from corneafed.common.path_names import distinct_name
 from corneafed.common.progress import Progress, silent
-from corneafed.common.resources import Resources
-from corneafed.common.short_id import short_id
-from corneafed.common.stored import now
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.federation.dp.accounting import DELTA
 from corneafed.federation.enrolment import LONGEST_NAME
-from corneafed.inference.check.inspection import Inspection, inspect
-from corneafed.inference.prediction import PredictionTable
-from corneafed.report.comparison import MOST_RUNS, RunComparison
-from corneafed.server.coordinator import JobResult
-from corneafed.server.finished_runs import finished_runs
-from corneafed.server.run_folder import MANUSCRIPT, REPORT, local_folder, new_run_folder
 from corneafed.simulation.result import Simulation
 from corneafed.simulation.simulate import SITES, SKEW, simulate_sites, simulate_split, site_file
-from corneafed.studies.model_origin import ModelOrigin
 from corneafed.studies.protocol import Study
 from corneafed.studies.recipes import DEFAULT
-from corneafed.studies.registry import task_named, task_of
-
-
-@checked
-def check(
-    task: str,
-    data: Data,
-    *,
-    job: Document | None = None,
-    labelled: bool = True,
-    progress: Progress = silent,
-) -> Inspection:
-    """Read a whole export, and report what it holds and what is wrong with it.
-
-    Every image is opened. Nothing is sent anywhere, and the export is not changed.
-
-    Parameters
-    ----------
-    task : str
-        "keratoconus", "esi", "staging", "progression", "ulcer", or a plug-in's task.
-    data : str, Path, dict or DataFrame
-        An export; a site file (`.yaml`) that describes one, or its keys; the keys of one export in
-        it, whose `sheet` may be a DataFrame; or a DataFrame that names no files.
-    job : str, Path or dict, optional
-        A job file, for its classes, rules, inputs and `include`. It may declare the task.
-    labelled : bool, default=True
-        If False, read the export as `predict` does, without patient ids or labels.
-    progress : callable, optional
-        Called as `progress(description, total)` at each step. It returns a context manager that
-        yields `advance(count)`. By default nothing is shown.
-
-    Returns
-    -------
-    Inspection
-        Counts, previews and findings. Bad rows are listed in `export.problems`, not raised.
-
-    Raises
-    ------
-    InputError
-        If the task is unknown or not in `job`, or the export, site file or job cannot be read.
-
-    Examples
-    --------
-    >>> for problem in corneafed.check("keratoconus", "export").export.problems:
-    ...     print(problem)
-    """
-    if job is not None:
-        studies = {each.study.task: each.study for each in job_from(job).entries}
-        if task not in studies:
-            raise InputError(f"{_called(job)} has no task {task}.")
-        study = studies[task]
-        definition, targets, rules, include = (
-            task_of(study),
-            study.targets,
-            study.rules,
-            study.include,
-        )
-    else:
-        definition = task_named(task)
-        targets, rules, include = definition.targets, definition.rules(), None
-    with Tables() as tables:
-        return inspect(
-            definition,
-            export_settings(task, data, tables),
-            targets=targets,
-            rules=rules,
-            training=labelled,
-            strict=job is None,
-            include=include,
-            resources=Resources.default(progress),
-        )
 
 
 @checked
@@ -321,161 +236,3 @@ def simulate_job(
             pooled=pooled,
             progress=progress,
         )
-
-
-@checked
-def evaluate(
-    model: Location,
-    data: Data,
-    out: Location,
-    *,
-    state: Location | None = None,
-    mistakes: bool = False,
-    progress: Progress = silent,
-) -> JobResult:
-    """Score a saved model on a labelled export. Nothing is fitted, or sent anywhere.
-
-    Parameters
-    ----------
-    model : str or Path
-        A run's folder, or the `model` folder inside it.
-    data : str, Path, dict or DataFrame
-        As in `corneafed.check`.
-    out : str or Path
-        A new folder for the report and the metrics.
-    state : str or Path, optional
-        This site's state folder. Patients that it records as having trained the model are
-        left out.
-    mistakes : bool, default=False
-        List misclassified cases by id, with heat maps, in reports in a folder beside `out`.
-    progress : callable, optional
-        Called as `progress(description, total)` at each step. It returns a context manager that
-        yields `advance(count)`. By default nothing is shown.
-
-    Returns
-    -------
-    JobResult
-        `results[0]` is the `TaskResult` that `out/metrics.json` holds.
-
-    Raises
-    ------
-    InputError
-        If the model or the export is invalid, `out` is already in use, or no case has both a
-        label and an input that the model reads.
-
-    Examples
-    --------
-    >>> corneafed.evaluate("run", "new-patients", "validation").results[0].targets
-    """
-    loaded, resources = load(model), Resources.default(progress)
-    origin = str(ModelOrigin.load(loaded.folder))
-    site = SiteState.open(Path(state)) if state else None
-    with Tables() as tables, new_run_folder(Path(out), several=False) as folder:
-        settings = export_settings(loaded.task.name, data, tables)
-        page = local_folder(folder.path) / f"{loaded.task.name}.html" if mistakes else None
-        result = validate(loaded.folder, settings, resources, state=site, mistakes=page)
-        label = {"job_id": short_id(secrets.token_hex()), "date": now().split()[0], "job_tasks": 1}
-        notes = tuple(filter(None, (*result.notes, origin)))
-        result = result.model_copy(update=label | {"notes": notes})
-        folder.save(None, result, weights=resources.weights)
-    return JobResult((result,), ())
-
-
-@checked
-def compare(runs: Location | Sequence[Location], out: Location) -> RunComparison:
-    """Put finished runs side by side, such as those of several recipes, values of ε or versions.
-
-    Only each run's `metrics.json` is read, which may be from any release.
-
-    Parameters
-    ----------
-    runs : sequence of str or Path
-        From 2 to 40 folders, each of a run or of a job with several tasks.
-    out : str or Path
-        A new folder for `report.html`, and for its tables and figures in `manuscript`.
-
-    Returns
-    -------
-    RunComparison
-        `targets` has an entry for each target that two or more runs scored. Its `figures` are by
-        run and name, and its `obstacles` and `cautions` say why comparing them may be unfair.
-
-    Raises
-    ------
-    InputError
-        If a folder is not a finished run, no two runs scored the same target, or `out` is already
-        in use.
-
-    Examples
-    --------
-    >>> (diagnosis,) = corneafed.compare(["exact", "private"], "comparison").targets
-    >>> diagnosis.figures["private"]["AUC"].estimate
-    """
-    folders = [runs] if isinstance(runs, Location) else runs[: MOST_RUNS + 1]
-    found = finished_runs(list(map(Path, folders)))
-    if not 2 <= len({name for name, _ in found}) <= MOST_RUNS:
-        raise InputError(f"Name from 2 to {MOST_RUNS} runs to compare.")
-    comparison = RunComparison.of(found)
-    exact = any(run.privacy is None for _, run in found)
-    with new_run_folder(Path(out), several=False, exact=exact) as folder:
-        comparison.save(folder.path / REPORT, folder.path / MANUSCRIPT)
-    return comparison
-
-
-@checked
-def load(model: Location, *, site: Document | None = None) -> LoadedModel:
-    """Load a saved model once, to apply it many times.
-
-    Parameters
-    ----------
-    model : str or Path
-        A run's folder, or the `model` folder inside it.
-    site : str, Path or dict, optional
-        A site file whose device settings, such as colour scales, `examine` and `viewer` use.
-
-    Returns
-    -------
-    LoadedModel
-
-    Raises
-    ------
-    InputError
-        If the model is missing, damaged or in a newer format, or `site` is not a site file with
-        an export for the model's task.
-
-    Examples
-    --------
-    >>> corneafed.load("run").examine({"sagittal": "map.png", "kmax": 52.1}).row["diagnosis"]
-    """
-    return LoadedModel(model, site=site)
-
-
-@checked
-def predict(model: Location, data: Data, *, progress: Progress = silent) -> PredictionTable:
-    """Apply a saved model to every case of an export, which needs no labels.
-
-    Parameters
-    ----------
-    model : str or Path
-        A run's folder, or the `model` folder inside it.
-    data : str, Path, dict or DataFrame
-        As in `corneafed.check`.
-    progress : callable, optional
-        Called as `progress(description, total)` at each step. It returns a context manager that
-        yields `advance(count)`. By default nothing is shown.
-
-    Returns
-    -------
-    PredictionTable
-        `rows` holds what `corneafed predict` writes to its CSV file.
-
-    Raises
-    ------
-    InputError
-        If the model cannot be loaded, or the export has problems. `check` lists them all.
-
-    Examples
-    --------
-    >>> corneafed.predict("run", "export").rows[0]["diagnosis"]
-    """
-    return load(model).predict(data, progress=progress)
