@@ -16,6 +16,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from packaging.utils import canonicalize_name
@@ -167,7 +168,12 @@ with ChildProcesses() as children:
 
 def test_a_simulated_network_ends_cleanly(windows):
     folder = windows.drive / "Versuch für 眼科"
-    sites = [write_hospital(folder, number, patients=PATIENTS) for number in range(2)]
+    sites = [write_hospital(folder, number, patients=PATIENTS) for number in range(3)]
+    for sheet in folder.glob("*/keratoconus/cases.csv"):  # numbers alone are quicker to read
+        pd.read_csv(sheet)[["patient", "eye", "diagnosis", *TABLE["columns"]]].to_csv(
+            sheet, index=False
+        )
+        shutil.rmtree(sheet.parent / "images")
     recipe = {"learner": {"kind": "closed_form", "members": {"table": TABLE}}}
     job = write_job(folder, {"keratoconus": recipe})
     options = [word for site in sites for word in ("--site", windows.path(site))]
