@@ -16,7 +16,6 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-import pandas as pd
 import pytest
 import yaml
 from packaging.utils import canonicalize_name
@@ -168,12 +167,17 @@ with ChildProcesses() as children:
 
 def test_a_simulated_network_ends_cleanly(windows):
     folder = windows.drive / "Versuch für 眼科"
-    sites = [write_hospital(folder, number, patients=PATIENTS) for number in range(3)]
-    for sheet in folder.glob("*/keratoconus/cases.csv"):  # numbers alone are quicker to read
-        pd.read_csv(sheet)[["patient", "eye", "diagnosis", *TABLE["columns"]]].to_csv(
-            sheet, index=False
-        )
-        shutil.rmtree(sheet.parent / "images")
+    sites, rng = [], np.random.default_rng(0)
+    for name in "ABC":
+        exports = {"keratoconus": {"export": "export"}}
+        site = {"name": name, "exports": exports, "policy": {"minimum_patients": 2}}
+        sites.append(write_yaml(folder / name / "site.yaml", site))
+        rows = ["patient,eye,diagnosis,kmax,thinnest,astigmatism"]
+        for n, diagnosis in enumerate(["normal", "keratoconus"] * 10):
+            numbers = rng.normal([44 + 8 * (n % 2), 540 - 70 * (n % 2), 2], [1, 15, 0.3]).round(1)
+            rows.append(",".join([f"{name}{n}", "OD", diagnosis, *map(str, numbers)]))
+        (folder / name / "export").mkdir()
+        (folder / name / "export" / "cases.csv").write_text("\n".join(rows))
     recipe = {"learner": {"kind": "closed_form", "members": {"table": TABLE}}}
     job = write_job(folder, {"keratoconus": recipe})
     options = [word for site in sites for word in ("--site", windows.path(site))]
