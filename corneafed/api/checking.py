@@ -6,6 +6,7 @@ from corneafed.api.locations import (
     Document,
     export_settings,
     job_from,
+    name_of_job,
 )
 from corneafed.api.tables import Tables
 from corneafed.common.errors import InputError
@@ -61,7 +62,7 @@ def check(
     if job is not None:
         studies = {each.study.task: each.study for each in job_from(job).entries}
         if task not in studies:
-            raise InputError(f"{_called(job)} has no task {task}.")
+            raise InputError(f"{name_of_job(job)} has no task {task}.")
         study = studies[task]
         definition, targets, rules, include = (
             task_of(study),

@@ -113,3 +113,7 @@ def _plain(value: Any, path: tuple[str, ...], count: Iterator[int]) -> object:
     raise InputError(
         f"{where} should be text, a number, a date, a list or a dict, not {type_name(value)}."
     )
+
+
+def name_of_job(job: Document) -> str:
+    return str(job) if isinstance(job, Location) else "The job"

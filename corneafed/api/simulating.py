@@ -11,6 +11,7 @@ from corneafed.api.locations import (
     export_settings,
     is_document,
     job_from,
+    name_of_job,
     site_from,
 )
 from corneafed.api.tables import Tables
@@ -113,11 +114,11 @@ def simulate(
     if from_file := is_document(task):
         if epsilon is not None or recipe != DEFAULT:
             raise InputError(
-                f"{_called(task)} states its own `privacy` and `recipe`; change them there."
+                f"{name_of_job(task)} states its own `privacy` and `recipe`; change them there."
             )
         if len((job := job_from(task, seed=seed)).entries) > 1:
             raise InputError(
-                f"{_called(task)} has several tasks, so it needs a --site for each site."
+                f"{name_of_job(task)} has several tasks, so it needs a --site for each site."
             )
     else:
         budget = {"epsilon": epsilon, "delta": DELTA if delta is None else delta}
@@ -152,10 +153,6 @@ def simulate(
             pooled=pooled,
             progress=progress,
         )
-
-
-def _called(job: Document) -> str:
-    return str(job) if isinstance(job, Location) else "The job"
 
 
 def _one_site_each(

@@ -82,4 +82,5 @@ def test_a_site_refuses_a_joined_sum_until_those_who_lack_a_part_are_counted():
 def test_a_part_that_nobody_has_leaves_only_the_other_member():
     model, result = Federation(shares(10**6), ClosedForm(members=MEMBERS)).train()
     assert list(model.members) == ["narrow"]
-    assert len(result.notes) == 2
+    (note,) = result.notes  # none on the member that has no other part
+    assert "the both member was not trained" in note
