@@ -172,6 +172,8 @@ def _released(config: RunConfig, policy: Policy) -> tuple[str, ...]:
     sentences.append(_SCORES)
     if isinstance(study, TrainingStudy) and not study.privacy:
         sentences.append("The same tallies for a model of this hospital's patients alone.")
+    if not study.privacy:
+        sentences.append("A 0 or 1 for whether this hospital's labels seem mixed up.")
     if policy.share_own_figures and not study.privacy:
         sentences.append("As the policy allows, this site's own rounded scores leave, by name.")
     return (*sentences, _NOTHING_ELSE)

@@ -96,7 +96,8 @@ def without(export: Export, withdrawn: Container[str], reason: str = EXCLUDED) -
     kept = tuple(case for case in export.cases if case.patient not in withdrawn)
     removed = (case for case in export.cases if case.patient in withdrawn)
     left_out = (LeftOut(case.origin, case.patient, reason) for case in removed)
-    return replace(export, cases=kept, left_out=(*export.left_out, *left_out))
+    faulty = tuple(case for case in export.faulty if case.patient not in withdrawn)
+    return replace(export, cases=kept, faulty=faulty, left_out=(*export.left_out, *left_out))
 
 
 def site_of(
@@ -128,6 +129,13 @@ def site_of(
     left_out += [(case.patient, LATE) for case in export.labelled if id(case) not in opened]
     site.state[EXCLUSIONS] = [(site.number(patient), reason) for patient, reason in left_out]
     return site
+
+
+def unused_cases(export: Export, trained: Container[str]) -> list[Case]:
+    """Return the cases that a run is not offered, of its own patients and the `trained`."""
+    offered = {case.patient for case in export.labelled}
+    unused = (*export.unchosen, *(case for case in export.cases if not case.labels))
+    return [case for case in unused if case.patient in offered or case.patient in trained]
 
 
 def check_header(export: Export) -> None:

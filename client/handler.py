@@ -14,6 +14,7 @@ from corneafed.client.export_loading import (
     reviewed,
     settings_for,
     site_of,
+    unused_cases,
     without,
     without_rejected,
     without_unreadable,
@@ -52,6 +53,7 @@ from corneafed.federation.messages import (
 )
 from corneafed.federation.minimum.history import HISTORY, SummedRun
 from corneafed.federation.secure_aggregation import MaskKeys
+from corneafed.federation.shared_files import UNUSED_CASES
 from corneafed.federation.site_context import SiteContext
 from corneafed.studies.evaluation import load_stored_model
 from corneafed.studies.protocol import (
@@ -66,7 +68,7 @@ from corneafed.studies.protocol import (
     Study,
     TrainingStudy,
 )
-from corneafed.studies.registry import registry
+from corneafed.studies.registry import registry, task_of
 from corneafed.studies.run_context import TRAINED
 from corneafed.studies.study_plan import journal_of
 
@@ -194,6 +196,8 @@ class SiteHandler:
     def _screen(self, message: ScreenRun) -> None:
         if (study := self._own_run(message).study).privacy:  # no ε would cover the answer
             return
+        if study.rules != task_of(study).rules():  # they leave patients out by their values
+            return
         trained: Container[str] = ()
         if isinstance(study, EvaluationStudy):
             folder = self.state.trained if self.state else None
@@ -238,13 +242,15 @@ class SiteHandler:
         cases, entry, releases, history = export.labelled, None, ReleaseCache(), None
         journal = None
         if self.state:
-            run = self._admission(self.state).open(message.job.hash, config, cases, on_sum)
+            admission = self._admission(self.state)
+            run = admission.open(message.job.hash, config, cases, on_sum, export.unchosen)
             cases, entry, releases, history = run.cases, run.entry, run.releases, run.history
             journal = journal_of(study, self.state.run_folder(config.run) / "journal")
         cases = [case for case in cases if case.patient not in trained]
         site = self._site(config, without(export, trained, TRAINED), cases)
         if history:
             site.state[HISTORY] = history
+            site.state[UNUSED_CASES] = unused_cases(export, trained)
         else:
             note_training(case.patient for case in cases)
         peers = {name: bytes.fromhex(roster[name]) for name in set(config.sites) - {self.file.name}}

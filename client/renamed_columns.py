@@ -10,7 +10,7 @@ from functools import cached_property
 
 from corneafed.data.cases import Case
 from corneafed.federation.minimum.cells import of_whole_cases
-from corneafed.federation.minimum.history import SummedCase, SummedRun, input_digest
+from corneafed.federation.minimum.history import SummedCase, SummedRun, input_digest, label_digests
 from corneafed.studies.protocol import Study
 
 _SAME_INPUT = 0.5  # the share of two runs' values that agree, among the patients in both
@@ -20,17 +20,17 @@ Values = set[tuple[str, str]]  # (patient, digest)
 
 
 class Renaming:
-    """Restates the records of earlier runs in the names of `study`, which is offered `cases`."""
+    """Restates the records of earlier runs in the names of `study`, whose export has `cases`."""
 
     def __init__(self, study: Study, cases: Sequence[Case]) -> None:
         self._study, self._cases = study, cases
 
     def shares_an_input(self, run: SummedRun) -> bool:
-        """Whether the run summed an input that these patients have too."""
+        """Whether the run summed an input or a label that these patients have too."""
         return bool(self._inputs_of(run))
 
     def __call__(self, run: SummedRun) -> SummedRun:
-        kept = self._values.keys() & run.rows
+        kept = self._values.keys() & {*run.rows, *run.label_rows}
         rows = {old: new for old, new in self._inputs_of(run).items() if not {old, new} & kept}
         targets, classes = self._targets_of(run), dict(run.classes)
         for new, (old, labels) in targets.items():
@@ -46,6 +46,7 @@ class Renaming:
 
         update = {
             "rows": tuple(rows.get(row, row) for row in run.rows),
+            "label_rows": tuple(rows.get(row, row) for row in run.label_rows),
             "classes": classes,
             "cases": tuple(map(restated, run.cases)),
         }
@@ -53,10 +54,15 @@ class Renaming:
 
     @cached_property
     def _values(self) -> dict[str, Values]:
+        labels: dict[str, Values] = defaultdict(set)
+        for case in self._cases:
+            for row, digest in label_digests(case).items():
+                labels[row].add((case.patient, digest))
         return {
             name: {(c.patient, input_digest(c, name)) for c in self._cases if c.has(name)}
             for name in self._study.inputs()
-        }
+            if name not in labels
+        } | labels
 
     def _inputs_of(self, run: SummedRun) -> dict[str, str]:
         """Map each row of the run to the input that now has most of its values, if any does."""

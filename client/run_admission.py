@@ -96,8 +96,12 @@ class RunAdmission:
         config: RunConfig,
         cases: Sequence[Case],
         on_sum: Callable[[SummedRun], None],
+        unchosen: Sequence[Case] = (),
     ) -> Admitted:
-        """Begin or resume a run. An exact one calls `on_sum` with who is about to be summed."""
+        """Begin or resume a run. An exact one calls `on_sum` with who is about to be summed.
+
+        The cases that its `include` left `unchosen` still tell which earlier runs read its columns.
+        """
         folder, exact = self.state.run_folder(config.run), config.noise_plan is None
         contents = [content_digest(content_of(case)) for case in cases] if exact else []
         if (entry := self.state.ledger().entry(config.run)) is None:
@@ -114,7 +118,9 @@ class RunAdmission:
             self.state.history_file(entry.task),
         )
         own = TaskHistory.read(file, cases).runs
-        earlier = self._earlier(config.study, cases, own)[0] if snapshot.compared else {}
+        earlier = (
+            self._earlier(config.study, [*cases, *unchosen], own)[0] if snapshot.compared else {}
+        )
         positions = snapshot.positions(cases, contents)
 
         def keep(name: str, record: SummedRun) -> None:

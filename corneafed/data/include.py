@@ -103,7 +103,11 @@ class Include(Spec):
         if pairs and not kept:
             warnings += (Finding(export.folder.name, "the job's `include` chooses no case"),)
         return replace(
-            export, cases=kept, left_out=(*export.left_out, *left_out), warnings=warnings
+            export,
+            cases=kept,
+            left_out=(*export.left_out, *left_out),
+            warnings=warnings,
+            unchosen=tuple(case for case, reason in pairs if reason),
         )
 
     def _criteria(self) -> Iterator[_Criterion]:
@@ -142,7 +146,10 @@ def _first_unmet(criteria: Sequence[_Criterion], case: Case) -> str | None:
     return None
 
 
-def _precedence(case: Case) -> tuple[bool, datetime.date, str]:
-    """The side follows from the patient's id, so that neither a label nor the job has a say."""
+def _precedence(case: Case) -> tuple[bool, datetime.date]:
+    """The side follows from the patient's id, so that neither a label nor the job has a say.
+
+    Ties keep the export's order. A case's id may be its row number, which other patients shift.
+    """
     side = "OD" if hashlib.sha256(case.patient.encode()).digest()[0] % 2 else "OS"
-    return case.eye != side, case.date or datetime.date.max, case.id
+    return case.eye != side, case.date or datetime.date.max

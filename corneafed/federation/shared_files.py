@@ -37,6 +37,8 @@ _ROUNDS = 64
 
 # Known to this site alone, and the same in every run.
 SITE_SECRET = StateKey[bytes]("secret of the site")
+# The patients' other cases. Two sites may each use another eye or visit of one patient.
+UNUSED_CASES = StateKey[list[Case]]("unused cases of the run's patients", list)
 
 
 class Hashing(Spec):
@@ -146,7 +148,7 @@ def drop_copies(aggregator: Aggregator) -> int:
 def _search(site: SiteContext) -> _Search:
     if _SEARCH not in site.state:
         history = site.state.get(HISTORY)
-        cases = history.to_compare_across_sites() if history else site.cases
+        cases = history.to_compare_across_sites(site.state[UNUSED_CASES]) if history else site.cases
         summed, present = history.summed_before() if history else (), set(site.patients.tolist())
 
         def priority(patient: str) -> float:

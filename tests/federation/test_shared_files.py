@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corneafed.client.snapshot import TaskHistory
+from corneafed.data.exports.export import Export
 from corneafed.evaluation.case_outcomes import SCORED
 from corneafed.federation import shared_files
 from corneafed.federation.messages import Refusal, RefusedError
@@ -118,6 +119,17 @@ def test_new_copies_never_displace_earlier_patients_or_pass_for_cover(tmp_path):
         SCORED: before.flow.cases,
     }
     assert after.flow.rows == sum(map(len, consortium.cases))
+
+
+def test_a_patient_is_found_although_two_sites_use_different_eyes(tmp_path):
+    consortium = with_own_files(tmp_path)
+    eyes = with_files(consortium.cases[0][:2], "shared")
+    for node, handler in enumerate(consortium.handlers[:2]):
+        chosen, other = (replace(case, patient="twice") for case in eyes[:: 1 - 2 * node])
+        cases = (*consortium.cases[node], chosen)
+        export = Export(tmp_path, cases, unchosen=(other,), reviewed=True)
+        handler.read = lambda *_, export=export: export
+    assert consortium.run(consortium.job()).flow.copies == 1
 
 
 def with_own_files(folder):

@@ -40,12 +40,12 @@ def with_dicom_cells(sheet: Sheet, settings: ExportSettings, pictures: Sequence[
         stated = [next((str(v) for h in own if (v := getattr(h, name))), "") for own in headers]
         if not any(stated):
             continue
-        if name == "patient" and settings.infer:
+        if name == "patient":
+            if not (settings.infer or name in sheet.columns):
+                # Or one patient's file would decide whether the site refuses the run.
+                problems.append(Finding(sheet.path.name, _NEEDS_COLUMN, of_header=True))
+                continue
             stated = _as_in_sheet(stated, sheet.rows)
-        elif name == "patient" and name not in sheet.columns:
-            # Or one patient's file would decide whether the site refuses the run.
-            problems.append(Finding(sheet.path.name, _NEEDS_COLUMN, of_header=True))
-            continue
         cells = [
             row.raw(name) if row.text(name) or not cell else cell
             for row, cell in zip(sheet.rows, stated, strict=True)
@@ -66,7 +66,11 @@ def check_dicom(row: Row, paths: Iterable[Path | None], eye: Eye | None) -> None
 
 
 def _as_in_sheet(identifiers: Sequence[str], rows: Sequence[Row]) -> list[str]:
-    """A patient who has the study's own number in one row has it in their blank rows too."""
+    """A patient who has the study's own number in one row has it in their blank rows too.
+
+    That holds in a private run as well, since rows with one DICOM id are one patient's own. Under
+    two ids they would be clipped twice, and half of them would outlast a withdrawal.
+    """
     pairs = zip(identifiers, rows, strict=True)
     own = {each: written for each, row in pairs if each and (written := row.text("patient"))}
     return [own.get(each, each) for each in identifiers]

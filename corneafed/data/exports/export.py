@@ -64,6 +64,7 @@ class Export:
     named: frozenset[str] | None = None  # the pictures and scans that any row names, as `file_name`
     header: SheetHeader | None = None  # of its sheet, if it has one
     reviewed: bool = False  # whether it has been measured, and has the findings that span rows
+    unchosen: tuple[Case, ...] = ()  # the cases that a job's `include` left out
 
     @property
     def labelled(self) -> Sequence[Case]:

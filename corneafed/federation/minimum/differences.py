@@ -96,9 +96,10 @@ class HoldBack(Notice):
     def apply(self, site: SiteContext) -> None:
         history, rows = site.state[HISTORY], rows_of(site, self.of)
         for index, column in np.argwhere(self.efforts != _NOTHING).tolist():
-            row, whole = rows[index], of_whole_cases(rows[index])
+            row = rows[index]
+            whole = of_whole_cases(row) or row not in self.of  # a label goes with its case
             reopen(site, PATIENTS if whole else row)
-            now = history.present(site, [row])
+            now = history.present(site, rows)
             cell = history.cells(site, history.order[self.earlier], [row], now)[row, column]
             out = set(
                 _to_hold_back(history, cell, self.efforts[index, column], site.minimum, whole)

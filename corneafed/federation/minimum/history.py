@@ -1,7 +1,7 @@
 """A site's record of who entered the sums of each exact run, and how a new run differs from it.
 
 Runs are compared cell by cell. A cell's row is an input. Its column is a class of one target, or
-all classes together.
+all classes together. Labels have rows too, since another run may read their column as an input.
 """
 
 import datetime
@@ -10,10 +10,11 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from corneafed.common.spec import Spec
-from corneafed.data.cases import Case, ImageInput
+from corneafed.data.cases import Case, ImageInput, column_of, level
 from corneafed.data.folds import FOLDS
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.minimum.cells import HELD_OUT, holds, of_whole_cases, size_of
@@ -22,6 +23,7 @@ from corneafed.federation.site_context import LAST_FIT, PATIENTS, SiteContext
 
 ANY_SCOPE = ""  # of a record that lists the cases that a run was offered, and not those summed
 _DIGEST = 16  # hexadecimal digits
+_DESCRIBE, _SEX = "describe", "sex"  # as an input, it is 1 for female there and for male elsewhere
 
 
 class SummedCase(Spec):
@@ -42,6 +44,7 @@ class SummedRun(Spec):
     rows: tuple[str, ...]
     classes: dict[str, dict[str, str]]  # by target: the class that each label was summed in
     cases: tuple[SummedCase, ...]
+    label_rows: tuple[str, ...] = ()  # its targets, named and digested as inputs would be
 
 
 @dataclass
@@ -126,28 +129,44 @@ class RunHistory:
         """Store who is in every input that has been summed. Call it before a sum leaves."""
         if site.summed - self._recorded:
             rows = sorted(rows_of(site, site.summed))
+            labels = [row for row in self.label_rows(site) if row not in site.summed]
             classes = {target: _class_of_label(site, target) for target in site.targets}
-            cases = tuple(self.present(site, rows))
             self._record = SummedRun(
-                sites=self._sites, scope=self._scope, rows=rows, classes=classes, cases=cases
+                sites=self._sites,
+                scope=self._scope,
+                rows=[row for row in rows if row not in labels],
+                classes=classes,
+                cases=tuple(self.present(site, rows)),
+                label_rows=labels,
             )
             self._keep(self._run, self._record)
             self._recorded = set(site.summed)
 
+    def label_rows(self, site: SiteContext) -> list[str]:
+        """Return a row for each numeric target, and for each class of the others."""
+        return [
+            row
+            for name, target in site.targets.items()
+            if self._sums_inputs
+            for row in ([name] if target.numeric else [level(name, c) for c in site.merged[name]])
+        ]
+
     def present(self, site: SiteContext, rows: Sequence[str]) -> list[SummedCase]:
         """Describe each of the site's cases, in order, as it would enter these rows now."""
-        described = []
+        described, label_rows = [], set(self.label_rows(site)).intersection(rows)
         for case, fold, training in zip(site.cases, site.folds, site.training, strict=True):
             opened, content = self._opened[_key(case)]
             entered = [
                 row for row in rows if row == f"{HELD_OUT}{fold}" or (training and holds(case, row))
             ]
+            digests = {row: self._digest(case, row, content) for row in entered}
+            labels = label_digests(opened) if training else {}
             described.append(
                 SummedCase(
                     patient=case.patient,
                     content=content,
                     labels=dict(opened.labels),
-                    rows={row: self._digest(case, row, content) for row in entered},
+                    rows={row: labels[row] for row in labels if row in label_rows} | digests,
                     values=_short(sorted(case.values.items())) if case.values else "",
                 )
             )
@@ -160,8 +179,11 @@ class RunHistory:
         cells: dict[tuple[str, int], Cell] = defaultdict(Cell)
         if (earlier := self.earlier.get(run)) is None:
             return cells
-        shared = {row for row in rows if self._compares(earlier, row)}
+        labels = self.label_rows(site)
+        shared = {row for row in rows if self._compares(earlier, row, is_label=row in labels)}
         columns, before = _Columns(site, earlier), self._before(earlier, now)
+        if (earlier.scope == _DESCRIBE) != (self._scope == _DESCRIBE):
+            before = [_with_sex_recoded(case) for case in before]
         renamed = _renamed_patients(before, now)
         for case in before:
             for key, digest in columns.entries(case, shared):
@@ -171,9 +193,10 @@ class RunHistory:
                 cells[key].now[case.patient].append((digest, position))
         return cells
 
-    def to_compare_across_sites(self) -> list[Case]:
-        """Return the cases that the run was offered, even those who trained a model under test."""
-        return [case for case, _ in self._opened.values() if self._drops_copies]
+    def to_compare_across_sites(self, unused: Sequence[Case]) -> list[Case]:
+        """Return `unused` and the run's cases, even those who trained a model under test."""
+        offered = [case for case, _ in self._opened.values()]
+        return [*offered, *unused] if self._drops_copies else []
 
     def summed_before(self) -> set[str]:
         """Return the patients of the earlier runs."""
@@ -188,10 +211,12 @@ class RunHistory:
         summed = {case.patient for case in last.cases}
         return sorted(patients, key=lambda p: (p in summed, _short((self._run, p))))
 
-    def _compares(self, earlier: SummedRun, row: str) -> bool:
+    def _compares(self, earlier: SummedRun, row: str, *, is_label: bool) -> bool:
         if of_whole_cases(row):
             return row in earlier.rows and earlier.scope in (self._scope, ANY_SCOPE)
-        return row in earlier.rows and self._sums_inputs
+        if is_label and row != column_of(row):  # a class of both runs has its column
+            return row in earlier.rows
+        return row in (*earlier.rows, *earlier.label_rows) and self._sums_inputs
 
     def _before(self, earlier: SummedRun, now: Sequence[SummedCase]) -> Sequence[SummedCase]:
         if earlier.scope != ANY_SCOPE:
@@ -224,9 +249,11 @@ def comparable(earlier: SummedRun, scope: str, sums_inputs: bool) -> bool:
 
 
 def rows_of(site: SiteContext, inputs: Iterable[str]) -> list[str]:
-    """Return the rows to compare: the inputs, then a row for each fold that is only scored."""
+    """Return the rows to compare: the inputs, each fold that is only scored, and the labels."""
     held_out = (fold for fold in range(FOLDS) if fold not in site.folding.training)
-    return [*inputs, *(f"{HELD_OUT}{fold}" for fold in held_out)]
+    rows = [*inputs, *(f"{HELD_OUT}{fold}" for fold in held_out)]
+    labels = site.state[HISTORY].label_rows(site) if HISTORY in site.state else ()
+    return [*rows, *(row for row in labels if row not in rows)]
 
 
 def column_count(site: SiteContext) -> int:
@@ -256,6 +283,12 @@ def input_digest(case: Case, name: str) -> str:
     """Digest the value of one of the case's inputs, whatever its name."""
     image = case.images.get(name)
     return _short(float(case.numbers[name]) if image is None else image.digest())
+
+
+def label_digests(case: Case) -> dict[str, str]:
+    """Return the rows and digests that the case's labels would have as inputs."""
+    values = {level(target, label): 1.0 for target, label in case.labels.items()}
+    return {row: _short(float(value)) for row, value in {**values, **case.values}.items()}
 
 
 def content_digest(content: Mapping[str, Any]) -> str:
@@ -312,11 +345,44 @@ def _class_of_label(site: SiteContext, target: str) -> dict[str, str]:
 
 
 def _renamed_patients(before: Sequence[SummedCase], now: Sequence[SummedCase]) -> dict[str, str]:
-    """Match the patients whose id has changed, or they would pass for cover of a real change."""
+    """Match the patients whose id has changed, or they would pass for cover of a real change.
+
+    Content leaves out what a job declares, so many may share it. Their inputs tell those apart.
+    """
     old, new = {case.patient for case in before}, {case.patient for case in now}
-    arrived = {case.content: case.patient for case in now if case.patient not in old}
-    gone = (case for case in before if case.patient not in new)
-    return {case.patient: arrived[case.content] for case in gone if case.content in arrived}
+    gone = [case for case in before if case.patient not in new]
+    arrived = [case for case in now if case.patient not in old]
+    inputs = {row for case in gone for row in case.rows if not of_whole_cases(row)}
+    inputs &= {row for case in arrived for row in case.rows}
+    renamed: dict[str, str] = {}
+    taken: set[str] = set()
+    for keys in (partial(_by_inputs, rows=inputs), _by_content):
+        holders = defaultdict(list)
+        for key, patient in keys(arrived):
+            holders[key].append(patient)
+        for key, patient in keys(gone):
+            while patient not in renamed and holders[key]:
+                if (other := holders[key].pop()) not in taken:
+                    renamed[patient] = other
+                    taken.add(other)
+    return renamed
+
+
+def _by_inputs(cases: Sequence[SummedCase], rows: set[str]) -> list[tuple[str, str]]:
+    """Pair a digest of all that each patient adds to these rows with the patient."""
+    entries = defaultdict(list)
+    for case in cases:
+        entries[case.patient] += [each for each in case.rows.items() if each[0] in rows]
+    return [(_short(sorted(own)), patient) for patient, own in entries.items() if own]
+
+
+def _by_content(cases: Sequence[SummedCase]) -> list[tuple[str, str]]:
+    return [(case.content, case.patient) for case in cases]
+
+
+def _with_sex_recoded(case: SummedCase) -> SummedCase:
+    other = {_short(0.0): _short(1.0), _short(1.0): _short(0.0)}.get(case.rows.get(_SEX, ""))
+    return case.model_copy(update={"rows": case.rows | {_SEX: other}}) if other else case
 
 
 def _key(case: Case) -> tuple[str, str, str]:

@@ -34,8 +34,9 @@ def test_the_header_gives_what_the_sheet_leaves_out(read):
     ]
 
 
-def test_the_sheet_comes_first_and_one_patient_keeps_one_id(read):
-    assert read("patient,date,image,ulcer\nS1,2020-01-30,0001,no\n,,b.dcm,yes") == [
+@pytest.mark.parametrize("infer", [True, False])
+def test_the_sheet_comes_first_and_one_patient_keeps_one_id(read, infer):
+    assert read("patient,date,image,ulcer\nS1,2020-01-30,0001,no\n,,b.dcm,yes", infer) == [
         ("s1", "OD", datetime.date(2020, 1, 30)),
         ("s1", "OS", None),
     ]
