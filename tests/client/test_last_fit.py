@@ -41,6 +41,8 @@ def fitting_twice(consortium, monkeypatch):
         monkeypatch.setattr(SumMoments, "contribute", watched)
         return sites
 
+    # Ids decide the folds, so they must not depend on which tests ran before.
+    monkeypatch.setitem(group.__globals__, "_numbers", itertools.count())
     monkeypatch.setattr(finetune.Finetune, "_trials", trials)
     return make
 
@@ -110,7 +112,7 @@ def test_a_last_fit_cannot_skip_the_minimum_or_begin_again(
     assert caught.value.refusal is refusal
 
 
-@pytest.mark.parametrize("seed", (1, 2))
+@pytest.mark.parametrize("seed", [1, 2])
 def test_a_job_that_is_run_again_sums_the_same_patients(fitting_twice, seed):
     sites = fitting_twice(np.random.default_rng(seed).integers(7, 20, (3, 2)))
     assert trained(sites) == trained(sites)
