@@ -58,8 +58,8 @@ def private_performance(
     estimates = {}
     for name, metric in metrics.items():
         # A mean is over every class, or it is not given.
-        defined = np.isfinite(metrics[name.removeprefix("macro_")].value)
-        defined = defined.all() if name.startswith("macro_") else defined
+        finite = np.isfinite(metrics[name.removeprefix("macro_")].value)
+        defined = finite.all() if name.startswith("macro_") else finite
         intervals = _intervals(metric, farthest[name].value, noisy, tables)
         estimates[name] = [
             estimate_of(interval) if show else None

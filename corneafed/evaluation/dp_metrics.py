@@ -201,7 +201,7 @@ def _number_result(
 def _release(aggregator: Aggregator, context: FitContext, query: Tabulate) -> NoisyTables:
     deviation, view = context.deviation(query), query.view
     scored = _scored_share(context, context.cell_counts.patients(view.target).sum())
-    bins = np.clip(round(scored / len(view.classes) / deviation / 2), _MIN_BINS, _MAX_BINS)
+    bins = np.clip(round(float(scored) / len(view.classes) / deviation / 2), _MIN_BINS, _MAX_BINS)
     view = view.model_copy(update={"bins": int(bins), "coarse": True})
     tables = aggregator.sum(query.model_copy(update={"view": view}))
     return NoisyTables(tables, deviation, mirrored=len(view.classes) == 2)

@@ -107,7 +107,7 @@ def refined(noisy: Floats, coarse: Floats, rows: Ints, columns: Ints) -> Floats:
     counts = np.zeros_like(noisy)
     for (row, column), total in np.ndenumerate(coarse):
         block = np.ix_(rows == row, columns == column)
-        counts[block] = nearest_counts(noisy[block], total)
+        counts[block] = nearest_counts(noisy[block], float(total))
     return counts
 
 

@@ -115,8 +115,8 @@ def _scores(site: SiteContext, target: str, outputs: Floats) -> tuple[Ints, Floa
     else:
         scores = np.log(outputs[cases].clip(_LEAST_PROBABILITY))
     size = len(definition.classes)
-    keys = site.patients[cases] * size + site.classes(target)[cases]
-    keys, sums = by_patient(keys, np.column_stack([np.ones(len(scores)), scores]))
+    pairs = site.patients[cases] * size + site.classes(target)[cases]
+    keys, sums = by_patient(pairs, np.column_stack([np.ones(len(scores)), scores]))
     return keys % size, sums[:, 1:] / sums[:, :1]
 
 
