@@ -370,7 +370,7 @@ def _renamed_patients(before: Sequence[SummedCase], now: Sequence[SummedCase]) -
 
 def _by_inputs(cases: Sequence[SummedCase], rows: set[str]) -> list[tuple[str, str]]:
     """Pair a digest of all that each patient adds to these rows with the patient."""
-    entries = defaultdict(list)
+    entries: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for case in cases:
         entries[case.patient] += [each for each in case.rows.items() if each[0] in rows]
     return [(_short(sorted(own)), patient) for patient, own in entries.items() if own]
