@@ -182,7 +182,13 @@ def test_a_simulated_network_ends_cleanly(windows):
     job = write_job(folder, {"keratoconus": recipe})
     options = [word for site in sites for word in ("--site", windows.path(site))]
     out = windows.path(folder / "run")
-    windows.command("simulate", windows.path(job), *options, "--out", out, "--network").finish()
+    words = ["corneafed", "simulate", windows.path(job), *options, "--out", out, "--network"]
+    windows.python(f"""
+import _winapi, sys
+del _winapi.CopyFile2  # Wine 8 lacks it, and `shutil` can do without
+sys.argv = {list(map(str, words))!r}
+import corneafed.__main__
+""")
     assert (folder / "run" / "report.html").exists()
     assert not list(windows.drive.glob("users/**/corneafed-*"))
 
