@@ -29,6 +29,11 @@ class FoldScheme(Spec):
     last_fit: bool = False
 
     @property
+    def starts_over(self) -> bool:
+        """Whether this is a last fit that keeps nothing of the first, not even its classes."""
+        return self.last_fit and not self.holds_out
+
+    @property
     def held_out(self) -> list[int]:
         """The folds that the scored model was not trained on."""
         if not self.holds_out:

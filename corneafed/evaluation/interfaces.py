@@ -1,7 +1,7 @@
 """The interfaces between learners and evaluation: what a learner receives and returns."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -76,6 +76,7 @@ class FitContext:
     noise: Mapping[str, float] = field(default_factory=dict)
     reference: Sequence[Case] = ()  # in a private run: cases that belong to no patient
     pretrained: bool = False  # an earlier stage learnt from the training folds
+    apply_minimum: Callable[[], CellCounts] | None = None  # again, from the study's own classes
 
     @property
     def targets(self) -> tuple[Target, ...]:

@@ -25,7 +25,7 @@ from corneafed.common.errors import CorneafedError
 from corneafed.common.spec import Spec
 from corneafed.data.cases import Case
 from corneafed.federation.minimum.history import HISTORY
-from corneafed.federation.minimum.removals import REMOVALS, Removal, remove
+from corneafed.federation.minimum.removals import OFFERED, REMOVALS, Removal, remove
 from corneafed.federation.minimum.site import reopen
 from corneafed.federation.query import Aggregator, Notice, Query
 from corneafed.federation.run_state import StateKey
@@ -109,6 +109,7 @@ class SettleFiles(Notice):
 
     def apply(self, site: SiteContext) -> None:
         reopen(site, PATIENTS)
+        site.state.discard(OFFERED)  # a last fit must not take the copies back
         search, dropped = _search(site), set()
         crowded = dict(zip(self.slots.tolist(), self.totals.tolist(), strict=True))
         for digest, patient in list(search.patients.items()):

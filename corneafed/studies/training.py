@@ -1,6 +1,7 @@
 """A training study, from first count to final metrics, for any task and learner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from corneafed.common.errors import InputError
@@ -50,7 +51,8 @@ def learn(
 ) -> Learnt:
     """Apply the minimum cell size, fit the members, and fuse them."""
     learner, noise, minimum = study.recipe.learner, context.deviations, context.minimum
-    cell_counts = suppress_small_cells(
+    apply_minimum = partial(
+        suppress_small_cells,
         aggregator,
         study.targets,
         learner.counted(),
@@ -59,16 +61,18 @@ def learn(
         leave_out=study.recipe.leave_out,
         noise=noise.get(COUNTS),
     )
+    cell_counts = apply_minimum()
     reference = task_of(study).reference() if noise else ()
     fit = FitContext(
         cell_counts, study.folding, resources, study.seed, checkpoints, noise, reference
     )
-    fitted = learner.fit(aggregator, fit)
+    fitted = learner.fit(aggregator, replace(fit, apply_minimum=apply_minimum))
     if not fitted.members:
         raise InputError(" ".join(["Nothing could be trained.", *cell_counts.notes, *fitted.notes]))
     fit = fitted.last_fit or fit
     rules = _fixed_rules(fitted) if noise else _chosen_rules(aggregator, fit, fitted, study)
-    return Learnt(fit, fitted, rules, (*cell_counts.notes, *fitted.notes))
+    notes = () if fit.folding.starts_over else cell_counts.notes
+    return Learnt(fit, fitted, rules, (*notes, *fitted.notes))
 
 
 def train(

@@ -11,6 +11,10 @@ def consortium(tmp_path, monkeypatch):
     The approved requests collect in the consortium's `read`.
     """
 
+    # Reports have their own tests, and drawing them would take most of these tests' time.
+    monkeypatch.setattr("corneafed.server.run_folder.render", lambda *_: "")
+    monkeypatch.setattr("corneafed.server.run_folder.write_manuscript", lambda *_: None)
+
     def make(**settings):
         made = Consortium(tmp_path, np.random.default_rng(0), **settings)
         made.read = []

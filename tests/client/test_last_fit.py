@@ -58,6 +58,16 @@ def test_the_last_fit_has_every_patient_and_so_has_a_fast_run_after_it(fitting_t
     assert_apart(sites)
 
 
+def test_patients_whom_only_the_first_fit_had_to_leave_out_return(fitting_twice):
+    sites = fitting_twice([(40, 40), (40, 12), (40, 0)])
+    result = sites.run(sites.job(recipe="twice.yaml"))
+    first, last = ({p for _, label, p, _ in fit if label == "b"} for fit in sites.summed.values())
+    assert not any(patient.startswith("1-") for patient in first)
+    assert len(last) == 52
+    assert not any("left those patients out" in note for note in result.notes)
+    assert_apart(sites)
+
+
 def test_a_class_with_few_held_out_patients_stays_without_them(fitting_twice):
     sites = fitting_twice([(40, 10)] * 3)
     first, second = trained(sites)

@@ -1,8 +1,10 @@
 """Why cases left a run after it had opened, so that the patient flow can account for them."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import StrEnum
 
+from corneafed.data.cases import Case, Target
 from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 
@@ -26,3 +28,21 @@ def remove(site: SiteContext, out: Iterable[object], why: Removal) -> None:
     cases = list(zip(site.cases, out, strict=True))
     site.state[REMOVALS] += [(site.number(case.patient), why) for case, gone in cases if gone]
     site.replace([case for case, gone in cases if not gone])
+
+
+@dataclass(frozen=True)
+class Offered:
+    """A run's cases and classes before the minimum changed any, which a last fit starts from."""
+
+    cases: tuple[Case, ...]
+    targets: dict[str, Target]
+    removals: tuple[tuple[int, Removal], ...]
+
+    def restore(self, site: SiteContext) -> None:
+        site.targets = self.targets
+        site.merged = {name: {c: c for c in each.classes} for name, each in self.targets.items()}
+        site.state[REMOVALS] = list(self.removals)
+        site.replace(self.cases)
+
+
+OFFERED = StateKey[Offered]("cases before the minimum")  # absent while it has changed nothing

@@ -22,7 +22,7 @@ from corneafed.federation.minimum.overlap import (
     pairs_of,
     patients_in,
 )
-from corneafed.federation.minimum.removals import Removal, remove
+from corneafed.federation.minimum.removals import OFFERED, REMOVALS, Offered, Removal, remove
 from corneafed.federation.query import Bound, Notice, Query, Statistic
 from corneafed.federation.site_context import PATIENTS, SiteContext
 
@@ -226,6 +226,8 @@ def reopen(site: SiteContext, name: str) -> None:
     if name in site.summed:
         raise RefusedError(Refusal.REPEATED)
     site.cleared, site.large_enough = set(site.summed), set(site.summed)
+    if OFFERED not in site.state:
+        site.state[OFFERED] = Offered(site.cases, site.targets, tuple(site.state[REMOVALS]))
 
 
 def without(case: Case, name: str) -> Case:

@@ -9,6 +9,7 @@ from corneafed.features.encoders import FEATURES
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.minimum.coordinator import suppress_small_cells
 from corneafed.federation.minimum.history import HISTORY
+from corneafed.federation.minimum.removals import OFFERED, Removal, remove
 from corneafed.federation.query import Aggregator, Notice
 from corneafed.federation.site_context import SiteContext
 
@@ -18,6 +19,7 @@ class BeginLastFit(Notice):
 
     The difference between the two fits' sums covers the held-out patients. So the first fit counts
     as an earlier run, and nothing more is summed until the minimum has been applied again.
+    Unless a tuned network has to be scored, what the minimum did for fewer patients is undone.
     """
 
     kind = "begin_last_fit"
@@ -36,6 +38,11 @@ class BeginLastFit(Notice):
         site.cleared, site.large_enough = set(), set()
         site.folding = FoldScheme(holds_out=self.holds_out, last_fit=True)
         site.replace(site.cases)
+        if site.folding.starts_over and (offered := site.state.get(OFFERED)):
+            offered.restore(site)
+            # They stay out, or the two fits' difference could change by a few between runs.
+            waiting = {patient for patient, _ in history.held_back} if history else set()
+            remove(site, (case.patient in waiting for case in site.cases), Removal.HELD_BACK)
         for key in (FEATURES, PREDICTIONS):  # their rows would not fit if a case were held back
             site.state.discard(key)
 
@@ -43,16 +50,16 @@ class BeginLastFit(Notice):
 def begin_last_fit(aggregator: Aggregator, context: FitContext, *, holds_out: bool) -> FitContext:
     """Take the held-out folds in, and return the context of a fit on all that pass the minimum.
 
-    Its counts hold only the notes that are new.
+    With `holds_out` the classes stay as they are, and its counts hold only the notes that are new.
     """
-    before = context.cell_counts
+    before, folding = context.cell_counts, FoldScheme(holds_out=holds_out, last_fit=True)
     aggregator.notify(BeginLastFit(holds_out=holds_out))
+    if folding.starts_over:
+        assert context.apply_minimum
+        return replace(context, cell_counts=context.apply_minimum(), folding=folding)
     counts = suppress_small_cells(
         aggregator, before.targets, before.of[1:], minimum=before.minimum, keep_classes=True
     )
     notes = tuple(note for note in counts.notes if note not in before.notes)
-    return replace(
-        context,
-        cell_counts=replace(counts, renamed=before.renamed, notes=notes),
-        folding=FoldScheme(holds_out=holds_out, last_fit=True),
-    )
+    counts = replace(counts, renamed=before.renamed, notes=notes)
+    return replace(context, cell_counts=counts, folding=folding)

@@ -225,7 +225,7 @@ def test_a_resumed_run_ends_exactly_as_an_undisturbed_one(monkeypatch, tmp_path)
 @pytest.mark.parametrize("keep", [0, 20, -1])
 def test_a_damaged_checkpoint_is_named(tmp_path, keep):
     trained(shares(), TABLE, but(FULL_BATCH, rounds=1), checkpoints=tmp_path)
-    (file,) = tmp_path.iterdir()
+    (file,) = tmp_path.glob("*.checkpoint")
     file.write_bytes(file.read_bytes()[:keep])
     with pytest.raises(InputError, match=f"{file.name} is damaged"):
         trained(shares(), TABLE, FULL_BATCH, checkpoints=tmp_path)
