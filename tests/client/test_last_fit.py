@@ -76,7 +76,9 @@ def test_a_class_with_few_held_out_patients_stays_without_them(fitting_twice):
     assert_apart(sites)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 10))]
+)
 def test_no_sequence_of_runs_and_changes_gives_two_close_sums(fitting_twice, seed):
     rng = np.random.default_rng(seed)
     sites = fitting_twice(rng.integers(12, 40, (3, 2)))

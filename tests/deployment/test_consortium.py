@@ -91,8 +91,11 @@ def assert_everyone_has(federation, run):
     return newest
 
 
-def test_five_tasks_are_approved_trained_and_delivered(federation, tmp_path):
-    job, run = write_job(tmp_path, {task: shrunk(task) for task in PATIENTS}), tmp_path / "run"
+@pytest.mark.parametrize(
+    "tasks", [["esi", "ulcer"], pytest.param([*PATIENTS], marks=pytest.mark.slow)], ids=len
+)
+def test_tasks_are_approved_trained_and_delivered(federation, tmp_path, tasks):
+    job, run = write_job(tmp_path, {task: shrunk(task) for task in tasks}), tmp_path / "run"
     careful, *others = federation.sites
     running = federation.run(job, run)
 
@@ -105,8 +108,8 @@ def test_five_tasks_are_approved_trained_and_delivered(federation, tmp_path):
     careful.approve_job()
     running.finish()
 
-    assert {each.name for each in run.iterdir()} == {*PATIENTS, "report.html"}
-    for task in PATIENTS:
+    assert {each.name for each in run.iterdir()} == {*tasks, "report.html"}
+    for task in tasks:
         metrics = json.loads((run / task / "metrics.json").read_text())
         assert metrics["sites"] == [site.name for site in federation.sites]
     received = assert_everyone_has(federation, run)

@@ -208,7 +208,7 @@ def test_an_unregistered_key_can_neither_connect_nor_register_itself(network, pu
 def test_secrets_are_readable_by_their_owner_alone(network):
     files = [file for file in network.server.folder.parent.rglob("*") if file.is_file()]
     secrets = [file for file in files if re.search(b'PRIVATE KEY|"secret"', file.read_bytes())]
-    assert [file.stat().st_mode & 0o777 for file in secrets] == [0o600] * 9
+    assert [file.stat().st_mode & 0o777 for file in secrets] == [0o600] * 10
 
 
 def test_nothing_dials_the_proxy_or_imports_ray(network, decoys):
