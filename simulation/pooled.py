@@ -64,6 +64,8 @@ def with_pooled(
     else:
         own = [sites[name] for name in config.sites]
         used = [(read(s.file().exports[study.task], study).cases, s.scored()) for s in own]
+        recipe = study.recipe.model_copy(update={"learner": study.recipe.learner.model_only()})
+        study = study.model_copy(update={"recipe": recipe})
         with resources.progress(f"Training {study.task} on the pooled data", None):
             rows = _train(study, result, used, resources, bytes.fromhex(own[0].identity.fold_key))
     analyses = {

@@ -35,7 +35,7 @@ from corneafed.console.hospital import (
     setup,
 )
 from corneafed.console.rendering import compile_templates, load_plotting
-from corneafed.console.routing import Dispatcher, Screen
+from corneafed.console.routing import ConsolePage, Dispatcher
 from corneafed.console.service import Service
 from corneafed.console.visit import Go, Page, Visit
 from corneafed.inference.local_server import LocalServer
@@ -48,10 +48,10 @@ _WATCH_SECONDS = 1.0
 _HANDOVER_SECONDS = 20  # for the console of another installation to end
 _UNSEEN_SECONDS = 90  # a browser lets a tab in the background ask once a minute
 _MODULES = (joining, exports, columns, checking, policy, connection, home, approving, results)
-SCREENS = [
+PAGES = [
     screen
     for module in (*_MODULES, records, server, sites, jobs, new_job, comparing)
-    for screen in module.SCREENS
+    for screen in module.PAGES
 ]
 
 
@@ -123,7 +123,7 @@ def local_server(dispatcher: Dispatcher, port: int = 0) -> LocalServer:
     script = files(__package__).joinpath("templates", "console.js").read_text("utf-8")
     routes = [
         Route("/console.js", lambda request: Response(script, media_type="text/javascript")),
-        *dispatcher.routes([Screen("", (None, "hospital", "coordinator"), _start), *SCREENS]),
+        *dispatcher.routes([ConsolePage("", (None, "hospital", "coordinator"), _start), *PAGES]),
     ]
     return LocalServer(routes, command="corneafed console", port=port, forms=True)
 

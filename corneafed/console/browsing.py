@@ -15,7 +15,7 @@ _MOST_READ, _MOST_SHOWN = 20_000, 200
 
 
 @dataclass(frozen=True)
-class Listing:
+class FolderContents:
     """A folder's subfolders, and its files of the kinds that were asked for."""
 
     folder: Path
@@ -35,7 +35,7 @@ def typed_path(text: str) -> Path:
     return Path(os.path.normpath(path))
 
 
-def browse(typed: str, suffixes: Collection[str]) -> Listing:
+def browse(typed: str, suffixes: Collection[str]) -> FolderContents:
     """List the folder at or around the path `typed`. If that fails, list the home folder."""
     try:
         path = typed_path(typed) if typed else Path.home()
@@ -47,7 +47,7 @@ def browse(typed: str, suffixes: Collection[str]) -> Listing:
     return _listing(Path.home(), suffixes, problem)
 
 
-def _listing(folder: Path, suffixes: Collection[str], problem: str | None) -> Listing:
+def _listing(folder: Path, suffixes: Collection[str], problem: str | None) -> FolderContents:
     with os.scandir(folder) as scan:
         read = list(islice(scan, _MOST_READ))
     entries = [each for each in read if each.name[0] not in ".$~" and each.name.isprintable()]
@@ -55,7 +55,7 @@ def _listing(folder: Path, suffixes: Collection[str], problem: str | None) -> Li
     folders = [each.name for each in entries if each.is_dir()]
     wanted = tuple(suffixes)
     files = [e.name for e in entries if e.name.lower().endswith(wanted) and not e.is_dir()]
-    return Listing(
+    return FolderContents(
         folder,
         [folder / name for name in folders[:_MOST_SHOWN]],
         [folder / name for name in files[:_MOST_SHOWN]],

@@ -38,7 +38,7 @@ _NOTE, _NOTES_KEPT = "note", 50
 
 
 @dataclass(frozen=True)
-class Screen:
+class ConsolePage:
     """One address of the console: what it shows, and what its forms can do."""
 
     name: str
@@ -66,13 +66,13 @@ class Dispatcher:
         self._acting = threading.Lock()
         self.last_seen = time.monotonic()  # an open page asks every few seconds
 
-    def routes(self, screens: Iterable[Screen]) -> list[Route]:
+    def routes(self, screens: Iterable[ConsolePage]) -> list[Route]:
         return [
             Route(f"/{each.name}", partial(self._answer, each), methods=["GET", "POST"])
             for each in screens
         ]
 
-    async def _answer(self, screen: Screen, request: Request) -> Response:
+    async def _answer(self, screen: ConsolePage, request: Request) -> Response:
         self.last_seen = time.monotonic()
         if self._folder.role not in screen.roles:
             return self._go(Go(""))
@@ -85,7 +85,7 @@ class Dispatcher:
         visit = self._visit(values, uploads)
         return await run_in_threadpool(self._act, screen, visit, request.url.query)
 
-    def _show(self, screen: Screen, request: Request) -> Response:
+    def _show(self, screen: ConsolePage, request: Request) -> Response:
         note = self._notes.get(request.query_params.get(_NOTE, ""), _Note())
         visit, status = self._visit(request.query_params), HTTPStatus.OK
         try:
@@ -100,7 +100,7 @@ class Dispatcher:
         html = render(page.template, shared | page.values)
         return HTMLResponse(html.encode(errors="replace"), status)
 
-    def _act(self, screen: Screen, visit: Visit, query: str) -> Response:
+    def _act(self, screen: ConsolePage, visit: Visit, query: str) -> Response:
         if (action := screen.actions.get(visit.text("do"))) is None:
             raise HTTPException(HTTPStatus.METHOD_NOT_ALLOWED)
         try:

@@ -46,6 +46,10 @@ class Learner(Variant):
         )
         return tuple(dict.fromkeys(names))
 
+    def model_only(self) -> "Learner":
+        """The learner without the analyses that only add to the report."""
+        return self
+
     def with_dp(self, budget: Budget) -> "Learner":
         """The learner to use instead in a private run. Its notes name each step it replaces."""
         raise InputError(f"The learner {self.kind} cannot be trained with differential privacy.")

@@ -132,6 +132,9 @@ class WithAblation(ClosedForm):
             raise ValueError(f"ablate must name a member of 2 to {_MOST_FACTORS} columns")
         return self
 
+    def model_only(self) -> ClosedForm:
+        return ClosedForm(members=self.members)
+
     def dp_omissions(self) -> tuple[str, ...]:
         skipped = "The ablation of the risk factors was left out: it needs the Gram matrix."
         return (*super().dp_omissions(), skipped)

@@ -32,7 +32,7 @@ USED_WHOLE = (DetectionStatus.CROPPED, DetectionStatus.CLOSE_UP)
 
 
 @dataclass(frozen=True)
-class Detection:
+class EyeDetection:
     """The eyes found in a case's photo, and which of them is the case's."""
 
     outcome: DetectionStatus
@@ -50,12 +50,12 @@ class Detection:
         return case
 
 
-def choose(case: Case, eyes: Sequence[Box]) -> Detection:
+def choose(case: Case, eyes: Sequence[Box]) -> EyeDetection:
     """Picks the case's eye from `eyes`, which run from left to right. OD is on the left."""
     if not eyes:
-        return Detection(DetectionStatus.NO_EYE)
+        return EyeDetection(DetectionStatus.NO_EYE)
     if len(eyes) == 2 and case.eye is None:
-        return Detection(DetectionStatus.UNNAMED, eyes)
+        return EyeDetection(DetectionStatus.UNNAMED, eyes)
     if len(eyes) == 1 and case.eye is not None:
         # If the frame has room for the named eye beside this one, this may be the fellow eye,
         # with the named one closed or missed.
@@ -63,23 +63,23 @@ def choose(case: Case, eyes: Sequence[Box]) -> Detection:
         middle = (x0 + x1) / 2
         room = middle if case.eye == "OD" else photo_of(case).size[0] - middle
         if room > _FELLOW * (x1 - x0):
-            return Detection(DetectionStatus.ONE_OF_TWO, eyes)
-    return Detection(DetectionStatus.FOUND, eyes, eyes[0 if case.eye == "OD" else -1])
+            return EyeDetection(DetectionStatus.ONE_OF_TWO, eyes)
+    return EyeDetection(DetectionStatus.FOUND, eyes, eyes[0 if case.eye == "OD" else -1])
 
 
 def detect(
     cases: Sequence[Case], detector: Detector | None, resources: Resources
-) -> list[Detection]:
+) -> list[EyeDetection]:
     """One detection per case. The cases share an export, so all or none of them are cropped."""
     if all(photo_of(case).cropped for case in cases):
-        return [Detection(DetectionStatus.CROPPED)] * len(cases)
+        return [EyeDetection(DetectionStatus.CROPPED)] * len(cases)
     if detector is None:
-        detections = [Detection(DetectionStatus.NO_DETECTOR)] * len(cases)
+        detections = [EyeDetection(DetectionStatus.NO_DETECTOR)] * len(cases)
     else:
         detections = list(map(choose, cases, detector.eyes(cases, resources)))
     # A detector that learnt from faces does not know an eye that fills the frame.
     return [
-        Detection(DetectionStatus.CLOSE_UP)
+        EyeDetection(DetectionStatus.CLOSE_UP)
         if found.box is None
         and len(found.eyes) < 2
         and is_close_up(photo_of(case), resources, declared=False)
@@ -113,7 +113,7 @@ class EyeFinder(Preprocessor):
             rows.append({**dict(zip(COLUMNS, corners, strict=True)), "remark": remark})
         return rows
 
-    def _detect(self, cases: Sequence[Case], resources: Resources) -> list[Detection | None]:
+    def _detect(self, cases: Sequence[Case], resources: Resources) -> list[EyeDetection | None]:
         """None for a case whose photo was rejected."""
         detections = detect([case for case in cases if case.has(IMAGE)], self.detector, resources)
         if any(detection.outcome is DetectionStatus.NO_DETECTOR for detection in detections):
@@ -125,7 +125,7 @@ class EyeFinder(Preprocessor):
         found = iter(detections)
         return [self._checked(c, next(found), resources) if c.has(IMAGE) else None for c in cases]
 
-    def _checked(self, case: Case, detection: Detection, resources: Resources) -> Detection:
+    def _checked(self, case: Case, detection: EyeDetection, resources: Resources) -> EyeDetection:
         doubted = self.checks_crops and detection.outcome is DetectionStatus.CROPPED
         if self.detector is None or not doubted or is_close_up(photo_of(case), resources):
             return detection

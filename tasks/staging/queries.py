@@ -22,14 +22,14 @@ from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 from corneafed.learners.gradient.examples import half_of
 from corneafed.tasks.staging.detector import Detector
-from corneafed.tasks.staging.finder import Detection, DetectionStatus, detect
+from corneafed.tasks.staging.finder import DetectionStatus, EyeDetection, detect
 from corneafed.tasks.staging.photos import BOXES, EYE_CROP, WHOLE_PHOTO, overlap
 from corneafed.tasks.staging.solving import CellMoments, boxed_photos, heads_without
 
 FOUND_AT = 0.5  # IoU
 
 
-DETECTIONS = StateKey[list[Detection]]("eye detections")  # one for each of the site's cases
+DETECTIONS = StateKey[list[EyeDetection]]("eye detections")  # one for each of the site's cases
 
 
 class SplitPatients(Notice):
@@ -74,8 +74,8 @@ class DetectEyes(Notice):
             ]
         )
 
-    def _detect(self, site: SiteContext) -> list[Detection]:
-        detections: dict[int, Detection] = {}
+    def _detect(self, site: SiteContext) -> list[EyeDetection]:
+        detections: dict[int, EyeDetection] = {}
         if self.detector is not None and self.totals is not None:
             detections = _detect_unseen(site, self.detector, self.totals)
         others = [position for position in range(len(site.cases)) if position not in detections]
@@ -86,15 +86,15 @@ class DetectEyes(Notice):
 
 def _detect_unseen(
     site: SiteContext, detector: Detector, totals: CellMoments
-) -> dict[int, Detection]:
+) -> dict[int, EyeDetection]:
     """Detections for the detector's training patients, each by a head solved without them."""
     from corneafed.features.hardware import on_every_core
 
     heads, positions = heads_without(site, detector.scanner, totals), rows_by_patient(site.patients)
     resources = site.resources
-    detections: dict[int, Detection] = {}
+    detections: dict[int, EyeDetection] = {}
 
-    def detect_patient(patient: int) -> list[Detection]:
+    def detect_patient(patient: int) -> list[EyeDetection]:
         unseen = detector.model_copy(update={"head": heads[patient]()})
         cases = [site.cases[position] for position in positions[patient]]
         return detect(cases, unseen, replace(resources, progress=silent))

@@ -10,7 +10,7 @@ import pytest
 
 from corneafed.client.results import list_results
 from corneafed.client.state import SiteState
-from corneafed.console.app import SCREENS
+from corneafed.console.app import PAGES
 from corneafed.federation.messages import DeclineReason
 from tests.client.consortium import KilledError
 from tests.console.federation import MARKUP, Federation, text_of
@@ -55,7 +55,7 @@ def test_every_page_shows_other_people_s_words_as_text(console, template, desk, 
     coordinator.do("invite", "sites", name=MARKUP)
     query = {"job": study.job, "task": study.task, "id": template.finished.id}
     shown = set()
-    for screen in SCREENS:
+    for screen in PAGES:
         if not screen.name.endswith("model"):
             reply = (desk if "hospital" in screen.roles else coordinator).get(
                 screen.name, params=query
@@ -72,7 +72,7 @@ def test_odd_values_get_a_message_and_no_traceback(console, template, desk):
     names += ("threads", "proxy", "address", "patient", "again", "fingerprint", "code", "other")
     for odd in ("", "../../register", "/\0", "9" * 5000, "²"):
         values = dict.fromkeys(names, odd)
-        for screen in SCREENS:
+        for screen in PAGES:
             caller = desk if "hospital" in screen.roles else coordinator
             assert caller.get(screen.name, params=dict.fromkeys(names, odd[:400])).status_code < 500
             for action in screen.actions:

@@ -7,7 +7,7 @@ from corneafed.common.errors import InputError
 from corneafed.common.stored import Stored
 from corneafed.console.background import Workspace
 from corneafed.console.documents import document
-from corneafed.console.routing import Screen
+from corneafed.console.routing import ConsolePage
 from corneafed.console.visit import Page, Visit
 from corneafed.server import jobs
 from corneafed.server.run_folder import REPORT
@@ -38,7 +38,7 @@ def _compare(workspace: Workspace, *runs: str) -> None:
     workspace.finish(Stored())
 
 
-SCREENS = (
-    Screen("compare", ("coordinator",), _show),
-    Screen("comparison", ("coordinator",), _comparison),
+PAGES = (
+    ConsolePage("compare", ("coordinator",), _show),
+    ConsolePage("comparison", ("coordinator",), _comparison),
 )

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from corneafed.common.errors import CorneafedError
 from corneafed.console.coordinator.job_form import saved_form
 from corneafed.console.documents import document
-from corneafed.console.routing import Screen
+from corneafed.console.routing import ConsolePage
 from corneafed.console.viewing import open_viewer
 from corneafed.console.visit import Go, Page, Visit
 from corneafed.evaluation.results import TaskResult
@@ -90,9 +90,9 @@ def _job(visit: Visit) -> jobs.JobStatus:
     return jobs.watch(ServerState.open(visit.folder.state), visit.text("id"))
 
 
-SCREENS = (
-    Screen("jobs", ("coordinator",), _show_all),
-    Screen("job", ("coordinator",), _show, {"stop": _stop, "resume": _resume}),
-    Screen("job-report", ("coordinator",), _report),
-    Screen("job-model", ("coordinator",), _model),
+PAGES = (
+    ConsolePage("jobs", ("coordinator",), _show_all),
+    ConsolePage("job", ("coordinator",), _show, {"stop": _stop, "resume": _resume}),
+    ConsolePage("job-report", ("coordinator",), _report),
+    ConsolePage("job-model", ("coordinator",), _model),
 )

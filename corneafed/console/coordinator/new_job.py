@@ -14,7 +14,7 @@ from corneafed.console.browsing import YAML, browse, typed_path
 from corneafed.console.coordinator import job_form
 from corneafed.console.coordinator.jobs import task_folders
 from corneafed.console.documents import download
-from corneafed.console.routing import Screen
+from corneafed.console.routing import ConsolePage
 from corneafed.console.visit import Go, Page, Visit
 from corneafed.server import jobs
 from corneafed.server.job import Job, JobEntry, load_job, parse_job
@@ -127,9 +127,9 @@ def _new_id() -> str:
     return secrets.token_hex(8)
 
 
-SCREENS = (
-    Screen("new-job", ("coordinator",), _show_form, {"write": _write}),
-    Screen("job-file", ("coordinator",), _show_browser),
-    Screen("review", ("coordinator",), _show_review, {"start": _start}),
-    Screen("job.yaml", ("coordinator",), _download),
+PAGES = (
+    ConsolePage("new-job", ("coordinator",), _show_form, {"write": _write}),
+    ConsolePage("job-file", ("coordinator",), _show_browser),
+    ConsolePage("review", ("coordinator",), _show_review, {"start": _start}),
+    ConsolePage("job.yaml", ("coordinator",), _download),
 )

@@ -3,7 +3,7 @@
 import socket
 
 from corneafed.console.log_on import set_start_at_log_on, starts_at_log_on
-from corneafed.console.routing import Screen
+from corneafed.console.routing import ConsolePage
 from corneafed.console.visit import Go, Page, Visit
 from corneafed.federation.enrolment import Address
 from corneafed.server.overview import overview
@@ -62,7 +62,7 @@ def _log_on(visit: Visit) -> Go:
 
 
 _ACTIONS = {"save": _save, "start": _start, "stop": _stop, "log-on": _log_on}
-SCREENS = (
-    Screen("found", (None, "coordinator"), _show_founding, {"found": _found}),
-    Screen("server", ("coordinator",), _show, _ACTIONS),
+PAGES = (
+    ConsolePage("found", (None, "coordinator"), _show_founding, {"found": _found}),
+    ConsolePage("server", ("coordinator",), _show, _ACTIONS),
 )

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from corneafed.common.errors import InputError
 from corneafed.console.documents import download
-from corneafed.console.routing import Screen
+from corneafed.console.routing import ConsolePage
 from corneafed.console.visit import Go, Page, Visit
 from corneafed.server.overview import overview
 from corneafed.server.state import ServerState
@@ -56,7 +56,7 @@ def _revoke(visit: Visit) -> Go:
 
 
 _ACTIONS = {"invite": _invite, "admit": _admit, "reject": _reject, "revoke": _revoke}
-SCREENS = (
-    Screen("sites", ("coordinator",), _show, _ACTIONS),
-    Screen("invitation-file", ("coordinator",), _download),
+PAGES = (
+    ConsolePage("sites", ("coordinator",), _show, _ACTIONS),
+    ConsolePage("invitation-file", ("coordinator",), _download),
 )

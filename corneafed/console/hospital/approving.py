@@ -7,7 +7,7 @@ from corneafed.client.approvals import ApprovalRequest, Status
 from corneafed.client.state import SiteState
 from corneafed.common.errors import InputError
 from corneafed.console.hospital import site_settings
-from corneafed.console.routing import Screen
+from corneafed.console.routing import ConsolePage
 from corneafed.console.visit import Go, Page, Visit
 from corneafed.federation.messages import DeclineReason
 
@@ -51,4 +51,4 @@ def _digest(request: ApprovalRequest) -> str:
     return hashlib.sha256(request.model_dump_json(include={"job", "runs"}).encode()).hexdigest()
 
 
-SCREENS = (Screen("approval", ("hospital",), _show, {"approve": _approve, "decline": _decline}),)
+PAGES = (ConsolePage("approval", ("hospital",), _show, {"approve": _approve, "decline": _decline}),)

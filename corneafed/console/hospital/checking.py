@@ -10,7 +10,7 @@ from corneafed.console.background import Workspace, WorkStatus
 from corneafed.console.documents import document
 from corneafed.console.hospital import setup, site_settings
 from corneafed.console.hospital.site_settings import ExportDraft, Wanted
-from corneafed.console.routing import Screen
+from corneafed.console.routing import ConsolePage
 from corneafed.console.visit import Go, Page, Visit
 from corneafed.inference.check.inspection import CaseCount, inspect
 from corneafed.inference.check.page import write_page
@@ -111,7 +111,7 @@ def _findings(visit: Visit) -> Response:
 
 
 _ACTIONS = {"accept": accept, "again": _check_again, "discard": discard}
-SCREENS = (
-    Screen("check", ("hospital",), _show, _ACTIONS),
-    Screen("findings", ("hospital",), _findings),
+PAGES = (
+    ConsolePage("check", ("hospital",), _show, _ACTIONS),
+    ConsolePage("findings", ("hospital",), _findings),
 )

@@ -12,7 +12,7 @@ from corneafed.console.browsing import SHEETS, browse
 from corneafed.console.hospital import setup
 from corneafed.console.hospital.checking import GUESSING, discard, forget_findings
 from corneafed.console.hospital.site_settings import ExportDraft, Wanted
-from corneafed.console.routing import Screen
+from corneafed.console.routing import ConsolePage
 from corneafed.console.visit import Go, Page, Visit
 from corneafed.data.exports.settings import EVERY_COLUMN, UNKNOWN
 from corneafed.inference.check.guesses import ExclusionGuess, Guesses, WordGuess, guess_settings
@@ -176,4 +176,4 @@ def _codes(draft: ExportDraft, typed: str) -> dict[str, list[str]]:
 
 
 _ACTIONS = {"confirm": _confirm, "again": _read_again, "discard": discard}
-SCREENS = (Screen("columns", ("hospital",), _show, _ACTIONS),)
+PAGES = (ConsolePage("columns", ("hospital",), _show, _ACTIONS),)

@@ -14,7 +14,7 @@ from corneafed.common.text import quote
 from corneafed.console.folder import ConsoleFolder
 from corneafed.console.hospital import setup
 from corneafed.console.log_on import set_start_at_log_on, starts_at_log_on
-from corneafed.console.routing import Screen
+from corneafed.console.routing import ConsolePage
 from corneafed.console.visit import Go, Page, Visit
 from corneafed.flower import credentials
 
@@ -106,4 +106,4 @@ def _log_on(visit: Visit) -> Go:
 
 
 _ACTIONS = {"save": _save, "connect": _connect, "disconnect": _disconnect, "log-on": _log_on}
-SCREENS = (Screen("connection", ("hospital",), _show, _ACTIONS),)
+PAGES = (ConsolePage("connection", ("hospital",), _show, _ACTIONS),)

@@ -11,7 +11,7 @@ from corneafed.console.browsing import SHEETS, YAML, browse, typed_path
 from corneafed.console.hospital import setup, site_settings
 from corneafed.console.hospital.checking import accept, forget_findings
 from corneafed.console.hospital.site_settings import ExportDraft, Wanted
-from corneafed.console.routing import Screen
+from corneafed.console.routing import ConsolePage
 from corneafed.console.visit import Go, Page, Visit
 from corneafed.studies.registry import installed, settings_of
 
@@ -118,8 +118,10 @@ def _named(visit: Visit, task: str) -> str:
 
 
 _ACTIONS = {"edit": _edit, "check": lambda visit: _edit(visit, confirmed=True), "remove": _remove}
-SCREENS = (
-    Screen("exports", ("hospital",), _show_all, _ACTIONS),
-    Screen("export", ("hospital",), _show_new, {"task": _choose_task, "folder": _choose_folder}),
-    Screen("site-file", ("hospital",), _show_site_file, {"load": _load_site_file}),
+PAGES = (
+    ConsolePage("exports", ("hospital",), _show_all, _ACTIONS),
+    ConsolePage(
+        "export", ("hospital",), _show_new, {"task": _choose_task, "folder": _choose_folder}
+    ),
+    ConsolePage("site-file", ("hospital",), _show_site_file, {"load": _load_site_file}),
 )

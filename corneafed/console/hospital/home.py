@@ -7,7 +7,7 @@ from corneafed.client.service import missing_exports
 from corneafed.client.state import SiteState
 from corneafed.console.hospital import setup, site_settings
 from corneafed.console.hospital.records import record_faults
-from corneafed.console.routing import Screen
+from corneafed.console.routing import ConsolePage
 from corneafed.console.visit import Go, Page, Visit
 
 _RESULTS_SHOWN = 3
@@ -42,4 +42,4 @@ def _under_way(state: SiteState, results: list[StudyResults]) -> ApprovalRequest
     return None if len(ended) == len(request.runs) else request
 
 
-SCREENS = (Screen("home", ("hospital",), _show),)
+PAGES = (ConsolePage("home", ("hospital",), _show),)

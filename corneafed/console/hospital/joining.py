@@ -9,7 +9,7 @@ from corneafed.common.stored import write_state
 from corneafed.common.text import quote
 from corneafed.console.hospital import connection, setup, site_settings
 from corneafed.console.hospital.site_settings import invitation_file
-from corneafed.console.routing import Screen
+from corneafed.console.routing import ConsolePage
 from corneafed.console.visit import Go, Page, Visit
 from corneafed.federation.enrolment import Invitation, JoinRefusal
 
@@ -74,8 +74,8 @@ def _confirm(visit: Visit) -> Go:
     return Go("home", "The hospitals are confirmed.")
 
 
-SCREENS = (
-    Screen("invitation", (None, "hospital"), _show_invitation, {"open": _open}),
-    Screen("join", ("hospital",), _show_join, {"join": _join}),
-    Screen("confirm", ("hospital",), _show_roster, {"confirm": _confirm}),
+PAGES = (
+    ConsolePage("invitation", (None, "hospital"), _show_invitation, {"open": _open}),
+    ConsolePage("join", ("hospital",), _show_join, {"join": _join}),
+    ConsolePage("confirm", ("hospital",), _show_roster, {"confirm": _confirm}),
 )

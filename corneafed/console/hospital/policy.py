@@ -8,7 +8,7 @@ from corneafed.client.state import SiteState
 from corneafed.common.errors import InputError
 from corneafed.common.validation import validate
 from corneafed.console.hospital import setup, site_settings
-from corneafed.console.routing import Screen
+from corneafed.console.routing import ConsolePage
 from corneafed.console.visit import Go, Page, Visit
 
 _SWITCHES = ("require_approval", "require_privacy", "share_own_figures", "single_site_jobs")
@@ -57,4 +57,4 @@ def _save(visit: Visit) -> Go:
     return Go(setup.next_step(visit.folder), "The rules are saved.")
 
 
-SCREENS = (Screen("policy", ("hospital",), _show, {"save": _save}),)
+PAGES = (ConsolePage("policy", ("hospital",), _show, {"save": _save}),)

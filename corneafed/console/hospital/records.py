@@ -16,7 +16,7 @@ from corneafed.common.text import quote
 from corneafed.console.background import Workspace, WorkStatus
 from corneafed.console.documents import download
 from corneafed.console.hospital import site_settings
-from corneafed.console.routing import Screen
+from corneafed.console.routing import ConsolePage
 from corneafed.console.visit import Go, Page, Visit
 
 _VERIFYING = "faults"
@@ -116,8 +116,8 @@ def _titles(state: SiteState) -> dict[str, str]:
     return {each.job: each.title for each in state.approvals.all()}
 
 
-SCREENS = (
-    Screen("privacy", ("hospital",), _show_privacy, {"withdraw": _withdraw}),
-    Screen("log", ("hospital",), _show_log),
-    Screen("log-file", ("hospital",), _download_log),
+PAGES = (
+    ConsolePage("privacy", ("hospital",), _show_privacy, {"withdraw": _withdraw}),
+    ConsolePage("log", ("hospital",), _show_log),
+    ConsolePage("log-file", ("hospital",), _download_log),
 )

@@ -7,7 +7,7 @@ from corneafed.client.state import SiteState
 from corneafed.common.errors import InputError
 from corneafed.console.documents import document
 from corneafed.console.hospital import site_settings
-from corneafed.console.routing import Screen
+from corneafed.console.routing import ConsolePage
 from corneafed.console.viewing import open_viewer
 from corneafed.console.visit import Page, Visit
 
@@ -42,9 +42,9 @@ def _study(visit: Visit) -> StudyResults:
     raise InputError("Those results are no longer there. They may have been moved or deleted.")
 
 
-SCREENS = (
-    Screen("results", ("hospital",), _show),
-    Screen("report", ("hospital",), _report),
-    Screen("own-report", ("hospital",), _own_report),
-    Screen("model", ("hospital",), _model),
+PAGES = (
+    ConsolePage("results", ("hospital",), _show),
+    ConsolePage("report", ("hospital",), _report),
+    ConsolePage("own-report", ("hospital",), _own_report),
+    ConsolePage("model", ("hospital",), _model),
 )

@@ -49,7 +49,7 @@ from corneafed.learners.closed_form.penalties import (
     PATIENT_LEFT_OUT,
     PENALTIES,
     SITE_LEFT_OUT,
-    LeftOut,
+    LeftOutScores,
     Named,
     PenaltyLosses,
     UsePenalties,
@@ -197,7 +197,7 @@ def score_left_out(
     if not site.folding.holds_out and moments.count - len(cases) > 0.5:
         units[SITE_LEFT_OUT] = np.zeros(len(cases), dtype=int)
     desired, penalties = {t: responses(site, t)[cases] for t in moments.cross}, PENALTIES * width
-    outputs: dict[tuple[str, StateKey[dict[Named, LeftOut]]], Floats] = {
+    outputs: dict[tuple[str, StateKey[dict[Named, LeftOutScores]]], Floats] = {
         (t, k): np.empty((len(penalties), *desired[t].shape)) for t in desired for k in units
     }
     if gaps.in_training(moments.count):
@@ -222,7 +222,7 @@ def score_left_out(
     answered = used.any(axis=1)
     for (target, key), output in outputs.items():
         mean = moments.sizes[target] / moments.count
-        site.state[key][member, target] = LeftOut(
+        site.state[key][member, target] = LeftOutScores(
             site.targets[target], cases[answered], output[:, answered], mean
         )
 

@@ -38,7 +38,7 @@ Named = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class LeftOut:
+class LeftOutScores:
     """One head's outputs at every penalty, each from a fit without the case's patient or site."""
 
     target: Target
@@ -63,9 +63,9 @@ class LeftOut:
         return np.where(scores > RULED_OUT / 2, highest - scores, 0).max(axis=-1)
 
 
-PATIENT_LEFT_OUT = StateKey[dict[Named, LeftOut]]("leave-one-patient-out outputs", dict)
+PATIENT_LEFT_OUT = StateKey[dict[Named, LeftOutScores]]("leave-one-patient-out outputs", dict)
 # Stored only if other sites also have cases for the member.
-SITE_LEFT_OUT = StateKey[dict[Named, LeftOut]]("leave-one-site-out outputs", dict)
+SITE_LEFT_OUT = StateKey[dict[Named, LeftOutScores]]("leave-one-site-out outputs", dict)
 
 
 class PenaltyLosses(Statistic[tuple[Floats, Floats]]):
@@ -120,7 +120,7 @@ class UsePenalties(Notice):
         site.state[PREDICTIONS_WITHOUT_SITE].add(self.target, self.member, without_site)
         site.state[TRAINED_ON_EACH_OTHER] = True
 
-    def _chosen(self, site: SiteContext, left_out: LeftOut) -> Floats:
+    def _chosen(self, site: SiteContext, left_out: LeftOutScores) -> Floats:
         folds = site.folds[left_out.cases]
         scores = left_out.scores[self.by_fold[folds], np.arange(len(folds))]
         chosen = left_out.predictions(self.gains[folds, None] * scores)

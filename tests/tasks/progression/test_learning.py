@@ -122,9 +122,8 @@ def test_a_gradient_recipe_learns_and_its_model_predicts(name, export, tmp_path)
     assert young["p_progression_progressive"] > old["p_progression_progressive"]
 
 
-@pytest.mark.parametrize(
-    "name", ["fast", *(pytest.param(n, marks=pytest.mark.slow) for n in ("finetune", "paper"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["fast", "finetune", "paper"])
 def test_no_recipe_learns_from_shuffled_labels(name, shuffled, tmp_path):
     aucs = auc(run(name, shuffled, tmp_path))
     assert all(each["low"] < 0.5 and each["value"] < 0.6 for each in aucs.values())

@@ -77,6 +77,7 @@ def test_enhancement_evens_out_the_lighting_and_keeps_hue():
     assert hue[62, 22] == pytest.approx(140 / 360 * 255, abs=3)
 
 
+@pytest.mark.slow
 def test_it_learns_from_synthetic_photos(photos, tmp_path, cli):
     metrics = run(photos, tmp_path)
     assert np.mean(aucs(metrics)) > 0.75
@@ -111,7 +112,7 @@ def test_it_learns_nothing_from_shuffled_labels(photos, tmp_path):
 def test_augmentations_are_of_training_cases_of_small_classes_and_stay_with_their_patient(
     photos, tmp_path
 ):
-    learner = load_recipe(TASK, recipe_file(tmp_path, backbone=None, selection=[])).learner
+    learner = load_recipe(TASK, str(recipe_file(tmp_path, backbone=None, selection=[]))).learner
     federation = Federation([read(photos)], learner, targets=TASK.targets[1:2])
     federation.train()
     messages = [unpack(Envelope, each, registry()).message for each in federation.payloads]
@@ -130,7 +131,7 @@ def test_only_neighbouring_classes_can_be_merged(tmp_path, merge):
     text = (FOLDER / "ulcer" / "paper.yaml").read_text().replace("{grade: [2, 3]}", merge)
     (tmp_path / "recipe.yaml").write_text(text, "utf-8")
     with pytest.raises(InputError, match="neighbouring"):
-        load_recipe(TASK, tmp_path / "recipe.yaml")
+        load_recipe(TASK, "recipe.yaml", beside=tmp_path)
 
 
 @pytest.mark.slow
@@ -154,7 +155,7 @@ def test_it_is_within_two_points_of_an_exact_svc_on_the_public_photos(public_dat
     """The same features, kernels and cost, over 20 splits. `pytest -s` prints the accuracies."""
     plain = {"selection": [], "copies": [], "costs": [1]}
     file = recipe_file(tmp_path, backbone="resnet18.a1_in1k", size=256, **plain)
-    recipe, resources = load_recipe(TASK, file), Resources.default()
+    recipe, resources = load_recipe(TASK, str(file)), Resources.default()
     learner = rewrite(recipe.learner, Backbone, lambda each: each.pinned(resources.weights))
     photos = read(public_data / "ulcer")
     features = {name: each.encode(photos, resources) for name, each in learner.members.items()}
