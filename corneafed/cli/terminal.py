@@ -1,6 +1,7 @@
 """Progress bars and summaries. Users' text is never read as markup."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,10 +16,13 @@ from corneafed.common.terminal_text import harmless
 from corneafed.common.text import printable as printable
 
 if TYPE_CHECKING:
+    from corneafed.data.exports.export import LeftOut
     from corneafed.evaluation.results import TaskResult
     from corneafed.inference.check.inspection import Inspection
     from corneafed.report.comparison import RunComparison
     from corneafed.server.coordinator import JobResult
+
+_MOST_LISTED = 10  # cases that are left out for one reason
 
 
 class _HarmlessConsole(Console):
@@ -153,12 +157,21 @@ def summarise_check(inspection: "Inspection") -> None:
             f"  inputs: {', '.join(f'{name} {n}' for name, n in inspection.inputs.items())}"
         )
     sections = {
-        "Left out": [f"{each.origin}: {each.reason}" for each in export.left_out],
-        "Warnings": export.warnings,
-        "Problems": export.problems,
+        f"Left out ({len(export.left_out)})": _left_out(export.left_out),
+        f"Warnings ({len(export.warnings)})": export.warnings,
+        f"Problems ({len(export.problems)})": export.problems,
     }
     for title, lines in sections.items():
         if lines:
-            console.print(f"\n{title} ({len(lines)})", style="bold")
+            console.print(f"\n{title}", style="bold")
             console.out("\n".join(f"  {line}" for line in lines))
     console.print(f"\n{inspection.verdict}")
+
+
+def _left_out(cases: Sequence["LeftOut"]) -> list[str]:
+    """A line for each case, but one for a reason that many share. The page lists them all."""
+    counts = Counter(each.reason for each in cases)
+    common = {reason: count for reason, count in counts.items() if count > _MOST_LISTED}
+    return [f"{count} cases: {reason}" for reason, count in common.items()] + [
+        f"{each.origin}: {each.reason}" for each in cases if each.reason not in common
+    ]

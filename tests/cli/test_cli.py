@@ -125,3 +125,11 @@ def test_help_loads_nothing_heavy():
     heavy = {"numpy", "torch", "flwr", "starlette", "uvicorn"}
     script = f"import sys, corneafed.cli.main; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_check_counts_the_cases_that_share_a_reason_to_be_left_out(cli, tmp_path):
+    reasons = ["blurred"] * 12 + [""]
+    rows = [f"p{n},{44 + n / 10},normal,{reason}" for n, reason in enumerate(reasons)]
+    (tmp_path / "cases.csv").write_text("\n".join(["patient,kmax,diagnosis,exclude", *rows]))
+    _, printed = cli("check", "keratoconus", tmp_path)
+    assert "Left out (12)\n  12 cases: excluded by the site\n" in printed
