@@ -102,6 +102,13 @@ def test_a_hospital_has_none_of_a_coordinator_s_actions(desk):
     assert not (desk.folder.state / "register.json").exists()
 
 
+def test_a_disconnection_lasts_until_someone_connects(desk):
+    desk.do("disconnect", "connection")
+    assert desk.folder.settings().stopped
+    desk.do("connect", "connection")
+    assert not desk.folder.settings().stopped
+
+
 def test_the_approval_says_what_this_job_would_do_here(desk, site, cli):
     page, _ = approval(desk, site)
     for shown in text_of(desk.get(page).text), cli("client", "approve", "--state", site.folder)[1]:

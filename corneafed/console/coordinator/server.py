@@ -2,8 +2,9 @@
 
 import socket
 
-from corneafed.console.log_on import set_start_at_log_on, starts_at_log_on
+from corneafed.console.log_on import starts_at_log_on
 from corneafed.console.routing import ConsolePage
+from corneafed.console.service_actions import service_actions
 from corneafed.console.visit import Go, Page, Visit
 from corneafed.federation.enrolment import Address
 from corneafed.server.overview import overview
@@ -46,22 +47,7 @@ def _save(visit: Visit) -> Go:
     return Go("server", "Saved. If the address is new, send each hospital a new invitation.")
 
 
-def _start(visit: Visit) -> Go:
-    visit.service.start()
-    return Go("server")
-
-
-def _stop(visit: Visit) -> Go:
-    visit.service.restart(stopped=True)
-    return Go("server")
-
-
-def _log_on(visit: Visit) -> Go:
-    set_start_at_log_on(visit.folder.state, bool(visit.text("wanted")))
-    return Go("server")
-
-
-_ACTIONS = {"save": _save, "start": _start, "stop": _stop, "log-on": _log_on}
+_ACTIONS = {"save": _save} | service_actions("server", start="start", stop="stop")
 PAGES = (
     ConsolePage("found", (None, "coordinator"), _show_founding, {"found": _found}),
     ConsolePage("server", ("coordinator",), _show, _ACTIONS),

@@ -13,8 +13,9 @@ from corneafed.common.stored import write_state
 from corneafed.common.text import quote
 from corneafed.console.folder import ConsoleFolder
 from corneafed.console.hospital import setup
-from corneafed.console.log_on import set_start_at_log_on, starts_at_log_on
+from corneafed.console.log_on import starts_at_log_on
 from corneafed.console.routing import ConsolePage
+from corneafed.console.service_actions import service_actions
 from corneafed.console.visit import Go, Page, Visit
 from corneafed.flower import credentials
 
@@ -90,20 +91,5 @@ def _save(visit: Visit) -> Go:
     return Go("connection", "Saved.")
 
 
-def _connect(visit: Visit) -> Go:
-    visit.service.start()
-    return Go("connection")
-
-
-def _disconnect(visit: Visit) -> Go:
-    visit.service.restart(stopped=True)
-    return Go("connection")
-
-
-def _log_on(visit: Visit) -> Go:
-    set_start_at_log_on(visit.folder.state, bool(visit.text("wanted")))
-    return Go("connection")
-
-
-_ACTIONS = {"save": _save, "connect": _connect, "disconnect": _disconnect, "log-on": _log_on}
+_ACTIONS = {"save": _save} | service_actions("connection", start="connect", stop="disconnect")
 PAGES = (ConsolePage("connection", ("hospital",), _show, _ACTIONS),)
