@@ -69,7 +69,7 @@ class SiteState:
     def create(cls, folder: Path) -> Self:
         """Set up a new folder, or open a used one. A lost ledger is an error, never replaced."""
         state = cls(folder)
-        if not (state.ledger_file.exists() or state.audit.path.exists()):
+        if not state.exists():
             make_private(folder)
             Withdrawals().save(state._withdrawals_file)
             Holdings().save(state._holdings_file)
@@ -81,10 +81,14 @@ class SiteState:
     def open(cls, folder: Path) -> Self:
         """Open an existing folder, and check its ledger."""
         state = cls(folder)
-        if not (state.ledger_file.exists() or state.audit.path.exists()):
+        if not state.exists():
             raise InputError(f"{folder} is not a site's state folder: it has no {_LEDGER}.")
         state.ledger()
         return state
+
+    def exists(self) -> bool:
+        """Return whether the folder is a site's, even one that has lost its ledger."""
+        return self.ledger_file.exists() or self.audit.path.exists()
 
     @property
     def ledger_file(self) -> Path:

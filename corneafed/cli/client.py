@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from corneafed.cli.options import STATE_VARIABLE
 from corneafed.cli.terminal import console, printable
 from corneafed.common.errors import CorneafedError, InputError
 from corneafed.common.short_id import short_id
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Take part as a hospital.")
 
 State = Annotated[
-    Path, Option(metavar="DIR", envvar="CORNEAFED_STATE", help="This site's state folder.")
+    Path, Option(metavar="DIR", envvar=STATE_VARIABLE, help="This site's state folder.")
 ]
 ProxyCa = Annotated[
     Path | None, Option(metavar="FILE", help="The certificate of a proxy that inspects TLS.")

@@ -7,12 +7,13 @@ from typing import Annotated
 
 from typer import Option
 
+from corneafed.cli.options import STATE_VARIABLE
 from corneafed.cli.terminal import console
 
 
 def open_page(
     state: Annotated[
-        Path, Option(metavar="DIR", envvar="CORNEAFED_STATE", help="A state folder, or a new one.")
+        Path, Option(metavar="DIR", envvar=STATE_VARIABLE, help="A state folder, or a new one.")
     ],
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 0,
     browser: Annotated[bool, Option(help="Open the page, now and when a job arrives.")] = True,

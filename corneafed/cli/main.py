@@ -1,6 +1,7 @@
 """The `corneafed` command. Each subcommand imports what it needs, so that help is instant."""
 
 import io
+import os
 import sys
 import threading
 import time
@@ -14,7 +15,7 @@ from typer import Argument, Option
 
 from corneafed.cli import client, server
 from corneafed.cli.console import open_page
-from corneafed.cli.options import StrictGroup
+from corneafed.cli.options import STATE_VARIABLE, StrictGroup
 from corneafed.cli.terminal import (
     console,
     errors,
@@ -246,13 +247,21 @@ def evaluate(
     out: Annotated[Path, Option(help="A new folder for the report and the metrics.")],
     state: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Your site's state folder, to leave out who trained the model."),
+        Option(
+            metavar="DIR",
+            help="Your site's state folder, to leave out the patients who trained the model. "
+            f"[default: {STATE_VARIABLE}, if that is a site's]",
+        ),
     ] = None,
     mistakes: Mistakes = False,
 ) -> None:
     """Validate a trained model on new patients. Nothing is sent anywhere."""
     from corneafed import api
+    from corneafed.client.state import SiteState
 
+    # The variable may name a coordinator's folder, or one that has not been made yet.
+    if not state and (named := os.environ.get(STATE_VARIABLE)) and SiteState(Path(named)).exists():
+        state = Path(named)
     with progress_bars() as progress:
         result = api.evaluate(model, export, out, state=state, mistakes=mistakes, progress=progress)
     summarise(result, out)

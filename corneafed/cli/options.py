@@ -1,4 +1,4 @@
-"""Makes the command line refuse what click would silently drop."""
+"""What the commands' options share, and a group that refuses what click would silently drop."""
 
 from collections import Counter
 
@@ -6,6 +6,8 @@ import click
 import typer.core
 
 from corneafed.common.errors import InputError
+
+STATE_VARIABLE = "CORNEAFED_STATE"
 
 # With rich installed, typer escapes "[required]" for it even when help is plain text.
 typer.core.HAS_RICH = False

@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from corneafed.cli.options import STATE_VARIABLE
 from corneafed.cli.terminal import console
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Coordinate a federation.")
 
 State = Annotated[
-    Path, Option(metavar="DIR", envvar="CORNEAFED_STATE", help="The server's state folder.")
+    Path, Option(metavar="DIR", envvar=STATE_VARIABLE, help="The server's state folder.")
 ]
 _CONFIRM = "A person at each site must confirm this roster before a new job. Its fingerprint is"
 

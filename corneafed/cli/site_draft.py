@@ -4,7 +4,7 @@ from pathlib import Path
 
 from corneafed.api.locations import SITE_FILE_SUFFIXES
 from corneafed.cli.terminal import console
-from corneafed.client.site_editing import draft
+from corneafed.client.site_draft import draft
 from corneafed.inference.check.inspection import Inspection
 from corneafed.inference.check.page import write_private
 

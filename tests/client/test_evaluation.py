@@ -95,7 +95,7 @@ def test_the_model_reaches_sites_that_share_no_disk_with_the_coordinator(sites):
     assert not sites.errors
 
 
-def test_one_site_can_validate_by_itself_on_its_new_patients(sites, cli, tmp_path):
+def test_one_site_can_validate_by_itself_on_its_new_patients(sites, cli, tmp_path, monkeypatch):
     next_year(sites)
     rows = [(c.patient, c.labels["diagnosis"], 40 + i % 9) for i, c in enumerate(sites.cases[0])]
     (tmp_path / "export").mkdir()
@@ -108,6 +108,12 @@ def test_one_site_can_validate_by_itself_on_its_new_patients(sites, cli, tmp_pat
     assert status == 0, printed
     assert json.loads((out / "metrics.json").read_bytes())["flow"]["patients"] == 89
     assert "trained the model here were left out" in printed
+
+    # The Windows bundle always sets the variable, even before there is a site.
+    for name, folder, said in (("a", state, "were left out"), ("b", tmp_path, "Nothing checked")):
+        monkeypatch.setenv("CORNEAFED_STATE", str(folder))
+        _, printed = cli("evaluate", sites.model, tmp_path / "export", "--out", tmp_path / name)
+        assert said in printed
 
 
 def test_with_no_new_patient_it_says_so(sites):
