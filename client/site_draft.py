@@ -1,10 +1,9 @@
-"""Writes a site file: with the choices that a person has confirmed, or as a draft of guesses."""
+"""Drafts a site file from the guesses of `check`."""
 
 from pathlib import Path
 from typing import Any
 
-from corneafed.client.site_file import load_site_file, parse_site_file
-from corneafed.common.files import write_atomic
+from corneafed.client.site_file import load_site_file
 from corneafed.common.text import printable, quote
 from corneafed.common.yaml_file import read_yaml, yaml_text
 from corneafed.data.exports.settings import Choices, ExportSettings
@@ -17,35 +16,6 @@ _PREAMBLE = (
 )
 
 
-def save_choices(
-    site_file: Path,
-    task: str,
-    choices: Choices,
-    *,
-    export: Path | None = None,
-    name: str | None = None,
-    **settings: str,
-) -> None:
-    """Add confirmed choices to a task's export in a site file, or create the file.
-
-    `settings` are any others, such as `sheet` or `date_order`. A new file needs the site's `name`,
-    and a new task its `export`. Comments are not kept, so the old file is saved beside it as
-    `.bak`. If the result would not be valid, `InputError` is raised and nothing is written.
-    """
-    data = _content(site_file) if site_file.exists() else {"name": name, "exports": {}}
-    entry = data["exports"].setdefault(task, {})
-    data["name"] = name or data["name"]
-    entry |= settings | ({"export": str(export.absolute())} if export else {})
-    _add(entry, choices)
-    parse_site_file(data, source=str(site_file), beside=site_file.parent)
-    mode = site_file.stat().st_mode if site_file.exists() else 0o666
-    if site_file.exists():
-        write_atomic(
-            site_file.with_name(f"{site_file.name}.bak"), site_file.read_bytes(), mode=mode
-        )
-    write_atomic(site_file, yaml_text(data).encode(), mode=mode)
-
-
 def draft(task: str, guesses: Guesses, *, export: Path, site_file: Path | None = None) -> str:
     """The text of a site file that adds the guesses to `site_file`, marked as unconfirmed.
 
@@ -53,8 +23,8 @@ def draft(task: str, guesses: Guesses, *, export: Path, site_file: Path | None =
     """
     data: dict[str, Any] = {"name": _NO_NAME, "exports": {}}
     if site_file:
-        data = _content(site_file)
-        for other, own in load_site_file(site_file).exports.items():
+        exports, data = load_site_file(site_file).exports, dict(read_yaml(site_file))
+        for other, own in exports.items():
             data["exports"][other]["export"] = str(own.export.absolute())
     before = data["exports"].get(task, {"export": str(export.absolute())})
     entry: dict[str, Any] = {"unconfirmed": None, **before} | {"unconfirmed": "true"}
@@ -82,12 +52,6 @@ def draft(task: str, guesses: Guesses, *, export: Path, site_file: Path | None =
         notes.append(f"in {name}, {' or '.join(codes)} stands for no value; if not, write []")
     comments = (*_PREAMBLE, *(f"  {printable(note)}" for note in notes))
     return "".join(f"# {line}\n" for line in comments) + yaml_text(data)
-
-
-def _content(site_file: Path) -> dict[str, Any]:
-    data: Any = read_yaml(site_file)
-    parse_site_file(data, source=str(site_file), beside=site_file.parent)
-    return dict(data)
 
 
 def _add(entry: dict[str, Any], choices: Choices) -> None:

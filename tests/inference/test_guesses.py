@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import corneafed
-from corneafed.client.site_editing import draft, save_choices
+from corneafed.client.site_draft import draft
 from corneafed.client.site_file import load_site_file
 from corneafed.common.errors import InputError
 from corneafed.common.yaml_file import read_yaml, yaml_text
@@ -116,20 +116,12 @@ def test_words_are_guessed_or_left_open(export, meanings):
     assert {each.word: each.meaning for each in guesses.words} == meanings
 
 
-def test_choices_are_added_to_a_site_file_and_nothing_else_changes(export):
+def test_choices_are_added_to_the_settings_that_are_there(export):
     path = site_file(export, columns={"eye": "Auge"}, words={"diagnosis": {"kc": "ectasia"}})
-    path.write_text(before := f"{path.read_text()}policy: {{minimum_patients: 20}} # ours\n")
     choices = Choices(columns={"patient": "007"}, words={"diagnosis": {"KC": "suspect", "no": "x"}})
-    save_choices(path, "keratoconus", choices, date_order="day-first")
-    site = load_site_file(path)
-    own = site.exports["keratoconus"]
-    assert (site.policy.minimum_patients, own.export, own.date_order) == (20, export, "day-first")
+    own = choices.applied_to(load_site_file(path).exports["keratoconus"])
     assert own.columns == {"eye": "Auge", "patient": "007"}
     assert own.words == {"diagnosis": {"kc": ("suspect", "ectasia"), "no": "x"}}
-    assert path.with_name("site.yaml.bak").read_text() == before
-    with pytest.raises(InputError, match="date_order"):
-        save_choices(path, "keratoconus", choices, date_order="any")
-    assert load_site_file(path) == site
 
 
 @given(st.dictionaries(*[st.text("ab0:#'\"\\ -~<?é", max_size=8)] * 2))
@@ -212,7 +204,5 @@ def test_a_declared_task_gets_guesses_for_its_own_columns(export):
         "smoker": {"Never smoked": "never"},
         "pterygium": {"No": "absent", "Yes": "present"},
     }
-    save_choices(
-        site := export.with_name("site.yaml"), "pterygium", choices, export=export, name="A"
-    )
+    site = {"export": export, "columns": choices.columns, "words": choices.words}
     assert len(corneafed.check("pterygium", site, job=path).export.validated().cases) == 2
