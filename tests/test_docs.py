@@ -41,7 +41,8 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_settings_shown_are_accepted(tmp_path):
-    shown = blocks(REPOSITORY / "docs" / "tasks.md", "yaml")
+    pages = [REPOSITORY / "docs" / f"{name}.md" for name in ("exports", "pentacam", "tasks")]
+    shown = [block for page in pages for block in blocks(page, "yaml")]
     for task, block in zip(["keratoconus", "keratoconus", "esi"], shown, strict=True):
         (tmp_path / "settings.yaml").write_text(block, "utf-8")
         site = {

@@ -1,5 +1,5 @@
 # The published ensemble: a network for each map and logistic regression on the indices, fused.
-# docs/tasks.md lists where it departs from the paper.
+# docs/papers.md lists where it departs from the paper.
 leave_out: {diagnosis: [suspect]}
 learner:
   kind: gradient

@@ -1,5 +1,5 @@
 # The published method: enhanced photos, handcrafted and ResNet-101 features, five ways of selecting
-# among them, and kernel SVMs. docs/tasks.md lists where it departs from the paper.
+# among them, and kernel SVMs. docs/papers.md lists where it departs from the paper.
 merge: {grade: [2, 3]}
 learner:
   kind: ulcer_svm
