@@ -36,6 +36,7 @@ from corneafed.common.stored import StateError, now
 from corneafed.data.cases import Case
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.exports.summaries import summaries_from
 from corneafed.evaluation.analyses.sites import SITE_POSITION, SitePosition
 from corneafed.evaluation.saved_model_scoring import SAVED_MODEL
 from corneafed.federation.dp.release_cache import ReleaseCache
@@ -204,7 +205,7 @@ class SiteHandler:
             records = self.records or LocalRecords(trained=folder)
             trained = records.who_trained(study, name=self.file.name)
         try:
-            export = self.read(self.file.exports[study.task], study)
+            export = self._read(study)
         except InputError:  # proposing the job reports it
             return
         if has_nobody(without(export, self._withdrawals()), study.include, trained):
@@ -319,9 +320,13 @@ class SiteHandler:
     def _withdrawals(self) -> Withdrawals:
         return self.state.withdrawals() if self.state else Withdrawals(salt="")
 
+    def _read(self, study: Study) -> Export:
+        with summaries_from(self.resources.cache):
+            return self.read(settings_for(study, self.file.exports[study.task]), study)
+
     def _export(self, study: Study) -> Export:
         settings, withdrawn = self.file.exports[study.task], self._withdrawals()
-        export = without(self.read(settings_for(study, settings), study), withdrawn)
+        export = without(self._read(study), withdrawn)
         if study.privacy is None:
             return reviewed(export, settings, study, self.resources)
         export = without_unreadable(export, self.resources.cache)

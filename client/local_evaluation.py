@@ -10,6 +10,7 @@ from corneafed.client.state import SiteState
 from corneafed.client.training_records import TrainingRecords
 from corneafed.common.resources import Resources
 from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.exports.summaries import summaries_from
 from corneafed.evaluation.analyses.sites import SITE_POSITION, SitePosition
 from corneafed.evaluation.results import TaskResult
 from corneafed.evaluation.saved_model_scoring import SAVED_MODEL
@@ -38,7 +39,8 @@ def validate(
     With a site's `state`, patients who trained the model there or have withdrawn are left out.
     """
     model, study = load_model(folder), evaluation_study(folder, privacy=None)
-    export, trained = read_export(settings, study, resources.progress).validated(), None
+    with summaries_from(resources.cache):
+        export, trained = read_export(settings, study, resources.progress).validated(), None
     if state:
         export = without(export, state.withdrawals())
         trained = TrainingRecords(state.trained).of(study.model.sha256)

@@ -25,6 +25,7 @@ from corneafed.common.progress import Progress, silent
 from corneafed.common.resources import Resources
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.exports.summaries import summaries_from
 from corneafed.evaluation.results import TaskResult
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.transport import Broadcast
@@ -179,7 +180,8 @@ def _check_plugins(study: Study, file: SiteFile) -> None:
 
 def _read(settings: ExportSettings, study: Study, progress: Progress) -> Export:
     """Read an export, and raise now what its site would refuse. An empty one is an error too."""
-    export = read_export(settings, study, progress)
+    with summaries_from(Resources.default().cache):
+        export = read_export(settings, study, progress)
     check_header(export)
     return export if study.privacy and export.cases else export.validated()
 

@@ -15,6 +15,7 @@ from corneafed.data.cases import Case, Target, column_of
 from corneafed.data.exports.cases import open_cases, patient_key
 from corneafed.data.exports.export import Export, Finding, LeftOut
 from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.exports.summaries import summaries_from
 from corneafed.devices.pentacam.reader import SCREEN
 from corneafed.evaluation.analyses.operating_point import positive_score
 from corneafed.evaluation.bands import decision_classes
@@ -82,7 +83,7 @@ def predict(
 ) -> PredictionTable:
     """Apply `model`, whose backbones are saved in `folder`, to the export in `settings`."""
     task = task_of(model)
-    with task.reading(resources.progress):
+    with task.reading(resources.progress), summaries_from(resources.cache):
         read = task.read(settings, targets=model.targets, rules=model.rules, training=False)
     export, read_warnings = read.validated(), set(read.warnings)
     if model.measures:

@@ -1,14 +1,16 @@
 """The ESI task: its target, its inputs and its reader."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from types import MappingProxyType
 from typing import cast
 
 from corneafed.common.arrays import Pixels
+from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export
 from corneafed.data.exports.inputs import Picture, input_names
 from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.exports.summaries import save_summaries
 from corneafed.data.form import EYE, Files
 from corneafed.devices.casia2.device import SUFFIX
 from corneafed.devices.casia2.export import REASONS, read_scans
@@ -60,6 +62,17 @@ class Esi(Task):
         return read_scans(
             ScanSettings(**dict(settings)), targets=targets, training=training, added=self.added
         )
+
+    def measure(
+        self,
+        export: Export,
+        settings: ExportSettings,
+        inputs: Collection[str],
+        resources: Resources,
+    ) -> Export:
+        scans = (cast(Scan, case.images[SCAN]) for case in export.cases if case.has(SCAN))
+        save_summaries((scan.summary for scan in scans if scan.summary), resources.cache)
+        return export
 
     def reference(self) -> Sequence[Case]:
         return reference_scans()

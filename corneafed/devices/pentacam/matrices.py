@@ -12,6 +12,7 @@ import numpy as np
 
 from corneafed.common.arrays import Floats, Pixels
 from corneafed.common.errors import InputError
+from corneafed.common.spec import Spec
 from corneafed.common.text import MEGABYTE, read_bytes
 from corneafed.cornea.drawing import draw
 from corneafed.cornea.model import KERATOMETRIC
@@ -21,6 +22,7 @@ from corneafed.data.exports.delimited import delimited_grids
 from corneafed.data.exports.files import ExportFiles, FileNameError
 from corneafed.data.exports.images import square_pixels
 from corneafed.data.exports.spellings import number_readings
+from corneafed.data.exports.summaries import Summary, summary_of
 from corneafed.features.batching import cached_per_batch
 
 MAX_MATRIX_BYTES = 2 * MEGABYTE
@@ -29,7 +31,9 @@ KIND = re.compile(r"(?<=_)(CUR|ELE|PAC)(?=\.CSV$)", re.IGNORECASE)
 TOLERANCE = {"kmax": 0.1, "thinnest": 1.0}
 
 _REVISION = 1  # increment when the pixels change, to invalidate cached features
+_METHOD = "matrices 1"  # increment when `GridFacts` changes, to invalidate cached ones
 _SIDE = len(X)
+_KINDS = ("CUR", "ELE", "PAC")
 # By map: its file, its grid's heading, the plausible range of its central median, and its meaning.
 _SOURCES = {
     "sagittal": ("CUR", "FRONT", 3, 13, "radii in mm"),
@@ -43,6 +47,13 @@ _FOOTER = {
     "pachy_apex": "Pachy Apex",
     "acd": "Chamber Height",
 }
+
+
+class GridFacts(Spec):
+    """What it takes all three files' grids to learn. It names nobody, so it can be cached."""
+
+    indices: dict[str, float]
+    eyes: dict[str, str]  # as each footer writes it, by kind of file
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +75,7 @@ class Matrices:
 
     def stated_eyes(self) -> dict[str, str]:
         """The eye in each file's footer, as written, by the file's name."""
-        stated = {self.file(kind).name: self._footer(kind) for kind in ("CUR", "ELE", "PAC")}
-        return {name: footer["Eye"] for name, footer in stated.items() if footer.get("Eye")}
+        return {self.file(kind).name: eye for kind, eye in self.summary.value.eyes.items()}
 
     def _footer(self, kind: str) -> dict[str, str]:
         rows = _rows(self, kind)[_SIDE + 1 :]
@@ -73,11 +83,30 @@ class Matrices:
 
     def computed_indices(self) -> dict[str, float]:
         """The indices that can be computed from the grids."""
+        return self.summary.value.indices
+
+    @cached_property
+    def summary(self) -> Summary[GridFacts]:
+        key = hashlib.sha256(f"{self.digests} {self.encoding}".encode()).hexdigest()
+        return summary_of(GridFacts, _METHOD, key, self._grid_facts)
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """By map."""
+        contents = {kind: self.content(kind) for kind in _KINDS}
+        return {
+            name: hashlib.sha256(contents[kind] + f"{name} {_REVISION}".encode()).hexdigest()
+            for name, (kind, *_) in _SOURCES.items()
+        }
+
+    def _grid_facts(self) -> GridFacts:
         topography = Topography(**{name: self.values(name) for name in MAPS}, acd=np.nan)
         try:
-            return {name: value for name, value in topography.indices().items() if value == value}
+            indices = {name: each for name, each in topography.indices().items() if each == each}
         except InputError as error:
             raise InputError(f"{self.origin}: in {self.path}, {error}") from error
+        eyes = {kind: eye for kind in _KINDS if (eye := self._footer(kind).get("Eye"))}
+        return GridFacts(indices=indices, eyes=eyes)
 
     def stated_indices(self) -> dict[str, float]:
         """The indices in the footer, which match what other sites' tables and sheets hold."""
@@ -152,8 +181,7 @@ class MatrixMap:
     name: str
 
     def digest(self) -> str:
-        content = self.matrices.content(_SOURCES[self.name][0])
-        return hashlib.sha256(content + f"{self.name} {_REVISION}".encode()).hexdigest()
+        return self.matrices.digests[self.name]
 
     def pixels(self, size: int, crop: float | None = None) -> Pixels:
         values = self.matrices.values(self.name)

@@ -23,6 +23,7 @@ from corneafed.data.exports.files import ExportFiles
 from corneafed.data.exports.images import ImageFile, open_image
 from corneafed.data.exports.quantities import INDICES
 from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.exports.summaries import save_summaries
 from corneafed.devices.map_faults import map_or_fault
 from corneafed.devices.pentacam.map_reading import Reading, UnreadableError
 from corneafed.devices.pentacam.matrices import MatrixMap
@@ -73,10 +74,15 @@ def measure_exams(
     left_out, warnings = list(export.left_out), list(export.warnings)
     examples = [Screen(p, "`scales_from`") for p in settings.examples(ExportFiles(settings.folder))]
 
-    def sources(case: Case) -> list[_Source]:
-        images = {name: original(case.images[name]) for name in VALUE_INPUTS if case.has(name)}
-        return list(_sources(images, maps, settings, examples))
+    def images(case: Case) -> dict[str, ImageInput]:
+        return {name: original(case.images[name]) for name in VALUE_INPUTS if case.has(name)}
 
+    def sources(case: Case) -> list[_Source]:
+        return list(_sources(images(case), maps, settings, examples))
+
+    every_map = (image for case in export.cases for image in images(case).values())
+    summaries = (each.matrices.summary for each in every_map if isinstance(each, MatrixMap))
+    save_summaries(summaries, resources.cache)
     with resources.progress("Reading the maps' values", len(export.cases)) as advance:
         for batch in batched(export.cases, _BATCH):
             for case, readings in zip(batch, _read(batch, sources, resources), strict=True):

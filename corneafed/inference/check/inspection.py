@@ -12,6 +12,7 @@ from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, Target
 from corneafed.data.exports.export import Export, Finding
 from corneafed.data.exports.settings import ExportSettings
+from corneafed.data.exports.summaries import summaries_from
 from corneafed.data.exports.words import for_targets
 from corneafed.data.include import Include
 from corneafed.inference.check.guesses import Guesses, guess_settings
@@ -128,7 +129,7 @@ def inspect(
     A setting that has no effect is a warning, or if `strict` raises `InputError`.
     """
     progress = resources.progress
-    with task.reading(progress):
+    with task.reading(progress), summaries_from(resources.cache):
         own = for_targets(settings, targets, task.targets)
         export = task.read(own, targets=targets, rules=rules, training=training)
         if strict:
