@@ -70,22 +70,25 @@ def choose(case: Case, eyes: Sequence[Box]) -> EyeDetection:
 def detect(
     cases: Sequence[Case], detector: Detector | None, resources: Resources
 ) -> list[EyeDetection]:
-    """One detection per case. The cases share an export, so all or none of them are cropped."""
-    if all(photo_of(case).cropped for case in cases):
-        return [EyeDetection(DetectionStatus.CROPPED)] * len(cases)
-    if detector is None:
-        detections = [EyeDetection(DetectionStatus.NO_DETECTOR)] * len(cases)
-    else:
-        detections = list(map(choose, cases, detector.eyes(cases, resources)))
-    # A detector that learnt from faces does not know an eye that fills the frame.
+    """One detection per case."""
+    whole = [case for case in cases if not photo_of(case).cropped]
+    eyes = iter(detector.eyes(whole, resources) if detector and whole else ())
     return [
-        EyeDetection(DetectionStatus.CLOSE_UP)
-        if found.box is None
-        and len(found.eyes) < 2
-        and is_close_up(photo_of(case), resources, declared=False)
-        else found
-        for case, found in zip(cases, detections, strict=True)
+        EyeDetection(DetectionStatus.CROPPED)
+        if photo_of(case).cropped
+        else among(case, next(eyes, None), resources)
+        for case in cases
     ]
+
+
+def among(case: Case, eyes: Sequence[Box] | None, resources: Resources) -> EyeDetection:
+    """The case's detection, from the `eyes` that were found. They are None without a detector."""
+    found = EyeDetection(DetectionStatus.NO_DETECTOR) if eyes is None else choose(case, eyes)
+    # A detector that learnt from faces does not know an eye that fills the frame.
+    missed = found.box is None and len(found.eyes) < 2
+    if missed and is_close_up(photo_of(case), resources, declared=False):
+        return EyeDetection(DetectionStatus.CLOSE_UP)
+    return found
 
 
 class EyeFinder(Preprocessor):

@@ -28,6 +28,8 @@ _BACKGROUND = 1.25  # background cells sampled from a level, per square root of 
 _THRESHOLD, _FELLOW_THRESHOLD = 0.45, 0.35  # score thresholds for the first eye and its fellow
 _APART = (1.0, 3.5)  # the range of distances between two eyes' centres, in eye widths
 
+Stages = tuple[Floats, ...]  # a backbone's feature maps of a level, `(height, width, channels)`
+
 
 @dataclass(frozen=True)
 class Level:

@@ -1,12 +1,10 @@
 """The notices and statistics that find each site's eyes during a run, and evaluate the detector."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from corneafed.common.arrays import Floats
-from corneafed.common.progress import silent
 from corneafed.evaluation.metrics import wilson
 from corneafed.evaluation.results import Estimate, Table
 from corneafed.federation.contributions import (
@@ -14,7 +12,6 @@ from corneafed.federation.contributions import (
     Gram,
     Tally,
     by_patient,
-    rows_by_patient,
 )
 from corneafed.federation.minimum.site import reopen, without
 from corneafed.federation.query import Notice, Statistic
@@ -22,9 +19,10 @@ from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import SiteContext
 from corneafed.learners.gradient.examples import half_of
 from corneafed.tasks.staging.detector import Detector
-from corneafed.tasks.staging.finder import DetectionStatus, EyeDetection, detect
+from corneafed.tasks.staging.finder import DetectionStatus, EyeDetection, among, detect
 from corneafed.tasks.staging.photos import BOXES, EYE_CROP, WHOLE_PHOTO, overlap
-from corneafed.tasks.staging.solving import CellMoments, boxed_photos, heads_without
+from corneafed.tasks.staging.solving import CellMoments, boxed_photos
+from corneafed.tasks.staging.unseen import unseen_eyes
 
 FOUND_AT = 0.5  # IoU
 
@@ -77,33 +75,14 @@ class DetectEyes(Notice):
     def _detect(self, site: SiteContext) -> list[EyeDetection]:
         detections: dict[int, EyeDetection] = {}
         if self.detector is not None and self.totals is not None:
-            detections = _detect_unseen(site, self.detector, self.totals)
+            detections = {
+                position: among(site.cases[position], eyes, site.resources)
+                for position, eyes in unseen_eyes(site, self.detector.scanner, self.totals).items()
+            }
         others = [position for position in range(len(site.cases)) if position not in detections]
         cases = [site.cases[position] for position in others]
         detections |= zip(others, detect(cases, self.detector, site.resources), strict=True)
         return [detections[position] for position in range(len(site.cases))]
-
-
-def _detect_unseen(
-    site: SiteContext, detector: Detector, totals: CellMoments
-) -> dict[int, EyeDetection]:
-    """Detections for the detector's training patients, each by a head solved without them."""
-    from corneafed.features.hardware import on_every_core
-
-    heads, positions = heads_without(site, detector.scanner, totals), rows_by_patient(site.patients)
-    resources = site.resources
-    detections: dict[int, EyeDetection] = {}
-
-    def detect_patient(patient: int) -> list[EyeDetection]:
-        unseen = detector.model_copy(update={"head": heads[patient]()})
-        cases = [site.cases[position] for position in positions[patient]]
-        return detect(cases, unseen, replace(resources, progress=silent))
-
-    with resources.progress("Finding eyes", len(heads)) as advance:
-        for patient, of_patient in zip(heads, on_every_core(detect_patient, heads), strict=True):
-            detections.update(zip(positions[patient].tolist(), of_patient, strict=True))
-            advance(1)
-    return detections
 
 
 class CountOutcomes(Statistic[dict[DetectionStatus, int]]):

@@ -1,4 +1,7 @@
-"""Samples the detector's training cells. They take a megabyte per photo, and are cached."""
+"""Samples the detector's training cells, and caches them with the feature maps that they are from.
+
+Together they take about a megabyte for each photo.
+"""
 
 from collections.abc import Sequence
 from typing import Self
@@ -9,11 +12,17 @@ from corneafed.common.arrays import Floats
 from corneafed.common.resources import Resources
 from corneafed.common.spec import Spec, digest_of, pack, unpack
 from corneafed.tasks.staging.detector import DetectorBackbone
-from corneafed.tasks.staging.photos import BoxedPhoto
-from corneafed.tasks.staging.pyramid import OUTPUTS, Level, detection_targets, levels
+from corneafed.tasks.staging.photos import BoxedPhoto, Photo
+from corneafed.tasks.staging.pyramid import OUTPUTS, Stages, detection_targets, levels
 
-_REVISION = 1  # increment when the sampling changes, to invalidate cached cells
-_BLANK = Level(np.zeros((32, 32, 3), np.uint8), scale=1)
+_REVISION = 2  # increment when the sampling changes, to invalidate cached cells
+# Products of multiples of this add up without rounding, in float64 and in the secure sum. So the
+# totals do not depend on how the photos are split among sites, and nor do the eyes that are found.
+_STEP = 2.0**-12
+
+
+class _Pyramid(Spec):
+    levels: tuple[Stages, ...]  # in half precision
 
 
 class SampledCells(Spec):
@@ -28,42 +37,64 @@ class SampledCells(Spec):
     ) -> Self:
         """The cells of all these photos, from the cache where possible."""
         if not photos:
-            width = scanner.features(_BLANK, resources).shape[1]
+            width = scanner.features(resources)
             return cls(score=np.zeros((0, width + 1)), box=np.zeros((0, width + OUTPUTS - 1)))
-        method = f"cells-{_REVISION}-float32-{digest_of(scanner).hex()}"
+        method = _method("cells", scanner)
         digests = [boxed_photo.digest() for boxed_photo in photos]
         cached = resources.cache.get(method, digests)
         if new := {d: photo for d, photo in zip(digests, photos, strict=True) if d not in cached}:
             from corneafed.features.hardware import on_every_core
 
-            sampled = on_every_core(
-                lambda boxed_photo: cls._from(boxed_photo, scanner, resources), new.values()
-            )
-            fresh = dict(zip(new, map(pack, sampled), strict=True))
+            sampled = list(on_every_core(lambda p: _sample(p, scanner, resources), new.values()))
+            pyramids = {
+                each.photo.digest(): pack(pyramid)
+                for each, (_, pyramid) in zip(new.values(), sampled, strict=True)
+            }
+            fresh = {digest: pack(cells) for digest, (cells, _) in zip(new, sampled, strict=True)}
+            resources.cache.put(_method("stages", scanner), pyramids)
             resources.cache.put(method, fresh)
             cached |= fresh
-        return cls._stacked([unpack(cls, cached[digest]) for digest in digests])
-
-    @classmethod
-    def _from(
-        cls, boxed_photo: BoxedPhoto, scanner: DetectorBackbone, resources: Resources
-    ) -> Self:
-        """Seeded by the photo, so the same cells are sampled at any site and in any run."""
-        rng, parts = np.random.default_rng(int(boxed_photo.photo.digest(), 16)), []
-        for level in levels(boxed_photo.photo, scanner.size):
-            features = scanner.features(level, resources)
-            targets = detection_targets(level, boxed_photo.boxes)
-            chosen = rng.random(len(features)) < targets.weights
-            score = np.hstack([features[chosen], targets.outputs[chosen, :1]])
-            box = np.hstack([features[targets.boxed], targets.outputs[targets.boxed, 1:]])
-            parts.append(cls(score=score, box=box))
-        return cls._stacked(parts)
-
-    @classmethod
-    def _stacked(cls, parts: Sequence[Self]) -> Self:
+        parts = [unpack(cls, cached[digest]) for digest in digests]
         score, box = [each.score for each in parts], [each.box for each in parts]
-        return cls(score=np.vstack(score, dtype=np.float32), box=np.vstack(box, dtype=np.float32))
+        return cls(score=np.vstack(score, dtype=float), box=np.vstack(box, dtype=float))
 
     def products(self) -> tuple[Floats, Floats]:
         """The Gram matrices of `score` and of `box`."""
         return self.score.T @ self.score, self.box.T @ self.box
+
+
+def cached_stages(
+    photo: Photo, scanner: DetectorBackbone, resources: Resources
+) -> Sequence[Stages]:
+    """The stages of each level of a photo whose cells were sampled, and none for another."""
+    found = resources.cache.get(_method("stages", scanner), [photo.digest()])
+    return unpack(_Pyramid, *found.values()).levels if found else ()
+
+
+def _method(name: str, scanner: DetectorBackbone) -> str:
+    return f"{name}-{_REVISION}-{digest_of(scanner).hex()}"
+
+
+def _sample(
+    boxed_photo: BoxedPhoto, scanner: DetectorBackbone, resources: Resources
+) -> tuple[SampledCells, _Pyramid]:
+    """Seeded by the photo, so the same cells are sampled at any site and in any run."""
+    from corneafed.tasks.staging.cells import cell_features
+
+    rng = np.random.default_rng(int(boxed_photo.photo.digest(), 16))
+    score, box, pyramid = [], [], []
+    for level in levels(boxed_photo.photo, scanner.size):
+        stages = scanner.stages(level, resources)
+        targets = detection_targets(level, boxed_photo.boxes)
+        chosen = rng.random(len(targets.weights)) < targets.weights
+        used = chosen | targets.boxed
+        features = cell_features(stages, level, used)
+        score.append(np.hstack([features[chosen[used]], targets.outputs[chosen, :1]]))
+        box.append(np.hstack([features[targets.boxed[used]], targets.outputs[targets.boxed, 1:]]))
+        pyramid.append(tuple(stage.astype(np.float16) for stage in stages))
+    cells = SampledCells(score=_rounded(np.vstack(score)), box=_rounded(np.vstack(box)))
+    return cells, _Pyramid(levels=tuple(pyramid))
+
+
+def _rounded(values: Floats) -> Floats:
+    return (np.rint(values / _STEP) * _STEP).astype(np.float16)

@@ -20,6 +20,7 @@ from corneafed.learners.closed_form.moments import SumForScaler
 from corneafed.simulation.synthetic import staging
 from corneafed.studies.protocol import Recipe
 from corneafed.studies.registry import FOLDER, registry
+from corneafed.tasks.staging.cells import cell_features, cell_outputs
 from corneafed.tasks.staging.detector import Detector
 from corneafed.tasks.staging.photos import (
     BOXES,
@@ -30,10 +31,12 @@ from corneafed.tasks.staging.photos import (
     overlap,
     photo_of,
 )
+from corneafed.tasks.staging.pyramid import Level
 from corneafed.tasks.staging.queries import DETECTIONS, DetectEyes
 from corneafed.tasks.staging.reader import PhotoSettings
 from corneafed.tasks.staging.solving import SumCells, heads_without
 from corneafed.tasks.staging.task import TASK
+from corneafed.tasks.staging.unseen import unseen_eyes
 from tests.support import Federation
 
 TINY = {"name": "test_resnet", "weights": "random"}
@@ -184,6 +187,32 @@ def test_a_patient_is_cropped_by_the_head_that_pooled_training_without_them_give
     refitted = totals_of(federate([[*others, *shares[2][:6]]])).head()
     error = np.linalg.norm(subtracted - refitted)
     assert error < 0.01 * np.linalg.norm(totals.head() - refitted)
+
+
+def test_other_sites_give_the_same_totals_so_no_photo_is_searched_again(shares, monkeypatch):
+    def eyes_of(*sites):
+        apply_minimum(federation := federate(sites))
+        scanner = federation.study.recipe.learner.detector
+        totals = federation.aggregator.sum(SumCells(scanner=scanner))
+        return [
+            eyes
+            for site in federation.sites()
+            for _, eyes in sorted(unseen_eyes(site, scanner, totals).items())
+        ]
+
+    first, second = shares[0][:5], shares[1][:5]
+    together = eyes_of([*first, *second])
+    assert any(together)
+    monkeypatch.delattr(Detector, "row")
+    assert eyes_of(first, second) == together
+
+
+def test_the_head_is_applied_to_the_features_that_it_was_solved_on():
+    rng, level = np.random.default_rng(0), Level(np.zeros((64, 96, 3), np.uint8), scale=1)
+    stages = rng.normal(size=(8, 12, 3)), rng.normal(size=(4, 6, 2))
+    head, cells = rng.normal(size=(26, 5)), rng.random(96) < 0.7
+    features = cell_features(stages, level, cells)
+    np.testing.assert_allclose(features @ head, cell_outputs(stages, level, head)[cells], atol=1e-4)
 
 
 def test_a_detector_that_only_memorised_its_patients_finds_none_of_them(shares):
