@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from corneafed.common.processes import end_with_parent
 from corneafed.federation.transport import Broadcast
 from corneafed.simulation.network import start_network
 from corneafed.simulation.site_process import serve_site
@@ -46,6 +47,7 @@ def main() -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:]:  # started by `empty_exchanges` as a site that echoes
+        end_with_parent()
         serve_site(lambda: bytes, Path(sys.argv[1]))
     else:
         main()

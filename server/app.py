@@ -1,5 +1,6 @@
 """The coordinator's Flower app."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import TypeVar
 from corneafed.common.errors import CorneafedError
 from corneafed.federation.transport import Broadcast, SuperLinkLostError
 from corneafed.flower import Context, Grid, Message, ServerApp, messages
-from corneafed.flower.polling import Backoff
+from corneafed.flower.polling import SHORTEST_WAIT
 
 T = TypeVar("T")
 
@@ -86,7 +87,6 @@ class _Exchanges:
 
     def _arrivals(self, exchange: _Exchange) -> Iterator[tuple[int, Message]]:
         """Yield each site's reply as it arrives. There is no deadline."""
-        backoff = Backoff()
         while exchange.sent or exchange.lost:
             if exchange.lost:
                 online = set(self._grid.get_node_ids())
@@ -94,12 +94,11 @@ class _Exchanges:
             if (arrival := self._pull_one(exchange.sent)) is None:
                 awaited = (*exchange.sent.values(), *exchange.lost)
                 self._while_waiting([self._names[site] for site in awaited])
-                backoff.wait()
+                time.sleep(SHORTEST_WAIT)  # the Grid has done the waiting
             elif messages.was_lost(arrival[1]):
                 self._note_loss(exchange, arrival[0])
             else:
                 yield arrival
-                backoff.reset()
         exchange.payload = b""
 
     def _note_loss(self, exchange: _Exchange, site: int) -> None:
@@ -112,8 +111,7 @@ class _Exchanges:
             )
 
     def _pull_one(self, sent: dict[str, int]) -> tuple[int, Message] | None:
-        # Asking for all at once would bring every waiting reply into memory.
-        for message_id in sent:
-            for reply in self._grid.pull_messages([message_id]):
-                return sent.pop(message_id), reply
+        # Both Grids fetch a reply only when it is read, so one is in memory at a time.
+        for reply in self._grid.pull_messages(list(sent)):
+            return sent.pop(reply.metadata.reply_to_message_id), reply
         return None

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from corneafed.client.app import client_app
+from corneafed.common.processes import launching
 from corneafed.common.progress import Progress, silent
 from corneafed.federation.transport import Broadcast, Handler
 from corneafed.flower.in_process_grid import LocalGrid
@@ -28,6 +29,6 @@ def over_network(
     """Run each site behind its own SuperNode, over TLS on loopback. Logs go under `scratch`."""
     from corneafed.simulation.network import start_network
 
-    workers = [("-m", "corneafed.simulation.site_process", str(file)) for file in site_files]
+    workers = [launching("corneafed.simulation.site_process:main", file) for file in site_files]
     with start_network(workers, scratch) as network:
         return network.run(work, progress)

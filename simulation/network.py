@@ -15,7 +15,7 @@ from typing import TypeVar
 
 from corneafed.client.membership import accept
 from corneafed.common.activity import ProgressMirror, read_activity
-from corneafed.common.processes import ChildProcesses, cores, thread_limit
+from corneafed.common.processes import ChildProcesses, cores, launching, thread_limit
 from corneafed.common.progress import Progress, silent
 from corneafed.federation.enrolment import Address
 from corneafed.federation.transport import Broadcast
@@ -70,7 +70,7 @@ def start_network(
     variables = thread_limit(max(1, cores() // len(workers))) | _NO_PROXY
     variables["FLWR_HOME"] = str(root / "flower")
     with ChildProcesses() as children:
-        arguments: list[str | Path] = ["-m", "corneafed.simulation.server_process", server.folder]
+        arguments = launching("corneafed.simulation.server_process:main", server.folder)
         children.start("The SuperLink", arguments, server.folder / "server.log", variables)
         for (name, folder), worker in zip(sites.items(), workers, strict=True):
             children.start(f"{name}'s worker", [*worker, folder], folder / "worker.log", variables)

@@ -1,7 +1,4 @@
-"""A simulated site's process.
-
-python -m corneafed.simulation.site_process SITE_FILE SITE_FOLDER
-"""
+"""A simulated site's process."""
 
 import sys
 from collections.abc import Callable
@@ -10,7 +7,7 @@ from pathlib import Path
 from corneafed.client.app import client_app
 from corneafed.client.membership import Membership
 from corneafed.common.activity import Activity
-from corneafed.common.processes import end_with_parent
+from corneafed.common.processes import importing
 from corneafed.federation.enrolment import ServerStatus
 from corneafed.federation.transport import Handler
 from corneafed.flower.endpoint import read_when_published
@@ -34,8 +31,7 @@ class _Unattended:
 
 
 def serve_site(open_site: Callable[[], Handler], folder: Path) -> None:
-    """Connect the site in `folder` to the simulated server, and answer until the parent ends."""
-    end_with_parent()  # first, since opening a site can take minutes
+    """Connect the site in `folder` to the simulated server, and answer for ever."""
     membership = Membership.of(folder)
     address = read_when_published(folder.parent / "server" / "address").decode()
     route = Route(address, membership.invitation.authority, membership.node_key)
@@ -43,11 +39,11 @@ def serve_site(open_site: Callable[[], Handler], folder: Path) -> None:
 
 
 def _open(site_file: Path, folder: Path) -> Handler:
-    from corneafed.simulation.site import SimulatedSite
+    with importing():  # while the SuperNode starts
+        from corneafed.simulation.site import SimulatedSite
 
     return SimulatedSite.load(site_file).open(Activity(folder / ACTIVITY))
 
 
-if __name__ == "__main__":
-    site_file, folder = map(Path, sys.argv[1:])
+def main(site_file: Path, folder: Path) -> None:
     serve_site(lambda: _open(site_file, folder), folder)

@@ -1,11 +1,13 @@
 """Child processes that never outlive their parent."""
 
+import gc
 import os
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeVar
@@ -35,7 +37,8 @@ class _Child:
 class ChildProcesses:
     """Python processes that are killed on leaving the `with` block.
 
-    Each child must call `end_with_parent`, so that it also exits if the parent crashes.
+    Each child must call `end_with_parent`, as one from `launching` does, so that it also exits if
+    the parent crashes.
     """
 
     def __init__(self) -> None:
@@ -72,6 +75,25 @@ class ChildProcesses:
         self.kill()
         for child in self.started:
             child.process.communicate()
+
+
+def launching(function: str, *paths: Path) -> list[str | Path]:
+    """Return the arguments of a child that calls `function`, given as MODULE:NAME, with `paths`."""
+    return ["-m", "corneafed.common.launch", function, *paths]
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Keep the garbage collector off all that a program loads at its start, now and later.
+
+    It would take a fifth of the time of the imports, and find almost nothing.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def thread_limit(threads: int) -> dict[str, str]:

@@ -15,4 +15,8 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 
+from corneafed.flower.patches import leave_out_sql_stores
+
+leave_out_sql_stores()
+
 __all__ = ["ClientApp", "Context", "Grid", "Message", "ServerApp"]

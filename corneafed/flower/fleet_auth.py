@@ -68,7 +68,7 @@ class FleetAuth:
         path = request.scope["path"]
         if not re.fullmatch(_FLEET + "[a-z-]+", path):
             return Response(status_code=404)
-        key, register = _decoded(request, FLEET_HTTP_PUBLIC_KEY_HEADER), self.register()
+        key, register = node_key(request), self.register()
         if key not in (site.node_key.encode() for site in register.roster.members):
             return _reject(_why_not_admitted(key, register))
         if (ahead := _clock_skew(request, key)) is None:
@@ -122,6 +122,11 @@ class FleetAuth:
             return Presence(state="refused", why=node.rejection) if node.rejection else Presence()
         since = self.busy_since(key)
         return Presence(state="working" if since else "idle", since=since, roster=node.roster)
+
+
+def node_key(request: Request) -> bytes:
+    """Return the public key that a request claims. `FleetAuth.public` checks its signature."""
+    return _decoded(request, FLEET_HTTP_PUBLIC_KEY_HEADER)
 
 
 def describe_skew(ahead: float) -> str:

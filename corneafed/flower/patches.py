@@ -4,7 +4,9 @@ The replacements live in the modules that use them, and all are applied through 
 This module imports nothing from Flower, so a process loads only the parts that it patches.
 """
 
+import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from corneafed.common.errors import CorneafedError
@@ -14,12 +16,24 @@ _LOCAL_CLIENT = (
     "Flower's constructor builds an HTTP client that obeys proxy variables even on loopback, and "
     "cannot send our secret. `LocalClient` skips it, and sets its fields itself."
 )
+_THREAD = (
+    "Each check, dependency and handler of a request is handed to a thread. With the state in "
+    "memory none of them waits for anything, and the handing over takes longer than they do."
+)
+
+# Flower imports its SQL stores even to keep its state in memory. With SQLAlchemy and Alembic, they
+# are a third of the time that a process takes to start. Each is given here with its one class.
+_SQL_STORES = {
+    "flwr.server.superlink.linkstate.sql_linkstate": "SqlLinkState",
+    "flwr.supercore.object_store.sql_object_store": "SqlObjectStore",
+}
 
 # A target is the class, module or function in Flower, a dot, and the name that is replaced.
 PATCHES: dict[str, str] = {
     # superlink.py
     "app.state.enable_supernode_auth": "Without it, an unknown node may register itself.",
     "node_auth.SYSTEM_TIME_TOLERANCE": "Flower refuses a site whose clock is over 5 s fast.",
+    "node_auth.run_in_threadpool": _THREAD,
     "InMemoryObjectStore.preregister": (
         "Equal replies share objects, so deleting one while the next is being registered would "
         "lose it. The replacement holds the store's lock throughout."
@@ -34,7 +48,14 @@ PATCHES: dict[str, str] = {
         "A SuperNode only logs a message that it failed to receive or to answer, so the ServerApp "
         "would wait for ever. The replacement deletes such a message, which reports it as lost."
     ),
+    # long_polls.py
+    "InMemoryLinkState.store_object": "It releases the polls that wait for the message it ends.",
+    # lean_requests.py
+    "app.user_middleware": "Each of up to eight layers gives every request a task and a stream.",
+    "routing.run_in_threadpool": _THREAD,
+    "dependencies.run_in_threadpool": _THREAD,
     # supernode.py
+    "runtime_handlers.push_task_output": "It announces the end of a task, which Flower polls for.",
     "runtime_handlers.acquire_task": (
         "A task is visible before its message has arrived. The replacement holds the worker's "
         "request open until the message is complete."
@@ -48,7 +69,7 @@ PATCHES: dict[str, str] = {
         "worker waits two hours for the rest. It also keeps every finished task, and scans them "
         "at each poll. The replacement first empties the node's state."
     ),
-    "start_client_internal.time": "An idle SuperNode always sleeps 3 s. This makes it back off.",
+    "start_client_internal.time": "An idle SuperNode sleeps 3 s. Here the server holds its poll.",
     # polling.py
     "pull_objects.initial_backoff": (
         "A message is announced before its content arrives, and Flower then waits a full second."
@@ -75,6 +96,18 @@ PATCHES: dict[str, str] = {
 
 class PatchError(CorneafedError):
     """A patch is not listed in `PATCHES`, or Flower lacks its target."""
+
+
+def leave_out_sql_stores() -> None:
+    """Put a placeholder in the place of each SQL store, unless Flower has already imported it."""
+
+    def refuse(*arguments: object, **options: object) -> None:
+        raise PatchError("corneafed keeps Flower's state in memory. Unset FLWR_DATABASE.")
+
+    for module, store in _SQL_STORES.items():
+        placeholder = ModuleType(module)
+        setattr(placeholder, store, type(store, (), {"__init__": refuse}))
+        sys.modules.setdefault(module, placeholder)
 
 
 def apply_patch(

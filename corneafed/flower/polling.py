@@ -10,13 +10,13 @@ SHORTEST_WAIT = 0.02
 
 
 class Backoff:
-    """Waits a fifth of the time since the last `reset`, up to `longest` seconds.
+    """Waits a fifth of the time since the last `reset`, from `shortest` to `longest` seconds.
 
     Polling then adds at most a fifth to any delay, and costs almost nothing when idle.
     """
 
-    def __init__(self, longest: float = 1.0) -> None:
-        self._longest = longest
+    def __init__(self, *, shortest: float = SHORTEST_WAIT, longest: float = 1.0) -> None:
+        self._shortest, self._longest = shortest, longest
         self.reset()
 
     def reset(self) -> None:
@@ -24,7 +24,7 @@ class Backoff:
 
     def wait(self) -> None:
         quiet = time.monotonic() - self._last_event
-        time.sleep(min(max(quiet / 5, SHORTEST_WAIT), self._longest))
+        time.sleep(min(max(quiet / 5, self._shortest), self._longest))
 
 
 def shorten_object_waits() -> None:

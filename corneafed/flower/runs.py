@@ -1,6 +1,7 @@
 """Opens a run on a SuperLink, for a ServerApp in this process."""
 
 import io
+import json
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -23,6 +24,7 @@ from corneafed.federation.enrolment import Presences
 from corneafed.federation.transport import SuperLinkLostError
 from corneafed.flower.endpoint import Endpoint
 from corneafed.flower.fleet_auth import PRESENCE
+from corneafed.flower.long_polls import ANSWERED
 from corneafed.flower.messages import send_as_server
 from corneafed.flower.patches import apply_patch
 from corneafed.flower.polling import Backoff, shorten_object_waits
@@ -98,6 +100,7 @@ class _RunGrid(HttpGrid):
     def __init__(self, client: LocalClient, token: str) -> None:
         super().__init__(token=token)
         apply_patch("HttpGrid._client", self, client)
+        self._get = client.get
         task = client.PullTaskInput(PullTaskInputRequest())
         self.set_run(run_from_proto(task.run))
         send_as_server(task.run.run_id, task.task_id)
@@ -110,9 +113,13 @@ class _RunGrid(HttpGrid):
         with _translating_errors():
             return super().push_messages(messages)
 
-    def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
+    def pull_messages(self, message_ids: Iterable[str]) -> Iterator[Message]:
+        """Wait a moment for a reply, then fetch one at a time, as the caller asks for them."""
         with _translating_errors():
-            return super().pull_messages(message_ids)
+            asked, answered = list(message_ids), json.loads(self._get(ANSWERED))
+            # Flower reports a lost message or an offline node only when it is asked about one.
+            for message_id in [each for each in asked if each in answered] or asked:
+                yield from super().pull_messages([message_id])
 
 
 def _call_before_each_pull(client: LocalClient, while_waiting: Callable[[], None]) -> None:

@@ -39,6 +39,8 @@ def serve(
         timeout_keep_alive=75,  # outlasts the client's 5 s, so a reused connection is still open
         timeout_graceful_shutdown=2,
         server_header=False,
+        proxy_headers=False,
+        access_log=False,
     )
     config.load()
     config.ssl = tls  # our own, so that it can take a renewed certificate
@@ -48,13 +50,13 @@ def serve(
 def serve_locally(
     app: ASGIApp,
     endpoint_file: Path,
-    intercept: Callable[[Request], Response | None] = lambda request: None,
+    intercept: Callable[[Request], ASGIApp | None] = lambda request: None,
 ) -> None:
     """Serve `app` on loopback in a thread, to callers who have the secret in `endpoint_file`."""
     listener = socket.create_server((LOOPBACK, 0))
     endpoint = Endpoint(listener.getsockname()[1], secrets.token_hex())
 
-    def with_secret(request: Request) -> Response | None:
+    def with_secret(request: Request) -> ASGIApp | None:
         offered = request.headers.get(SECRET_HEADER, "")
         authorised = secrets.compare_digest(offered.encode(), endpoint.secret.encode())
         return intercept(request) if authorised else Response(status_code=404)

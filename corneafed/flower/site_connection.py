@@ -11,7 +11,7 @@ from typing import NoReturn, Protocol
 
 from corneafed.common.errors import CorneafedError
 from corneafed.common.files import OWNER_ONLY, delete_file, write_atomic
-from corneafed.common.processes import ChildProcesses, thread_limit
+from corneafed.common.processes import ChildProcesses, launching, thread_limit
 from corneafed.federation.enrolment import ServerStatus
 from corneafed.flower import ClientApp
 from corneafed.flower.endpoint import Endpoint
@@ -19,6 +19,7 @@ from corneafed.flower.polling import Backoff
 from corneafed.flower.status_client import NoContactError, RejectedError, Route, StatusClient
 from corneafed.flower.worker import run_worker
 
+_SUPERNODE = "corneafed.flower.supernode:run_supernode"
 _HEARTBEAT_SECONDS, _RESTART_SECONDS = 3.0, 1.0
 # A SuperNode that the server no longer knows sends itself SIGINT. It then exits with 0, or on
 # Windows with that signal's number. The next heartbeat says why.
@@ -74,7 +75,7 @@ class SiteConnection:
         self._stopped_on_purpose = False
         endpoint_file = self._folder / "endpoint.json"
         delete_file(endpoint_file)
-        arguments = ("-m", "corneafed.flower.supernode", self._route_file, endpoint_file)
+        arguments = launching(_SUPERNODE, self._route_file, endpoint_file)
         variables = thread_limit(1) | {"FLWR_HOME": str(self._folder)}
         if self._status_client.bypasses_proxy:
             variables["no_proxy"] = "*"
@@ -90,7 +91,7 @@ class SiteConnection:
             )
 
     def _send_heartbeats(self) -> None:
-        backoff = Backoff(longest=_HEARTBEAT_SECONDS)
+        backoff = Backoff(shortest=0.2, longest=_HEARTBEAT_SECONDS)
         while True:
             try:
                 self._listener.on_heartbeat(self._heartbeat())

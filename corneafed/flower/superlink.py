@@ -22,8 +22,10 @@ from starlette.types import ASGIApp
 
 from corneafed.common.activity import Step
 from corneafed.federation.enrolment import Register
-from corneafed.flower.fleet_auth import CLOCK_TOLERANCE, FleetAuth
+from corneafed.flower.fleet_auth import CLOCK_TOLERANCE, FleetAuth, node_key
 from corneafed.flower.join_route import JOIN, JoinRoute, ReceiveRequest
+from corneafed.flower.lean_requests import make_lean, run_at_once
+from corneafed.flower.long_polls import ANSWERED, PULL_MESSAGES, LongPolls
 from corneafed.flower.patches import apply_patch
 from corneafed.flower.serving import serve, serve_locally
 
@@ -41,6 +43,8 @@ def run_superlink(
     app = create_app()
     apply_patch("app.state.enable_supernode_auth", app.state, True)
     apply_patch("node_auth.SYSTEM_TIME_TOLERANCE", node_auth, CLOCK_TOLERANCE)
+    apply_patch("node_auth.run_in_threadpool", node_auth, run_at_once)
+    make_lean(app)
     state = app.state.linkstate_factory.state()
     _register_trees_atomically(state.object_store)
     _readmit_at_once(state)
@@ -60,12 +64,20 @@ def run_superlink(
 
     auth = FleetAuth(register, steps, register_node, busy_since)
     join = JoinRoute(register, receive)
+    polls = LongPolls(state)
 
     def intercept(request: Request) -> ASGIApp | None:
-        joining = (request.method, request.scope["path"]) == ("POST", JOIN)
-        return join if joining else auth.public(request)
+        path = request.scope["path"]
+        if (request.method, path) == ("POST", JOIN):
+            return join
+        if response := auth.public(request):
+            return response
+        return polls.for_node(node_key(request), app) if path == PULL_MESSAGES else None
 
-    serve_locally(app, endpoint_file, auth.local)
+    def intercept_locally(request: Request) -> ASGIApp | None:
+        return polls.for_server_app if request.scope["path"] == ANSWERED else auth.local(request)
+
+    serve_locally(app, endpoint_file, intercept_locally)
     serve(app, public, intercept, tls)
 
 

@@ -50,6 +50,16 @@ def test_importing_either_app_turns_telemetry_off_whatever_the_environment():
         assert switches.split() == [b"0", b"1"]
 
 
+def test_no_role_imports_the_sql_libraries():
+    script = (
+        "import sys, corneafed.flower.superlink, corneafed.flower.supernode, corneafed.flower.runs;"
+        "print({'sqlalchemy', 'alembic'} & set(sys.modules))"
+    )
+    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])}
+    loaded = subprocess.check_output([sys.executable, "-P", "-c", script], env=environment)
+    assert loaded.strip() == b"set()"
+
+
 def test_a_message_takes_its_sender_from_the_task_identity():
     metadata = request(b"").metadata
     assert (metadata.run_id, metadata.src_node_id) == (7, constant.SUPERLINK_NODE_ID)

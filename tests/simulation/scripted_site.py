@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from corneafed.common.activity import Activity
+from corneafed.common.processes import end_with_parent
 from corneafed.common.progress import silent
 from corneafed.simulation.site_process import ACTIVITY, serve_site
 from tests.processes import until
@@ -36,5 +37,6 @@ def scripted(name, progress=silent):
 
 
 if __name__ == "__main__":
+    end_with_parent()
     name, folder = sys.argv[1], Path(sys.argv[2])
     serve_site(lambda: scripted(name, Activity(folder / ACTIVITY)), folder)

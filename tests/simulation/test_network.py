@@ -248,7 +248,7 @@ def test_the_wait_for_the_parts_of_a_reply_can_be_aborted(network):
         raise CorneafedError("a node died")
 
     def pull_until_answered(grid, message_ids):
-        while not grid.pull_messages(message_ids):
+        while not list(grid.pull_messages(message_ids)):
             time.sleep(0.05)
 
     superlink = Endpoint.wait_for(network.server.endpoint_file)
