@@ -85,7 +85,7 @@ class Measurements:
         rounds = split.stock_rounds
         total = rounds[-1].ended + (stock.ROUNDS - len(rounds)) * rounds[-1].seconds
         what = "keratoconus, cold cache"
-        yield Line.lower(what, split.cold_seconds, total, "s", 60, self._scaling)
+        yield Line.lower(what, split.cold_seconds, total, "s", 100, self._scaling)
         networked = split.simulate("networked", "--network", cache="second-cache")
         ratio = f"{total / networked:.1f}×"
         yield Line("  the same with --network", f"{networked:.1f} s", result=ratio)

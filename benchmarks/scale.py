@@ -23,7 +23,8 @@ def commands(task: str, site: Path, out: Path) -> Iterator[Step]:
     simulate, model = [CORNEAFED, "simulate", task, "--data", site, "--out"], out / "run"
     yield "check", [CORNEAFED, "check", task, site, "--out", out / "check.html"], "first"
     yield "simulate, cold", [*simulate, model], "first"
-    # With a warm cache. It exposes any cost that grows faster than a site's patient count.
+    yield "simulate, warm", [*simulate, out / "warm"], "first"
+    # Another split, which exposes any cost that grows faster than a site's patient count.
     yield "simulate, one site", [*simulate, out / "alone", "--sites", "1"], "first"
     yield "simulate, private", [*simulate, out / "private", "--epsilon", "3"], "first"
     yield "predict, cold", [CORNEAFED, "predict", model, site, "--out", out / "rows.csv"], "second"

@@ -95,16 +95,19 @@ def test_sites_with_mixed_up_labels_are_counted_in_the_opening(result):
     assert "mixed up" not in render([result])
 
 
-def test_the_recorded_recipe_repeats_the_run(small_export, result, tmp_path):
+def test_the_recorded_recipe_repeats_the_run(small_export, tiny_recipe, tmp_path):
+    # Not `small_run`: a purge may since have emptied the cache, and features that are computed
+    # again in other batches differ by rounding.
+    options = {"sites": 3, "skew": 5}
+    api.simulate("keratoconus", small_export, tmp_path / "first", recipe=tiny_recipe, **options)
+    result = TaskResult.model_validate_json((tmp_path / "first" / "metrics.json").read_text())
     (recipe := tmp_path / "tiny.yaml").write_text(result.provenance.recipe, "utf-8")
     ((_, weights),) = result.provenance.weights
     assert (
         yaml.safe_load(recipe.read_text())["learner"]["members"]["sagittal"]["backbone"]["weights"]
         == weights
     )
-    again = api.simulate(
-        "keratoconus", small_export, tmp_path / "run", sites=3, skew=5, recipe=recipe
-    )
+    again = api.simulate("keratoconus", small_export, tmp_path / "run", recipe=recipe, **options)
     assert again.results[0].job_id != result.job_id
     assert (
         again.results[0].model_copy(update={"job_id": result.job_id, "date": result.date}) == result
