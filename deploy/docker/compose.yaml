@@ -42,4 +42,4 @@ volumes:
   site-a:
   site-b:
   site-c:
-  mail: # stands in for the e-mail that carries invitations and join requests
+  mail: # stands in for the e-mail that carries the invitations
