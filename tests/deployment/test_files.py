@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from xml.etree import ElementTree
 
 import pytest
@@ -15,9 +16,11 @@ import yaml
 from corneafed.cli.main import app
 from corneafed.client.policy import Policy
 from corneafed.client.site_file import load_site_file
+from corneafed.flower.endpoint import LOOPBACK
 from corneafed.server.job import load_job
 from corneafed.studies.registry import installed
-from tests.deployment.rig import REPOSITORY
+from tests.deployment.rig import REPOSITORY, Running, free_port
+from tests.processes import until
 
 DEPLOY = REPOSITORY / "deploy"
 UNITS = sorted((DEPLOY / "systemd").glob("*.service"))
@@ -63,6 +66,23 @@ def test_every_service_runs_a_command_that_exists(monkeypatch):
         parse(ast.literal_eval(words))
 
 
+def test_the_manual_makes_what_the_services_expect():
+    manual = (REPOSITORY / "docs" / "administration.md").read_text("utf-8")
+    posix, windows = re.findall(r"-m venv (\S+)", manual)
+    (program,) = ElementTree.parse(DEPLOY / "windows" / "corneafed-client.xml").findall(
+        ".//{*}Command"
+    )
+    assert program.text == rf"{windows}\Scripts\python.exe"
+    assert len(UNITS) == 2
+    for unit in UNITS:
+        program, *words, state = re.search("ExecStart=(.*)", unit.read_text())[1].split()
+        user = re.search("User=(.*)", unit.read_text())[1]
+        assert program == f"{posix}/bin/corneafed"
+        assert f"install -d -o {user} -m 700 {state}\n" in manual
+        assert f"StateDirectory={state.removeprefix('/var/lib/')}\n" in unit.read_text()
+        assert all(f" {file}\n" in manual for file in words if file.startswith("/"))
+
+
 def test_compose_gives_a_site_read_only_exports_no_port_and_no_internet():
     compose = yaml.safe_load((DEPLOY / "docker" / "compose.yaml").read_text())
     sites = [each for name, each in compose["services"].items() if name != "server"]
@@ -88,15 +108,30 @@ def test_the_enrolment_script_works_with_local_commands_in_place_of_containers(t
     docker = tmp_path / "docker"
     docker.write_text(
         f"""#!/bin/bash
-        [ "$2" = up ] && exit
-        export CORNEAFED_STATE={tmp_path}/$5 PYTHONPATH={REPOSITORY}
+        export PYTHONPATH={REPOSITORY}
+        case "$2 ${{@: -1}}" in
+            "up server") touch {tmp_path}/up; exit ;;
+            up*) exit ;;
+            run*) export CORNEAFED_STATE={tmp_path}/$5 ;;
+            exec*) export CORNEAFED_STATE={tmp_path}/$4 ;;
+        esac
         shift 5
+        set -- "${{@/#server:8443/{LOOPBACK}:{free_port()}}}"
         exec {sys.executable} -P -m corneafed "${{@/#\\/mail/{tmp_path}}}"
         """
     )
     docker.chmod(0o755)
     variables = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    printed = subprocess.check_output(DEPLOY / "docker" / "enrol.sh", env=variables, text=True)
+    enrol = DEPLOY / "docker" / "enrol.sh"
+    with ExitStack() as running:
+        script = running.enter_context(
+            subprocess.Popen(enrol, env=variables, stdout=subprocess.PIPE, text=True)
+        )
+        running.callback(script.kill)
+        until((tmp_path / "up").exists)
+        running.callback(Running("server", "start", "--state", tmp_path / "server").kill)
+        printed, _ = script.communicate(timeout=300)
+    assert script.returncode == 0
     assert re.findall("Hospital (.) is admitted", printed) == ["A", "B", "C"]
 
 
