@@ -8,6 +8,7 @@ from corneafed.client.local_report import write_local_report
 from corneafed.client.policy import Policy
 from corneafed.client.state import SiteState
 from corneafed.client.training_records import TrainingRecords
+from corneafed.common.errors import InputError
 from corneafed.common.resources import Resources
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.exports.summaries import summaries_from
@@ -44,7 +45,12 @@ def validate(
     if state:
         export = without(export, state.withdrawals())
         trained = TrainingRecords(state.trained).of(study.model.sha256)
-        export = without(export, trained or (), TRAINED)
+        labelled, export = export.labelled, without(export, trained or (), TRAINED)
+        if labelled and not export.labelled:
+            raise InputError(
+                f"No case could be scored: {state.folder} records that every labelled patient in "
+                "this export trained the model. Give an export of new patients."
+            )
     export = reviewed(export, settings, study, resources)
     context = RunContext((_HERE,), Policy().minimum_patients, local=True)
     resources = replace(resources, weights=folder / BACKBONES)

@@ -121,6 +121,15 @@ def test_with_no_new_patient_it_says_so(sites):
         sites.run(evaluation(sites))
 
 
+def test_an_export_of_only_training_patients_is_refused_for_that_reason(sites, cli, tmp_path):
+    rows = [(c.patient, c.labels["diagnosis"], 40 + i % 9) for i, c in enumerate(sites.cases[0])]
+    write_csv(sheet := tmp_path / "cases.csv", ["patient", "diagnosis", "kmax"], rows)
+    out, state = tmp_path / "validation", sites.states[0].folder
+    status, printed = cli("evaluate", sites.model, sheet, "--out", out, "--state", state)
+    assert status == 2
+    assert "every labelled patient in this export trained the model" in printed
+
+
 def test_a_site_that_lost_its_record_refuses(sites):
     next_year(sites)
     shutil.rmtree(sites.states[1].trained)
