@@ -6,7 +6,7 @@ So a log that was edited, cut short or deleted no longer fits.
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +36,8 @@ class AuditAnchor(Spec):
 
     size: int = 0  # in bytes
     head: str = ""
+    modified: int | None = None  # the file's time in nanoseconds; None before 0.4
+    whole: bool = False  # whether the log fitted its chain then
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,13 @@ class AuditLog:
 
         The chain goes on from the anchor, not from the file, so a gap stays visible for good.
         """
+        whole = anchor.whole if self._is_untouched(anchor) else self.fault(anchor) is None
         self.path.touch(OWNER_ONLY)
         with retry_if_in_use(lambda: self.path.open("a+b")) as file:
             file.seek(anchor.size)
             head = anchor.head
             # Records past the anchor are from a crash between the two writes, or older than it.
-            for line, unanchored in _records(file.read()):
+            for line, unanchored in _records(file):
                 if unanchored and unanchored.previous in (head, head if anchor.size else None):
                     head = _linked(head, line)
             line = record.model_copy(update={"previous": head}).model_dump_json().encode()
@@ -63,7 +66,16 @@ class AuditLog:
             file.flush()
             if DURABLE.get():
                 os.fsync(file.fileno())
-            return AuditAnchor(size=file.tell(), head=_linked(head, line))
+            size = file.tell()
+        modified = self.path.stat().st_mtime_ns  # Windows settles it when the file is closed
+        return AuditAnchor(size=size, head=_linked(head, line), modified=modified, whole=whole)
+
+    def is_known_whole(self, anchor: AuditAnchor) -> bool:
+        """Whether the log was whole at `anchor`, and its size and time show no write since.
+
+        It reads no record, so it misses an edit that restores both, which `fault` finds.
+        """
+        return anchor.whole and self._is_untouched(anchor)
 
     def read(self, start: int = 0, end: int | None = None) -> Iterator[AuditRecord | None]:
         """Yield the records that begin in a range of bytes, with None for one that is damaged."""
@@ -74,31 +86,38 @@ class AuditLog:
                 file.seek(start - 1)
                 file.readline()
             while (end is None or file.tell() < end) and (line := file.readline()):
-                yield from (record for _, record in _records(line))
+                yield from (record for _, record in _records([line]))
 
     def fault(self, anchor: AuditAnchor) -> str | None:
         """Say how the log fails to fit its chain and `anchor`, or return None if it is whole."""
         if not self.path.exists():
             return f"The audit log {self.path} is missing."
         head, chained, anchored = "", False, not anchor.head
-        for line, record in _records(self.path.read_bytes()):
-            if record is None:  # if it was once a record, the next one will not fit
-                continue
-            chained = chained or record.previous is not None
-            if chained and record.previous != head:
-                return (
-                    f"The audit log {self.path} was edited, or has lost records, before its "
-                    f"record of {record.time}."
-                )
-            head = _linked(head, line)
-            anchored = anchored or head == anchor.head
+        with retry_if_in_use(lambda: self.path.open("rb")) as file:
+            for line, record in _records(file):
+                if record is None:  # if it was once a record, the next one will not fit
+                    continue
+                chained = chained or record.previous is not None
+                if chained and record.previous != head:
+                    return (
+                        f"The audit log {self.path} was edited, or has lost records, before its "
+                        f"record of {record.time}."
+                    )
+                head = _linked(head, line)
+                anchored = anchored or head == anchor.head
         return (
             None if anchored else f"The audit log {self.path} was edited or cut short at its end."
         )
 
+    def _is_untouched(self, anchor: AuditAnchor) -> bool:
+        if not self.path.exists():
+            return False
+        status = self.path.stat()
+        return (status.st_size, status.st_mtime_ns) == (anchor.size, anchor.modified)
 
-def _records(content: bytes) -> Iterator[tuple[bytes, AuditRecord | None]]:
-    for line in filter(None, content.split(b"\n")):
+
+def _records(lines: Iterable[bytes]) -> Iterator[tuple[bytes, AuditRecord | None]]:
+    for line in filter(None, (each.removesuffix(b"\n") for each in lines)):
         try:
             yield line, AuditRecord.model_validate_json(line)
         except ValueError:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,8 +11,9 @@ from pydantic_core import to_json
 
 from corneafed.client.audit import AuditAnchor
 from corneafed.common import migrations
+from corneafed.common.files import read_file
 from corneafed.common.spec import Spec
-from corneafed.common.stored import StateError, Stored
+from corneafed.common.stored import StateError, Stored, write_state
 from corneafed.federation.dp.accounting import Budget
 
 
@@ -53,7 +55,7 @@ class Spending:
 class Ledger(Stored):
     """The ledger file's content."""
 
-    format: int = 2
+    format: int = 3
     entries: tuple[LedgerEntry, ...]
     checksum: str  # detects damage or an accidental edit, not tampering by the site's staff
     audit: AuditAnchor = AuditAnchor()
@@ -65,7 +67,19 @@ class Ledger(Stored):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return cls.load(path, _verified)
+        """Load and verify the file, unless it holds the very bytes that this process last saved."""
+        content, saved = _last_saved
+        with suppress(OSError):  # `load` says what is wrong
+            if isinstance(saved, cls) and read_file(path) == content:
+                return saved
+        stored = cls.load(path, _verified)
+        return cls.of(stored.entries).model_copy(update={"audit": stored.audit})
+
+    def save(self, path: Path) -> None:
+        global _last_saved
+        content = self.model_dump_json(indent=1).encode()
+        write_state(path, content)
+        _last_saved = content, self
 
     def entry(self, run: str) -> LedgerEntry | None:
         return next((entry for entry in self.entries if entry.run == run), None)
@@ -76,7 +90,12 @@ class Ledger(Stored):
 
     def extended(self, *entries: LedgerEntry, audit: AuditAnchor | None = None) -> Self:
         """Return a copy with more entries, or with a later end of the audit log."""
-        return self.of((*self.entries, *entries)).model_copy(update={"audit": audit or self.audit})
+        ledger = self.of((*self.entries, *entries)) if entries else self
+        return ledger.model_copy(update={"audit": audit or self.audit})
+
+
+# A client reads its ledger for every message, and parsing it takes longer with every run.
+_last_saved: tuple[bytes, Ledger | None] = b"", None
 
 
 def _verified(stored: dict[str, Any]) -> dict[str, Any]:

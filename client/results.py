@@ -20,8 +20,8 @@ class StudyResults:
     model: Path | None
 
 
-def list_results(state: SiteState) -> list[StudyResults]:
-    """List each study that has left a report here, newest first."""
+def list_results(state: SiteState, most: int | None = None) -> list[StudyResults]:
+    """List each study that has left a report here, newest first, or only the `most` newest."""
     folders, listed = state.result_folders(), []
     for entry in reversed(state.ledger().entries):
         if (folder := folders.get(entry.job)) is None:
@@ -40,6 +40,8 @@ def list_results(state: SiteState) -> list[StudyResults]:
         )
         if results.report:
             listed.append(results)
+        if len(listed) == most:
+            break
     return listed
 
 

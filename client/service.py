@@ -22,9 +22,11 @@ from corneafed.common.files import OWNER_ONLY, forbid_changes_by_others
 from corneafed.common.folders import exclusive_lock, make_private
 from corneafed.common.progress import Advance
 from corneafed.common.short_id import short_id
+from corneafed.common.spec import pack
 from corneafed.common.terminal_text import HarmlessFormatter
 from corneafed.common.text import quote
 from corneafed.federation.enrolment import ServerStatus
+from corneafed.federation.messages import Refusal, Reply
 from corneafed.flower.site_connection import SiteConnection
 from corneafed.flower.status_client import NoContactError
 
@@ -102,6 +104,7 @@ class _Service:
         self._last_logged: dict[str, str | None] = {}
         self._contact = Contact()
         self._contact.keep(state.folder)
+        self._waiting_reply = pack(Reply(site=file.name, refusal=Refusal.WAITING))
         resources = state.resources(Activity(state.activity_file, _logged))
         identity = Membership.of(state.folder).identity()
         self._handler = SiteHandler(
@@ -111,9 +114,8 @@ class _Service:
     def handle(self, payload: bytes) -> bytes:
         self._handler.identity = Membership.of(self._state.folder).identity()
         reply = self._handler.handle(payload)
-        jobs = ", ".join(short_id(each.job) for each in self._state.approvals.waiting())
-        prompt = f"Job {jobs} waits for approval. To read it, type: {self._state.approve_command}"
-        self._log_change("approval", prompt if jobs else None)
+        if reply == self._waiting_reply:  # or every message would list all the past jobs
+            self._log_waiting()
         return reply
 
     def roster(self) -> int:
@@ -135,6 +137,11 @@ class _Service:
 
     def on_error(self, error: Exception) -> None:
         self._log_change("error", f"Trying again after a fault: {error}")
+
+    def _log_waiting(self) -> None:
+        jobs = ", ".join(short_id(each.job) for each in self._state.approvals.waiting())
+        prompt = f"Job {jobs} waits for approval. To read it, type: {self._state.approve_command}"
+        self._log_change("approval", prompt if jobs else None)
 
     def _log_results(self, run: LedgerEntry) -> None:
         for results in list_results(self._state):

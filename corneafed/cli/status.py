@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from corneafed.client.state import SiteState
     from corneafed.server.state import ServerState
 
-_FINISHED_SHOWN = 3
+_FINISHED_SHOWN, _RESULTS_SHOWN = 3, 10
 _STANDINGS = {
     "invited": "invited",
     "expired": "its invitation has expired",
@@ -91,10 +91,15 @@ def show_client(state: "SiteState") -> None:
         waiting.insert(0, f"Roster {site.new_roster.number}")
     for each in waiting:
         console.print(f"{each} waits for your approval: {state.approve_command}", style="bold")
-    for results in {each.folder: each for each in reversed(list_results(state))}.values():
+    newest = list_results(state, _RESULTS_SHOWN + 1)
+    if len(newest) > _RESULTS_SHOWN:
+        console.print(printable(f"Earlier results are in {state.results}."))
+    for results in {each.folder: each for each in reversed(newest[:_RESULTS_SHOWN])}.values():
         console.print(printable(f"Results: {results.folder} ({results.title}, {results.date})"))
-    console.print(f"Privacy spent: {state.ledger().total()}")
-    show_faults(state)
+    ledger = state.ledger()
+    console.print(f"Privacy spent: {ledger.total()}")
+    if not state.audit.is_known_whole(ledger.audit) or state.approvals.damaged():
+        show_faults(state)  # which reads the whole log
 
 
 def show_faults(state: "SiteState") -> None:

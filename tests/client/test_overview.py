@@ -1,5 +1,6 @@
 """What a site can tell its own staff: results, a decision, its budget, and why it stopped a job."""
 
+import os
 import re
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corneafed.client.overview import privacy, read_log
+from corneafed.client.privacy_ledger import LedgerEntry, LedgerError
 from corneafed.client.results import list_results
 from corneafed.client.service import missing_exports
 from corneafed.client.site_file import parse_site_file
@@ -95,3 +97,34 @@ def test_the_log_can_be_read_in_two_parts_from_any_byte(tmp_path):
     for cut in range(state.audit.path.stat().st_size + 2):
         parts = [*state.audit.read(0, cut), *state.audit.read(cut)]
         assert [record.query for record in parts] == [("first",), ("second",)]
+
+
+def test_the_log_is_known_whole_only_until_something_else_writes_it(tmp_path):
+    state = SiteState.create(tmp_path)
+
+    def known_whole():
+        return state.audit.is_known_whole(state.ledger().audit)
+
+    def rewrite(content):
+        state.audit.path.write_bytes(content)
+        os.utime(state.audit.path, (0, 0))  # this clock may not have moved since the last record
+
+    for act in ("first", "second"):
+        state.log_act(act)
+    assert known_whole()
+    rewrite(state.audit.path.read_bytes())  # as restoring a backup does
+    assert not known_whole()
+    state.log_act("third")
+    assert known_whole()
+    rewrite(state.audit.path.read_bytes().replace(b"first", b"other"))
+    for act in ("fourth", "fifth"):
+        assert not known_whole()
+        state.log_act(act)
+
+
+def test_a_ledger_that_was_just_saved_is_still_checked_for_edits(tmp_path):
+    state = SiteState.create(tmp_path)
+    state.charge(LedgerEntry(time="", job="job", run="run", task="ulcer", budget=None))
+    state.ledger_file.write_bytes(state.ledger_file.read_bytes().replace(b"ulcer", b"other"))
+    with pytest.raises(LedgerError):
+        state.ledger()
