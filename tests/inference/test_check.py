@@ -153,6 +153,16 @@ def test_the_page_is_never_written_into_the_export_or_over_a_file(
     assert len(list(tmp_path.glob("pages/check-keratoconus-*.html"))) == 2
 
 
+def test_suspect_cases_are_all_listed_but_only_so_many_are_drawn(export, rows, monkeypatch):
+    monkeypatch.setattr(inspection, "SUSPECTS_SHOWN", 1)
+    monkeypatch.setattr(inspection, "CASES_SHOWN", 1)
+    for row in rows[:2]:
+        (export / row["sagittal"]).write_bytes(b"")
+    checked = api.check("keratoconus", export)
+    assert len({each.origin for each in checked.export.problems}) == 2
+    assert len(checked.suspect_previews) == 1
+
+
 def test_the_preview_has_every_suspect_case_and_then_whole_patients(export, rows, monkeypatch):
     monkeypatch.setattr(inspection, "CASES_SHOWN", 6)
     Image.new("RGB", (224, 224), "white").save(export / rows[-1]["sagittal"])

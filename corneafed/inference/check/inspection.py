@@ -22,7 +22,7 @@ from corneafed.report.notebook import Block, Displayed, Listing
 from corneafed.tasks.base import Task, TaskRules
 
 NO_LABEL = "no label"
-CASES_SHOWN = 240
+CASES_SHOWN = SUSPECTS_SHOWN = 240  # at about 45 kB each, more would make the page slow to open
 _LEFT_OUT_SHOWN = 24
 _PREVIEW_SIZE = 160
 
@@ -59,7 +59,7 @@ class Inspection(Displayed):
     left_out_previews : sequence of (Case, mapping of str to ndarray)
         The same for up to 24 cases that were left out.
     suspect_previews : sequence of (Case, mapping of str to ndarray)
-        The same for every case that a finding concerns, those with problems first.
+        The same for up to 240 cases that a finding concerns, those with problems first.
     guesses : Guesses
         What the headers and words that were not understood are likely to mean. None was used.
     """
@@ -147,7 +147,7 @@ def inspect(
     findings = (*export.problems, *export.warnings)
     by_origin = {case.origin: case for case in cases}
     named = dict.fromkeys(origin for each in findings for origin in (each.origin, each.other))
-    suspect = [by_origin[origin] for origin in named if origin in by_origin]
+    suspect = [by_origin[origin] for origin in named if origin in by_origin][:SUSPECTS_SHOWN]
     others = _sample([case for case in export.cases if case.origin not in named])
     unusable = [each.case for each in export.left_out if each.case][:_LEFT_OUT_SHOWN]
     with progress("Drawing the previews", len(suspect) + len(others) + len(unusable)) as advance:

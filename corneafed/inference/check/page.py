@@ -9,7 +9,7 @@ from pathlib import Path
 from corneafed.common.errors import InputError
 from corneafed.common.files import restrict_to_owner
 from corneafed.common.folders import make_private, pages_folder
-from corneafed.inference.check.inspection import Inspection
+from corneafed.inference.check.inspection import SUSPECTS_SHOWN, Inspection
 from corneafed.inference.pages import templates
 
 
@@ -32,7 +32,7 @@ def write_page(inspection: Inspection, path: Path | None) -> Path:
         causes[each.origin].append(each.cause)
         if each.other:
             causes[each.other].append(f"compare with {each.origin}")
-    page = template.render(inspection=inspection, causes=causes)
+    page = template.render(inspection=inspection, causes=causes, most=SUSPECTS_SHOWN)
     return write_private(page, path, f"check-{inspection.task.name}", ".html")
 
 
