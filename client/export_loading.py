@@ -72,8 +72,8 @@ def without_rejected(export: Export, study: Study, resources: Resources) -> Expo
     if isinstance(study, EvaluationStudy) or export.reviewed or not study.measures:
         return export
     task, cases, problems = task_of(study), [], list(export.problems)
-    for case in export.cases:
-        rejected = task.rejections(case, resources)
+    causes = task.rejections_of_all(export.cases, resources)
+    for case, rejected in zip(export.cases, causes, strict=True):
         problems += [Finding(case.origin, cause) for cause in unused(rejected)]
         cases.append(task.without(case, rejected))
     kept = tuple(case for case in cases if case.images or case.numbers)

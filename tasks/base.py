@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from corneafed.common.arrays import Floats, Pixels
+from corneafed.common.batches import batched
+from corneafed.common.processes import map_on_every_core
 from corneafed.common.progress import Progress
 from corneafed.common.resources import Resources
 from corneafed.common.spec import Variant
@@ -22,6 +24,8 @@ from corneafed.data.exports.quantities import Quantity
 from corneafed.data.exports.settings import ExportSettings
 from corneafed.data.form import Field
 from corneafed.data.pictures import picture_fault
+
+_BATCH = 32  # cases
 
 
 class TaskRules(Variant):
@@ -124,6 +128,17 @@ class Task:
             if isinstance(file := case.images.get(name), ImageFile)
         }
         return {name: fault for name, fault in faults.items() if fault}
+
+    def rejections_of_all(
+        self, cases: Sequence[Case], resources: Resources
+    ) -> list[dict[str, str]]:
+        """Each case's `rejections`, in order, worked out on every core."""
+        found: list[dict[str, str]] = []
+        with resources.progress("Judging every input", len(cases)) as advance:
+            for batch in batched(cases, _BATCH):
+                found += map_on_every_core(lambda case: self.rejections(case, resources), batch)
+                advance(len(batch))
+        return found
 
     def without(self, case: Case, inputs: Collection[str]) -> Case:
         """The case as if it had never had these inputs, or anything made from them."""

@@ -18,7 +18,7 @@ from corneafed.cornea.value_map import VALUE_INPUTS, ValueMap
 from corneafed.data.cases import Case, ImageInput
 from corneafed.data.contradictions import contradictions
 from corneafed.data.exports.images import ImageFile, upright_size
-from corneafed.data.pictures import picture_fault, remembered
+from corneafed.data.pictures import CertainFault, picture_fault, remembered
 from corneafed.devices.pentacam.map_reading import UnreadableError
 from corneafed.devices.pentacam.measuring import crop_values
 
@@ -92,7 +92,7 @@ def _repeated(crops: Mapping[str, ImageFile]) -> dict[str, str]:
     for name, file in crops.items():
         by_content[file.digest()].append(name)
     return {
-        name: f"the same picture is given as {' and '.join(names)}"
+        name: CertainFault(f"the same picture is given as {' and '.join(names)}")
         for names in by_content.values()
         for name in names
         if len(names) > 1

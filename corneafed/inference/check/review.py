@@ -8,12 +8,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from corneafed.common.batches import batched
-from corneafed.common.processes import map_on_every_core
 from corneafed.common.resources import Resources
 from corneafed.data.cases import Case
 from corneafed.data.exports.exclusions import EXCLUDED
 from corneafed.data.exports.export import Export, Finding, LeftOut, by_row
+from corneafed.data.pictures import CertainFault
 from corneafed.inference.check import completeness, consistency
 from corneafed.inference.check.duplicates import duplicates
 from corneafed.inference.check.fingerprints import Fingerprints, fingerprints
@@ -22,9 +21,6 @@ from corneafed.tasks.base import Task
 # A device now and then gives indices that contradict each other, and a test of a picture's kind
 # now and then fails a good one. Up to this share of the cases, such inputs are only set aside.
 _RARE = 0.03
-# These rejections are matters of fact, and so always problems.
-_CERTAIN = ("it is blank", "it is in greyscale", "it is only", "it shows only", "the same picture")
-_BATCH = 32  # cases
 _DERIVED = ("boxes",)  # a second input on the same file
 
 
@@ -47,7 +43,8 @@ def review(
     for case, own in zip(cases, prints, strict=True):
         problems += [Finding.at(case.origin, error) for error in own.unreadable.values()]
 
-    rejected = _rejections(task, export.cases, resources)
+    causes = task.rejections_of_all(export.cases, resources)
+    rejected = {case.origin: own for case, own in zip(export.cases, causes, strict=True) if own}
     for case, own in zip(cases, prints, strict=True):
         _forget(own, rejected.get(case.origin, {}))
     kept = export.cases
@@ -86,19 +83,6 @@ def review(
     )
 
 
-def _rejections(
-    task: Task, cases: Sequence[Case], resources: Resources
-) -> dict[str, dict[str, str]]:
-    """By origin, the rejections of each case that has any."""
-    rejected: dict[str, dict[str, str]] = {}
-    with resources.progress("Judging every input", len(cases)) as advance:
-        for batch in batched(cases, _BATCH):
-            causes = map_on_every_core(lambda case: task.rejections(case, resources), batch)
-            rejected |= {case.origin: own for case, own in zip(batch, causes, strict=True) if own}
-            advance(len(batch))
-    return rejected
-
-
 def _forget(prints: Fingerprints, rejected: Mapping[str, str]) -> None:
     """Blank pictures are all alike, which does not make their cases duplicates."""
     for name in rejected:
@@ -118,7 +102,7 @@ def _rejected_inputs(
             by_cause[cause].append(name)
         for cause, names in by_cause.items():
             inputs = ", ".join(names)
-            if rare and not cause.startswith(_CERTAIN):
+            if rare and not isinstance(cause, CertainFault):
                 warnings.append(Finding(origin, f"{inputs} set aside: {cause}"))
             else:
                 advice = "correct it, or fill `exclude`"
