@@ -2,8 +2,8 @@
 
 python -m benchmarks.recipes [TASK...] [--recipes fast paper] [--patients N] [--keep FOLDER]
 
-Each step is a process of its own, with an empty cache. The saved model then predicts for 30
-patients of a fourth hospital. `private` is `paper` at ε = 3, which for a network means DP-SGD.
+Each step is a process of its own, with an empty cache. The saved model then predicts for up to
+30 patients of a fourth hospital. `private` is `paper` at ε = 3, which for a network means DP-SGD.
 """
 
 import argparse
@@ -37,16 +37,17 @@ _TASKS = Path(api.__file__).parents[1] / "tasks"
 Figures = dict[str, Any]
 
 
-def write_hospitals(task: str, patients: int, folder: Path) -> list[Path]:
+def write_hospitals(task: str, patients: int, policy: object, folder: Path) -> list[Path]:
     """The site files of the training hospitals and then the scored one, written unless kept."""
     write = importlib.import_module(f"corneafed.simulation.synthetic.{task}").write
     sites = []
-    for number, size in enumerate([*[patients] * HOSPITALS, SCORED_PATIENTS]):
+    for number, size in enumerate([*[patients] * HOSPITALS, min(patients, SCORED_PATIENTS)]):
         sites.append(site := folder / f"hospital-{number}" / "site.yaml")
         if not site.exists():
             settings = write(site.with_name("export"), hospital=number, patients=size, seed=SEED)
             exports = {task: {"export": "export", **settings}}
-            site.write_text(yaml.safe_dump({"name": f"Hospital {number}", "exports": exports}))
+            file = {"name": f"Hospital {number}", "exports": exports, "policy": policy}
+            site.write_text(yaml.safe_dump(file))
     return sites
 
 
@@ -64,16 +65,14 @@ def adapted(recipe: Any, options: argparse.Namespace) -> Any:
     return recipe
 
 
-def train(task: str, recipe: str, folder: str, *sites: str) -> Figures:
+def train(job: str, out: str, *sites: str) -> Figures:
     rounds: Counter[str] = Counter()
 
     @contextmanager
     def count(description: str, total: int | None) -> Iterator[Advance]:
         yield lambda done: rounds.update({description.partition(" ")[0]: done})
 
-    file, out = Path(folder, "recipe.yaml"), Path(folder, "run")
-    epsilon = EPSILON if recipe == "private" else None
-    api.simulate(task, sites, out, recipe=file, epsilon=epsilon, progress=count)
+    api.simulate_job(job, sites, out, progress=count)
     torch = sys.modules.get("torch")  # a recipe without a network never loads it
     return {"rounds": rounds["Rounds"], "gpu": torch.cuda.max_memory_reserved() if torch else 0}
 
@@ -123,12 +122,14 @@ def measure(
     """A line of figures for each device, and with two devices a line that compares them."""
     shipped = _TASKS / task / f"{'paper' if recipe == 'private' else recipe}.yaml"
     data = adapted(yaml.safe_load(shipped.read_text("utf-8")), options)
+    privacy = {"epsilon": EPSILON} if recipe == "private" else "none"
+    job = {"privacy": privacy, "tasks": {task: {"recipe": data}}}
     *training, scored = sites
     seconds, predicted = {}, {}
     for device in options.devices:
         (folder := root / f"{recipe}-{device}").mkdir(exist_ok=True)
-        (folder / "recipe.yaml").write_text(yaml.safe_dump(data, sort_keys=False))
-        trained = step("train", [task, recipe, folder, *training], device, folder)
+        (folder / "job.yaml").write_text(yaml.safe_dump(job, sort_keys=False))
+        trained = step("train", [folder / "job.yaml", folder / "run", *training], device, folder)
         given: list[str | Path] = [folder / "run", scored]
         seconds[device] = trained["seconds"]
         predicted[device] = step("predict", given, device, folder)
@@ -155,6 +156,7 @@ def main() -> None:
     parser.add_argument("--recipes", nargs="*", choices=RECIPES, default=RECIPES)
     parser.add_argument("--devices", nargs="+", choices=("cpu", "cuda"), help="by default, all")
     parser.add_argument("--patients", type=int, help="at each hospital; by default, as in the demo")
+    parser.add_argument("--minimum", type=int, help="a lower cell size, for very small hospitals")
     parser.add_argument("--rounds", type=int, help="stop each network early, for a quick trial")
     parser.add_argument(
         "--random-weights",
@@ -176,13 +178,16 @@ def main() -> None:
         print(f"Random weights in place of pretrained: {', '.join(options.random_weights)}.")
     if options.rounds:
         print(f"Not to the end: at most {options.rounds} rounds where a recipe states them.")
+    policy = {"lifetime_epsilon": EPSILON}
+    if options.minimum:
+        policy |= {"minimum_patients": options.minimum, "minimum_overlap": options.minimum}
     failed = False
     with tempfile.TemporaryDirectory(prefix="recipes-") as temporary:
         for task in options.tasks or PATIENTS:
             patients = options.patients or PATIENTS[task]
             print(f"{task:12}{HOSPITALS} hospitals of {patients} patients", flush=True)
             root = (options.keep or Path(temporary)).absolute() / f"{task}-{patients}"
-            sites = write_hospitals(task, patients, root)
+            sites = write_hospitals(task, patients, policy, root)
             for recipe in options.recipes:
                 try:
                     for line in measure(task, recipe, sites, root, options):
