@@ -1,11 +1,11 @@
-"""Time and peak memory of a `--network` simulation with four sites, over all its processes. Linux only.
+"""Time and peak memory of a `--network` simulation with four sites, in all processes. Linux only.
 
     python -m benchmarks.network_memory fast         the default recipe on the public exams
     python -m benchmarks.network_memory warm [CACHE] the same three times, with a full cache
     python -m benchmarks.network_memory alexnet [N]  a round each of N AlexNets (4), untrained
 
-The weights are put in the store beforehand, and the feature cache starts empty. For `warm`, a run in
-one process fills it first; name a folder as CACHE to keep it.
+The weights are put in the store beforehand, and the feature cache starts empty. For `warm`, a run
+in one process fills it first; name a folder as CACHE to keep it.
 """
 
 import os
