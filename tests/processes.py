@@ -33,8 +33,3 @@ def children_of(parent):
             if int(proc_fields(entry.name)[1]) == parent:
                 children.append(int(entry.name))
     return children
-
-
-def peak_megabytes(pid):
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1000
