@@ -80,12 +80,13 @@ def start(
     proxy_ca: ProxyCa = None,
 ) -> None:
     """Stay connected and answer approved jobs, until stopped. It opens no port to the network."""
-    from corneafed.common.processes import thread_limit
+    from corneafed.common.processes import importing, thread_limit
 
     if threads:
         os.environ.update(thread_limit(threads))  # before numpy is imported
 
-    from corneafed.client.service import serve_site_file
+    with importing():
+        from corneafed.client.service import serve_site_file
 
     serve_site_file(state, site, proxy_ca=proxy_ca)
 

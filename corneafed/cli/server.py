@@ -112,9 +112,12 @@ def start(
     ] = None,
 ) -> None:
     """Serve the sites and run the jobs, until stopped. It renews its own certificate."""
-    from corneafed.federation.enrolment import Address
-    from corneafed.server.service import serve
-    from corneafed.server.state import ServerState
+    from corneafed.common.processes import importing
+
+    with importing():
+        from corneafed.federation.enrolment import Address
+        from corneafed.server.service import serve
+        from corneafed.server.state import ServerState
 
     server = ServerState.open(state)
     public = server.register().address
