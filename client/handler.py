@@ -53,6 +53,7 @@ from corneafed.federation.messages import (
     Share,
 )
 from corneafed.federation.minimum.history import HISTORY, SummedRun
+from corneafed.federation.minimum.products import TOGETHER
 from corneafed.federation.secure_aggregation import MaskKeys
 from corneafed.federation.shared_files import UNUSED_CASES
 from corneafed.federation.site_context import SiteContext
@@ -71,7 +72,7 @@ from corneafed.studies.protocol import (
 )
 from corneafed.studies.registry import registry, task_of
 from corneafed.studies.run_context import TRAINED
-from corneafed.studies.study_plan import journal_of
+from corneafed.studies.study_plan import journal_of, summed_together
 
 _NO_FAULT = (
     Refusal.WAITING,
@@ -249,6 +250,8 @@ class SiteHandler:
             journal = journal_of(study, self.state.run_folder(config.run) / "journal")
         cases = [case for case in cases if case.patient not in trained]
         site = self._site(config, without(export, trained, TRAINED), cases)
+        if study.privacy is None and not (history and history.is_older):
+            site.state[TOGETHER] = summed_together(study)
         if history:
             site.state[HISTORY] = history
             site.state[UNUSED_CASES] = unused_cases(export, trained)

@@ -10,7 +10,13 @@ from functools import cached_property
 
 from corneafed.data.cases import Case
 from corneafed.federation.minimum.cells import of_whole_cases
-from corneafed.federation.minimum.history import SummedCase, SummedRun, input_digest, label_digests
+from corneafed.federation.minimum.history import (
+    SummedCase,
+    SummedRun,
+    as_numbers,
+    input_digest,
+    label_digests,
+)
 from corneafed.studies.protocol import Study
 
 _SAME_INPUT = 0.5  # the share of two runs' values that agree, among the patients in both
@@ -56,7 +62,8 @@ class Renaming:
     def _values(self) -> dict[str, Values]:
         labels: dict[str, Values] = defaultdict(set)
         for case in self._cases:
-            for row, digest in label_digests(case).items():
+            own = label_digests(case)
+            for row, digest in (own | as_numbers([*own, *case.numbers])).items():
                 labels[row].add((case.patient, digest))
         return {
             name: {(c.patient, input_digest(c, name)) for c in self._cases if c.has(name)}

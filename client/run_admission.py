@@ -20,6 +20,7 @@ from corneafed.data.exports.export import Export, Finding
 from corneafed.federation.dp.release_cache import ReleaseCache
 from corneafed.federation.messages import Refusal, RefusedError
 from corneafed.federation.minimum.history import (
+    COUNTED,
     RunHistory,
     SummedRun,
     comparable,
@@ -126,7 +127,8 @@ class RunAdmission:
         def keep(name: str, record: SummedRun) -> None:
             history = TaskHistory.read(file, cases).with_run(name, record)
             history.forgetting(self.state.withdrawals()).save(file)
-            on_sum(record)
+            if record.scope != COUNTED:
+                on_sum(record)
 
         kept = [cases[each] for each in positions]
         history = RunHistory(
@@ -139,6 +141,7 @@ class RunAdmission:
             sums_inputs=config.study.sums_inputs,
             keep=keep,
             drops_copies=snapshot.drops_copies,
+            is_older=not snapshot.compared,
         )
         return Admitted(entry, kept, ReleaseCache(folder), history)
 
@@ -210,7 +213,7 @@ class RunAdmission:
             for each in entries
             if each.task != study.task and (study.declaration or each.task not in installed())
         )
-        if not (study.sums_inputs and (study.declaration or others)):
+        if not (study.declaration or others):
             return dict(own), None
         renaming, runs, lost = Renaming(study, cases), dict[str, SummedRun](), None
         for task in others:

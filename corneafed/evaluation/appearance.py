@@ -1,6 +1,6 @@
 """What a model's training pictures looked like, so that it can tell a picture that is unlike them.
 
-Only each feature's pooled mean and standard deviation are kept.
+Only each feature's pooled mean and standard deviation are kept, rounded.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -15,7 +15,7 @@ from corneafed.data.cases import Case, ImageInput
 from corneafed.evaluation.interfaces import FitContext
 from corneafed.features.encoders import ImageEncoder
 from corneafed.features.scaler import Scaler
-from corneafed.federation.contributions import Contributions, Rows
+from corneafed.federation.contributions import Contributions, Rows, by_patient
 from corneafed.federation.query import Aggregator, Statistic
 from corneafed.federation.site_context import SiteContext
 
@@ -72,12 +72,35 @@ def unlike_training(
     return unlike
 
 
+class CountColours(Statistic[Floats]):
+    """Counts the training patients in whose pictures each feature is not zero."""
+
+    kind = "count_colours"
+
+    picture: str
+
+    def inputs(self) -> Collection[str]:
+        return (self.picture,)
+
+    def contribute(self, site: SiteContext) -> Sequence[Contributions]:
+        present = ColourLayout(picture=self.picture).at(site)[site.training] > 0
+        patients, pictures = by_patient(site.patients[site.training], present.astype(float))
+        return [Rows(patients, np.sign(pictures))]
+
+    def read(self, totals: Sequence[Floats]) -> Floats:
+        return np.rint(totals[0])
+
+
 class SumAppearance(Statistic[Scaler]):
-    """Counts, sums and squares of the training pictures' colours and layout."""
+    """Counts, sums and squares of the training pictures' colours and layout.
+
+    A colour that fewer patients have than the minimum is taken to be absent.
+    """
 
     kind = "sum_appearance"
 
     picture: str
+    patients: Floats  # from `CountColours`
 
     def inputs(self) -> Collection[str]:
         return (self.picture,)
@@ -86,7 +109,7 @@ class SumAppearance(Statistic[Scaler]):
         return f"{self.kind} of {self.picture}"
 
     def contribute(self, site: SiteContext) -> Sequence[Contributions]:
-        features = ColourLayout(picture=self.picture).at(site)
+        features = ColourLayout(picture=self.picture).at(site) * (self.patients >= site.minimum)
         used = site.training & ~np.isnan(features[:, 0])
         return [Rows(site.patients[used], features[used] ** power) for power in range(3)]
 
@@ -94,7 +117,7 @@ class SumAppearance(Statistic[Scaler]):
         counts, sums, squares = totals
         mean = sums / np.maximum(counts, 1)
         variance = np.maximum(squares / np.maximum(counts, 1) - mean**2, 0)
-        return Scaler(mean=mean, spread=np.sqrt(variance))
+        return Scaler(mean=mean, spread=np.maximum(np.sqrt(variance), _LEAST_SPREAD)).coarse()
 
 
 def learn_appearances(
@@ -112,5 +135,8 @@ def learn_appearances(
         given, read = (counts.patients(target, each).sum() for each in (picture, name))
         return name if given - read < max(counts.minimum, 0.03 * given) else None
 
-    scalers = aggregator.sum_many({name: SumAppearance(picture=name) for name in pictures})
+    colours = aggregator.sum_many({name: CountColours(picture=name) for name in pictures})
+    scalers = aggregator.sum_many(
+        {name: SumAppearance(picture=name, patients=each) for name, each in colours.items()}
+    )
     return {name: Appearance(scaler=it, read_as=always_read(name)) for name, it in scalers.items()}

@@ -24,6 +24,7 @@ class CountFlow(Statistic[Flow]):
 
     kind = "flow"
     counts_only = True
+    blind_to_classes = True
 
     reasons: tuple[str, ...]
 

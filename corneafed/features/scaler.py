@@ -38,10 +38,14 @@ class Scaler(Spec):
         std = np.sqrt(np.maximum(squares / counts - mean**2, 0))
         varies = std > _CONSTANT * np.maximum(1, np.abs(mean))
         spread = np.where(varies, std, 1.0)
-        if coarse:
-            spread = 2 ** rounded(np.log2(spread), 1 / _STEPS)
-            mean = np.where(varies, rounded(mean, spread / _STEPS), mean)
-        return cls(mean=mean, spread=spread)
+        exact = cls(mean=mean, spread=spread)
+        return exact.coarse(varies) if coarse else exact
+
+    def coarse(self, means: Bools | bool = True) -> "Scaler":
+        """Round the standard deviations, and the means in a mask."""
+        spread = 2 ** rounded(np.log2(self.spread), 1 / _STEPS)
+        mean = np.where(means, rounded(self.mean, spread / _STEPS), self.mean)
+        return Scaler(mean=mean, spread=spread)
 
     @property
     def recorded(self) -> Bools:

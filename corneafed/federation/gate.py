@@ -41,7 +41,7 @@ class Gate:
         self._last: tuple[int, Share] | None = None  # a step and its unmasked answer
 
     def greeting(self) -> Greeting:
-        earlier = tuple(self._history.earlier) if self._history else ()
+        earlier = self._history.names if self._history else ()
         return Greeting(key=self._keys.public.hex(), earlier=earlier)
 
     def release(self, request: Request, *, digest: bytes) -> Share:

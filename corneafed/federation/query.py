@@ -41,6 +41,7 @@ class Query(Variant, Generic[T]):
     """A request for arrays summed over the sites. Their shapes must not depend on a site's data."""
 
     counts_only: ClassVar[bool] = False  # may be asked before the minimum has been checked
+    blind_to_classes: ClassVar[bool] = False  # may be asked before even the cohort has been checked
     empty: ClassVar[bool] = False  # it asks for no array, so a private run pays nothing for it
     wide: ClassVar[bool] = False  # its sums may be huge or tiny, so each takes two words
 

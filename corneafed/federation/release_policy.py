@@ -50,6 +50,8 @@ class ExactPolicy:
         notice.apply(self._site)
 
     def answer(self, query: Query[object]) -> Sequence[Words]:
+        if (history := self._site.state.get(HISTORY)) and not query.blind_to_classes:
+            history.record_cohort(self._site)
         if not query.counts_only:
             inputs = {PATIENTS, *query.inputs()}
             # A last fit was compared with the fit before it only in the inputs of that fit.
@@ -58,8 +60,8 @@ class ExactPolicy:
             if self._journal:
                 self._journal.note_patients(query, self._site)
             self._site.summed |= inputs
-            if HISTORY in self._site.state:
-                self._site.state[HISTORY].record(self._site)
+            if history:
+                history.record(self._site)
         keys = set(map(self._site.in_this_fit, query.once_keys()))
         if not self._answered_keys.isdisjoint(keys):
             raise RefusedError(Refusal.REPEATED)

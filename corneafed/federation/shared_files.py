@@ -83,6 +83,7 @@ class CountFiles(Query[FileTotals]):
 
     kind = "count_files"
     counts_only = True
+    blind_to_classes = True
 
     hashing: Hashing
 

@@ -2,6 +2,7 @@
 
 from corneafed.common.spec import Variant
 from corneafed.evaluation.analyses.registry import ANALYSES
+from corneafed.evaluation.appearance import CountColours
 from corneafed.evaluation.bands import BandSlice, CountSides
 from corneafed.evaluation.baseline_table import AsInputs, SumNumbers
 from corneafed.evaluation.classification import EvalSlice, Influence, Tabulate
@@ -13,13 +14,16 @@ from corneafed.evaluation.saved_model_scoring import ScoreSavedModel
 from corneafed.features.encoders import Columns, ExtractFeatures, NetworkEncoder
 from corneafed.features.joined import Joined
 from corneafed.federation.messages import Request
+from corneafed.federation.minimum.cohorts import CheckChanges, CountChanges, CoverChange
 from corneafed.federation.minimum.overlap import CountOverlap
+from corneafed.federation.minimum.products import CountTerms
 from corneafed.federation.minimum.site import (
     CheckCells,
     CountPatients,
     RedefineClasses,
     SuppressCell,
     SuppressOverlap,
+    SuppressTerms,
 )
 from corneafed.federation.shared_files import CountFiles, SettleFiles
 from corneafed.learners.closed_form.learner import ClosedForm, ScoreLeftOut
@@ -49,6 +53,7 @@ KINDS: tuple[type[Variant], ...] = (
         SuppressCell,
         SuppressOverlap,
     ),
+    *(CountChanges, CheckChanges, CoverChange, CountTerms, SuppressTerms, CountColours),
     *(Columns, NetworkEncoder, Joined, ExtractFeatures, SumForScaler, SumMoments, CountCases),
     *(ClosedForm, CountPairs, ScoreLeftOut, PenaltyLosses, UsePenalties, LinearMember),
     *(SumErrors, ErrorInfluence, CountSides, BandSlice),

@@ -23,7 +23,7 @@ from corneafed.federation.query import Aggregator
 from corneafed.studies.plugin_use import plugins_in, usable_model
 from corneafed.studies.protocol import EvaluationStudy
 from corneafed.studies.registry import registry
-from corneafed.studies.run_context import RunContext
+from corneafed.studies.run_context import RunContext, count_flow
 from corneafed.studies.saved_model import BACKBONES, Model, fingerprint, load_model, packed
 
 _FUSED = Fusion(members=(FUSED,))
@@ -72,13 +72,17 @@ def evaluate(
     context: RunContext,
 ) -> TaskResult:
     """Run an evaluation study, with the model's own fusion and thresholds."""
-    aggregator.notify(ScoreSavedModel())
     flow = context.flow(aggregator, study)
-    notes = [*_unanswered(flow), *_caveats(study, model)]
-    if flow and flow.withheld and not context.local:
-        aggregator.notify(ScoreSavedModel(answered_only=True))
-    if flow and flow.cases == sum(flow.withheld.values()) > 0:
-        raise InputError(f"No case could be scored. {_unanswered(flow)[0]}")
+    # Only now, or two runs' counts would show what the model made of a patient whom one lacks.
+    aggregator.notify(ScoreSavedModel())
+    scored = count_flow(aggregator, study) if flow else None
+    notes = [*_unanswered(scored), *_caveats(study, model)]
+    if flow and scored:
+        if scored.cases == sum(scored.withheld.values()) > 0:
+            raise InputError(f"No case could be scored. {notes[0]}")
+        if scored.withheld and not context.local:
+            aggregator.notify(ScoreSavedModel(answered_only=True))
+        flow = flow.model_copy(update=scored.model_dump(include={"withheld", "unfamiliar"}))
     aggregator.notify(RedefineClasses(targets=model.targets, renamed=model.renamed))
     if not context.local:
         cell_counts = suppress_small_cells(

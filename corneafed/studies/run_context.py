@@ -26,6 +26,7 @@ from corneafed.evaluation.results import (
 )
 from corneafed.features.backbone import Backbone
 from corneafed.federation.dp.accounting import BudgetRequest, NoisePlan, calibrate
+from corneafed.federation.minimum.cohorts import cover_changes
 from corneafed.federation.minimum.site import COUNTS
 from corneafed.federation.query import Aggregator
 from corneafed.federation.shared_files import drop_copies
@@ -54,6 +55,13 @@ def plan_noise(study: Study, *, shared: bool) -> NoisePlan | None:
     return calibrate(study.privacy, budget_requests, shared=shared)
 
 
+def count_flow(aggregator: Aggregator, study: Study) -> Flow:
+    """Count the cases that an exact run has now, and those that it was not offered."""
+    chosen = study.include.reasons() if study.include else ()
+    reasons = (*task_of(study).reasons, UNLABELLED, TRAINED, LATE, *chosen)
+    return aggregator.sum(CountFlow(reasons=reasons))
+
+
 @dataclass(frozen=True)
 class RunContext:
     """The sites, the minimum cell size and the noise plan of one run."""
@@ -73,25 +81,23 @@ class RunContext:
         return self.noise.in_totals(sites=len(self.sites)) if self.noise else {}
 
     def flow(self, aggregator: Aggregator, study: Study) -> Flow | None:
-        """Count the cases, then drop those that another site has. None in a private run.
+        """Count the cases, drop those that another site has, and cover changes since earlier runs.
 
-        There, counts would cost budget, and no patient's files may decide whether another is used.
+        None in a private run. There, counts would cost budget, and no patient may decide whether
+        another is used.
         """
         if self.noise:
             return None
-        reasons = (*task_of(study).reasons, UNLABELLED, TRAINED, LATE)
-        include = study.include
-        flow = aggregator.sum(
-            CountFlow(reasons=(*reasons, *(include.reasons() if include else ())))
-        )
+        flow, include = count_flow(aggregator, study), study.include
         if include and flow.patients < self.minimum:  # counts by class would give their labels
             raise InputError(
                 f"Fewer than {self.minimum} patients meet the job's `include` and could be used. "
                 f"{' '.join(include.sentences())}"
             )
-        if len(self.sites) == 1:
-            return flow
-        return flow.model_copy(update={"copies": drop_copies(aggregator)})
+        if len(self.sites) > 1:
+            flow = flow.model_copy(update={"copies": drop_copies(aggregator)})
+        cover_changes(aggregator)
+        return flow
 
     def result(
         self,

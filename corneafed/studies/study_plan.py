@@ -5,7 +5,7 @@ from pathlib import Path
 
 from corneafed.common.spec import Spec, children, rewrite, split, within
 from corneafed.evaluation.analyses.registry import ANALYSES
-from corneafed.evaluation.appearance import SumAppearance
+from corneafed.evaluation.appearance import CountColours, SumAppearance
 from corneafed.evaluation.bands import CountSides
 from corneafed.evaluation.baseline_table import AsInputs, SumNumbers
 from corneafed.evaluation.classification import Influence, Tabulate
@@ -17,8 +17,10 @@ from corneafed.evaluation.saved_model_scoring import ScoreSavedModel
 from corneafed.features.backbone import Backbone
 from corneafed.features.encoders import Columns, Encoder
 from corneafed.features.joined import Joined, merge_overlapping, parts_of
+from corneafed.federation.minimum.cohorts import CheckChanges, CountChanges, CoverChange
 from corneafed.federation.minimum.differences import CheckDifferences, CountDifferences, HoldBack
 from corneafed.federation.minimum.overlap import CountOverlap
+from corneafed.federation.minimum.products import CountTerms
 from corneafed.federation.minimum.site import (
     CheckCells,
     CountCells,
@@ -26,6 +28,7 @@ from corneafed.federation.minimum.site import (
     RedefineClasses,
     SuppressCell,
     SuppressOverlap,
+    SuppressTerms,
 )
 from corneafed.federation.query import Query
 from corneafed.federation.query_plan import ANY, QueryJournal, QueryPlan, Step
@@ -43,7 +46,8 @@ from corneafed.studies.registry import task_of
 # Neither of these sums an input. How many steps they take follows from the pooled counts.
 _COUNTING: tuple[type[Spec], ...] = (
     *(CountFlow, CountPatients, CountCells, CountOverlap, CheckCells),
-    *(RedefineClasses, SuppressCell, SuppressOverlap),
+    *(RedefineClasses, SuppressCell, SuppressOverlap, CountTerms, SuppressTerms),
+    *(CountChanges, CheckChanges, CoverChange),
     *(CountDifferences, CheckDifferences, HoldBack, CountFiles, SettleFiles),
 )
 _SCORING: tuple[type[Spec], ...] = (
@@ -69,8 +73,18 @@ def plan_of(study: Study) -> QueryPlan:
         + QueryPlan(dict.fromkeys((FusionLosses, *_SCORING), ANY))
         + QueryPlan({SumFirstClass: sum(bool(part.measurements()) for part in parts)})
         + QueryPlan({TrainAlone: 1})
-        + QueryPlan({SumAppearance: len(task_of(study).pictures)})
+        + QueryPlan(dict.fromkeys((CountColours, SumAppearance), len(task_of(study).pictures)))
     )
+
+
+def summed_together(study: Study) -> list[tuple[str, ...]]:
+    """Return the study's inputs, in groups that may share a Gram matrix."""
+    if not isinstance(study, TrainingStudy):
+        return [(name,) for name in study.inputs() if study.sums_inputs]
+    members = plan_of(study).members
+    encoders = merge_overlapping(each for each in members if isinstance(each, Encoder))
+    tables = [each.columns for each in within(members) if isinstance(each, Perceptron)]
+    return [tuple(dict.fromkeys(each.inputs())) for each in encoders] + tables
 
 
 def journal_of(study: Study, folder: Path) -> QueryJournal:

@@ -14,6 +14,9 @@ from corneafed.data.cases import Case
 from corneafed.data.folds import TEST, fold_of
 from corneafed.evaluation.baseline_table import SumNumbers
 from corneafed.federation.messages import Refusal, RefusedError
+from corneafed.federation.minimum.history import HISTORY
+from corneafed.federation.minimum.site import CountPatients
+from corneafed.federation.shared_files import SITE_SECRET
 from corneafed.learners.closed_form.moments import SumMoments
 from corneafed.server.job import parse_job
 from tests.client.consortium import KilledError
@@ -43,14 +46,25 @@ def job_of(sites, kind, /, **entry):
 
 @pytest.fixture
 def holding(consortium, monkeypatch):
-    """A factory of consortia. Their `summed` lists, for each run, what really entered its sums."""
+    """A factory of consortia. Their `summed` lists, for each run, what really entered its sums.
+
+    Their `counted` lists who was in its first count by class.
+    """
 
     def make(*sizes, **policy):
         sites = consortium(sites=len(sizes), **{"require_approval": False} | policy)
         sites.cases[:] = [
             group(n, **dict(zip("abc", s, strict=False))) for n, s in enumerate(sizes)
         ]
-        sites.summed = {}
+        sites.summed, sites.counted = {}, {}
+
+        def counting(self, site, contribute=CountPatients.contribute):
+            first = sites.counted.setdefault(sites.out, {})
+            if HISTORY in site.state:
+                first.setdefault(site.state[SITE_SECRET], {case.patient for case in site.cases})
+            return contribute(self, site)
+
+        monkeypatch.setattr(CountPatients, "contribute", counting)
         for query in (SumMoments, SumNumbers):
 
             def watched(self, site, contribute=query.contribute):
@@ -85,6 +99,16 @@ def assert_apart(sites):
                 assert not 0 < len(seen) < 10, (name, labels, viewer, seen)
 
 
+def assert_counts_apart(sites):
+    """Those who left, and those who joined, are none or ten to whoever has patients in both."""
+    whole = [run.values() for run in sites.counted.values() if len(run) == len(sites.names)]
+    assert len(whole) > 1
+    for viewer in ("coordinator", *map(str, range(len(sites.names)))):
+        seen = [{p for site in run for p in site if p.split("-")[0] != viewer} for run in whole]
+        for first, second in itertools.permutations(seen, 2):
+            assert not (first & second and 0 < len(first - second) < 10), (viewer, first - second)
+
+
 def trained(sites):
     return list(sites.run(sites.job()).trained["diagnosis"].values())
 
@@ -110,23 +134,92 @@ def test_additions_wait_until_enough_have_come_as_every_site_sees_them(holding):
     assert trained(sites) == [79, 60]
 
 
-def test_a_withdrawal_is_covered_and_the_cover_returns_with_new_patients(holding):
+def test_a_withdrawal_is_covered_in_every_class_and_by_nine_once_new_patients_come(holding):
     sites = holding(*[(20, 20)] * 3)
     trained(sites)
     sites.states[0].purge(sites.cases[0][0].patient, sites.resources.cache)
-    assert trained(sites) == trained(sites) == [50, 60]
+    assert trained(sites) == trained(sites) == [50, 50]
     assert list(sites.summed.values())[1] == list(sites.summed.values())[2]
-    sites.cases[0] += group(0, a=10)
-    assert trained(sites) == [69, 60]
+    sites.cases[0] += group(0, a=10, b=10)
+    assert sum(trained(sites)) == 130
     assert not sites.read
     assert_apart(sites)
+    assert_counts_apart(sites)
+
+
+def described(sites, **entry):
+    tables = {t.title: t.rows for t in sites.run(job_of(sites, "describe", **entry)).exhibits}
+    return [row[2] for row in tables["Patients by diagnosis"][:2]]
+
+
+def test_a_description_does_not_count_a_new_patient_or_a_missing_one_alone(holding):
+    sites = holding(*[(20, 20)] * 3)
+    assert trained(sites) == [60, 60]
+    sites.cases[1] += group(1, b=1)
+    assert described(sites) == [60, 60]
+    del sites.cases[0][0]
+    assert sum(described(sites)) == 110
+    assert_counts_apart(sites)
+
+
+@pytest.mark.slow
+def test_one_new_exam_waits_and_one_corrected_label_is_covered_in_every_class(holding):
+    sites = holding(*[(20, 20)] * 3)
+    trained(sites)
+    first = sites.cases[0][0]
+    sites.cases[0].append(replace(group(0, b=1)[0], patient=first.patient))
+    assert described(sites) == [60, 60]
+    sites.cases[0][0] = replace(first, labels={"diagnosis": "b"})
+    assert trained(sites) == [50, 50]
+    assert_counts_apart(sites)
+
+
+@pytest.mark.slow
+def test_two_evaluations_do_not_score_one_patient_alone(holding):
+    sites = holding(*[(20, 20)] * 3)
+    trained(sites)
+    model = str(sites.out / "model")
+    for number, cases in enumerate(sites.cases):
+        cases += group(number, a=20, b=20)
+    sites.run(job_of(sites, "evaluate", model=model))
+    del sites.cases[0][-1]
+    result = sites.run(job_of(sites, "evaluate", model=model))
+    assert all(sum(row) <= 50 for row in result.targets["diagnosis"].ensemble.confusion)
+    assert_counts_apart(sites)
+
+
+def test_a_site_counts_no_class_if_the_coordinator_skips_the_comparison(holding, monkeypatch):
+    sites = holding(*[(20, 20)] * 3)
+    described(sites)
+    monkeypatch.setattr("corneafed.studies.run_context.cover_changes", lambda _: None)
+    with pytest.raises(RefusedError) as caught:
+        described(sites)
+    assert caught.value.refusal is Refusal.MINIMUM
+    assert len(sites.counted) == 1
+
+
+def test_one_patient_alone_does_not_give_a_gram_matrix_an_entry(holding):
+    """Only the first has both k1 and k2, and only the second has a kmax that is not 0."""
+    sites = holding(*[(24, 24)] * 3)
+    both, unusual = sites.cases[0][:2]
+    for cases in sites.cases:
+        for row, case in enumerate(cases):
+            kept = INPUTS[:2] if case is both else [INPUTS[row % 2]]
+            numbers = {name: case.numbers[name] for name in kept} | {"kmax": float(case is unusual)}
+            cases[row] = replace(case, numbers=numbers)
+    result = sites.run(sites.job())
+    (summed,) = sites.summed.values()
+    assert [name for name, _, patient, _ in summed if patient == both.patient] == ["k1"]
+    assert {value for name, *_, value in summed if name == "kmax"} == {0}
+    assert result.trained["diagnosis"] == {"a": 72, "b": 72}
+    assert any("left out k2, kmax, because" in note for note in result.notes)
 
 
 def test_other_sites_cover_a_withdrawal_at_a_small_one(holding):
     sites = holding((30, 20), (30, 20), (2, 20))
     trained(sites)
     del sites.cases[2][0]
-    assert trained(sites) == [40, 60]
+    assert trained(sites) == [40, 50]
     assert_apart(sites)
 
 
@@ -152,7 +245,8 @@ def test_a_recipe_with_held_out_folds_follows_one_without_and_covers_its_test_fo
     sites.cases[0].remove(next(c for c in sites.cases[0] if fold_of(c.patient, key) == TEST))
     second = sites.run(sites.job(recipe=str(recipe)))
     before, after = (each.targets["diagnosis"].ensemble.patients for each in (first, second))
-    assert second.trained == first.trained
+    for label, patients in first.trained["diagnosis"].items():
+        assert patients - second.trained["diagnosis"][label] in (0, 10)
     assert before - after >= 10
 
 
@@ -170,7 +264,7 @@ def test_new_ids_for_the_same_patients_cover_nothing(holding):
     sites = holding(*[(20, 20)] * 3)
     trained(sites)
     sites.cases[0] = [replace(case, patient=f"{case.patient}x") for case in sites.cases[0][1:]]
-    assert trained(sites) == [50, 60]
+    assert trained(sites) == [50, 50]
 
 
 def test_a_plain_describe_train_evaluate_retrain_raises_no_alarm(holding):
@@ -234,6 +328,7 @@ def test_no_sequence_of_jobs_and_changes_isolates_a_few_patients(holding, seed):
     assert not sites.read
     assert not sites.errors
     assert_apart(sites)
+    assert_counts_apart(sites)
 
 
 @pytest.mark.parametrize("damage", [lambda f: f.unlink(), lambda f: f.write_text("{")])

@@ -70,8 +70,10 @@ def assert_apart(sites):
     "order", [(None, ALL_BUT_ONE), pytest.param((ALL_BUT_ONE, None), marks=pytest.mark.slow)]
 )
 def test_ranges_that_differ_by_one_patient_give_sums_that_do_not(sites, order):
-    flows = [sites.run(declared(sites, include=each or {})).flow.patients for each in order]
-    assert sorted(flows) == [119, 120]
+    first, second = (sites.run(declared(sites, include=each or {})) for each in order)
+    assert sorted([first.flow.patients, second.flow.patients]) == [119, 120]
+    fewer = {n - second.trained["growth"][label] for label, n in first.trained["growth"].items()}
+    assert len(fewer) == 1  # or the class that lost more would be that patient's
     assert_apart(sites)
 
 
@@ -136,6 +138,24 @@ def test_a_number_is_compared_as_an_input_and_as_a_target(sites, monkeypatch, en
     assert_apart(sites)
 
 
+@pytest.mark.parametrize("step", [1, pytest.param(-1, marks=pytest.mark.slow)])
+def test_a_number_is_compared_with_the_classes_that_another_task_reads_it_as(
+    sites, monkeypatch, step
+):
+    for number, handler in enumerate(sites.handlers):
+        patients = rows(40, seed=number, prefix=f"{number}-", days=9 if number else 10)
+        patients = [row | {"stage": 2 + n // 2 % 2} for n, row in enumerate(patients)]
+        write_sheet(handler.file.exports["pterygium"].export, patients)
+    watch(sites, monkeypatch, SumMoments, lambda case: "stage" in {*case.numbers, *case.labels})
+    first, second = (
+        {"inputs": {"stage": {"type": "number", "range": [0, 5]}}},
+        {"task": "second_name", "inputs": AGE, "classes": {"stage": ["2", "3"]}},
+    )[::step]
+    sites.run(declared(sites, **first))
+    sites.run(declared(sites, include=ALL_BUT_ONE, **second))
+    assert_apart(sites)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("step", [1, -1])
 def test_a_category_is_compared_as_an_input_and_as_a_target(sites, monkeypatch, step):
@@ -183,7 +203,7 @@ def test_new_ids_cover_nothing_in_a_sheet_that_has_only_declared_columns(sites):
         write(number, f"{number}-")
     sites.run(declared(sites))
     write(0, "0-new", first=1)
-    assert sites.run(declared(sites)).trained["growth"] == {"absent": 50, "present": 60}
+    assert sites.run(declared(sites)).trained["growth"] == {"absent": 50, "present": 50}
 
 
 @pytest.mark.slow

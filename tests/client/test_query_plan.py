@@ -150,7 +150,8 @@ def test_each_kind_outside_a_study_s_plan_is_refused(tmp_path):
     shared = {name: getattr(training, name) for name in ("task", "targets", "rules", "seed")}
     counting = {"flow", "count", "count_cells", "count_overlap", "check", "redefine", "hold_back"}
     counting |= {"count_differences", "check_differences", "withhold", "withhold_overlap"}
-    counting |= {"count_files", "settle_files"}
+    counting |= {"count_files", "settle_files", "count_terms", "withhold_terms"}
+    counting |= {"count_changes", "check_changes", "cover_change"}
     scoring = {"keep_verdicts", "tabulate", "influence", "sum_errors", "error_influence"}
     scoring |= {"count_sides", "count_mix", "count_concern", "count_grid", "own_figures"}
     scoring |= {"count_groups", "check_groups", "count_case_outcomes", "count_flagged"}
@@ -158,7 +159,7 @@ def test_each_kind_outside_a_study_s_plan_is_refused(tmp_path):
     scoring |= {"paired_influence", "paired_errors", "count_mix_ups"}
     solving = {"measure", "scale", "moments", "count_cases", "count_pairs", "leave_out"}
     solving |= {"penalty_losses", "use_penalties", "fusion_losses"}
-    solving |= {"sum_first_class", "sum_appearance", "train_alone"}
+    solving |= {"sum_first_class", "count_colours", "sum_appearance", "train_alone"}
     for study, needed in [
         (DescriptionStudy(**shared, reads=("k1",)), counting | {"as_inputs", "sum_numbers"}),
         (EvaluationStudy.model_construct(**shared), counting | scoring | {"score_finished"}),

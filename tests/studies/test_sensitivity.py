@@ -73,6 +73,7 @@ EXACT_ONLY = {
     *("count_cells", "count_differences", "check_differences", "count_mix_ups", "count_files"),
     *("count_case_outcomes", "count_flagged", "refine_calibration", "count_alone", "check_alone"),
     *("paired_influence", "paired_errors"),
+    *("count_changes", "check_changes", "count_terms", "count_colours"),
 }
 PRIVATE_NOTICES = {"redefine", "score_projected", "load_weights", "score_network", "clear_desk"}
 PRIVATE_NOTICES |= {"keep_verdicts", "score_finished", "as_inputs", "measure", "crop_eyes"}

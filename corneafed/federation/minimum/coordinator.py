@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from corneafed.data.cases import Target
 from corneafed.federation.minimum.cells import of_whole_cases
 from corneafed.federation.minimum.differences import CountDifferences, Cover
 from corneafed.federation.minimum.overlap import CountOverlap, disagreements, pairs_of
+from corneafed.federation.minimum.products import CountTerms
 from corneafed.federation.minimum.site import (
     CheckCells,
     CountCells,
@@ -21,6 +23,7 @@ from corneafed.federation.minimum.site import (
     RedefineClasses,
     SuppressCell,
     SuppressOverlap,
+    SuppressTerms,
     Violations,
 )
 from corneafed.federation.query import Aggregator, Query
@@ -100,6 +103,7 @@ def suppress_small_cells(
         counts = _noisy_counts(aggregator, tuple(current), of, noise)
         return CellCounts(tuple(current.values()), of, counts, renamed, tuple(notes), minimum)
     counts_at_suppression: Counts | None = None
+    before_terms: tuple[Counts, Ints] | None = None
     cover, offered = Cover(aggregator, of), ""
     while True:
         pairs = tuple(pairs_of(current))
@@ -108,15 +112,20 @@ def suppress_small_cells(
             CountCells(targets=tuple(current), of=of),
             CountOverlap(pairs=pairs),
             CountDifferences(of=of),
+            CountTerms(),
         ]
         totals = aggregator.sum_many(dict(enumerate(queries)))
-        counts, (cells, sites, everyone), overlaps, differences = totals.values()
+        counts, (cells, sites, everyone), overlaps, differences, terms = totals.values()
         offered = offered or _listed(current, counts)
         if counts_at_suppression and all(
             np.array_equal(counts[t], counts_at_suppression[t]) for t in counts
         ):
             raise CorneafedError("The sites object to the counts, yet none left a patient out.")
-        counts_at_suppression = None
+        if before_terms:
+            if np.array_equal(terms, before_terms[1]):
+                raise CorneafedError("The sites object to a sum, yet none left a value out.")
+            notes.append(_terms_note(of, before_terms[0], counts, minimum))
+        counts_at_suppression = before_terms = None
         present = current if keep_classes else _without_empty_classes(current, counts, notes)
         held_back = _held_back_note(differences.held_back, minimum)
         if not present:
@@ -125,12 +134,18 @@ def suppress_small_cells(
             current = present
             aggregator.notify(RedefineClasses(targets=tuple(current.values())))
             continue
-        violations = aggregator.sum(CheckCells(of=of, pooled=cells, sites=sites, overlaps=overlaps))
+        violations = aggregator.sum(
+            CheckCells(of=of, pooled=cells, sites=sites, overlaps=overlaps, terms=terms)
+        )
         class_violations = violations.classes
         if not any(map(np.any, class_violations.values())):
             if not (suppression := _overlap_suppression(violations, overlaps)):
                 if violations.too_few_sites:
                     raise InputError(" ".join([_too_few_sites(sites), *notes, *held_back]))
+                if violations.terms.any():
+                    before_terms = counts, terms
+                    aggregator.notify(SuppressTerms(violated=violations.terms))
+                    continue
                 if cover.holds_back(differences):
                     continue
                 if 0 < sites < everyone:
@@ -237,10 +252,19 @@ def _too_few_sites(sites: int) -> str:
 
 def _held_back_note(patients: int, minimum: int) -> list[str]:
     note = (
-        f"Patients held back, or with an input held back: {patients}. The sums must differ from "
-        f"those of every earlier exact run by no patient or by at least {minimum}."
+        f"Patients held back, or with an input held back: {patients}. Counts and sums must differ "
+        f"from those of every earlier exact run by no patient or by at least {minimum}."
     )
     return [note] if patients else []
+
+
+def _terms_note(of: Sequence[str], before: Counts, after: Counts, minimum: int) -> str:
+    fewer = np.any([(after[target] != before[target]).any(axis=1) for target in after], axis=0)
+    what = "some patients" if fewer[0] else ", ".join(compress(of, fewer)) or "some values"
+    return (
+        f"Some sites left out {what}, because fewer than {minimum} patients had two inputs "
+        "together, or had anything but a number's usual value."
+    )
 
 
 def _next_merge(

@@ -22,8 +22,8 @@ from corneafed.federation.site_context import PATIENTS, SiteContext
 
 # How hard the sites try, for each cell. First only the sites with a change act. Then every site
 # raises its difference to a growing share of the minimum, and at last empties the cell.
-_NOTHING, _OWN, _EMPTY = -1, 0, 4
-_SHARES = {_OWN: 1.0, 1: 0.25, 2: 0.5, 3: 1.0}
+_NOTHING, OWN, _EMPTY = -1, 0, 4
+SHARES = {OWN: 1.0, 1: 0.25, 2: 0.5, 3: 1.0}
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,9 @@ class CountDifferences(Query[Differences]):
         rows = rows_of(site, self.of)
         history = site.state.get(HISTORY)
         counts = np.zeros((2, len(history.order) if history else 0, len(rows), column_count(site)))
-        if history is None or not history.earlier:
+        if history is None:
             return [counts, np.zeros(1)]
-        now = history.present(site, rows)
+        now = history.present(site, rows) if history.earlier else []
         for index, run in enumerate(history.order):
             for (row, column), cell in history.cells(site, run, rows, now).items():
                 counts[:, index, rows.index(row), column] = len(cell.differing()), len(cell.now)
@@ -120,17 +120,34 @@ def _to_hold_back(
     same = cell.now.keys() - differing
     if effort == _EMPTY or not cell.now:
         return [position for cases in cell.now.values() for _, position in cases]
-    wanted = math.ceil(_SHARES[effort] * minimum)
+    wanted = math.ceil(SHARES[effort] * minimum)
     if len(differing) >= wanted:
         return []
-    if effort == _OWN and (additions := cell.additions()) is not None:
+    if effort == OWN and (additions := cell.additions()) is not None:
         return additions
-    if effort == _OWN and len(differing) + len(same) < minimum:
+    if effort == OWN and len(differing) + len(same) < minimum:
         return []
     # A corrected patient differs in only some inputs, so they do not count as cover for the rest.
     corrected = differing & cell.now.keys() & cell.before.keys() if whole else set()
-    cover = history.cover_order(same)[: wanted - len(differing - corrected)]
+    cover = history.cover_order(same, history.earlier)[: wanted - len(differing - corrected)]
     return [position for patient in cover for _, position in cell.now[patient]]
+
+
+class Efforts:
+    """The coordinator's record of how hard the sites have tried to mend each failing count."""
+
+    def __init__(self) -> None:
+        self._tried: dict[tuple[int, ...], tuple[int, int]] = {}  # (effort, patients), by key
+
+    def next(self, key: tuple[int, ...], patients: int) -> int:
+        """Return the effort to ask for now. `patients` shows whether the last one had an effect."""
+        effort, before = self._tried.get(key, (OWN, None))
+        if effort != OWN or patients == before:
+            effort += 1
+        if effort > _EMPTY:
+            raise CorneafedError("The sites object to a difference, yet held nobody back.")
+        self._tried[key] = effort, patients
+        return effort
 
 
 class Cover:
@@ -138,7 +155,7 @@ class Cover:
 
     def __init__(self, aggregator: Aggregator, of: tuple[str, ...]) -> None:
         self._aggregator, self._of = aggregator, of
-        self._tried: dict[tuple[int, ...], tuple[int, int]] = {}  # (effort, patients), by cell
+        self._efforts = Efforts()
 
     def holds_back(self, differences: Differences) -> bool:
         """Check the differences. If a site objects, send a `HoldBack` and return True."""
@@ -157,12 +174,7 @@ class Cover:
         for row, column in self._first_to_mend(violated[earlier]):
             key = earlier, row, column, violated.shape[2]
             patients = int(differences.present[earlier, row, column])
-            effort, before = self._tried.get(key, (_OWN, None))
-            if effort != _OWN or patients == before:
-                effort += 1
-            if effort > _EMPTY:
-                raise CorneafedError("The sites object to a difference, yet held nobody back.")
-            efforts[row, column], self._tried[key] = effort, (effort, patients)
+            efforts[row, column] = self._efforts.next(key, patients)
         self._aggregator.notify(HoldBack(of=self._of, earlier=earlier, efforts=efforts))
         return True
 

@@ -9,6 +9,7 @@ import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -22,6 +23,7 @@ from corneafed.federation.run_state import StateKey
 from corneafed.federation.site_context import LAST_FIT, PATIENTS, SiteContext
 
 ANY_SCOPE = ""  # of a record that lists the cases that a run was offered, and not those summed
+COUNTED = " (counted)"  # the scope of a record of who was counted, and the end of its name
 _DIGEST = 16  # hexadecimal digits
 _DESCRIBE, _SEX = "describe", "sex"  # as an input, it is 1 for female there and for male elsewhere
 
@@ -78,7 +80,8 @@ class RunHistory:
     `earlier` is by run id, oldest first. `contents` holds the `content_digest` of each of `cases`.
     `keep` must store a record under its name before it returns. A run that only scores a saved
     model sums no input, and so has `sums_inputs` false. Without `drops_copies`, the run keeps the
-    patients that another site has too.
+    patients that another site has too. One that an older release began `is_older`, and must resume
+    with the cases and values that it has summed.
     """
 
     def __init__(
@@ -93,12 +96,28 @@ class RunHistory:
         sums_inputs: bool,
         keep: Callable[[str, SummedRun], None],
         drops_copies: bool = True,
+        is_older: bool = False,
     ) -> None:
-        self.earlier = {
+        self.is_older = is_older or (run in earlier and run + COUNTED not in earlier)
+        others = {
             name: each
             for name, each in earlier.items()
-            if name.removesuffix(LAST_FIT) != run and comparable(each, scope, sums_inputs)
+            if name.removesuffix(LAST_FIT).removesuffix(COUNTED) != run
         }
+        self.earlier = {
+            n: each for n, each in others.items() if comparable(each, scope, sums_inputs)
+        }
+        # Who was counted, by run. Of an older release's run, only who was summed is known.
+        self.cohorts = {
+            name.removesuffix(COUNTED): each
+            for name, each in others.items()
+            if not (self.is_older or name.endswith(LAST_FIT) or name + COUNTED in others)
+        }
+        names = dict.fromkeys(name.removesuffix(COUNTED) for name in others)
+        self.names = tuple(name for name in names if name in self.earlier or name in self.cohorts)
+        self.accepted: SummedRun | None = None  # this run's cohort, once it has passed the minimum
+        self._counted = False
+        self._cohort: tuple[int, SummedRun] | None = None  # with the site's edition
         self.order: tuple[str, ...] = ()  # every site's earlier runs, as the rows of pooled tables
         self.held_back: set[tuple[str, str]] = set()  # (patient, content) of each such case
         self.copies: set[str] = set()  # the patients who were left to another site
@@ -114,8 +133,37 @@ class RunHistory:
     def align(self, order: Sequence[str]) -> None:
         """Accept the coordinator's list of earlier runs, which must hold all of this site's."""
         self.order = (*order, *self._first_fit)
-        if not self.earlier.keys() <= set(self.order):
+        if not set(self.names) <= set(self.order):
             raise RefusedError(Refusal.DIVERGED)
+
+    def cohort(self, site: SiteContext) -> SummedRun:
+        """Describe the site's cases as they would be counted now."""
+        if self._cohort is None or self._cohort[0] != site.edition:
+            cases = tuple(self._as_counted(*self._opened[_key(case)]) for case in site.cases)
+            record = SummedRun(
+                sites=self._sites,
+                scope=COUNTED,
+                rows=sorted({row for case in cases for row in case.rows}),
+                classes={target: _class_of_label(site, target) for target in site.targets},
+                cases=cases,
+            )
+            self._cohort = site.edition, record
+        return self._cohort[1]
+
+    def record_cohort(self, site: SiteContext) -> None:
+        """Store who is counted, before a count leaves. It refuses if they have not passed."""
+        if not self._counted:
+            if self.accepted is None and self.cohorts:
+                raise RefusedError(Refusal.MINIMUM)
+            if not self.is_older:
+                self._keep(self._run + COUNTED, self.accepted or self.cohort(site))
+            self._counted = True
+
+    def reopen_cohort(self) -> None:
+        """Require the cohort to pass again. It refuses once a count has left."""
+        if self._counted:
+            raise RefusedError(Refusal.REPEATED)
+        self.accepted = None
 
     def begin_last_fit(self) -> None:
         """Treat what has been recorded as an earlier run, which the last fit must differ from."""
@@ -161,6 +209,8 @@ class RunHistory:
             ]
             digests = {row: self._digest(case, row, content) for row in entered}
             labels = label_digests(opened) if training else {}
+            numbers = as_numbers([*labels, *entered])
+            digests |= {row: numbers[row] for row in numbers if row in rows}
             described.append(
                 SummedCase(
                     patient=case.patient,
@@ -181,6 +231,8 @@ class RunHistory:
             return cells
         labels = self.label_rows(site)
         shared = {row for row in rows if self._compares(earlier, row, is_label=row in labels)}
+        # Where both runs read a number as classes, those are compared instead.
+        shared -= as_numbers(rows).keys() & as_numbers([*earlier.rows, *earlier.label_rows]).keys()
         columns, before = _Columns(site, earlier), self._before(earlier, now)
         if (earlier.scope == _DESCRIBE) != (self._scope == _DESCRIBE):
             before = [_with_sex_recoded(case) for case in before]
@@ -202,14 +254,19 @@ class RunHistory:
         """Return the patients of the earlier runs."""
         return {case.patient for run in self.earlier.values() for case in run.cases}
 
-    def cover_order(self, patients: Iterable[str]) -> list[str]:
-        """Order patients for holding back: first those whom the last run left out.
+    def cover_order(self, patients: Iterable[str], runs: Mapping[str, SummedRun]) -> list[str]:
+        """Order patients for holding back: first those whom the last of `runs` left out.
 
         The rest are shuffled afresh, since two withdrawals under one cover could be compared.
         """
-        last = list(self.earlier.values())[-1]
-        summed = {case.patient for case in last.cases}
+        summed = {case.patient for last in list(runs.values())[-1:] for case in last.cases}
         return sorted(patients, key=lambda p: (p in summed, _short((self._run, p))))
+
+    def _as_counted(self, case: Case, content: str) -> SummedCase:
+        rows = {row: self._digest(case, row, content) for row in case.declared if case.has(row)}
+        rows |= label_digests(case)
+        rows |= as_numbers(rows)
+        return SummedCase(patient=case.patient, content=content, labels=case.labels, rows=rows)
 
     def _compares(self, earlier: SummedRun, row: str, *, is_label: bool) -> bool:
         if of_whole_cases(row):
@@ -245,15 +302,18 @@ HISTORY = StateKey[RunHistory]("history of exact runs")
 def comparable(earlier: SummedRun, scope: str, sums_inputs: bool) -> bool:
     """Return whether a run of this scope could sum anything that `earlier` summed."""
     has_inputs = earlier.scope == ANY_SCOPE or not all(map(of_whole_cases, earlier.rows))
-    return earlier.scope == scope or (sums_inputs and has_inputs)
+    return earlier.scope == scope or (sums_inputs and has_inputs and earlier.scope != COUNTED)
 
 
 def rows_of(site: SiteContext, inputs: Iterable[str]) -> list[str]:
-    """Return the rows to compare: the inputs, each fold that is only scored, and the labels."""
+    """Return the rows to compare: the inputs, each fold that is only scored, and the labels.
+
+    Classes that are numbers have one more row, since another run may read them as a number.
+    """
     held_out = (fold for fold in range(FOLDS) if fold not in site.folding.training)
     rows = [*inputs, *(f"{HELD_OUT}{fold}" for fold in held_out)]
     labels = site.state[HISTORY].label_rows(site) if HISTORY in site.state else ()
-    return [*rows, *(row for row in labels if row not in rows)]
+    return list(dict.fromkeys([*rows, *labels, *as_numbers([*rows, *labels])]))
 
 
 def column_count(site: SiteContext) -> int:
@@ -289,6 +349,15 @@ def label_digests(case: Case) -> dict[str, str]:
     """Return the rows and digests that the case's labels would have as inputs."""
     values = {level(target, label): 1.0 for target, label in case.labels.items()}
     return {row: _short(float(value)) for row, value in {**values, **case.values}.items()}
+
+
+def as_numbers(rows: Iterable[str]) -> dict[str, str]:
+    """For each row that is a class such as "grade=2", return the number's row and digest."""
+    numbers = {}
+    for row in rows:
+        with suppress(ValueError):
+            numbers[column_of(row)] = _short(float(row[len(column_of(row)) + 1 :]))
+    return numbers
 
 
 def content_digest(content: Mapping[str, Any]) -> str:

@@ -6,6 +6,7 @@ lack, the remainder must cover either no patient or at least the minimum.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from corneafed.federation.minimum.overlap import (
     pairs_of,
     patients_in,
 )
+from corneafed.federation.minimum.products import cases_in, is_target, patients_in_terms, terms_of
 from corneafed.federation.minimum.removals import OFFERED, REMOVALS, Offered, Removal, remove
 from corneafed.federation.query import Bound, Notice, Query, Statistic
 from corneafed.federation.site_context import PATIENTS, SiteContext
@@ -95,6 +97,7 @@ class Violations:
 
     classes: dict[str, Bools]  # shaped as `Counts`
     overlaps: dict[tuple[str, str], Bools]  # (matches,), in the order of `disagreements`
+    terms: Bools  # in the order of `terms_of`
     too_few_sites: bool
 
 
@@ -112,6 +115,7 @@ class CheckCells(Query[Violations]):
     pooled: Counts  # from `CountCells`
     sites: int  # that have a patient in the sums
     overlaps: tuple[Floats, ...]  # the pooled tables of `CountOverlap`
+    terms: Ints  # from `CountTerms`
 
     def answer(self, site: SiteContext) -> Sequence[Floats]:
         *local, contributes = CountCells(targets=tuple(self.pooled), of=self.of).answer(site)
@@ -125,6 +129,8 @@ class CheckCells(Query[Violations]):
             violations.append(
                 exposes(patients_in(cells, table), patients_in(cells, at_site), fewest)
             )
+        at_site = patients_in_terms(site, terms_of(site))
+        violations.append(exposes(self.terms.reshape(at_site.shape), at_site, site.minimum))
         violations.append((contributes[:1] > 0) & (self.sites < site.minimum_sites))
         if self.pooled.keys() == site.targets.keys() and not any(map(np.any, violations)):
             site.large_enough |= set(self.of)
@@ -137,6 +143,7 @@ class CheckCells(Query[Violations]):
         return Violations(
             classes={target: next(violated) for target in self.pooled},
             overlaps={pair: next(violated) for pair in pairs_of(self.pooled)},
+            terms=next(violated),
             too_few_sites=bool(next(violated)[0]),
         )
 
@@ -198,10 +205,32 @@ class SuppressOverlap(Notice):
     def apply(self, site: SiteContext) -> None:
         reopen(site, PATIENTS)
         (local,) = CountOverlap(pairs=(self.pair,)).answer(site)
-        if _too_few(patients_in(self.cells, local), site.minimum_overlap):
+        if too_few(patients_in(self.cells, local), site.minimum_overlap):
             inside = self.cells[_cells(site, self.pair[0]), _cells(site, self.pair[1])]
             out = np.isin(site.patients, site.patients[inside & site.training])
             remove(site, out, Removal.MINIMUM)
+
+
+class SuppressTerms(Notice):
+    """Tells a site with too few patients in one of these terms to empty it."""
+
+    kind = "withhold_terms"
+
+    violated: Bools  # in the order of `terms_of`
+
+    def apply(self, site: SiteContext) -> None:
+        for term in compress(terms_of(site), self.violated):
+            if not too_few(patients_in_terms(site, [term]), site.minimum):
+                continue
+            inside = cases_in(site, [term])[:, 0] & site.training
+            if is_target(site, term.name):
+                reopen(site, PATIENTS)
+                remove(site, inside, Removal.MINIMUM)
+                continue
+            reopen(site, term.name)
+            # Without only its unusual values, a number would seem never to have them.
+            cases = zip(site.cases, inside if term.other else site.training, strict=True)
+            site.replace([without(case, term.name) if out else case for case, out in cases])
 
 
 def _cells(site: SiteContext, target: str) -> Ints:
@@ -210,10 +239,11 @@ def _cells(site: SiteContext, target: str) -> Ints:
 
 def exposes(pooled: Ints | Floats, local: Ints | Floats, minimum: int) -> Bools:
     """Return which counts cover too few patients, pooled or with the site's own subtracted."""
-    return _too_few(pooled, minimum) | _too_few(pooled - local, minimum)
+    return too_few(pooled, minimum) | too_few(pooled - local, minimum)
 
 
-def _too_few(patients: Ints | Floats, minimum: int) -> Bools:
+def too_few(patients: Ints | Floats, minimum: int) -> Bools:
+    """Return which counts cover some patients, but fewer than the minimum."""
     return (np.abs(patients) > _ROUNDING) & (patients < minimum - _ROUNDING)
 
 
