@@ -29,7 +29,7 @@ from corneafed.studies.saved_model import Model
 
 logger = logging.getLogger(__name__)
 
-# For each target. Heat maps are for fewer, since every one runs the networks.
+# Pictures are for each target. Heat maps take a second each, so the targets share them.
 _MISTAKES_WITH_PICTURES, _MISTAKES_WITH_HEAT_MAPS = 24, 8
 _PICTURE_SIZE = 256
 
@@ -157,7 +157,7 @@ def _mistakes(
         with suppress(InputError):  # a file may have moved since the run read it
             if rank < _MISTAKES_WITH_PICTURES:
                 pictures = _pictures(model, case)
-            if rank < _MISTAKES_WITH_HEAT_MAPS:
+            if rank * len(site.targets) < _MISTAKES_WITH_HEAT_MAPS:
                 heat = heat_maps(model, case, site.resources, target.name, answer=answer)
         mistakes.append(Mistake(case, label, shown, pictures, heat))
     return mistakes

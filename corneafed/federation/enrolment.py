@@ -6,6 +6,7 @@ arrived unchanged. A site that joins over the link reads out a shorter code; see
 
 import hashlib
 import json
+import os
 import re
 import secrets
 import time
@@ -95,7 +96,10 @@ class EnrolmentFile(Fingerprinted):
         write_atomic(path, self.model_dump_json(indent=1).encode(), mode=OWNER_ONLY)
 
     def check_destination(self, path: Path) -> None:
-        """Raise `InputError` if `path` holds anything but a file with this fingerprint."""
+        """Raise `InputError` if `path` is unwritable, or holds a file of another fingerprint."""
+        folder = next(each for each in path.absolute().parents if each.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise InputError(f"{path} cannot be written. Name a file in another folder.")
         if path.exists():
             try:
                 self.read(path).verify(self.fingerprint)

@@ -1,6 +1,7 @@
 """The notices and statistics that find each site's eyes during a run, and evaluate the detector."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from corneafed.federation.contributions import (
     Tally,
     by_patient,
 )
+from corneafed.federation.minimum.removals import OFFERED
 from corneafed.federation.minimum.site import reopen, without
 from corneafed.federation.query import Notice, Statistic
 from corneafed.federation.run_state import StateKey
@@ -71,6 +73,11 @@ class DetectEyes(Notice):
                 for case, detection, is_withheld in cases
             ]
         )
+        if self.detector is None:  # only then can a last fit start over, from the offered cases
+            offered = site.state[OFFERED]
+            found = zip(detect(offered.cases, None, site.resources), offered.cases, strict=True)
+            given = tuple(detection.given_to(case) for detection, case in found)
+            site.state[OFFERED] = replace(offered, cases=given)
 
     def _detect(self, site: SiteContext) -> list[EyeDetection]:
         detections: dict[int, EyeDetection] = {}

@@ -125,6 +125,15 @@ def test_an_invitation_that_is_replaced_cancelled_or_expired_is_void(server, tmp
         joining.join(SiteState.create(tmp_path / "late"), third)
 
 
+def test_an_invitation_that_cannot_be_written_does_not_void_the_last(server, tmp_path, cli):
+    earlier = server.invite("Unwritable")
+    (tmp_path / "file").touch()
+    out = tmp_path / "file" / "invitation"
+    status, printed = cli("server", "invite", "Unwritable", "--state", server.folder, "--out", out)
+    assert (status, "cannot be written" in printed) == (2, True)
+    assert server.open_invitation("Unwritable") == earlier
+
+
 def test_a_bad_request_does_not_use_up_the_invitation(server, tmp_path):
     invitation = server.invite("Careless")
     request = request_for(invitation, tmp_path)

@@ -46,7 +46,8 @@ def methods(tiny):
         assert bool(each.heat) == (each.method != TRACED)
         for heat in each.heat.values():
             assert heat.shape == each.pixels.shape[:2]
-            assert (heat.min(), heat.max()) == (0, 1)
+            assert (heat.min(), heat.max()) in ((0, 1), (0, 0))  # a member may see no evidence
+        assert not each.heat or any(heat.any() for heat in each.heat.values())
     return {name: tuple({each.method: 0 for each in maps}) for name, maps in explained.items()}
 
 

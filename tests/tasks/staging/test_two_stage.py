@@ -260,6 +260,11 @@ def test_without_boxes_a_run_refuses_unless_every_photo_is_cropped(shares):
         model.votes(shares[2][:2], federation.resources)
 
 
+def test_finetune_on_cropped_photos_keeps_the_crops_for_its_last_fit(shares):
+    _, result = federate([cropped(unboxed(shares[2][:40]))], "finetune").train()
+    assert result.targets["stage"].members["eye crop"].cases == 40
+
+
 def test_paper_trains_its_stages_on_separate_patients_and_neither_on_the_test_fold(shares):
     federation = federate(shares, "paper")
     model, result = federation.train()
