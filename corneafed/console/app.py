@@ -16,6 +16,7 @@ from corneafed.client.state import SiteState
 from corneafed.common.errors import CorneafedError
 from corneafed.common.files import delete_file, read_file
 from corneafed.common.folders import exclusive_lock, is_held
+from corneafed.common.processes import importing
 from corneafed.common.stored import write_state
 from corneafed.console import installation
 from corneafed.console.background import Background
@@ -118,8 +119,9 @@ def open_console(
 
 def local_server(dispatcher: Dispatcher, port: int = 0) -> LocalServer:
     """Return a server of every screen. It starts neither the client nor the server."""
-    registry()
-    compile_templates()
+    with importing():  # or a full collection would now and then hold up a page
+        registry()
+        compile_templates()
     script = files(__package__).joinpath("templates", "console.js").read_text("utf-8")
     routes = [
         Route("/console.js", lambda request: Response(script, media_type="text/javascript")),
