@@ -144,6 +144,11 @@ class TrainRound(TrainingStep):
         return Update(runner.read() - global_weights(site), len(samples) / self.patients)
 
 
+# While BatchNorm's statistics lag behind the weights, a sound network's validation loss can be
+# too large for the secure sum. Such a round is only a bad one, and must not end the run.
+LARGEST_LOSS = 1e5
+
+
 class ValidationLoss(Statistic[float | None]):
     """The mean loss of the global weights on the validation fold, or None if it is empty."""
 
@@ -162,6 +167,7 @@ class ValidationLoss(Statistic[float | None]):
         examples = examples_at(site, self.config)
         cases = examples.validation
         losses = runner_at(site, self.config.spec).losses(examples[i] for i in cases)
+        losses = np.minimum(losses, LARGEST_LOSS)  # a NaN stays, and is refused
         return [Rows(site.patients[cases], losses), Rows(site.patients[cases], np.ones(len(cases)))]
 
     def read(self, totals: Sequence[Floats]) -> float | None:

@@ -19,6 +19,7 @@ from corneafed.learners.gradient.curves import save_losses
 from corneafed.learners.gradient.examples import TrainConfig
 from corneafed.learners.gradient.member import NetworkMember
 from corneafed.learners.gradient.queries import (
+    LARGEST_LOSS,
     CountTrainPatients,
     FlushNotices,
     LoadWeights,
@@ -122,6 +123,11 @@ def train_network(
             if not like:  # a last fit measures no loss of its own
                 save_losses(state.losses, context.checkpoints, member)
             advance(1)
+    if state.losses[state.best_round] > LARGEST_LOSS / 2:
+        raise CorneafedError(
+            f"Training {member} diverged: no round gave a usable validation loss. "
+            "Lower the recipe's learning_rate."
+        )
     if state.best_round != state.round:
         send_weights(aggregator, state.best)
     predictor = NetworkMember(spec=spec, tensors=runner.named(state.best))

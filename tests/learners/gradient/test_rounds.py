@@ -181,6 +181,23 @@ def test_an_update_that_is_not_finite_stops_the_round_and_is_never_saved(
     assert np.array_equal(load_checkpoint(tmp_path, "net").weights, flat(good))
 
 
+def test_a_huge_validation_loss_ends_the_run_only_if_no_round_is_better(monkeypatch):
+    train, losses, current = TrainRound.train, ModelRunner.losses, [0]
+
+    def counted(step, site):
+        current[0] = step.round
+        return train(step, site)
+
+    def inflated(runner, samples):
+        return losses(runner, samples) + 1e12 * (current[0] in (1, 2))
+
+    monkeypatch.setattr(TrainRound, "train", counted)
+    monkeypatch.setattr(ModelRunner, "losses", inflated)
+    assert trained(shares(), TABLE, but(FULL_BATCH, rounds=3)).best_round == 3
+    with pytest.raises(CorneafedError, match="diverged: no round"):
+        trained(shares(), TABLE, but(FULL_BATCH, rounds=2))
+
+
 def test_a_rate_that_is_far_too_high_is_named():
     training = Training(rounds=3, optimiser="sgd", learning_rate=1e12)
     with pytest.raises(CorneafedError, match="diverged"):
