@@ -1,7 +1,7 @@
 """Running a network that is not being trained, in float32 on every machine."""
 
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,9 @@ from corneafed.features.feature_extractor import FeatureExtractor
 from corneafed.features.hardware import hardware, on_every_core
 
 _PIXELS_PER_BATCH = {"cpu": 4 * 224**2, "cuda": 64 * 224**2}  # more overflows a CPU's cache
+_LEAST_FOR_ONEDNN = 20_000  # values; with fewer, the call costs more than it saves
+    8192  # values in one image's maps; with fewer, the call costs more than it saves
+)
 
 
 def rows_of(
@@ -40,4 +43,16 @@ def frozen_extractor(
     extractor = FeatureExtractor(backbone, store, size=size, whole=whole).fix_norms()
     extractor.requires_grad_(False).to(device)
     extractor.network.to(memory_format=torch.channels_last)
+    if device.type == "cpu" and torch.backends.mkldnn.is_available():
+        for layer in extractor.modules():
+            if type(layer) is torch.nn.Conv2d and layer.padding == (0, 0):
+                layer.forward = partial(_convolve, layer)  # type: ignore[method-assign]
     return extractor
+
+
+def _convolve(layer: torch.nn.Conv2d, maps: torch.Tensor) -> torch.Tensor:
+    """On one thread, torch keeps 1 by 1 convolutions from oneDNN, which is up to twice as fast."""
+    if maps.numel() < _LEAST_FOR_ONEDNN:
+        return torch.nn.Conv2d.forward(layer, maps)
+    settings = (0, 0), layer.stride, layer.dilation, layer.groups
+    return torch.mkldnn_convolution(maps, layer.weight, layer.bias, *settings)

@@ -67,8 +67,9 @@ def cached_stages(
     photo: Photo, scanner: DetectorBackbone, resources: Resources
 ) -> Sequence[Stages]:
     """The stages of each level of a photo whose cells were sampled, and none for another."""
-    found = resources.cache.get(_method("stages", scanner), [photo.digest()])
-    return unpack(_Pyramid, *found.values()).levels if found else ()
+    digest = photo.digest()
+    packed = resources.cache.get(_method("stages", scanner), [digest]).get(digest)
+    return unpack(_Pyramid, packed).levels if packed else ()
 
 
 def _method(name: str, scanner: DetectorBackbone) -> str:
