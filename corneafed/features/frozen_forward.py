@@ -15,8 +15,6 @@ from corneafed.features.hardware import hardware, on_every_core
 
 _PIXELS_PER_BATCH = {"cpu": 4 * 224**2, "cuda": 64 * 224**2}  # more overflows a CPU's cache
 _LEAST_FOR_ONEDNN = 20_000  # values; with fewer, the call costs more than it saves
-    8192  # values in one image's maps; with fewer, the call costs more than it saves
-)
 
 
 def rows_of(
