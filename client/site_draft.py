@@ -1,7 +1,7 @@
 """Drafts a site file from the guesses of `check`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from corneafed.client.site_file import load_site_file
 from corneafed.common.text import printable, quote
@@ -23,7 +23,8 @@ def draft(task: str, guesses: Guesses, *, export: Path, site_file: Path | None =
     """
     data: dict[str, Any] = {"name": _NO_NAME, "exports": {}}
     if site_file:
-        exports, data = load_site_file(site_file).exports, dict(read_yaml(site_file))
+        exports = load_site_file(site_file).exports  # which also validates it
+        data = cast(dict[str, Any], read_yaml(site_file))
         for other, own in exports.items():
             data["exports"][other]["export"] = str(own.export.absolute())
     before = data["exports"].get(task, {"export": str(export.absolute())})
