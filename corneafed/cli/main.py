@@ -25,6 +25,7 @@ from corneafed.cli.terminal import (
     summarise_comparison,
 )
 from corneafed.common.errors import CorneafedError, InputError
+from corneafed.common.processes import importing
 from corneafed.common.version import VERSION
 
 app = typer.Typer(
@@ -149,8 +150,9 @@ def simulate(
     ] = False,
 ) -> None:
     """Run a federation on this machine: one export split over sites, or a job with site files."""
-    from corneafed import api
-    from corneafed.studies.recipes import DEFAULT
+    with importing():
+        from corneafed import api
+        from corneafed.studies.recipes import DEFAULT
 
     with progress_bars() as progress:
         if site and (data, sites, skew, split_by, recipe, epsilon, delta) == (None,) * 7:
