@@ -9,4 +9,4 @@ learner:
       size: 96
       stages: 1
       fixed_norms: true
-  training: {algorithm: fedavg, rounds: 5, optimiser: adamw, learning_rate: 0.0001}
+  training: {algorithm: fedavg, rounds: 8, optimiser: adamw, learning_rate: 0.0001}

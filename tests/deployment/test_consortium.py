@@ -148,7 +148,8 @@ def kill_a_site_then_the_server(federation, folder, recipe, *, length, seed, **j
     after_messages(site, rng.randint(1, length // 3), running)
     federation.server.kill()
     running.kill()
-    assert "waiting for the server to start again" in federation.do("status")
+    # The job's process outlives the server by a moment.
+    until(lambda: "waiting for the server to start again" in federation.do("status"), seconds=30)
     (folder / "keratoconus.yaml").write_text("edited: since")
     federation.start()
     return federation.resume(folder / "run")
