@@ -76,6 +76,11 @@ def outcome(run):
     )
 
 
+def ledgers(federation):
+    """Return each site's charges. The rest of the file follows the growing audit log."""
+    return [json.loads((s.state / "ledger.json").read_text())["entries"] for s in federation.sites]
+
+
 def after_messages(site, count, running):
     goal = site.messages_sent() + count
     until(lambda: site.messages_sent() >= goal or running.ended)
@@ -169,14 +174,9 @@ def test_kills_leave_the_model_unchanged(federation, undisturbed, tmp_path, name
 
 @pytest.mark.slow
 def test_a_private_run_is_charged_once_whatever_is_killed(federation, tmp_path):
-    def ledgers():
-        return [
-            json.loads((s.state / "ledger.json").read_text())["entries"] for s in federation.sites
-        ]
-
-    before = ledgers()
+    before = ledgers(federation)
     kill_a_site_then_the_server(federation, tmp_path, FAST, length=3, seed=0, privacy=3).finish()
-    for earlier, (*kept, added) in zip(before, ledgers(), strict=True):
+    for earlier, (*kept, added) in zip(before, ledgers(federation), strict=True):
         assert (kept, added["budget"]["epsilon"]) == (earlier, 3)
 
 
@@ -218,7 +218,7 @@ def test_a_private_network_loses_no_round(federation, tmp_path):
     for process in (running, federation.server, site.client):
         process.kill()
     answers = {file: file.read_bytes() for file in site.state.rglob("*.answer")}
-    ledgers = [(each.state / "ledger.json").read_bytes() for each in federation.sites]
+    charged = ledgers(federation)
     federation.start()
     site.start()
     running = federation.resume(tmp_path / "run")
@@ -227,7 +227,7 @@ def test_a_private_network_loses_no_round(federation, tmp_path):
     assert answers
     assert {file: file.read_bytes() for file in answers} == answers
     running.finish()
-    assert [(each.state / "ledger.json").read_bytes() for each in federation.sites] == ledgers
+    assert ledgers(federation) == charged
 
 
 @pytest.mark.slow
