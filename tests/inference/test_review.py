@@ -180,6 +180,18 @@ def test_one_map_saved_again_under_another_patient_is_a_problem(maps, how):
     assert not checked(folder, [*rows, other | {"exclude": "duplicate"}]).export.problems
 
 
+@pytest.mark.parametrize(("alike", "kind"), [(1, "warnings"), (2, "problems")])
+def test_one_lookalike_among_four_maps_does_not_stop_a_run(maps, alike, kind):
+    folder, (first, *rows, other) = maps
+    for name in ("thickness", "sagittal")[:alike]:
+        copy = save_again(folder / first[name], folder / name, next(iter(SAVED_AGAIN)))
+        other = other | {name: copy.name}
+    export = checked(folder, [first, *rows, other]).export
+    (found,) = (each for each in (*export.problems, *export.warnings) if each.other)
+    assert found in getattr(export, kind)
+    assert "saved again, as cases.csv, row 2, but the patients conflict" in found.cause
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "pattern",

@@ -9,6 +9,7 @@ from corneafed.common.arrays import Floats, Pixels
 from corneafed.common.text import quote
 from corneafed.data.cases import Case
 from corneafed.data.exports.export import Finding
+from corneafed.devices.pentacam.reader import SCREEN
 from corneafed.inference.check.fingerprints import Fingerprints
 
 # The root mean square difference of two thumbnails, out of 255. A map that is halved in size and
@@ -36,7 +37,7 @@ def duplicates(
     repeats: list[Finding] = []
     matches = {pair: ("the same numbers as", sure) for pair, sure in _same_numbers(cases)}
     matches |= {
-        pair: (f"the same {', '.join(names)}, saved again, as", True)
+        pair: (f"the same {', '.join(names)}, saved again, as", _mostly_alike(prints, pair, names))
         for pair, names in _lookalikes(prints).items()
     }
     matches |= {
@@ -102,6 +103,12 @@ def _lookalikes(prints: Sequence[Fingerprints]) -> Pairs:
         for earlier, later in _near(np.stack([prints[n].thumbnails[name] for n in indices])):
             pairs[indices[earlier], indices[later]].append(name)
     return pairs
+
+
+def _mostly_alike(prints: Sequence[Fingerprints], pair: tuple[int, int], names: list[str]) -> bool:
+    """Two healthy eyes can look the same in one plain map, while their other maps differ."""
+    first, second = (prints[index].thumbnails for index in pair)
+    return SCREEN in names or 2 * len(names) >= len(first.keys() & second.keys())
 
 
 def _near(thumbnails: Pixels) -> Iterator[tuple[int, int]]:
