@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -136,7 +137,9 @@ class Task:
         found: list[dict[str, str]] = []
         with resources.progress("Judging every input", len(cases)) as advance:
             for batch in batched(cases, _BATCH):
-                found += map_on_every_core(lambda case: self.rejections(case, resources), batch)
+                with resources.cache.batch() as cache:
+                    judge = partial(self.rejections, resources=replace(resources, cache=cache))
+                    found += map_on_every_core(judge, batch)
                 advance(len(batch))
         return found
 

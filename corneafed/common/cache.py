@@ -41,6 +41,14 @@ class Cache:
                 [(digest, method, value) for digest, value in values.items()],
             )
 
+    @contextmanager
+    def batch(self) -> Iterator["Cache"]:
+        """Yield a view that writes only at the end, since each write waits for the disk."""
+        view = _Batch(self.path, self)
+        yield view
+        for method, values in view.unsaved.items():
+            self.put(method, values)
+
     def clear(self) -> None:
         """Delete every entry and overwrite its bytes, because features are patient data."""
         if self.path is not None and self.path.exists():
@@ -90,3 +98,19 @@ class MemoryCache(Cache):
 
     def clear(self) -> None:
         self._values.clear()
+
+
+@dataclass(frozen=True)
+class _Batch(Cache):
+    saved: Cache
+    unsaved: dict[str, dict[str, bytes]] = field(default_factory=dict)
+
+    def get(self, method: str, digests: Iterable[str]) -> dict[str, bytes]:
+        wanted, unsaved = list(digests), self.unsaved.get(method, {})
+        return self.saved.get(method, wanted) | {d: unsaved[d] for d in wanted if d in unsaved}
+
+    def digests(self, method: str) -> set[str]:
+        return self.saved.digests(method).union(self.unsaved.get(method, {}))
+
+    def put(self, method: str, values: Mapping[str, bytes]) -> None:
+        self.unsaved.setdefault(method, {}).update(values)
