@@ -61,13 +61,14 @@ def remembered(
 
 
 def _general_fault(pixels: Pixels, *, colour: bool) -> CertainFault | None:
-    values = pixels.astype(float)
-    low, high = np.quantile(values, [0.005, 0.995], axis=(0, 1))
+    # Channels go first, since NumPy is slow to reduce over a short last axis.
+    values = np.ascontiguousarray(pixels.transpose(2, 0, 1), float)
+    low, high = np.quantile(values, [0.005, 0.995], axis=(1, 2))
     if (high - low).max() < _LEAST_CONTRAST:
         return CertainFault("it is blank")
-    if colour and np.quantile(np.ptp(values, axis=2), 0.99) < _LEAST_CHROMA:
+    if colour and np.quantile(np.ptp(values, axis=0), 0.99) < _LEAST_CHROMA:
         return CertainFault("it is in greyscale")
     # In a picture of anything, nearby pixels are more alike than distant ones.
-    if np.square(values[2:] - values[:-2]).mean() > 1.5 * values.var(axis=(0, 1)).mean():
+    if np.square(values[:, 2:] - values[:, :-2]).mean() > 1.5 * values.var(axis=(1, 2)).mean():
         return CertainFault("it shows only noise")
     return None

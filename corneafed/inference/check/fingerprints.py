@@ -9,6 +9,7 @@ from PIL import Image
 from corneafed.common.arrays import Pixels
 from corneafed.common.batches import batched
 from corneafed.common.errors import InputError
+from corneafed.common.processes import map_on_every_core
 from corneafed.common.resources import Resources
 from corneafed.data.cases import Case, ImageInput
 from corneafed.devices.casia2.scan import Scan
@@ -43,21 +44,20 @@ def fingerprints(
         for batch in batched(cases, _BATCH):
             exported = [_exported(case, names) for case in batch]
             own = list(map(_digests, exported))
-            keys = {f"{name} {digest}" for each in own for name, digest in each.digests.items()}
-            cached = resources.cache.get(_METHOD, keys)
-            fresh: dict[str, bytes] = {}
-            for images, prints in zip(exported, own, strict=True):
-                for name, digest in list(prints.digests.items()):
-                    if isinstance(image := images[name], _RAW_DATA):
-                        continue
-                    try:
-                        if (key := f"{name} {digest}") not in cached:
-                            cached[key] = fresh[key] = _thumbnail(image, name)
-                        prints.thumbnails[name] = np.frombuffer(cached[key], np.uint8)
-                    except InputError as error:
-                        prints.unreadable[name] = str(error)
-                        del prints.digests[name]
+            pictures = {
+                f"{name} {digest}": (images[name], name)
+                for images, prints in zip(exported, own, strict=True)
+                for name, digest in prints.digests.items()
+                if not isinstance(images[name], _RAW_DATA)
+            }
+            cached = resources.cache.get(_METHOD, pictures)
+            new = [key for key in pictures if key not in cached]
+            made = map_on_every_core(_thumbnail_if_readable, [pictures[key] for key in new])
+            fresh = {key: thumbnail for key, thumbnail in zip(new, made, strict=True) if thumbnail}
             resources.cache.put(_METHOD, fresh)
+            cached |= fresh
+            for images, prints in zip(exported, own, strict=True):
+                _add_thumbnails(prints, images, cached)
             found += own
             advance(len(batch))
     return found
@@ -84,6 +84,28 @@ def _digests(images: Mapping[str, ImageInput]) -> Fingerprints:
         except InputError as error:
             prints.unreadable[name] = str(error)
     return prints
+
+
+def _add_thumbnails(
+    prints: Fingerprints, images: Mapping[str, ImageInput], cached: Mapping[str, bytes]
+) -> None:
+    """A picture that has none is opened again, so that the error names this copy of the file."""
+    for name, digest in list(prints.digests.items()):
+        if isinstance(image := images[name], _RAW_DATA):
+            continue
+        try:
+            thumbnail = cached.get(f"{name} {digest}") or _thumbnail(image, name)
+            prints.thumbnails[name] = np.frombuffer(thumbnail, np.uint8)
+        except InputError as error:
+            prints.unreadable[name] = str(error)
+            del prints.digests[name]
+
+
+def _thumbnail_if_readable(picture: tuple[ImageInput, str]) -> bytes | None:
+    try:
+        return _thumbnail(*picture)
+    except InputError:
+        return None
 
 
 def _thumbnail(image: ImageInput, name: str) -> bytes:

@@ -33,7 +33,7 @@ def colour_levels(pixels: Pixels, numerals: Sequence[Numeral]) -> tuple[Floats, 
         np.ascontiguousarray(cv2.medianBlur(pixels, 5)[1::STRIDE, 1::STRIDE]), 5
     )
     clear, shown = _clear_of_print(pixels, np.asarray(smooth, np.uint8), numerals)
-    colours = smooth[clear].astype(np.float32)
+    colours = np.asarray(smooth[clear], np.uint8)
     if len(colours) < clear.size / 5:
         raise UnreadableError("too little of it is coloured")
     levels = np.full(clear.shape, np.nan, np.float32)
@@ -61,7 +61,7 @@ def _clear_of_print(
     return clear[1::STRIDE, 1::STRIDE], shown[1::STRIDE, 1::STRIDE]
 
 
-def _along_palette(colours: Floats) -> Floats:
+def _along_palette(colours: Pixels) -> Floats:
     """(samples, 3) to (samples,). NaN for a colour that is far from all the common ones."""
     nodes, counts, _ = _binned(colours, 20)
     nodes, counts = nodes[counts >= _FEWEST], counts[counts >= _FEWEST]
@@ -85,10 +85,10 @@ def _along_palette(colours: Floats) -> Floats:
     return (weights @ levels / np.where(total > 0.02, total, np.nan))[bins]
 
 
-def _binned(colours: Floats, width: int) -> tuple[Floats, Ints, Ints]:
+def _binned(colours: Pixels, width: int) -> tuple[Floats, Ints, Ints]:
     """The mean and count of each occupied cube of colour space, and each colour's cube."""
     side = 255 // width + 1
-    keys = (colours // width @ np.array([side**2, side, 1], np.float32)).astype(int)
+    keys = np.ravel_multi_index(tuple((colours // width).T), (side,) * 3)
     occupied = np.bincount(keys)
     counts, bins = occupied[occupied > 0], (np.cumsum(occupied > 0) - 1)[keys]
     sums = np.column_stack([np.bincount(bins, channel) for channel in colours.T])
