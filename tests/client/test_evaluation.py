@@ -41,6 +41,7 @@ def next_year(sites):
     return [case for each in new for case in each]
 
 
+@pytest.mark.usefixtures("with_reports")
 def test_only_new_patients_are_scored_and_nothing_sent_names_one(sites):
     old, new = sum(map(len, sites.cases)), next_year(sites)
     payloads, broadcast = [], sites.broadcast
@@ -147,6 +148,7 @@ def test_a_class_that_no_new_patient_has_still_counts_as_a_wrong_answer(sites):
     assert confusion[:, 1].any()
 
 
+@pytest.mark.usefixtures("with_reports")
 def test_a_private_evaluation_is_charged_and_withholds_the_minor_figures(sites):
     next_year(sites)
     result = sites.run(evaluation(sites, privacy=8))

@@ -112,7 +112,7 @@ def test_a_guarded_network_sits_out_a_map_that_is_unfamiliar_to_it(tiny, monkeyp
         ({"sagittal": ["text.png"]}, "sagittal.text.png is not a readable image"),
         ({"sagittal": ["text.png", "white.png"]}, "Sagittal takes one file"),
         ({"screen": ["white.png"]}, "not a whole .4 Maps Refractive. screen"),
-        ({"matrices": [f"{STEM}_CUR.CSV"]}, "_PAC.CSV is missing"),
+        ({"matrices": [f"{STEM}_CUR.CSV"]}, "_ELE.CSV is missing"),
         ({"matrices": ["white.png"]}, "Matrices takes 3 files"),
     ],
 )

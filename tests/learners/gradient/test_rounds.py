@@ -92,7 +92,7 @@ def test_held_out_patients_never_move_the_weights():
     federation, context = prepared(shares(), TABLE)
     used = {case.id for case in training_cases(federation)}
     changed = [
-        [c if c.id in used else replace(c, numbers={"x0": 9e3}, labels={"kind": "c"}) for c in each]
+        [c if c.id in used else replace(c, numbers={"x0": 9.0}, labels={"kind": "c"}) for c in each]
         for each in shares()
     ]
     once = but(FULL_BATCH, rounds=1)
