@@ -23,6 +23,7 @@ from corneafed.server.run_folder import RunFolder
 ENTRY = {"recipe": "recipe.yaml", "classes": {"diagnosis": dict.fromkeys("abc", "")}}
 
 
+@pytest.mark.usefixtures("with_reports")
 def test_results_are_listed_by_title_and_land_in_a_folder_that_says_so(consortium):
     sites = consortium(require_approval=False)
     data = {"title": "../Ectasia: 10–19", "privacy": 2, "tasks": {"keratoconus": ENTRY}}
