@@ -44,10 +44,9 @@ class Cache:
     @contextmanager
     def batch(self) -> Iterator["Cache"]:
         """Yield a view that writes only at the end, since each write waits for the disk."""
-        view = _Batch(self.path, self)
+        view = _Batch(saved=self)
         yield view
-        for method, values in view.unsaved.items():
-            self.put(method, values)
+        view.save()
 
     def clear(self) -> None:
         """Delete every entry and overwrite its bytes, because features are patient data."""
@@ -100,17 +99,20 @@ class MemoryCache(Cache):
         self._values.clear()
 
 
-@dataclass(frozen=True)
-class _Batch(Cache):
+@dataclass(frozen=True, kw_only=True)
+class _Batch(MemoryCache):
+    """Holds new values in memory, over those of `saved`."""
+
     saved: Cache
-    unsaved: dict[str, dict[str, bytes]] = field(default_factory=dict)
 
     def get(self, method: str, digests: Iterable[str]) -> dict[str, bytes]:
-        wanted, unsaved = list(digests), self.unsaved.get(method, {})
-        return self.saved.get(method, wanted) | {d: unsaved[d] for d in wanted if d in unsaved}
+        wanted = list(digests)
+        return self.saved.get(method, wanted) | super().get(method, wanted)
 
     def digests(self, method: str) -> set[str]:
-        return self.saved.digests(method).union(self.unsaved.get(method, {}))
+        return self.saved.digests(method) | super().digests(method)
 
-    def put(self, method: str, values: Mapping[str, bytes]) -> None:
-        self.unsaved.setdefault(method, {}).update(values)
+    def save(self) -> None:
+        for method, values in self._values.items():
+            if values:  # a method that was only read has none
+                self.saved.put(method, values)
